@@ -1,0 +1,51 @@
+"""Errors and warnings. Each is built from one string, as a DataLoader needs to raise it again."""
+
+import os
+import sys
+import warnings
+
+
+class ZooError(Exception):
+    """The base of every error that the library raises on purpose."""
+
+
+class DecodeError(ZooError):
+    """A media file cannot give what was asked for. The message names the file and the cause."""
+
+
+class MetadataError(ZooError):
+    """A table or a folder layout is wrong. The message names the file and the line."""
+
+
+class OptionError(ZooError, ValueError):
+    """A name or an option is unknown, has a wrong value, or can have no effect."""
+
+
+class PluginError(ZooError):
+    """A plugin cannot be used. The message names its package."""
+
+
+class RootError(MetadataError, OptionError):
+    """`root` holds no such dataset. Either the argument or the folder may be at fault."""
+
+
+class ZooWarning(UserWarning):
+    """Something was left out or replaced, and the work goes on."""
+
+
+def warn(message: str) -> None:
+    """Issue a `ZooWarning` that points at the nearest caller outside the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ZooWarning, stacklevel=level)
+
+
+def describe(error: BaseException) -> str:
+    """The cause of a foreign exception, in words that fit after a file's name."""
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno).lower()
+    return f"{type(error).__name__}: {error}"
+
+
+_PACKAGES = ("zoo", "zoo_core", "zoo_plugins")

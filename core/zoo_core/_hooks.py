@@ -1,0 +1,51 @@
+"""The five hooks. Each is handed a `register` function and calls it once for each part."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+import pluggy
+
+PROJECT = "zoo"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Target = Callable[..., Any] | str
+
+
+class Register(Protocol):
+    """Adds a part. `target` is a callable, or `"module:attribute"` to import on first use.
+
+    Only readers and label loaders take `extensions` and `priority`.
+    """
+
+    def __call__(
+        self,
+        name: str,
+        target: Target,
+        *,
+        summary: str = "",
+        extensions: Iterable[str] = (),
+        priority: int = 0,
+    ) -> None: ...
+
+
+class Hooks:
+    @hookspec
+    def register_datasets(self, register: Register) -> None:
+        """A target takes `root` and its own keyword options, and gives a `zoo.Recipe`."""
+
+    @hookspec
+    def register_readers(self, register: Register) -> None:
+        """A target takes a path, and `threads` if it wants that, and gives a `Reader`."""
+
+    @hookspec
+    def register_samplers(self, register: Register) -> None:
+        """A target takes its options and gives a `Sampler`."""
+
+    @hookspec
+    def register_transforms(self, register: Register) -> None:
+        """A target takes its options and gives a `Transform`."""
+
+    @hookspec
+    def register_label_loaders(self, register: Register) -> None:
+        """A target takes a path and gives a `pandas.DataFrame`."""

@@ -1,0 +1,74 @@
+"""What readers, samplers and transforms owe to the clip pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+    from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """A video's length, average rate, and size as displayed.
+
+    A reader that knows when its frames are shown passes `clock`, a function that gives those
+    times in seconds. Without it, frames are `1 / fps` apart.
+    """
+
+    num_frames: int
+    fps: float
+    height: int
+    width: int
+    clock: Callable[[], ArrayLike] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
+
+    @cached_property
+    def timestamps(self) -> NDArray[np.float64]:
+        """Each frame's time, in seconds from the first frame."""
+        import numpy as np
+
+        if self.clock is None:
+            return np.arange(self.num_frames, dtype=np.float64) / self.fps
+        times = np.asarray(self.clock(), dtype=np.float64)
+        return times - times[:1]
+
+
+class Reader(Protocol):
+    """An open video."""
+
+    @property
+    def info(self) -> VideoInfo: ...
+
+    def read(
+        self, indices: Sequence[int] | NDArray[Any], size: tuple[int, int] | None = None
+    ) -> NDArray[np.uint8]:
+        """RGB frames `(T, H, W, 3)`, scaled to `size = (height, width)` if that is given.
+
+        Indices come in any order, with repeats. One outside the video is an `IndexError`.
+        """
+
+    def close(self) -> None:
+        """Release the file. Closing twice is allowed."""
+
+
+class Sampler(Protocol):
+    """Chooses frames: integer indices, `(T,)` or `(clips, T)`."""
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator, /) -> ArrayLike: ...
+
+
+class Transform(Protocol):
+    """Changes a uint8 clip `(T, C, H, W)`.
+
+    It may also have a method `reader_size(height, width)` that gives the size at which it wants
+    its frames. When it comes first in a chain, the reader scales to that size as it decodes.
+    """
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator, /) -> torch.Tensor: ...

@@ -1,0 +1,194 @@
+"""Finds plugins through their entry points, and resolves names and extensions to targets."""
+
+from __future__ import annotations
+
+import pickle
+import pkgutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib import metadata
+from typing import Any
+
+import pluggy
+
+from zoo_core._errors import OptionError, PluginError, describe, warn
+from zoo_core._hooks import PROJECT, Hooks, Target
+from zoo_core._options import suggestion, unknown
+
+KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders")
+_CHOSEN_BY_EXTENSION = ("readers", "label_loaders")
+
+
+def singular(kind: str) -> str:
+    return kind[:-1].replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One registered part."""
+
+    kind: str
+    name: str
+    target: Target
+    package: str
+    summary: str = ""
+    extensions: tuple[str, ...] = ()
+    priority: int = 0
+
+    def __str__(self) -> str:
+        return f"the {singular(self.kind)} {self.name!r} of the package {self.package}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            pickle.dumps(self.target)
+        except (pickle.PicklingError, AttributeError, TypeError):  # A lambda, say.
+            return _find_again, (self.kind, self.name, self.package)
+        return Entry, tuple(vars(self).values())
+
+    def load(self) -> Callable[..., Any]:
+        if not isinstance(self.target, str):
+            return self.target
+        try:
+            target: Callable[..., Any] = _resolve(self.target)
+        except Exception as error:
+            raise PluginError(f"{self} cannot be imported: {describe(error)}") from error
+        if not callable(target):
+            raise PluginError(f"{self} points at {self.target}, which is not callable")
+        return target
+
+
+_resolve = cache(pkgutil.resolve_name)
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A plugin that could not register its parts."""
+
+    package: str
+    module: str
+    cause: str
+
+
+@dataclass
+class Registry:
+    entries: list[Entry] = field(default_factory=list)
+    broken: list[Broken] = field(default_factory=list)
+
+    def add(self, plugin: object, package: str) -> None:
+        """Call a plugin's hooks. Its parts are added all together or not at all."""
+        manager = pluggy.PluginManager(PROJECT)
+        manager.add_hookspecs(Hooks)
+        manager.register(plugin, name=package)
+        _check_hook_names(manager, plugin)
+        found: list[Entry] = []
+        for kind in KINDS:
+            hook = getattr(manager.hook, f"register_{kind}")
+            hook(register=partial(_register, found, kind, package))
+        self.entries += found
+
+    def discover(self) -> None:
+        """Add every installed plugin. One that fails costs a warning for its package."""
+        for point in metadata.entry_points(group=PROJECT):
+            package = _package_name(point.dist) if point.dist else point.module
+            try:
+                self.add(point.load(), package)
+            except (Exception, SystemExit) as error:
+                self.broken.append(Broken(package, point.value, describe(error)))
+        for plugin in {plugin.package: plugin for plugin in self.broken}.values():
+            warn(
+                f"the plugin {plugin.module} of the package {plugin.package} is broken and was "
+                f"skipped ({plugin.cause}); fix or uninstall it"
+            )
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    def get(self, kind: str, name: str) -> Entry:
+        entries = self.of_kind(kind)
+        claims = [entry for entry in entries if entry.name == name]
+        if not claims:
+            message = str(unknown(singular(kind), name, sorted({e.name for e in entries})))
+            if self.broken:
+                packages = ", ".join(sorted({plugin.package for plugin in self.broken}))
+                message += f". These plugins are broken and may hold it: {packages}"
+            raise OptionError(message)
+        if len(claims) > 1:
+            packages = " and ".join(entry.package for entry in claims)
+            raise PluginError(
+                f"the packages {packages} each register a {singular(kind)} named {name!r}; "
+                "uninstall one, or rename its part"
+            )
+        return claims[0]
+
+    def for_file(self, kind: str, filename: str) -> Entry | None:
+        """The part with the highest priority for the end of a file's name."""
+        lower = filename.lower()
+        claims = [entry for entry in self.of_kind(kind) if lower.endswith(entry.extensions)]
+        if not claims:
+            return None
+        highest = max(entry.priority for entry in claims)
+        first, *others = (entry for entry in claims if entry.priority == highest)
+        if others:
+            raise PluginError(
+                f"{first} and {others[0]} both claim files like {filename} with priority "
+                f"{highest}; choose one by name, or raise one's priority"
+            )
+        return self.get(kind, first.name)
+
+    def extensions(self, kind: str) -> tuple[str, ...]:
+        return tuple(sorted({end for entry in self.of_kind(kind) for end in entry.extensions}))
+
+
+_installed: Registry | None = None
+
+
+def installed() -> Registry:
+    """The parts of all installed plugins, found once in each process."""
+    global _installed
+    if _installed is None:
+        _installed = Registry()  # Set first: a plugin may call the library while it is imported.
+        _installed.discover()
+    return _installed
+
+
+def _find_again(kind: str, name: str, package: str) -> Entry:
+    return next(e for e in installed().of_kind(kind) if (e.name, e.package) == (name, package))
+
+
+@cache
+def _package_name(distribution: metadata.Distribution) -> str:
+    return distribution.name
+
+
+def _check_hook_names(manager: pluggy.PluginManager, plugin: object) -> None:
+    hooks = [f"register_{kind}" for kind in KINDS]
+    callers = manager.get_hookcallers(plugin) or []
+    for caller in callers:
+        optional = all(function.optionalhook for function in caller.get_hookimpls())
+        if not caller.has_spec() and not optional:
+            raise PluginError(f"{caller.name} is not a hook{suggestion(caller.name, hooks)}")
+    if not callers:
+        raise PluginError(f"it has no function marked @hookimpl; the hooks are {', '.join(hooks)}")
+
+
+def _register(
+    found: list[Entry],
+    kind: str,
+    package: str,
+    name: str,
+    target: Target,
+    *,
+    summary: str = "",
+    extensions: Iterable[str] = (),
+    priority: int = 0,
+) -> None:
+    if not isinstance(name, str) or not name:
+        raise PluginError(f"a part's name must be a string, not {name!r}")
+    if not (callable(target) or (isinstance(target, str) and ":" in target)):
+        raise PluginError(f"the target of {name!r} must be a callable or 'module:attribute'")
+    if (extensions or priority) and kind not in _CHOSEN_BY_EXTENSION:
+        raise PluginError(f"{name!r}: only readers and label loaders take extensions and priority")
+    listed = [extensions] if isinstance(extensions, str) else extensions
+    ends = tuple("." + extension.lower().lstrip(".") for extension in listed)
+    found.append(Entry(kind, name, target, package, str(summary), ends, int(priority)))

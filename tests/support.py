@@ -1,0 +1,166 @@
+"""Files to test on, and references that share no code with the library."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+REPO = Path(__file__).parent.parent
+_REAL = os.environ.get("ZOO_REAL_MEDIA")
+
+
+def real(name=""):
+    if not _REAL:
+        pytest.skip("ZOO_REAL_MEDIA is not set")
+    return Path(_REAL) / name
+
+
+def real_videos(prefix=""):
+    """The rows of expected.tsv, as parameters."""
+    if not _REAL:
+        return [pytest.param(None, marks=pytest.mark.skip(reason="ZOO_REAL_MEDIA is not set"))]
+    with open(Path(_REAL) / "expected.tsv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    return [pytest.param(row, id=row["path"]) for row in rows if row["path"].startswith(prefix)]
+
+
+def golden(name):
+    text = (REPO / "tests" / "golden" / f"{name}.jsonl").read_text("utf-8")
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def pattern(count, height=48, width=64, seed=0):
+    """Smooth coloured waves that move, so that no two frames and no two places look alike."""
+    phase = np.random.default_rng(seed).uniform(0, 6, 3)
+    t, y, x = np.ogrid[:count, :height, :width]
+    y, x = y / height, x / width
+    waves = [7 * x + 2 * y + 0.31 * t, 3 * x - 6 * y + 0.17 * t, 9 * x * y + 0.05 * t]
+    return np.stack([128 + 90 * np.sin(w + p) for w, p in zip(waves, phase)], -1).astype(np.uint8)
+
+
+def encode(
+    path,
+    frames=80,
+    *,
+    codec="libx264",
+    fps=30,
+    pix_fmt="yuv420p",
+    options=None,
+    container=None,
+    muxer=None,
+    prepare=None,
+    times=None,
+):
+    """Write frames, or so many frames of `pattern`. `prepare(output, stream)` may change more."""
+    frames = pattern(frames) if isinstance(frames, int) else frames
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    options = dict(options or {})
+    if codec == "libx265":
+        options["x265-params"] = "log-level=none:pools=none:" + options.get("x265-params", "")
+    with av.open(f"file:{path}", "w", format=container, container_options=muxer) as output:
+        stream = output.add_stream(codec, rate=Fraction(fps), options=options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pix_fmt
+        stream.codec_context.thread_count = 1
+        if prepare:
+            prepare(output, stream)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts = number if times is None else times[number]
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return Path(path)
+
+
+def plain_frames(path):
+    """One decode from the start, turned as a player shows it."""
+    with av.open(f"file:{path}", metadata_errors="ignore") as container:
+        stream, first = container.streams.best("video"), None
+        for frame in container.decode(stream):
+            if first is None:
+                first, matrix = frame, frame.side_data.get("DISPLAYMATRIX")
+            yield _Picture(frame, first, matrix)
+
+
+class _Picture:
+    def __init__(self, frame, first, matrix):
+        self.frame, self.first, self.matrix = frame, first, matrix
+
+    def rgb(self):
+        pixels = self.frame.to_ndarray(
+            format="rgb24", width=self.first.width, height=self.first.height
+        )
+        if self.matrix is None:
+            return pixels
+        a, b, _, c, d = np.sign(np.frombuffer(bytes(self.matrix), np.int32)[:5])
+        y, x = np.indices(pixels.shape[:2])
+        new_x, new_y = a * x + c * y, b * x + d * y
+        shown = np.zeros((np.ptp(new_y) + 1, np.ptp(new_x) + 1, 3), np.uint8)
+        shown[new_y - new_y.min(), new_x - new_x.min()] = pixels
+        return shown
+
+
+def plain_decode(path, indices=None):
+    """All frames as one array, or only some of them."""
+    if indices is None:
+        return np.stack([picture.rgb() for picture in plain_frames(path)])
+    indices = np.asarray(indices).ravel().tolist()
+    pictures = zip(range(max(indices) + 1), plain_frames(path))
+    kept = {number: picture.rgb() for number, picture in pictures if number in indices}
+    return np.stack([kept[number] for number in indices])
+
+
+def floats(frames):
+    """`(T, H, W, C)` pixels as float `(T, C, H, W)`."""
+    return torch.from_numpy(np.array(frames)).permute(0, 3, 1, 2).float()
+
+
+def kinetics_formula(frames, *, antialias=False, scale=256, size=224):
+    """The three crops of the evaluation pipeline, each `(C, T, H, W)`."""
+    video = (floats(frames) / 255 - 0.45) / 0.225
+    height, width = video.shape[-2:]
+    long = int(max(height, width) / min(height, width) * scale)
+    shape = (scale, long) if width > height else (long, scale)
+    video = F.interpolate(video, shape, mode="bilinear", antialias=antialias).transpose(0, 1)
+    side, steps = (scale - size) // 2, (0, (long - size) // 2, long - size)
+    corners = [(side, step) if width > height else (step, side) for step in steps]
+    return [video[..., top : top + size, left : left + size] for top, left in corners]
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def python(*arguments, env=None, timeout=240, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+        timeout=timeout,
+        **options,
+    )
+
+
+def cli(*arguments, **options):
+    return python("-m", "zoo", *arguments, **options)
+
+
+def install_plugin(folder, package, source):
+    """Lay out a distribution as pip would. Put `folder` on the path to use it."""
+    module = package.replace("-", "_")
+    write(folder / f"{module}.py", source)
+    info = folder / f"{module}-1.0.dist-info"
+    write(info / "METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+    write(info / "entry_points.txt", f"[zoo]\n{module} = {module}\n")
