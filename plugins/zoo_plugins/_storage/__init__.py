@@ -1,0 +1,28 @@
+"""Every look at a file or a folder goes through here."""
+
+from zoo_plugins._storage.files import (
+    exist,
+    exists,
+    is_folder,
+    listing,
+    open_binary,
+    read_bytes,
+    walk,
+)
+from zoo_plugins._storage.paths import PathLike, absolute, join, name, parent, stem
+
+__all__ = [
+    "PathLike",
+    "absolute",
+    "exist",
+    "exists",
+    "is_folder",
+    "join",
+    "listing",
+    "name",
+    "open_binary",
+    "parent",
+    "read_bytes",
+    "stem",
+    "walk",
+]

@@ -1,0 +1,25 @@
+"""The built-in label loaders. Their tables are indexed by line, so errors can name the line."""
+
+from zoo_core import hookimpl
+from zoo_core._hooks import Register
+
+_BELOW_PLUGINS = -1
+_LOADERS = {
+    "csv": ("_csv:load", "CSV and TSV, however they were saved", [".csv", ".tsv"]),
+    "json": ("_json:load", "A JSON array of objects, or a mapping", [".json"]),
+    "jsonl": ("_json:load_lines", "A JSON object on each line", [".jsonl", ".ndjson"]),
+    "parquet": ("_parquet:load", "Apache Parquet", [".parquet"]),
+    "list": ("_list:load", "Lines of 'path label', with no header", [".txt", ".list", ".lst"]),
+}
+
+
+@hookimpl
+def register_label_loaders(register: Register) -> None:
+    for name, (target, summary, extensions) in _LOADERS.items():
+        register(
+            name,
+            f"{__name__}.{target}",
+            summary=summary,
+            extensions=extensions,
+            priority=_BELOW_PLUGINS,
+        )

@@ -1,0 +1,159 @@
+"""Tables with a header, as programs, spreadsheets and people save them."""
+
+import csv
+import io
+import os
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zoo_core import MetadataError
+from zoo_plugins._storage import PathLike
+from zoo_plugins.labels import _cells, _list
+from zoo_plugins.labels._text import error, read_text
+
+_DELIMITERS = ",;\t|"
+_KNOWN = {*_cells.CAPTION_COLUMNS, *_cells.PATH_COLUMNS, "label", "youtube_id", "videoid", "id"}
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _CHUNK_ROWS = 2**18, 60, 500
+
+Record = tuple[int, list[str]]
+
+
+class _Header(NamedTuple):
+    score: tuple[float, ...]
+    delimiter: str
+    line: int
+    cells: list[str]
+
+
+def load(path: PathLike) -> pd.DataFrame:
+    path = os.fspath(path)
+    text = read_text(path)
+    delimiters = _DELIMITERS
+    if hint := re.match(r'"?sep=(.)"?[^\w\n]*(?=\n)', text):
+        text, delimiters = text[hint.end() :], hint[1]
+    sample = text[:_SAMPLE_CHARACTERS]
+    if not sample.strip():
+        raise MetadataError(f"{path}: the file is empty")
+    headers = (_find_header(path, sample, delimiter) for delimiter in delimiters)
+    header = max(headers, key=lambda header: header.score)
+    if any(_list.looks_like_a_row(cell.strip()) for cell in header.cells):
+        if len(header.cells) == 1:
+            return _list.parse(path, text)
+        return _list.from_rows(path, list(_records(path, text, header.delimiter)))
+    return _read(path, text, header)
+
+
+def _records(
+    path: str, text: str, delimiter: str, *, padded: bool = True, strict: bool = True
+) -> Iterator[Record]:
+    """The rows that are not blank, each with the line on which it starts."""
+    limit = csv.field_size_limit(2**31 - 1)
+    # Bytes, because a StringIO holds four for each character.
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=padded, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as failure:
+        cause = f"a quote is not closed, or stands inside a quoted cell ({failure})"
+        raise error(path, line, f'{cause}; quote the whole cell and write "" inside it') from None
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _find_header(path: str, sample: str, delimiter: str) -> _Header:
+    """The row that names the columns. Rows above it are a title."""
+    records = list(islice(_records(path, sample, delimiter, strict=False), _SAMPLE_ROWS))
+    if not records:
+        return _Header((-1,), delimiter, 1, [])
+    first_data = next(
+        (n for n, (_, row) in enumerate(records) if any(map(_list.looks_like_a_row, row))), 10
+    )
+    above = records[: max(min(first_data, 10), 1)]
+    known = [sum(_cells.column_name(cell) in _KNOWN for cell in row) for _, row in above]
+    widths = Counter(len(row) for _, row in records)
+    width = max(widths, key=lambda count: (widths[count], count))
+    wide = [len(row) >= width and _filled(row) >= min(width, 2) for _, row in above]
+    fits = [(w and k > 0, k > 0 and _filled(r) > 1, w) for w, k, (_, r) in zip(wide, known, above)]
+    at = max(range(len(above)), key=lambda n: (fits[n], -n))
+    if fits[at] == (False, False, True) and first_data < 10 and wide[-1]:
+        at = max(at, len(above) - 1) if _filled(above[at][1]) < _filled(above[-1][1]) else at
+    line, cells = above[at]
+    agreeing = sum(len(row) == len(cells) for _, row in records[at:]) / len(records[at:])
+    return _Header((known[at], len(cells) > 1, agreeing, len(cells)), delimiter, line, cells)
+
+
+def _read(path: str, text: str, header: _Header) -> pd.DataFrame:
+    heading = text[:_SAMPLE_CHARACTERS].split("\n")[header.line - 1]
+    padded = f"{header.delimiter} " in heading
+    names = [_cells.column_name(cell) for cell in header.cells]
+    twice = [name for name, count in Counter(names).items() if name and count > 1]
+    if twice:
+        raise error(path, header.line, f"the column {twice[0]!r} is there twice; rename one")
+
+    chunks: list[list[pa.Array]] = [[] for _ in names]
+    lines = array("q")
+    rows = _rows(path, _records(path, text, header.delimiter, padded=padded), header, lines)
+    while block := list(islice(rows, _CHUNK_ROWS)):
+        for chunk, cells in zip(chunks, zip(*block)):
+            chunk.append(pa.array(cells, pa.large_string()))
+
+    columns = {}
+    for position, (name, chunk) in enumerate(zip(names, chunks), 1):
+        cells = pa.chunked_array(chunk, pa.large_string())
+        cells = pa.chunked_array([cells.combine_chunks()])
+        if padded or not _cells.is_caption(name) or _all_padded(cells):
+            cells = pc.utf8_trim_whitespace(cells)
+        if name or pc.any(pc.not_equal(cells, "")).as_py():
+            if not name and not any(names[position:]):
+                at = pc.index(pc.not_equal(cells, ""), True).as_py()
+                raise error(path, lines[at], _too_many(header))
+            name = name or f"column_{position}"
+            columns[name] = _cells.typed_column(path, name, cells, lines)
+    return _cells.table(columns, lines)
+
+
+def _all_padded(cells: pa.ChunkedArray) -> bool:
+    return bool(pc.all(pc.starts_with(cells, " ")).as_py())
+
+
+def _rows(
+    path: str, records: Iterator[Record], header: _Header, lines: "array[int]"
+) -> Iterator[list[str]]:
+    """The rows below the header, all as wide as it is. Their lines are added to `lines`."""
+    width = len(header.cells)
+    named = max(n for n, cell in enumerate(header.cells, 1) if cell.strip())
+    for line, cells in records:
+        if line <= header.line or cells == header.cells:  # Joined files repeat their header.
+            continue
+        if len(cells) != width:
+            if _filled(cells[width:]):
+                raise error(path, line, _too_many(header))
+            if len(cells) < named:
+                cause = f"it has {len(cells)} of the {named} cells that the header names"
+                raise error(path, line, f"{cause}; add the others, even if empty, or remove it")
+            cells = (cells + [""] * width)[:width]
+        lines.append(line)
+        yield cells
+
+
+def _too_many(header: _Header) -> str:
+    return (
+        f"it has more cells than the header on line {header.line} names; "
+        f"put quotes around a cell that holds {header.delimiter!r}"
+    )

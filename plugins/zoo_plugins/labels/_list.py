@@ -1,0 +1,112 @@
+"""Lists with no header: `path`, `path label` or `folder count label` on each line."""
+
+import os
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from zoo_core import MetadataError
+from zoo_plugins._storage import PathLike
+from zoo_plugins.labels import _cells
+from zoo_plugins.labels._text import error, lines, read_text
+
+Rows = Sequence[tuple[int, Sequence[str]]]
+
+_FILE = re.compile(_cells.FILE_ENDING, re.IGNORECASE)
+_PATH_THEN_NUMBER = re.compile(r"(.*[^\s,;])[\s,;]+(-?\d+)")
+_FILE_THEN_WORDS = re.compile(rf"(.+?{_cells.FILE_ENDING[:-1]})\"?[\s,;]+(.+)", re.IGNORECASE)
+_HEADER_WORDS = {*_cells.PATH_COLUMNS, "folder", "label", "id", "class", "count", "num_frames"}
+
+
+def load(path: PathLike) -> pd.DataFrame:
+    path = os.fspath(path)
+    return parse(path, read_text(path))
+
+
+def looks_like_a_row(cell: str) -> bool:
+    """Whether this is data, and neither a title nor the name of a column."""
+    if _FILE.search(cell):
+        return not cell.lower().endswith(".txt")
+    numbered = _PATH_THEN_NUMBER.fullmatch(cell)
+    return bool(
+        numbered
+        and (
+            _FILE.search(numbered[1].strip('"'))
+            or re.fullmatch(r"\S*[/\\].*|\S+\s+\d+", numbered[1])
+        )
+        and not re.search(r"\d[/.]\d+[/.]\d", cell)  # A date.
+    )
+
+
+def parse(path: str, text: str) -> pd.DataFrame:
+    numbered = [(n, line) for n, line in lines(text) if line.lstrip()[:2] not in ("#", "# ")]
+    if numbered and set(re.split(r"[\s,;]+", numbered[0][1].strip().lower())) <= _HEADER_WORDS:
+        del numbered[0]
+    if not numbered:
+        raise MetadataError(f"{path}: the file is empty")
+    if all("\t" in line.strip() for _, line in numbered[:2]):
+        return from_rows(path, [(n, line.split("\t")) for n, line in numbered])
+    rows = [(n, _split(line.strip())) for n, line in numbered]
+    if all(len(cells) == 2 and not _FILE.search(cells[0]) for _, cells in rows):
+        rows = _with_frame_counts(rows)
+    return from_rows(path, rows)
+
+
+def _split(line: str) -> Sequence[str]:
+    """From the right, because paths hold spaces."""
+    start, _, number = line.rpartition(" ")
+    if number.isdecimal() and start.endswith(".mp4"):  # Nearly every line.
+        return start, number
+    if match := _FILE_THEN_WORDS.fullmatch(line):
+        rest = match[3].rstrip(",; \t")
+        if re.fullmatch(r"[-\d\s]+", rest):
+            return [match[1], *rest.split()]
+        if not re.search(rf"{_cells.FILE_ENDING[:-1]}(\s|$)", rest, re.IGNORECASE):
+            return match[1], rest
+    match = _PATH_THEN_NUMBER.fullmatch(line)
+    return (match[1], match[2]) if match else (line,)
+
+
+def _with_frame_counts(rows: Rows) -> Rows:
+    matches = [_PATH_THEN_NUMBER.fullmatch(cells[0]) for _, cells in rows]
+    if 2 * sum(map(bool, matches)) <= len(rows):
+        return rows
+    return [(n, (m[1], m[2], cells[1]) if m else cells) for m, (n, cells) in zip(matches, rows)]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """The number of cells, less empty ones at the end."""
+    count = len(cells)
+    while count > 1 and not cells[count - 1].strip():
+        count -= 1
+    return count
+
+
+def from_rows(path: str, rows: Rows) -> pd.DataFrame:
+    widths = [_filled(cells) for _, cells in rows]
+    width = max(set(widths), key=lambda count: (widths.count(count), count))
+    for (line, cells), filled in zip(rows, widths):
+        if filled > width or len(cells) < width:
+            cause = f"{' '.join(cells)!r} has {filled} field(s), and most lines have {width}"
+            raise error(path, line, cause)
+    columns = [[_unquoted(cells[at].strip()) for _, cells in rows] for at in range(width)]
+    numbers = [line for line, _ in rows]
+    names = ["path", "label"][:width]
+    if width == 3 and all(map(str.isdigit, columns[1])) and not _FILE.search(columns[0][0]):
+        names = ["path", "num_frames", "label"]
+    elif width > 2:
+        names = ["path", *(f"column_{position}" for position in range(2, width + 1))]
+    typed = {
+        name: _cells.typed_column(path, name, _cells.strings(cells), numbers)
+        for name, cells in zip(names, columns)
+    }
+    return _cells.table(typed, numbers)
+
+
+def _unquoted(cell: str) -> str:
+    if not cell.startswith('"'):
+        return cell
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
+        return cell[1:-1].replace('""', '"')
+    return cell[1:] if cell.count('"') == 1 and cell[0] == '"' and _FILE.search(cell) else cell

@@ -1,0 +1,31 @@
+"""Parquet. It has no lines, so rows are numbered from 1."""
+
+import os
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zoo_core import MetadataError
+from zoo_plugins._storage import PathLike
+from zoo_plugins.labels import _cells
+from zoo_plugins.labels._text import read_bytes
+
+
+def load(path: PathLike) -> pd.DataFrame:
+    path = os.fspath(path)
+    try:
+        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
+    except (pa.ArrowException, OSError) as failure:
+        raise MetadataError(f"{path}: it is not Parquet, or is damaged ({failure})") from None
+    rows = range(1, len(table) + 1)
+    columns = {}
+    for header, cells in zip(table.column_names, table.columns):
+        name = _cells.column_name(header)
+        if name in columns:
+            raise MetadataError(f"{path}: the column {name!r} is there twice; rename one")
+        if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+            columns[name] = _cells.text_column(path, name, cells.cast(pa.large_string()), rows)
+        elif not name.startswith("__index_level_"):
+            columns[name] = _cells.object_column(path, name, cells.to_pylist(), rows)
+    return _cells.table(columns, rows)

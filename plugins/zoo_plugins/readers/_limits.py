@@ -1,0 +1,41 @@
+"""Limits that stop a lying header or a wrong request before memory is allocated.
+
+They are read from the environment, so they reach workers however those are started.
+"""
+
+import os
+
+from zoo_core import DecodeError, OptionError
+
+_FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
+_DEFAULTS = {_FRAME: 2**27, _READ: 2**34}
+
+
+def _limit(name: str) -> int:
+    text = os.environ.get(name)
+    try:
+        return int(float(text)) if text else _DEFAULTS[name]
+    except (ValueError, OverflowError):
+        raise OptionError(f"the variable {name} must be a number, not {text!r}") from None
+
+
+def max_frame_pixels() -> int:
+    return _limit(_FRAME)
+
+
+def check_frame(path: str, height: int, width: int) -> None:
+    if height * width > (limit := max_frame_pixels()):
+        raise DecodeError(
+            f"{path}: a frame of {height}×{width} is over the limit of {limit:,} pixels; "
+            f"set the environment variable {_FRAME} to raise it"
+        )
+
+
+def check_read(path: str, count: int, height: int, width: int) -> None:
+    check_frame(path, height, width)
+    if (size := count * height * width * 3) > (limit := _limit(_READ)):
+        raise DecodeError(
+            f"{path}: {count:,} frames of {height}×{width} take {size:,} bytes, over the limit of "
+            f"{limit:,} for one read; read fewer at a time, or set the environment variable "
+            f"{_READ} to raise it"
+        )

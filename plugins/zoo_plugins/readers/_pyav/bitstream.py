@@ -1,0 +1,171 @@
+"""The few facts that are cheaper to read from a packet's header than to get from a decoder."""
+
+from collections.abc import Iterator
+
+_START_CODE = b"\0\0\1"
+_HOLE = bytes(32)
+_H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
+_H264_SEI, _H264_SPS, _SEI_ORIENTATION = 6, 7, 47
+_HEVC_SPS = 33
+MPEG4_PLACEHOLDER_BYTES = 8
+"""An MPEG-4 packet up to this size may say "no picture", or stand in for a packed one."""
+
+
+class _Bits:
+    def __init__(self, data: bytes) -> None:
+        self._value, self._left = int.from_bytes(data), 8 * len(data)
+
+    def take(self, count: int = 1) -> int:
+        self._left -= count
+        return self._value >> self._left & ((1 << count) - 1)  # Past the end: a ValueError.
+
+    def golomb(self) -> int:
+        zeros = 0
+        while not self.take():
+            zeros += 1
+        return (1 << zeros) - 1 + self.take(zeros)
+
+
+def length_prefix(codec: str, extradata: bytes) -> int:
+    """The bytes of length before each NAL unit, or 0 for a stream that has no such prefixes."""
+    position = {"h264": 4, "hevc": 21}.get(codec)
+    if position is None or len(extradata) <= position or extradata[0] != 1:
+        return 0
+    return (extradata[position] & 3) + 1
+
+
+def _units(packet: bytes, prefix: int) -> Iterator[bytes]:
+    position = 0
+    while position + prefix < len(packet):
+        start = position + prefix
+        position = start + int.from_bytes(packet[position:start])
+        if position == start:
+            return
+        yield packet[start:position]
+
+
+def has_hole(codec: str, packet: bytes, prefix: int) -> bool:
+    """Whether an H.264 or HEVC packet was partly overwritten with zeros.
+
+    Coded slices never hold three zero bytes in a row, yet decoders often turn such a run into a
+    picture without complaint. Zeros at the very end may be padding, and are left to the decoder.
+    """
+    if _HOLE not in packet:
+        return False
+    return packet.startswith(_HOLE) or any(
+        _HOLE in unit.rstrip(b"\0")
+        for unit in _units(packet, prefix)
+        if (unit[0] & 31 in (1, 5) if codec == "h264" else unit[0] >> 1 & 63 < 32)
+    )
+
+
+def ends_in_zeros(packet: bytes) -> bool:
+    return packet.endswith(_HOLE[:8])
+
+
+def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | None:
+    """The height and width of a progressive H.264 stream that does not turn its own pictures."""
+    prefix = length_prefix("h264", extradata)
+    if not prefix or len(extradata) < 9 or extradata[5] & 31 != 1:
+        return None
+    parameters = next(_units(extradata[6:], 2), b"")
+    try:
+        for unit in _units(first_packet, prefix):
+            if unit[0] & 31 == _H264_SPS:
+                parameters = unit
+            elif unit[0] & 31 == _H264_SEI and _SEI_ORIENTATION in _sei_types(_payload(unit)):
+                return None
+        return _h264_size(_Bits(_payload(parameters)))
+    except (ValueError, IndexError):
+        return None
+
+
+def _payload(unit: bytes) -> bytes:
+    return unit[1:].replace(b"\0\0\3", b"\0\0")
+
+
+def _sei_types(payload: bytes) -> Iterator[int]:
+    position = 0
+    while position + 2 < len(payload):
+        numbers = []
+        for _ in ("type", "size"):
+            start = position
+            while payload[position] == 255:
+                position += 1
+            position += 1
+            numbers.append(sum(payload[start:position]))
+        yield numbers[0]
+        position += numbers[1]
+
+
+def _h264_size(bits: _Bits) -> tuple[int, int] | None:
+    """Follows the syntax of a sequence parameter set as far as the cropping."""
+    profile, chroma = bits.take(24) >> 16, 1
+    bits.golomb()  # id
+    if profile in _H264_HIGH_PROFILES:
+        chroma = bits.golomb()
+        if chroma == 3:
+            bits.take()  # separate planes
+        bits.golomb(), bits.golomb(), bits.take()  # depths, lossless
+        if bits.take():  # scaling matrices
+            return None
+    bits.golomb()  # frame number length
+    order_type = bits.golomb()
+    if order_type == 1:
+        return None
+    if order_type == 0:
+        bits.golomb()  # order count length
+    bits.golomb(), bits.take()  # references, gaps
+    width, height = 16 * (bits.golomb() + 1), 16 * (bits.golomb() + 1)
+    if not bits.take():  # may hold fields
+        return None
+    bits.take()  # direct inference
+    if bits.take():
+        width -= (bits.golomb() + bits.golomb()) * (2 if chroma in (1, 2) else 1)
+        height -= (bits.golomb() + bits.golomb()) * (2 if chroma == 1 else 1)
+    return height, width
+
+
+def may_skip_unreferenced(codec: str, extradata: bytes) -> bool:
+    """Whether dropping what FFmpeg calls non-reference frames leaves all others as they are.
+
+    In HEVC that mark only speaks for a picture's own temporal layer, so there must be just one.
+    """
+    if codec != "hevc":
+        return codec in ("h264", "mpeg4", "mpeg2video", "mpeg1video")
+    if length_prefix(codec, extradata):
+        return extradata[21] >> 3 & 7 == 1
+    units = (unit for unit in extradata.split(_START_CODE) if len(unit) > 2)
+    return {unit[2] >> 1 & 7 for unit in units if unit[0] >> 1 == _HEVC_SPS} == {0}
+
+
+def pictures_shown(codec: str, packet: bytes) -> int | None:
+    """How many pictures a VP8, VP9 or MPEG-4 packet shows, or `None` if that is unclear."""
+    if codec == "vp8":
+        return packet[0] >> 4 & 1
+    if codec == "mpeg4":
+        plain = len(packet) > MPEG4_PLACEHOLDER_BYTES and packet.count(_START_CODE + b"\xb6") == 1
+        return 1 if plain else None
+    try:
+        return sum(_vp9_is_shown(_Bits(packet[at : at + 2])) for at in _vp9_frame_starts(packet))
+    except ValueError:
+        return None
+
+
+def _vp9_frame_starts(packet: bytes) -> Iterator[int]:
+    marker = packet[-1]
+    count, width = (marker & 7) + 1, (marker >> 3 & 3) + 1
+    table = packet[-2 - count * width :]
+    position = 0
+    for frame in range(count if marker >> 5 == 6 and table[0] == marker else 1):
+        yield position
+        position += int.from_bytes(table[1 + frame * width :][:width], "little")
+
+
+def _vp9_is_shown(bits: _Bits) -> int:
+    if bits.take(2) != 2:
+        raise ValueError("no frame marker")
+    if bits.take(2) == 3:  # The last profile has one more bit.
+        bits.take()
+    shows_earlier_frame = bits.take()
+    return shows_earlier_frame or bits.take(2) & 1

@@ -1,0 +1,170 @@
+"""Decodes the wanted frames of an indexed stream, and as little else as it can.
+
+Each packet is sent with its own number as its time, so every frame that comes out says where it
+is from. Nothing is assumed: a frame that is flagged, missing or out of order ends the attempt.
+"""
+
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+import av
+import numpy as np
+from av.video.frame import PictureType
+
+from zoo_plugins.readers._pyav import bitstream
+from zoo_plugins.readers._pyav.index import Index
+from zoo_plugins.readers._pyav.source import Packet, Source, reason
+
+Sink = Callable[[int, av.VideoFrame], None]
+Frames = Iterator[tuple[int, av.VideoFrame]]
+
+# These decoders learn the encoder's build, and so its bugs, from the first packet alone.
+_LEARN_FROM_FIRST_PACKET = ("h264", "mpeg4")
+_SEEK_BACK_SECONDS = (0, 1, 4, 30)
+
+
+class Damaged(Exception):
+    """The stream is damaged on the way to a wanted frame."""
+
+
+class WrongIndex(Exception):
+    """The decoder disagrees with the index."""
+
+
+def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
+    """Skip unwanted frames that nothing refers to, and stop at the last wanted packet of a run.
+
+    Only for an index whose times show reordering. Times in decoding order may simply be wrong,
+    and only a decode that skips nothing can show that.
+    """
+    skips = bitstream.may_skip_unreferenced(source.codec, source.extradata)
+    for key, packets in index.runs(wanted):
+        due = len(packets)
+        for number, frame in _decode(source, index, key, max(packets), packets if skips else None):
+            if frame.pts in packets:
+                sink(number, frame)
+                due -= 1
+        if due:
+            raise WrongIndex
+
+
+def walk(source: Source, index: Index, key: int) -> Frames:
+    """Every frame from a keyframe on, each held back until all that it can depend on is sound."""
+    shown_by = np.maximum.accumulate(index.frame_of)
+    held: deque[tuple[int, av.VideoFrame]] = deque()
+    due = None
+    for number, frame in _decode(source, index, key, len(index.pts) - 1, None):
+        if due is not None and number != due:
+            raise WrongIndex
+        due = number + 1
+        held.append((number, frame))
+        while held and shown_by[index.packet_of[held[0][0]]] <= number:
+            yield held.popleft()
+
+
+def _decode(source: Source, index: Index, key: int, last: int, keep: set[int] | None) -> Frames:
+    previous, entered = -1, key == 0
+    try:
+        for frame in _feed(source, index, key, last, keep):
+            packet = frame.pts
+            if packet is None or not key <= packet <= last or index.frame_of[packet] < 0:
+                raise WrongIndex
+            if index.pts[packet] < index.pts[key]:
+                continue  # A leading frame, which belongs to the run before.
+            if not entered and not _is_entry(frame, key):
+                raise WrongIndex
+            entered = True
+            number = int(index.frame_of[packet])
+            if frame.is_corrupt:
+                raise Damaged(f"frame {number} is damaged")
+            if number <= previous:
+                raise WrongIndex
+            previous = number
+            yield number, frame
+    except av.FFmpegError as error:
+        if not entered and source.packets_decoded <= key + 1:
+            raise WrongIndex from None  # Perhaps no keyframe at all.
+        raise Damaged(f"it is damaged after frame {max(previous, 0)} ({reason(error)})") from None
+
+
+def _is_entry(frame: av.VideoFrame, key: int) -> bool:
+    """Containers also call the start of a gradual refresh a keyframe, and some call all so."""
+    return frame.pts == key and frame.key_frame and frame.pict_type == PictureType.I
+
+
+def _feed(
+    source: Source, index: Index, key: int, last: int, keep: set[int] | None
+) -> Iterator[av.VideoFrame]:
+    packets = _from_key(source, index, key)
+    decoder = source.decoder
+    if key and not source.packets_decoded and source.codec in _LEARN_FROM_FIRST_PACKET:
+        decoder.skip_frame = "ALL"
+        decoder.decode(source.first_packet)
+        decoder.decode(None)
+    decoder.flush_buffers()
+    decoder.skip_frame, skipping = "DEFAULT", False
+    padded = False
+    for number in range(key, last + 1):
+        packet = next(packets, None)
+        padded = _check(source, index, number, packet)
+        assert packet is not None
+        if keep is not None and skipping != (number not in keep):
+            skipping = not skipping
+            decoder.skip_frame = "NONREF" if skipping else "DEFAULT"
+        source.packets_decoded = number + 1
+        stamp, packet.pts = packet.pts, number
+        frames = decoder.decode(packet)
+        packet.pts = stamp
+        yield from frames
+    if padded and last + 1 < len(index.pts):  # Padding, or the start of a hole?
+        _check(source, index, last + 1, next(packets, None))
+    yield from decoder.decode(None)
+
+
+def _check(source: Source, index: Index, number: int, packet: Packet | None) -> bool:
+    """Refuse a packet that is not whole or not the expected one. Say if it ends in zeros."""
+    if packet is None or (packet.is_corrupt and source.format != "mpegts"):
+        raise Damaged(f"the file is cut short at about frame {_near(index, number)}")
+    if index.checksums:
+        if packet.size != index.sizes[number]:
+            raise WrongIndex
+    elif packet.pts != index.pts[number] or packet.is_discard != (index.frame_of[number] < 0):
+        raise WrongIndex
+    if not source.prefix:
+        return False
+    data = bytes(packet)
+    if bitstream.has_hole(source.codec, data, source.prefix):
+        raise Damaged(f"it is damaged: there is a hole at about frame {_near(index, number)}")
+    return bitstream.ends_in_zeros(data)
+
+
+def _near(index: Index, packet: int) -> int:
+    return int((index.frame_of[:packet] >= 0).sum())
+
+
+def _from_key(source: Source, index: Index, key: int) -> Iterator[Packet]:
+    """Packets from `key` on. A seek may land anywhere, so look for the packet itself."""
+    if source.packets_decoded > key + 1:  # Parameter sets from later on would stay in force.
+        source.reopen()
+    if key == 0 and source.untouched:
+        return source.from_start()
+    stamp = int(index.pts[key])
+    for seconds in _SEEK_BACK_SECONDS:
+        try:
+            packets = source.from_time(stamp - int(seconds / source.tick))
+            for packet in packets:
+                if _is_packet(packet, index, key):
+                    return chain([packet], packets)
+                if packet.dts is not None and packet.dts > stamp:
+                    break
+        except av.FFmpegError:
+            continue
+    return islice(source.from_start(), key, None)
+
+
+def _is_packet(packet: Packet, index: Index, key: int) -> bool:
+    if (packet.dts if index.by_dts else packet.pts) != index.pts[key]:
+        return False
+    return not index.checksums or zlib.crc32(memoryview(packet)) == index.checksums[key]

@@ -1,0 +1,155 @@
+"""One open container, its video stream and its decoder."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+from av.video.stream import VideoStream
+
+from zoo_core import DecodeError
+from zoo_plugins.readers import _limits as limits
+from zoo_plugins.readers._pyav import bitstream, mp4
+
+if TYPE_CHECKING:
+    Packet = av.Packet[Any]
+else:
+    Packet = av.Packet
+
+# With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
+_NOTHING_ELSE = {"protocol_whitelist": "none"}
+# With no decoder allowed, probing reads one packet and decodes nothing.
+_NO_PROBING = {"codec_whitelist": "none", "probesize": "32", "analyzeduration": "1"}
+
+
+class _Nameless:
+    """A file without its name, so that FFmpeg goes by the content alone."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._seek(offset, whence)
+        except (OSError, ValueError, OverflowError):  # A damaged file can point anywhere.
+            return -1
+
+
+def open_container(path: str, file: BinaryIO, *, probe: bool = True) -> InputContainer:
+    """Open any media file. The only way in which FFmpeg is given input."""
+    file.seek(0)
+    options = {**_NOTHING_ELSE, "max_pixels": _decoder_pixel_limit()}
+    source: Any = _Nameless(file)
+    try:
+        container: InputContainer = av.open(
+            source,
+            "r",
+            format=None if probe else "mov",
+            options=options if probe else options | _NO_PROBING,
+            metadata_errors="ignore",
+        )
+    except (av.FFmpegError, EOFError) as error:
+        file.seek(0)
+        cause = "it is not a media file, or its header is damaged"
+        if mp4.is_mp4(file.read(8)):
+            cause = "its MP4 index (moov) is missing or damaged; the file may be cut short"
+        raise DecodeError(f"{path}: {cause} ({reason(error)})") from None
+    return container
+
+
+def _decoder_pixel_limit() -> str:
+    """Twice the limit, as FFmpeg counts its padding. The exact limit is checked on frames."""
+    return str(min(2 * limits.max_frame_pixels() + 2**16, 2**31 - 1))
+
+
+def reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
+
+
+class Source:
+    def __init__(self, path: str, file: BinaryIO, *, threads: int, probe: bool) -> None:
+        self.path, self.file, self.threads, self.probe = path, file, threads, probe
+        self._open()
+
+    def _open(self) -> None:
+        self.container = open_container(self.path, self.file, probe=self.probe)
+        try:
+            self.stream = _best_video(self.path, self.container)
+            self._configure()
+        except BaseException:
+            self.close()
+            raise
+
+    def _configure(self) -> None:
+        for other in self.container.streams:
+            if other.index != self.stream.index:
+                other.discard = Discard.all
+        self.decoder = self.stream.codec_context
+        limits.check_frame(self.path, self.decoder.height, self.decoder.width)
+        self.codec: str = self.decoder.codec.canonical_name
+        self.format = self.container.format.name.split(",")[0]
+        self.tick = self.stream.time_base or Fraction(1, 90000)
+        self.extradata = self.decoder.extradata or b""
+        self.prefix = bitstream.length_prefix(self.codec, self.extradata)
+        self.decoder.thread_count = self.threads
+        self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
+        self.decoder.options = {"max_pixels": _decoder_pixel_limit()}
+        # HEVC reports damage in no other way, and frame threads may flag a frame too late.
+        if self.codec == "hevc" or self.threads > 1:
+            self.decoder.options["err_detect"] = "explode"
+        self.untouched = True
+        self.first_packet: Packet | None = None
+        self.packets_decoded = 0
+        """How far into the stream the decoder has been. What it learnt there, it keeps."""
+
+    def reopen(self) -> None:
+        self.close()
+        self._open()
+
+    def peek(self) -> Packet | None:
+        """The first packet, without using it up. Call it before anything else moves."""
+        if self.untouched and self.first_packet is None:
+            self.first_packet = next(self._demux(), None)
+        return self.first_packet
+
+    def from_start(self) -> Iterator[Packet]:
+        if not self.untouched:
+            self.reopen()
+        first = self.peek()
+        self.untouched = False
+        return chain([first], self._demux()) if first else iter(())
+
+    def from_time(self, timestamp: int) -> Iterator[Packet]:
+        """Packets from about this time on. Where they really start is for the caller to check."""
+        self.peek()
+        self.untouched = False
+        self.container.seek(timestamp, stream=self.stream)
+        return self._demux()
+
+    def _demux(self) -> Iterator[Packet]:
+        return (packet for packet in self.container.demux(self.stream) if packet.size)
+
+    def close(self) -> None:
+        self.container.close()
+
+
+def _best_video(path: str, container: InputContainer) -> VideoStream:
+    videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not videos:
+        kinds = {"cover art" if s.type == "video" else s.type for s in container.streams}
+        held = f", only {' and '.join(sorted(kinds))}" if kinds else ""
+        raise DecodeError(f"{path}: it has no video stream{held}")
+    best = container.streams.best("video")
+    stream = max(videos, key=lambda s: (_has_pictures(s), s is best))
+    if stream.codec_context is None:
+        raise DecodeError(f"{path}: this build of FFmpeg has no decoder for its video stream")
+    return stream
+
+
+def _has_pictures(stream: VideoStream) -> bool:
+    """Probing finds a pixel format or an index for any track that is not empty."""
+    decoder = stream.codec_context
+    return decoder is not None and (decoder.format is not None or len(stream.index_entries) > 0)

@@ -1,0 +1,135 @@
+"""The frames of a file's video stream by number, in the quickest way that is sure to be right."""
+
+from typing import BinaryIO
+
+import av
+import numpy as np
+
+from zoo_core import DecodeError
+from zoo_plugins.readers._pyav import in_order, index, mp4, planned
+from zoo_plugins.readers._pyav.index import Index, Loss, Numbers
+from zoo_plugins.readers._pyav.planned import Damaged, Frames, Sink, WrongIndex
+from zoo_plugins.readers._pyav.scan import scan
+from zoo_plugins.readers._pyav.source import Source
+
+
+class FrameStream:
+    def __init__(self, path: str, file: BinaryIO, threads: int) -> None:
+        self.path = path
+        self.track = mp4.video_track(file)
+        # For H.264 the MP4 header has all that probing would find.
+        probe = self.track is None or self.track.sample_type != b"avc1"
+        self.source = Source(path, file, threads=threads, probe=probe)
+        self.index: Index | None = None
+        self.survey: in_order.Survey | None = None
+        self.loss: Loss | None = None
+        self.count_is_public = False
+        """Once the count has been handed out, finding another one is an error."""
+        self._cursor: Frames | None = None
+        self._at: tuple[int, av.VideoFrame] | None = None
+
+    def find_frames(self) -> None:
+        if self.track:
+            self.index = index.from_tables(self.track, self.source)
+        if self.index is None:
+            self.index, self.loss = scan(self.source)
+        if self.index is None:
+            self.count_by_decoding()
+
+    def count_by_decoding(self) -> None:
+        self.index, self._cursor, self._at = None, None, None
+        self.source.probe = True
+        self.survey = in_order.survey(self.source)
+        if self.survey.loss and self.source.threads > 1:  # Threads make the decoder stricter.
+            self.source.threads = 1
+            self.survey = in_order.survey(self.source)
+        losses = [loss for loss in (self.loss, self.survey.loss) if loss]
+        if losses:
+            promised = max(self.source.stream.frames, *(loss.promised for loss in losses))
+            self.loss = min(losses)._replace(promised=promised)
+
+    @property
+    def pts(self) -> Numbers | None:
+        """When each frame is shown, in ticks, if the stream says so."""
+        if self.index:
+            return self.index.pts[self.index.packet_of]
+        return self.survey.pts if self.survey else None
+
+    @property
+    def num_frames(self) -> int:
+        """A file that has lost frames still counts them, so that it cannot pass for whole."""
+        found = self._found
+        return max(found, self.loss.promised, self.loss.first + 1) if self.loss else found
+
+    @property
+    def _found(self) -> int:
+        if self.index:
+            return len(self.index.packet_of)
+        return len(self.survey.damaged) if self.survey else 0
+
+    def decode(self, wanted: list[int], sink: Sink, *, onwards: bool = False) -> None:
+        """Hand each wanted frame to `sink`, perhaps again if the first attempt proves wrong.
+
+        `onwards` says that the frames after these will be wanted next.
+        """
+        try:
+            try:
+                self._attempt(wanted, sink, hurry=not onwards)
+            except (Damaged, WrongIndex):
+                self._attempt_with_care(wanted, sink)
+        except Damaged as error:
+            raise DecodeError(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
+
+    def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
+        """Without skipping and threads, what is still flagged is damage in the file itself."""
+        self.source.threads = 1
+        self.source.reopen()
+        try:
+            self._attempt(wanted, sink, hurry=False)
+        except WrongIndex:
+            promised = self.num_frames
+            self.count_by_decoding()
+            if not self.loss and self.num_frames != promised and self.count_is_public:
+                cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
+                self.loss = Loss(0, cause)
+            self._attempt(wanted, sink, hurry=False)
+
+    def _attempt(self, wanted: list[int], sink: Sink, *, hurry: bool) -> None:
+        if self.loss and wanted[-1] >= min(self.loss.first, self._found):
+            raise Damaged(f"{self.loss.cause}; only the first {self.loss.first} frames are sound")
+        if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
+            raise Damaged(f"frame {damaged[0]} is damaged")
+        try:
+            if hurry and self.index and self.index.reordered:
+                self._cursor = self._at = None
+                planned.pick(self.source, self.index, wanted, sink)
+            else:
+                keys = self.index.keys_for(wanted) if self.index else [0] * len(wanted)
+                for number, key in zip(wanted, keys):
+                    sink(number, self._walk_to(number, key))
+        except BaseException:
+            self._cursor = self._at = None
+            raise
+
+    def _walk_to(self, number: int, key: int) -> av.VideoFrame:
+        at, cursor = self._at, self._cursor
+        if not at or not cursor or at[0] > number or key > self.source.packets_decoded:
+            at = None
+            cursor = self._cursor = (
+                planned.walk(self.source, self.index, key)
+                if self.index
+                else in_order.walk(self.source)
+            )
+        while not at or at[0] != number:
+            at = self._at = next(cursor, None)
+            if not at or at[0] > number:
+                raise WrongIndex if self.index else Damaged("the file changed while it was read")
+        return at[1]
+
+    def close(self) -> None:
+        self._cursor = self._at = None
+        self.source.close()
+
+
+def _named(wanted: list[int]) -> str:
+    return f"frame {wanted[0]}" if len(wanted) == 1 else f"frames {wanted[0]} to {wanted[-1]}"

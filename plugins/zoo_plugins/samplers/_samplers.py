@@ -1,0 +1,151 @@
+"""Samplers give indices and decode nothing. `N` is a video's frame count, `T` a clip's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from zoo_core import OptionError, VideoInfo
+from zoo_core import _options as check
+
+Indices = NDArray[np.int64]
+
+
+def _spread(start: float, end: float, count: int, info: VideoInfo) -> Indices:
+    """Torch's float32 spacing, because published results depend on how it rounds."""
+    points = torch.linspace(start, end, count, dtype=torch.float32, device="cpu").numpy()
+    return points.astype(np.int64).clip(0, info.num_frames - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uniform:
+    """Frame `i·N // T`."""
+
+    num_frames: int
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        return np.arange(self.num_frames, dtype=np.int64) * info.num_frames // self.num_frames
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range:
+    """From `start` to `end`, both included, and clamped to the video."""
+
+    num_frames: int
+    start: float
+    end: float
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        check.number("end", self.end, least=check.number("start", self.start, least=-math.inf))
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        return _spread(self.start, self.end, self.num_frames, info)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """Spread over `T·stride` frames, or over the whole of a shorter video."""
+
+    num_frames: int
+    stride: int
+    random: bool = True
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        check.integer("stride", self.stride)
+        check.flag("random", self.random)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        length = self.num_frames * self.stride
+        slack = max(info.num_frames - length, 0)
+        start = int(rng.integers(slack + 1)) if self.random else slack // 2
+        end = min(start + length, info.num_frames)
+        return np.linspace(start, end - 1, self.num_frames).astype(np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval:
+    """Windows that last as long as `T·stride` frames do at `target_fps`."""
+
+    num_frames: int
+    stride: float
+    target_fps: float = 30
+    clips: int = 1
+    minus_interval: bool = False
+    random: bool = False
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        check.positive("stride", self.stride)
+        check.positive("target_fps", self.target_fps)
+        check.integer("clips", self.clips)
+        check.flag("minus_interval", self.minus_interval)
+        check.flag("random", self.random)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        clips = [self._clip(number, info, rng) for number in range(self.clips)]
+        return clips[0] if self.clips == 1 else np.stack(clips)
+
+    def _clip(self, number: int, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        total = info.num_frames
+        if self.num_frames == 1:
+            frame = rng.integers(total) if self.random else (number + 0.5) * total // self.clips
+            return np.array([frame], dtype=np.int64)
+        span = self.num_frames * self.stride * info.fps / self.target_fps
+        slack = max(total - span, 0)
+        if self.random:
+            start = rng.uniform(0, slack)
+        elif self.clips == 1:
+            start = slack / 2
+        elif step := math.floor(slack / (self.clips - 1)):
+            start = number * step
+        else:
+            start = number * slack / (self.clips - 1)
+        end = start + span - (self.stride if self.minus_interval else 1)
+        return _spread(start, max(end, start), self.num_frames, info)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """The first `T` frames, or those nearest to the times `i / target_fps`.
+
+    A shorter video gives its largest count that leaves `time_division_remainder` when divided by
+    `time_division_factor`, and at least one frame.
+    """
+
+    num_frames: int
+    time_division_factor: int = 4
+    time_division_remainder: int = 1
+    target_fps: float | None = None
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        factor = check.integer("time_division_factor", self.time_division_factor)
+        remainder = check.integer("time_division_remainder", self.time_division_remainder, least=0)
+        if remainder >= factor > 1:
+            raise OptionError(f"time_division_remainder must be below the factor, {factor}")
+        if self.target_fps is not None:
+            check.positive("target_fps", self.target_fps)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        if self.target_fps is None or info.num_frames == 1:
+            return np.arange(self._count(info.num_frames), dtype=np.int64)
+        times = info.timestamps
+        duration = times[-1] + 1 / info.fps
+        # The margin absorbs the rounding of containers that keep times in milliseconds.
+        available = math.ceil((duration - 1e-3) * self.target_fps)
+        wanted = np.arange(self._count(available)) / self.target_fps
+        midpoints = (times[:-1] + times[1:]) / 2
+        return np.searchsorted(midpoints, wanted - 1e-9).astype(np.int64)
+
+    def _count(self, available: int) -> int:
+        if available >= self.num_frames:
+            return self.num_frames
+        excess = (available - self.time_division_remainder) % self.time_division_factor
+        return max(available - excess, 1)

@@ -1,0 +1,19 @@
+"""The built-in transforms."""
+
+from zoo_core import hookimpl
+from zoo_core._hooks import Register
+
+_TRANSFORMS = {
+    "resize": ("_geometry:Resize", "Scale to a size, ignoring the aspect ratio"),
+    "short-side": ("_geometry:ShortSide", "Scale the short side to a size, or one from a range"),
+    "center-crop": ("_geometry:CenterCrop", "Crop the centre"),
+    "random-crop": ("_geometry:RandomCrop", "Crop a random place"),
+    "three-crop": ("_geometry:ThreeCrop", "Crop the start, middle and end of the long side"),
+    "flip": ("_geometry:Flip", "Mirror left and right, at random"),
+}
+
+
+@hookimpl
+def register_transforms(register: Register) -> None:
+    for name, (target, summary) in _TRANSFORMS.items():
+        register(name, f"{__name__}.{target}", summary=summary)

@@ -1,0 +1,168 @@
+"""Transforms that only move pixels. They plan a view, which the reader can apply as it decodes."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from zoo_core import OptionError
+from zoo_core import _options as check
+from zoo_core._view import INTERPOLATIONS, View
+from zoo_plugins._pixels import apply_view
+
+Size = int | tuple[int, int]
+
+
+class Geometric(ABC):
+    scales: ClassVar[bool] = False
+
+    @abstractmethod
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        """`view`, followed by this transform. Every random draw happens here."""
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        return apply_view(frames, self.plan(View.whole(*frames.shape[-2:]), rng))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling(Geometric):
+    scales: ClassVar[bool] = True
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        check.choice("interpolation", self.interpolation, INTERPOLATIONS)
+
+
+class FrameTooSmall(OptionError):
+    """A crop does not fit. In a dataset this is the fault of one file."""
+
+
+def _room(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    """How many rows and columns a crop leaves over."""
+    if size[0] > shape[0] or size[1] > shape[1]:
+        raise FrameTooSmall(
+            f"a crop of {size[0]}×{size[1]} does not fit in frames of {shape[0]}×{shape[1]}; "
+            "scale them first, for example with 'short-side'"
+        )
+    return shape[0] - size[0], shape[1] - size[1]
+
+
+def _centre(view: View, size: tuple[int, int], rounding: str) -> View:
+    top, left = (x // 2 if rounding == "down" else round(x / 2) for x in _room(view.shape, size))
+    return view.cropped(top, left, *size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resize(Scaling):
+    """Scale to `size`, ignoring the aspect ratio."""
+
+    size: Size
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.pair("size", self.size)
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        return view.scaled(*check.pair("size", self.size), self.interpolation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShortSide(Scaling):
+    """Scale the short side to `size`, or to a uniform draw from `(low, high)` rounded down.
+
+    The long side is `long·size // short`. With `ratio_first` it is `int(long/short·size)` in
+    floats, as Kinetics pipelines have it, which is one less for a few sizes.
+    """
+
+    size: int | tuple[float, float]
+    ratio_first: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.size, tuple | list):
+            check.integer("size", self.size)
+        elif len(self.size) == 2:
+            check.number("size", self.size[1], least=check.number("size", self.size[0], least=1))
+        else:
+            raise OptionError(f"size must be an integer or (low, high), not {self.size!r}")
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        side = int(rng.uniform(*self.size) if isinstance(self.size, tuple | list) else self.size)
+        short = min(view.shape)
+        height, width = (
+            int(x / short * side) if self.ratio_first else x * side // short for x in view.shape
+        )
+        return view.scaled(height, width, self.interpolation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CenterCrop(Geometric):
+    """Crop the centre; without a `size`, the largest square.
+
+    An odd margin is halved with `rounding="down"`, or `"nearest"` as Python's `round` does it.
+    """
+
+    size: Size | None = None
+    rounding: str = "down"
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            check.pair("size", self.size)
+        check.choice("rounding", self.rounding, ("down", "nearest"))
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        size = min(view.shape) if self.size is None else self.size
+        return _centre(view, check.pair("size", size), self.rounding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomCrop(Geometric):
+    """Crop any place, the same in every frame."""
+
+    size: Size
+
+    def __post_init__(self) -> None:
+        check.pair("size", self.size)
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        size = check.pair("size", self.size)
+        top, left = (int(rng.integers(room + 1)) for room in _room(view.shape, size))
+        return view.cropped(top, left, *size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flip(Geometric):
+    """Mirror left and right with probability `p`."""
+
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        check.number("p", self.p, most=1)
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        return view.flipped() if rng.random() < self.p else view
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreeCrop:
+    """Three views, `(3, T, C, H, W)`: the start, middle and end of the long side.
+
+    A square is cropped from top to bottom.
+    """
+
+    size: Size
+
+    def __post_init__(self) -> None:
+        check.pair("size", self.size)
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        whole = View.whole(*frames.shape[-2:])
+        size = check.pair("size", self.size)
+        rows, columns = _room(whole.shape, size)
+        if whole.shape[1] > whole.shape[0]:
+            corners = [(rows // 2, left) for left in (0, columns // 2, columns)]
+        else:
+            corners = [(top, columns // 2) for top in (0, rows // 2, rows)]
+        return torch.stack([apply_view(frames, whole.cropped(*at, *size)) for at in corners])
