@@ -1,0 +1,48 @@
+"""Timing on a noisy machine: in one run, interleaved, after a warm-up, as medians."""
+
+import os
+import platform
+import statistics
+import time
+from pathlib import Path
+
+
+def interleaved(ways, rounds, clock=time.process_time):
+    """The seconds of each way in each round. A way is called with the round's number."""
+    times = {name: [] for name in ways}
+    for way in ways.values():
+        way(0)
+    for number in range(rounds):
+        names = list(ways)
+        for name in names[number % len(names) :] + names[: number % len(names)]:
+            start = clock()
+            ways[name](number)
+            times[name].append(clock() - start)
+    return times
+
+
+def ratio(times, ours):
+    """The median over the rounds of `times / ours`, and half of its interquartile range."""
+    ratios = [a / b for a, b in zip(times, ours)]
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    return middle, (high - low) / 2
+
+
+def print_table(header, rows):
+    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores"
+
+
+def media(parser):
+    """Adds the argument that names the folder of real clips."""
+    default = os.environ.get("ZOO_REAL_MEDIA")
+    parser.add_argument("media", type=Path, nargs="?" if default else None, default=default)

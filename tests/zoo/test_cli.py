@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import cli, python, write
+from zoo._cli.arguments import parse_options
+
+
+def test_list_imports_nothing_heavy():
+    result = python("-X", "importtime", "-m", "zoo", "list")
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in result.stderr.splitlines()}
+    assert "zoo_core" in imported
+    assert not imported & {"torch", "av", "cv2", "decord", "pandas", "numpy", "pyarrow", "PIL"}
+    assert result.stdout.index("kinetics400") < result.stdout.index("pyav")
+
+
+def test_list_as_json():
+    listed = json.loads(cli("list", "--json").stdout)
+    assert list(listed) == ["datasets", "readers", "samplers", "transforms", "label_loaders"]
+    assert all(set(e) == {"name", "summary", "package"} for kind in listed.values() for e in kind)
+    assert list(json.loads(cli("list", "samplers", "--json").stdout)) == ["samplers"]
+
+
+def test_info(kinetics):
+    text = cli("info", "kinetics400", kinetics, "split=val", "num_frames=4").stdout
+    for part in (
+        "CVDF",
+        "label_name",
+        "https://",
+        "per_class=None",
+        "3 of 400",
+        "(3, 4, 224, 224)",
+    ):
+        assert part in text
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["info", "kinetics"], "did you mean 'kinetics400'"),
+        (["info", "kinetics400", "/no/such/root"], "does not exist"),
+        (["info", "kinetics400", ".", "size"], "key=value"),
+        (["list", "reeders"], "did you mean 'readers'"),
+        (["lsit"], "lsit"),
+    ],
+)
+def test_a_mistake_is_one_message_and_exit_2(words, message):
+    result = cli(*words)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_options_are_read_by_their_annotation():
+    words = [
+        "classes=yoga,air drumming",
+        "size=112,96",
+        "augment=false",
+        "annotations=2024",
+        "seed=none",
+    ]
+    assert parse_options("kinetics400", words) == {
+        "classes": ["yoga", "air drumming"],
+        "size": (112, 96),
+        "augment": False,
+        "annotations": "2024",
+        "seed": None,
+    }
+
+
+def test_demo(tmp_path):
+    result = cli("demo", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    listed = json.loads(cli("list", "--json").stdout)["datasets"]
+    for name in (entry["name"] for entry in listed if entry["package"] == "video-zoo"):
+        assert f"zoo.load({name!r}" in result.stdout
+    sheet = np.asarray(Image.open(tmp_path / "zoo-demo/contact-sheet.png"))
+    assert (sheet.max(-1) < 200).mean() > 0.3
+
+
+def test_demo_leaves_other_data_alone(tmp_path):
+    write(tmp_path / "kinetics400/annotations/train.csv", "mine")
+    assert cli("demo", tmp_path).returncode == 2
+    assert (tmp_path / "kinetics400/annotations/train.csv").read_text() == "mine"

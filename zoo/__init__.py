@@ -1,0 +1,68 @@
+"""Video datasets for PyTorch: the right frames, fast, from one call.
+
+    train = zoo.load("kinetics400", root="/data/k400", split="train")
+
+Importing this package is quick: torch and the decoders are imported when they are first needed.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zoo_core import (
+    DecodeError,
+    MetadataError,
+    OptionError,
+    PluginError,
+    VideoInfo,
+    ZooError,
+    ZooWarning,
+    hookimpl,
+)
+
+if TYPE_CHECKING:
+    from zoo._labels import read_labels
+    from zoo._load import load
+    from zoo._parts import sampler, transform
+    from zoo._recipe import Recipe
+    from zoo._video import open_video
+    from zoo._views import read_views
+
+_LAZY = {
+    "Recipe": "_recipe",
+    "load": "_load",
+    "open_video": "_video",
+    "read_labels": "_labels",
+    "read_views": "_views",
+    "sampler": "_parts",
+    "transform": "_parts",
+}
+
+__all__ = [
+    "DecodeError",
+    "MetadataError",
+    "OptionError",
+    "PluginError",
+    "Recipe",
+    "VideoInfo",
+    "ZooError",
+    "ZooWarning",
+    "hookimpl",
+    "load",
+    "open_video",
+    "read_labels",
+    "read_views",
+    "sampler",
+    "transform",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return getattr(import_module(f"zoo.{_LAZY[name]}"), name)
+        if name in ("ops", "testing"):
+            return import_module(f"zoo.{name}")
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -1,0 +1,62 @@
+"""`zoo info`."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from zoo._cli.arguments import parse_options
+from zoo._cli.terminal import say, table
+from zoo._common import Common
+from zoo._dataset import ClipDataset
+from zoo._load import load
+from zoo._recipe import Sample
+from zoo._request import options_of
+from zoo_core import OptionError, ZooError
+from zoo_core._registry import installed
+
+
+def show(name: str, root: str | None, words: Sequence[str]) -> None:
+    entry = installed().get("datasets", name)
+    function = entry.load()
+    key, equals, _ = (root or "").partition("=")
+    if equals and key in options_of(function) | options_of(Common):
+        raise OptionError(f"give the root before the options: zoo info {name} ROOT {root}")
+    dataset = None if root is None else load(name, root, **parse_options(name, words))
+    say(f"{name}: {entry.summary} ({entry.package})\n", bold=True)
+    if description := inspect.getdoc(function):
+        say(f"{description}\n")
+    say("Every clip also has frame_indices, path, index and replaced.\n")
+    for title, owner in (("Options", function), ("Options of every dataset", Common)):
+        table(title, [(_written(o.name, o.default), o.help) for o in options_of(owner).values()])
+    if dataset is not None:
+        table(f"In {dataset.root}", _contents(dataset))
+
+
+def _written(name: str, default: Any) -> str:
+    return f"{name} (required)" if default is inspect.Parameter.empty else f"{name}={default!r}"
+
+
+def _contents(dataset: ClipDataset) -> Iterator[tuple[str, str]]:
+    yield "samples", f"{len(dataset):,}"
+    rows = dataset.table
+    yield "columns", ", ".join(name for name in rows.columns if not name.startswith("_"))
+    if dataset.classes and "label" in rows:
+        counts = rows["label"][rows["label"] != -1].value_counts()
+        spread = f", with {counts.min():,} to {counts.max():,} rows each" if len(counts) else ""
+        yield "classes", f"{len(counts)} of {len(dataset.classes)}{spread}"
+    try:
+        yield from described(dataset[0])
+    except ZooError as error:
+        yield "first sample", f"fails: {error}"
+
+
+def described(sample: Sample) -> Iterator[tuple[str, str]]:
+    """Each key of a sample or a batch, with its shape or the start of its value."""
+    for key, value in sample.items():
+        if isinstance(value, torch.Tensor):
+            yield key, f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}"
+        else:
+            text = repr(value)
+            yield key, text if len(text) <= 70 else f"{text[:30]}...{text[-37:]}"

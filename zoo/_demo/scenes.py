@@ -1,0 +1,52 @@
+"""Draws the demo's clips: a ball on a plain background, where the class is how the ball moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Mirroring changes none of these, so they survive a flip in training.
+MOTIONS = {
+    "abseiling": "sinks",
+    "rock climbing": "rises",
+    "jogging": "runs sideways",
+    "balloon blowing": "swells",
+}
+COLOURS = {
+    "red": (230, 70, 60),
+    "yellow": (245, 205, 70),
+    "green": (90, 210, 110),
+    "blue": (90, 160, 250),
+    "white": (240, 240, 240),
+}
+
+
+@dataclass(frozen=True)
+class Scene:
+    frames: NDArray[np.uint8]
+    caption: str
+
+
+def ball(
+    motion: str, rng: np.random.Generator, *, count: int = 72, size: tuple[int, int] = (96, 128)
+) -> Scene:
+    colour = list(COLOURS)[rng.integers(len(COLOURS))]
+    travel = np.linspace(-1, 1, count)[:, None, None] * rng.uniform(0.2, 0.28)
+    still = np.zeros_like(travel)
+    y = rng.uniform(0.42, 0.58) + {"sinks": travel, "rises": -travel}.get(motion, still)
+    x = rng.uniform(-0.1, 0.1) + (
+        travel * rng.choice([-1, 1]) if motion == "runs sideways" else still
+    )
+    radius = rng.uniform(0.12, 0.17) + (travel * 0.35 if motion == "swells" else still)
+
+    height, width = size
+    rows = (np.arange(height, dtype=np.float32)[:, None] + 0.5) / height
+    columns = (np.arange(width, dtype=np.float32) + 0.5 - width / 2) / height
+    distance = np.sqrt(
+        ((rows - y) ** 2).astype(np.float32) + ((columns - x) ** 2).astype(np.float32)
+    )
+    cover = (((radius.astype(np.float32) - distance) * height + 0.5).clip(0, 1) * 15).astype(
+        np.uint8
+    )
+    shades = np.linspace(rng.uniform(20, 90, 3), COLOURS[colour], 16).astype(np.uint8)
+    return Scene(shades.take(cover, axis=0), f"A {colour} ball {motion}.")

@@ -1,0 +1,97 @@
+"""Reads a metadata file with the label loader for its extension."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo_core import MetadataError, PluginError, ZooError
+from zoo_core._errors import describe
+from zoo_core._options import suggestion
+from zoo_core._registry import installed
+from zoo_plugins import _storage as storage
+
+
+def read_labels(path: storage.PathLike, loader: str | None = None) -> pd.DataFrame:
+    """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
+    return Labels.read(storage.absolute(path), loader).rows.reset_index(drop=True)
+
+
+def is_table(name: str) -> bool:
+    return name.lower().endswith(installed().extensions("label_loaders"))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A table that knows its file, so that a dataset's errors can name the file and the line."""
+
+    path: str
+    rows: pd.DataFrame
+
+    @classmethod
+    def read(cls, path: str, loader: str | None = None) -> "Labels":
+        registry = installed()
+        if loader is not None:
+            entry = registry.get("label_loaders", loader)
+        elif found := registry.for_file("label_loaders", storage.name(path)):
+            entry = found
+        else:
+            known = ", ".join(registry.extensions("label_loaders"))
+            raise MetadataError(
+                f"{path}: no label loader takes this kind of file; they take {known}"
+            )
+        try:
+            rows = entry.load()(path)
+        except ZooError:
+            raise
+        except Exception as error:
+            raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
+        if not isinstance(rows, pd.DataFrame):
+            raise PluginError(f"{entry} gave {type(rows).__name__}, not a pandas.DataFrame")
+        return cls(path, rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, *names: str) -> str | None:
+        """The first of these columns that the table has, in any case and with any separators."""
+        spelled = {_plain(column): str(column) for column in self.rows.columns}
+        return next((spelled[_plain(name)] for name in names if _plain(name) in spelled), None)
+
+    def column(self, *names: str) -> "pd.Series[Any]":
+        if column := self.find(*names):
+            return self.rows[column]
+        columns = [str(column) for column in self.rows.columns]
+        raise MetadataError(
+            f"{self.path}: there is no column {' or '.join(map(repr, names))}"
+            f"{suggestion(names[0], columns)}; the columns are: {', '.join(columns) or 'none'}"
+        )
+
+    def text(self, *names: str) -> "pd.Series[str]":
+        """A column as text, with no empty cell."""
+        cells = self.column(*names).astype("str").fillna("")
+        self.refuse(cells == "", f"the column {cells.name!r} is empty")
+        return cells
+
+    def integers(self, *names: str) -> "pd.Series[int]":
+        cells = self.column(*names)
+        numbers = pd.to_numeric(cells, errors="coerce").astype("float64")
+        self.refuse(numbers % 1 != 0, f"the column {cells.name!r} must hold an integer", cells)
+        return numbers.astype("int64")
+
+    def refuse(self, wrong: Any, cause: str, cells: "pd.Series[Any] | None" = None) -> None:
+        """Raise an error for the first row in which `wrong` is true."""
+        if len(positions := np.flatnonzero(wrong)):
+            at = int(positions[0])
+            found = "" if cells is None else f", not {cells.iloc[at : at + 1].tolist()[0]!r}"
+            raise self.error(at, cause + found)
+
+    def error(self, position: int, cause: str) -> MetadataError:
+        index = self.rows.index
+        where = f"line {index[position]}" if index.name == "line" else f"row {position + 1}"
+        return MetadataError(f"{self.path}, {where}: {cause}")
+
+
+def _plain(name: object) -> str:
+    return "".join(filter(str.isalnum, str(name).lower()))

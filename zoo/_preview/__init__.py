@@ -1,0 +1,1 @@
+"""Pictures of samples as the model sees them."""

@@ -1,0 +1,73 @@
+"""`zoo.read_views`: the Kinetics evaluation views of one video."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zoo import _parts as parts
+from zoo._output import DEFAULT_LAYOUT, Output
+from zoo._pipeline import Pipeline
+from zoo._video import Opener, Video
+from zoo.datasets.kinetics400 import _MEAN, _STD, _transform
+from zoo_core import OptionError
+from zoo_core import _options as check
+from zoo_plugins import _storage as storage
+from zoo_plugins.readers._memory import MemoryReader
+
+
+def read_views(
+    source: storage.PathLike | Sequence[Any] | Any,
+    *,
+    fps: float | None = None,
+    num_frames: int = 16,
+    stride: float = 4,
+    target_fps: float = 30,
+    minus_interval: bool = False,
+    scale: int = 256,
+    size: int | tuple[int, int] = 224,
+    clips: int = 1,
+    crops: int = 1,
+    mean: float | Sequence[float] = _MEAN,
+    std: float | Sequence[float] = _STD,
+    resize: str = "decoder",
+    layout: str = DEFAULT_LAYOUT,
+    output: str = "float",
+    reader: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """The views that `kinetics400` evaluates on, as `(clips·crops, C, T, H, W)`.
+
+    `source` is a path, or uint8 RGB frames with their `fps`: a list of arrays, or one array
+    `(N, H, W, 3)`. The other options are those of `zoo.load("kinetics400", ...)`.
+    """
+    check.choice("resize", resize, ("decoder", "reference"))
+    result = Output.checked(output, layout, mean, std)
+    pipeline = Pipeline(
+        Opener(reader, threads),
+        parts.sampler(
+            "interval",
+            num_frames=num_frames,
+            stride=stride,
+            target_fps=target_fps,
+            clips=clips,
+            minus_interval=minus_interval,
+        ),
+        parts.steps_of(_transform(scale, size, crops, augment=False)),
+        reference=("torch", "torch") if resize == "reference" else None,
+    )
+    rng = np.random.default_rng(0)  # Evaluation draws nothing.
+    if isinstance(source, str | os.PathLike):
+        if fps is not None:
+            raise OptionError("fps is for frames in memory; a file has its own rate")
+        clip = pipeline.load(storage.absolute(source), rng)
+    else:
+        if fps is None:
+            raise OptionError("frames in memory need their rate: pass fps=...")
+        if reader is not None:
+            raise OptionError("the option 'reader' has no effect on frames in memory; remove it")
+        frames = MemoryReader(source, check.positive("fps", fps))
+        clip = pipeline.clip(Video(frames, frames.path), rng)
+    return result(replace(clip, stacked=True))

@@ -1,0 +1,135 @@
+"""Kinetics-400, with the sampling and crops of the published action recognition pipelines."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import pandas as pd
+
+from zoo._labels import Labels
+from zoo._parts import Chain, sampler, transform
+from zoo._recipe import Feeds, Recipe
+from zoo.datasets import _classes, _finding
+from zoo.datasets import _kinetics_layouts as layouts
+from zoo_core import OptionError
+from zoo_core import _options as check
+from zoo_plugins import _storage as storage
+from zoo_plugins._storage import PathLike
+
+_MEAN, _STD = 0.45, 0.225
+
+
+def kinetics400(
+    root: str,
+    *,
+    split: Annotated[str | None, "train, val or test; by default train, or the only one"] = None,
+    annotations: Annotated[PathLike | None, "the table of clips; by default found in root"] = None,
+    classmap: Annotated[
+        PathLike | Mapping[Any, Any] | None, "other class names and ids: a file or a mapping"
+    ] = None,
+    classes: Annotated[
+        int | Sequence[str] | None, "keep the ids below a count, or some names"
+    ] = None,
+    per_class: Annotated[int | None, "keep the first clips of each class"] = None,
+    num_frames: Annotated[int, "frames in a clip"] = 16,
+    stride: Annotated[float, "frames between those of a clip, at target_fps"] = 4,
+    target_fps: Annotated[float, "the rate that stride is counted in"] = 30,
+    minus_interval: Annotated[bool, "end a clip one stride early, not one frame"] = False,
+    scale: Annotated[int, "the short side before cropping", Feeds("transform")] = 256,
+    size: Annotated[int | tuple[int, int], "the crop"] = 224,
+    clips: Annotated[int, "views in time"] = 1,
+    crops: Annotated[int, "views in space: 1 or 3", Feeds("transform")] = 1,
+    augment: Annotated[
+        bool | None, "random start, scale, crop and flip; by default for train"
+    ] = None,
+    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = _MEAN,
+    std: Annotated[float | Sequence[float], "divides what is left"] = _STD,
+) -> Recipe:
+    """Ten-second YouTube clips of 400 human actions, collected and labelled by DeepMind.
+
+    Layouts:
+        CVDF:         <split>/<id>_<start>_<end>.mp4 and annotations/<split>.csv
+        torchvision:  <split>/<class>/*.mp4; root may also be one split's folder
+        mmaction2:    videos_<split>/ and kinetics400_<split>_list_videos.txt ('path id'), or
+                      rawframes_<split>/ and ..._list_rawframes.txt ('folder count id')
+        SlowFast:     <split>.csv ('path id')
+        tab lists:    *<split>*.txt ('path<TAB>class name')
+
+    Sample:
+        video       float32 (C, T, H, W), or (clips·crops, C, T, H, W) with several views
+        label       the class's id, the same in every copy; -1 if unknown
+        label_name  the class's name; empty if unknown
+
+    Get the data: https://github.com/cvdfoundation/kinetics-dataset
+    """
+    given = None if annotations is None else _finding.option_file(root, annotations, "annotations")
+    found = layouts.choose_split(root, split, given)
+    several = check.integer("clips", clips) > 1 or check.choice("crops", crops, (1, 3)) > 1
+    if augment is None:
+        augment = found.name == "train" and not several
+    if check.flag("augment", augment) and crops > 1:
+        raise OptionError("crops=3 takes fixed crops and augment=True a random one; choose one")
+    frames = sampler(
+        "interval",
+        num_frames=num_frames,
+        stride=stride,
+        target_fps=target_fps,
+        clips=clips,
+        minus_interval=minus_interval,
+        random=augment,
+    )
+    views = _transform(scale, size, crops, augment=augment)
+
+    tables = [Labels.read(given)] if given else layouts.read_tables(root, found)
+    names = _class_table(root, classmap, tables)
+    table = layouts.find_clips(root, found, tables, names, explicit=given is not None)
+    if table.empty:
+        raise _finding.not_found(kinetics400, root, f"no clips of the split {found.name!r}")
+    if classes is not None:
+        table = table[table["label"].isin(names.chosen(classes))]
+        if table.empty:
+            raise OptionError(f"no clip of the split {found.name!r} is of classes={classes!r}")
+    if per_class is not None:
+        table = _first_of_each_class(root, table, check.integer("per_class", per_class))
+    table = table.assign(label_name=table["label"].map({-1: "", **dict(enumerate(names.names))}))
+    return Recipe(
+        table=table,
+        sampler=frames,
+        transform=views,
+        mean=mean,
+        std=std,
+        classes=names.names,
+        train=found.name == "train" and augment and not several,
+    )
+
+
+def _transform(scale: int, size: int | tuple[int, int], crops: int, *, augment: bool) -> Chain:
+    if min(check.pair("size", size)) > check.integer("scale", scale):
+        raise OptionError(f"a crop of size={size} does not fit in a short side of scale={scale}")
+    if augment:
+        jitter = transform("short-side", size=(scale, 1.25 * scale), ratio_first=True)
+        return jitter >> transform("random-crop", size=size) >> transform("flip")
+    crop = "three-crop" if check.choice("crops", crops, (1, 3)) == 3 else "center-crop"
+    return transform("short-side", size=scale, ratio_first=True) >> transform(crop, size=size)
+
+
+def _class_table(
+    root: str, classmap: PathLike | Mapping[Any, Any] | None, tables: list[Labels]
+) -> _classes.ClassTable:
+    """A class map that lies in `root` counts only when a list has names that are not Kinetics'."""
+    if classmap is not None:
+        return _classes.from_classmap(root, classmap)
+    official = _classes.kinetics()
+    column = tables[0].find("label") if tables else None
+    names = tables[0].rows[column].unique().tolist() if column else []
+    if any(isinstance(name, str) and name and official.id_of(name) is None for name in names):
+        maps = [n for n in storage.listing(root).files if n.endswith(".json") and "class" in n]
+        if len(maps) == 1:
+            return _classes.from_classmap(root, maps[0])
+    return official
+
+
+def _first_of_each_class(root: str, table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Absent files do not count. Those among the first stay, for `missing` to deal with."""
+    present = storage.exist([storage.join(root, path) for path in table["path"].tolist()])
+    there = pd.Series(present, index=table.index, dtype="int64")
+    return table[there.groupby(table["label"]).cumsum() - there < count]
