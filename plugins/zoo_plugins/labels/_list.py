@@ -47,7 +47,7 @@ def parse(path: str, text: str) -> pd.DataFrame:
         raise MetadataError(f"{path}: the file is empty")
     if all("\t" in line.strip() for _, line in numbered[:2]):
         return from_rows(path, [(n, line.split("\t")) for n, line in numbered])
-    rows = [(n, _split(line.strip())) for n, line in numbered]
+    rows: Rows = [(n, _split(line.strip())) for n, line in numbered]
     if all(len(cells) == 2 and not _FILE.search(cells[0]) for _, cells in rows):
         rows = _with_frame_counts(rows)
     return from_rows(path, rows)
