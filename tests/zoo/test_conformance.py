@@ -1,0 +1,265 @@
+"""Every built-in part passes `zoo.testing`, and broken parts do not."""
+
+import importlib.util
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import zoo
+from tests.support import encode, install_plugin, plain_decode, python, write
+from zoo import testing
+from zoo.testing import frame_numbers, numbered_frames, write_video
+from zoo_core._registry import installed
+
+
+def write_gif(self, path, frames):
+    first, *others = map(Image.fromarray, frames)
+    first.save(path, save_all=True, append_images=others, duration=1000 / self.fps)
+
+
+def write_frame_folder(self, path, frames):
+    path.mkdir()
+    for number, frame in enumerate(frames):
+        Image.fromarray(frame).save(path / f"{number}.png", compress_level=1)
+
+
+def write_kinetics(self, root):
+    for name, count in (("yoga", 40), ("zumba", 25)):
+        write_video(root / "train" / name / "clip.mp4", numbered_frames(count))
+
+
+def saved_by(method, **options):
+    return lambda self, path, table: getattr(table, method)(path, **options)
+
+
+def row(name, **attributes):
+    """One test class: a registered name, and the attributes that its author would set."""
+    return {"name": name, **attributes}
+
+
+def transform_row(name, **attributes):
+    return row(name, frame_size=(48, 64), **attributes)
+
+
+NEEDS_DECORD = pytest.mark.skipif(
+    not importlib.util.find_spec("decord"), reason="decord has no wheel for this platform"
+)
+WINDOW = {"num_frames": 8, "stride": 3}
+
+BUILT_INS = {
+    ("readers", testing.ReaderTests): [
+        row("pyav"),
+        row("gif", extension=".gif", write=write_gif),
+        row("image", extension="", fps=30, write=write_frame_folder),
+        row("decord", pytestmark=[NEEDS_DECORD]),
+        row("opencv"),
+    ],
+    ("samplers", testing.SamplerTests): [
+        row("uniform", options={"num_frames": 8}, shape=(8,)),
+        row("range", options={"num_frames": 8, "start": 3, "end": 70}, shape=(8,)),
+        row("window", options=WINDOW, random=True, shape=(8,)),
+        row("interval", options={**WINDOW, "clips": 3}, shape=(3, 8)),
+        row("interval", options={**WINDOW, "random": True}, random=True, shape=(8,)),
+        row("head", options={"num_frames": 9, "target_fps": 12}, shape=(9,)),
+    ],
+    ("transforms", testing.TransformTests): [
+        transform_row("resize", options={"size": (20, 30)}, shape=(6, 3, 20, 30)),
+        transform_row("short-side", options={"size": (24, 40)}, random=True),
+        transform_row("center-crop", options={"size": 32}, shape=(6, 3, 32, 32)),
+        transform_row("random-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)),
+        transform_row("three-crop", options={"size": 32}, shape=(3, 6, 3, 32, 32)),
+        transform_row("flip", random=True, shape=(6, 3, 48, 64)),
+    ],
+    ("label_loaders", testing.LabelLoaderTests): [
+        row("csv", extension=".csv", write=saved_by("to_csv", index=False)),
+        row("json", extension=".json", write=saved_by("to_json", orient="records")),
+        row("jsonl", extension=".jsonl", write=saved_by("to_json", orient="records", lines=True)),
+        row("parquet", extension=".parquet", write=saved_by("to_parquet")),
+        row(
+            "list",
+            extension=".txt",
+            columns=("path", "label"),
+            write=saved_by("to_csv", sep=" ", header=False, index=False),
+        ),
+    ],
+    ("datasets", testing.DatasetTests): [
+        row(
+            "kinetics400",
+            options={"num_frames": 4, "scale": 40, "size": 32},
+            extra_keys=("label", "label_name"),
+            write=write_kinetics,
+        ),
+    ],
+}
+
+
+def make_classes():
+    classes = {}
+    for (kind, base), rows in BUILT_INS.items():
+        for attributes in rows:
+            title = f"Test_{kind}_{attributes['name']}".replace("-", "_")
+            while title in classes:
+                title += "_again"
+            classes[title] = type(title, (base,), attributes)
+    return classes
+
+
+globals().update(make_classes())
+
+
+def test_every_built_in_is_covered():
+    covered = {(kind, row["name"]) for (kind, _), rows in BUILT_INS.items() for row in rows}
+    registered = {(e.kind, e.name) for e in installed().entries if e.package == "video-zoo"}
+    assert registered == covered, "give each built-in a row in BUILT_INS"
+
+
+def test_every_number_can_be_read_at_the_smallest_size():
+    assert frame_numbers(numbered_frames(1000, 24, 32)) == list(range(1000))
+
+
+@pytest.mark.parametrize("size", [(24, 32), (96, 128), (201, 45)])
+def test_numbers_survive_rough_coding_and_scaling(tmp_path, size):
+    frames = plain_decode(encode(tmp_path / "a.mp4", numbered_frames(130), options={"crf": "38"}))
+    scaled = [Image.fromarray(frame).resize(size[::-1]) for frame in frames]
+    assert frame_numbers(np.stack(scaled)) == list(range(130))
+
+
+def test_other_pictures_show_no_number():
+    frames = numbered_frames(8)
+    blend = frames[3] // 2 + frames[4] // 2
+    assert frame_numbers([np.zeros_like(blend), blend, frames[5, ::-1]]) == [-1, -1, -1]
+
+
+def test_the_helpers_refuse_what_they_cannot_do():
+    with pytest.raises(zoo.OptionError, match="at most 1000"):
+        numbered_frames(1001)
+    with pytest.raises(zoo.OptionError, match=r"\(T, H, W, 3\)"):
+        frame_numbers(numbered_frames(2).transpose(0, 3, 1, 2))
+
+
+def test_without_pytest_the_error_says_what_to_install():
+    result = python("-c", "import sys, zoo; sys.modules['pytest'] = None; zoo.testing")
+    assert "zoo.testing needs pytest" in result.stderr
+
+
+BROKEN_PLUGIN = """
+import random
+import numpy as np, pandas as pd, torch, zoo
+
+class Sound:
+    def __init__(self, path):
+        self.video = zoo.open_video(path, "pyav", threads=1)
+        self.info, self.close = self.video.info, self.video.close
+    def read(self, indices, size=None):
+        return self.video.read(indices, size)
+
+class OffByOne(Sound):
+    def read(self, indices, size=None):
+        return super().read([min(i + 1, self.info.num_frames - 1) for i in indices], size)
+
+class Bgr(Sound):
+    def read(self, indices, size=None):
+        return super().read(indices, size)[..., ::-1]
+
+class Wraps(Sound):
+    def read(self, indices, size=None):
+        return super().read([i % self.info.num_frames for i in indices], size)
+
+class Reuses(Sound):
+    buffer = np.empty((2, 96, 128, 3), np.uint8)
+    def read(self, indices, size=None):
+        self.buffer[:] = super().read(indices, size)
+        return self.buffer
+
+class Leaks(Sound):
+    def __init__(self, path):
+        super().__init__(path)
+        self.file = open(path, "rb")
+
+class WrongHint:
+    def reader_size(self, height, width):
+        return height // 2, width // 2
+    def __call__(self, frames, rng):
+        return frames
+
+def dataset(finish):
+    return lambda root: zoo.Recipe(
+        table=pd.DataFrame({"path": ["a.mp4", "a.mp4"]}),
+        sampler=zoo.sampler("uniform", num_frames=3), transform=None, finish=finish,
+    )
+
+@zoo.hookimpl
+def register_readers(register):
+    for reader in (OffByOne, Bgr, Wraps, Reuses, Leaks):
+        register(reader.__name__, reader)
+
+@zoo.hookimpl
+def register_samplers(register):
+    register("Global", lambda: lambda info, rng: [np.random.randint(info.num_frames)])
+    register("Past", lambda: lambda info, rng: [0, 1])
+    register("Closure", lambda: lambda info, rng: [0])
+    register("Unseeded", lambda: lambda info, rng: np.random.default_rng().integers(99, size=9))
+
+@zoo.hookimpl
+def register_transforms(register):
+    register("InPlace", lambda: lambda frames, rng: frames.bitwise_not_())
+    register("Undeclared", lambda: lambda frames, rng: frames // int(rng.integers(1, 9)))
+    register("WrongHint", WrongHint)
+
+@zoo.hookimpl
+def register_label_loaders(register):
+    register("LosesText", pd.read_csv)
+
+@zoo.hookimpl
+def register_datasets(register):
+    register("Shifted", dataset(lambda s, row, rng: s | {"frame_indices": s["frame_indices"] + 1}))
+    register("Unsteady", dataset(lambda s, row, rng: s | {"noise": random.random()}))
+"""
+BROKEN_TESTS = """
+from zoo.testing import *
+
+class Reader(ReaderTests): pass
+class Sampler(SamplerTests): pass
+class Transform(TransformTests): frame_size = (48, 64)
+
+class Loader(LabelLoaderTests):
+    extension = ".csv"
+    def write(self, path, table): table.to_csv(path, index=False)
+
+class Dataset(DatasetTests):
+    def write(self, root): write_video(root / "a.mp4", numbered_frames(9))
+"""
+FAULTS = {
+    "OffByOne": ("Reader", "a_fresh_reader_finds_any_frame", "asked for frames [0] and got [1]"),
+    "Bgr": ("Reader", "pixels_are_rgb", "assert [[2, 1, 0], [2, 1, 0]] == "),
+    "Wraps": ("Reader", "an_index_outside_is_an_index_error", "DID NOT RAISE"),
+    "Reuses": ("Reader", "results_belong_to_the_caller", "a later read overwrote"),
+    "Leaks": ("Reader", "close_releases_the_file", "4 file descriptors were left open"),
+    "Global": ("Sampler", "no_global_generator_is_used", "global generator of numpy"),
+    "Past": ("Sampler", "indices_are_integers_inside_the_video", "frames that are not in"),
+    "Closure": ("Sampler", "it_pickles", "not a lambda or a closure"),
+    "Unseeded": ("Sampler", "the_same_rng_gives_the_same_indices", "other than info and rng"),
+    "InPlace": ("Transform", "the_input_is_not_changed", "changed its input in place"),
+    "Undeclared": ("Transform", "it_is_random_only_if_declared", "set `random = True`"),
+    "WrongHint": ("Transform", "decoding_for_it_keeps_the_shape", "reader_size"),
+    "LosesText": ("Loader", "rows_keep_their_order_and_values", "'caption' is not what was"),
+    "Shifted": ("Dataset", "frames_match_frame_indices", "is [1, 4, 7], but the frames show [0, 3"),
+    "Unsteady": ("Dataset", "a_seed_fixes_the_samples", "one seed differ in noise"),
+}
+
+
+def test_broken_parts_are_caught_with_a_helpful_message(tmp_path):
+    install_plugin(tmp_path, "broken-parts", BROKEN_PLUGIN)
+    classes = [f"class Test{name}({base}): name = {name!r}" for name, (base, *_) in FAULTS.items()]
+    write(tmp_path / "test_broken.py", BROKEN_TESTS + "\n".join(classes))
+    chosen = [f"test_broken.py::Test{name}::test_{test}" for name, (_, test, _) in FAULTS.items()]
+    options = ["--junitxml=report.xml", "--tb=line"]
+    result = python("-m", "pytest", *options, *chosen, cwd=tmp_path)
+    assert result.returncode == 1, result.stdout + result.stderr
+    messages = dict.fromkeys(FAULTS, "")
+    for case in ElementTree.parse(tmp_path / "report.xml").iter("testcase"):
+        for failure in case.iter("failure"):
+            messages[case.get("classname").rpartition(".Test")[2]] += failure.get("message")
+    assert {name: text for name, text in messages.items() if FAULTS[name][2] not in text} == {}

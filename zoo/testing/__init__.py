@@ -1,0 +1,43 @@
+"""Conformance tests for a plugin's parts, and videos whose frames show their own index.
+
+Subclass one class for each part in a test module, and run pytest:
+
+    class TestTail(zoo.testing.SamplerTests):
+        name = "tail"
+        options = {"num_frames": 4}
+"""
+
+try:
+    from pytest import register_assert_rewrite as _rewrite  # noqa: PT013
+except ModuleNotFoundError as _error:
+    raise ModuleNotFoundError(
+        "zoo.testing needs pytest: run `pip install pytest`, or install video-zoo with its "
+        "extra `test`",
+        name="pytest",
+    ) from _error
+
+_rewrite(
+    *(
+        f"{__name__}._{module}"
+        for module in ("checks", "datasets", "labels", "readers", "samplers", "transforms")
+    )
+)
+
+# ruff: noqa: E402
+from zoo.testing._datasets import DatasetTests
+from zoo.testing._frames import frame_numbers, numbered_frames, write_video
+from zoo.testing._labels import LabelLoaderTests
+from zoo.testing._readers import ReaderTests
+from zoo.testing._samplers import SamplerTests
+from zoo.testing._transforms import TransformTests
+
+__all__ = [
+    "DatasetTests",
+    "LabelLoaderTests",
+    "ReaderTests",
+    "SamplerTests",
+    "TransformTests",
+    "frame_numbers",
+    "numbered_frames",
+    "write_video",
+]

@@ -1,0 +1,155 @@
+"""The dataset's contract, as tests."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, default_collate
+
+from zoo._dataset import ClipDataset
+from zoo._load import load
+from zoo._parts import sampler, transform
+from zoo._recipe import Sample
+from zoo.testing import _checks as checks
+from zoo.testing._frames import frame_numbers
+from zoo_core import OptionError
+
+_KEYS = ("video", "frame_indices", "path", "index", "replaced")
+_SIZE = (48, 64)
+
+
+class DatasetTests:
+    """Checks a dataset. Set `name` and `extra_keys`, and override `write`."""
+
+    name: str
+    """The name that the dataset is registered under."""
+    options: Mapping[str, Any] = checks.NO_OPTIONS
+    """Its own options, for `zoo.load`."""
+    extra_keys: Collection[str] = ()
+    """The keys of a sample, beside those that every sample has."""
+    collates: bool = True
+    """Whether torch's default collate function takes its samples."""
+
+    def write(self, root: Path) -> None:
+        """Lay out two or more samples in the empty folder `root`.
+
+        Every video holds `numbered_frames`, and no row has a `crop`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define write(self, root)")
+
+    def _written(self, folder: Path, name: str = "root") -> Path:
+        (root := folder / name).mkdir()
+        self.write(root)
+        return root
+
+    def _load(self, root: Path, **common: Any) -> ClipDataset:
+        """Leaves out those of `options` that the common options make pointless, such as `size`."""
+        own = dict(self.options)
+        while True:
+            try:
+                return load(self.name, root, **{**own, "seed": 0, "threads": 1, **common})
+            except OptionError as error:
+                pointless = [name for name in own if f"{name!r} has no effect" in str(error)]
+                if not (common and pointless):
+                    raise
+                del own[pointless[0]]
+
+    def _uncropped(self, root: Path, **common: Any) -> ClipDataset:
+        resize = transform("resize", size=_SIZE)
+        return self._load(root, transform=resize, output="uint8", layout="T H W C", **common)
+
+    def test_length_and_table(self, tmp_path: Path) -> None:
+        dataset = self._load(self._written(tmp_path))
+        assert len(dataset) >= 2, "`write` must lay out two or more samples"
+        assert len(dataset.table) == len(dataset)
+        with pytest.raises(IndexError):
+            dataset[len(dataset)]
+
+    def test_keys(self, tmp_path: Path) -> None:
+        dataset = self._load(self._written(tmp_path))
+        for index, sample in enumerate(_samples(dataset)):
+            keys = set(sample)
+            assert keys == {*_KEYS, *self.extra_keys}, "list a dataset's own keys in `extra_keys`"
+            video, indices, path = sample["video"], sample["frame_indices"], sample["path"]
+            assert (video.dtype, indices.dtype) == (torch.float32, torch.int64)
+            assert video.ndim in (4, 5), "video must be (C, T, H, W) or (views, C, T, H, W)"
+            assert bool(video.isfinite().all()), "video holds NaN or infinity"
+            assert isinstance(path, str)
+            assert os.path.exists(path)
+            assert (sample["index"], sample["replaced"]) == (index, False)
+
+    def test_frames_match_frame_indices(self, tmp_path: Path) -> None:
+        for sample in _samples(self._uncropped(self._written(tmp_path))):
+            _check_frames(sample)
+
+    def test_the_sampler_can_be_replaced(self, tmp_path: Path) -> None:
+        frames = sampler("range", num_frames=2, start=0, end=1)
+        sample = self._uncropped(self._written(tmp_path), sampler=frames)[0]
+        steps = np.diff(sample["frame_indices"].numpy()).tolist()
+        assert steps == [1], "the option `sampler` was to choose two frames in a row"
+        _check_frames(sample)
+
+    def test_layout(self, tmp_path: Path) -> None:
+        root = self._written(tmp_path)
+        usual, other = self._load(root)[0]["video"], self._load(root, layout="T H W C")[0]["video"]
+        moved = torch.equal(usual.movedim(-4, -1), other)
+        assert moved, f"layout='T H W C' gave {other.shape}, and the default {usual.shape}"
+
+    def test_limit(self, tmp_path: Path) -> None:
+        root = self._written(tmp_path)
+        limited = self._load(root, limit=1)
+        assert len(limited) == 1
+        _check_same(limited[0], self._load(root)[0], "limit=1 changed the first sample")
+
+    def test_a_seed_fixes_the_samples(self, tmp_path: Path) -> None:
+        root = self._written(tmp_path)
+        first, second = _samples(self._load(root)), self._load(root)
+        for index in reversed(range(len(first))):
+            _check_same(first[index], second[index], "two loads with one seed differ")
+
+    def test_no_global_generator_is_used(self, tmp_path: Path) -> None:
+        root = self._written(tmp_path)
+        with checks.untouched_global_generators():
+            _samples(self._load(root))
+
+    def test_an_odd_root(self, tmp_path: Path) -> None:
+        _check_frames(self._uncropped(self._written(tmp_path, checks.ODD_NAME))[0])
+
+    def test_it_pickles(self, tmp_path: Path) -> None:
+        dataset = self._load(self._written(tmp_path))
+        _check_same(checks.copied_by_pickle(dataset)[0], dataset[0], "a pickled copy differs")
+
+    def test_batches_from_a_spawned_worker(self, tmp_path: Path) -> None:
+        dataset = self._load(self._written(tmp_path), limit=2)
+        checks.copied_by_pickle(dataset)  # For its message.
+        collate: Any = default_collate if self.collates else list
+        (batch,) = DataLoader(
+            dataset, 2, num_workers=1, multiprocessing_context="spawn", collate_fn=collate
+        )
+        equal = checks.same(batch, collate(_samples(dataset)))
+        assert equal, "a spawned worker gives other samples than the main process"
+
+
+def _samples(dataset: ClipDataset) -> list[Sample]:
+    return [dataset[index] for index in range(len(dataset))]
+
+
+def _check_frames(sample: Sample) -> None:
+    dtype, shape = sample["video"].dtype, tuple(sample["video"].shape[-3:])
+    assert (dtype, shape) == (torch.uint8, (*_SIZE, 3)), "transform, output or layout was ignored"
+    shown = frame_numbers(sample["video"].reshape(-1, *shape).numpy())
+    listed = sample["frame_indices"].flatten().tolist()
+    assert shown == listed, (
+        f"{sample['path']}: frame_indices is {listed}, but the frames show {shown} "
+        "(-1 is unreadable: does the video hold numbered_frames?)"
+    )
+
+
+def _check_same(first: Sample, second: Sample, message: str) -> None:
+    keys = sorted(first.keys() | second.keys())
+    differing = [key for key in keys if not checks.same(first.get(key), second.get(key))]
+    assert not differing, f"{message} in {', '.join(differing)}"

@@ -1,0 +1,109 @@
+"""The transform's contract, as tests."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo import _parts as parts
+from zoo._pipeline import Pipeline
+from zoo._video import Opener
+from zoo.testing import _checks as checks
+from zoo.testing._frames import numbered_frames, write_video
+
+_COUNT = 6
+
+
+class TransformTests:
+    """Checks a transform on clips of 6 frames. Set `name`, and `options` if it needs any."""
+
+    name: str
+    """The name that the transform is registered under."""
+    options: Mapping[str, Any] = checks.NO_OPTIONS
+    """What it is built with."""
+    random: bool = False
+    """Whether its result depends on `rng`."""
+    dtype: torch.dtype = torch.uint8
+    """The type of its result. A float result is final: `zoo.load` does not normalise it."""
+    frame_size: tuple[int, int] = (256, 320)
+    """The height and width of the frames that it is given. Both are even."""
+    shape: tuple[int, ...] | None = None
+    """The shape of its result, if that is fixed."""
+
+    def _built(self) -> Callable[..., Any]:
+        """The transform itself, without the chain that `zoo.transform` puts around it."""
+        (step,) = parts.steps_of(parts.transform(self.name, **self.options))
+        return step.function
+
+    def _clip(self) -> torch.Tensor:
+        noise = np.random.default_rng(0).integers(256, size=(_COUNT, 3, *self.frame_size))
+        return torch.from_numpy(noise.astype(np.uint8))
+
+    def _draw(self, part: Callable[..., Any]) -> checks.Draw:
+        clip = self._clip()
+        return lambda rng: part(clip.clone(), rng)
+
+    def test_shape_and_dtype(self) -> None:
+        draw = self._draw(self._built())
+        for seed in range(4):
+            result = draw(np.random.default_rng(seed))
+            kind = type(result)
+            assert issubclass(kind, torch.Tensor), "a transform must give a tensor"
+            dtype, shape = result.dtype, tuple(result.shape)
+            assert dtype == self.dtype, "the result does not have the class's `dtype`"
+            assert len(shape) in (4, 5), "the result must be (T, C, H, W) or (views, T, C, H, W)"
+            assert 0 not in shape, "the result is empty"
+            assert self.shape is None or shape == self.shape
+
+    def test_values_are_finite(self) -> None:
+        part, clip = self._built(), self._clip()
+        clips = {"noisy": clip, "black": clip * 0, "white": torch.full_like(clip, 255)}
+        for kind, frames in clips.items():
+            finite = bool(part(frames, np.random.default_rng(0)).isfinite().all())
+            assert finite, f"it gives NaN or infinity for a {kind} clip"
+
+    def test_the_same_rng_gives_the_same_result(self) -> None:
+        draw = self._draw(self._built())
+        checks.check_repeats(draw, draw, "the result depends on more than the frames and rng")
+
+    def test_it_is_random_only_if_declared(self) -> None:
+        checks.check_randomness(self._draw(self._built()), self.random)
+
+    def test_no_global_generator_is_used(self) -> None:
+        draw = self._draw(self._built())
+        with checks.untouched_global_generators():
+            for seed in range(8):
+                draw(np.random.default_rng(seed))
+
+    def test_it_pickles(self) -> None:
+        part = self._built()
+        copy = checks.copied_by_pickle(part)
+        checks.check_repeats(self._draw(part), self._draw(copy), "a pickled copy acts differently")
+
+    def test_the_input_is_not_changed(self) -> None:
+        part, original = self._built(), self._clip()
+        for seed in range(8):
+            part(clip := original.clone(), np.random.default_rng(seed))
+            unchanged = torch.equal(clip, original)
+            assert unchanged, "it changed its input in place; work on a copy"
+
+    def test_any_memory_layout(self) -> None:
+        part, clip = self._built(), self._clip()
+        as_decoded = clip.contiguous(memory_format=torch.channels_last)
+        first, second = (part(frames, np.random.default_rng(0)) for frames in (clip, as_decoded))
+        difference = float((first.float() - second.float()).abs().mean())
+        rounding = 0.01 * float(first.float().abs().max())
+        assert difference <= rounding, "the result depends on the strides of the input"
+
+    def test_decoding_for_it_keeps_the_shape(self, tmp_path: Path) -> None:
+        path = tmp_path / "video.mp4"
+        write_video(path, numbered_frames(_COUNT, *self.frame_size))
+        steps = parts.steps_of(parts.transform(self.name, **self.options))
+        pipeline = Pipeline(Opener("pyav", 1), parts.sampler("uniform", num_frames=_COUNT), steps)
+        load = partial(pipeline.load, str(path))
+        loaded = tuple(load(np.random.default_rng(0)).views[0].shape)
+        direct = tuple(self._draw(self._built())(np.random.default_rng(0)).shape[-4:])
+        assert loaded == direct, "frames of the size that reader_size asks for give another shape"
