@@ -1,0 +1,73 @@
+"""The conformance tests for each part, and what only this plugin knows about them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import zoo
+import zoo.testing
+
+
+def write_toml(path, table):
+    lines = []
+    for row in table.to_dict("records"):
+        lines.append("[[clips]]")
+        lines += [f"{key} = {json.dumps(cell, ensure_ascii=False)}" for key, cell in row.items()]
+    path.write_text("\n".join(lines), encoding="utf-8")
+
+
+class TestNpy(zoo.testing.ReaderTests):
+    name = "npy"
+    extension = ".npy"
+    fps = 30
+
+    def write(self, path, frames):
+        np.save(path, frames)
+
+    def test_other_arrays_are_refused(self, tmp_path):
+        np.save(tmp_path / "features.npy", np.zeros((4, 512)))
+        with pytest.raises(zoo.DecodeError, match="features.npy.*not uint8"):
+            zoo.open_video(tmp_path / "features.npy")
+
+
+class TestSegments(zoo.testing.SamplerTests):
+    name = "segments"
+    options = {"num_frames": 4}
+    random = True
+    shape = (4,)
+
+    def test_one_frame_of_each_segment(self):
+        indices = zoo.sampler("segments", num_frames=4)(zoo.VideoInfo(100, 30, 8, 8))
+        assert (indices // 25).tolist() == [0, 1, 2, 3]
+
+
+class TestCutout(zoo.testing.TransformTests):
+    name = "cutout"
+    options = {"side": 16}
+    random = True
+    shape = (6, 3, 256, 320)
+
+    def test_one_square_is_black(self):
+        result = zoo.transform("cutout", side=5)(torch.ones(2, 3, 8, 8, dtype=torch.uint8))
+        assert (result == 0).all(0).all(0).sum() == 25
+
+
+class TestToml(zoo.testing.LabelLoaderTests):
+    name = "toml"
+    extension = ".toml"
+
+    def write(self, path, table):
+        write_toml(path, table)
+
+
+class TestLabClips(zoo.testing.DatasetTests):
+    name = "lab-clips"
+    options = {"size": 32}
+    extra_keys = ("label",)
+
+    def write(self, root):
+        np.save(root / "a.npy", zoo.testing.numbered_frames(20))
+        zoo.testing.write_video(root / "b.mp4", zoo.testing.numbered_frames(30))
+        write_toml(root / "clips.toml", pd.DataFrame({"path": ["a.npy", "b.mp4"], "label": [0, 1]}))

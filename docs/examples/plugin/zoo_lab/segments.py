@@ -1,0 +1,22 @@
+"""A sampler that cuts a video into equal segments and draws a frame from each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import zoo
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments:
+    num_frames: int
+
+    def __post_init__(self) -> None:
+        if self.num_frames < 1:
+            raise zoo.OptionError(f"num_frames must be at least 1, not {self.num_frames}")
+
+    def __call__(self, info: zoo.VideoInfo, rng: np.random.Generator) -> NDArray[np.int64]:
+        edges = np.arange(self.num_frames + 1) * info.num_frames // self.num_frames
+        starts = edges[:-1]
+        ends = np.maximum(edges[1:], starts + 1)  # A short video has empty segments.
+        return rng.integers(starts, ends)
