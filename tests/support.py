@@ -81,6 +81,18 @@ def encode(
     return Path(path)
 
 
+def remux(source, path, change):
+    """Copy the video packets. `change(number, packet)` gives each one, or `None` to drop it."""
+    with av.open(str(source)) as container, av.open(str(path), "w") as output:
+        stream = output.add_stream_from_template(container.streams.video[0])
+        packets = (packet for packet in container.demux(video=0) if packet.size)
+        for number, packet in enumerate(packets):
+            if (packet := change(number, packet)) is not None:
+                packet.stream = stream
+                output.mux(packet)
+    return path
+
+
 def plain_frames(path):
     """One decode from the start, turned as a player shows it."""
     with av.open(f"file:{path}", metadata_errors="ignore") as container:
@@ -142,11 +154,12 @@ def write(path, text=""):
     return path
 
 
-def python(*arguments, env=None, timeout=240, **options):
+def python(*arguments, env=None, cwd=REPO, timeout=240, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         capture_output=True,
         text=True,
+        cwd=cwd,
         env={**os.environ, **(env or {})},
         timeout=timeout,
         **options,

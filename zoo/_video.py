@@ -19,6 +19,9 @@ from zoo_plugins import _storage as storage
 from zoo_plugins._pixels import apply_view, to_tensor
 from zoo_plugins.readers import _limits as limits
 from zoo_plugins.readers._base import Indices, Pixels, checked_indices
+from zoo_plugins.readers._content import reader_for
+
+_TOLD_BY_CONTENT = ("pyav", "gif", "image")
 
 
 def open_video(
@@ -63,7 +66,10 @@ class Opener:
 
     def _choose(self, path: str) -> Entry:
         entry = self._registry.for_file("readers", storage.name(path))
-        return entry or self._registry.get("readers", "pyav")
+        if entry and entry.name not in _TOLD_BY_CONTENT:
+            return entry
+        # A `.png` may be animated, and a `.gif` from the web is often an MP4.
+        return self._registry.get("readers", reader_for(path))
 
 
 @cache

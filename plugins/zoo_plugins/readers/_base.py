@@ -30,6 +30,10 @@ def open_media(path: str) -> BinaryIO:
         file = storage.open_binary(path)
     except FileNotFoundError:
         raise DecodeError(f"{path}: the file does not exist") from None
+    except IsADirectoryError:
+        raise DecodeError(
+            f"{path}: it is a folder; reader='image' reads folders of frames"
+        ) from None
     except (OSError, ValueError) as error:
         raise DecodeError(f"{path}: cannot open it: {describe(error)}") from error
     if not file.seek(0, os.SEEK_END):
@@ -52,7 +56,11 @@ def checked_indices(path: str, indices: Indices, info: VideoInfo) -> NDArray[np.
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:
     """Apply a view to one RGB frame. A frame of another size stands for the same picture."""
     view = view.on_copy(frame.shape[:2])
-    out[:] = to_array(apply_view(to_tensor(frame[None]), view))[0]
+    if view.scales:
+        frame = to_array(apply_view(to_tensor(frame[None]), view))[0]
+    else:
+        frame = frame[view.rows.box, view.columns.box][view.rows.kept, view.columns.kept]
+    out[:] = frame
 
 
 class BaseReader(ABC):

@@ -23,12 +23,16 @@ def max_frame_pixels() -> int:
     return _limit(_FRAME)
 
 
+def too_large(path: str, frame: str) -> DecodeError:
+    return DecodeError(
+        f"{path}: {frame} is over the limit of {max_frame_pixels():,} pixels; "
+        f"set the environment variable {_FRAME} to raise it"
+    )
+
+
 def check_frame(path: str, height: int, width: int) -> None:
-    if height * width > (limit := max_frame_pixels()):
-        raise DecodeError(
-            f"{path}: a frame of {height}×{width} is over the limit of {limit:,} pixels; "
-            f"set the environment variable {_FRAME} to raise it"
-        )
+    if height * width > max_frame_pixels():
+        raise too_large(path, f"a frame of {height}×{width}")
 
 
 def check_read(path: str, count: int, height: int, width: int) -> None:

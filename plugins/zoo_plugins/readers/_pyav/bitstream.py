@@ -45,11 +45,13 @@ def _units(packet: bytes, prefix: int) -> Iterator[bytes]:
 
 
 def has_hole(codec: str, packet: bytes, prefix: int) -> bool:
-    """Whether an H.264 or HEVC packet was partly overwritten with zeros.
+    """Whether an H.264 or HEVC packet was partly overwritten.
 
     Coded slices never hold three zero bytes in a row, yet decoders often turn such a run into a
     picture without complaint. Zeros at the very end may be padding, and are left to the decoder.
     """
+    if int.from_bytes(packet[:prefix]) > len(packet):
+        return True
     if _HOLE not in packet:
         return False
     return packet.startswith(_HOLE) or any(
@@ -59,8 +61,8 @@ def has_hole(codec: str, packet: bytes, prefix: int) -> bool:
     )
 
 
-def ends_in_zeros(packet: bytes) -> bool:
-    return packet.endswith(_HOLE[:8])
+def ends_in_filling(packet: bytes) -> bool:
+    return packet.endswith(packet[-1:] * 4)
 
 
 def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | None:

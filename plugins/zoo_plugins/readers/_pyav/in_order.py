@@ -9,6 +9,7 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from zoo_plugins.readers._pyav import bitstream
+from zoo_plugins.readers._pyav.framing import HOLE
 from zoo_plugins.readers._pyav.index import Loss, Numbers
 from zoo_plugins.readers._pyav.planned import Frames
 from zoo_plugins.readers._pyav.scan import time_gaps
@@ -30,8 +31,8 @@ def _pictures(source: Source) -> Iterator[av.VideoFrame | str]:
     source.packets_decoded = 2**62
     started = False
     try:
-        for packet in source.from_start():
-            started |= packet.is_keyframe
+        for number, packet in enumerate(source.from_start()):
+            started |= not number and packet.is_keyframe
             if source.prefix and bitstream.has_hole(source.codec, bytes(packet), source.prefix):
                 yield "it is damaged: there is a hole"
                 return
@@ -72,7 +73,7 @@ def survey(source: Source) -> Survey:
     if pts is not None and not loss:
         gaps = (at for at in time_gaps(pts).tolist() if mask[max(at - 8, 0) : at + 8].any())
         if (gap := next(gaps, None)) is not None:
-            loss = Loss(gap + 1, "packets are missing in the middle of the file")
+            loss = Loss(gap + 1, HOLE)
     return Survey(pts, mask, loss)
 
 

@@ -105,11 +105,7 @@ def _feed(
         decoder.decode(None)
     decoder.flush_buffers()
     decoder.skip_frame, skipping = "DEFAULT", False
-    padded = False
-    for number in range(key, last + 1):
-        packet = next(packets, None)
-        padded = _check(source, index, number, packet)
-        assert packet is not None
+    for number, packet in _sound_packets(source, index, packets, key, last):
         if keep is not None and skipping != (number not in keep):
             skipping = not skipping
             decoder.skip_frame = "NONREF" if skipping else "DEFAULT"
@@ -118,26 +114,37 @@ def _feed(
         frames = decoder.decode(packet)
         packet.pts = stamp
         yield from frames
-    if padded and last + 1 < len(index.pts):  # Padding, or the start of a hole?
-        _check(source, index, last + 1, next(packets, None))
     yield from decoder.decode(None)
 
 
-def _check(source: Source, index: Index, number: int, packet: Packet | None) -> bool:
-    """Refuse a packet that is not whole or not the expected one. Say if it ends in zeros."""
-    if packet is None or (packet.is_corrupt and source.format != "mpegts"):
-        raise Damaged(f"the file is cut short at about frame {_near(index, number)}")
-    if index.checksums:
-        if packet.size != index.sizes[number]:
+def _sound_packets(
+    source: Source, index: Index, packets: Iterator[Packet], first: int, last: int
+) -> Iterator[tuple[int, Packet]]:
+    """Refuses a packet that is not whole, or not the one that the index expects."""
+    codec, prefix, scanned = source.codec, source.prefix, bool(index.checksums)
+    ahead: Packet | None = None
+    for number in range(first, last + 1):
+        packet, ahead = next(packets, None) if ahead is None else ahead, None
+        if packet is None or (packet.is_corrupt and source.format != "mpegts"):
+            raise Damaged(f"the file is cut short at about frame {_near(index, number)}")
+        if scanned:
+            if packet.size != index.sizes.item(number):
+                raise WrongIndex
+        elif packet.pts != index.pts.item(number):
             raise WrongIndex
-    elif packet.pts != index.pts[number] or packet.is_discard != (index.frame_of[number] < 0):
-        raise WrongIndex
-    if not source.prefix:
-        return False
-    data = bytes(packet)
-    if bitstream.has_hole(source.codec, data, source.prefix):
-        raise Damaged(f"it is damaged: there is a hole at about frame {_near(index, number)}")
-    return bitstream.ends_in_zeros(data)
+        if packet.is_discard and index.frame_of[number] >= 0:
+            raise WrongIndex
+        if prefix:
+            data = bytes(packet)
+            hole = bitstream.has_hole(codec, data, prefix)
+            if not hole and bitstream.ends_in_filling(data):  # Padding, or the start of a hole?
+                ahead = next(packets, None)
+                hole = ahead is not None and bitstream.has_hole(codec, bytes(ahead), prefix)
+            if hole:
+                raise Damaged(
+                    f"it is damaged: there is a hole at about frame {_near(index, number)}"
+                )
+        yield number, packet
 
 
 def _near(index: Index, packet: int) -> int:

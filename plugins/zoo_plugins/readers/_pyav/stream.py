@@ -87,12 +87,20 @@ class FrameStream:
         try:
             self._attempt(wanted, sink, hurry=False)
         except WrongIndex:
-            promised = self.num_frames
-            self.count_by_decoding()
-            if not self.loss and self.num_frames != promised and self.count_is_public:
-                cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
-                self.loss = Loss(0, cause)
+            self._attempt_without_index(wanted, sink)
+
+    def _attempt_without_index(self, wanted: list[int], sink: Sink) -> None:
+        before, promised = (self.index, self.loss), self.num_frames
+        self.count_by_decoding()
+        if not self.loss and self.num_frames != promised and self.count_is_public:
+            cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
+            self.loss = Loss(0, cause)
+        try:
             self._attempt(wanted, sink, hurry=False)
+        except Damaged:  # The index is not at fault, and still finds the frames past the damage.
+            (self.index, self.loss), self.survey = before, None
+            self._cursor = self._at = None
+            raise
 
     def _attempt(self, wanted: list[int], sink: Sink, *, hurry: bool) -> None:
         if self.loss and wanted[-1] >= min(self.loss.first, self._found):

@@ -1,0 +1,128 @@
+"""The `image` reader: a still, or a folder of frames."""
+
+import io
+import re
+import struct
+
+import av
+
+from zoo_core import DecodeError, VideoInfo
+from zoo_core._view import View
+from zoo_plugins import _media
+from zoo_plugins import _storage as storage
+from zoo_plugins.readers import _limits as limits
+from zoo_plugins.readers import _pictures as pictures
+from zoo_plugins.readers._base import STILL_FPS, BaseReader, Pixels, Slot, open_media, write_view
+from zoo_plugins.readers._content import PNG, reader_for_content
+
+_OPTICAL_FLOW = ("flow_x", "flow_y")
+_NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
+_HOLE = bytes(256)
+_EIGHT_BIT_RGB = b"\x08\x02"
+
+
+def frames_among(names: list[str]) -> list[str]:
+    """The frames among a folder's files, in natural order: `2.png` before `10.png`."""
+    stills = [name for name in names if _media.is_a(name, _media.STILL)]
+    stills = [name for name in stills if not name.startswith(_OPTICAL_FLOW)] or stills
+    return sorted(stills, key=_natural)
+
+
+def _natural(name: str) -> tuple[list[int | str], str]:
+    parts = re.split(r"([0-9]+)", name.lower().rpartition(".")[0])
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+class ImageReader(BaseReader):
+    from_pictures = True
+
+    def __init__(self, path: storage.PathLike) -> None:
+        super().__init__(path)
+        self.is_still = not storage.is_folder(self.path)
+        self._files = [self.path]
+        if not self.is_still:
+            names = frames_among(storage.listing(self.path).files)
+            if not names:
+                kinds = ", ".join(_media.STILL)
+                raise DecodeError(f"{self.path}: the folder holds no frames ({kinds})")
+            self._files = [storage.join(self.path, name) for name in names]
+        self.info = VideoInfo(len(self._files), STILL_FPS, *self._first_size())
+        self._png: av.VideoCodecContext | None = None
+
+    def _first_size(self) -> tuple[int, int]:
+        path = self._files[0]
+        data = _content(path)
+        if size := _plain_png_size(path, data):
+            return size
+        file = io.BytesIO(data)
+        if self.is_still and (other := reader_for_content(file)) != "image":
+            raise DecodeError(f"{path}: it is not a still picture; try reader={other!r}")
+        with pictures.decoding(path), pictures.open_picture(path, file) as image:
+            return pictures.shown_size(image)
+
+    def _write(self, wanted: list[int], view: View, slot: Slot) -> None:
+        for index in wanted:
+            write_view(self._decode(self._files[index]), view, slot(index))
+
+    def _decode(self, path: str) -> Pixels:
+        data = _content(path)
+        if _plain_png_size(path, data) and (pixels := self._decode_png(data)) is not None:
+            return pixels
+        with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
+            pixels = pictures.shown(image)
+        if _is_jpeg_with_a_hole(data):
+            raise DecodeError(f"{path}: it is damaged: there is a hole in it")
+        if data.startswith(PNG):
+            with pictures.decoding(path):
+                pictures.open_picture(path, io.BytesIO(data)).verify()
+        return pixels
+
+    def _decode_png(self, data: bytes) -> Pixels | None:
+        """FFmpeg gives the same pixels as Pillow, in less time. What it refuses, Pillow explains."""
+        if self._png is None:
+            self._png = av.VideoCodecContext.create("png", "r")
+            self._png.thread_count = 1
+            self._png.options = {"err_detect": "crccheck+explode"}
+        try:
+            (frame,) = self._png.decode(av.Packet(data))
+        except (av.FFmpegError, ValueError):
+            self._png = None
+            return None
+        return frame.to_ndarray()  # type: ignore[return-value]
+
+    def close(self) -> None:
+        super().close()
+        self._png = None
+
+
+def _content(path: str) -> bytes:
+    with open_media(path) as file:
+        return file.read()
+
+
+def _is_jpeg_with_a_hole(data: bytes) -> bool:
+    """Decoders turn zeros into a picture. They are sound only if they code for empty blocks."""
+    if not data.startswith(b"\xff\xd8") or _HOLE not in data:
+        return False
+    position, zeros_end_a_block, baseline = 2, False, False
+    while data[position : position + 1] == b"\xff" and data[position + 1 : position + 2] != b"\xda":
+        end = position + 2 + int.from_bytes(data[position + 2 : position + 4])
+        marker, tables = data[position + 1 : position + 2], data[position + 4 : end]
+        baseline |= marker == b"\xc0"
+        while marker == b"\xc4" and len(tables) > 17:
+            zeros_end_a_block |= tables[0] >> 4 == 1 and tables[17] == 0 and tables[0] & 15 == 0
+            tables = tables[17 + sum(tables[1:17]) :]
+        position = end
+    scan = data[position:].partition(b"\xff\xd9")[0]
+    return baseline and not zeros_end_a_block and _HOLE in scan
+
+
+def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:
+    """The size of an 8-bit RGB PNG with nothing that changes how it is shown."""
+    if not data.startswith(PNG) or data[24:26] != _EIGHT_BIT_RGB:
+        return None
+    if any(mark in data for mark in _NOT_PLAIN):
+        return None
+    width, height = struct.unpack(">II", data[16:24])
+    limits.check_frame(path, height, width)
+    return height, width
