@@ -27,6 +27,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         self.root = request.root
         self.classes = None if recipe.classes is None else list(recipe.classes)
         self._train = recipe.train
+        self._repeat = check.integer("repeat", recipe.repeat)
         self._seed = request.common.seed
         self._replaces = request.common.on_error == "replace"
         self._rows, self._maker = rows, maker
@@ -44,7 +45,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         self._epoch[0] = check.integer("epoch", epoch, least=0)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._rows) * self._repeat
 
     def __getitem__(self, index: int) -> Sample:
         index = operator.index(index)
@@ -52,7 +53,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
             raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
         index %= len(self)
         rng = self._generator(index)
-        tried = [index]
+        tried = [index % len(self._rows)]
         while True:
             row = Row(self._rows[tried[-1]])
             try:
@@ -60,7 +61,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
             except (DecodeError, MetadataError) as error:
                 if not self._replaces or is_from_a_transform(error):
                     raise
-                self._report(row["path"], str(error))
+                self._report(row["path"] or f"row {tried[-1]}", str(error))
                 if len(tried) >= min(_MOST_FAILURES, len(self._rows)):
                     cause = f"{len(tried)} rows in a row failed to load; the last: {error}"
                     raise type(error)(cause) from error

@@ -1,5 +1,6 @@
 """Reads a metadata file with the label loader for its extension."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,6 +75,16 @@ class Labels:
         self.refuse(cells == "", f"the column {cells.name!r} is empty")
         return cells
 
+    def parsed(self, column: str, parse: Callable[[Any], Any]) -> "pd.Series[Any]":
+        """Each cell through `parse`, whose `ValueError` is reported with the line."""
+        parsed = []
+        for position, cell in enumerate(self.rows[column].tolist()):
+            try:
+                parsed.append(parse(cell))
+            except ValueError as error:
+                raise self.error(position, f"in the column {column!r}, {error}") from None
+        return pd.Series(parsed, index=self.rows.index, dtype=object)
+
     def integers(self, *names: str) -> "pd.Series[int]":
         cells = self.column(*names)
         numbers = pd.to_numeric(cells, errors="coerce").astype("float64")
@@ -86,6 +97,9 @@ class Labels:
             at = int(positions[0])
             found = "" if cells is None else f", not {cells.iloc[at : at + 1].tolist()[0]!r}"
             raise self.error(at, cause + found)
+
+    def empty(self) -> MetadataError:
+        return MetadataError(f"{self.path}: the table has no rows")
 
     def error(self, position: int, cause: str) -> MetadataError:
         index = self.rows.index

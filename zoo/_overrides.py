@@ -16,6 +16,8 @@ from zoo_plugins._pixels import REFERENCES
 
 def pipeline(request: Request, recipe: Recipe) -> Pipeline:
     common = request.common
+    for name, why in recipe.unused.items():
+        _refuse(request, [name], why)
     steps = parts.steps_of(recipe.transform)
     if common.transform is not None:
         _refuse(request, _feeding(request, "transform", steps), "beside transform")

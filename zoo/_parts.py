@@ -67,6 +67,9 @@ def is_from_a_transform(error: BaseException) -> bool:
 class Chain:
     """Transforms in a row. A chain of one has the attributes of its transform."""
 
+    _takes_rng = True
+    """Tells a transform that is handed a chain, such as `movie-scene`, how to call it."""
+
     def __init__(self, steps: tuple[Part, ...]) -> None:
         self._steps = steps
 

@@ -52,6 +52,9 @@ class Pipeline:
     """With `resize="reference"`, the arithmetic for videos and that for pictures."""
     least_frames: int = 0
 
+    def for_stills(self) -> "Pipeline":
+        return replace(self, sampler=_first_frame, least_frames=0)
+
     def load(self, path: str, rng: np.random.Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
             return self.clip(video, rng, cut)
@@ -127,6 +130,10 @@ class Pipeline:
         if self.reference is None:
             return antialiased
         return REFERENCES[self.reference[getattr(video, "from_pictures", False)]]
+
+
+def _first_frame(info: VideoInfo, rng: np.random.Generator) -> list[int]:
+    return [0]
 
 
 def _times(info: VideoInfo, start: int, end: int) -> NDArray[np.float64]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from zoo_core import Sampler, VideoInfo
@@ -22,6 +22,8 @@ class Row(dict[str, Any]):
     """Of the row's file."""
     size: tuple[int, int] | None = None
     """The height and width of the transformed frames."""
+    stills: Sequence[Mapping[str, Any]] = ()
+    """The rows that the appended stills are from."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,21 @@ class Recipe:
     classes: Sequence[str] | None = None
     train: bool = True
     """Whether `zoo.loader` shuffles by default."""
-    finish: Callable[[Sample, Row, np.random.Generator], Sample] | None = None
+    finish: Callable[[Sample, Row, np.random.Generator], Any] | None = None
     """Runs last and returns the sample. It must pickle."""
     reference: str | tuple[str, str] = "torch"
     """The arithmetic of `resize="reference"`; or that for videos, and that for pictures."""
+    media: Sequence[str] | None = None
+    """Columns whose cells name a media file or a list of them. Each is loaded, by its kind, under
+    its own key, and `path` becomes the row's first file. `None` loads `path` as `video`."""
+    operators: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """For some columns, a function from the cell as written to the value in the sample."""
+    repeat: int = 1
+    """Multiplies the length. Each copy of a row draws its own randomness."""
+    stills: int = 0
+    """Stills to append to each clip in time: frames of the clip, or drawn from `still_table`."""
+    still_table: pd.DataFrame | None = None
+    files: Sequence[str] = ()
+    """Columns that name other files which `finish` reads, so that `prepare` takes them along."""
+    unused: Mapping[str, str] = field(default_factory=dict)
+    """Options that can have no effect on this recipe, each with the reason. Giving one is an error."""

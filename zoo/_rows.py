@@ -51,15 +51,9 @@ class Rows:
     def names(self) -> list[str]:
         return list(self._columns)
 
-    def arrow(self, name: str) -> pa.ChunkedArray:
-        return self._columns[name]
-
     def column(self, name: str) -> list[Any]:
         cells: list[Any] = self._columns[name].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
-
-    def with_column(self, name: str, cells: pa.Array) -> "Rows":
-        return Rows(pa.table({**self._columns, name: cells}), self._pickled - {name})
 
     def take(self, numbers: Sequence[int] | NDArray[np.integer[Any]]) -> "Rows":
         return Rows(self._table.take(np.asarray(numbers, np.int64)), self._pickled)

@@ -1,46 +1,58 @@
 """From a recipe's table to the rows of a dataset: full paths, `limit` and `missing`."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from zoo._common import Common
+from zoo._media import KEYS, names_in
 from zoo._recipe import Recipe
 from zoo._rows import Rows
 from zoo_core import MetadataError, PluginError
 from zoo_core._errors import RootError, warn
 from zoo_plugins import _storage as storage
 
-_ABSOLUTE = r"^(/|[A-Za-z]:[/\\]|\\\\|[A-Za-z][A-Za-z0-9+.-]+://)"
 _SHAPES = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
 
 
-def rows_of(owner: str, table: pd.DataFrame, root: str) -> Rows:
+def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | None = None) -> Rows:
     """A table as rows whose `path` is absolute."""
     if not isinstance(table, pd.DataFrame):
         raise PluginError(f"{owner} has {type(table).__name__} as its table, not a DataFrame")
     if not len(table):
         raise RootError(f"{owner} has no rows under {root}")
-    if "path" not in table:
-        raise MetadataError(f"the table of {owner} has no column 'path': {list(table.columns)}")
+    for column in ["path"] if media is None else media:
+        if column not in table:
+            raise MetadataError(
+                f"the table of {owner} has no column {column!r}: {list(table.columns)}"
+            )
     table = table.reset_index(drop=True)
+    if media or "path" not in table:
+        table = _with_first_file(table, media or ())
     table["path"] = table["path"].astype("str").fillna("")
-    if len(empty := np.flatnonzero(table["path"] == "")):
+    if media is None and len(empty := np.flatnonzero(table["path"] == "")):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
     for name in _SHAPES.keys() & set(table.columns):
         cells = zip(table[name].tolist(), table["path"].tolist())
         table[name] = pd.Series([_bounds(name, *pair) for pair in cells], dtype=object)
-    rows = Rows.of(table)
-    paths = rows.arrow("path").cast(pa.large_string())
-    paths = pc.if_else(pc.starts_with(paths, "./"), pc.utf8_slice_codeunits(paths, 2), paths)
-    joined = pc.utf8_replace_slice(paths, 0, 0, storage.join(root, ""))
-    return rows.with_column(
-        "path", pc.if_else(pc.match_substring_regex(paths, _ABSOLUTE), paths, joined)
-    )
+    return Rows.of(table.assign(path=storage.join_all(root, table["path"])))
+
+
+def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
+    if taken := [name for name in media if name in KEYS]:
+        raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
+    table = table.rename(columns={name: f"{name}_" for name in KEYS})
+    first = pd.Series("", index=table.index, dtype="str")
+    for name in media:
+        cells = table[name]
+        if cells.dtype != "str":
+            cells = cells.map(lambda cell: next(iter(names_in(cell)), "")).astype("str")
+        first = first.where(first != "", cells.fillna(""))
+    return table.assign(path=first)
 
 
 def _bounds(name: str, cell: Any, path: str) -> list[int] | None:
@@ -68,22 +80,40 @@ def bounds(name: str, cell: Any) -> list[int] | None:
     raise ValueError(f"{name} must be {_SHAPES[name]} with each end after its start, not {cell!r}")
 
 
-def select(name: str, rows: Rows, recipe: Recipe, common: Common) -> Rows:
+def files_of(rows: Rows, recipe: Recipe | None, root: str) -> tuple[list[str], NDArray[np.int64]]:
+    """Every media file that the rows name, and for each the number of its row."""
+    if recipe is None or not recipe.media:
+        paths = rows.column("path")
+        return (paths, np.arange(len(paths))) if all(paths) else ([], np.arange(0))
+    files, owners = [], []
+    for column in recipe.media:
+        named = [(n, name) for n, cell in enumerate(rows.column(column)) for name in names_in(cell)]
+        paths = [storage.join(root, name) for _, name in named]
+        # A user's operator may look anywhere. Its cells count only if they are found under root.
+        if column not in recipe.operators or any(storage.exist(paths[:100])):
+            files += paths
+            owners += [number for number, _ in named]
+    return files, np.array(owners, np.int64)
+
+
+def select(name: str, rows: Rows, recipe: Recipe | None, root: str, common: Common) -> Rows:
     if common.limit is not None and common.limit < len(rows):
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":
         return rows
-    paths = rows.column("path")
-    present = np.array(storage.exist(paths))
-    if present.all():
+    files, owners = files_of(rows, recipe, root)
+    absent = np.flatnonzero(~np.array(storage.exist(files), bool))
+    if not len(absent):
         return rows
-    absent, first = int((~present).sum()), paths[int(present.argmin())]
-    if not present.any():
+    kept, first = np.setdiff1d(np.arange(len(rows)), owners[absent]), files[absent[0]]
+    if len(absent) == len(files):
         raise RootError(
-            f"{name}: none of the {len(rows):,} files exists; the first tried was {first}"
+            f"{name}: none of the {len(files):,} files exists; the first tried was {first}"
         )
-    summary = f"{name}: {absent:,} of {len(rows):,} files are absent, such as {first}"
+    summary = f"{name}: {len(absent):,} of {len(files):,} files are absent, such as {first}"
+    if not len(kept):
+        raise RootError(f"{summary}, and every row names one of them")
     if common.missing == "error":
         raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
     warn(f"{summary}; their rows are left out")
-    return rows.take(np.flatnonzero(present))
+    return rows.take(kept)

@@ -1,8 +1,10 @@
 """Errors and warnings. Each is built from one string, as a DataLoader needs to raise it again."""
 
+import importlib
 import os
 import sys
 import warnings
+from types import ModuleType
 
 
 class ZooError(Exception):
@@ -46,6 +48,17 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return os.strerror(error.errno).lower()
     return f"{type(error).__name__}: {error}"
+
+
+def require(module: str, purpose: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise PluginError(
+            f"{purpose} needs the package {module.partition('.')[0]}, which is in the extra "
+            f"{extra!r} of video-zoo: run pip install '.[{extra}]' in its folder ({error})"
+        ) from error
 
 
 _PACKAGES = ("zoo", "zoo_core", "zoo_plugins")

@@ -80,6 +80,15 @@ def number(name: str, value: object, *, least: float = 0, most: float = math.inf
     raise OptionError(f"{name} must be a number{bounds * (least > -math.inf)}, not {value!r}")
 
 
+def interval(
+    name: str, value: object, *, least: float = 0, most: float = math.inf
+) -> tuple[float, float]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise OptionError(f"{name} must be (low, high), not {value!r}")
+    low = number(name, value[0], least=least, most=most)
+    return low, number(name, value[1], least=low, most=most)
+
+
 def positive(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise OptionError(f"{name} must be a number above 0, not {value!r}")
@@ -92,13 +101,13 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def pair(name: str, value: object, meaning: str = "(height, width)") -> tuple[int, int]:
+def pair(name: str, value: object) -> tuple[int, int]:
     """One integer twice, or two integers."""
     if isinstance(value, str) or not isinstance(value, Iterable):
         value = (value, value)
     items = list(value)
     if len(items) != 2:
-        raise OptionError(f"{name} must be an integer or {meaning}, not {value!r}")
+        raise OptionError(f"{name} must be an integer or (height, width), not {value!r}")
     return integer(name, items[0]), integer(name, items[1])
 
 

@@ -1,6 +1,7 @@
 """Applies a view to RGB frames that are already in memory, and normalises them."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -43,9 +44,18 @@ def from_images(images: Sequence[Image.Image]) -> torch.Tensor:
 
 def antialiased(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
     """The default resize."""
-    if interpolation == "lanczos":
+    if interpolation == "lanczos" and not _torch_has_lanczos():
         return _pillow(frames, size, interpolation)
     return F.interpolate(frames, size, mode=interpolation, antialias=True)
+
+
+@cache
+def _torch_has_lanczos() -> bool:
+    try:
+        F.interpolate(torch.zeros(1, 3, 2, 2, dtype=torch.uint8), 1, mode="lanczos", antialias=True)
+    except (NotImplementedError, ValueError):
+        return False
+    return True
 
 
 def _pillow(

@@ -28,7 +28,7 @@ def run(folder: Path) -> None:
         batch = next(iter(DataLoader(dataset, batch_size=2)))
         call = f"zoo.load({name!r}, root={str(root)!r})"
         table(f"{call} has {len(dataset)} samples. A batch of 2:", described(batch))
-        strips += [strip for index in (0, 1) for strip in strips_of(dataset, dataset[index])]
+        strips += strips_of(dataset, dataset[0])
     contact_sheet(strips).save(folder / _SHEET)
     say(f"The contact sheet is {folder / _SHEET}")
 

@@ -1,4 +1,4 @@
-"""Draws the demo's clips: a ball on a plain background, where the class is how the ball moves."""
+"""Draws the demo's clips. Most are a ball, and their class is how it moves."""
 
 from dataclasses import dataclass
 
@@ -50,3 +50,15 @@ def ball(
     )
     shades = np.linspace(rng.uniform(20, 90, 3), COLOURS[colour], 16).astype(np.uint8)
     return Scene(shades.take(cover, axis=0), f"A {colour} ball {motion}.")
+
+
+def platform_game(actions: list[int]) -> NDArray[np.uint8]:
+    """A block that walks, runs and jumps as Mario's seven actions say."""
+    frames = np.empty((len(actions), 120, 128, 3), np.uint8)
+    frames[:, :96], frames[:, 96:] = (110, 160, 250), (170, 100, 50)
+    left, height = 24, 0
+    for frame, action in zip(frames, actions):
+        left = min(max(left + (0, 3, 3, 6, 6, 0, -3)[action], 0), 116)
+        height = min(height + 10, 60) if action in (2, 4, 5) else max(height - 10, 0)
+        frame[80 - height : 96 - height, left : left + 12] = COLOURS["red"]
+    return frames

@@ -11,12 +11,14 @@ from zoo._recipe import Sample
 from zoo_plugins import _storage as storage
 from zoo_plugins._pixels import to_images
 
+Frames = list[Image.Image]
+
 
 @dataclass(frozen=True)
 class Strip:
     """One view of one sample."""
 
-    frames: list[Image.Image]
+    frames: Frames
     title: str
     text: str
     notes: list[str]
@@ -24,29 +26,83 @@ class Strip:
 
 
 def strips_of(dataset: ClipDataset, sample: Sample) -> list[Strip]:
-    views = _views(dataset, sample["video"])
-    indices = sample["frame_indices"].reshape(-1, sample["frame_indices"].shape[-1]).tolist()
+    if not isinstance(sample, dict):
+        return []
+    maker = dataset._maker
+    keys = (
+        ["video"] if maker.media is None else list(dict.fromkeys([*maker.media, *maker.operators]))
+    )
+    found = {key: views for key in keys if (views := _views(dataset, sample.get(key)))}
     strips = []
-    for number, frames in enumerate(views):
-        view = f", view {number + 1} of {len(views)}" if len(views) > 1 else ""
-        notes = [str(index) for index in indices[number * len(indices) // len(views)]]
-        title = f"{dataset.name} #{sample['index']}: {storage.name(sample['path'])}{view}"
-        strips.append(Strip(frames, title, _words(sample), notes))
+    for position, (key, views) in enumerate(found.items()):
+        for number, frames in enumerate(views):
+            parts = [
+                f"{dataset.name} #{sample.get('index')}: {storage.name(sample.get('path', ''))}"
+            ]
+            parts += [key] * (len(found) > 1) + [f"view {number + 1} of {len(views)}"] * (
+                len(views) > 1
+            )
+            notes = [] if position else _notes(dataset, sample, number / len(views))
+            strips.append(
+                Strip(frames, ", ".join(parts), _words(sample), (notes + [""] * len(frames)))
+            )
     return strips
 
 
-def _views(dataset: ClipDataset, video: Any) -> list[list[Image.Image]]:
-    if isinstance(video, list):
-        return video if isinstance(video[0], list) else [video]
-    output = dataset._maker.output
-    frames = output.frames_first(video)
+def _views(dataset: ClipDataset, value: Any) -> list[Frames]:
+    if isinstance(value, Image.Image):
+        return [[value.convert("RGB")]]
+    if isinstance(value, list):
+        views = [view for item in value for view in _views(dataset, item)]
+        is_one_clip = value and all(isinstance(item, Image.Image) for item in value)
+        return [[view[0] for view in views]] if is_one_clip else views
+    if not isinstance(value, torch.Tensor) or value.ndim not in (4, 5):
+        return []
+    frames = dataset._maker.output.frames_first(value.detach().cpu())
+    if frames.shape[-3] not in (1, 3):
+        return []
+    frames = frames.expand(*frames.shape[:-3], 3, -1, -1)
     if frames.is_floating_point():
-        mean, std = (torch.tensor(values)[:, None, None] for values in (output.mean, output.std))
-        frames = (frames * std + mean) * 255
+        frames = _pixels(dataset, frames.float())
     return [to_images(view) for view in frames.reshape(-1, *frames.shape[-4:])]
 
 
+def _pixels(dataset: ClipDataset, frames: torch.Tensor) -> torch.Tensor:
+    """Undo the normalisation. Where a user's transform did its own, stretch the values instead."""
+    maker = dataset._maker
+    functions = [step.function for step in maker.pipeline.steps]
+    own = [function.statistics() for function in functions if hasattr(function, "statistics")]
+    mean, std = own[-1] if own else (maker.output.mean, maker.output.std)
+    values = (frames * torch.tensor(std)[:, None, None] + torch.tensor(mean)[:, None, None]) * 255
+    if any(step.name is None for step in maker.pipeline.steps):
+        on_levels = (values - values.round()).abs().max() < 0.01
+        if not (on_levels and values.min() > -1 and values.max() < 256):
+            return (frames - frames.min()) / (frames.max() - frames.min()).clamp(min=1e-9) * 255
+    return values
+
+
+def _notes(dataset: ClipDataset, sample: Sample, place: float) -> list[str]:
+    """Each frame's index and action, for the view that is `place` of the way through them."""
+
+    def of_view(key: str) -> list[int]:
+        values = sample.get(key)
+        if not isinstance(values, torch.Tensor) or not values.ndim or values.is_floating_point():
+            return []
+        clips = values.reshape(-1, values.shape[-1])
+        numbers: list[int] = clips[int(place * len(clips) + 1e-9)].tolist()
+        return numbers
+
+    names = dict(enumerate(dataset.classes or ()))
+    indices, actions = of_view("frame_indices"), of_view("actions")
+    if len(actions) != len(indices):
+        return [str(index) for index in indices]
+    return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
+
+
 def _words(sample: Sample) -> str:
-    return (
-        f"{sample.get('label_name') or 'no label'} ({sample['label']})" if "label" in sample else ""
-    )
+    words = [str(sample[key]) for key in ("caption", "prompt", "text") if key in sample]
+    if "label" in sample:
+        name = sample.get("label_name") or ("no label" if str(sample["label"]) == "-1" else "label")
+        method = f", {sample['method']}" if sample.get("method") else ""
+        words.insert(0, f"{name} ({sample['label']}){method}")
+    return "; ".join(words)

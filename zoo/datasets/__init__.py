@@ -5,6 +5,11 @@ from zoo_core._hooks import Register
 
 _DATASETS = {
     "kinetics400": "Kinetics-400 action recognition: 400 classes of ten-second clips",
+    "faceforensics": "FaceForensics and FaceForensics++: real and manipulated faces",
+    "t2v": "Videos with captions, for text-to-video training",
+    "mario-actions": "Game frames with the action of each, for world models",
+    "unified": "A table of videos, GIFs, stills and sound, as DiffSynth-Studio has it",
+    "video-folder": "Every video and folder of frames under a root",
 }
 
 

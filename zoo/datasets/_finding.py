@@ -5,12 +5,26 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+
 from zoo_core._errors import RootError
+from zoo_core._options import unknown
 from zoo_core._registry import installed
 from zoo_plugins import _media
 from zoo_plugins import _storage as storage
 
-_MOST_SHOWN = 8
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_MOST_SHOWN, _ROWS_TRIED = 8, 200
+
+
+def split_name(split: str | None) -> str | None:
+    if split is not None and str(split).lower() not in SPLITS:
+        raise unknown("split", split, ["train", "val", "test"])
+    return None if split is None else SPLITS[split.lower()]
 
 
 def video_extensions() -> tuple[str, ...]:
@@ -21,6 +35,30 @@ def video_extensions() -> tuple[str, ...]:
 def videos(files: list[str]) -> list[str]:
     extensions = video_extensions()
     return [name for name in files if name.lower().endswith(extensions)]
+
+
+def clips(files: list[str]) -> list[str]:
+    """The videos and the folders of frames among walked files. Pictures beside videos are neither."""
+    found = videos(files)
+    with_videos = {name.rpartition("/")[0] for name in found}
+    stills = (name for name in files if _media.is_a(name, _media.STILL))
+    folders = {name.rpartition("/")[0] for name in stills} - with_videos
+    return sorted([*found, *folders - {""}]) or ["."] * len(folders)
+
+
+def best_base(bases: list[str], paths: "pd.Series[str]") -> tuple[str, int]:
+    """The first of the folders under which most of a table's paths exist, and how many were found."""
+    spread = paths.iloc[:: len(paths) // _ROWS_TRIED + 1]
+    for tried in (spread, paths.iloc[: 250 * _ROWS_TRIED]):
+        names = tried.tolist()
+        hits = {
+            base: sum(storage.exist([storage.join(base, name) for name in names]))
+            for base in dict.fromkeys(bases)
+            if base == bases[0] or storage.is_folder(base)
+        }
+        if any(hits.values()):
+            break
+    return max(hits.items(), key=lambda pair: pair[1])
 
 
 def option_file(root: str, given: storage.PathLike, option: str) -> str:

@@ -10,22 +10,15 @@ import pandas as pd
 
 from zoo._labels import Labels, is_table
 from zoo.datasets._classes import ClassTable
-from zoo.datasets._finding import videos
+from zoo.datasets._finding import SPLITS, best_base, split_name, videos
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import warn
-from zoo_core._options import unknown
 from zoo_plugins import _storage as storage
 
 _log = logging.getLogger("zoo")
 
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _FOLDER_WORDS = re.compile(r"videos?|rawframes|frames|kinetics\d*|k\d+|\d+(p|px|fps)?|list")
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
-_ROWS_TRIED = 200
 
 
 @dataclass
@@ -59,9 +52,7 @@ def choose_split(root: str, wanted: str | None, annotations: str | None) -> Spli
         if name := _split_named_in(storage.stem(file), strict=False):
             splits.setdefault(name, Split(name)).tables.append(file)
 
-    if wanted is not None and str(wanted).lower() not in SPLITS:
-        raise unknown("split", wanted, ["train", "val", "test"])
-    name = SPLITS[wanted.lower()] if wanted else None
+    name = split_name(wanted)
     of_root = None if with_folders else _split_named_in(storage.name(root), strict=True)
     if name is None and annotations:
         name = _split_named_in(storage.stem(annotations), strict=False)
@@ -195,11 +186,7 @@ def _locate(root: str, split: Split, table: Labels) -> tuple[str, int]:
     paths = _list_paths(table)
     folders = split.folders[::-1] if table.find("num_frames") else split.folders
     bases = [*(storage.join(root, name) for name in folders), root, storage.parent(table.path)]
-    for tried in (paths.iloc[:: len(paths) // _ROWS_TRIED + 1].tolist(), paths.tolist()):
-        hits = {base: sum(storage.exist([storage.join(base, p) for p in tried])) for base in bases}
-        if any(hits.values()):
-            break
-    return max(hits.items(), key=lambda pair: pair[1])
+    return best_base(bases, paths)
 
 
 def _from_list(table: Labels, base: str, classes: ClassTable) -> pd.DataFrame:
@@ -207,7 +194,7 @@ def _from_list(table: Labels, base: str, classes: ClassTable) -> pd.DataFrame:
         raise table.error(0, "expected 'path id', 'folder count id' or 'path<TAB>class name'")
     paths, labels = _list_paths(table).tolist(), _labels(table, classes)
     _compare_with_folders(table, paths, labels, classes)
-    clips = pd.DataFrame({"path": [storage.join(base, path) for path in paths], "label": labels})
+    clips = pd.DataFrame({"path": storage.join_all(base, _list_paths(table)), "label": labels})
     if table.find("num_frames"):
         counts = table.integers("num_frames")
         table.refuse(counts < 1, "a folder needs at least one frame", counts)

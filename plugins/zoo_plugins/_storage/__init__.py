@@ -9,7 +9,7 @@ from zoo_plugins._storage.files import (
     read_bytes,
     walk,
 )
-from zoo_plugins._storage.paths import PathLike, absolute, join, name, parent, stem
+from zoo_plugins._storage.paths import PathLike, absolute, join, join_all, name, parent, stem
 
 __all__ = [
     "PathLike",
@@ -18,6 +18,7 @@ __all__ = [
     "exists",
     "is_folder",
     "join",
+    "join_all",
     "listing",
     "name",
     "open_binary",

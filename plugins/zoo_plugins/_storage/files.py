@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import BinaryIO, NamedTuple
 
 from zoo_core import MetadataError
@@ -94,8 +94,11 @@ def _is_listed(name: str, folder: str) -> bool:
     return True
 
 
-def walk(root: str) -> list[str]:
-    """Every file under `root`, relative to it and sorted. Links are followed, but not in circles."""
+def walk(root: str, skip: Collection[str] = ()) -> list[str]:
+    """Every file under `root`, relative to it and sorted.
+
+    Links are followed, but not in circles. Folders whose lower-case name is in `skip` are not entered.
+    """
     found: list[str] = []
     pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
     while pending:
@@ -106,5 +109,7 @@ def walk(root: str) -> list[str]:
             continue
         folders, files = listing(folder)
         found += [prefix + name for name in files]
-        pending += [(f"{prefix}{name}/", (*above, real)) for name in folders]
+        pending += [
+            (f"{prefix}{name}/", (*above, real)) for name in folders if name.lower() not in skip
+        ]
     return sorted(found)

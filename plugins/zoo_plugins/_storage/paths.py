@@ -1,10 +1,17 @@
 """Paths as strings."""
 
 import os
+import re
+from typing import TYPE_CHECKING
 
 from zoo_core import OptionError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PathLike = str | os.PathLike[str]
+
+_COMPLETE = re.compile(r"(?:/|\\\\|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]+://)")
 
 
 def absolute(path: PathLike, what: str = "path") -> str:
@@ -16,7 +23,16 @@ def absolute(path: PathLike, what: str = "path") -> str:
 
 def join(folder: str, path: str) -> str:
     """`path` under `folder`, unless it is absolute."""
-    return path if os.path.isabs(path) else f"{folder.rstrip('/')}/{path.removeprefix('./')}"
+    if path == ".":
+        return folder
+    return path if _COMPLETE.match(path) else f"{folder.rstrip('/')}/{path.removeprefix('./')}"
+
+
+def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
+    """`join` for a column. Empty cells stay empty."""
+    complete = paths.str.match(_COMPLETE.pattern) | (paths == "")
+    joined = join(folder, "") + paths.str.removeprefix("./")
+    return paths.where(complete, joined.where(paths != ".", folder))
 
 
 def name(path: str) -> str:

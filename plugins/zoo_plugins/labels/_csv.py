@@ -62,6 +62,8 @@ def _records(
     line = 1
     try:
         for cells in reader:
+            if strict and reader.line_num > line and _swallows_a_row(cells, delimiter):
+                raise csv.Error("the next row is inside it")
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 yield line, cells
             line = reader.line_num + 1
@@ -70,6 +72,16 @@ def _records(
         raise error(path, line, f'{cause}; quote the whole cell and write "" inside it') from None
     finally:
         csv.field_size_limit(limit)
+
+
+def _swallows_a_row(cells: list[str], delimiter: str) -> bool:
+    """Whether a line inside a quoted cell has a file name where this row has one."""
+    inner = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
+    return any(
+        len(row) >= len(cells) and _list.is_file(cell) and _list.is_file(other)
+        for row in inner
+        for cell, other in zip(cells, row)
+    )
 
 
 def _filled(cells: list[str]) -> int:
@@ -124,8 +136,16 @@ def _read(path: str, text: str, header: _Header) -> pd.DataFrame:
                 at = pc.index(pc.not_equal(cells, ""), True).as_py()
                 raise error(path, lines[at], _too_many(header))
             name = name or f"column_{position}"
-            columns[name] = _cells.typed_column(path, name, cells, lines)
+            unclear = header.delimiter == ";" and _points_may_group_thousands(cells)
+            convert = _cells.text_column if unclear else _cells.typed_column
+            columns[name] = convert(path, name, cells, lines)
     return _cells.table(columns, lines)
+
+
+def _points_may_group_thousands(cells: pa.ChunkedArray) -> bool:
+    """Where semicolons separate cells, `1.200` is often twelve hundred."""
+    dotted = cells.filter(pc.match_substring(cells, "."))
+    return bool(pc.all(pc.match_substring_regex(dotted, r"^-?[1-9]\d{0,2}\.\d{3}$")).as_py())
 
 
 def _all_padded(cells: pa.ChunkedArray) -> bool:

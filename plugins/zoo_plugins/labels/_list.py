@@ -24,6 +24,10 @@ def load(path: PathLike) -> pd.DataFrame:
     return parse(path, read_text(path))
 
 
+def is_file(cell: str) -> bool:
+    return bool(_FILE.search(cell))
+
+
 def looks_like_a_row(cell: str) -> bool:
     """Whether this is data, and neither a title nor the name of a column."""
     if _FILE.search(cell):
@@ -91,6 +95,8 @@ def from_rows(path: str, rows: Rows) -> pd.DataFrame:
             cause = f"{' '.join(cells)!r} has {filled} field(s), and most lines have {width}"
             raise error(path, line, cause)
     columns = [[_unquoted(cells[at].strip()) for _, cells in rows] for at in range(width)]
+    if width == 2 and _FILE.search(columns[1][0]) and not _FILE.search(columns[0][0]):
+        columns.reverse()
     numbers = [line for line, _ in rows]
     names = ["path", "label"][:width]
     if width == 3 and all(map(str.isdigit, columns[1])) and not _FILE.search(columns[0][0]):

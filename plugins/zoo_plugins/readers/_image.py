@@ -83,8 +83,10 @@ class ImageReader(BaseReader):
             self._png = av.VideoCodecContext.create("png", "r")
             self._png.thread_count = 1
             self._png.options = {"err_detect": "crccheck+explode"}
+        packet = av.Packet(data)
+        packet.is_keyframe = True  # Otherwise it is added to the picture before.
         try:
-            (frame,) = self._png.decode(av.Packet(data))
+            (frame,) = self._png.decode(packet)
         except (av.FFmpegError, ValueError):
             self._png = None
             return None

@@ -37,9 +37,12 @@ def check_frame(path: str, height: int, width: int) -> None:
 
 def check_read(path: str, count: int, height: int, width: int) -> None:
     check_frame(path, height, width)
-    if (size := count * height * width * 3) > (limit := _limit(_READ)):
+    check_bytes(path, f"{count:,} frames of {height}×{width} take", count * height * width * 3)
+
+
+def check_bytes(path: str, subject: str, size: int) -> None:
+    if size > (limit := _limit(_READ)):
         raise DecodeError(
-            f"{path}: {count:,} frames of {height}×{width} take {size:,} bytes, over the limit of "
-            f"{limit:,} for one read; read fewer at a time, or set the environment variable "
-            f"{_READ} to raise it"
+            f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
+            f"read less at a time, or set the environment variable {_READ} to raise it"
         )

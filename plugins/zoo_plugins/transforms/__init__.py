@@ -9,6 +9,12 @@ _TRANSFORMS = {
     "center-crop": ("_geometry:CenterCrop", "Crop the centre"),
     "random-crop": ("_geometry:RandomCrop", "Crop a random place"),
     "three-crop": ("_geometry:ThreeCrop", "Crop the start, middle and end of the long side"),
+    "random-resized-crop": ("_geometry:RandomResizedCrop", "Scale a random box to a size"),
+    "fit": ("_geometry:Fit", "Scale to cover a size, then crop the centre"),
+    "color-jitter": ("_colour:ColorJitter", "Change brightness, contrast, saturation and hue"),
+    "blur": ("_colour:Blur", "A Gaussian blur of a random radius"),
+    "normalize": ("_colour:Normalize", "To float32, (x/255 - mean)/std"),
+    "movie-scene": ("_movie_scene:MovieScene", "Shot keyframes for scene segmentation"),
     "flip": ("_geometry:Flip", "Mirror left and right, at random"),
 }
 

@@ -1,5 +1,6 @@
 """Transforms that only move pixels. They plan a view, which the reader can apply as it decodes."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -81,12 +82,10 @@ class ShortSide(Scaling):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.size, tuple | list):
-            check.integer("size", self.size)
-        elif len(self.size) == 2:
-            check.number("size", self.size[1], least=check.number("size", self.size[0], least=1))
+        if isinstance(self.size, tuple | list):
+            check.interval("size", self.size, least=1)
         else:
-            raise OptionError(f"size must be an integer or (low, high), not {self.size!r}")
+            check.integer("size", self.size)
 
     def plan(self, view: View, rng: np.random.Generator) -> View:
         side = int(rng.uniform(*self.size) if isinstance(self.size, tuple | list) else self.size)
@@ -130,6 +129,78 @@ class RandomCrop(Geometric):
         size = check.pair("size", self.size)
         top, left = (int(rng.integers(room + 1)) for room in _room(view.shape, size))
         return view.cropped(top, left, *size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomResizedCrop(Scaling):
+    """Scale a random box to `size`.
+
+    The box has a share of the area that is uniform in `scale`, and a ratio of width to height that
+    is log-uniform in `ratio`. After ten draws that do not fit, it is the largest centred box.
+    """
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.pair("size", self.size)
+        check.interval("scale", self.scale, most=1)
+        check.positive("ratio", check.interval("ratio", self.ratio)[0])
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        return self._box(view, rng).scaled(*check.pair("size", self.size), self.interpolation)
+
+    def _box(self, view: View, rng: np.random.Generator) -> View:
+        height, width = view.shape
+        for _ in range(10):
+            area = height * width * rng.uniform(*self.scale)
+            ratio = math.exp(rng.uniform(*np.log(self.ratio)))
+            box = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < box[0] <= height and 0 < box[1] <= width:
+                return RandomCrop(size=box).plan(view, rng)
+        box = min(height, round(width / self.ratio[0])), min(width, round(height * self.ratio[1]))
+        return _centre(view, (max(box[0], 1), max(box[1], 1)), "down")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Scaling):
+    """Scale to cover `size`, then crop the centre.
+
+    Without a `size`, it is the source's, reduced to `max_pixels` and then rounded down to
+    `multiple_of`.
+    """
+
+    size: Size | None = None
+    max_pixels: int | None = None
+    multiple_of: Size = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.pair("multiple_of", self.multiple_of)
+        if self.max_pixels is not None:
+            check.integer("max_pixels", self.max_pixels)
+        if self.size is not None:
+            check.pair("size", self.size)
+            if self.max_pixels is not None or self.multiple_of != 1:
+                raise OptionError("max_pixels and multiple_of have no effect beside size")
+
+    def plan(self, view: View, rng: np.random.Generator) -> View:
+        height, width = view.shape
+        size = self._size(height, width)
+        scale = max(size[0] / height, size[1] / width)
+        view = view.scaled(round(height * scale), round(width * scale), self.interpolation)
+        return _centre(view, size, "nearest")
+
+    def _size(self, height: int, width: int) -> tuple[int, int]:
+        if self.size is not None:
+            return check.pair("size", self.size)
+        if self.max_pixels and height * width > self.max_pixels:
+            excess = math.sqrt(height * width / self.max_pixels)
+            height, width = int(height / excess), int(width / excess)
+        down, across = check.pair("multiple_of", self.multiple_of)
+        return max(height // down, 1) * down, max(width // across, 1) * across
 
 
 @dataclass(frozen=True, kw_only=True)

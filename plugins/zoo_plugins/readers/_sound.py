@@ -1,0 +1,36 @@
+"""Decodes sound."""
+
+from itertools import chain
+
+import av
+import numpy as np
+from av.audio.stream import AudioStream
+from numpy.typing import NDArray
+
+from zoo_core import DecodeError
+from zoo_plugins.readers import _limits as limits
+from zoo_plugins.readers._base import open_media
+from zoo_plugins.readers._pyav.source import open_container, reason
+
+
+def read_sound(path: str, rate: int) -> NDArray[np.float32]:
+    """The mean of the channels at `rate` samples a second, within `[−1, 1]`."""
+    pieces, count = [], 0
+    with open_media(path) as file, open_container(path, file) as container:
+        stream = container.streams.best("audio")
+        if not isinstance(stream, AudioStream) or stream.codec_context is None:
+            raise DecodeError(f"{path}: it has no sound that can be decoded")
+        # FFmpeg's own mix to mono is louder than the mean, so the channels are kept.
+        resampler = av.AudioResampler("fltp", rate=rate)
+        try:
+            for frame in chain(container.decode(stream), [None]):
+                for piece in resampler.resample(frame):
+                    pieces.append(piece.to_ndarray().mean(axis=0, dtype=np.float32))
+                    count += piece.samples
+                limits.check_bytes(path, "its sound takes", 4 * count)
+        except (av.FFmpegError, ValueError) as error:
+            raise DecodeError(f"{path}: its sound is damaged ({reason(error)})") from None
+    if not count:
+        raise DecodeError(f"{path}: its sound is empty")
+    samples: NDArray[np.float32] = np.concatenate(pieces).clip(-1, 1)
+    return samples

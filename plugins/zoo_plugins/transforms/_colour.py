@@ -1,0 +1,116 @@
+"""Transforms that change pixel values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from PIL import Image, ImageEnhance, ImageFilter
+
+from zoo_core import _options as check
+from zoo_plugins._pixels import from_images, normalize, to_images
+
+_ENHANCERS = {
+    "brightness": ImageEnhance.Brightness,
+    "contrast": ImageEnhance.Contrast,
+    "saturation": ImageEnhance.Color,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColorJitter:
+    """With probability `p`, four changes in random order.
+
+    Each factor is uniform in `[max(0, 1−v), 1+v]`, and the hue turns by `[−v, v]` of the circle.
+    They are drawn for each frame when not `consistent`.
+    """
+
+    brightness: float = 0
+    contrast: float = 0
+    saturation: float = 0
+    hue: float = 0
+    p: float = 1.0
+    consistent: bool = True
+
+    def __post_init__(self) -> None:
+        for name in _ENHANCERS:
+            check.number(name, getattr(self, name))
+        check.number("hue", self.hue, most=0.5)
+        check.number("p", self.p, most=1)
+        check.flag("consistent", self.consistent)
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        if rng.random() >= self.p:
+            return frames
+        shared = self._draw(rng) if self.consistent else None
+        return from_images(
+            [_jitter(image, shared or self._draw(rng)) for image in to_images(frames)]
+        )
+
+    def _draw(self, rng: np.random.Generator) -> list[tuple[str, float]]:
+        spreads = ((name, getattr(self, name)) for name in _ENHANCERS)
+        changes = [(name, rng.uniform(max(0, 1 - v), 1 + v)) for name, v in spreads if v]
+        if self.hue:
+            changes.append(("hue", rng.uniform(-self.hue, self.hue)))
+        return [changes[position] for position in rng.permutation(len(changes))]
+
+
+def _jitter(image: Image.Image, changes: list[tuple[str, float]]) -> Image.Image:
+    for name, amount in changes:
+        if name == "hue":
+            hue, *rest = image.convert("HSV").split()
+            turned = hue.point([(value + round(255 * amount)) % 255 for value in range(256)])
+            image = Image.merge("HSV", (turned, *rest)).convert("RGB")
+        else:
+            image = _ENHANCERS[name](image).enhance(amount)
+    return image
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blur:
+    """With probability `p`, a Gaussian blur whose sigma is uniform between the radii.
+
+    It is drawn for each frame when not `consistent`.
+    """
+
+    radius_min: float = 0.1
+    radius_max: float = 2.0
+    p: float = 0.5
+    consistent: bool = True
+
+    def __post_init__(self) -> None:
+        check.number(
+            "radius_max", self.radius_max, least=check.number("radius_min", self.radius_min)
+        )
+        check.number("p", self.p, most=1)
+        check.flag("consistent", self.consistent)
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        if rng.random() >= self.p:
+            return frames
+        sigmas = rng.uniform(
+            self.radius_min, self.radius_max, 1 if self.consistent else len(frames)
+        )
+        pairs = zip(to_images(frames), np.resize(sigmas, len(frames)).tolist())
+        return from_images(
+            [image.filter(ImageFilter.GaussianBlur(sigma)) for image, sigma in pairs]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalize:
+    """`(x/255 − mean) / std` in float32. In a dataset, that result is final."""
+
+    mean: float | Sequence[float] = 0.5
+    std: float | Sequence[float] = 0.5
+    normalizes: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self.statistics()
+
+    def statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return check.channels("mean", self.mean), check.channels("std", self.std, above_zero=True)
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        return normalize(frames, *self.statistics())

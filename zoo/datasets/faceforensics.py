@@ -1,0 +1,160 @@
+"""FaceForensics and FaceForensics++, with Latte's preprocessing."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
+
+import pandas as pd
+
+from zoo._labels import Labels
+from zoo._parts import sampler, transform
+from zoo._recipe import Recipe
+from zoo.datasets import _finding
+from zoo_core import OptionError
+from zoo_core import _options as check
+from zoo_core._errors import RootError
+from zoo_plugins import _storage as storage
+
+_ORIGINALS, _FAKES = "original_sequences", "manipulated_sequences"
+_QUALITIES = ("raw", "c0", "c23", "c40")
+_METHODS = (
+    *("original", "altered", "Deepfakes", "Face2Face", "FaceSwap", "NeuralTextures"),
+    *("FaceShifter", "DeepFakeDetection"),
+)
+_CLASSES = ("real", "fake")
+
+
+class _Clip(NamedTuple):
+    path: str
+    method: str
+    name: str
+    split: str | None = None
+
+
+def faceforensics(
+    root: str,
+    *,
+    split: Annotated[str | None, "train, val or test; by default everything"] = None,
+    compression: Annotated[str | None, "raw, c23 or c40; by default c23, or the only one"] = None,
+    methods: Annotated[Sequence[str] | None, "keep these; 'original' is the real videos"] = None,
+    num_frames: Annotated[int, "frames in a clip"] = 16,
+    stride: Annotated[int, "a clip spans num_frames times this many frames"] = 3,
+    size: Annotated[int | tuple[int, int], "the short side, and the centre crop"] = 256,
+    augment: Annotated[bool, "a random window and a flip, not the centre window"] = True,
+) -> Recipe:
+    """Real and manipulated videos of faces, from the Technical University of Munich.
+
+    Layouts:
+        FaceForensics++:  original_sequences/<source>/<quality>/videos/*.mp4,
+                          manipulated_sequences/<method>/<quality>/videos/*.mp4, splits/*.json;
+                          extracted frames in <quality>/images/<name>/
+        FaceForensics:    {train,val,test}/{original,altered}/*.avi
+        Latte:            train/videos/*, with no labels; or any folder of videos
+
+    Sample:
+        video       float32 (C, T, H, W), in [-1, 1]
+        label       0 real, 1 fake, -1 where the layout does not say
+        label_name  real, fake or empty
+        method      original, Deepfakes, ...; altered in the first FaceForensics; else empty
+        video_name  the file's stem
+
+    Get the data: https://github.com/ondyari/FaceForensics
+    """
+    frames = sampler(
+        "window", num_frames=num_frames, stride=stride, random=check.flag("augment", augment)
+    )
+    height, width = check.pair("size", size)
+    view = transform("fit", size=size)
+    if height == width:
+        view = transform("short-side", size=height) >> transform(
+            "center-crop", size=size, rounding="nearest"
+        )
+    split = _finding.split_name(split)
+
+    is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(storage.listing(root).folders)
+    clips = list(_plus_plus(root, compression) if is_plus_plus else _by_folder_names(root))
+    if not clips:
+        raise _finding.not_found(faceforensics, root, "no videos")
+    if methods is not None:
+        clips = _of_methods(clips, methods)
+    if split is not None:
+        clips = _of_split(root, clips, split)
+    labels = [-1 if not clip.method else int(clip.method != "original") for clip in clips]
+    table = {
+        "path": [clip.path for clip in clips],
+        "label": labels,
+        "label_name": [(*_CLASSES, "")[label] for label in labels],
+        "method": [clip.method for clip in clips],
+        "video_name": [clip.name for clip in clips],
+    }
+    return Recipe(
+        table=pd.DataFrame(table).sort_values("path"),
+        sampler=frames,
+        transform=view >> transform("flip") if augment else view,
+        classes=_CLASSES,
+        train=augment and split in (None, "train"),
+        unused={} if is_plus_plus else {"compression": "on a layout without qualities"},
+    )
+
+
+def _plus_plus(root: str, compression: str | None) -> Iterator[_Clip]:
+    def folders(path: str) -> list[str]:
+        path = storage.join(root, path)
+        return storage.listing(path).folders if storage.is_folder(path) else []
+
+    sources = {f"{_FAKES}/{method}": method for method in folders(_FAKES)}
+    sources |= {f"{_ORIGINALS}/{name}": "original" for name in folders(_ORIGINALS)}
+    sources[_ORIGINALS] = "original"  # Before the actors were added, qualities were right here.
+    qualities = {source: folders(source) for source in sources}
+    there = [name for name in _QUALITIES if any(name in found for found in qualities.values())]
+    if compression is None:
+        compression = there[0] if len(there) == 1 else "c23"
+    if there and compression not in there:
+        raise OptionError(f"{root}: {check.unknown('compression', compression, there)}")
+    for source in (source for source in sources if compression in qualities[source]):
+        base = f"{source}/{compression}"
+        found = {name: f"{base}/images/{name}" for name in folders(f"{base}/images")}
+        if "videos" in folders(base):
+            files = _finding.videos(storage.listing(storage.join(root, f"{base}/videos")).files)
+            found |= {storage.stem(name): f"{base}/videos/{name}" for name in files}
+        yield from (_Clip(path, sources[source], name) for name, path in found.items())
+
+
+def _by_folder_names(root: str) -> Iterator[_Clip]:
+    paths = _finding.clips(storage.walk(root, skip=("mask", "masks", "images")))
+    files = set(_finding.videos(paths))
+    for path in paths:
+        above = f"{storage.name(root)}/{path}".lower().split("/")[-2::-1]
+        method = next((name for name in above if name in _METHODS), "")
+        split = next((_finding.SPLITS[name] for name in above if name in _finding.SPLITS), None)
+        yield _Clip(
+            path, method, storage.stem(path) if path in files else storage.name(path), split
+        )
+
+
+def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
+    there = sorted({clip.method for clip in clips} - {""})
+    known = {name.lower(): name for name in (*_METHODS, *there)}
+    wanted = set()
+    for name in [methods] if isinstance(methods, str) else methods:
+        if str(name).lower() not in known:
+            raise check.unknown("method", name, list(known.values()))
+        wanted.add(known[name.lower()])
+    if lacking := sorted(wanted - set(there)) or not wanted:
+        raise OptionError(f"there are no videos of methods={lacking!r}; there are: {there}")
+    return [clip for clip in clips if clip.method in wanted]
+
+
+def _of_split(root: str, clips: list[_Clip], split: str) -> list[_Clip]:
+    files = [storage.join(root, f"{folder}{split}.json") for folder in ("splits/", "")]
+    file = next(filter(storage.exists, files), None)
+    if file is None and not any(clip.split for clip in clips):
+        raise RootError(f"split={split!r} needs a folder {split}/ or the official file {files[0]}")
+    if file is None:
+        kept = [clip for clip in clips if clip.split == split]
+    else:
+        pairs = Labels.read(file)
+        ids = {str(x).zfill(3) for n in ("column_1", "column_2") for x in pairs.column(n).tolist()}
+        kept = [clip for clip in clips if ids.issuperset(clip.name.split("_"))]
+    if not kept:
+        raise OptionError(f"none of the {len(clips):,} videos in {root} is in the split {split!r}")
+    return kept

@@ -1,0 +1,47 @@
+"""Operators for the columns of `unified`. They chain with `>>`, pickle, and print readably.
+
+operator = ToAbsolutePath("/data") >> LoadVideo(49, frame_processor=ImageCropAndResize(480, 832))
+"""
+
+from zoo.ops._defaults import default_image_operator, default_video_operator
+from zoo.ops._loaders import (
+    ImageCropAndResize,
+    LoadAudio,
+    LoadGIF,
+    LoadImage,
+    LoadTorchPickle,
+    LoadVideo,
+)
+from zoo.ops._operator import Operator
+from zoo.ops._plain import (
+    Identity,
+    RouteByExtensionName,
+    RouteByType,
+    SequentialProcess,
+    ToAbsolutePath,
+    ToFloat,
+    ToInt,
+    ToList,
+    ToStr,
+)
+
+__all__ = [
+    "Identity",
+    "ImageCropAndResize",
+    "LoadAudio",
+    "LoadGIF",
+    "LoadImage",
+    "LoadTorchPickle",
+    "LoadVideo",
+    "Operator",
+    "RouteByExtensionName",
+    "RouteByType",
+    "SequentialProcess",
+    "ToAbsolutePath",
+    "ToFloat",
+    "ToInt",
+    "ToList",
+    "ToStr",
+    "default_image_operator",
+    "default_video_operator",
+]

@@ -1,0 +1,56 @@
+"""Ready chains from a path, or a list of paths, to PIL images."""
+
+import os
+
+from zoo.ops._loaders import ImageCropAndResize, LoadImage, LoadVideo
+from zoo.ops._operator import Operator
+from zoo.ops._plain import (
+    RouteByExtensionName,
+    RouteByType,
+    SequentialProcess,
+    ToAbsolutePath,
+    ToList,
+)
+from zoo_plugins._storage import PathLike
+
+_PATH = (str, os.PathLike)
+_STILLS = ("jpg", "jpeg", "png", "bmp", "tif", "tiff")
+
+
+def default_image_operator(
+    base_path: PathLike = "",
+    max_pixels: int = 1920 * 1080,
+    height: int | None = None,
+    width: int | None = None,
+    height_division_factor: int = 16,
+    width_division_factor: int = 16,
+) -> Operator:
+    """A path gives an image, and a list of paths a list of images."""
+    fit = ImageCropAndResize(
+        height, width, max_pixels, height_division_factor, width_division_factor
+    )
+    image = ToAbsolutePath(base_path) >> LoadImage() >> fit
+    return RouteByType([(_PATH, image), (list, SequentialProcess(image))])
+
+
+def default_video_operator(
+    base_path: PathLike = "",
+    max_pixels: int = 1920 * 1080,
+    height: int | None = None,
+    width: int | None = None,
+    height_division_factor: int = 16,
+    width_division_factor: int = 16,
+    num_frames: int = 81,
+    time_division_factor: int = 4,
+    time_division_remainder: int = 1,
+    target_fps: float | None = None,
+) -> Operator:
+    """A list of images: a video's first frames, one for a still, or one for each path of a list."""
+    fit = ImageCropAndResize(
+        height, width, max_pixels, height_division_factor, width_division_factor
+    )
+    video = LoadVideo(num_frames, time_division_factor, time_division_remainder, fit, target_fps)
+    still = LoadImage() >> fit
+    by_kind = RouteByExtensionName([(_STILLS, still >> ToList()), (None, video)])
+    locate = ToAbsolutePath(base_path)
+    return RouteByType([(_PATH, locate >> by_kind), (list, SequentialProcess(locate >> still))])

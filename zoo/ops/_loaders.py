@@ -1,0 +1,137 @@
+"""Operators that read files, through the same readers, samplers and transforms as the datasets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from zoo import _media as media
+from zoo import _parts as parts
+from zoo._pipeline import Pipeline
+from zoo._samples import calling_pipeline
+from zoo._video import Opener
+from zoo.ops._operator import Function, Operator
+from zoo_core import _options as check
+from zoo_core._view import View
+from zoo_plugins import _storage as storage
+from zoo_plugins._pixels import to_images
+from zoo_plugins.readers import _pictures as pictures
+from zoo_plugins.readers._base import open_media
+from zoo_plugins.readers._sound import read_sound
+
+_NO_DRAWS = np.random.default_rng(0)
+
+
+@dataclass
+class LoadImage(Operator):
+    """An upright PIL image. With `convert_RGB` it is RGB over white, else in the file's own mode."""
+
+    convert_RGB: bool = True
+
+    def __call__(self, data: storage.PathLike) -> Image.Image:
+        path = storage.absolute(data)
+        if self.convert_RGB:
+            with Opener().open(path) as still:
+                return Image.fromarray(still.read([0])[0])
+        with open_media(path) as file, pictures.decoding(path):
+            return pictures.upright(pictures.open_picture(path, file)).copy()
+
+
+@dataclass
+class ImageCropAndResize(Operator):
+    """Scales a PIL image to cover a size, and crops the centre.
+
+    The size is `height` and `width` when both are given. Otherwise it is the image's own, reduced
+    to `max_pixels` and rounded down to the division factors.
+    """
+
+    height: int | None = None
+    width: int | None = None
+    max_pixels: int | None = 1920 * 1080
+    height_division_factor: int = 16
+    width_division_factor: int = 16
+
+    def __post_init__(self) -> None:
+        self._transform()
+
+    def _transform(self) -> parts.Chain:
+        if self.height is not None and self.width is not None:
+            size = check.integer("height", self.height), check.integer("width", self.width)
+            return parts.transform("fit", size=size)
+        factors = (
+            check.integer("height_division_factor", self.height_division_factor),
+            check.integer("width_division_factor", self.width_division_factor),
+        )
+        return parts.transform("fit", max_pixels=self.max_pixels, multiple_of=factors)
+
+    def __call__(self, data: Image.Image) -> Image.Image:
+        view = self._transform().plan(View.whole(data.height, data.width), _NO_DRAWS)
+        rows, columns = view.rows, view.columns
+        if view.scales:
+            data = data.resize(view.size[::-1], Image.Resampling.BILINEAR)
+        top, left = rows.box.start + rows.first, columns.box.start + columns.first
+        return data.crop((left, top, left + columns.length, top + rows.length))
+
+
+@dataclass
+class LoadVideo(Operator):
+    """The first frames of a video, as PIL images that have been through `frame_processor`.
+
+    If that is an `ImageCropAndResize`, the decoder does the scaling.
+    """
+
+    num_frames: int = 81
+    time_division_factor: int = 4
+    time_division_remainder: int = 1
+    frame_processor: Function | None = None
+    target_fps: float | None = None
+
+    def __post_init__(self) -> None:
+        self._sampler()
+
+    def _sampler(self) -> parts.SamplerPart:
+        return parts.sampler(
+            "head",
+            num_frames=self.num_frames,
+            time_division_factor=self.time_division_factor,
+            time_division_remainder=self.time_division_remainder,
+            target_fps=self.target_fps,
+        )
+
+    def __call__(self, data: storage.PathLike) -> list[Any]:
+        processor, steps = self.frame_processor, parts.steps_of(None)
+        if type(processor) is ImageCropAndResize:
+            processor, steps = None, parts.steps_of(processor._transform())
+        pipeline = Pipeline(Opener(), self._sampler(), steps)
+        if caller := calling_pipeline.get():
+            pipeline = replace(pipeline, opener=caller.opener, reference=caller.reference)
+        frames = to_images(pipeline.load(storage.absolute(data), _NO_DRAWS).views[0])
+        return frames if processor is None else [processor(frame) for frame in frames]
+
+
+class LoadGIF(LoadVideo):
+    """`LoadVideo` reads animations too. This is its name in configs that tell the two apart."""
+
+
+@dataclass
+class LoadAudio(Operator):
+    """Mono float32 samples at the rate `sr`."""
+
+    sr: int = media.SOUND_RATE
+
+    def __call__(self, data: storage.PathLike) -> NDArray[np.float32]:
+        return read_sound(storage.absolute(data), check.integer("sr", self.sr))
+
+
+@dataclass
+class LoadTorchPickle(Operator):
+    """Tensors and plain values from a `.pth` file. Other objects can run code, and need the opt-in."""
+
+    map_location: Any = "cpu"
+    allow_pickle: bool = False
+
+    def __call__(self, data: storage.PathLike) -> Any:
+        path = storage.absolute(data)
+        return media.load_tensors(path, self.map_location, allow_pickle=self.allow_pickle)
