@@ -46,7 +46,15 @@ def antialiased(frames: torch.Tensor, size: tuple[int, int], interpolation: str)
     """The default resize."""
     if interpolation == "lanczos" and not _torch_has_lanczos():
         return _pillow(frames, size, interpolation)
-    return F.interpolate(frames, size, mode=interpolation, antialias=True)
+    return F.interpolate(_packed(frames), size, mode=interpolation, antialias=True)
+
+
+def _packed(frames: torch.Tensor) -> torch.Tensor:
+    """Torch's uint8 kernels fail on some strides of axes of length one, so give them plain ones."""
+    _, channels, height, width = frames.shape
+    if frames.stride() == (channels * height * width, 1, channels * width, channels):
+        return frames
+    return torch.empty_like(frames, memory_format=torch.channels_last).copy_(frames)
 
 
 @cache
@@ -82,7 +90,7 @@ def _torch(*, floats: bool, aligned: bool) -> Resize:
             return _pillow(frames, size, interpolation)
         return torch.cat([
             F.interpolate(
-                frame.float() if floats else frame,
+                frame.float() if floats else _packed(frame),
                 size,
                 mode=interpolation,
                 align_corners=aligned,

@@ -103,7 +103,7 @@ class LoadVideo(Operator):
     def __call__(self, data: storage.PathLike) -> list[Any]:
         processor, steps = self.frame_processor, parts.steps_of(None)
         if type(processor) is ImageCropAndResize:
-            processor, steps = None, parts.steps_of(processor._transform())
+            steps, processor = parts.steps_of(processor._transform()), None
         pipeline = Pipeline(Opener(), self._sampler(), steps)
         if caller := calling_pipeline.get():
             pipeline = replace(pipeline, opener=caller.opener, reference=caller.reference)

@@ -124,7 +124,7 @@ def _steps(config: Config) -> list[Transform]:
         if not isinstance(item, Mapping) or "type" not in item:
             raise OptionError(f"expected a mapping with a 'type', not {item!r}")
         options = dict(item)
-        kind = check.choice("type", options.pop("type"), _TYPES)
+        kind = check.choice("type", str(options.pop("type")), _TYPES)
         check.check_names(kind, options, check.keywords(_TYPES[kind]))
         built = _TYPES[kind](**options)
         steps += built if isinstance(built, list) else [built]
