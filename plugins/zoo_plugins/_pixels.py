@@ -60,7 +60,7 @@ def _packed(frames: torch.Tensor) -> torch.Tensor:
 @cache
 def _torch_has_lanczos() -> bool:
     try:
-        F.interpolate(torch.zeros(1, 3, 2, 2, dtype=torch.uint8), 1, mode="lanczos", antialias=True)
+        F.interpolate(torch.zeros(1, 3, 2, 2, dtype=torch.uint8), 4, mode="lanczos", antialias=True)
     except (NotImplementedError, ValueError):
         return False
     return True
