@@ -42,10 +42,13 @@ def _address(prefix: str) -> Rule:
 
 
 def _text_of_html(text: str) -> str:
-    soup = require("bs4", "cleaning='deepfloyd'", "text").BeautifulSoup
+    bs4 = require("bs4", "cleaning='deepfloyd'", "text")
     with warnings.catch_warnings():  # It warns of captions that look like file names.
         warnings.simplefilter("ignore")
-        return str(soup(text, "html.parser").text)
+        try:
+            return str(bs4.BeautifulSoup(text, "html.parser").text)
+        except bs4.ParserRejectedMarkup:  # Such as `<![x`. It is not HTML, so it is all text.
+            return text
 
 
 def _repair(text: str) -> str:
