@@ -14,6 +14,7 @@ from zoo.ops._plain import (
 from zoo_plugins._storage import PathLike
 
 _PATH = (str, os.PathLike)
+_LIST = (list, tuple)
 _STILLS = ("jpg", "jpeg", "png", "bmp", "tif", "tiff")
 
 
@@ -30,7 +31,7 @@ def default_image_operator(
         height, width, max_pixels, height_division_factor, width_division_factor
     )
     image = ToAbsolutePath(base_path) >> LoadImage() >> fit
-    return RouteByType([(_PATH, image), (list, SequentialProcess(image))])
+    return RouteByType([(_PATH, image), (_LIST, SequentialProcess(image))])
 
 
 def default_video_operator(
@@ -53,4 +54,4 @@ def default_video_operator(
     still = LoadImage() >> fit
     by_kind = RouteByExtensionName([(_STILLS, still >> ToList()), (None, video)])
     locate = ToAbsolutePath(base_path)
-    return RouteByType([(_PATH, locate >> by_kind), (list, SequentialProcess(locate >> still))])
+    return RouteByType([(_PATH, locate >> by_kind), (_LIST, SequentialProcess(locate >> still))])

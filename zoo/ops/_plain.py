@@ -47,6 +47,11 @@ class ToAbsolutePath(Operator):
     base_path: storage.PathLike = ""
 
     def __call__(self, data: storage.PathLike) -> str:
+        if not isinstance(data, str | os.PathLike):
+            raise MetadataError(
+                f"ToAbsolutePath takes a path, not {data!r}; RouteByType can send empty cells "
+                "(None) and lists elsewhere"
+            )
         base, path = os.fspath(self.base_path), os.fspath(data)
         return storage.join(base, path) if base else path
 
@@ -58,6 +63,8 @@ class SequentialProcess(Operator):
     operator: Function
 
     def __call__(self, data: Iterable[Any]) -> list[Any]:
+        if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+            raise MetadataError(f"SequentialProcess takes a list, not {data!r}")
         return [self.operator(item) for item in data]
 
 
