@@ -24,14 +24,14 @@ def extensions() -> tuple[str, ...]:
 
 def read(path: str, keys: Sequence[str] | None) -> Labels:
     if not path.lower().endswith(".txt"):
-        return Labels.read(path)
+        return _captions.read_table(path)
     rows = [(number, line.split("\t")) for number, line in _text.lines(_text.read_text(path))]
     names = [str(key) for key in keys or ("video", "prompt")]
     if "prompt" not in names and any(len(cells) == len(names) + 1 for _, cells in rows):
         names.append("prompt")
     for number, cells in rows:
         if any(cell.strip() for cell in cells[len(names) :]):
-            cause = f"it has {len(cells)} cells, but data_file_keys names only {names}"
+            cause = f"it has {len(cells)} cells, but the columns are only {names}"
             raise _text.error(path, number, cause)
     lines = [number for number, _ in rows]
     padded = [[cell.strip() for cell in cells] + [""] * len(names) for _, cells in rows]
@@ -48,6 +48,24 @@ def from_folder(root: str) -> Labels:
     media = [name for name in files if _media.is_a(name, known)]
     prompts = [text or "" for text in _captions.sidecars(root, media, files)]
     return Labels(root, pd.DataFrame({"video": media, "prompt": prompts}, dtype="str"))
+
+
+def from_root(table: Labels, root: str, columns: Sequence[str]) -> Labels:
+    """The table with paths that hold from `root`, if they were written from the table's folder."""
+    folder = storage.parent(table.path)
+    if table.path == root or folder == root:
+        return table
+    cells = (cell for column in columns for cell in table.rows[column].iloc[:_ROWS_TRIED])
+    names = pd.Series([name for cell in cells for name in names_in(cell)], dtype="str")
+    if _finding.best_base([root, folder], names)[0] == root:
+        return table
+
+    def moved(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return [moved(item) for item in cell]
+        return storage.join(folder, cell) if isinstance(cell, str) and cell else cell
+
+    return Labels(table.path, table.rows.assign(**{c: table.rows[c].map(moved) for c in columns}))
 
 
 def column_named(table: Labels, key: str, option: str) -> str:

@@ -15,15 +15,17 @@ from zoo._parts import sampler, transform
 from zoo._recipe import Recipe, Row, Sample
 from zoo._selection import bounds
 from zoo.datasets import _captions, _finding
+from zoo.datasets import _unified_tables as tables
 from zoo.datasets._cleaning import CLEANERS
 from zoo_core import OptionError
 from zoo_core import _options as check
 from zoo_core._errors import describe, require
+from zoo_plugins import _media
 from zoo_plugins import _storage as storage
 from zoo_plugins._storage import PathLike
 from zoo_plugins.labels._cells import PATH_COLUMNS
 
-_CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "name", "description")
+_CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description", "name")
 _CUTS = {"frame_range": ("frame_range", "frame_idx", "cut"), "crop": ("crop",)}
 
 
@@ -76,37 +78,48 @@ def t2v(
         check.integer("max_length", max_length),
     )
     unused = {} if tokenizer is not None else {"max_length": "without a tokenizer"}
-    stills = image_metadata and _finding.option_file(root, image_metadata, "image_metadata")
+    stills = []
+    if image_metadata is not None:
+        stills = [_finding.option_file(root, image_metadata, "image_metadata")]
     if not num_images:
-        unused["image_metadata"], stills = "with num_images=0", None
+        unused["image_metadata"] = "with num_images=0"
     return Recipe(
-        table=_clips(root, metadata, str(stills)),
+        table=_clips(root, metadata, stills),
         sampler=frames,
         transform=view,
         train=augment,
         finish=finish,
         reference="torch-antialiased-aligned",
         stills=num_images,
-        still_table=_from_table(root, Labels.read(str(stills)), "image") if stills else None,
+        still_table=_from_table(root, _read(stills[0]), "image") if stills and num_images else None,
         unused=unused,
     )
 
 
-def _clips(root: str, metadata: PathLike | None, stills: str) -> pd.DataFrame:
+def _read(path: str) -> Labels:
+    return tables.read(path, ("path", "prompt"))
+
+
+def _clips(root: str, metadata: PathLike | None, stills: list[str]) -> pd.DataFrame:
     if metadata is not None:
-        return _from_table(
-            root, Labels.read(_finding.option_file(root, metadata, "metadata")), "video"
-        )
-    found = _captions.find_table(root, other_than=[stills])
-    table = Labels.read(found) if found else None
-    if table is not None and table.find(*PATH_COLUMNS, "videoid"):
-        return _from_table(root, table, "video")
+        return _from_table(root, _read(_finding.option_file(root, metadata, "metadata")), "video")
+    found = _captions.find_table(root, other_than=stills)
+    table = _read(found) if found else None
+    if table is not None:
+        complete = table.find(*_CAPTIONS) and table.find(*PATH_COLUMNS, "videoid")
+        if complete or _captions.is_metadata(table.path):
+            return _from_table(root, table, "video")
     files = storage.walk(root)
     videos = _finding.videos(files)
     captions = _captions.sidecars(root, videos, files)
     lacking = [name for name, caption in zip(videos, captions) if caption is None]
-    if table is not None and len(lacking) == len(videos):
-        return _from_table(root, table, "video")  # To say which column it lacks.
+    if len(lacking) == len(videos):
+        # The table is deeper, as in `annotations/`; or it is faulty, and its error says how.
+        names = _captions.tables_among(files)
+        found = found or _captions.only_candidate(root, names, stills)
+        sheets = [storage.join(root, n) for n in names if n.lower().endswith((".csv", ".jsonl"))]
+        if found := found or next((path for path in sheets if path not in stills), None):
+            return _from_table(root, _read(found), "video")
     if not videos:
         raise _finding.not_found(t2v, root, "no table of captions and no videos")
     if lacking:
@@ -119,11 +132,7 @@ def _clips(root: str, metadata: PathLike | None, stills: str) -> pd.DataFrame:
 def _from_table(root: str, table: Labels, kind: str) -> pd.DataFrame:
     if not len(table):
         raise table.empty()
-    if table.find("videoid") and not table.find(*PATH_COLUMNS):
-        folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
-        paths = folders + table.text("videoid") + ".mp4"
-    else:
-        paths = table.text(*dict.fromkeys((kind, f"{kind}_path", *PATH_COLUMNS)))
+    paths = _paths(table, kind)
     bases = [root, storage.parent(table.path), *(storage.join(root, n) for n in (f"{kind}s", kind))]
     if table.find("videoid"):
         bases.insert(0, storage.join(root, "videos"))
@@ -137,6 +146,17 @@ def _from_table(root: str, table: Labels, kind: str) -> pd.DataFrame:
             cells = table.parsed(column, partial(bounds, name))
             rows[name] = rows[name].combine_first(cells) if name in rows else cells
     return rows
+
+
+def _paths(table: Labels, kind: str) -> "pd.Series[str]":
+    names = list(dict.fromkeys((kind, f"{kind}_path", *PATH_COLUMNS)))
+    columns = list(filter(None, map(table.find, names)))
+    if not columns and table.find("videoid"):
+        folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
+        return folders + table.text("videoid") + ".mp4"
+    # Beside a column of paths, `video` may hold a title or an id.
+    with_files = (c for c in columns if _media.is_a(str(table.rows[c].iloc[0]), _media.ANY))
+    return table.text(*dict.fromkeys((*with_files, *names)))
 
 
 def _tokenizer(given: Any) -> Any:

@@ -1,6 +1,6 @@
 """A table whose columns name media files, with the options that DiffSynth-Studio's users know."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zoo._labels import Labels
-from zoo._media import load_tensors
+from zoo._media import KEYS, load_tensors
 from zoo._parts import sampler
 from zoo._recipe import Feeds, Recipe, Row, Sample
 from zoo._samples import UnlessEmpty
@@ -99,8 +99,13 @@ def unified(
         reference="pillow",
         repeat=check.integer("repeat", repeat),
     )
-    keys = data_file_keys.split(",") if isinstance(data_file_keys, str) else data_file_keys
-    table = None if load_from_cache else _table(root, metadata, keys)
+    keys = data_file_keys
+    if isinstance(keys, str):
+        keys = [key.strip() for key in keys.split(",")]
+    special = special_operator_map or {}
+    if not isinstance(special, Mapping):
+        raise OptionError(f"special_operator_map must map columns to operators, not {special!r}")
+    table = None if load_from_cache else _table(root, metadata, keys, special)
     if table is None:
         caches = [name for name in storage.walk(root) if name.lower().endswith(".pth")]
         if not caches or load_from_cache is False:
@@ -114,8 +119,10 @@ def unified(
         )
 
     table = _with_prompts(table, default_caption)
-    table, media, operators = _columns(table, keys, main_data_operator, special_operator_map or {})
-    tables.check_kinds(table, root, [column for column in media if column not in operators])
+    table, media, operators = _columns(table, keys, main_data_operator, special)
+    ours = [column for column in media if column not in operators]
+    table = tables.from_root(table, root, ours)
+    tables.check_kinds(table, root, ours)
     unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
     if height is None or width is None:
         unused |= {"height": "without width", "width": "without height"}
@@ -126,7 +133,9 @@ def unified(
     return replace(recipe, table=table.rows, media=media, operators=operators, unused=unused)
 
 
-def _table(root: str, metadata: PathLike | None, keys: Sequence[str] | None) -> Labels | None:
+def _table(
+    root: str, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
+) -> Labels | None:
     if metadata is not None:
         path: str | None = _finding.option_file(root, metadata, "metadata")
     else:
@@ -134,8 +143,10 @@ def _table(root: str, metadata: PathLike | None, keys: Sequence[str] | None) -> 
     table = tables.read(path, keys) if path else None
     if table is not None and not len(table):
         raise table.empty()
-    is_meant = metadata is not None or (path and storage.stem(path).lower() == "metadata")
-    if table is not None and (is_meant or keys or tables.media_columns(table)):
+    is_meant = metadata is not None or (path and _captions.is_metadata(path))
+    if table is not None and (
+        is_meant or keys or table.find(*special) or tables.media_columns(table)
+    ):
         return table
     folder = tables.from_folder(root)
     return folder if len(folder) else None
@@ -147,9 +158,14 @@ def _with_prompts(table: Labels, default: str | None) -> Labels:
     if not isinstance(default, str):
         raise OptionError(f"default_caption must be a string, not {default!r}")
     cells = table.rows["prompt"].tolist() if "prompt" in table.rows else [""] * len(table)
-    empty = [cell is None or cell == [] or not str(cell).strip() for cell in cells]
-    filled = [default if is_empty else cell for cell, is_empty in zip(cells, empty)]
+    filled = [default if _is_blank(cell) else cell for cell in cells]
     return Labels(table.path, table.rows.assign(prompt=pd.Series(filled, index=table.rows.index)))
+
+
+def _is_blank(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return all(map(_is_blank, cell))
+    return bool(pd.isna(cell)) or not str(cell).strip()
 
 
 def _columns(
@@ -163,7 +179,7 @@ def _columns(
         if not callable(operator):
             raise OptionError(f"an operator must be a callable, not {operator!r}")
     spelled = {tables.column_named(table, key, "special_operator_map"): key for key in special}
-    wanted = [key for key in keys or () if key != "prompt"]
+    wanted = [key for key in dict.fromkeys(keys or ()) if key != "prompt"]
     spelled |= {tables.column_named(table, key, "data_file_keys"): key for key in wanted}
     table = Labels(table.path, table.rows.rename(columns=spelled))
     media = tables.media_columns(table) if keys is None else wanted
@@ -172,10 +188,13 @@ def _columns(
         raise MetadataError(
             f"{table.path}: no column names media files; the columns are: {columns}"
         )
-    if "path" in media and "video" not in table.rows:  # A sample's own `path` is a string.
-        table = Labels(table.path, table.rows.rename(columns={"path": "video"}))
-        media = ["video" if column == "path" else column for column in media]
-        special = {"video" if column == "path" else column: op for column, op in special.items()}
+    # Every sample has keys of its own, such as `path`, which a column must not replace.
+    renamed = {name: f"{name}_" for name in KEYS}
+    if "path" in media and "video" not in table.rows:
+        renamed["path"] = "video"
+    table = Labels(table.path, table.rows.rename(columns=renamed))
+    media = [renamed.get(column, column) for column in media]
+    special = {renamed.get(column, column): operator for column, operator in special.items()}
     operators = {} if main is None else {column: UnlessEmpty(main) for column in media}
     return table, sorted(media, key=lambda column: column != "video"), {**operators, **special}
 
