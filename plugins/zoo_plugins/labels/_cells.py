@@ -80,9 +80,8 @@ def typed_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) ->
                 whole = values.cast(pa.int64())
             except pa.ArrowInvalid:  # Too long for 64 bits.
                 return text_column(path, name, cells, lines)
-            return (
-                pd.Series(whole, dtype="Int64") if whole.null_count else pd.Series(whole.to_numpy())
-            )
+            numbers = pd.Series(whole.fill_null(0).to_numpy())  # Nulls would make them floats.
+            return numbers.astype("Int64").mask(blank.to_numpy()) if whole.null_count else numbers
         if _all(pc.match_substring_regex(filled, _DECIMAL)) and all(
             map(_round_trips, filled.unique().to_pylist())
         ):
@@ -105,9 +104,14 @@ def object_column(path: str, name: str, cells: list[Any], lines: Sequence[int]) 
         return text_column(path, name, strings(cells), lines)
     if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
         return pd.Series(cells, dtype="Int64" if None in cells else "int64")
-    if kinds in ({float}, {int, float}) or (kinds == {bool} and None not in cells):
+    fits_floats = kinds == {float} or (
+        kinds == {int, float} and all(abs(cell) <= 2**53 for cell in cells if isinstance(cell, int))
+    )
+    if fits_floats or (kinds == {bool} and None not in cells):
         return pd.Series(cells)
-    if not is_caption(name):
+    if is_caption(name):
+        cells = ["" if cell is None else cell for cell in cells]
+    else:
         cells = [_with_slashes(cell) for cell in cells]
     return pd.Series(cells, dtype=object)
 

@@ -8,7 +8,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -16,21 +15,12 @@ import pyarrow.compute as pc
 
 from zoo_core import MetadataError
 from zoo_plugins._storage import PathLike
-from zoo_plugins.labels import _cells, _list
+from zoo_plugins.labels import _cells, _header, _list
+from zoo_plugins.labels._header import Header, Record
 from zoo_plugins.labels._text import error, read_text
 
 _DELIMITERS = ",;\t|"
-_KNOWN = {*_cells.CAPTION_COLUMNS, *_cells.PATH_COLUMNS, "label", "youtube_id", "videoid", "id"}
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _CHUNK_ROWS = 2**18, 60, 500
-
-Record = tuple[int, list[str]]
-
-
-class _Header(NamedTuple):
-    score: tuple[float, ...]
-    delimiter: str
-    line: int
-    cells: list[str]
 
 
 def load(path: PathLike) -> pd.DataFrame:
@@ -44,11 +34,21 @@ def load(path: PathLike) -> pd.DataFrame:
         raise MetadataError(f"{path}: the file is empty")
     headers = (_find_header(path, sample, delimiter) for delimiter in delimiters)
     header = max(headers, key=lambda header: header.score)
-    if any(_list.looks_like_a_row(cell.strip()) for cell in header.cells):
-        if len(header.cells) == 1:
+    if header.rival:
+        cause = f"either this line or line {header.rival} could be the header"
+        raise error(path, header.line, f"{cause}; remove a title, or name a column 'path'")
+    if header.is_data:
+        if _header.is_split_by_spaces(header):
             return _list.parse(path, text)
         return _list.from_rows(path, list(_records(path, text, header.delimiter)))
+    if header.line > 1:  # A title need not be valid CSV.
+        text = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]
     return _read(path, text, header)
+
+
+def _find_header(path: str, sample: str, delimiter: str) -> Header:
+    records = islice(_records(path, sample, delimiter, strict=False), _SAMPLE_ROWS)
+    return _header.find(list(records), sample.split("\n"), delimiter)
 
 
 def _records(
@@ -84,33 +84,7 @@ def _swallows_a_row(cells: list[str], delimiter: str) -> bool:
     )
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _find_header(path: str, sample: str, delimiter: str) -> _Header:
-    """The row that names the columns. Rows above it are a title."""
-    records = list(islice(_records(path, sample, delimiter, strict=False), _SAMPLE_ROWS))
-    if not records:
-        return _Header((-1,), delimiter, 1, [])
-    first_data = next(
-        (n for n, (_, row) in enumerate(records) if any(map(_list.looks_like_a_row, row))), 10
-    )
-    above = records[: max(min(first_data, 10), 1)]
-    known = [sum(_cells.column_name(cell) in _KNOWN for cell in row) for _, row in above]
-    widths = Counter(len(row) for _, row in records)
-    width = max(widths, key=lambda count: (widths[count], count))
-    wide = [len(row) >= width and _filled(row) >= min(width, 2) for _, row in above]
-    fits = [(w and k > 0, k > 0 and _filled(r) > 1, w) for w, k, (_, r) in zip(wide, known, above)]
-    at = max(range(len(above)), key=lambda n: (fits[n], -n))
-    if fits[at] == (False, False, True) and first_data < 10 and wide[-1]:
-        at = max(at, len(above) - 1) if _filled(above[at][1]) < _filled(above[-1][1]) else at
-    line, cells = above[at]
-    agreeing = sum(len(row) == len(cells) for _, row in records[at:]) / len(records[at:])
-    return _Header((known[at], len(cells) > 1, agreeing, len(cells)), delimiter, line, cells)
-
-
-def _read(path: str, text: str, header: _Header) -> pd.DataFrame:
+def _read(path: str, text: str, header: Header) -> pd.DataFrame:
     heading = text[:_SAMPLE_CHARACTERS].split("\n")[header.line - 1]
     padded = f"{header.delimiter} " in heading
     names = [_cells.column_name(cell) for cell in header.cells]
@@ -153,16 +127,17 @@ def _all_padded(cells: pa.ChunkedArray) -> bool:
 
 
 def _rows(
-    path: str, records: Iterator[Record], header: _Header, lines: "array[int]"
+    path: str, records: Iterator[Record], header: Header, lines: "array[int]"
 ) -> Iterator[list[str]]:
     """The rows below the header, all as wide as it is. Their lines are added to `lines`."""
     width = len(header.cells)
     named = max(n for n, cell in enumerate(header.cells, 1) if cell.strip())
     for line, cells in records:
-        if line <= header.line or cells == header.cells:  # Joined files repeat their header.
+        # Joined files repeat their header.
+        if line <= header.line or (cells == header.cells and width > 1):
             continue
         if len(cells) != width:
-            if _filled(cells[width:]):
+            if "".join(cells[width:]).strip():
                 raise error(path, line, _too_many(header))
             if len(cells) < named:
                 cause = f"it has {len(cells)} of the {named} cells that the header names"
@@ -172,7 +147,7 @@ def _rows(
         yield cells
 
 
-def _too_many(header: _Header) -> str:
+def _too_many(header: Header) -> str:
     return (
         f"it has more cells than the header on line {header.line} names; "
         f"put quotes around a cell that holds {header.delimiter!r}"

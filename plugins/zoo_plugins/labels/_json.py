@@ -151,10 +151,6 @@ def _table(path: str, items: Items) -> pd.DataFrame:
 
 
 def _texts(item: Any) -> list[Any]:
-    return (
-        list(item.values())
-        if isinstance(item, dict)
-        else item
-        if isinstance(item, list)
-        else [item]
-    )
+    if isinstance(item, dict):
+        return list(item.values())
+    return item if isinstance(item, list) else [item]

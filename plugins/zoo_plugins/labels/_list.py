@@ -28,6 +28,10 @@ def is_file(cell: str) -> bool:
     return bool(_FILE.search(cell))
 
 
+def is_file_then_words(line: str) -> bool:
+    return bool(_FILE_THEN_WORDS.fullmatch(line))
+
+
 def looks_like_a_row(cell: str) -> bool:
     """Whether this is data, and neither a title nor the name of a column."""
     if _FILE.search(cell):
@@ -79,7 +83,7 @@ def _with_frame_counts(rows: Rows) -> Rows:
     return [(n, (m[1], m[2], cells[1]) if m else cells) for m, (n, cells) in zip(matches, rows)]
 
 
-def _filled(cells: Sequence[str]) -> int:
+def filled(cells: Sequence[str]) -> int:
     """The number of cells, less empty ones at the end."""
     count = len(cells)
     while count > 1 and not cells[count - 1].strip():
@@ -88,16 +92,20 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def from_rows(path: str, rows: Rows) -> pd.DataFrame:
-    widths = [_filled(cells) for _, cells in rows]
+    widths = [filled(cells) for _, cells in rows]
     width = max(set(widths), key=lambda count: (widths.count(count), count))
-    for (line, cells), filled in zip(rows, widths):
-        if filled > width or len(cells) < width:
-            cause = f"{' '.join(cells)!r} has {filled} field(s), and most lines have {width}"
+    for (line, cells), count in zip(rows, widths):
+        if count > width or len(cells) < width:
+            cause = f"{' '.join(cells)!r} has {count} field(s), and most lines have {width}"
             raise error(path, line, cause)
     columns = [[_unquoted(cells[at].strip()) for _, cells in rows] for at in range(width)]
     if width == 2 and _FILE.search(columns[1][0]) and not _FILE.search(columns[0][0]):
         columns.reverse()
     numbers = [line for line, _ in rows]
+    first, *others = columns[0]
+    if len(others) > 1 and not is_file(first) and "/" not in first and all(map(is_file, others)):
+        cause = f"{first!r} is not a file name, as on every other line"
+        raise error(path, numbers[0], f"{cause}; start a title or a header with '# '")
     names = ["path", "label"][:width]
     if width == 3 and all(map(str.isdigit, columns[1])) and not _FILE.search(columns[0][0]):
         names = ["path", "num_frames", "label"]

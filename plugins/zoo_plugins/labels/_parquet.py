@@ -24,8 +24,10 @@ def load(path: PathLike) -> pd.DataFrame:
         name = _cells.column_name(header)
         if name in columns:
             raise MetadataError(f"{path}: the column {name!r} is there twice; rename one")
+        if name.startswith("__index_level_"):  # Pandas' own, and no column of the table.
+            continue
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             columns[name] = _cells.text_column(path, name, cells.cast(pa.large_string()), rows)
-        elif not name.startswith("__index_level_"):
+        else:
             columns[name] = _cells.object_column(path, name, cells.to_pylist(), rows)
     return _cells.table(columns, rows)
