@@ -38,9 +38,15 @@ def videos(files: list[str]) -> list[str]:
 
 
 def clips(files: list[str]) -> list[str]:
-    """The videos and the folders of frames among walked files. Pictures beside videos are neither."""
+    """The videos and the folders of frames among walked files.
+
+    Pictures beside videos, or above them, are neither.
+    """
     found = videos(files)
     with_videos = {name.rpartition("/")[0] for name in found}
+    for folder in list(with_videos):
+        while folder := folder.rpartition("/")[0]:
+            with_videos.add(folder)
     stills = (name for name in files if _media.is_a(name, _media.STILL))
     folders = {name.rpartition("/")[0] for name in stills} - with_videos
     return sorted([*found, *folders - {""}]) or ["."] * len(folders)

@@ -20,6 +20,7 @@ _METHODS = (
     *("original", "altered", "Deepfakes", "Face2Face", "FaceSwap", "NeuralTextures"),
     *("FaceShifter", "DeepFakeDetection"),
 )
+_METHOD_OF_FOLDER = {**{name.lower(): name for name in _METHODS}, _ORIGINALS: "original"}
 _CLASSES = ("real", "fake")
 
 
@@ -28,6 +29,7 @@ class _Clip(NamedTuple):
     method: str
     name: str
     split: str | None = None
+    quality: str | None = None
 
 
 def faceforensics(
@@ -72,6 +74,10 @@ def faceforensics(
 
     is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(storage.listing(root).folders)
     clips = list(_plus_plus(root, compression) if is_plus_plus else _by_folder_names(root))
+    qualities = [name for name in _QUALITIES if any(clip.quality == name for clip in clips)]
+    if qualities:  # The root is a part of FaceForensics++, such as one method's folder.
+        quality = _quality(root, compression, qualities)
+        clips = [clip for clip in clips if clip.quality in (quality, None)]
     if not clips:
         raise _finding.not_found(faceforensics, root, "no videos")
     if methods is not None:
@@ -92,8 +98,18 @@ def faceforensics(
         transform=view >> transform("flip") if augment else view,
         classes=_CLASSES,
         train=augment and split in (None, "train"),
-        unused={} if is_plus_plus else {"compression": "on a layout without qualities"},
+        unused={}
+        if is_plus_plus or qualities
+        else {"compression": "on a layout without qualities"},
     )
+
+
+def _quality(root: str, compression: str | None, there: list[str]) -> str:
+    if compression is None:
+        compression = there[0] if len(there) == 1 else "c23"
+    if there and compression not in there:
+        raise OptionError(f"{root}: {check.unknown('compression', compression, there)}")
+    return compression
 
 
 def _plus_plus(root: str, compression: str | None) -> Iterator[_Clip]:
@@ -106,10 +122,7 @@ def _plus_plus(root: str, compression: str | None) -> Iterator[_Clip]:
     sources[_ORIGINALS] = "original"  # Before the actors were added, qualities were right here.
     qualities = {source: folders(source) for source in sources}
     there = [name for name in _QUALITIES if any(name in found for found in qualities.values())]
-    if compression is None:
-        compression = there[0] if len(there) == 1 else "c23"
-    if there and compression not in there:
-        raise OptionError(f"{root}: {check.unknown('compression', compression, there)}")
+    compression = _quality(root, compression, there)
     for source in (source for source in sources if compression in qualities[source]):
         base = f"{source}/{compression}"
         found = {name: f"{base}/images/{name}" for name in folders(f"{base}/images")}
@@ -124,11 +137,11 @@ def _by_folder_names(root: str) -> Iterator[_Clip]:
     files = set(_finding.videos(paths))
     for path in paths:
         above = f"{storage.name(root)}/{path}".lower().split("/")[-2::-1]
-        method = next((name for name in above if name in _METHODS), "")
+        method = next(filter(None, map(_METHOD_OF_FOLDER.get, above)), "")
         split = next((_finding.SPLITS[name] for name in above if name in _finding.SPLITS), None)
-        yield _Clip(
-            path, method, storage.stem(path) if path in files else storage.name(path), split
-        )
+        quality = next((name for name in above if name in _QUALITIES), None)
+        name = storage.stem(path) if path in files else storage.name(path)
+        yield _Clip(path, method, name, split, quality)
 
 
 def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
@@ -139,7 +152,7 @@ def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
         if str(name).lower() not in known:
             raise check.unknown("method", name, list(known.values()))
         wanted.add(known[name.lower()])
-    if lacking := sorted(wanted - set(there)) or not wanted:
+    if (lacking := sorted(wanted - set(there))) or not wanted:
         raise OptionError(f"there are no videos of methods={lacking!r}; there are: {there}")
     return [clip for clip in clips if clip.method in wanted]
 

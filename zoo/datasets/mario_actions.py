@@ -87,14 +87,19 @@ class _Actions:
         return {**sample, "actions": actions, "grid": grid}
 
     def _read(self, path: str, frames: int, indices: torch.Tensor) -> torch.Tensor:
+        lines = list(_text.lines(_text.read_text(path)))
         actions, last = [], 0
-        for last, line in _text.lines(_text.read_text(path)):
+        for last, line in lines:
             if not line.strip().isdecimal() or int(line) >= self.num_actions:
                 cause = f"an action is an integer from 0 to {self.num_actions - 1}, not {line.strip()!r}"
                 raise _text.error(path, last, cause)
             actions.append(int(line))
         if len(actions) >= frames:
             return torch.tensor(actions)[indices]
+        if last > len(actions):
+            blank = next(n for n, (number, _) in enumerate(lines, 1) if number != n)
+            cause = f"the line is empty, and {frames} frames have only {len(actions)} actions"
+            raise _text.error(path, blank, cause)
         if indices.shape == (len(actions),):
             return torch.tensor(actions)
         raise MetadataError(

@@ -55,4 +55,6 @@ def _class_folders(clips: list[str]) -> list[str] | None:
         if len(tops) > 1 and not tops <= _finding.SPLITS.keys():
             break
         above = [folders[1:] for folders in above]
-    return [folders[0] for folders in above] if all(above) else None
+    if not all(above) or all(folders[0].lower() in _finding.SPLITS for folders in above):
+        return None
+    return [folders[0] for folders in above]
