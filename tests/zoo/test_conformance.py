@@ -1,10 +1,13 @@
 """Every built-in part passes `zoo.testing`, and broken parts do not."""
 
 import importlib.util
+import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import zoo
@@ -30,6 +33,59 @@ def write_kinetics(self, root):
         write_video(root / "train" / name / "clip.mp4", numbered_frames(count))
 
 
+def write_faceforensics(self, root):
+    write_video(root / "original_sequences/youtube/c23/videos/000.mp4", numbered_frames(40))
+    write_video(root / "manipulated_sequences/FaceSwap/c23/videos/000_003.mp4", numbered_frames(25))
+
+
+def write_captioned(self, root):
+    for name, count in (("a", 40), ("b", 25)):
+        write_video(root / f"{name}.mp4", numbered_frames(count))
+    write(root / "metadata.csv", "video,prompt\na.mp4,A dog\nb.mp4,A cat\n")
+
+
+def write_mario(self, root):
+    for name, count in (("clip_0", 9), ("clip_1", 6)):
+        write_frame_folder(self, root / name, numbered_frames(count))
+        write(root / name / "actions.txt", "".join(f"{n % 7}\n" for n in range(count)))
+
+
+class BuiltInDatasetTests(testing.DatasetTests):
+    """The common options that need a file to be damaged, or a reader to be built in."""
+
+    def test_outputs(self, tmp_path):
+        root = self._written(tmp_path)
+        pixels = self._load(root, output="uint8", layout="T H W C")[0]["video"]
+        assert np.array_equal(np.stack(self._load(root, output="pil")[0]["video"]), pixels)
+
+    def test_a_plain_transform(self, tmp_path):
+        sample = self._load(self._written(tmp_path), transform=lambda x: x[..., :16, :24])[0]
+        assert (sample["video"].shape[-2:], sample["video"].dtype) == ((16, 24), torch.float32)
+
+    def test_a_sampler_by_name(self, tmp_path):
+        sample = self._load(self._written(tmp_path), sampler="head")[0]
+        assert sample["frame_indices"].tolist() == list(range(self.options["num_frames"]))
+
+    def test_short(self, tmp_path):
+        with pytest.raises(zoo.ZooError, match="frames"):
+            self._load(self._written(tmp_path), num_frames=41, short="error")[0]
+
+    def test_on_error(self, tmp_path):
+        root = self._written(tmp_path)
+        strict, lenient = self._load(root), self._load(root, on_error="replace")
+        path = Path(strict[0]["path"])
+        shutil.rmtree(path) if path.is_dir() else path.write_bytes(b"")
+        with pytest.raises(zoo.DecodeError, match=path.name):
+            strict[0]
+        with pytest.warns(Warning, match=path.name):
+            sample = lenient[0]
+        assert (sample["index"], sample["replaced"]) == (1, True)
+
+
+def dataset_row(name, write, *extra_keys, **options):
+    return row(name, write=write, extra_keys=extra_keys, options=options)
+
+
 def saved_by(method, **options):
     return lambda self, path, table: getattr(table, method)(path, **options)
 
@@ -46,6 +102,8 @@ def transform_row(name, **attributes):
 NEEDS_DECORD = pytest.mark.skipif(
     not importlib.util.find_spec("decord"), reason="decord has no wheel for this platform"
 )
+SMALL = {"num_frames": 4, "size": 32}
+LABEL = ("label", "label_name")
 WINDOW = {"num_frames": 8, "stride": 3}
 
 BUILT_INS = {
@@ -71,6 +129,14 @@ BUILT_INS = {
         transform_row("random-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)),
         transform_row("three-crop", options={"size": 32}, shape=(3, 6, 3, 32, 32)),
         transform_row("flip", random=True, shape=(6, 3, 48, 64)),
+        transform_row(
+            "random-resized-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)
+        ),
+        transform_row("fit", options={"size": (20, 40)}, shape=(6, 3, 20, 40)),
+        transform_row("color-jitter", options={"brightness": 0.4, "hue": 0.1}, random=True),
+        transform_row("blur", random=True, shape=(6, 3, 48, 64)),
+        transform_row("normalize", dtype=torch.float32, shape=(6, 3, 48, 64)),
+        transform_row("movie-scene", random=True, dtype=torch.float32, shape=(2, 3, 3, 224, 224)),
     ],
     ("label_loaders", testing.LabelLoaderTests): [
         row("csv", extension=".csv", write=saved_by("to_csv", index=False)),
@@ -84,13 +150,13 @@ BUILT_INS = {
             write=saved_by("to_csv", sep=" ", header=False, index=False),
         ),
     ],
-    ("datasets", testing.DatasetTests): [
-        row(
-            "kinetics400",
-            options={"num_frames": 4, "scale": 40, "size": 32},
-            extra_keys=("label", "label_name"),
-            write=write_kinetics,
-        ),
+    ("datasets", BuiltInDatasetTests): [
+        dataset_row("kinetics400", write_kinetics, *LABEL, num_frames=4, scale=40, size=32),
+        dataset_row("faceforensics", write_faceforensics, *LABEL, "method", "video_name", **SMALL),
+        dataset_row("t2v", write_captioned, "caption", **SMALL),
+        dataset_row("mario-actions", write_mario, "actions", "grid", **SMALL),
+        dataset_row("unified", write_captioned, "prompt", num_frames=5, height=32, width=48),
+        dataset_row("video-folder", write_kinetics, *LABEL, **SMALL),
     ],
 }
 

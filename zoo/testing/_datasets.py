@@ -127,11 +127,17 @@ class DatasetTests:
         dataset = self._load(self._written(tmp_path), limit=2)
         checks.copied_by_pickle(dataset)  # For its message.
         collate: Any = default_collate if self.collates else list
-        (batch,) = DataLoader(
-            dataset, 2, num_workers=1, multiprocessing_context="spawn", collate_fn=collate
+        orders, samples = [[0, 1], [1, 0]], _samples(dataset)
+        batches = DataLoader(
+            dataset,
+            batch_sampler=orders,
+            num_workers=2,
+            multiprocessing_context="spawn",
+            collate_fn=collate,
         )
-        equal = checks.same(batch, collate(_samples(dataset)))
-        assert equal, "a spawned worker gives other samples than the main process"
+        for order, batch in zip(orders, batches, strict=True):
+            equal = checks.same(batch, collate([samples[index] for index in order]))
+            assert equal, "a spawned worker gives other samples than the main process"
 
 
 def _samples(dataset: ClipDataset) -> list[Sample]:
