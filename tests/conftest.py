@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -13,6 +14,14 @@ settings.register_profile(
 )
 settings.load_profile("zoo")
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv(
+        "HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,7 @@ from zoo_core import (
 if TYPE_CHECKING:
     from zoo._labels import read_labels
     from zoo._load import load
+    from zoo._loader.batches import loader
     from zoo._parts import sampler, transform
     from zoo._recipe import Recipe
     from zoo._video import open_video
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Recipe": "_recipe",
     "load": "_load",
+    "loader": "_loader.batches",
     "open_video": "_video",
     "read_labels": "_labels",
     "read_views": "_views",
@@ -48,6 +50,7 @@ __all__ = [
     "ZooWarning",
     "hookimpl",
     "load",
+    "loader",
     "open_video",
     "read_labels",
     "read_views",

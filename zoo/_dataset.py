@@ -1,15 +1,21 @@
 """The map-style dataset that `zoo.load` gives."""
 
+import hashlib
 import operator
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from zoo import _random
 from zoo._parts import Chain, is_from_a_transform
+from zoo._problems import Problem
 from zoo._recipe import Recipe, Row, Sample
 from zoo._request import Request
 from zoo._rows import Rows
@@ -20,6 +26,22 @@ from zoo_core._errors import warn
 
 _MOST_FAILURES = 10
 
+Pool = Sequence[int] | NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What `zoo.loader` tells a dataset for one batch, in place of changing it."""
+
+    seed: int
+    epoch: int
+    pools: Sequence[Pool] = ()
+    """The rows that may replace a bad one. Each pool is used up before the next."""
+    failures: list[Problem] = field(default_factory=list)
+
+
+current_draw: ContextVar[Draw | None] = ContextVar("current_draw", default=None)
+
 
 class ClipDataset(torch.utils.data.Dataset[Sample]):
     def __init__(self, request: Request, recipe: Recipe, rows: Rows, maker: SampleMaker) -> None:
@@ -28,12 +50,12 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         self.classes = None if recipe.classes is None else list(recipe.classes)
         self._train = recipe.train
         self._repeat = check.integer("repeat", recipe.repeat)
-        self._seed = request.common.seed
+        self._seed = None if request.common.seed is None else int(request.common.seed)
         self._replaces = request.common.on_error == "replace"
         self._rows, self._maker = rows, maker
         self._warned: set[str] = set()
-        # In shared memory, so that workers which are already running see a change.
-        self._epoch = torch.zeros(1, dtype=torch.int64, device="cpu").share_memory_()
+        # The epoch and how often it was set, in shared memory so that running workers see it.
+        self._epoch = torch.zeros(2, dtype=torch.int64, device="cpu").share_memory_()
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -43,6 +65,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
     def set_epoch(self, epoch: int) -> None:
         """With a seed, choose which epoch's randomness the samples get."""
         self._epoch[0] = check.integer("epoch", epoch, least=0)
+        self._epoch[1] += 1
 
     def __len__(self) -> int:
         return len(self._rows) * self._repeat
@@ -52,30 +75,49 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
         index %= len(self)
-        rng = self._generator(index)
-        tried = [index % len(self._rows)]
+        draw = current_draw.get()
+        rng = self._generator(index, draw)
+        number, failed = index % len(self._rows), 0
+        others = _others(
+            number, draw.pools if draw and draw.pools else [range(len(self._rows))], rng
+        )
         while True:
-            row = Row(self._rows[tried[-1]])
+            row = Row(self._rows[number])
             try:
-                return self._maker(row, tried[-1], len(tried) > 1, rng)
+                return self._maker(row, number, failed > 0, rng)
             except (DecodeError, MetadataError) as error:
                 if not self._replaces or is_from_a_transform(error):
                     raise
-                self._report(row["path"] or f"row {tried[-1]}", str(error))
-                if len(tried) >= min(_MOST_FAILURES, len(self._rows)):
-                    cause = f"{len(tried)} rows in a row failed to load; the last: {error}"
+                self._report(Problem.of(row["path"] or f"row {number}", error), draw)
+                failed += 1
+                if failed == _MOST_FAILURES or (number := next(others, -1)) < 0:
+                    cause = f"{failed} rows in a row failed to load; the last: {error}"
                     raise type(error)(cause) from error
-            tried.append(_another(len(self._rows), tried, rng))
 
-    def _generator(self, index: int) -> np.random.Generator:
-        if self._seed is None:
+    def _generator(self, index: int, draw: Draw | None) -> np.random.Generator:
+        seed = draw.seed if draw and self._seed is None else self._seed
+        if seed is None:
             return _random.or_from_torch(None)
-        return _random.generator(self._seed, _random.Purpose.SAMPLE, int(self._epoch[0]), index)
+        epoch = draw.epoch if draw else int(self._epoch[0])
+        return _random.generator(seed, _random.Purpose.SAMPLE, epoch, index)
 
-    def _report(self, path: str, message: str) -> None:
-        if path not in self._warned:
-            self._warned.add(path)
-            warn(f"{message}; another row is loaded in its place")
+    def _report(self, problem: Problem, draw: Draw | None) -> None:
+        if draw:
+            draw.failures.append(problem)
+        elif problem.path not in self._warned:
+            self._warned.add(problem.path)
+            warn_of_replacement(problem)
+
+    @cached_property
+    def _identity(self) -> str:
+        """Of the rows, wherever the root is. Stored loader states hold it, so it must not change."""
+        digest = hashlib.sha256()
+        for start in range(0, len(self._rows), 2**16):
+            paths = self._rows.column("path", start, start + 2**16)
+            digest.update("".join(f"{p.removeprefix(self.root)}\n" for p in paths).encode())
+        return (
+            f"{self.name}, {len(self)} samples, seed {self._seed}, files {digest.hexdigest()[:12]}"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "table"}
@@ -94,7 +136,12 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         )
 
 
-def _another(count: int, tried: list[int], rng: np.random.Generator) -> int:
-    while (number := int(rng.integers(count))) in tried:
-        pass
-    return number
+def warn_of_replacement(problem: Problem) -> None:
+    warn(f"{problem.message}; another row is loaded in its place")
+
+
+def _others(first: int, pools: Sequence[Pool], rng: np.random.Generator) -> Iterator[int]:
+    """Rows to try after `first`, none twice."""
+    for pool in pools:
+        places = rng.choice(len(pool), min(len(pool), _MOST_FAILURES), replace=False)
+        yield from (int(pool[place]) for place in places if pool[place] != first)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from zoo import _parts as parts
 from zoo._video import Opener, Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo
+from zoo_core._errors import TooShort
 from zoo_core._view import View
 from zoo_plugins._pixels import REFERENCES, Resize, antialiased, apply_view, to_tensor
 from zoo_plugins.transforms._geometry import FrameTooSmall
@@ -60,12 +61,13 @@ class Pipeline:
             return self.clip(video, rng, cut)
 
     def clip(self, video: Video, rng: np.random.Generator, cut: Cut = WHOLE) -> Clip:
-        indices = self.choose(video, rng, cut)
+        chooser = replace(self, least_frames=0) if getattr(video, "is_still", False) else self
+        indices = chooser.choose(video.path, video.info, rng, cut)
         several = indices.ndim == 2
         wanted, places = np.unique(indices, return_inverse=True) if several else (indices, None)
         resize = self._resize(video)
         try:
-            view, rest = self.plan(video, rng, cut)
+            view, rest = self.plan(video.path, video.info, rng, cut)
             if resize is antialiased:
                 frames = video._read_view(wanted, view)
             else:
@@ -81,20 +83,22 @@ class Pipeline:
         final = outputs[0].dtype != torch.uint8 and results[0][1]
         return Clip(views, several or outputs[0].ndim == 5, final, indices, video.info)
 
-    def choose(self, video: Video, rng: np.random.Generator, cut: Cut) -> NDArray[np.int64]:
+    def choose(
+        self, path: str, info: VideoInfo, rng: np.random.Generator, cut: Cut
+    ) -> NDArray[np.int64]:
         """The indices of the clip's frames, from the start of the file."""
-        info, start = video.info, 0
+        start = 0
         if cut.frames is not None:
             start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
             if start >= end:
                 raise MetadataError(
-                    f"{video.path}: its row asks for frames {cut.frames[0]} to {cut.frames[1]}, "
+                    f"{path}: its row asks for frames {cut.frames[0]} to {cut.frames[1]}, "
                     f"but it has {info.num_frames}"
                 )
             info = replace(info, num_frames=end - start, clock=partial(_times, info, start, end))
-        if info.num_frames < self.least_frames and not getattr(video, "is_still", False):
-            raise DecodeError(
-                f"{video.path}: it is too short: {info.num_frames} frames, and a clip has "
+        if info.num_frames < self.least_frames:
+            raise TooShort(
+                f"{path}: it is too short: {info.num_frames} frames, and a clip has "
                 f"{self.least_frames}; short='allow' takes such videos"
             )
         indices = np.asarray(self.sampler(info, rng))
@@ -106,21 +110,21 @@ class Pipeline:
         if indices.min() < 0 or indices.max() >= info.num_frames:
             raise OptionError(
                 f"the sampler {self.sampler!r} chose frames from {indices.min()} to "
-                f"{indices.max()} in {video.path}, which has {info.num_frames}"
+                f"{indices.max()} in {path}, which has {info.num_frames}"
             )
         return indices.astype(np.int64) + start
 
     def plan(
-        self, video: Video, rng: np.random.Generator, cut: Cut
+        self, path: str, info: VideoInfo, rng: np.random.Generator, cut: Cut
     ) -> tuple[View, tuple[parts.Part, ...]]:
         """What the reader is to do, and the steps that are left for after it."""
-        height, width = video.info.height, video.info.width
+        height, width = info.height, info.width
         view = View.whole(height, width)
         if cut.box is not None:
             left, right, top, bottom = cut.box
             if right > width or bottom > height:
                 raise MetadataError(
-                    f"{video.path}: its row's crop [x0, x1, y0, y1] = {list(cut.box)} is not "
+                    f"{path}: its row's crop [x0, x1, y0, y1] = {list(cut.box)} is not "
                     f"inside its frames, which are {width} wide and {height} high"
                 )
             view = view.cropped(top, left, bottom - top, right - left)

@@ -22,8 +22,8 @@ def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generato
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *position)))
 
 
-def seed_from_torch() -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+def seed_from_torch(source: torch.Generator | None = None) -> int:
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=source))
 
 
 def or_from_torch(rng: np.random.Generator | None) -> np.random.Generator:

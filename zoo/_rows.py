@@ -51,8 +51,8 @@ class Rows:
     def names(self) -> list[str]:
         return list(self._columns)
 
-    def column(self, name: str) -> list[Any]:
-        cells: list[Any] = self._columns[name].to_pylist()
+    def column(self, name: str, start: int = 0, stop: int | None = None) -> list[Any]:
+        cells: list[Any] = self._columns[name][start:stop].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
     def take(self, numbers: Sequence[int] | NDArray[np.integer[Any]]) -> "Rows":

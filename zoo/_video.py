@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any, Self
@@ -60,6 +61,22 @@ class Opener:
         except BaseException:
             reader.close()
             raise
+
+    @property
+    def reader_name(self) -> str:
+        return self._named.name if self._named else ""
+
+    def on_one_thread(self) -> "Opener":
+        """For work that is already spread over processes."""
+        other = copy(self)
+        other._threads = 1
+        return other
+
+    def located(self, path: str) -> str:
+        return path
+
+    def access(self) -> Any:
+        return nullcontext()
 
     def threads(self) -> int:
         return self._threads or (1 if torch.utils.data.get_worker_info() else cores())

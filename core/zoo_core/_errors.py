@@ -15,6 +15,18 @@ class DecodeError(ZooError):
     """A media file cannot give what was asked for. The message names the file and the cause."""
 
 
+class MissingFile(DecodeError):
+    kind = "missing"
+
+
+class EmptyFile(DecodeError):
+    kind = "empty"
+
+
+class TooShort(DecodeError):
+    kind = "short"
+
+
 class MetadataError(ZooError):
     """A table or a folder layout is wrong. The message names the file and the line."""
 

@@ -3,12 +3,11 @@
 import sys
 from pathlib import Path
 
-import numpy as np
 from torch.utils.data import DataLoader
 
 from zoo._cli.info import described
 from zoo._cli.terminal import say, table
-from zoo._demo.layouts import WRITERS
+from zoo._demo.layouts import WRITERS, write
 from zoo._load import load
 from zoo._preview.sheet import contact_sheet
 from zoo._preview.strips import strips_of
@@ -20,10 +19,9 @@ _MARKER, _SHEET = ".zoo-demo", "contact-sheet.png"
 def run(folder: Path) -> None:
     _claim(folder)
     strips = []
-    for name, write in WRITERS.items():
-        root = folder / name
-        print(f"writing {root}", file=sys.stderr)
-        write(root, np.random.default_rng(list(name.encode())))
+    for name in WRITERS:
+        print(f"writing {folder / name}", file=sys.stderr)
+        root = write(folder, name)
         dataset = load(name, root, seed=0)
         batch = next(iter(DataLoader(dataset, batch_size=2)))
         call = f"zoo.load({name!r}, root={str(root)!r})"

@@ -96,3 +96,9 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "unified": _unified,
     "video-folder": _video_folder,
 }
+
+
+def write(folder: Path, name: str) -> Path:
+    """Write one dataset under `folder`, the same each time, and give its root."""
+    WRITERS[name](folder / name, np.random.default_rng(list(name.encode())))
+    return folder / name

@@ -7,9 +7,19 @@ from zoo_plugins._storage.files import (
     listing,
     open_binary,
     read_bytes,
+    versions,
     walk,
 )
-from zoo_plugins._storage.paths import PathLike, absolute, join, join_all, name, parent, stem
+from zoo_plugins._storage.paths import (
+    PathLike,
+    absolute,
+    join,
+    join_all,
+    name,
+    parent,
+    stem,
+    without_secrets,
+)
 
 __all__ = [
     "PathLike",
@@ -25,5 +35,7 @@ __all__ = [
     "parent",
     "read_bytes",
     "stem",
+    "versions",
     "walk",
+    "without_secrets",
 ]

@@ -58,6 +58,19 @@ def exist(paths: Sequence[str]) -> list[bool]:
     return found
 
 
+def versions(paths: Sequence[str]) -> list[str | None]:
+    """For each file its size and time of change, or `None` if it is absent."""
+    return [_version(path) for path in paths]
+
+
+def _version(path: str) -> str | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
 def _certain_names(folder: str) -> set[str]:
     try:
         with os.scandir(folder) as entries:

@@ -45,3 +45,7 @@ def stem(path: str) -> str:
 
 def parent(path: str) -> str:
     return os.path.dirname(path)
+
+
+def without_secrets(text: str) -> str:
+    return text

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from zoo_core import DecodeError, VideoInfo
 from zoo_core import _options as check
-from zoo_core._errors import describe
+from zoo_core._errors import EmptyFile, MissingFile, describe
 from zoo_core._view import View
 from zoo_plugins import _storage as storage
 from zoo_plugins._pixels import apply_view, to_array, to_tensor
@@ -29,7 +29,7 @@ def open_media(path: str) -> BinaryIO:
     try:
         file = storage.open_binary(path)
     except FileNotFoundError:
-        raise DecodeError(f"{path}: the file does not exist") from None
+        raise MissingFile(f"{path}: the file does not exist") from None
     except IsADirectoryError:
         raise DecodeError(
             f"{path}: it is a folder; reader='image' reads folders of frames"
@@ -38,7 +38,7 @@ def open_media(path: str) -> BinaryIO:
         raise DecodeError(f"{path}: cannot open it: {describe(error)}") from error
     if not file.seek(0, os.SEEK_END):
         file.close()
-        raise DecodeError(f"{path}: the file is empty")
+        raise EmptyFile(f"{path}: the file is empty")
     file.seek(0)
     return file
 

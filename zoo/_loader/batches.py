@@ -1,0 +1,255 @@
+"""The loader itself."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
+
+from zoo._dataset import ClipDataset, warn_of_replacement
+from zoo._loader import ranks
+from zoo._loader.buckets import buckets_of
+from zoo._loader.collate import collate, unbatched
+from zoo._loader.fetch import Fetcher, Tasks, unchanged
+from zoo._loader.order import Numbers, Order
+from zoo._loader.progress import Progress
+from zoo._problems import Problem
+from zoo._random import seed_from_torch
+from zoo_core import OptionError
+from zoo_core import _options as check
+from zoo_core._errors import warn
+
+
+def loader(
+    dataset: torch.utils.data.Dataset[Any],
+    batch_size: int | None = 1,
+    *,
+    num_workers: int = 0,
+    shuffle: bool | None = None,
+    seed: int | None = None,
+    drop_last: bool = False,
+    buckets: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    **options: Any,
+) -> "Loader":
+    """A sized iterable of batches that shards over ranks, resumes, and can bucket by shape.
+
+    `shuffle=None` shuffles a training split. `seed` governs the order, and the samples of a
+    dataset that has no seed. `rank` and `world_size` come from `torch.distributed` by default.
+    Other `options` go to torch's DataLoader.
+    """
+    if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
+        raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
+    if {"sampler", "batch_sampler"} & options.keys():
+        raise OptionError(
+            "zoo.loader takes no sampler or batch_sampler: it orders and shards itself"
+        )
+    if options.get("in_order") is False:
+        raise OptionError("zoo.loader needs in_order=True, or it could not resume")
+    accepted = check.keywords(DataLoader) | check.keywords(loader)
+    check.check_names("zoo.loader", {"dataset": dataset, **options}, accepted)
+    if check.flag("buckets", buckets) and not isinstance(dataset, ClipDataset):
+        raise OptionError("buckets=True needs a dataset straight from zoo.load")
+    members = _members(dataset)
+    if seed is None:
+        seed = next((member._seed for member in members if member._seed is not None), None)
+    if shuffle is None:
+        shuffle = any(member._train for member in members)
+    return Loader(
+        dataset,
+        None if batch_size is None else check.integer("batch_size", batch_size),
+        check.flag("shuffle", shuffle),
+        None if seed is None else check.integer("seed", seed, least=0),
+        check.flag("drop_last", drop_last),
+        buckets,
+        ranks.Place.given(rank, world_size),
+        collate_fn,
+        {"num_workers": check.integer("num_workers", num_workers, least=0), **options},
+    )
+
+
+def _members(dataset: Any) -> list[ClipDataset]:
+    if isinstance(dataset, Subset):
+        return _members(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return [member for part in dataset.datasets for member in _members(part)]
+    return [dataset] if isinstance(dataset, ClipDataset) else []
+
+
+def _identity(dataset: Any) -> str:
+    if isinstance(dataset, ClipDataset):
+        return dataset._identity
+    parts = [f"{type(dataset).__name__}, {len(dataset)} samples"]
+    if isinstance(dataset, Subset):
+        parts.append(f"indices {_digest(np.asarray(dataset.indices))}")
+    return "; ".join([*parts, *map(_identity, _members(dataset))])
+
+
+def _digest(numbers: np.ndarray) -> str:
+    return hashlib.sha256(numbers.astype("<i8").tobytes()).hexdigest()[:12]
+
+
+class Loader:
+    """Made by `zoo.loader`. It is no DataLoader, so frameworks do not shard it a second time."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None,
+        shuffle: bool,
+        seed: int | None,
+        drop_last: bool,
+        buckets: bool,
+        place: ranks.Place | None,
+        collate_fn: Callable[[list[Any]], Any] | None,
+        options: dict[str, Any],
+    ) -> None:
+        self.dataset, self.batch_size = dataset, batch_size
+        self._shuffle, self._drop_last, self._by_shape = shuffle, drop_last, buckets
+        self._given_place = place
+        self._collate = (
+            partial(unbatched, collate_fn) if batch_size is None else collate_fn or collate
+        )
+        self._options = options
+        generator = options.pop("generator", None)
+        DataLoader(dataset, **options)  # Refuses wrong options now, and starts nothing.
+        if seed is None:
+            # Ranks that cannot talk to each other must still shuffle alike.
+            alone = place is not None and place.world_size > 1 and not place.can_talk
+            seed = 0 if alone else seed_from_torch(generator)
+        self._progress = Progress(seed)
+        self._agreed = False
+        self._failures: dict[str, Problem] = {}
+        self._tasks = Tasks()
+        self._epochs_seen = [0] * len(_members(dataset))
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the pass that is running, or of the next one."""
+        self._follow_dataset()
+        return self._progress.epoch
+
+    @property
+    def failures(self) -> list[Problem]:
+        """The files that `on_error="replace"` replaced on this rank, each with `path` and `message`."""
+        return list(self._failures.values())
+
+    @property
+    def sampler(self) -> Any:
+        """Lightning sets the epoch through this attribute."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
+        self._follow_dataset()
+        self._progress = self._progress.at(check.integer("epoch", epoch, least=0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the batches handed over so far. One rank's state serves for all."""
+        self._follow_dataset()
+        return self._progress.stored(self._setup())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state` in the next pass, with any number of workers."""
+        self._follow_dataset()
+        self._progress = Progress.restored(state, self._setup(), self._order.length(0))
+
+    def __len__(self) -> int:
+        """The batches of a whole epoch on this rank."""
+        return self._order.length(self._place.rank)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._follow_dataset()
+        self._progress = self._progress.next_pass()
+        self._agree()
+        return self._pass(self._progress)
+
+    def _pass(self, progress: Progress) -> Iterator[Any]:
+        batches = self._order.batches(progress.seed, progress.epoch, self._place.rank)
+        if not self._order.length(0):
+            warn(
+                f"the loader has no batches: {len(self.dataset)} samples, batch_size={self.batch_size}, "
+                f"world_size={self._place.world_size}, drop_last={self._drop_last}"
+            )
+        self._tasks.set(batches, progress.start, progress.seed, progress.epoch)
+        for batch, failures in self._torch_loader if progress.start < len(batches) else ():
+            for problem in failures:
+                if self._failures.setdefault(problem.path, problem) is problem:
+                    warn_of_replacement(problem)
+            progress.delivered += 1
+            progress.complete = progress.delivered == len(batches)
+            yield batch
+        if self._progress is progress:
+            self._progress = progress.at(progress.epoch + 1)
+
+    def _follow_dataset(self) -> None:
+        """`set_epoch` on the dataset counts as a call of ours."""
+        for position, member in enumerate(_members(self.dataset)):
+            epoch, times_set = member._epoch.tolist()
+            if times_set != self._epochs_seen[position]:
+                self._epochs_seen[position] = times_set
+                self._progress = self._progress.at(epoch)
+
+    def _agree(self) -> None:
+        if self._place.can_talk and not self._agreed:
+            progress, facts = self._progress, self._setup()
+            if self._shuffle:
+                facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
+            progress.seed = ranks.agree(self._place, facts, progress.seed)
+            self._agreed = True
+
+    def _setup(self) -> dict[str, Any]:
+        """All that the order depends on, besides the seed and the epoch."""
+        return {
+            "dataset": _identity(self.dataset),
+            "batch_size": self.batch_size,
+            "world_size": self._place.world_size,
+            "shuffle": self._shuffle,
+            "drop_last": self._drop_last,
+            "buckets": None if self._buckets is None else _digest(self._buckets),
+        }
+
+    @cached_property
+    def _place(self) -> ranks.Place:
+        return self._given_place or ranks.Place.in_group()
+
+    @cached_property
+    def _buckets(self) -> Numbers | None:
+        return buckets_of(self.dataset) if self._by_shape else None
+
+    @cached_property
+    def _order(self) -> Order:
+        count, buckets = len(self.dataset), self._buckets
+        return Order(
+            count,
+            self.batch_size or 1,
+            self._shuffle,
+            self._drop_last,
+            self._place.world_size,
+            None if buckets is None else np.resize(buckets, count),  # For each repeat.
+        )
+
+    @cached_property
+    def _torch_loader(self) -> DataLoader[Any]:
+        return DataLoader(
+            Fetcher(self.dataset, self._collate, self._buckets),
+            batch_size=None,
+            sampler=self._tasks,
+            collate_fn=unchanged,
+            generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
+            **self._options,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_torch_loader"}
+
+    def __repr__(self) -> str:
+        return (
+            f"<loader of {self.dataset!r}, batch_size={self.batch_size}, shuffle={self._shuffle}>"
+        )

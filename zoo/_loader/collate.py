@@ -1,0 +1,50 @@
+"""Stacks tensors and numbers, and makes a list of anything else."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate
+
+from zoo_core import OptionError
+
+_NUMBER = (int, float, np.number, np.bool_)
+
+
+def collate(samples: Sequence[Any]) -> Any:
+    """A key that some samples lack gives a list, with `None` for those."""
+    if all(isinstance(sample, Mapping) for sample in samples):
+        keys = dict.fromkeys(key for sample in samples for key in sample)
+        return {key: _column(key, [sample.get(key) for sample in samples], samples) for key in keys}
+    if all(isinstance(sample, tuple) and len(sample) == len(samples[0]) for sample in samples):
+        return tuple(_column(at, list(values), samples) for at, values in enumerate(zip(*samples)))
+    return _column("the sample", list(samples), samples)
+
+
+def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> Any:
+    """For `batch_size=None`."""
+    return convert(samples[0]) if convert else samples[0]
+
+
+def _column(key: object, values: list[Any], samples: Sequence[Any]) -> Any:
+    if all(isinstance(value, torch.Tensor) for value in values):
+        if len({value.shape for value in values}) > 1:
+            raise _unequal(key, values, samples)
+        return default_collate(values)
+    if all(isinstance(value, _NUMBER) for value in values):
+        numbers = np.array(values)
+        return values if numbers.dtype == object else torch.from_numpy(numbers)
+    return values
+
+
+def _unequal(key: object, values: list[torch.Tensor], samples: Sequence[Any]) -> OptionError:
+    names = [s.get("path") if isinstance(s, Mapping) else None for s in samples]
+    shapes = [
+        f"{name or f'sample {n}'} {tuple(v.shape)}"
+        for n, (name, v) in enumerate(zip(names, values))
+    ]
+    return OptionError(
+        f"cannot stack {key!r}, whose shapes differ in one batch: {', '.join(shapes)}. Pass "
+        "buckets=True to zoo.loader to batch samples of one shape together, or give them one size"
+    )

@@ -1,0 +1,127 @@
+"""Finds the length and size of many files in parallel, and remembers them outside the data folder."""
+
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo import _media as media
+from zoo import _parallel as parallel
+from zoo._video import Opener
+from zoo_core import DecodeError
+from zoo_plugins import _media as kinds
+from zoo_plugins import _storage as storage
+from zoo_plugins.readers._sound import read_sound
+
+_log = logging.getLogger("zoo")
+
+Facts = dict[str, Any]
+"""A clip's `frames`, `fps`, `height`, `width`, `last_time` and `still`; or other `shapes`."""
+
+_FILE = "shapes-v1.sqlite"
+_WORTH_PROCESSES, _SAVED_EVERY = 32, 1000
+
+
+@dataclass(frozen=True)
+class _Probe:
+    opener: Opener
+
+    def __call__(self, path: str) -> Facts | DecodeError:
+        try:
+            return self._facts(path)
+        except DecodeError as error:
+            return error
+
+    def _facts(self, path: str) -> Facts:
+        with self.opener.access():
+            if kinds.is_a(path, kinds.SOUND):
+                return {"shapes": [len(read_sound(path, media.SOUND_RATE))]}
+            if kinds.is_a(path, media.TENSORS):
+                return {"shapes": _shapes(media.load_tensors(path))}
+        with self.opener.open(path) as video:
+            info = video.info
+            return {
+                "frames": int(info.num_frames),
+                "fps": float(info.fps),
+                "height": int(info.height),
+                "width": int(info.width),
+                "last_time": float(info.timestamps[-1]),
+                "still": bool(getattr(video, "is_still", False)),
+            }
+
+
+def _shapes(value: Any) -> list[Any]:
+    """Of the tensors that a batch would stack."""
+    items = (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, tuple)
+        else [value]
+    )
+    return [list(item.shape) for item in items if isinstance(item, torch.Tensor)]
+
+
+def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
+    """A file is opened again only if its size or its time of change differs."""
+    with opener.access():
+        versions = dict(zip(paths, storage.versions([opener.located(path) for path in paths])))
+    keys = {path: f"{opener.reader_name}:{storage.without_secrets(path)}" for path in paths}
+    found: dict[str, Facts | DecodeError] = {}
+    with _cache() as cache:
+        query = "SELECT facts FROM files WHERE key = ? AND version = ?"
+        for path in paths:
+            if hit := cache.execute(query, (keys[path], versions[path])).fetchone():
+                found[path] = json.loads(hit[0])
+    fresh = []
+    for path, facts in _probed(opener, [path for path in paths if path not in found]):
+        found[path] = facts
+        if isinstance(facts, dict) and versions[path]:
+            fresh.append((keys[path], versions[path], json.dumps(facts)))
+        if fresh and (len(fresh) == _SAVED_EVERY or len(found) == len(paths)):
+            with _cache() as cache:
+                cache.executemany("REPLACE INTO files VALUES (?, ?, ?)", fresh)
+            fresh = []
+    return found
+
+
+def _probed(opener: Opener, paths: list[str]) -> Iterator[tuple[str, Facts | DecodeError]]:
+    if len(paths) < _WORTH_PROCESSES:
+        yield from zip(paths, map(_Probe(opener), paths))
+        return
+    _log.info("finding the shapes of %d files", len(paths))
+    # Counting the frames of some kinds of file takes a whole decode.
+    for position, facts in parallel.run(_Probe(opener.on_one_thread()), paths, patience=600):
+        if isinstance(facts, parallel.Lost):
+            facts = DecodeError(f"{paths[position]}: {facts.cause}")
+        yield paths[position], facts
+
+
+@contextmanager
+def _cache() -> Iterator[sqlite3.Connection]:
+    """A cache that cannot be used costs time, and nothing else."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "zoo")
+        folder.mkdir(parents=True, exist_ok=True)
+        connection = _connect(str(folder / _FILE))
+    except (OSError, RuntimeError, sqlite3.Error) as error:
+        _log.warning("shapes are not cached: %s", error)
+        connection = _connect(":memory:")
+    try:
+        with closing(connection), connection:
+            yield connection
+    except sqlite3.Error as error:
+        _log.warning("shapes are not cached: %s", error)
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=60)
+    connection.execute("CREATE TABLE IF NOT EXISTS files (key TEXT PRIMARY KEY, version, facts)")
+    return connection

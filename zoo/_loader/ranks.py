@@ -1,0 +1,54 @@
+"""Who this process is among the ranks, and whether they agree."""
+
+from typing import Any, NamedTuple
+
+import torch.distributed as dist
+
+from zoo_core import MetadataError, OptionError
+from zoo_core import _options as check
+
+
+class Place(NamedTuple):
+    rank: int
+    world_size: int
+
+    @classmethod
+    def given(cls, rank: int | None, world_size: int | None) -> "Place | None":
+        if rank is None and world_size is None:
+            return None
+        if rank is None or world_size is None:
+            raise OptionError("give rank and world_size together, or neither")
+        if check.integer("rank", rank, least=0) >= check.integer("world_size", world_size):
+            raise OptionError(f"rank must be below world_size={world_size}, not {rank}")
+        return cls(int(rank), int(world_size))
+
+    @classmethod
+    def in_group(cls) -> "Place":
+        if dist.is_available() and dist.is_initialized():
+            return cls(dist.get_rank(), dist.get_world_size())
+        return cls(0, 1)
+
+    @property
+    def can_talk(self) -> bool:
+        """Whether the ranks are exactly those of torch's default group."""
+        return self.world_size > 1 and self.world_size == Place.in_group().world_size
+
+
+def agree(place: Place, facts: dict[str, Any], seed: int) -> int:
+    """Rank 0's seed, once all ranks prove to have the same facts. Every rank must call this."""
+    gathered: list[Any] = [None] * place.world_size
+    dist.all_gather_object(gathered, (facts, seed))
+    first, shared_seed = gathered[0]
+    for rank, (theirs, _) in enumerate(gathered):
+        if theirs.get("dataset") != first.get("dataset"):
+            raise MetadataError(
+                f"the ranks have different tables: rank 0 has ({first['dataset']}) and rank {rank} "
+                f"has ({theirs['dataset']}). If a node lacks files, copy them there; or leave them "
+                "out everywhere with exclude=; or use missing='unchecked' with on_error='replace'"
+            )
+        for name in (name for name in first if first[name] != theirs.get(name)):
+            raise OptionError(
+                f"the ranks disagree about {name}: {first[name]!r} on rank 0, and "
+                f"{theirs.get(name)!r} on rank {rank}"
+            )
+    return int(shared_seed)
