@@ -20,22 +20,30 @@ from zoo_core import (
 )
 
 if TYPE_CHECKING:
+    from zoo._check.run import check
     from zoo._labels import read_labels
     from zoo._load import load
     from zoo._loader.batches import loader
+    from zoo._opener import open_video
     from zoo._parts import sampler, transform
+    from zoo._prepare.run import prepare
+    from zoo._preview.run import preview
     from zoo._recipe import Recipe
-    from zoo._video import open_video
+    from zoo._to_ray import to_ray
     from zoo._views import read_views
 
 _LAZY = {
     "Recipe": "_recipe",
+    "check": "_check.run",
     "load": "_load",
     "loader": "_loader.batches",
-    "open_video": "_video",
+    "open_video": "_opener",
+    "prepare": "_prepare.run",
+    "preview": "_preview.run",
     "read_labels": "_labels",
     "read_views": "_views",
     "sampler": "_parts",
+    "to_ray": "_to_ray",
     "transform": "_parts",
 }
 
@@ -48,13 +56,17 @@ __all__ = [
     "VideoInfo",
     "ZooError",
     "ZooWarning",
+    "check",
     "hookimpl",
     "load",
     "loader",
     "open_video",
+    "prepare",
+    "preview",
     "read_labels",
     "read_views",
     "sampler",
+    "to_ray",
     "transform",
 ]
 

@@ -1,12 +1,13 @@
 """The options that every dataset takes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from zoo._output import DEFAULT_LAYOUT
 from zoo_core import OptionError
 from zoo_core import _options as check
+from zoo_plugins._storage import PathLike
 
 Function = Callable[..., Any]
 
@@ -27,6 +28,11 @@ class Common:
     missing: Annotated[str, "rows whose file is absent: drop, error or unchecked"] = "drop"
     on_error: Annotated[str, "a bad file: raise, or replace it with another row"] = "raise"
     limit: Annotated[int | None, "only the first rows"] = None
+    exclude: Annotated[Any, "files to leave out: paths, or a report of check"] = None
+    storage_options: Annotated[Mapping[str, Any] | None, "fsspec's options, for URLs"] = None
+    cache_dir: Annotated[PathLike | None, "where to keep a bounded local copy of remote files"] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         check.choice("resize", self.resize, ("decoder", "reference"))
@@ -46,5 +52,8 @@ class Common:
             )
 
 
-NAMES = tuple(field.name for field in fields(Common))
-"""No dataset may declare these. Keep later additions out of it: a dataset's own name wins."""
+RESERVED = (
+    *("reader", "sampler", "transform", "layout", "output", "resize", "seed", "short", "threads"),
+    *("missing", "on_error", "limit", "exclude", "storage_options", "cache_dir"),
+)
+"""No dataset may declare these. Never add to it: against a later option, a dataset's own wins."""

@@ -4,7 +4,8 @@ import hashlib
 import operator
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +23,8 @@ from zoo._rows import Rows
 from zoo._samples import SampleMaker
 from zoo_core import DecodeError, MetadataError
 from zoo_core import _options as check
-from zoo_core._errors import warn
+from zoo_core._errors import warn, without_secrets
+from zoo_plugins._storage import without_signature
 
 _MOST_FAILURES = 10
 
@@ -44,9 +46,11 @@ current_draw: ContextVar[Draw | None] = ContextVar("current_draw", default=None)
 
 
 class ClipDataset(torch.utils.data.Dataset[Sample]):
-    def __init__(self, request: Request, recipe: Recipe, rows: Rows, maker: SampleMaker) -> None:
+    def __init__(
+        self, request: Request, recipe: Recipe, rows: Rows, maker: SampleMaker, root: str
+    ) -> None:
         self.name = request.entry.name
-        self.root = request.root
+        self.root = root
         self.classes = None if recipe.classes is None else list(recipe.classes)
         self._train = recipe.train
         self._repeat = check.integer("repeat", recipe.repeat)
@@ -67,6 +71,13 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         self._epoch[0] = check.integer("epoch", epoch, least=0)
         self._epoch[1] += 1
 
+    def _on_one_thread(self) -> "ClipDataset":
+        """For work that is already spread over processes."""
+        other, pipeline = copy(self), self._maker.pipeline
+        pipeline = replace(pipeline, opener=pipeline.opener.on_one_thread())
+        other._maker = replace(self._maker, pipeline=pipeline)
+        return other
+
     def __len__(self) -> int:
         return len(self._rows) * self._repeat
 
@@ -84,7 +95,8 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         while True:
             row = Row(self._rows[number])
             try:
-                return self._maker(row, number, failed > 0, rng)
+                with self._maker.pipeline.opener.access():
+                    return self._maker(row, number, failed > 0, rng)
             except (DecodeError, MetadataError) as error:
                 if not self._replaces or is_from_a_transform(error):
                     raise
@@ -111,10 +123,12 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
     @cached_property
     def _identity(self) -> str:
         """Of the rows, wherever the root is. Stored loader states hold it, so it must not change."""
-        digest = hashlib.sha256()
+        digest, root = hashlib.sha256(), without_signature(self.root)
         for start in range(0, len(self._rows), 2**16):
             paths = self._rows.column("path", start, start + 2**16)
-            digest.update("".join(f"{p.removeprefix(self.root)}\n" for p in paths).encode())
+            digest.update(
+                "".join(f"{without_signature(p).removeprefix(root)}\n" for p in paths).encode()
+            )
         return (
             f"{self.name}, {len(self)} samples, seed {self._seed}, files {digest.hexdigest()[:12]}"
         )
@@ -130,7 +144,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         pipeline, output = self._maker.pipeline, self._maker.output
         classes = f", {len(self.classes)} classes" if self.classes else ""
         return (
-            f"<{self.name}: {len(self):,} samples{classes}, root={self.root!r}, "
+            f"<{self.name}: {len(self):,} samples{classes}, root={without_secrets(self.root)!r}, "
             f"sampler={pipeline.sampler!r}, transform={Chain(pipeline.steps)!r}, "
             f"output={output.kind!r}, layout={output.layout!r}>"
         )

@@ -1,6 +1,6 @@
 """Reads a metadata file with the label loader for its extension."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,15 @@ from zoo_core._registry import installed
 from zoo_plugins import _storage as storage
 
 
-def read_labels(path: storage.PathLike, loader: str | None = None) -> pd.DataFrame:
+def read_labels(
+    path: storage.PathLike,
+    loader: str | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
-    return Labels.read(storage.absolute(path), loader).rows.reset_index(drop=True)
+    with storage.access(storage.Settings.checked(storage_options, None)):
+        return Labels.read(storage.absolute(path), loader).rows.reset_index(drop=True)
 
 
 def is_table(name: str) -> bool:
@@ -42,10 +48,16 @@ class Labels:
             raise MetadataError(
                 f"{path}: no label loader takes this kind of file; they take {known}"
             )
+        local = path
         try:
-            rows = entry.load()(path)
+            with storage.local_copy(path) as local:
+                rows = entry.load()(local)
+        except MetadataError as error:
+            raise MetadataError(str(error).replace(local, path)) from None
         except ZooError:
             raise
+        except FileNotFoundError:
+            raise MetadataError(f"{path}: the file does not exist") from None
         except Exception as error:
             raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
         if not isinstance(rows, pd.DataFrame):

@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 
 from zoo import _parts as parts
+from zoo._opener import Opener
 from zoo._output import Output
 from zoo._pipeline import Pipeline
+from zoo._prepare.copy import Copy
 from zoo._recipe import Recipe
 from zoo._request import Request
-from zoo._video import Opener
+from zoo._rows import Rows
+from zoo._selection import files_of
 from zoo_core import OptionError, Sampler
 from zoo_core import _options as check
 from zoo_core._registry import installed
+from zoo_plugins import _storage as storage
 from zoo_plugins._pixels import REFERENCES
 
 
-def pipeline(request: Request, recipe: Recipe) -> Pipeline:
+def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipeline:
     common = request.common
     for name, why in recipe.unused.items():
         _refuse(request, [name], why)
@@ -26,7 +30,7 @@ def pipeline(request: Request, recipe: Recipe) -> Pipeline:
             _refuse(request, ["resize"], "beside a transform that does its own resizing")
     sampler = _sampler(request, recipe)
     return Pipeline(
-        Opener(common.reader, common.threads),
+        Opener(common.reader, common.threads, request.settings, prepared),
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
@@ -43,6 +47,26 @@ def output(request: Request, recipe: Recipe) -> Output:
     elif parts.normalizes(parts.steps_of(common.transform)):
         _refuse(request, ["mean", "std"], "beside a transform that normalises")
     return result
+
+
+def refuse_if_local(request: Request, rows: Rows, recipe: Recipe) -> None:
+    if request.settings is None:
+        return
+    named = [
+        value for value in (*request.own.values(), request.common.exclude) if isinstance(value, str)
+    ]
+    if not any(
+        map(storage.is_url, (request.root, *named, *files_of(rows, recipe, request.root)[0]))
+    ):
+        given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
+        _refuse(request, given, "where neither the root nor any path is a URL")
+
+
+def shaping_options(request: Request, recipe: Recipe) -> set[str]:
+    """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
+    steps = parts.steps_of(recipe.transform)
+    fed = _feeding(request, "sampler", [recipe.sampler]) | _feeding(request, "transform", steps)
+    return fed | {"mean", "std", "augment"}
 
 
 def _refuse(request: Request, names: Iterable[str], why: str) -> None:

@@ -5,17 +5,24 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 import torch
 
-from zoo._video import cores
+from zoo import _ray
+from zoo._opener import cores
+from zoo_core import _options as check
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+Progress = Callable[[int, int], None]
+"""Is told the numbers of items that are done, and in all."""
 
 PATIENCE_SECONDS = 30.0
 _START_SECONDS = 300.0
@@ -44,7 +51,7 @@ def run(
     *,
     workers: int | None = None,
     patience: float = PATIENCE_SECONDS,
-) -> Iterator[tuple[int, Result | Lost]]:
+) -> Generator[tuple[int, Result | Lost], None, None]:
     """The position and the result of each item, as they finish. Exceptions are raised here."""
     waiting = iter(enumerate(items))
     pool = [Worker(function, patience) for _ in range(min(workers or cores(), len(items)))]
@@ -63,6 +70,44 @@ def run(
     finally:
         for worker in pool:
             worker.stop()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs on this machine's cores, or with `ray` on a cluster."""
+
+    workers: int | None = None
+    ray: bool | str | None = None
+    progress: Progress | None = None
+    patience: float = PATIENCE_SECONDS
+
+    def __post_init__(self) -> None:
+        check.positive("timeout", self.patience)
+        if self.workers is not None:
+            check.integer("workers", self.workers)
+        if self.ray:
+            _ray.connect(self.ray)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | Lost]:
+        """The results, in the order of the items."""
+        if self.ray and items:
+            share = partial(_run_alone, function, self.patience)
+            finished = _ray.map_shares(share, items, self.workers)
+        else:
+            finished = run(function, items, workers=self.workers, patience=self.patience)
+        results: dict[int, Result | Lost] = {}
+        report = self.progress or (lambda done, total: None)
+        report(0, len(items))
+        with closing(finished):
+            for position, result in finished:
+                results[position] = result
+                report(len(results), len(items))
+        return [results[position] for position in range(len(items))]
+
+
+def _run_alone(function: Callable[[Any], Any], patience: float, items: list[Any]) -> list[Any]:
+    """On a cluster too, a file that hangs or crashes a decoder takes only a child process with it."""
+    return [result for _, result in run(function, items, workers=1, patience=patience)]
 
 
 class Worker:

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from zoo import _parts as parts
-from zoo._video import Opener, Video
+from zoo._opener import Opener
+from zoo._video import Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo
 from zoo_core._errors import TooShort
 from zoo_core._view import View

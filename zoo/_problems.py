@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from zoo._parallel import Lost
+from zoo_core import MetadataError
+from zoo_core._errors import without_secrets
+from zoo_plugins._storage import without_signature
+
 
 @dataclass(frozen=True, order=True)
 class Problem:
@@ -16,4 +21,11 @@ class Problem:
 
     @classmethod
     def of(cls, path: str, error: Exception) -> "Problem":
-        return cls(path, getattr(error, "kind", "damaged"), str(error))
+        message = str(error)
+        kind = "cut-off" if "cut short" in message else "damaged"
+        kind = "metadata" if isinstance(error, MetadataError) else getattr(error, "kind", kind)
+        return cls(without_signature(path), kind, message)
+
+    @classmethod
+    def lost(cls, path: str, lost: Lost) -> "Problem":
+        return cls(without_signature(path), lost.kind, without_secrets(f"{path}: {lost.cause}"))

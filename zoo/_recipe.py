@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 Sample = dict[str, Any]
 
+FAULT = "_fault"
+"""A column for what is wrong with a row. `zoo.load` raises it unless the row is left out."""
+
 
 class Row(dict[str, Any]):
     """The cells of a table's row, as `finish` gets them, and what loading the row found out."""

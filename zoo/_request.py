@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args, get_origin
 
@@ -65,7 +66,7 @@ class Request:
         entry = installed().get("datasets", name)
         function = entry.load()
         declared = _parameters(function)
-        if taken := [option for option in declared if option in _common.NAMES]:
+        if taken := [option for option in declared if option in _common.RESERVED]:
             raise PluginError(f"{entry} declares {taken[0]!r}, which is an option of every dataset")
         shared = {n: p for n, p in keywords(Common).items() if n not in declared}
         check_names(name, options, declared | shared, accepts_any=takes_any_keyword(function))
@@ -86,8 +87,16 @@ class Request:
         """The value of each of the dataset's own options, given or not."""
         return {name: option.default for name, option in self.options.items()} | self.own
 
+    @property
+    def settings(self) -> storage.Settings | None:
+        return storage.Settings.checked(self.common.storage_options, self.common.cache_dir)
+
+    def access(self) -> AbstractContextManager[None]:
+        return storage.access(self.settings)
+
     def recipe(self) -> Recipe:
-        if not storage.exists(self.root):
+        # A web server need not know its folders.
+        if not self.root.startswith(("http://", "https://")) and not storage.exists(self.root):
             raise RootError(
                 f"the root {self.root} does not exist; `zoo info {self.entry.name}` shows what it "
                 "should hold and where to get the data"

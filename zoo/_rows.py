@@ -55,6 +55,11 @@ class Rows:
         cells: list[Any] = self._columns[name][start:stop].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
+    def with_paths(self, paths: list[str]) -> "Rows":
+        return Rows(
+            pa.table({**self._columns, "path": pa.array(paths, pa.large_string())}), self._pickled
+        )
+
     def take(self, numbers: Sequence[int] | NDArray[np.integer[Any]]) -> "Rows":
         return Rows(self._table.take(np.asarray(numbers, np.int64)), self._pickled)
 

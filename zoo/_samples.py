@@ -59,7 +59,8 @@ class SampleMaker:
     still_rows: Rows | None
 
     def __call__(self, row: Row, number: int, replaced: bool, rng: np.random.Generator) -> Sample:
-        sample = {n: cell for n, cell in row.items() if n not in _CONSUMED and n[:1] != "_"}
+        shown = (n for n in row if n not in _CONSUMED and (self.media or not n.startswith("_")))
+        sample = {name: row[name] for name in shown}
         if self.media is None:
             clip = self.pipeline.load(row["path"], rng, cut_of(row))
             self._add(sample, "video", self._with_stills(clip, row, rng), row)
@@ -70,7 +71,7 @@ class SampleMaker:
             if cell is None and isinstance(operator, UnlessEmpty):
                 sample.pop(column, None)
             else:
-                sample[column] = self._operate(operator, cell, rng)
+                sample[column] = self._operate(operator, cell, rng, f"{column!r} of row {number}")
         sample.update(index=number, replaced=replaced)
         if self.finish is None:
             return sample
@@ -78,6 +79,10 @@ class SampleMaker:
         if finished is None:
             raise PluginError(f"finish, {self.finish!r}, must return the sample")
         return finished
+
+    def files_in(self, cell: Any) -> list[str]:
+        locate = self.pipeline.opener.locate
+        return [locate(storage.join(self.root, name)) for name in media.names_in(cell)]
 
     def _add(self, sample: Sample, key: str, clip: Clip, row: Row) -> None:
         sample[key] = self.output(clip)
@@ -90,7 +95,7 @@ class SampleMaker:
             0
         ]  # The same draws for each column keep a video and its control aligned.
         for column in self.media or ():
-            paths = [storage.join(self.root, name) for name in media.names_in(row[column])]
+            paths = self.files_in(row[column])
             if column in self.operators:
                 continue
             if not paths:
@@ -113,11 +118,16 @@ class SampleMaker:
                 else:
                     sample[column] = loaded[0]
 
-    def _operate(self, operator: Callable[[Any], Any], cell: Any, rng: np.random.Generator) -> Any:
+    def _operate(
+        self, operator: Callable[[Any], Any], cell: Any, rng: np.random.Generator, where: str
+    ) -> Any:
         token = calling_pipeline.set(self.pipeline)
         try:
             with seeded_globals(rng):
                 return operator(cell)
+        except Exception as error:
+            error.add_note(f"in the operator of the column {where}")
+            raise
         finally:
             calling_pipeline.reset(token)
 

@@ -1,6 +1,6 @@
-"""From a recipe's table to the rows of a dataset: full paths, `limit` and `missing`."""
+"""From a recipe's table to the rows of a dataset: full paths, `exclude`, `limit` and `missing`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zoo._common import Common
+from zoo._exclude import excluded, key
 from zoo._media import KEYS, names_in
-from zoo._recipe import Recipe
+from zoo._recipe import FAULT, Recipe
 from zoo._rows import Rows
-from zoo_core import MetadataError, PluginError
+from zoo_core import MetadataError, OptionError, PluginError
 from zoo_core._errors import RootError, warn
 from zoo_plugins import _storage as storage
 
@@ -80,7 +81,9 @@ def bounds(name: str, cell: Any) -> list[int] | None:
     raise ValueError(f"{name} must be {_SHAPES[name]} with each end after its start, not {cell!r}")
 
 
-def files_of(rows: Rows, recipe: Recipe | None, root: str) -> tuple[list[str], NDArray[np.int64]]:
+def files_of(
+    rows: Rows, recipe: Recipe | None, root: str, locate: Callable[[str], str] = str
+) -> tuple[list[str], NDArray[np.int64]]:
     """Every media file that the rows name, and for each the number of its row."""
     if recipe is None or not recipe.media:
         paths = rows.column("path")
@@ -88,7 +91,7 @@ def files_of(rows: Rows, recipe: Recipe | None, root: str) -> tuple[list[str], N
     files, owners = [], []
     for column in recipe.media:
         named = [(n, name) for n, cell in enumerate(rows.column(column)) for name in names_in(cell)]
-        paths = [storage.join(root, name) for _, name in named]
+        paths = [locate(storage.join(root, name)) for _, name in named]
         # A user's operator may look anywhere. Its cells count only if they are found under root.
         if column not in recipe.operators or any(storage.exist(paths[:100])):
             files += paths
@@ -96,12 +99,34 @@ def files_of(rows: Rows, recipe: Recipe | None, root: str) -> tuple[list[str], N
     return files, np.array(owners, np.int64)
 
 
-def select(name: str, rows: Rows, recipe: Recipe | None, root: str, common: Common) -> Rows:
+def refuse_faulty(rows: Rows) -> None:
+    """A recipe can mark rows instead of raising, so that `exclude` and `check` get to see them."""
+    if FAULT in rows.names and (faults := list(filter(None, rows.column(FAULT)))):
+        raise MetadataError(
+            faults[0] + f" ({len(faults):,} rows are like this)" * (len(faults) > 1)
+        )
+
+
+def select(
+    name: str,
+    rows: Rows,
+    recipe: Recipe | None,
+    root: str,
+    common: Common,
+    locate: Callable[[str], str],
+) -> Rows:
+    if common.exclude is not None:
+        unwanted = {key(locate(path)) for path in excluded(common.exclude, root)}
+        files, owners = files_of(rows, recipe, root, locate)
+        left_out = owners[np.array([key(path) in unwanted for path in files], bool)]
+        rows = rows.take(np.setdiff1d(np.arange(len(rows)), left_out))
+        if not len(rows):
+            raise OptionError(f"{name}: exclude leaves no rows")
     if common.limit is not None and common.limit < len(rows):
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":
         return rows
-    files, owners = files_of(rows, recipe, root)
+    files, owners = files_of(rows, recipe, root, locate)
     absent = np.flatnonzero(~np.array(storage.exist(files), bool))
     if not len(absent):
         return rows

@@ -1,16 +1,17 @@
 """`zoo.read_views`: the Kinetics evaluation views of one video."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from zoo import _parts as parts
+from zoo._opener import Opener
 from zoo._output import DEFAULT_LAYOUT, Output
 from zoo._pipeline import Pipeline
-from zoo._video import Opener, Video
+from zoo._video import Video
 from zoo.datasets.kinetics400 import _MEAN, _STD, _transform
 from zoo_core import OptionError
 from zoo_core import _options as check
@@ -37,16 +38,18 @@ def read_views(
     output: str = "float",
     reader: str | None = None,
     threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: storage.PathLike | None = None,
 ) -> Any:
     """The views that `kinetics400` evaluates on, as `(clips·crops, C, T, H, W)`.
 
-    `source` is a path, or uint8 RGB frames with their `fps`: a list of arrays, or one array
+    `source` is a path, a URL, or uint8 RGB frames with their `fps`: a list of arrays, or one array
     `(N, H, W, 3)`. The other options are those of `zoo.load("kinetics400", ...)`.
     """
     check.choice("resize", resize, ("decoder", "reference"))
     result = Output.checked(output, layout, mean, std)
     pipeline = Pipeline(
-        Opener(reader, threads),
+        Opener(reader, threads, storage.Settings.checked(storage_options, cache_dir)),
         parts.sampler(
             "interval",
             num_frames=num_frames,

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 import warnings
 from types import ModuleType
@@ -9,6 +10,9 @@ from types import ModuleType
 
 class ZooError(Exception):
     """The base of every error that the library raises on purpose."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(str(message)))
 
 
 class DecodeError(ZooError):
@@ -24,7 +28,7 @@ class EmptyFile(DecodeError):
 
 
 class TooShort(DecodeError):
-    kind = "short"
+    kind = "too-short"
 
 
 class MetadataError(ZooError):
@@ -47,19 +51,28 @@ class ZooWarning(UserWarning):
     """Something was left out or replaced, and the work goes on."""
 
 
+def without_secrets(text: str) -> str:
+    """Every URL in `text` without its user, its password and its query, where signatures are."""
+    if "://" not in text:
+        return text
+    return re.sub(
+        r"(://[^\s?]*)\?\S*?(?=[:,;.)'\"]*(?:\s|$))", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text)
+    )
+
+
 def warn(message: str) -> None:
     """Issue a `ZooWarning` that points at the nearest caller outside the library."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _PACKAGES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ZooWarning, stacklevel=level)
+    warnings.warn(without_secrets(message), ZooWarning, stacklevel=level)
 
 
 def describe(error: BaseException) -> str:
     """The cause of a foreign exception, in words that fit after a file's name."""
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return os.strerror(error.errno).lower()
-    return f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
 
 
 def require(module: str, purpose: str, extra: str) -> ModuleType:

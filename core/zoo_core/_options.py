@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import math
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -93,6 +94,15 @@ def positive(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise OptionError(f"{name} must be a number above 0, not {value!r}")
     return float(value)
+
+
+def from_environment(name: str, default: int) -> int:
+    """Such settings reach workers however those are started."""
+    text = os.environ.get(name)
+    try:
+        return int(float(text)) if text else default
+    except (ValueError, OverflowError):
+        raise OptionError(f"the variable {name} must be a number, not {text!r}") from None
 
 
 def flag(name: str, value: Any) -> bool:

@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def interleaved(ways, rounds, clock=time.process_time):
-    """The seconds of each way in each round. A way is called with the round's number."""
+    """The seconds of each way in each round.
+
+    A way is called with the round's number. One that gives a float has timed itself.
+    """
     times = {name: [] for name in ways}
     for way in ways.values():
         way(0)
@@ -16,8 +19,9 @@ def interleaved(ways, rounds, clock=time.process_time):
         names = list(ways)
         for name in names[number % len(names) :] + names[: number % len(names)]:
             start = clock()
-            ways[name](number)
-            times[name].append(clock() - start)
+            result = ways[name](number)
+            times[name].append(result if isinstance(result, float) else clock() - start)
+            del result
     return times
 
 

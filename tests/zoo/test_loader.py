@@ -15,7 +15,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset
 import zoo
 from tests.support import encode, pattern, python, write
 from zoo._loader.order import Order
-from zoo._video import Opener
+from zoo._opener import Opener
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24}
 

@@ -7,13 +7,25 @@ from typing import Any
 
 import click
 
-from zoo._cli.terminal import printable
+from zoo._cli.terminal import printable, say, table
 from zoo_core import ZooError
 
 Words = tuple[str, ...]
 
+_ANY_CLUSTER = "any"
+
 _name = click.argument("name")
 _options = click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
+_root = click.argument("root")
+_workers = click.option("--workers", type=int, help="Processes. By default, one for each core.")
+_ray = click.option(
+    "--ray",
+    is_flag=False,
+    flag_value=_ANY_CLUSTER,
+    metavar="[ADDRESS]",
+    callback=lambda context, option, value: value == _ANY_CLUSTER or value,
+    help="Run on a Ray cluster; without an address, on the one that Ray finds or starts.",
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
@@ -51,6 +63,75 @@ def demo(folder: Path) -> None:
     from zoo._cli.demo import run
 
     run(folder)
+
+
+@app.command()
+@_name
+@_root
+@_options
+@click.option("--quick", is_flag=True, help="Read only each file's index.")
+@click.option(
+    "--timeout", default=30.0, show_default=True, help="Seconds until a file counts as hung."
+)
+@_json
+@_workers
+@_ray
+def check(name: str, root: str, words: Words, as_json: bool, **settings: Any) -> None:
+    """Decode every file and report what is wrong. Exit 1 if anything is."""
+    from zoo._cli.check import run
+
+    sys.exit(run(name, root, words, as_json, settings))
+
+
+@app.command()
+@_name
+@_root
+@_options
+@click.option("--out", required=True, metavar="FILE", help="A .png, .gif or .html file.")
+@click.option("--count", default=8, show_default=True, help="How many samples.")
+def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
+    """Draw samples as the model sees them."""
+    from zoo._cli.arguments import parse_options
+    from zoo._preview.run import preview
+
+    shown = preview(name, root, out, count=count, **parse_options(name, words))
+    table(f"Wrote {out}", [(strip.title, strip.text[:100]) for strip in shown._strips])
+
+
+@app.command()
+@_name
+@_root
+@_options
+@click.option("--out", required=True, metavar="DIR", help="A new folder outside ROOT.")
+@click.option("--side", type=int, help="The short side. By default, what the options need.")
+@click.option("--quality", default=20.0, show_default=True, help="x264's CRF; lower is better.")
+@_workers
+@_ray
+def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
+    """Write a copy that loads many times faster. Run it again to finish one."""
+    from zoo._cli.arguments import parse_options
+    from zoo._cli.progress import shown
+    from zoo._prepare.run import prepare
+
+    with shown("preparing") as progress:
+        result = prepare(
+            name, root, out, progress=progress, **parse_options(name, words) | settings
+        )
+    if result.problems:
+        table("Left out", [(problem.kind, problem.message) for problem in result.problems])
+    say(f"{result.files:,} files are ready: zoo.load({name!r}, root={result.root!r})")
+
+
+@app.command()
+@_name
+@_root
+@_options
+@click.option("--seconds", default=2.0, show_default=True, help="The time for each measurement.")
+def bench(name: str, root: str, words: Words, seconds: float) -> None:
+    """Measure clips a second here, where the time goes, and what prepare would gain."""
+    from zoo._cli.bench import run
+
+    run(name, root, words, seconds)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -1,8 +1,10 @@
 """Reads `key=value` words as a dataset's options."""
 
 import ast
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -11,6 +13,7 @@ from zoo._request import options_of
 from zoo_core import OptionError
 from zoo_core._registry import installed
 
+_OF_COMMANDS = ("out", "side", "quality", "workers", "ray", "quick", "timeout", "count")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -24,6 +27,8 @@ def parse_options(name: str, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"expected an option as key=value, not {word!r}")
         if key in options:
             raise OptionError(f"the option {key!r} is given twice")
+        if key in _OF_COMMANDS and key not in known:
+            raise OptionError(f"{key} is an option of the command: write --{key} {text}")
         options[key] = _value(text, known[key].kind if key in known else Any)
     return options
 
@@ -38,6 +43,9 @@ def _value(text: str, kind: Any) -> Any:
         return _WORDS[text.lower()]
     if kinds <= {str, os.PathLike, type(None)}:
         return text
+    with suppress(ValueError):
+        if text.startswith(("{", "[")):
+            return json.loads(text)
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):

@@ -14,6 +14,7 @@ from zoo._load import load
 from zoo._recipe import Sample
 from zoo._request import options_of
 from zoo_core import OptionError, ZooError
+from zoo_core._errors import without_secrets
 from zoo_core._registry import installed
 
 
@@ -31,7 +32,7 @@ def show(name: str, root: str | None, words: Sequence[str]) -> None:
     for title, owner in (("Options", function), ("Options of every dataset", Common)):
         table(title, [(_written(o.name, o.default), o.help) for o in options_of(owner).values()])
     if dataset is not None:
-        table(f"In {dataset.root}", _contents(dataset))
+        table(f"In {without_secrets(dataset.root)}", _contents(dataset))
 
 
 def _written(name: str, default: Any) -> str:
@@ -58,5 +59,5 @@ def described(sample: Sample) -> Iterator[tuple[str, str]]:
         if isinstance(value, torch.Tensor):
             yield key, f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}"
         else:
-            text = repr(value)
+            text = without_secrets(repr(value))
             yield key, text if len(text) <= 70 else f"{text[:30]}...{text[-37:]}"

@@ -12,12 +12,10 @@ from zoo import _parts as parts
 from zoo._dataset import ClipDataset
 from zoo._loader.order import Numbers
 from zoo._loader.probe import Facts, probe
-from zoo._media import names_in
 from zoo._pipeline import Cut, Pipeline
 from zoo._samples import cut_of
 from zoo_core import DecodeError, MetadataError, VideoInfo
 from zoo_core._view import View
-from zoo_plugins import _storage as storage
 from zoo_plugins.transforms._geometry import FrameTooSmall, Geometric, ThreeCrop
 
 
@@ -29,13 +27,7 @@ def buckets_of(dataset: ClipDataset) -> Numbers:
     """
     maker, rows = dataset._maker, dataset._rows
     columns = list(maker.media or ["path"])
-    cells = [
-        [
-            [storage.join(maker.root, name) for name in names_in(cell)]
-            for cell in rows.column(column)
-        ]
-        for column in columns
-    ]
+    cells = [[maker.files_in(cell) for cell in rows.column(column)] for column in columns]
     paths = list(dict.fromkeys(path for column in cells for cell in column for path in cell))
     shapes = _Shapes(maker.pipeline, probe(maker.pipeline.opener, paths))
     opaque = columns if maker.media == () else maker.operators

@@ -14,7 +14,7 @@ import torch
 
 from zoo import _media as media
 from zoo import _parallel as parallel
-from zoo._video import Opener
+from zoo._opener import Opener
 from zoo_core import DecodeError
 from zoo_plugins import _media as kinds
 from zoo_plugins import _storage as storage
@@ -72,8 +72,8 @@ def _shapes(value: Any) -> list[Any]:
 def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
     """A file is opened again only if its size or its time of change differs."""
     with opener.access():
-        versions = dict(zip(paths, storage.versions([opener.located(path) for path in paths])))
-    keys = {path: f"{opener.reader_name}:{storage.without_secrets(path)}" for path in paths}
+        versions = {path: str(v or "") for path, v in zip(paths, storage.versions(paths))}
+    keys = {path: f"{opener.reader_name}:{storage.without_signature(path)}" for path in paths}
     found: dict[str, Facts | DecodeError] = {}
     with _cache() as cache:
         query = "SELECT facts FROM files WHERE key = ? AND version = ?"

@@ -13,6 +13,9 @@ from zoo_plugins._pixels import to_images
 
 Frames = list[Image.Image]
 
+FPS = 8
+"""At which clips are played."""
+
 
 @dataclass(frozen=True)
 class Strip:

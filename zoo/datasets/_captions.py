@@ -106,7 +106,8 @@ def sidecars(root: str, media: list[str], files: list[str]) -> list[str | None]:
     """The text of the `.txt` beside each media file, or `None` where there is none."""
     texts = {sidecar_of(name): name for name in files if name.lower().endswith(".txt")}
     names = [texts.get(sidecar_of(name)) for name in media]
-    return [name and read_text(storage.join(root, name)).strip() for name in names]
+    found = iter(storage.each(read_text, [storage.join(root, name) for name in names if name]))
+    return [name and next(found).strip() for name in names]
 
 
 def from_column(table: Labels, *names: str) -> "pd.Series[Any]":
@@ -130,9 +131,8 @@ def warn_of_empty(captions: "pd.Series[Any]", source: str) -> None:
         warn(f"{source}: {count:,} of {len(captions):,} captions are empty")
 
 
-def no_sidecar(root: str, names: list[str]) -> MetadataError:
-    others = f", nor do {len(names) - 1:,} others" if len(names) > 1 else ""
-    return MetadataError(
-        f"{storage.join(root, sidecar_of(names[0]))} does not exist{others}. Without a table, each "
-        "video needs its caption in a .txt of the same name; metadata= names a table"
+def no_sidecar(root: str, name: str) -> str:
+    return (
+        f"{storage.join(root, sidecar_of(name))} does not exist. Without a table, each video needs "
+        "its caption in a .txt of the same name; metadata= names a table"
     )

@@ -47,7 +47,9 @@ def choose_split(root: str, wanted: str | None, annotations: str | None) -> Spli
             splits.setdefault(name, Split(name)).folders.append(folder)
     with_folders = list(splits)
     if "annotations" in folders:
-        files += [f"annotations/{n}" for n in storage.listing(f"{root}/annotations").files]
+        files += [
+            f"annotations/{n}" for n in storage.listing(storage.join(root, "annotations")).files
+        ]
     for file in filter(is_table, files):
         if name := _split_named_in(storage.stem(file), strict=False):
             splits.setdefault(name, Split(name)).tables.append(file)
@@ -96,7 +98,9 @@ def find_clips(
         if not prefix and (name == "replacement" or _split_named_in(name, strict=True))
     )
     found = [
-        n for n in videos(storage.walk(storage.join(root, prefix))) if not n.startswith(others)
+        n
+        for n in videos(storage.walk(storage.join(root, prefix.rstrip("/") or ".")))
+        if not n.startswith(others)
     ]
     by_class = any(
         "/" in name and classes.id_of(name.partition("/")[0]) is not None for name in found

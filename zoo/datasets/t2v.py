@@ -12,7 +12,7 @@ import torch
 
 from zoo._labels import Labels
 from zoo._parts import sampler, transform
-from zoo._recipe import Recipe, Row, Sample
+from zoo._recipe import FAULT, Recipe, Row, Sample
 from zoo._selection import bounds
 from zoo.datasets import _captions, _finding
 from zoo.datasets import _unified_tables as tables
@@ -122,9 +122,10 @@ def _clips(root: str, metadata: PathLike | None, stills: list[str]) -> pd.DataFr
             return _from_table(root, _read(found), "video")
     if not videos:
         raise _finding.not_found(t2v, root, "no table of captions and no videos")
+    clips = pd.DataFrame({"path": videos, "caption": [text or "" for text in captions]})
     if lacking:
-        raise _captions.no_sidecar(root, lacking)
-    clips = pd.DataFrame({"path": videos, "caption": captions})
+        faults = {name: _captions.no_sidecar(root, name) for name in lacking}
+        return clips.assign(**{FAULT: clips["path"].map(faults).fillna("")})
     _captions.warn_of_empty(clips["caption"], root)
     return clips
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from zoo import _media as media
 from zoo import _parts as parts
+from zoo._opener import Opener
 from zoo._pipeline import Pipeline
 from zoo._samples import calling_pipeline
-from zoo._video import Opener
 from zoo.ops._operator import Function, Operator
 from zoo_core import _options as check
 from zoo_core._view import View
@@ -24,6 +24,11 @@ from zoo_plugins.readers._sound import read_sound
 _NO_DRAWS = np.random.default_rng(0)
 
 
+def _located(path: storage.PathLike) -> str:
+    caller = calling_pipeline.get()
+    return caller.opener.locate(storage.absolute(path)) if caller else storage.absolute(path)
+
+
 @dataclass
 class LoadImage(Operator):
     """An upright PIL image. With `convert_RGB` it is RGB over white, else in the file's own mode."""
@@ -31,7 +36,7 @@ class LoadImage(Operator):
     convert_RGB: bool = True
 
     def __call__(self, data: storage.PathLike) -> Image.Image:
-        path = storage.absolute(data)
+        path = _located(data)
         if self.convert_RGB:
             with Opener().open(path) as still:
                 return Image.fromarray(still.read([0])[0])
@@ -122,7 +127,7 @@ class LoadAudio(Operator):
     sr: int = media.SOUND_RATE
 
     def __call__(self, data: storage.PathLike) -> NDArray[np.float32]:
-        return read_sound(storage.absolute(data), check.integer("sr", self.sr))
+        return read_sound(_located(data), check.integer("sr", self.sr))
 
 
 @dataclass
@@ -133,5 +138,5 @@ class LoadTorchPickle(Operator):
     allow_pickle: bool = False
 
     def __call__(self, data: storage.PathLike) -> Any:
-        path = storage.absolute(data)
+        path = _located(data)
         return media.load_tensors(path, self.map_location, allow_pickle=self.allow_pickle)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from zoo._video import open_video
+from zoo._opener import open_video
 from zoo.testing import _checks as checks
 from zoo.testing._frames import Pixels, frame_numbers, numbered_frames, patch_channels, write_video
 from zoo_core import DecodeError, Reader, VideoInfo

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from zoo import _parts as parts
+from zoo._opener import Opener
 from zoo._pipeline import Pipeline
-from zoo._video import Opener
 from zoo.testing import _checks as checks
 from zoo.testing._frames import numbered_frames, write_video
 

@@ -1,41 +1,55 @@
-"""Every look at a file or a folder goes through here."""
+"""Every look at a file or a folder goes through here, whether it is local or a URL."""
 
+from zoo_plugins._storage.access import Settings, access, current_access
 from zoo_plugins._storage.files import (
+    each,
     exist,
     exists,
     is_folder,
     listing,
+    local_copy,
     open_binary,
     read_bytes,
     versions,
     walk,
 )
 from zoo_plugins._storage.paths import (
+    PATH_TYPES,
     PathLike,
     absolute,
+    is_url,
     join,
     join_all,
     name,
     parent,
+    relative,
     stem,
-    without_secrets,
+    without_signature,
 )
 
 __all__ = [
+    "PATH_TYPES",
     "PathLike",
+    "Settings",
     "absolute",
+    "access",
+    "current_access",
+    "each",
     "exist",
     "exists",
     "is_folder",
+    "is_url",
     "join",
     "join_all",
     "listing",
+    "local_copy",
     "name",
     "open_binary",
     "parent",
     "read_bytes",
+    "relative",
     "stem",
     "versions",
     "walk",
-    "without_secrets",
+    "without_signature",
 ]

@@ -1,18 +1,26 @@
 """Opening, listing and walking."""
 
-import errno
 import os
-import stat
+import shutil
+import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from zoo_core import MetadataError
 from zoo_core._errors import describe, warn
-from zoo_plugins._storage.paths import join
+from zoo_plugins import _media
+from zoo_plugins._storage import cache, local, remote
+from zoo_plugins._storage.local import Version
+from zoo_plugins._storage.paths import is_url, join, name, parent
+
+T = TypeVar("T")
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
-_WORTH_A_LISTING = 16
+_WORTH_A_LISTING, _REQUESTS_AT_ONCE, _DEEPEST = 16, 16, 32
 
 
 class Listing(NamedTuple):
@@ -24,11 +32,9 @@ class Listing(NamedTuple):
 
 def open_binary(path: str) -> BinaryIO:
     """Open a file to read. Failures are `OSError`s."""
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
-        code = errno.EISDIR if stat.S_ISDIR(mode) else errno.ESPIPE
-        raise OSError(code, os.strerror(code), path)
-    return open(path, "rb")
+    if not is_url(path):
+        return local.open_binary(path)
+    return cache.open_cached(path) or remote.open_ranges(path)
 
 
 def read_bytes(path: str) -> bytes:
@@ -36,73 +42,102 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
+@contextmanager
+def local_copy(path: str) -> Iterator[str]:
+    """A local file of the same name, for code that cannot open a URL."""
+    if not is_url(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
+        target = os.path.join(folder, os.path.basename(name(path)))
+        with open_binary(path) as source, open(target, "wb") as file:
+            shutil.copyfileobj(source, file, 2**23)
+        yield target
+
+
+def each(function: Callable[[str], T], paths: Sequence[str]) -> list[T]:
+    """`function` of each path, several at once where they are URLs."""
+    if len(paths) < 2 or not any(map(is_url, paths[:: len(paths) // 100 + 1])):
+        return [function(path) for path in paths]
+    context = copy_context()
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(lambda path: context.copy().run(function, path), paths))
+
+
+@contextmanager
+def _looking_at(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MetadataError(f"{path}: cannot look at it: {describe(error)}") from None
+
+
 def exists(path: str) -> bool:
-    return os.path.exists(path)
+    if not is_url(path):
+        return os.path.exists(path)
+    with _looking_at(path):
+        return remote.exists(path)
 
 
 def is_folder(path: str) -> bool:
-    return os.path.isdir(path)
+    if not is_url(path):
+        return os.path.isdir(path)
+    with _looking_at(path):
+        return not _media.is_a(name(path), _media.ANY) and remote.is_folder(path)
 
 
 def exist(paths: Sequence[str]) -> list[bool]:
     """Which paths exist. A folder that holds many of them is listed once instead."""
     by_folder: dict[str, list[int]] = defaultdict(list)
     for position, path in enumerate(paths):
-        by_folder[path.rpartition("/")[0]].append(position)
+        by_folder[parent(path) if "://" in path else path.rpartition("/")[0]].append(position)
+    _list_remote([folder for folder in by_folder if is_url(folder)])
     found = [False] * len(paths)
     for folder, positions in by_folder.items():
-        names = _certain_names(folder) if len(positions) >= _WORTH_A_LISTING else set()
+        many = len(positions) >= _WORTH_A_LISTING and not is_url(folder)
+        names = local.certain_names(folder) if many else set()
         for position in positions:
-            path = paths[position]
-            found[position] = path[len(folder) + 1 :] in names or os.path.exists(path)
+            found[position] = paths[position][len(folder) + 1 :] in names
+    unsure = [position for position, sure in enumerate(found) if not sure]
+    for position, there in zip(unsure, each(exists, [paths[position] for position in unsure])):
+        found[position] = there
     return found
 
 
-def versions(paths: Sequence[str]) -> list[str | None]:
-    """For each file its size and time of change, or `None` if it is absent."""
-    return [_version(path) for path in paths]
+def _list_remote(folders: list[str]) -> None:
+    if folders:
+        with _looking_at(folders[0]):
+            each(remote.try_listing, remote.still_to_list(folders))
 
 
-def _version(path: str) -> str | None:
+def versions(paths: Sequence[str]) -> list[Version | None]:
+    """For each file its size and a mark of its last change, or `None` if it is absent."""
+    if len(paths) > 1:
+        _list_remote(list({parent(path) for path in paths if is_url(path)}))
+    return each(_version, paths)
+
+
+def _version(path: str) -> Version | None:
+    if not is_url(path):
+        return local.version(path)
     try:
-        status = os.stat(path)
-    except (OSError, ValueError):
+        return remote.version(path)
+    except OSError:
         return None
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
-def _certain_names(folder: str) -> set[str]:
-    try:
-        with os.scandir(folder) as entries:
-            return {entry.name for entry in entries if not entry.is_symlink()}
-    except (OSError, ValueError):
-        return set()
 
 
 def listing(folder: str) -> Listing:
-    found = Listing([], [])
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if _is_listed(entry.name, folder):
-                    (found.folders if _is_folder(entry) else found.files).append(entry.name)
-    except OSError as error:
-        raise MetadataError(f"{folder}: cannot list this folder: {describe(error)}") from error
-    return Listing(sorted(found.folders), sorted(found.files))
+    with _looking_at(folder):
+        entries = remote.entries(folder) if is_url(folder) else local.entries(folder)
+    names = sorted(entry for entry in entries if _is_listed(entry, folder))
+    return Listing([n for n in names if entries[n]], [n for n in names if not entries[n]])
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link that points at itself.
+def _is_listed(entry: str, folder: str) -> bool:
+    if entry.startswith(".") or entry.lower() in _LITTER:
         return False
-
-
-def _is_listed(name: str, folder: str) -> bool:
-    if name.startswith(".") or name.lower() in _LITTER:
-        return False
-    if not name.isascii() and name != name.encode(errors="replace").decode():
-        warn(f"{folder}: {name!a} is left out because its name is not UTF-8; rename it")
+    if not entry.isascii() and entry != entry.encode(errors="replace").decode():
+        warn(f"{folder}: {entry!a} is left out because its name is not UTF-8; rename it")
         return False
     return True
 
@@ -112,17 +147,20 @@ def walk(root: str, skip: Collection[str] = ()) -> list[str]:
 
     Links are followed, but not in circles. Folders whose lower-case name is in `skip` are not entered.
     """
+    if is_url(root):
+        with _looking_at(root):
+            remote.list_tree(root)
     found: list[str] = []
     pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
     while pending:
         prefix, above = pending.pop()
-        folder = join(root, prefix)
-        real = os.path.join(os.path.realpath(folder), "")
-        if any(ancestor.startswith(real) for ancestor in above):
+        folder = join(root, prefix.rstrip("/") or ".")
+        real = folder if is_url(folder) else os.path.join(os.path.realpath(folder), "")
+        if len(above) > _DEEPEST or any(ancestor.startswith(real) for ancestor in above):
             continue
         folders, files = listing(folder)
-        found += [prefix + name for name in files]
+        found += [prefix + entry for entry in files]
         pending += [
-            (f"{prefix}{name}/", (*above, real)) for name in folders if name.lower() not in skip
+            (f"{prefix}{entry}/", (*above, real)) for entry in folders if entry.lower() not in skip
         ]
     return sorted(found)

@@ -1,8 +1,9 @@
-"""Paths as strings."""
+"""Paths and URLs as strings. Names inside an HTTP URL are percent-encoded; no others are."""
 
 import os
 import re
 from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
 from zoo_core import OptionError
 
@@ -10,33 +11,80 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+PATH_TYPES = (str, os.PathLike)
 
-_COMPLETE = re.compile(r"(?:/|\\\\|[A-Za-z]:[/\\]|[A-Za-z][A-Za-z0-9+.-]+://)")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_COMPLETE = re.compile(rf"(?:/|\\\\|[A-Za-z]:[/\\]|{_URL.pattern})")
+_SIGNING = re.compile(
+    r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*="
+)
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and bool(_URL.match(path))
+
+
+def is_http(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
+
+def _split_query(path: str) -> tuple[str, str]:
+    base, mark, query = path.partition("?") if is_http(path) else (path, "", "")
+    return base, mark + query
+
+
+def _from_file_url(path: str) -> str:
+    if not path.startswith("file://"):
+        return path
+    path = path.removeprefix("file://").removeprefix("localhost")
+    return path if os.path.lexists(path) else unquote(path)
 
 
 def absolute(path: PathLike, what: str = "path") -> str:
-    """A path that means the same after the working directory changes."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise OptionError(f"{what} must be a path, not {path!r}")
-    return os.path.abspath(os.path.expanduser(path))
+    """A URL, or a path that means the same after the working directory changes."""
+    if not isinstance(path, PATH_TYPES) or not os.fspath(path):
+        raise OptionError(f"{what} must be a path or a URL, not {path!r}")
+    path = _from_file_url(os.fspath(path))
+    if not is_url(path):
+        return os.path.abspath(os.path.expanduser(path))
+    base, query = _split_query(path)
+    return (base if base.endswith("://") else base.rstrip("/")) + query
 
 
 def join(folder: str, path: str) -> str:
-    """`path` under `folder`, unless it is absolute."""
+    """`path` under `folder`, unless it is absolute or a URL."""
     if path == ".":
         return folder
-    return path if _COMPLETE.match(path) else f"{folder.rstrip('/')}/{path.removeprefix('./')}"
+    if _COMPLETE.match(path):
+        return _from_file_url(path)
+    path = path.removeprefix("./")
+    if is_http(folder):
+        base, query = _split_query(folder)
+        return f"{base.rstrip('/')}/{quote(path)}{query}"
+    return f"{folder.removesuffix('/')}/{path}"
 
 
 def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
     """`join` for a column. Empty cells stay empty."""
+    if is_http(folder) or paths.str.startswith("file://").any():
+        return paths.map(lambda path: path and join(folder, path)).astype("str")
     complete = paths.str.match(_COMPLETE.pattern) | (paths == "")
     joined = join(folder, "") + paths.str.removeprefix("./")
     return paths.where(complete, joined.where(paths != ".", folder))
 
 
+def relative(path: str, folder: str) -> str | None:
+    """What `join` would need to give `path` from `folder`, if it starts with that."""
+    path, folder = _split_query(path)[0], _split_query(folder)[0].removesuffix("/")
+    if path != folder and not path.startswith(f"{folder}/"):
+        return None
+    inside = path[len(folder) + 1 :] or "."
+    return unquote(inside) if is_http(path) else inside
+
+
 def name(path: str) -> str:
-    return os.path.basename(path.rstrip("/"))
+    last = os.path.basename(_split_query(path)[0].rstrip("/"))
+    return unquote(last) if is_http(path) else last
 
 
 def stem(path: str) -> str:
@@ -44,8 +92,14 @@ def stem(path: str) -> str:
 
 
 def parent(path: str) -> str:
-    return os.path.dirname(path)
+    base, query = _split_query(path)
+    return base.rstrip("/").rpartition("/")[0] + query if is_url(path) else os.path.dirname(path)
 
 
-def without_secrets(text: str) -> str:
-    return text
+def without_signature(path: str) -> str:
+    """What names the same file after its credentials are renewed."""
+    if not is_url(path):
+        return path
+    base, query = _split_query(re.sub(r"(?<=://)[^/]*@", "", path, count=1))
+    kept = [item for item in query[1:].split("&") if item and not _SIGNING.match(item)]
+    return f"{base}?{'&'.join(kept)}" if kept else base

@@ -2,15 +2,16 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo_core import DecodeError, VideoInfo
+from zoo_core import DecodeError, MetadataError, VideoInfo, ZooError
 from zoo_core import _options as check
-from zoo_core._errors import EmptyFile, MissingFile, describe
+from zoo_core._errors import EmptyFile, MissingFile, describe, without_secrets
 from zoo_core._view import View
 from zoo_plugins import _storage as storage
 from zoo_plugins._pixels import apply_view, to_array, to_tensor
@@ -24,18 +25,31 @@ Slot = Callable[[int], Pixels]
 STILL_FPS = 30.0
 
 
-def open_media(path: str) -> BinaryIO:
-    """Open a file that should hold media."""
+@contextmanager
+def opening(path: str) -> Iterator[None]:
+    """Makes a failure to reach a media file that file's error."""
     try:
-        file = storage.open_binary(path)
+        yield
     except FileNotFoundError:
-        raise MissingFile(f"{path}: the file does not exist") from None
+        raise MissingFile(
+            f"{path}: the file does not exist{' (404)' * storage.is_url(path)}"
+        ) from None
     except IsADirectoryError:
         raise DecodeError(
             f"{path}: it is a folder; reader='image' reads folders of frames"
         ) from None
+    except MetadataError as error:
+        raise DecodeError(error) from None
+    except ZooError:
+        raise
     except (OSError, ValueError) as error:
         raise DecodeError(f"{path}: cannot open it: {describe(error)}") from error
+
+
+def open_media(path: str) -> BinaryIO:
+    """Open a file that should hold media."""
+    with opening(path):
+        file = storage.open_binary(path)
     if not file.seek(0, os.SEEK_END):
         file.close()
         raise EmptyFile(f"{path}: the file is empty")
@@ -44,7 +58,7 @@ def open_media(path: str) -> BinaryIO:
 
 
 def checked_indices(path: str, indices: Indices, info: VideoInfo) -> NDArray[np.int64]:
-    array = np.asarray(indices)
+    array, path = np.asarray(indices), without_secrets(path)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{path}: indices must be a flat sequence of integers, not {indices!r}")
     outside = array[(array < 0) | (array >= info.num_frames)]
@@ -67,6 +81,8 @@ class BaseReader(ABC):
     """A subclass sets `info` and writes the frames that it is asked for."""
 
     info: VideoInfo
+    reads_urls = True
+    """Any other reader is given a local copy."""
     is_still = False
     """Whether this is one picture and not a clip."""
     from_pictures = False

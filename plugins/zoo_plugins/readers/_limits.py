@@ -1,26 +1,13 @@
-"""Limits that stop a lying header or a wrong request before memory is allocated.
+"""Limits that stop a lying header or a wrong request before memory is allocated."""
 
-They are read from the environment, so they reach workers however those are started.
-"""
-
-import os
-
-from zoo_core import DecodeError, OptionError
+from zoo_core import DecodeError
+from zoo_core._options import from_environment
 
 _FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
-_DEFAULTS = {_FRAME: 2**27, _READ: 2**34}
-
-
-def _limit(name: str) -> int:
-    text = os.environ.get(name)
-    try:
-        return int(float(text)) if text else _DEFAULTS[name]
-    except (ValueError, OverflowError):
-        raise OptionError(f"the variable {name} must be a number, not {text!r}") from None
 
 
 def max_frame_pixels() -> int:
-    return _limit(_FRAME)
+    return from_environment(_FRAME, 2**27)
 
 
 def too_large(path: str, frame: str) -> DecodeError:
@@ -41,7 +28,7 @@ def check_read(path: str, count: int, height: int, width: int) -> None:
 
 
 def check_bytes(path: str, subject: str, size: int) -> None:
-    if size > (limit := _limit(_READ)):
+    if size > (limit := from_environment(_READ, 2**34)):
         raise DecodeError(
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"

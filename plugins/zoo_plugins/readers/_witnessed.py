@@ -37,6 +37,7 @@ class Inexact(Exception):
 class WitnessedReader(BaseReader):
     """A subclass moves its library through the file. It need not be right; it must not hang."""
 
+    reads_urls = False
     library: ClassVar[str]
     errors: ClassVar[tuple[type[Exception], ...]]
     """What the library raises."""
@@ -51,7 +52,7 @@ class WitnessedReader(BaseReader):
         self._witness = self._open_witness()
         try:
             self.info = self._witness.info
-            self._file = os.path.abspath(self.path)  # The local path that the library opens.
+            self._file = os.path.abspath(self.path)
             if objection := self._objection():
                 raise self._refusal(objection)
             if damage := self._damage():

@@ -20,6 +20,8 @@ _CROPPABLE = {
 }  # fmt: skip
 _TAPS = {"bilinear": 1, "bicubic": 2, "lanczos": 3}
 _VECTOR = 32
+# In pixels. Scaling with half the colour columns saves little here, and shows the most.
+_SMALL_SOURCE, _SMALL_RESULT = 200 * 200, 160 * 160
 _GOOD_SHIFT, _WORST_SHIFT = 1 / 32, 1 / 8
 """How far, in scaled pixels, cropping before scaling may move the picture."""
 
@@ -78,7 +80,8 @@ class Converter:
         if not window.covers_source:
             frame = _cropped(frame, name, window.rows.box, window.columns.box)
         # FFmpeg converts 4:2:2 as quickly as 4:2:0 and with the same rounding, but not 4:4:4.
-        target = "yuv444p" if "444" in name else "yuv422p"
+        full_colour = "444" in name or view.size[0] * view.size[1] <= _SMALL_RESULT
+        target = "yuv444p" if full_colour else "yuv422p"
         scaled = self._scaler.reformat(
             frame,
             window.columns.size,
@@ -161,7 +164,7 @@ def _padded(plane: Pixels, height: int, width: int) -> Pixels:
 
 def _window(view: View, name: str) -> View | None:
     """A view with the same result whose box can be cut out of the planes, if there is one."""
-    if not name.startswith("yuv"):
+    if not name.startswith("yuv") or view.rows.source * view.columns.source <= _SMALL_SOURCE:
         return None
     grid = _CROPPABLE.get(name)
     if grid and not (view.rows.source % 2 or view.columns.source % 2):

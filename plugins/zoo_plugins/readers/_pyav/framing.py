@@ -29,6 +29,13 @@ def _borrowed(source: Source) -> Iterator[tuple[BinaryIO, int]]:
         source.file.seek(position)
 
 
+def ends_too_soon(source: Source) -> bool:
+    """Whether an MP4's index points past the end of the file."""
+    entries = source.stream.index_entries
+    with _borrowed(source) as (_, size):
+        return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
+
+
 def early_end(source: Source, reached: int) -> str | None:
     """Why the packets ended, at byte `reached`, before the header says, if the file shows it."""
     with _borrowed(source) as (file, size):

@@ -13,6 +13,7 @@ from zoo_plugins.readers import _limits as limits
 from zoo_plugins.readers._base import STILL_FPS, BaseReader, Slot, open_media
 from zoo_plugins.readers._pyav import bitstream
 from zoo_plugins.readers._pyav.convert import Converter, Orientation
+from zoo_plugins.readers._pyav.framing import CUT_SHORT, ends_too_soon
 from zoo_plugins.readers._pyav.source import reason
 from zoo_plugins.readers._pyav.stream import FrameStream
 
@@ -35,6 +36,21 @@ class PyAVReader(BaseReader):
                 raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
             self.stream.count_is_public = True
             self._resources = stack.pop_all()
+
+    @property
+    def codec(self) -> str:
+        return self.stream.source.codec
+
+    @property
+    def comment(self) -> str | None:
+        return self.stream.source.container.metadata.get("comment")
+
+    @property
+    def fault(self) -> str | None:
+        """What is known to be wrong with the file without decoding it."""
+        if self.stream.loss:
+            return self.stream.loss.cause
+        return CUT_SHORT if self.stream.track and ends_too_soon(self.stream.source) else None
 
     def _describe(self) -> tuple[VideoInfo, Orientation]:
         stream = self.stream

@@ -1,0 +1,1 @@
+"""`zoo.check`: all that would go wrong in a run, before it starts."""

@@ -1,0 +1,50 @@
+"""`zoo check`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from zoo._check.run import check
+from zoo._cli.arguments import parse_options
+from zoo._cli.progress import shown
+from zoo._cli.terminal import say, table
+
+_MOST_VALUES, _MOST_PROBLEMS = 6, 50
+
+
+def run(name: str, root: str, words: Sequence[str], as_json: bool, settings: dict[str, Any]) -> int:
+    with shown("checking") as progress:
+        report = check(name, root, progress=progress, **parse_options(name, words) | settings)
+    if as_json:
+        print(report.to_json())
+        return int(bool(report.problems))
+    table(f"{name} in {report.root}", _summary(report.summary))
+    messages = defaultdict(list)
+    for problem in report.problems:
+        messages[problem.kind].append(problem.message)
+    for kind, found in sorted(messages.items()):
+        more = [f"and {len(found) - _MOST_PROBLEMS:,} more"] * (len(found) > _MOST_PROBLEMS)
+        table(f"{kind}: {len(found):,}", [[line] for line in found[:_MOST_PROBLEMS] + more])
+    if report.problems:
+        say("To leave these files out, save --json to report.json and pass exclude=report.json.")
+    else:
+        say("No problems." + " Only indexes were read." * settings["quick"])
+    return int(bool(report.problems))
+
+
+def _summary(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "files", f"{summary['files']:,}"
+    for key in ("rows", "sizes", "rates", "codecs", "frames"):
+        if summary[key]:
+            yield key, _listed(list(summary[key].items()))
+    for split, counts in summary["classes"].items():
+        items = list(counts.items())
+        ends = (
+            f"{_listed(items[:3])} ... {_listed(items[-3:])}" if len(items) > 6 else _listed(items)
+        )
+        yield f"classes, {split}", f"{len(items):,} in use; {ends}"
+
+
+def _listed(items: list[tuple[str, float]]) -> str:
+    more = f", and {len(items) - _MOST_VALUES} more" if len(items) > _MOST_VALUES else ""
+    return ", ".join(f"{name}: {count:,}" for name, count in items[:_MOST_VALUES]) + more

@@ -1,0 +1,1 @@
+"""`zoo.prepare`, and the reading of what it writes. `docs/prepare.md` describes the format."""

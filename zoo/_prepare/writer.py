@@ -1,0 +1,167 @@
+"""Writes one file of a copy. It appears whole or not at all, and is not written twice."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from zoo import _parallel as parallel
+from zoo._encode import encode
+from zoo._pipeline import Pipeline
+from zoo._prepare import sizes
+from zoo._prepare.copy import DATA, Copy, Tag
+from zoo._prepare.jobs import Job
+from zoo._problems import Problem
+from zoo._video import Video
+from zoo_core import DecodeError, ZooError
+from zoo_core._errors import describe
+from zoo_plugins import _storage as storage
+from zoo_plugins.readers._base import Pixels
+from zoo_plugins.readers._image import frames_among
+from zoo_plugins.readers._pyav.reader import PyAVReader
+
+SCRATCH = ".unfinished"
+# A keyframe every 16 frames keeps the run-up to a clip short. Without a pyramid no B-frame is a
+# reference, so the reader skips all that it does not want. No CABAC and no deblocking halve the rest.
+_X264 = {
+    "preset": "faster",
+    "tune": "fastdecode",
+    "x264-params": "keyint=16:scenecut=0:bframes=3:b-adapt=0:b-pyramid=none:pbratio=1.1",
+}
+
+
+@contextmanager
+def atomically(root: str, name: str) -> Iterator[Path]:
+    """Gives a scratch path, which becomes `name` if the block ends well."""
+    scratch, target = Path(root, SCRATCH, uuid.uuid4().hex + Path(name).suffix), Path(root, name)
+    try:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        if not scratch.is_symlink():
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch.replace(target)
+    except (OSError, av.FFmpegError) as error:
+        raise ZooError(
+            f"cannot write {target}: {describe(error)}. Make room or fix the folder, and run the same "
+            "prepare again; finished files are kept"
+        ) from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Writer:
+    copy: Copy
+    pipeline: Pipeline
+    side: int | None
+    quality: float
+
+    def __call__(self, job: Job) -> Tag | Problem | None:
+        with self.pipeline.opener.access():
+            try:
+                if not job.encoded:
+                    self._copy(job.source, job.name)
+                    return None
+                made_from = str(storage.versions([job.source])[0])
+                tag = self._finished(job)
+                if tag is None or tag.made_from != made_from:
+                    tag = self._encode(job, made_from)
+                self._keep_its_name(job)
+            except DecodeError as error:
+                Path(self.copy.root, job.name).unlink(missing_ok=True)
+                return Problem.of(job.source, error)
+            return tag
+
+    def _finished(self, job: Job) -> Tag | None:
+        try:
+            return _tag_of(os.path.join(self.copy.root, job.name))
+        except DecodeError:
+            return None
+
+    def _encode(self, job: Job, made_from: str) -> Tag:
+        with (
+            self.pipeline.opener.open(job.source) as video,
+            atomically(self.copy.root, job.name) as path,
+        ):
+            info = video.info
+            shape = int(info.height), int(info.width)
+            if self.side is not None:
+                picture = sizes.with_short_side(self.side, *shape)
+            else:
+                picture = max(
+                    (sizes.needed(self.pipeline, *shape, cut) for cut in job.cuts), default=shape
+                )
+            tag = Tag(int(info.num_frames), float(info.fps), *shape, picture, made_from)
+            options = {**_X264, "crf": str(self.quality)}
+            encode(path, _frames(video, picture), info.fps, options, info.timestamps, tag.comment())
+            try:
+                _tag_of(str(path))
+            except DecodeError as error:
+                raise OSError(f"what was written does not read back ({error})") from None
+        return tag
+
+    def _copy(self, source: str, name: str) -> None:
+        (theirs,), target = storage.versions([source]), Path(self.copy.root, name)
+        (ours,) = storage.versions([str(target)])
+        if (
+            ours
+            and theirs
+            and (ours.size == theirs.size)
+            and (ours == theirs or storage.is_url(source))
+        ):
+            return
+        try:
+            file = storage.open_binary(source)
+        except OSError as error:
+            raise DecodeError(f"{source}: cannot open it: {describe(error)}") from None
+        with file, atomically(self.copy.root, name) as path:
+            with path.open("wb") as out:
+                while chunk := file.read(2**22):
+                    out.write(chunk)
+                    parallel.beat()
+            if not storage.is_url(source):
+                status = os.stat(source)
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def _keep_its_name(self, job: Job) -> None:
+        """A dataset's function must still find a converted video under its name in the mirror."""
+        name = self.copy.name_of(job.source, encoded=False)
+        if name == job.name or not name.startswith(DATA):
+            return
+        if storage.is_folder(job.source):
+            for frame in frames_among(storage.listing(job.source).files)[:1]:
+                self._copy(storage.join(job.source, frame), f"{name}/{frame}")
+        elif not Path(self.copy.root, name).exists():
+            with atomically(self.copy.root, name) as path:
+                try:
+                    path.symlink_to(os.path.relpath(job.name, os.path.dirname(name)))
+                except OSError:  # A file system without links.
+                    shutil.copyfile(Path(self.copy.root, job.name), path)
+
+
+def _tag_of(path: str) -> Tag:
+    reader = PyAVReader(path)
+    try:
+        tag = Tag.of(path, reader.comment)
+        if reader.fault or reader.info.num_frames != tag.frames:
+            raise DecodeError(f"{path}: it does not have its {tag.frames} frames")
+        return tag
+    finally:
+        reader.close()
+
+
+def _frames(video: Video, picture: tuple[int, int]) -> Iterator[Pixels]:
+    """Sides are made even by repeating the last row or column. Scaling would shift every crop."""
+    padding = (0, 0), (0, picture[0] % 2), (0, picture[1] % 2), (0, 0)
+    for indices in video._in_chunks(picture):
+        frames = video.read(indices, picture)
+        parallel.beat()
+        yield from np.pad(frames, padding, mode="edge")
