@@ -16,7 +16,7 @@ from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo
 from zoo_core._errors import TooShort
 from zoo_core._view import View
 from zoo_plugins._pixels import REFERENCES, Resize, antialiased, apply_view, to_tensor
-from zoo_plugins.transforms._geometry import FrameTooSmall
+from zoo_plugins.transforms._geometry import FrameTooSmall, ThreeCrop
 
 
 @dataclass(frozen=True)
@@ -64,25 +64,27 @@ class Pipeline:
     def clip(self, video: Video, rng: np.random.Generator, cut: Cut = WHOLE) -> Clip:
         chooser = replace(self, least_frames=0) if getattr(video, "is_still", False) else self
         indices = chooser.choose(video.path, video.info, rng, cut)
-        several = indices.ndim == 2
-        wanted, places = np.unique(indices, return_inverse=True) if several else (indices, None)
         resize = self._resize(video)
         try:
             view, rest = self.plan(video.path, video.info, rng, cut)
-            if resize is antialiased:
-                frames = video._read_view(wanted, view)
-            else:
-                frames = apply_view(to_tensor(video.read(wanted)), view, resize)
-            clips = [frames]
-            if places is not None:
-                clips = [frames[torch.from_numpy(row)] for row in places.reshape(indices.shape)]
+            clips = _read(video, indices.reshape(-1, indices.shape[-1]), view, resize)
+            if len(rest) == 1 and isinstance(
+                crops := rest[0].function, ThreeCrop
+            ):  # Needs no copy.
+                return Clip(
+                    [x for clip in clips for x in crops.views(clip)],
+                    True,
+                    False,
+                    indices,
+                    video.info,
+                )
             results = [parts.run(rest, clip, rng, resize) for clip in clips]
         except FrameTooSmall as error:
             raise DecodeError(f"{video.path}: {error}") from None
         outputs = [_as_tensor(output, rest) for output, _ in results]
         views = [view for output in outputs for view in (output if output.ndim == 5 else [output])]
         final = outputs[0].dtype != torch.uint8 and results[0][1]
-        return Clip(views, several or outputs[0].ndim == 5, final, indices, video.info)
+        return Clip(views, indices.ndim == 2 or outputs[0].ndim == 5, final, indices, video.info)
 
     def choose(
         self, path: str, info: VideoInfo, rng: np.random.Generator, cut: Cut
@@ -135,6 +137,18 @@ class Pipeline:
         if self.reference is None:
             return antialiased
         return REFERENCES[self.reference[getattr(video, "from_pictures", False)]]
+
+
+def _read(video: Video, clips: NDArray[np.int64], view: View, resize: Resize) -> list[torch.Tensor]:
+    """The frames of each clip. One that is in several clips is decoded and scaled once."""
+    if resize is antialiased and hasattr(video, "read_view"):  # Such a reader sees to that itself.
+        return list(video._read_view(clips.ravel(), view).split(clips.shape[1]))
+    wanted, places = np.unique(clips, return_inverse=True)
+    if resize is antialiased:
+        frames = video._read_view(wanted, view)
+    else:
+        frames = apply_view(to_tensor(video.read(wanted)), view, resize)
+    return [frames[torch.from_numpy(row)] for row in places.reshape(clips.shape)]
 
 
 def _first_frame(info: VideoInfo, rng: np.random.Generator) -> list[int]:

@@ -7,14 +7,17 @@ import time
 from pathlib import Path
 
 
-def interleaved(ways, rounds, clock=time.process_time):
+def interleaved(ways, rounds, clock=time.process_time, check=None):
     """The seconds of each way in each round.
 
-    A way is called with the round's number. One that gives a float has timed itself.
+    A way is called with the round's number. One that gives a float has timed itself. `check` is
+    handed each way's name and result from the warm-up.
     """
     times = {name: [] for name in ways}
-    for way in ways.values():
-        way(0)
+    for name, way in ways.items():
+        result = way(0)
+        if check:
+            check(name, result)
     for number in range(rounds):
         names = list(ways)
         for name in names[number % len(names) :] + names[: number % len(names)]:
@@ -30,6 +33,10 @@ def ratio(times, ours):
     ratios = [a / b for a, b in zip(times, ours)]
     low, middle, high = statistics.quantiles(ratios, method="inclusive")
     return middle, (high - low) / 2
+
+
+def shown(times, ours):
+    return "{:.2f} ± {:.2f}".format(*ratio(times, ours))
 
 
 def print_table(header, rows):

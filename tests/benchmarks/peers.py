@@ -1,19 +1,26 @@
 """The other loaders, each with its best settings, giving the same tensor as ours.
 
 A peer takes a `Job`, whose frames and geometry are already decided, and gives uint8
-`(T, C, H, W)` scaled to `job.size`. `finish` is shared: crop, flip and normalise.
+`(T, C, H, W)` in the shape of `job.view`. `finish` is shared: flip, cut the views and normalise.
 """
 
 import importlib.util
+import time
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
+import av
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 import cv2  # isort: skip (decord must come after torch)
 import decord  # isort: skip
 
+from zoo._pipeline import WHOLE
+from zoo_core._view import View
 from zoo_plugins._pixels import normalize
 
 cv2.setNumThreads(1)
@@ -23,91 +30,204 @@ cv2.setNumThreads(1)
 class Job:
     path: str
     indices: np.ndarray
-    source: tuple
-    size: tuple
-    corners: list
-    crop: tuple
-    flip: bool
+    view: View
+    three_crop: int | None
     mean: float
     std: float
+    dataset: str
+
+    @classmethod
+    def of(cls, dataset, index):
+        """What a seeded dataset will do for one sample."""
+        maker, path, rng = (
+            dataset._maker,
+            dataset._rows[index]["path"],
+            dataset._generator(index, None),
+        )
+        with maker.pipeline.opener.open(path) as video:
+            indices = maker.pipeline.choose(path, video.info, rng, WHOLE)
+            view, rest = maker.pipeline.plan(path, video.info, rng, WHOLE)
+        with maker.pipeline.opener._open(path, maker.pipeline.opener._choose(path)) as stored:
+            if stored.info != video.info:  # A prepared copy.
+                view = view.on_copy((stored.info.height, stored.info.width), video._reader._picture)
+        crop = rest[0].function.size if rest else None
+        return cls(
+            path, indices, view, crop, maker.output.mean[0], maker.output.std[0], dataset.name
+        )
 
     @property
     def wanted(self):
         return np.unique(self.indices).tolist()
 
+    @property
+    def whole_size(self):
+        """For a peer that can only scale the whole frame."""
+        return tuple(round(span.source / span.step) for span in (self.view.rows, self.view.columns))
+
+    @property
+    def kept(self):
+        """The rows and columns that are wanted of a frame of `whole_size`."""
+        spans = self.view.rows, self.view.columns
+        starts = [round(span.start / span.step) + span.first for span in spans]
+        return tuple(slice(start, start + span.length) for start, span in zip(starts, spans))
+
+
+@cache
+def keyframes(path):
+    """Told to OpenCV and to the floor for free."""
+    with av.open(path) as container:
+        return [
+            n
+            for n, entry in enumerate(container.streams.video[0].index_entries)
+            if entry.is_keyframe
+        ]
+
+
+def _first(job):
+    """After a seek these files give garbage, unless their first frame has been decoded."""
+    return [0] * (job.dataset == "faceforensics" and job.wanted[0] >= keyframes(job.path)[1])
+
 
 def with_decord(job):
-    reader = decord.VideoReader(job.path, height=job.size[0], width=job.size[1], num_threads=1)
+    size = dict(zip(("height", "width"), job.whole_size)) if job.view.scales else {}
+    reader = decord.VideoReader(job.path, num_threads=1, **size)
     with decord.bridge.use_torch():
-        return reader.get_batch(job.wanted).permute(0, 3, 1, 2)
+        frames = reader.get_batch(_first(job) + job.wanted)[len(_first(job)) :]
+    return frames[:, *job.kept].permute(0, 3, 1, 2)
+
+
+def _from_bgr(job, frame, out):
+    """Bilinear with no antialiasing, which is OpenCV's quickest and less than we give."""
+    view = job.view
+    frame = frame[view.rows.box, view.columns.box]
+    if view.scales:
+        frame = cv2.resize(frame, view.size[::-1], interpolation=cv2.INTER_LINEAR)
+    cv2.cvtColor(frame[view.rows.kept, view.columns.kept], cv2.COLOR_BGR2RGB, dst=out)
 
 
 def with_opencv(job):
     """Grabs the frames in between, and seeks only where that is quicker: past a keyframe."""
+    out, position = np.empty((len(job.wanted), *job.view.shape, 3), np.uint8), 0
+    if Path(job.path).is_dir():
+        for slot, index in zip(out, job.wanted):
+            _from_bgr(job, cv2.imread(f"{job.path}/{index}.png"), slot)
+        return torch.from_numpy(out).permute(0, 3, 1, 2)
     capture = cv2.VideoCapture(job.path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    out, position = np.empty((len(job.wanted), *job.size, 3), np.uint8), 0
     for slot, index in zip(out, job.wanted):
-        if any(position + 16 < key <= index - 16 for key in KEYFRAMES.get(job.path, ())):
+        if any(position < key <= index - 16 for key in keyframes(job.path)):
+            if not position and job.dataset == "faceforensics":
+                capture.grab()
             capture.set(cv2.CAP_PROP_POS_FRAMES, index)
             position = index
         for _ in range(index - position):
             capture.grab()
-        frame, position = capture.read()[1], index + 1
-        if job.size != job.source:
-            frame = cv2.resize(frame, job.size[::-1], interpolation=cv2.INTER_LINEAR)
-        cv2.cvtColor(frame, cv2.COLOR_BGR2RGB, dst=slot)
+        _from_bgr(job, capture.read()[1], slot)
+        position = index + 1
     capture.release()
     return torch.from_numpy(out).permute(0, 3, 1, 2)
 
 
-KEYFRAMES = {}
-"""Told to OpenCV for free, by path."""
-
-
-def with_torchcodec(job, seek_mode):
+def with_torchcodec(job):
     from torchcodec.decoders import VideoDecoder
-    from torchcodec.transforms import Resize
+    from torchcodec.transforms import CenterCrop, Resize
 
-    transforms = [Resize(job.size)] if job.size != job.source else None
+    view, transforms, kept = job.view, [], job.kept
+    if view.scales and view.covers_source:
+        transforms = [Resize(view.size)]
+    elif view.scales:
+        box = [round(span.stop - span.start) for span in (view.rows, view.columns)]
+        transforms, kept = [CenterCrop(box), Resize(view.size)], (view.rows.kept, view.columns.kept)
     decoder = VideoDecoder(
-        job.path, num_ffmpeg_threads=1, seek_mode=seek_mode, transforms=transforms
+        job.path, num_ffmpeg_threads=1, seek_mode="approximate", transforms=transforms or None
     )
-    return decoder.get_frames_at(job.wanted).data
-
-
-def at_full_size(job):
-    """What research code does: decord at full size, then torch's resize on floats."""
-    frames = decord.VideoReader(job.path, num_threads=1).get_batch(job.wanted).asnumpy()
-    return F.interpolate(
-        torch.from_numpy(frames).permute(0, 3, 1, 2).float(), job.size, mode="bilinear"
-    )
-
-
-def as_published(job):
-    """The same, in the published order: normalise the full-size frames, then resize and crop."""
-    frames = decord.VideoReader(job.path, num_threads=1).get_batch(job.wanted).asnumpy()
-    video = (torch.from_numpy(frames).float() / 255 - job.mean) / job.std
-    video = F.interpolate(video.permute(3, 0, 1, 2), job.size, mode="bilinear")
-    (top, left), (height, width) = job.corners[0], job.crop
-    return video[..., top : top + height, left : left + width].contiguous()
+    return decoder.get_frames_at(_first(job) + job.wanted).data[len(_first(job)) :, :, *kept]
 
 
 def finish(job, frames):
     """With our own normalisation, which is quicker than the usual three tensor operations."""
     clips = np.searchsorted(job.wanted, job.indices.reshape(-1, job.indices.shape[-1]))
-    shape = (len(clips) * len(job.corners), 3, clips.shape[1], *job.crop)
-    out = torch.from_numpy(np.empty(shape, np.float32))
+    height, width = size = frames.shape[-2:]
+    corners = [(0, 0)]
+    if job.three_crop:
+        size, room = (job.three_crop,) * 2, width - job.three_crop
+        corners = [((height - job.three_crop) // 2, left) for left in (0, room // 2, room)]
+    out = torch.from_numpy(
+        np.empty((len(clips) * len(corners), 3, clips.shape[1], *size), np.float32)
+    )
     views = iter(out)
     for places in clips:
         in_order = len(places) == len(frames) and (np.diff(places) == 1).all()
         clip = frames if in_order else frames[torch.from_numpy(places)]
-        for top, left in job.corners:
-            view = clip[..., top : top + job.crop[0], left : left + job.crop[1]]
-            view = view.flip(-1) if job.flip else view
+        clip = clip.contiguous().flip(-1) if job.view.flip else clip
+        for top, left in corners:
+            view = clip[..., top : top + size[0], left : left + size[1]]
             normalize(view, [job.mean] * 3, [job.std] * 3, next(views).transpose(0, 1))
     return out if len(out) > 1 else out[0]
 
 
+def _full_size(job):
+    reader = decord.VideoReader(job.path, num_threads=1)
+    return reader.get_batch(_first(job) + job.wanted).asnumpy()[len(_first(job)) :]
+
+
+def full_size_tuned(job):
+    """decord at full size and a float resize, with all else as quick as we can make it."""
+    view = job.view
+    frames = torch.from_numpy(_full_size(job)).permute(0, 3, 1, 2)[
+        ..., view.rows.box, view.columns.box
+    ]
+    scaled = F.interpolate(
+        frames.float(), view.size, mode="bilinear", antialias=job.dataset == "t2v"
+    )
+    return finish(job, scaled[..., view.rows.kept, view.columns.kept])
+
+
+def full_size_as_published(job):
+    """Decode at full size, then do the published pipeline's arithmetic in its own order."""
+    view = job.view
+    if job.dataset in ("unified", "mario-actions"):
+        if Path(job.path).is_dir():
+            images = [Image.open(f"{job.path}/{index}.png").convert("RGB") for index in job.wanted]
+        else:
+            images = [Image.fromarray(frame) for frame in _full_size(job)]
+        method = Image.Resampling[view.interpolation.upper()]
+        frames = np.stack([image.resize(view.size[::-1], method) for image in images])
+        video = torch.from_numpy(frames)[:, *job.kept].permute(3, 0, 1, 2).float()
+        return ((video - 127.5) / 127.5).contiguous()
+    video = torch.from_numpy(_full_size(job)).permute(0, 3, 1, 2).contiguous().float() / 255
+    video, smooth = video[..., view.rows.box, view.columns.box], job.dataset == "t2v"
+    video = F.interpolate(video, view.size, mode="bilinear", antialias=smooth, align_corners=smooth)
+    video = (video[..., view.rows.kept, view.columns.kept] - job.mean) / job.std
+    return (video.flip(-1) if view.flip else video).transpose(0, 1).contiguous()
+
+
+def floor(job):
+    """The seconds that the decoder alone takes for the packets that the clip needs."""
+    if Path(job.path).is_dir():
+        decoder = av.CodecContext.create("png", "r")
+        packets = [av.Packet(Path(f"{job.path}/{index}.png").read_bytes()) for index in job.wanted]
+        for packet in packets:
+            packet.is_keyframe = True
+        return _decoding(decoder, [(packet, "DEFAULT") for packet in packets])
+    with av.open(job.path) as container:
+        packets = [packet for packet in container.demux(video=0) if packet.size]
+        wanted = set(np.argsort([packet.pts for packet in packets])[job.wanted].tolist())
+        keys, needed = np.array(keyframes(job.path)), set()
+        for number in wanted:
+            needed.update(range(keys[keys <= number][-1], number + 1))
+        work = [(packets[0], "ALL")] * (0 not in needed)
+        work += [(packets[n], "DEFAULT" if n in wanted else "NONREF") for n in sorted(needed)]
+        return _decoding(container.streams.video[0].codec_context, [*work, (None, "DEFAULT")])
+
+
+def _decoding(decoder, work):
+    decoder.thread_count = 1
+    start = time.process_time()
+    for packet, decoder.skip_frame in work:
+        decoder.decode(packet)
+    return time.process_time() - start
+
+
 PEERS = {"decord": with_decord, "OpenCV": with_opencv}
 if importlib.util.find_spec("torchcodec"):
-    PEERS["torchcodec"] = lambda job: with_torchcodec(job, "approximate")
+    PEERS["torchcodec"] = with_torchcodec

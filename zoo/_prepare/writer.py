@@ -28,11 +28,17 @@ from zoo_plugins.readers._pyav.reader import PyAVReader
 
 SCRATCH = ".unfinished"
 # A keyframe every 16 frames keeps the run-up to a clip short. Without a pyramid no B-frame is a
-# reference, so the reader skips all that it does not want. No CABAC and no deblocking halve the rest.
+# reference, so the reader skips all that it does not want. The rest is what is simple to decode,
+# with the bits spent on matching the source and not on pleasing the eye.
 _X264 = {
     "preset": "faster",
     "tune": "fastdecode",
-    "x264-params": "keyint=16:scenecut=0:bframes=3:b-adapt=0:b-pyramid=none:pbratio=1.1",
+    "x264-params": ":".join(
+        [
+            *("keyint=16", "scenecut=0", "bframes=7", "b-adapt=0", "b-pyramid=none", "pbratio=1.2"),
+            *("ref=1", "partitions=i8x8", "psy=0", "aq-mode=0"),
+        ]
+    ),
 }
 
 

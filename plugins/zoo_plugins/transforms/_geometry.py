@@ -229,6 +229,9 @@ class ThreeCrop:
         check.pair("size", self.size)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        return torch.stack(self.views(frames))
+
+    def views(self, frames: torch.Tensor) -> list[torch.Tensor]:
         whole = View.whole(*frames.shape[-2:])
         size = check.pair("size", self.size)
         rows, columns = _room(whole.shape, size)
@@ -236,4 +239,4 @@ class ThreeCrop:
             corners = [(rows // 2, left) for left in (0, columns // 2, columns)]
         else:
             corners = [(top, columns // 2) for top in (0, rows // 2, rows)]
-        return torch.stack([apply_view(frames, whole.cropped(*at, *size)) for at in corners])
+        return [apply_view(frames, whole.cropped(*at, *size)) for at in corners]

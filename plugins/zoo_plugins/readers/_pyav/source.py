@@ -21,8 +21,13 @@ else:
 
 # With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
 _NOTHING_ELSE = {"protocol_whitelist": "none"}
-# With no decoder allowed, probing reads one packet and decodes nothing.
-_NO_PROBING = {"codec_whitelist": "none", "probesize": "32", "analyzeduration": "1"}
+# With no decoder allowed, probing reads one packet and decodes nothing. An MP4 needs no parser.
+_NO_PROBING = {
+    "codec_whitelist": "none",
+    "probesize": "32",
+    "analyzeduration": "1",
+    "fflags": "+noparse+nofillin",
+}
 
 
 class _Nameless:
