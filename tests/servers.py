@@ -24,7 +24,7 @@ class Handler(SimpleHTTPRequestHandler):
             return self.send_error(answer or 404)
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if not (wanted and server.ranges and path.is_file()):
-            server.sent += path.stat().st_size * (self.command == "GET" and path.is_file())
+            server.sent += path.stat().st_size if self.command == "GET" and path.is_file() else 0
             return super().send_head()
         with path.open("rb") as file:
             file.seek(start := int(wanted[1]))

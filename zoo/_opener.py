@@ -1,5 +1,6 @@
 """Chooses a reader for a file, and opens it."""
 
+import gc
 import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -18,6 +19,11 @@ from zoo_plugins.readers._base import opening
 from zoo_plugins.readers._content import reader_for
 
 _TOLD_BY_CONTENT = ("pyav", "gif", "image")
+
+# A decoder or a scaler that the parent has dropped, but not yet collected, owns threads that a
+# forked child lacks. Freeing it there waits for ever, so children leave inherited objects alone.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 def open_video(

@@ -2,9 +2,7 @@
 
 import logging
 import pickle
-import sys
 from collections.abc import Callable, Generator, Sequence
-from contextlib import redirect_stdout
 from typing import Any
 
 from zoo_core import OptionError, ZooError
@@ -21,12 +19,8 @@ def connect(address: bool | str = True) -> Any:
     require("ray.data", "working on Ray", "ray")
     if not ray.is_initialized():
         try:
-            with redirect_stdout(sys.stderr):
-                ray.init(
-                    None if address is True else address,
-                    log_to_driver=False,
-                    logging_level=logging.WARNING,
-                )
+            target = None if address is True else address
+            ray.init(target, log_to_driver=False, logging_level=logging.WARNING)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise OptionError(f"cannot reach the Ray cluster at {address!r}: {error}") from None
     return ray

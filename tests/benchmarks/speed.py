@@ -21,7 +21,8 @@ FULL_SIZE = "full size, then resize"
 
 def others(job):
     ways = {**workloads.peers_for(job), "floor": peers.floor}
-    return ways if job.three_crop else {**ways, FULL_SIZE: peers.full_size_as_published}
+    is_variant = job.three_crop or job.indices.size == 8
+    return ways if is_variant else {**ways, FULL_SIZE: peers.full_size_as_published}
 
 
 def on_one_thread(datasets, rounds):

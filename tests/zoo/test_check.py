@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.support import cli, encode, pattern, write
+from tests.support import cli, encode, pattern, python, write
 from zoo._demo import layouts
 
 UNRULY = """
 import os, signal, time, zoo
 
 def reader(path):
-    if "hang" in path:
+    if path.endswith("hang.bad"):
         time.sleep(600)
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -136,6 +136,22 @@ def test_a_hang_and_a_crash_are_reported_and_the_run_goes_on(plugin, tmp_path, p
     report = zoo.check("video-folder", tmp_path, timeout=2, workers=1)
     assert found(report) == {("hang.bad", "hang"), ("crash.bad", "crash")}
     assert report.summary["codecs"] == {"h264": 1}
+
+
+def test_workers_do_not_free_what_their_parent_dropped(tmp_path, place):
+    """A scaler with threads, in a cycle. Freeing it in a forked child would hang."""
+    code = f"""
+import gc, os, av, zoo
+zoo.check
+gc.disable()
+cycle = [av.video.reformatter.VideoReformatter()]
+cycle[0].reformat(av.VideoFrame(640, 480), format="rgb24", threads=2)
+cycle.append(cycle)
+del cycle
+os.register_at_fork(after_in_child=gc.collect)
+print(zoo.check("video-folder", {str(place(tmp_path, "a.mp4"))!r}).problems)
+"""
+    assert python("-c", code, timeout=60).stdout == "[]\n"
 
 
 def test_captions(tmp_path):

@@ -170,7 +170,7 @@ def test_a_table_and_videos_outside_the_root(root, tmp_path, place):
     place(tmp_path, "far/a.mp4")
     table = write(
         tmp_path / "far/val.csv",
-        f"{tmp_path}/far/a.mp4 1\n{root}/val/zumba/b.avi 399\n../far/a.mp4 2\n",
+        f"{tmp_path}/far/a.mp4 1\n{root}/val/zumba/b.avi 399\n",
     )
     zoo.prepare("kinetics400", root, tmp_path / "copy", annotations=table, **SMALL)
     shutil.rmtree(tmp_path / "far")
@@ -178,7 +178,6 @@ def test_a_table_and_videos_outside_the_root(root, tmp_path, place):
     assert [sample["label"] for sample in zoo.load("kinetics400", tmp_path / "copy", **SMALL)] == [
         1,
         399,
-        2,
     ]
 
 

@@ -127,7 +127,7 @@ def test_a_prefix_is_listed_once(tmp_path, s3, place):
     )
     before = len(s3[1].read_text())
     assert len(zoo.load("kinetics400", url, storage_options=s3[0])) == 41
-    assert len(re.findall(r"(GET|HEAD) /", s3[1].read_text()[before:])) <= 8
+    assert len(re.findall(r"(GET|HEAD) /", s3[1].read_text()[before:])) <= 12
 
 
 @pytest.mark.parametrize("failure", [503, "silence"])

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 
 from rich.console import Console
@@ -16,6 +16,13 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def shown(title: str) -> Iterator[parallel.Progress]:
+    """Meanwhile, what Ray or a plugin prints goes to stderr too, and stays out of the results."""
+    with redirect_stdout(sys.stderr), _display(title) as progress:
+        yield progress
+
+
+@contextmanager
+def _display(title: str) -> Iterator[parallel.Progress]:
     """A bar in a terminal, and a line now and then in a log."""
     if not sys.stderr.isatty():
         yield _Lines(title)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -258,8 +259,8 @@ def _compare(request: Request, copy: Copy, manifest: Manifest, table: pd.DataFra
             warnings.simplefilter("ignore", ZooWarning)
             loaded = load(manifest.dataset, copy.root, missing="unchecked", **options)
         paths = [copy.name_of(path) if path else path for path in loaded._rows.column("path")]
-        if not set(paths) >= set(table["path"]):
-            raise MetadataError(f"it lacks the row of {min(set(table['path']) - set(paths))}")
+        if lacking := Counter(table["path"]) - Counter(paths):
+            raise MetadataError(f"it lacks a row of {min(lacking)}")
     except Exception as error:
         _write(copy.root, MANIFEST, manifest.text())
         raise MetadataError(

@@ -46,7 +46,7 @@ def document(title: str, strips: list[Strip]) -> str:
 def _figure(strip: Strip) -> str:
     notes = ", ".join(filter(None, strip.notes))
     width, height = strip.frames[0].size
-    facts = f"{len(strip.frames)} frames of {width}×{height}" + f": {notes}" * bool(notes)
+    facts = f"{width}×{height}" + f", frames {notes}" * bool(notes)
     return (
         f'<figure><video autoplay loop muted playsinline src="data:video/webm;base64,{_clip(strip)}"></video>'
         f'<figcaption><p>{escape(strip.text)}</p><p class="faint">{escape(strip.title)}</p>'

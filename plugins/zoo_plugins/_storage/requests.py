@@ -1,6 +1,7 @@
 """One request to a remote store: which file system makes it, and what happens when it fails."""
 
 import errno
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -57,11 +58,12 @@ def file_system(url: str, settings: Settings) -> tuple[Any, str]:
 
 def request(call: Callable[[], T], attempts: int = ATTEMPTS) -> T:
     """Errors keep only the status or the kind of failure, as the library's own text may hold secrets."""
+    earlier = sys.exception()
     for attempt in range(attempts):
         try:
             return call()
         except Exception as error:
-            failure = _translated(error)
+            failure = _translated(error, earlier)
         if not isinstance(failure, Unreachable):
             break
         time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt * (attempt + 1 < attempts))
@@ -73,9 +75,9 @@ def request(call: Callable[[], T], attempts: int = ATTEMPTS) -> T:
         del failure  # The traceback would keep it, and this frame, in a cycle.
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def _causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
     for _ in range(8):
-        if error is not None:
+        if error is not None and error is not earlier:
             yield error
             error = error.__cause__ or error.__context__
 
@@ -89,9 +91,9 @@ def _status(error: BaseException) -> int | None:
     return status if isinstance(status, int) and status >= 400 else None
 
 
-def _translated(error: Exception) -> OSError:
+def _translated(error: Exception, earlier: BaseException | None) -> OSError:
     """fsspec calls many failures `FileNotFoundError`, so look at what caused that."""
-    causes = list(_causes(error))
+    causes = list(_causes(error, earlier))
     status = next(filter(None, map(_status, causes)), None)
     names = [kind.__name__ for cause in causes for kind in type(cause).__mro__]
     broke = any(

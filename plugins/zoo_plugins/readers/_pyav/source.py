@@ -139,6 +139,8 @@ class Source:
 
     def close(self) -> None:
         self.container.close()
+        for name in ("stream", "decoder", "first_packet"):  # The decoder's threads end with it.
+            vars(self).pop(name, None)
 
 
 def _best_video(path: str, container: InputContainer) -> VideoStream:
