@@ -80,4 +80,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'zoo' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return list(__all__)
+        return [*__all__, "ops", "testing"]

@@ -17,6 +17,7 @@ import torch
 from zoo import _ray
 from zoo._opener import cores
 from zoo_core import _options as check
+from zoo_plugins._heartbeat import beat, report_to
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,15 +35,6 @@ class Lost:
 
     kind: str
     cause: str
-
-
-_last_beat: Any = None
-
-
-def beat() -> None:
-    """Long work calls this now and then, to show that it does not hang."""
-    if _last_beat is not None:
-        _last_beat.value = time.monotonic()
 
 
 def run(
@@ -163,8 +155,7 @@ class Worker:
 
 
 def _serve(function: Callable[[Any], Any], pipe: Connection, last_beat: Any) -> None:
-    global _last_beat
-    _last_beat = last_beat
+    report_to(last_beat)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     torch.set_num_threads(1)
     threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()

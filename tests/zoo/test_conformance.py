@@ -66,6 +66,11 @@ class BuiltInDatasetTests(testing.DatasetTests):
         sample = self._load(self._written(tmp_path), sampler="head")[0]
         assert sample["frame_indices"].tolist() == list(range(self.options["num_frames"]))
 
+    def test_exclude(self, tmp_path):
+        root = self._written(tmp_path)
+        paths = self._load(root).table.path.tolist()
+        assert self._load(root, exclude=paths[:1]).table.path.tolist() == paths[1:]
+
     def test_short(self, tmp_path):
         with pytest.raises(zoo.ZooError, match="frames"):
             self._load(self._written(tmp_path), num_frames=41, short="error")[0]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from zoo import _media as media
-from zoo import _parallel as parallel
 from zoo._dataset import ClipDataset
 from zoo._opener import Opener
 from zoo._parts import is_from_a_transform
@@ -17,6 +16,7 @@ from zoo._video import Video
 from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_core._view import View
 from zoo_plugins import _storage as storage
+from zoo_plugins._heartbeat import beat
 from zoo_plugins.readers._base import open_media
 from zoo_plugins.transforms._geometry import FrameTooSmall
 
@@ -79,7 +79,7 @@ class Examiner:
         corner = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
         for indices in () if self.quick else video._in_chunks((info.height, info.width)):
             video._read_view(indices, corner)
-            parallel.beat()
+            beat()
         for use in uses:
             dataset = self.datasets[use.dataset]
             if use.row is not None:
@@ -102,7 +102,7 @@ class Examiner:
         row = Row(dataset._rows[use.row])
         if row["path"] == path:
             maker(row, use.row, False, np.random.default_rng(0))
-            parallel.beat()
+            beat()
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Hasher:
             with self.opener.access(), storage.open_binary(path) as file:
                 while chunk := file.read(2**22):
                     digest.update(chunk)
-                    parallel.beat()
+                    beat()
         except (OSError, ZooError):  # A folder of frames, or a file that is reported already.
             return None
         return digest.hexdigest()

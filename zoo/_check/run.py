@@ -16,7 +16,7 @@ from zoo._problems import Problem
 from zoo._recipe import FAULT, Recipe
 from zoo._request import Request
 from zoo._selection import files_of
-from zoo_core import OptionError, ZooWarning
+from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_plugins import _storage as storage
 
@@ -88,6 +88,10 @@ def _splits(request: Request) -> tuple[Loaded, Loaded]:
             other = described(replace(request, own={**request.own, "split": split}), lenient=True)
         except OptionError:  # It has no such split.
             continue
+        except MetadataError:
+            if not request.own.get("split"):
+                raise
+            continue  # Another split's table is no concern of this run.
         if all(other[0]._identity != dataset._identity for dataset, _ in found.values()):
             found[split] = other
     if given := request.own.get("split"):

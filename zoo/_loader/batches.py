@@ -1,6 +1,5 @@
 """The loader itself."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -8,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
+from torch.utils.data import DataLoader, IterableDataset
 
 from zoo._dataset import ClipDataset, warn_of_replacement
 from zoo._loader import ranks
 from zoo._loader.buckets import buckets_of
 from zoo._loader.collate import collate, unbatched
 from zoo._loader.fetch import Fetcher, Tasks, unchanged
+from zoo._loader.identity import digest_of, identity_of, members_of
 from zoo._loader.order import Numbers, Order
 from zoo._loader.progress import Progress
 from zoo._problems import Problem
@@ -56,7 +56,7 @@ def loader(
     check.check_names("zoo.loader", {"dataset": dataset, **options}, accepted)
     if check.flag("buckets", buckets) and not isinstance(dataset, ClipDataset):
         raise OptionError("buckets=True needs a dataset straight from zoo.load")
-    members = _members(dataset)
+    members = members_of(dataset)
     if seed is None:
         seed = next((member._seed for member in members if member._seed is not None), None)
     if shuffle is None:
@@ -72,27 +72,6 @@ def loader(
         collate_fn,
         {"num_workers": check.integer("num_workers", num_workers, least=0), **options},
     )
-
-
-def _members(dataset: Any) -> list[ClipDataset]:
-    if isinstance(dataset, Subset):
-        return _members(dataset.dataset)
-    if isinstance(dataset, ConcatDataset):
-        return [member for part in dataset.datasets for member in _members(part)]
-    return [dataset] if isinstance(dataset, ClipDataset) else []
-
-
-def _identity(dataset: Any) -> str:
-    if isinstance(dataset, ClipDataset):
-        return dataset._identity
-    parts = [f"{type(dataset).__name__}, {len(dataset)} samples"]
-    if isinstance(dataset, Subset):
-        parts.append(f"indices {_digest(np.asarray(dataset.indices))}")
-    return "; ".join([*parts, *map(_identity, _members(dataset))])
-
-
-def _digest(numbers: np.ndarray) -> str:
-    return hashlib.sha256(numbers.astype("<i8").tobytes()).hexdigest()[:12]
 
 
 class Loader:
@@ -127,7 +106,7 @@ class Loader:
         self._agreed = False
         self._failures: dict[str, Problem] = {}
         self._tasks = Tasks()
-        self._epochs_seen = [0] * len(_members(dataset))
+        self._epochs_seen = [0] * len(members_of(dataset))
 
     @property
     def epoch(self) -> int:
@@ -190,7 +169,7 @@ class Loader:
 
     def _follow_dataset(self) -> None:
         """`set_epoch` on the dataset counts as a call of ours."""
-        for position, member in enumerate(_members(self.dataset)):
+        for position, member in enumerate(members_of(self.dataset)):
             epoch, times_set = member._epoch.tolist()
             if times_set != self._epochs_seen[position]:
                 self._epochs_seen[position] = times_set
@@ -207,12 +186,12 @@ class Loader:
     def _setup(self) -> dict[str, Any]:
         """All that the order depends on, besides the seed and the epoch."""
         return {
-            "dataset": _identity(self.dataset),
+            "dataset": identity_of(self.dataset),
             "batch_size": self.batch_size,
             "world_size": self._place.world_size,
             "shuffle": self._shuffle,
             "drop_last": self._drop_last,
-            "buckets": None if self._buckets is None else _digest(self._buckets),
+            "buckets": None if self._buckets is None else digest_of(self._buckets),
         }
 
     @cached_property

@@ -26,7 +26,7 @@ Facts = dict[str, Any]
 """A clip's `frames`, `fps`, `height`, `width`, `last_time` and `still`; or other `shapes`."""
 
 _FILE = "shapes-v1.sqlite"
-_WORTH_PROCESSES, _SAVED_EVERY = 32, 1000
+_WORTH_PROCESSES, _SAVED_EVERY, _PATIENCE_SECONDS = 32, 1000, 120
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,9 @@ def _probed(opener: Opener, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
         yield from zip(paths, map(_Probe(opener), paths))
         return
     _log.info("finding the shapes of %d files", len(paths))
-    # Counting the frames of some kinds of file takes a whole decode.
-    for position, facts in parallel.run(_Probe(opener.on_one_thread()), paths, patience=600):
+    for position, facts in parallel.run(
+        _Probe(opener.on_one_thread()), paths, patience=_PATIENCE_SECONDS
+    ):
         if isinstance(facts, parallel.Lost):
             facts = DecodeError(f"{paths[position]}: {facts.cause}")
         yield paths[position], facts

@@ -1,6 +1,5 @@
 """`zoo.prepare`."""
 
-import json
 import os
 import shutil
 import warnings
@@ -14,19 +13,15 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from zoo import _overrides
 from zoo import _parallel as parallel
-from zoo._dataset import ClipDataset
 from zoo._load import build, load
-from zoo._parts import Chain
-from zoo._prepare import jobs
-from zoo._prepare.copy import DATA, Copy, Tag
-from zoo._prepare.manifest import FILE_COLUMNS, FILES, MANIFEST, OPTIONS, TABLE, Manifest
+from zoo._prepare import jobs, tables
+from zoo._prepare.copy import Copy, Tag
+from zoo._prepare.manifest import FILES, MANIFEST, TABLE, Manifest
+from zoo._prepare.options import manifest_for
 from zoo._prepare.writer import SCRATCH, Writer, atomically
 from zoo._problems import Problem
-from zoo._recipe import Recipe
 from zoo._request import Request
-from zoo._selection import files_of
 from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
 from zoo_core import _options as check
 from zoo_core._errors import warn, without_secrets
@@ -78,7 +73,7 @@ def prepare(
         if recipe.media == ():
             raise OptionError(f"{request.root} has no videos to prepare")
         dataset = build(request, recipe)
-        manifest, option_jobs = _manifest(request, recipe, dataset, copy, side, quality)
+        manifest, option_jobs = manifest_for(request, recipe, dataset, copy, side, quality)
         source = replace(copy, source=request.root)
         media = jobs.media_jobs(dataset, recipe, source)
         taken = {job.name for job in media}
@@ -103,8 +98,8 @@ def prepare(
             raise DecodeError(
                 f"none of the {len(media):,} files could be read: {problems[0].message}"
             )
-        table = _table(dataset, recipe, source, {job.name for job, _ in done})
-        _write(copy.root, FILES, _files(done).to_csv(index=False))
+        table = tables.rows(dataset, recipe, source, {job.name for job, _ in done})
+        _write(copy.root, FILES, tables.files(done).to_csv(index=False))
         _write(copy.root, TABLE, table.to_csv(index=False))
         finished = replace(manifest, complete=True, unreadable=[asdict(p) for p in problems])
         _write(copy.root, MANIFEST, finished.text())
@@ -141,46 +136,6 @@ def _checked_out(request: Request, out: storage.PathLike) -> str:
     return path
 
 
-def _manifest(
-    request: Request,
-    recipe: Recipe,
-    dataset: ClipDataset,
-    copy: Copy,
-    side: int | None,
-    quality: float,
-) -> tuple[Manifest, list[jobs.Job]]:
-    """Options that shape a clip are not kept: they are the caller's choice at each load."""
-    options, files, copies = {}, {}, []
-    for key in request.own.keys() - _overrides.shaping_options(request, recipe):
-        value = request.own[key]
-        if path := _file_named(request.root, value):
-            inside = storage.relative(path, request.root)
-            files[key] = f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{storage.name(path)}"
-            copies.append(jobs.Job(path, files[key]))
-        elif value is not None and (plain := _as_json(value)) is not None:
-            options[key] = plain
-    steps = tuple(step for step in dataset._maker.pipeline.steps if step.name)
-    settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
-    manifest = Manifest(dataset.name, copy.source, options, files, settings, dataset.classes)
-    return manifest, copies
-
-
-def _file_named(root: str, value: object) -> str | None:
-    if not isinstance(value, storage.PATH_TYPES) or "." not in storage.name(os.fspath(value)):
-        return None
-    paths = storage.join(root, os.fspath(value)), storage.absolute(value)
-    return next(
-        (path for path in paths if storage.exists(path) and not storage.is_folder(path)), None
-    )
-
-
-def _as_json(value: object) -> Any:
-    try:
-        return json.loads(json.dumps(value, default=os.fspath))
-    except (TypeError, ValueError):
-        return None
-
-
 @contextmanager
 def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
     """Makes `root` this run's alone, and marks it as unfinished."""
@@ -207,47 +162,6 @@ def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
 def _write(root: str, name: str, text: str) -> None:
     with atomically(root, name) as path:
         path.write_bytes(text.encode())
-
-
-def _files(done: list[tuple[jobs.Job, Tag | None]]) -> pd.DataFrame:
-    rows = [
-        [job.name, without_secrets(job.source)]
-        + ([tag.frames, tag.fps, tag.height, tag.width, *tag.picture] if tag else [None] * 6)
-        for job, tag in done
-    ]
-    return pd.DataFrame(rows, columns=FILE_COLUMNS, dtype=object)
-
-
-def _table(dataset: ClipDataset, recipe: Recipe, copy: Copy, present: set[str]) -> pd.DataFrame:
-    """The rows as other tools can use them: paths relative to the copy, and lists as JSON."""
-
-    def located(cell: Any) -> Any:
-        if isinstance(cell, list):
-            return [located(item) for item in cell]
-        return (
-            copy.name_of(storage.join(dataset.root, cell))
-            if isinstance(cell, str) and cell
-            else cell
-        )
-
-    files, owners = files_of(dataset._rows, recipe, dataset.root)
-    lost = {int(row) for path, row in zip(files, owners) if copy.name_of(path) not in present}
-    table = dataset.table.drop(index=list(lost))
-    table = table[[column for column in table.columns if not column.startswith("_")]]
-    for column in table.columns:
-        if column in ("path", *(recipe.media or ())):
-            table[column] = table[column].map(located)
-        if table[column].dtype == object:
-            table[column] = table[column].map(_as_cell)
-    return table
-
-
-def _as_cell(value: Any) -> Any:
-    return (
-        json.dumps(value, ensure_ascii=False, default=str)
-        if isinstance(value, list | dict)
-        else value
-    )
 
 
 def _compare(request: Request, copy: Copy, manifest: Manifest, table: pd.DataFrame) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 import av
 import numpy as np
 
-from zoo import _parallel as parallel
 from zoo._encode import encode
 from zoo._pipeline import Pipeline
 from zoo._prepare import sizes
@@ -22,6 +21,7 @@ from zoo._video import Video
 from zoo_core import DecodeError, ZooError
 from zoo_core._errors import describe
 from zoo_plugins import _storage as storage
+from zoo_plugins._heartbeat import beat
 from zoo_plugins.readers._base import Pixels
 from zoo_plugins.readers._image import frames_among
 from zoo_plugins.readers._pyav.reader import PyAVReader
@@ -132,7 +132,7 @@ class Writer:
             with path.open("wb") as out:
                 while chunk := file.read(2**22):
                     out.write(chunk)
-                    parallel.beat()
+                    beat()
             if not storage.is_url(source):
                 status = os.stat(source)
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -169,5 +169,5 @@ def _frames(video: Video, picture: tuple[int, int]) -> Iterator[Pixels]:
     padding = (0, 0), (0, picture[0] % 2), (0, picture[1] % 2), (0, 0)
     for indices in video._in_chunks(picture):
         frames = video.read(indices, picture)
-        parallel.beat()
+        beat()
         yield from np.pad(frames, padding, mode="edge")

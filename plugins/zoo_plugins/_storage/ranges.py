@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from zoo_plugins._heartbeat import beat
 from zoo_plugins._storage.requests import request
 
 _BLOCK = 2**15
@@ -45,6 +46,7 @@ class Blocks:
         end = next((number for number in range(first, end) if number in self._kept), end)
         start, stop = first * _BLOCK, min(end * _BLOCK, self.size)
         data = request(lambda: self._fetch(start, stop))
+        beat()
         if len(data) == self.size:  # All of it: the file is small, or the server ignores ranges.
             self._whole = data
         elif len(data) != stop - start:

@@ -2,8 +2,8 @@
 
 from zoo_core import hookimpl
 from zoo_core._hooks import Register
+from zoo_plugins._registering import by_extension
 
-_BELOW_PLUGINS = -1
 _LOADERS = {
     "csv": ("_csv:load", "CSV and TSV, however they were saved", [".csv", ".tsv"]),
     "json": ("_json:load", "A JSON array of objects, or a mapping", [".json"]),
@@ -15,11 +15,4 @@ _LOADERS = {
 
 @hookimpl
 def register_label_loaders(register: Register) -> None:
-    for name, (target, summary, extensions) in _LOADERS.items():
-        register(
-            name,
-            f"{__name__}.{target}",
-            summary=summary,
-            extensions=extensions,
-            priority=_BELOW_PLUGINS,
-        )
+    by_extension(register, __name__, _LOADERS)

@@ -3,8 +3,8 @@
 from zoo_core import hookimpl
 from zoo_core._hooks import Register
 from zoo_plugins import _media
+from zoo_plugins._registering import by_extension
 
-_BELOW_PLUGINS = -1
 _READERS = {
     "pyav": ("_pyav.reader:PyAVReader", "Any video that FFmpeg decodes", _media.VIDEO),
     "gif": ("_gif:AnimationReader", "GIF, animated WebP and APNG", _media.ANIMATION),
@@ -16,11 +16,4 @@ _READERS = {
 
 @hookimpl
 def register_readers(register: Register) -> None:
-    for name, (target, summary, extensions) in _READERS.items():
-        register(
-            name,
-            f"{__name__}.{target}",
-            summary=summary,
-            extensions=extensions,
-            priority=_BELOW_PLUGINS,
-        )
+    by_extension(register, __name__, _READERS)

@@ -69,7 +69,8 @@ def checked_indices(path: str, indices: Indices, info: VideoInfo) -> NDArray[np.
 
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:
     """Apply a view to one RGB frame. A frame of another size stands for the same picture."""
-    view = view.on_copy(frame.shape[:2])
+    if frame.shape[:2] != (view.rows.source, view.columns.source):
+        view = view.on_copy(frame.shape[:2])
     if view.scales:
         frame = to_array(apply_view(to_tensor(frame[None]), view))[0]
     else:

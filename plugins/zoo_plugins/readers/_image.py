@@ -5,6 +5,7 @@ import re
 import struct
 
 import av
+import numpy as np
 
 from zoo_core import DecodeError, VideoInfo
 from zoo_core._view import View
@@ -18,6 +19,7 @@ from zoo_plugins.readers._content import PNG, reader_for_content
 _OPTICAL_FLOW = ("flow_x", "flow_y")
 _NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
 _HOLE = bytes(256)
+_FILES_AT_ONCE = 32
 _EIGHT_BIT_RGB = b"\x08\x02"
 
 
@@ -61,11 +63,14 @@ class ImageReader(BaseReader):
             return pictures.shown_size(image)
 
     def _write(self, wanted: list[int], view: View, slot: Slot) -> None:
-        for index in wanted:
-            write_view(self._decode(self._files[index]), view, slot(index))
+        # All files first: their small steps then stay in the cache, and remote ones overlap.
+        for start in range(0, len(wanted), _FILES_AT_ONCE):
+            indices = wanted[start : start + _FILES_AT_ONCE]
+            paths = [self._files[index] for index in indices]
+            for index, path, data in zip(indices, paths, storage.each(_content, paths)):
+                write_view(self._decode(path, data), view, slot(index))
 
-    def _decode(self, path: str) -> Pixels:
-        data = _content(path)
+    def _decode(self, path: str, data: bytes) -> Pixels:
         if _plain_png_size(path, data) and (pixels := self._decode_png(data)) is not None:
             return pixels
         with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
@@ -90,7 +95,9 @@ class ImageReader(BaseReader):
         except (av.FFmpegError, ValueError):
             self._png = None
             return None
-        return frame.to_ndarray()  # type: ignore[return-value]
+        (plane,) = frame.planes
+        shape, strides = (frame.height, frame.width, 3), (plane.line_size, 3, 1)
+        return np.ndarray(shape, np.uint8, memoryview(plane), strides=strides)
 
     def close(self) -> None:
         super().close()
@@ -123,7 +130,9 @@ def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:
     """The size of an 8-bit RGB PNG with nothing that changes how it is shown."""
     if not data.startswith(PNG) or data[24:26] != _EIGHT_BIT_RGB:
         return None
-    if any(mark in data for mark in _NOT_PLAIN):
+    # With one run of pixel data straight after the header, and then the end, there is nothing else.
+    is_bare = data[37:41] == b"IDAT" and len(data) == 57 + int.from_bytes(data[33:37])
+    if not is_bare and any(mark in data for mark in _NOT_PLAIN):
         return None
     width, height = struct.unpack(">II", data[16:24])
     limits.check_frame(path, height, width)

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from zoo_plugins._heartbeat import beat
 from zoo_plugins.readers._pyav.source import Source
 
 CUT_SHORT = "the file is cut short"
@@ -89,4 +90,5 @@ def transport_fault(source: Source) -> tuple[int, str] | None:
                 )
                 return None if is_padding else (position + int(wrong[0]) * stride, HOLE)
             position += len(chunk)
+            beat()
         return (size, CUT_SHORT) if 0 < (size - grid[0]) % stride < _TRANSPORT_CELL else None

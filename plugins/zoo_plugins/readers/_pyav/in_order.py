@@ -8,6 +8,7 @@ import numpy as np
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
+from zoo_plugins._heartbeat import beat
 from zoo_plugins.readers._pyav import bitstream
 from zoo_plugins.readers._pyav.framing import HOLE
 from zoo_plugins.readers._pyav.index import Loss, Numbers
@@ -32,6 +33,7 @@ def _pictures(source: Source) -> Iterator[av.VideoFrame | str]:
     started = False
     try:
         for number, packet in enumerate(source.from_start()):
+            beat()
             started |= not number and packet.is_keyframe
             if source.prefix and bitstream.has_hole(source.codec, bytes(packet), source.prefix):
                 yield "it is damaged: there is a hole"

@@ -8,6 +8,7 @@ import av
 import numpy as np
 from av.stream import Discard
 
+from zoo_plugins._heartbeat import beat
 from zoo_plugins.readers._pyav import bitstream, framing, index
 from zoo_plugins.readers._pyav.framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
 from zoo_plugins.readers._pyav.index import Index, Loss, Numbers
@@ -77,6 +78,7 @@ def _demux(source: Source) -> _Packets:
         stream.discard = Discard.default
     try:
         for packet in source.container.demux(source.stream, *others):
+            beat()
             if not packet.size:
                 continue
             if account and packet.pos is not None:
