@@ -1,5 +1,7 @@
 """The last step of a clip: normalise and lay out, in one pass."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +16,10 @@ from zoo_plugins._pixels import normalize, to_images, to_uint8
 
 DEFAULT_LAYOUT = "C T H W"
 _AXES = "T C H W"
+
+Place = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
+current_place: ContextVar[Place | None] = ContextVar("current_place", default=None)
+"""May give the memory that a clip of some shape and type is to be written to."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,9 @@ class Output:
         )
         if clip.final:
             result = torch.empty(shape, dtype=first.dtype, device=first.device)
-        else:  # NumPy asks for huge pages, which makes a fresh clip far cheaper to fill.
-            result = torch.from_numpy(
-                np.empty(shape, np.uint8 if self.kind == "uint8" else np.float32)
-            )
+        else:
+            dtype = torch.uint8 if self.kind == "uint8" else torch.float32
+            result = _empty(shape if clip.stacked else shape[1:], dtype).view(shape)
         for view, out in zip(clip.views, self.frames_first(result)):
             if clip.final:
                 out.copy_(view)
@@ -68,3 +73,11 @@ class Output:
         if len(set(self.mean)) > 1 or len(set(self.std)) > 1:
             raise OptionError(f"the transform gives {channels} channel(s), but mean and std have 3")
         return self.mean[:1], self.std[:1]
+
+
+def _empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    place = current_place.get()
+    if place and (offered := place(shape, dtype)) is not None:
+        return offered
+    # NumPy asks for huge pages, which makes a fresh clip far cheaper to fill.
+    return torch.from_numpy(np.empty(shape, np.uint8 if dtype == torch.uint8 else np.float32))

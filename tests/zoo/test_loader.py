@@ -215,6 +215,18 @@ def test_a_state_of_version_1_always_resumes(kinetics):
     assert order(loader) == np.argsort(bits)[4:].tolist()
 
 
+def test_lightnings_calls_never_replay_an_epoch(kinetics):
+    loader = zoo.loader(load(kinetics), 4)
+    loader.load_state_dict(loader.state_dict() | {"batches": 3})
+    iter(loader)
+    loader.sampler.set_epoch(0)
+    assert loader.epoch == 1
+    batches = iter(loader)
+    loader.sampler.set_epoch(2)
+    next(batches)
+    assert [loader.state_dict()[key] for key in ("epoch", "batches")] == [2, 1]
+
+
 def test_another_epoch_drops_the_restored_position(kinetics):
     loader = zoo.loader(load(kinetics), 4)
     loader.load_state_dict(loader.state_dict() | {"batches": 2})
@@ -236,6 +248,23 @@ def test_a_state_follows_its_data_to_another_root_and_nothing_else(kinetics, tmp
     ):
         with pytest.raises(zoo.OptionError, match=message):
             loader.load_state_dict(state | changes)
+
+
+class Changed(Subset):
+    """Keeps each clip's memory, but not its meaning."""
+
+    __getitems__ = None
+
+    def __getitem__(self, index):
+        sample = self.dataset[index]
+        return {"turned": sample["video"].transpose(-1, -2), "shared": sample["video"].is_shared()}
+
+
+def test_workers_write_into_the_batch_unless_the_sample_is_changed(kinetics):
+    dataset = Changed(load(kinetics, seed=0), range(4))
+    (batch,) = zoo.loader(dataset, 4, num_workers=1, shuffle=False)
+    assert batch["shared"].all()
+    assert batch["turned"].equal(torch.stack([dataset[n]["turned"] for n in range(4)]))
 
 
 def test_collation():

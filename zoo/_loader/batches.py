@@ -121,8 +121,11 @@ class Loader:
 
     @property
     def sampler(self) -> Any:
-        """Lightning sets the epoch through this attribute."""
-        return SimpleNamespace(set_epoch=self.set_epoch)
+        """Lightning sets the epoch through this attribute.
+
+        It only moves forward, so that resuming at an epoch's end never replays that epoch.
+        """
+        return SimpleNamespace(set_epoch=lambda epoch: self.set_epoch(max(epoch, self.epoch)))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
@@ -147,9 +150,10 @@ class Loader:
         self._follow_dataset()
         self._progress = self._progress.next_pass()
         self._agree()
-        return self._pass(self._progress)
+        return self._pass()
 
-    def _pass(self, progress: Progress) -> Iterator[Any]:
+    def _pass(self) -> Iterator[Any]:
+        progress = self._progress  # Only now: Lightning sets the epoch between `iter` and `next`.
         batches = self._order.batches(progress.seed, progress.epoch, self._place.rank)
         if not self._order.length(0):
             warn(

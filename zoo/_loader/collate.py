@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from zoo._loader.handover import SharedBatch
+from zoo._output import current_place
 from zoo_core import OptionError
 
 _NUMBER = (int, float, np.number, np.bool_)
@@ -31,7 +33,9 @@ def _column(key: object, values: list[Any], samples: Sequence[Any]) -> Any:
     if all(isinstance(value, torch.Tensor) for value in values):
         if len({value.shape for value in values}) > 1:
             raise _unequal(key, values, samples)
-        return default_collate(values)
+        place = current_place.get()
+        ready = place.holding(values) if isinstance(place, SharedBatch) else None
+        return default_collate(values) if ready is None else ready
     if all(isinstance(value, _NUMBER) for value in values):
         numbers = np.array(values)
         return values if numbers.dtype == object else torch.from_numpy(numbers)

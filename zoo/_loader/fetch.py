@@ -7,7 +7,10 @@ import numpy as np
 import torch
 
 from zoo._dataset import Draw, current_draw
+from zoo._loader.collate import collate
+from zoo._loader.handover import SharedBatch
 from zoo._loader.order import Batches, Numbers
+from zoo._output import current_place
 from zoo._problems import Problem
 from zoo._random import Purpose, generator, seeded_globals
 
@@ -47,17 +50,21 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
 
     def __getitem__(self, task: Task) -> Delivery:
         draw = Draw(task.seed, task.epoch, self._pools(task.indices[0]))
-        token = current_draw.set(draw)
+        shared = SharedBatch(len(task.indices))
+        hands_over = self._collate is collate and torch.utils.data.get_worker_info()
+        tokens = current_draw.set(draw), current_place.set(shared if hands_over else None)
         try:
             samples = []
-            for index in task.indices:
+            for position, index in enumerate(task.indices):
+                shared.offer(position)
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index)
                 with seeded_globals(rng):
                     samples.append(self.dataset[index])
             with seeded_globals(rng):
                 return Delivery(self._collate(samples), draw.failures)
         finally:
-            current_draw.reset(token)
+            current_draw.reset(tokens[0])
+            current_place.reset(tokens[1])
 
     def _pools(self, index: int) -> list[Numbers]:
         """If no row of a bucket loads, its whole batch moves to one other, and still stacks."""

@@ -1,0 +1,45 @@
+"""Lets a worker write its clips straight into the batch that it will hand to the main process.
+
+Otherwise each clip is written to private memory, and copied to shared memory when it is stacked.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+
+class SharedBatch:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._batch: torch.Tensor | None = None
+        self._offered: int | None = None
+
+    def offer(self, position: int) -> None:
+        """The next clip that is made may have this place."""
+        self._offered = position
+
+    def __call__(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor | None:
+        position, self._offered = self._offered, None
+        # Torch's own collation allocates in this way. There is no public one that skips a copy.
+        allocate = getattr(torch.UntypedStorage, "_new_shared", None)
+        if position is None or allocate is None:
+            return None
+        if self._batch is None:
+            storage = allocate(self._count * math.prod(shape) * dtype.itemsize)
+            self._batch = (
+                torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(self._count, *shape)
+            )
+        fits = (self._batch.shape[1:], self._batch.dtype) == (shape, dtype)
+        return self._batch[position] if fits else None
+
+    def holding(self, values: list[Any]) -> torch.Tensor | None:
+        """The batch, if these tensors are still exactly its parts."""
+        if self._batch is None or len(values) != self._count:
+            return None
+        for value, part in zip(values, self._batch):
+            if (value.dtype, value.device) != (part.dtype, part.device) or not value.is_set_to(
+                part
+            ):
+                return None
+        return self._batch
