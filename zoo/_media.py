@@ -20,7 +20,7 @@ from zoo_plugins.transforms._geometry import Fit
 KEYS = ("path", "index", "replaced", "frame_indices")
 """Every sample has these, so a column of the same name gets an underscore at its end."""
 SOUND_RATE = 16_000
-TENSORS = (".pth", ".pt")
+TENSORS = kinds.TENSORS
 
 
 def names_in(cell: Any) -> list[str]:

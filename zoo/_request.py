@@ -96,7 +96,7 @@ class Request:
 
     def recipe(self) -> Recipe:
         # A web server need not know its folders.
-        if not self.root.startswith(("http://", "https://")) and not storage.exists(self.root):
+        if not storage.is_http(self.root) and not storage.exists(self.root):
             raise RootError(
                 f"the root {self.root} does not exist; `zoo info {self.entry.name}` shows what it "
                 "should hold and where to get the data"

@@ -8,6 +8,7 @@ VIDEO = (
 ANIMATION = (".apng", ".gif")
 STILL = (".avif", ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 SOUND = (".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma")
+TENSORS = (".pth", ".pt")
 ANY = VIDEO + ANIMATION + STILL + SOUND
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from zoo._video import Video
 
 DATA, CONVERTED = "data", "converted"
-_KEPT_AS_THEY_ARE = (*kinds.STILL, *kinds.SOUND, ".pth", ".pt")
+_KEPT_AS_THEY_ARE = (*kinds.STILL, *kinds.SOUND, *kinds.TENSORS)
 
 
 def is_encoded(path: str) -> bool:

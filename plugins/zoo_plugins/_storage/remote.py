@@ -44,13 +44,15 @@ def _system(url: str) -> tuple[Any, str]:
     return file_system(url, current_access().settings)
 
 
+def _in_a_tree(folder: str) -> bool:
+    """Whether it was listed with a whole prefix, so that no listing means an empty folder."""
+    return any(relative(folder, tree) is not None for tree in current_access().trees)
+
+
 def _known(url: str) -> Details | bool | None:
     """From the listing of its folder: its details, `False` if it is absent, `None` if unknown."""
     access, folder = current_access(), parent(url)
-    if any(relative(folder, tree) is not None for tree in access.trees):
-        listed = access.listings.get(folder, {})
-    else:
-        listed = access.listings.get(folder)
+    listed = access.listings.get(folder, {} if _in_a_tree(folder) else None)
     if listed is None or ".." in url.split("/"):
         return None
     details: Details | None = listed.get(name(url))
@@ -153,8 +155,7 @@ def _links(folder: str, page: str) -> Folder:
 
 def entries(folder: str) -> Entries:
     access = current_access()
-    in_a_tree = any(relative(folder, tree) is not None for tree in access.trees)
-    listed = access.listings.get(folder, {}) if in_a_tree else try_listing(folder)
+    listed = access.listings.get(folder, {}) if _in_a_tree(folder) else try_listing(folder)
     if listed is None and not is_http(folder):
         listed = _list(folder)  # For its error.
     if not listed and is_http(folder):
@@ -173,7 +174,7 @@ def entries(folder: str) -> Entries:
 def list_tree(root: str) -> None:
     """Object stores list a whole prefix as cheaply as one folder."""
     access = current_access()
-    if is_http(root) or any(relative(root, tree) is not None for tree in access.trees):
+    if is_http(root) or _in_a_tree(root):
         return
     system, path = _system(root)
     folders: dict[str, Folder] = {root: {}}
@@ -192,8 +193,7 @@ def list_tree(root: str) -> None:
 
 def still_to_list(folders: list[str]) -> list[str]:
     """Of folders whose content is wanted, those that need a request of their own."""
-    access = current_access()
-    left = [f for f in folders if all(relative(f, tree) is None for tree in access.trees)]
+    left = [folder for folder in folders if not _in_a_tree(folder)]
     stores = [folder for folder in left if not is_http(folder)]
     levels = zip(*(folder.split("/") for folder in stores))
     common = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
