@@ -78,6 +78,15 @@ def test_a_hole(tmp_path, sound, threads, fill, where):
         assert given[-1]
 
 
+def test_reading_goes_on_after_a_refused_frame(tmp_path, sound):
+    data = sound[0].read_bytes()
+    with zoo.open_video(write(tmp_path / sound[0].name, data[: len(data) * 3 // 4])) as video:
+        for index in range(12):
+            assert np.array_equal(video.read([index])[0], sound[1][index])
+            with pytest.raises(zoo.DecodeError):
+                video.read([video.info.num_frames - 1])
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_file_cut_short(tmp_path, sound, threads):
     data = sound[0].read_bytes()

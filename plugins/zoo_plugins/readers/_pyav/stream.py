@@ -82,6 +82,7 @@ class FrameStream:
 
     def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
         """Without skipping and threads, what is still flagged is damage in the file itself."""
+        self._cursor = self._at = None  # They read from the container that is about to be closed.
         self.source.threads = 1
         self.source.reopen()
         try:
