@@ -68,8 +68,8 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
 
     def set_epoch(self, epoch: int) -> None:
         """With a seed, choose which epoch's randomness the samples get."""
-        self._epoch[0] = check.integer("epoch", epoch, least=0)
-        self._epoch[1] += 1
+        shared = self._epoch.numpy()  # Torch refuses to change a tensor from `inference_mode`.
+        shared[:] = check.integer("epoch", epoch, least=0), shared[1] + 1
 
     def _on_one_thread(self) -> "ClipDataset":
         """For work that is already spread over processes."""

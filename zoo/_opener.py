@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from zoo._cores import cores
 from zoo._prepare.copy import Copy, StandIn, Tag, is_encoded
 from zoo._video import Video, blaming_the_file
 from zoo_core import _options as check
@@ -42,10 +43,6 @@ def open_video(
     """
     settings = storage.Settings.checked(storage_options, cache_dir)
     return Opener(reader, threads, settings).open(storage.absolute(path))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Opener:

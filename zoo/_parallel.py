@@ -1,23 +1,19 @@
 """Runs a function over many files in worker processes, and outlives those that hang or crash."""
 
-import multiprocessing
-import os
-import signal
-import threading
-import time
+import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
-import torch
-
 from zoo import _ray
-from zoo._opener import cores
+from zoo._cores import cores
+from zoo._worker import Lost, Worker
 from zoo_core import _options as check
-from zoo_plugins._heartbeat import beat, report_to
+
+__all__ = ["PATIENCE_SECONDS", "Lost", "Progress", "Runner", "run"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,15 +22,8 @@ Progress = Callable[[int, int], None]
 """Is told the numbers of items that are done, and in all."""
 
 PATIENCE_SECONDS = 30.0
-_START_SECONDS = 300.0
-
-
-@dataclass(frozen=True)
-class Lost:
-    """Stands for the result of an item whose process hung or crashed."""
-
-    kind: str
-    cause: str
+_MOST_WORKERS = 60 if sys.platform == "win32" else 4096
+"""Windows cannot wait for more pipes at once."""
 
 
 def run(
@@ -46,7 +35,8 @@ def run(
 ) -> Generator[tuple[int, Result | Lost], None, None]:
     """The position and the result of each item, as they finish. Exceptions are raised here."""
     waiting = iter(enumerate(items))
-    pool = [Worker(function, patience) for _ in range(min(workers or cores(), len(items)))]
+    count = min(workers or cores(), len(items), _MOST_WORKERS)
+    pool = [Worker(function, patience) for _ in range(count)]
     busy: dict[Worker, int] = {}
     try:
         while True:
@@ -100,78 +90,3 @@ class Runner:
 def _run_alone(function: Callable[[Any], Any], patience: float, items: list[Any]) -> list[Any]:
     """On a cluster too, a file that hangs or crashes a decoder takes only a child process with it."""
     return [result for _, result in run(function, items, workers=1, patience=patience)]
-
-
-class Worker:
-    """One process, started again when it is lost."""
-
-    def __init__(self, function: Callable[[Any], Any], patience: float) -> None:
-        self._function, self._patience = function, patience
-        self._process: multiprocessing.Process | None = None
-
-    def give(self, item: Any) -> None:
-        if self._process is None:
-            self._beat = multiprocessing.RawValue("d", time.monotonic() + _START_SECONDS)
-            self.pipe, far_end = multiprocessing.Pipe()
-            arguments = (self._function, far_end, self._beat)
-            self._process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
-            self._process.start()
-            far_end.close()
-        else:
-            self._beat.value = time.monotonic()
-        self.pipe.send(item)
-
-    def is_done(self, timeout: float = 0) -> bool:
-        return self.pipe.poll(timeout) or time.monotonic() - self._beat.value > self._patience
-
-    def take(self) -> Any:
-        process = self._process
-        assert process is not None
-        if not self.pipe.poll():
-            self.stop()
-            return Lost("hang", f"reading it made no progress for {self._patience:g} seconds")
-        try:
-            succeeded, value = self.pipe.recv()
-        except (EOFError, OSError):
-            process.join(5)
-            never_began = self._beat.value > time.monotonic()
-            self.stop()
-            if never_began:
-                raise RuntimeError(
-                    "a worker process could not start; where processes are spawned, a script needs "
-                    "the guard `if __name__ == '__main__':`"
-                ) from None
-            return Lost("crash", f"the process that read it died with exit code {process.exitcode}")
-        if not succeeded:
-            raise value
-        return value
-
-    def stop(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-            self.pipe.close()
-            self._process = None
-
-
-def _serve(function: Callable[[Any], Any], pipe: Connection, last_beat: Any) -> None:
-    report_to(last_beat)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
-    torch.set_num_threads(1)
-    threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
-    while True:
-        try:
-            item = pipe.recv()
-        except EOFError:
-            return
-        beat()
-        try:
-            pipe.send((True, function(item)))
-        except Exception as error:
-            pipe.send((False, error))
-
-
-def _die_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os._exit(1)

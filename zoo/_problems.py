@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from zoo._parallel import Lost
+from zoo._worker import Lost
 from zoo_core import MetadataError
 from zoo_core._errors import without_secrets
 from zoo_plugins._storage import without_signature

@@ -15,6 +15,7 @@ class Purpose(IntEnum):
     SAMPLE = 0
     ORDER = 1
     GLOBALS = 2
+    WORKERS = 3
 
 
 def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

@@ -14,10 +14,11 @@ import torch
 
 from zoo._cli.arguments import parse_options
 from zoo._cli.terminal import say, table
+from zoo._cores import cores
 from zoo._dataset import ClipDataset
 from zoo._load import load
 from zoo._loader.batches import loader
-from zoo._opener import Opener, cores
+from zoo._opener import Opener
 from zoo._output import Output
 from zoo._prepare.run import prepare
 from zoo._video import Video

@@ -13,12 +13,12 @@ from zoo._dataset import ClipDataset, warn_of_replacement
 from zoo._loader import ranks
 from zoo._loader.buckets import buckets_of
 from zoo._loader.collate import collate, unbatched
-from zoo._loader.fetch import Fetcher, Tasks, unchanged
+from zoo._loader.fetch import Fetcher, Tasks, start_worker, unchanged
 from zoo._loader.identity import digest_of, identity_of, members_of
 from zoo._loader.order import Numbers, Order
 from zoo._loader.progress import Progress
 from zoo._problems import Problem
-from zoo._random import seed_from_torch
+from zoo._random import Purpose, generator, seed_from_torch
 from zoo_core import OptionError
 from zoo_core import _options as check
 from zoo_core._errors import warn
@@ -91,17 +91,18 @@ class Loader:
     ) -> None:
         self.dataset, self.batch_size = dataset, batch_size
         self._shuffle, self._drop_last, self._by_shape = shuffle, drop_last, buckets
-        self._given_place = place
+        self._known_place = place
+        self._restored_on: int | None = None
         self._collate = (
             partial(unbatched, collate_fn) if batch_size is None else collate_fn or collate
         )
         self._options = options
-        generator = options.pop("generator", None)
+        source = options.pop("generator", None)
         DataLoader(dataset, **options)  # Refuses wrong options now, and starts nothing.
         if seed is None:
             # Ranks that cannot talk to each other must still shuffle alike.
             alone = place is not None and place.world_size > 1 and not place.can_talk
-            seed = 0 if alone else seed_from_torch(generator)
+            seed = 0 if alone else seed_from_torch(source)
         self._progress = Progress(seed)
         self._agreed = False
         self._failures: dict[str, Problem] = {}
@@ -141,6 +142,7 @@ class Loader:
         """Go on from `state` in the next pass, with any number of workers."""
         self._follow_dataset()
         self._progress = Progress.restored(state, self._setup(), self._order.length(0))
+        self._restored_on = self._place.world_size
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
@@ -149,6 +151,11 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
         self._progress = self._progress.next_pass()
+        if self._progress.start and self._restored_on != self._place.world_size:
+            raise OptionError(
+                "cannot resume: the state is from one process, and world_size is now "
+                f"{self._place.world_size}. To start an epoch afresh instead, call set_epoch"
+            )
         self._agree()
         return self._pass()
 
@@ -161,6 +168,9 @@ class Loader:
                 f"world_size={self._place.world_size}, drop_last={self._drop_last}"
             )
         self._tasks.set(batches, progress.start, progress.seed, progress.epoch)
+        # Torch derives its workers' seeds from this one. Samples do not depend on them.
+        rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._place.rank)
+        self._torch_loader.generator.manual_seed(int(rng.integers(2**63)))
         for batch, failures in self._torch_loader if progress.start < len(batches) else ():
             for problem in failures:
                 if self._failures.setdefault(problem.path, problem) is problem:
@@ -198,15 +208,17 @@ class Loader:
             "buckets": None if self._buckets is None else digest_of(self._buckets),
         }
 
-    @cached_property
+    @property
     def _place(self) -> ranks.Place:
-        return self._given_place or ranks.Place.in_group()
+        """Until there is a process group, this process is alone. After that, its rank is kept."""
+        self._known_place = self._known_place or ranks.Place.in_group()
+        return self._known_place or ranks.ALONE
 
     @cached_property
     def _buckets(self) -> Numbers | None:
         return buckets_of(self.dataset) if self._by_shape else None
 
-    @cached_property
+    @property
     def _order(self) -> Order:
         count, buckets = len(self.dataset), self._buckets
         return Order(
@@ -220,13 +232,14 @@ class Loader:
 
     @cached_property
     def _torch_loader(self) -> DataLoader[Any]:
+        on_start = partial(start_worker, self._options.get("worker_init_fn"))
         return DataLoader(
             Fetcher(self.dataset, self._collate, self._buckets),
             batch_size=None,
             sampler=self._tasks,
             collate_fn=unchanged,
             generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
-            **self._options,
+            **{**self._options, "worker_init_fn": on_start},
         )
 
     def __getstate__(self) -> dict[str, Any]:

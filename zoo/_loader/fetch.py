@@ -13,6 +13,7 @@ from zoo._loader.order import Batches, Numbers
 from zoo._output import current_place
 from zoo._problems import Problem
 from zoo._random import Purpose, generator, seeded_globals
+from zoo._worker import end_with_parent
 
 
 class Task(NamedTuple):
@@ -83,3 +84,9 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
 
 def unchanged(delivery: Any) -> Any:
     return delivery
+
+
+def start_worker(users_function: Callable[[int], None] | None, number: int) -> None:
+    end_with_parent()  # Torch's own watchdog does not notice a killed parent under forkserver.
+    if users_function:
+        users_function(number)

@@ -23,15 +23,18 @@ class Place(NamedTuple):
         return cls(int(rank), int(world_size))
 
     @classmethod
-    def in_group(cls) -> "Place":
+    def in_group(cls) -> "Place | None":
         if dist.is_available() and dist.is_initialized():
             return cls(dist.get_rank(), dist.get_world_size())
-        return cls(0, 1)
+        return None
 
     @property
     def can_talk(self) -> bool:
         """Whether the ranks are exactly those of torch's default group."""
-        return self.world_size > 1 and self.world_size == Place.in_group().world_size
+        return self.world_size > 1 and self.world_size == (Place.in_group() or ALONE).world_size
+
+
+ALONE = Place(0, 1)
 
 
 def agree(place: Place, facts: dict[str, Any], seed: int) -> int:
