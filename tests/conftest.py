@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import sys
@@ -14,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("zoo")
 torch.set_num_threads(1)
+if "forkserver" in multiprocessing.get_all_start_methods():  # Saves each worker some seconds.
+    multiprocessing.set_forkserver_preload(["torch", "pandas", "av"])
 
 
 @pytest.fixture(autouse=True)

@@ -68,9 +68,9 @@ def encode(
         options["x265-params"] = "log-level=none:pools=none:" + options.get("x265-params", "")
     with av.open(f"file:{path}", "w", format=container, container_options=muxer) as output:
         stream = output.add_stream(codec, rate=Fraction(fps), options=options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pix_fmt
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.thread_count = pix_fmt, 1
         if prepare:
             prepare(output, stream)
         for number, pixels in enumerate(frames):
@@ -93,9 +93,14 @@ def remux(source, path, change):
     return path
 
 
+def plain_open(path):
+    lenient = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+    return av.open(f"file:{path}", **lenient)
+
+
 def plain_frames(path):
     """One decode from the start, turned as a player shows it."""
-    with av.open(f"file:{path}", metadata_errors="ignore") as container:
+    with plain_open(path) as container:
         stream, first = container.streams.best("video"), None
         for frame in container.decode(stream):
             if first is None:
@@ -131,6 +136,15 @@ def plain_decode(path, indices=None):
     return np.stack([kept[number] for number in indices])
 
 
+def plain_times(path):
+    """The time of each frame of a plain decode, in seconds from the first; NaN if it has none.
+
+    They are sorted, because an AVI stamps its frames in decoding order.
+    """
+    times = np.sort(np.array([picture.frame.time for picture in plain_frames(path)], float))
+    return times - times[0]
+
+
 def floats(frames):
     """`(T, H, W, C)` pixels as float `(T, C, H, W)`."""
     return torch.from_numpy(np.array(frames)).permute(0, 3, 1, 2).float()
@@ -164,6 +178,12 @@ def python(*arguments, env=None, cwd=REPO, timeout=240, **options):
         timeout=timeout,
         **options,
     )
+
+
+def started_by(method, script):
+    """Python's arguments to run a script, unchanged, where workers start by that method."""
+    code = "import multiprocessing as m, runpy; m.set_start_method({!r}); runpy.run_path({!r}, run_name='__main__')"
+    return "-c", code.format(method, str(script))
 
 
 def cli(*arguments, **options):

@@ -52,9 +52,8 @@ def encode(
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream(codec, rate=rate, options=dict(options))
         assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
-        stream.pix_fmt = pixel_format
         encoder = stream.codec_context
-        encoder.thread_count = 1
+        encoder.pix_fmt, encoder.thread_count = pixel_format, 1
         if pixel_format in (
             "yuv420p",
             "yuv444p",
@@ -68,7 +67,7 @@ def encode(
         converter = VideoReformatter()
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
             frame = converter.reformat(
                 av.VideoFrame.from_ndarray(pixels, "rgb24"),
                 format=pixel_format,

@@ -10,6 +10,8 @@ from zoo_core import MetadataError, OptionError
 from zoo_plugins import _storage as storage
 from zoo_plugins.labels import _text
 
+REPORT_VERSION = 1
+
 
 def key(path: str) -> str:
     """The same for all usual spellings of one file."""
@@ -18,12 +20,19 @@ def key(path: str) -> str:
 
 def excluded(exclude: Any, root: str) -> list[str]:
     """Absolute paths, from a report of `check` or its JSON file, a text file of paths, or paths."""
+    source = "the report"
     if isinstance(exclude, storage.PATH_TYPES):
+        source = f"the report {os.fspath(exclude)}"
         exclude = _in_file(os.fspath(exclude), root)
     if hasattr(exclude, "problems"):
         exclude = {"problems": exclude.problems, "root": getattr(exclude, "root", None)}
     checked_root = None
     if isinstance(exclude, Mapping):
+        if (version := exclude.get("version", REPORT_VERSION)) != REPORT_VERSION:
+            raise OptionError(
+                f"exclude: {source} has version {version!r}, and this release reads version "
+                f"{REPORT_VERSION}; upgrade video-zoo"
+            )
         exclude, checked_root = exclude.get("problems"), exclude.get("root")
     if not isinstance(exclude, Iterable):
         raise OptionError("exclude must be paths, or a report of check with its 'problems'")

@@ -12,6 +12,7 @@ from zoo_core._errors import describe
 from zoo_core._options import suggestion
 from zoo_core._registry import installed
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 
 
 def read_labels(
@@ -83,7 +84,7 @@ class Labels:
 
     def text(self, *names: str) -> "pd.Series[str]":
         """A column as text, with no empty cell."""
-        cells = self.column(*names).astype("str").fillna("")
+        cells = self.column(*names).astype(TEXT).fillna("")
         self.refuse(cells == "", f"the column {cells.name!r} is empty")
         return cells
 

@@ -16,6 +16,7 @@ from zoo._rows import Rows
 from zoo_core import MetadataError, OptionError, PluginError
 from zoo_core._errors import RootError, warn
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 
 _SHAPES = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
 
@@ -34,7 +35,7 @@ def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | N
     table = table.reset_index(drop=True)
     if media or "path" not in table:
         table = _with_first_file(table, media or ())
-    table["path"] = table["path"].astype("str").fillna("")
+    table["path"] = table["path"].astype(TEXT).fillna("")
     if media is None and len(empty := np.flatnonzero(table["path"] == "")):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
     for name in _SHAPES.keys() & set(table.columns):
@@ -47,11 +48,11 @@ def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
     if taken := [name for name in media if name in KEYS]:
         raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
     table = table.rename(columns={name: f"{name}_" for name in KEYS})
-    first = pd.Series("", index=table.index, dtype="str")
+    first = pd.Series("", index=table.index, dtype=TEXT)
     for name in media:
         cells = table[name]
-        if cells.dtype != "str":
-            cells = cells.map(lambda cell: next(iter(names_in(cell)), "")).astype("str")
+        if cells.dtype != TEXT:
+            cells = cells.map(lambda cell: next(iter(names_in(cell)), "")).astype(TEXT)
         first = first.where(first != "", cells.fillna(""))
     return table.assign(path=first)
 

@@ -157,7 +157,7 @@ def test_small_tables(tmp_path, text, columns):
 def test_a_column_is_numeric_only_if_it_round_trips(tmp_path, cells, dtype):
     text = as_csv([{"path": "a.mp4", "x": cell} for cell in cells])
     column = zoo.read_labels(write(tmp_path / "t.csv", text))["x"]
-    assert column.dtype == dtype
+    assert isinstance(column.dtype, pd.StringDtype) if dtype == "str" else column.dtype == dtype
     assert ["" if pd.isna(x) else str(x).removesuffix(".0") for x in column.tolist()] == cells
 
 

@@ -77,11 +77,13 @@ def test_exif_orientation(tmp_path, suffix):
 
 @pytest.mark.parametrize(("disposal", "left"), [(1, RED), (2, WHITE)])
 def test_disposal_and_transparency(tmp_path, disposal, left):
-    frames = np.zeros((2, 4, 12, 4), np.uint8)
-    frames[0, :, :4], frames[1, :, 4:8] = (*RED, 255), (*GREEN, 255)
-    with zoo.open_video(
-        animation(tmp_path / "a.gif", frames, disposal=disposal, optimize=False)
-    ) as video:
+    frames = [Image.new("P", (12, 4)) for _ in range(2)]
+    for number, frame in enumerate(frames):
+        frame.putpalette([0, 0, 0, *RED, *GREEN])
+        frame.paste(number + 1, (4 * number, 0, 4 * number + 4, 4))
+    options = {"disposal": disposal, "optimize": False, "transparency": 0}
+    frames[0].save(tmp_path / "a.gif", save_all=True, append_images=frames[1:], **options)
+    with zoo.open_video(tmp_path / "a.gif") as video:
         second, first = (video.read([index])[0, 0, ::4].tolist() for index in (1, 0))
     assert first == [list(RED), list(WHITE), list(WHITE)]
     assert second == [list(left), list(GREEN), list(WHITE)]

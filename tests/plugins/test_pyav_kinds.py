@@ -57,6 +57,7 @@ def test_random_reads_equal_a_plain_decode(
     tmp_path_factory, kind, count, interval, b_frames, open_groups
 ):
     path = tmp_path_factory.mktemp("kind") / f"a.{kind[1]}"
+    count = max(count, 8) if kind[1] == "ts" else count  # FFmpeg cannot open a tiny one.
     options = coding(kind[0], interval, b_frames, open_groups)
     assert_exact(encode(path, pattern(count, 64, 64), codec=kind[0], fps=25, options=options))
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from zoo._dataset import ClipDataset
+from zoo._exclude import REPORT_VERSION
 from zoo._problems import Problem
 
 
@@ -20,7 +21,7 @@ class Report:
     summary: dict[str, Any]
 
     def to_json(self) -> str:
-        return json.dumps({"version": 1, **asdict(self)}, indent=1)
+        return json.dumps({"version": REPORT_VERSION, **asdict(self)}, indent=1)
 
     def __repr__(self) -> str:
         kinds = Counter(problem.kind for problem in self.problems)

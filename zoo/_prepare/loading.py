@@ -18,6 +18,7 @@ from zoo._selection import files_of
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import RootError, warn
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 
 _ROWS_CHECKED_FOR_SIZE = 200
 
@@ -81,7 +82,7 @@ class Prepared:
     def rows(self, rows: Rows, recipe: Recipe | None) -> Rows:
         """The rows that were prepared, with their paths in the copy."""
         files, owners = files_of(rows, recipe, self.copy.data)
-        names = pd.Index([self.copy.name_of(path) for path in files], dtype="str")
+        names = pd.Index([self.copy.name_of(path) for path in files], dtype=TEXT)
         kept = np.setdiff1d(np.arange(len(rows)), owners[~names.isin(self._files.index)])
         if not len(kept):
             raise RootError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from zoo_core import MetadataError
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 from zoo_plugins.labels._text import read_bytes
 
 VERSION = 1
@@ -72,7 +73,7 @@ def read_files(root: str) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO(read_bytes(path)),
             usecols=FILE_COLUMNS,
-            dtype={"path": "str", "source": "str"},
+            dtype={"path": TEXT, "source": TEXT},
             keep_default_na=False,
             na_values=[""],
         )

@@ -14,6 +14,7 @@ from zoo_core import MetadataError
 from zoo_core._errors import RootError, warn
 from zoo_plugins import _media
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 from zoo_plugins.labels._cells import PATH_COLUMNS
 from zoo_plugins.labels._text import read_text
 
@@ -114,7 +115,7 @@ def from_column(table: Labels, *names: str) -> "pd.Series[Any]":
     """Strings, or if any row has several captions, lists of strings."""
     cells = table.column(*names)
     if cells.dtype != object:
-        return cells.astype("str").fillna("")
+        return cells.astype(TEXT).fillna("")
     return table.parsed(str(cells.name), _as_list)
 
 

@@ -14,6 +14,7 @@ from zoo.datasets._finding import SPLITS, best_base, split_name, videos
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import warn
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 
 _log = logging.getLogger("zoo")
 
@@ -142,7 +143,7 @@ def _from_youtube_ids(
     root: str, split: Split, table: Labels, prefix: str, found: list[str], classes: ClassTable
 ) -> pd.DataFrame:
     if (column := table.find("split")) and table.rows[column].nunique() > 1:
-        named = table.rows[column].astype("str").str.lower().map(SPLITS)
+        named = table.rows[column].astype(TEXT).str.lower().map(SPLITS)
         table = Labels(table.path, table.rows[named == split.name])
     by_stem: dict[str, str] = {}
     for name in found:
@@ -166,7 +167,7 @@ def _labels(table: Labels, classes: ClassTable) -> list[int]:
     column = table.find("label", "class", "label_name", "class_name", "id")
     if column is None:
         return [-1] * len(table)
-    cells: list[str] = table.rows[column].astype("str").fillna("").tolist()
+    cells: list[str] = table.rows[column].astype(TEXT).fillna("").tolist()
     ids = {}
     for cell in dict.fromkeys(cells):
         number = -1 if cell in ("", "-1") else classes.id_of(cell)

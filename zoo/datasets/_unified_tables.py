@@ -12,6 +12,7 @@ from zoo_core import MetadataError
 from zoo_core._options import suggestion
 from zoo_plugins import _media
 from zoo_plugins import _storage as storage
+from zoo_plugins._strings import TEXT
 from zoo_plugins.labels import _cells, _text
 
 _USUAL = ("video", "image", "input_audio", "control_video")
@@ -47,7 +48,7 @@ def from_folder(root: str) -> Labels:
     known = extensions()
     media = [name for name in files if _media.is_a(name, known)]
     prompts = [text or "" for text in _captions.sidecars(root, media, files)]
-    return Labels(root, pd.DataFrame({"video": media, "prompt": prompts}, dtype="str"))
+    return Labels(root, pd.DataFrame({"video": media, "prompt": prompts}, dtype=TEXT))
 
 
 def from_root(table: Labels, root: str, columns: Sequence[str]) -> Labels:
@@ -56,7 +57,7 @@ def from_root(table: Labels, root: str, columns: Sequence[str]) -> Labels:
     if table.path == root or folder == root:
         return table
     cells = (cell for column in columns for cell in table.rows[column].iloc[:_ROWS_TRIED])
-    names = pd.Series([name for cell in cells for name in names_in(cell)], dtype="str")
+    names = pd.Series([name for cell in cells for name in names_in(cell)], dtype=TEXT)
     if _finding.best_base([root, folder], names)[0] == root:
         return table
 
@@ -82,7 +83,7 @@ def media_columns(table: Labels) -> list[str]:
     """Those in which most cells name media. A column of URLs beside files only says their origin."""
     known, found = extensions() + TENSORS, {}
     for name, cells in table.rows.items():
-        if _cells.is_caption(str(name)) or cells.dtype not in ("str", object):
+        if _cells.is_caption(str(name)) or cells.dtype not in (TEXT, object):
             continue
         filled = cells[cells.notna() & (cells != "")].iloc[:_ROWS_TRIED].tolist()
         files = [file for cell in filled for file in names_in(cell)]
@@ -111,6 +112,6 @@ def check_kinds(table: Labels, root: str, columns: Collection[str]) -> None:
 
     for column in columns:
         cells = table.rows[column]
-        if cells.dtype == "str":  # Look closely only at the doubtful rows.
+        if cells.dtype == TEXT:  # Look closely only at the doubtful rows.
             cells = cells[~cells.str.lower().str.endswith(known)]
         Labels(table.path, cells.to_frame()).parsed(column, check)

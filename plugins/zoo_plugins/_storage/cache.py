@@ -53,7 +53,7 @@ def _digest(text: str) -> str:
 
 
 def _open(path: Path) -> BinaryIO | None:
-    """Once it is open, another process may remove it without harm."""
+    """Once it is open, another process cannot take it away."""
     try:
         file = path.open("rb")
     except OSError:
@@ -74,7 +74,7 @@ def _download(url: str, path: Path, cache: Path, bound: int, stale: list[Path]) 
             scratch.chmod(0o644)
             with FileLock(cache / "lock"):
                 for old in set(stale) - {path}:
-                    old.unlink(missing_ok=True)
+                    _remove(old)
                 if not path.exists():
                     _make_room(cache, scratch.stat().st_size, bound)
                     scratch.replace(path)
@@ -87,6 +87,14 @@ def _download(url: str, path: Path, cache: Path, bound: int, stale: list[Path]) 
         finally:
             if scratch:
                 scratch.unlink(missing_ok=True)
+
+
+def _remove(path: Path) -> bool:
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:  # Windows refuses while any process has it open.
+        return False
+    return True
 
 
 def _make_room(cache: Path, size: int, bound: int) -> None:
@@ -102,8 +110,7 @@ def _make_room(cache: Path, size: int, bound: int) -> None:
         )
         total = size + sum(held for _, held, _ in files)
         for _, held, path in files if total > bound else ():
-            if total > 0.9 * bound:
-                path.unlink()
+            if total > 0.9 * bound and _remove(path):
                 total -= held
         for part in cache.glob("*.part"):
             with suppress(FileNotFoundError):

@@ -95,7 +95,7 @@ def exist(paths: Sequence[str]) -> list[bool]:
     found = [False] * len(paths)
     for folder, positions in by_folder.items():
         many = len(positions) >= _WORTH_A_LISTING and not is_url(folder)
-        names = local.certain_names(folder) if many else set()
+        names = local.certain_names(f"{folder}/") if many else set()
         for position in positions:
             found[position] = paths[position][len(folder) + 1 :] in names
     unsure = [position for position, sure in enumerate(found) if not sure]

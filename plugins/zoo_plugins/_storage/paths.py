@@ -1,4 +1,7 @@
-"""Paths and URLs as strings. Names inside an HTTP URL are percent-encoded; no others are."""
+"""Paths and URLs as strings, with forward slashes on every system.
+
+Names inside an HTTP URL are percent-encoded; no others are.
+"""
 
 import os
 import re
@@ -33,20 +36,22 @@ def _split_query(path: str) -> tuple[str, str]:
     return base, mark + query
 
 
-def _from_file_url(path: str) -> str:
-    if not path.startswith("file://"):
-        return path
-    path = path.removeprefix("file://").removeprefix("localhost")
-    return path if os.path.lexists(path) else unquote(path)
+def _plain(path: str) -> str:
+    """A local path with forward slashes, also from a `file://` URL. Other URLs stay as they are."""
+    if path.startswith("file://"):
+        path = path.removeprefix("file://").removeprefix("localhost")
+        path = re.sub(r"^/(?=[A-Za-z]:/)", "", path)  # As in file:///C:/data.
+        path = path if os.path.lexists(path) else unquote(path)
+    return path if is_url(path) else path.replace(os.sep, "/")
 
 
 def absolute(path: PathLike, what: str = "path") -> str:
     """A URL, or a path that means the same after the working directory changes."""
     if not isinstance(path, PATH_TYPES) or not os.fspath(path):
         raise OptionError(f"{what} must be a path or a URL, not {path!r}")
-    path = _from_file_url(os.fspath(path))
+    path = _plain(os.fspath(path))
     if not is_url(path):
-        return os.path.abspath(os.path.expanduser(path))
+        return _plain(os.path.abspath(os.path.expanduser(path)))
     base, query = _split_query(path)
     return (base if base.endswith("://") else base.rstrip("/")) + query
 
@@ -56,8 +61,8 @@ def join(folder: str, path: str) -> str:
     if path == ".":
         return folder
     if _COMPLETE.match(path):
-        return _from_file_url(path)
-    path = path.removeprefix("./")
+        return _plain(path)
+    path = path.replace(os.sep, "/").removeprefix("./")
     if is_http(folder):
         base, query = _split_query(folder)
         return f"{base.rstrip('/')}/{quote(path)}{query}"
@@ -67,7 +72,9 @@ def join(folder: str, path: str) -> str:
 def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
     """`join` for a column. Empty cells stay empty."""
     if is_http(folder) or paths.str.startswith("file://").any():
-        return paths.map(lambda path: path and join(folder, path)).astype("str")
+        return paths.map(lambda path: path and join(folder, path)).astype(paths.dtype)
+    if os.sep != "/":
+        paths = paths.str.replace(os.sep, "/")
     complete = paths.str.match(_COMPLETE.pattern) | (paths == "")
     joined = join(folder, "") + paths.str.removeprefix("./")
     return paths.where(complete, joined.where(paths != ".", folder))

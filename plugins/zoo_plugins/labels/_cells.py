@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo_plugins import _media
+from zoo_plugins._strings import TEXT
 from zoo_plugins.labels._text import error
 
 CAPTION_COLUMNS = ("cap", "caption", "text", "prompt", "name", "captions", "description")
@@ -65,7 +66,7 @@ def text_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> 
         elif not fixed.equals(cells):
             is_file = pc.match_substring_regex(cells, FILE_ENDING, ignore_case=True)
             cells = pc.if_else(is_file, fixed, cells)
-    return pd.Series(cells, dtype="str")
+    return pd.Series(cells, dtype=TEXT)
 
 
 def typed_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> "pd.Series[Any]":

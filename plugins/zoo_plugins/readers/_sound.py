@@ -20,12 +20,14 @@ def read_sound(path: str, rate: int) -> NDArray[np.float32]:
         stream = container.streams.best("audio")
         if not isinstance(stream, AudioStream) or stream.codec_context is None:
             raise DecodeError(f"{path}: it has no sound that can be decoded")
-        # FFmpeg's own mix to mono is louder than the mean, so the channels are kept.
-        resampler = av.AudioResampler("fltp", rate=rate)
+        # FFmpeg's own mix to mono is louder than the mean, so the channels are kept. They are
+        # interleaved, because av 18.1.0 crashes on eight planes.
+        resampler = av.AudioResampler("flt", rate=rate)
         try:
             for frame in chain(container.decode(stream), [None]):
                 for piece in resampler.resample(frame):
-                    pieces.append(piece.to_ndarray().mean(axis=0, dtype=np.float32))
+                    channels = piece.to_ndarray().reshape(piece.samples, -1)
+                    pieces.append(channels.mean(axis=1, dtype=np.float32))
                     count += piece.samples
                 limits.check_bytes(path, "its sound takes", 4 * count)
         except (av.FFmpegError, ValueError) as error:

@@ -28,6 +28,10 @@ _NO_PROBING = {
     "analyzeduration": "1",
     "fflags": "+noparse+nofillin",
 }
+# HMDB51's tags are not UTF-8. av 18 has to be told to put up with that; av 19 always does.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+)
 
 
 class _Nameless:
@@ -54,7 +58,7 @@ def open_container(path: str, file: BinaryIO, *, probe: bool = True) -> InputCon
             "r",
             format=None if probe else "mov",
             options=options if probe else options | _NO_PROBING,
-            metadata_errors="ignore",
+            **_LENIENT_TAGS,
         )
     except (av.FFmpegError, EOFError) as error:
         file.seek(0)
