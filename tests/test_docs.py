@@ -1,12 +1,13 @@
 """The manual's examples, run on the demo's data. `docs/plugins.md` has a test of its own."""
 
+import multiprocessing
 import re
 import shlex
 
 import pytest
 
 import zoo
-from tests.support import REPO, python
+from tests.support import REPO, python, started_by, write
 from zoo._common import RESERVED
 from zoo._demo import layouts
 
@@ -29,6 +30,27 @@ def data(tmp_path_factory):
     return folder
 
 
+COMMENTED_VALUE = re.compile(r"(?m)^( *)(\w+ = )?(\S.*?)  # (?:(\w+), )?([(\[].*[)\]])$")
+COMPARE = """
+def compared(value, dtype, expected):
+    import numpy as np
+    assert not dtype or str(value.dtype).endswith(dtype), value.dtype
+    is_shape = isinstance(expected, tuple)
+    found = tuple(getattr(value, "shape", value)) if is_shape else np.asarray(value).tolist()
+    assert found == expected, found
+    return value
+"""
+
+
+def script(code, data):
+    """A comment such as `# float32, (3, 4)` or `# [1, 2]` is compared with its line's value."""
+    code = COMMENTED_VALUE.sub(r'\1\2compared(\3, "\4", \5)', code)
+    assert re.findall(r"(?m)  # (?![A-Za-z][a-z ]+[,.:( ]).*", code) == [], (
+        "neither prose nor a value"
+    )
+    return COMPARE + code.replace('"/data/', f'"{data}/')
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize(
     "page",
@@ -37,7 +59,32 @@ def data(tmp_path_factory):
 )
 def test_python_examples(page, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")).replace('"/data/', f'"{data}/'), {})
+    exec(script("\n".join(blocks(page, "python")), data), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize(
+    "line", ["np.ones(2)  # (3,)", "x = np.ones(2)  # int64, (2,)", "[1]  # [2]"]
+)
+def test_a_wrong_value_in_a_comment_would_be_noticed(line):
+    with pytest.raises(AssertionError):
+        exec(script(f"import numpy as np\n{line}", ""), {})
+
+
+WITH_WORKERS = [
+    pytest.param(block, id=page.stem)
+    for page in PAGES
+    for block in blocks(page, "python")
+    if re.search(r"num_workers|buckets=True|zoo\.check|zoo\.prepare", block)
+]
+
+
+# The default method runs in the test above.
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[1:])
+@pytest.mark.parametrize("block", WITH_WORKERS)
+def test_examples_with_workers_run_as_scripts(block, method, data, tmp_path):
+    path = write(tmp_path / "example.py", script(block, data))
+    result = python(*started_by(method, path), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_quick_starts_commands(data, tmp_path):

@@ -11,7 +11,16 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import encode, pattern, plain_decode, python, real, real_videos, write
+from tests.support import (
+    encode,
+    pattern,
+    plain_decode,
+    plain_times,
+    python,
+    real,
+    real_videos,
+    write,
+)
 
 ROUNDING = 4
 KEYS = {"g": "12", "bf": "3"}
@@ -31,10 +40,12 @@ def assert_close(frames, expected):
 def assert_exact(path, reader, threads=1):
     expected = plain_decode(path)
     count = len(expected)
-    with zoo.open_video(path, reader, threads=threads) as video, zoo.open_video(path) as default:
+    times = plain_times(path)
+    with zoo.open_video(path, reader, threads=threads) as video:
         assert (video.info.num_frames, video.info.height, video.info.width) == expected.shape[:3]
-        assert video.info.fps == default.info.fps
-        assert np.array_equal(video.info.timestamps, default.info.timestamps)
+        if count > 1:
+            assert video.info.fps == pytest.approx((count - 1) / times[-1], rel=0.02)
+        assert np.allclose(video.info.timestamps, times, rtol=0, atol=1e-6)
         for index in [count - 1, *np.random.default_rng(0).integers(count, size=8), 0]:
             assert_close(video.read([index]), expected[[index]])
         order = [count // 2, 0, count // 2, *range(count)]
@@ -78,6 +89,24 @@ DOUBTFUL = {
     "tiny.mp4": {"frames": pattern(5, 2, 2)},
     "av1.mkv": {"codec": "libsvtav1", "frames": pattern(5, 64, 64)},
 }
+# All other files, made or real, must be read.
+BY_BOTH = {
+    *("raw.h264", "ten-bits.mp4", "cros_resolution_change_500frames-vp9.ivf"),
+    *("media3_bear-vp9-odd-dimensions.webm", "torchcodec_h264_10bits.mp4"),
+}
+REFUSED = {
+    "decord": {
+        *BY_BOTH,
+        *("mirrored.mp4", "h264.ts", "tiny.mp4", "av1.mkv", "filetype_fixture.wmv.asf"),
+        *("media3_sample_h265.ts", "media3_sample_rotate_and_reflect.mp4"),
+        *("moviepy_-video-with-dash-.mp4", "moviepy_no_duration.webm", "torchcodec_av1_video.mkv"),
+    },
+    "opencv": {*BY_BOTH, "torchcodec_nasa_13013.mp4"},
+    "opencv 4": {
+        *("av1.mkv", "torchcodec_av1_video.mkv", "decord_video_0.mov", "mediabunny_cursed-vfr.mp4"),
+        "media3_sample_edit_list_only_preroll_sync_sample.mp4",
+    },
+}
 
 
 @pytest.mark.parametrize("name", ORDINARY)
@@ -85,12 +114,20 @@ def test_ordinary_files_are_exact(reader, name, tmp_path):
     assert_exact(encode(tmp_path / name, **ORDINARY[name]), reader)
 
 
+def may_refuse(reader, name):
+    import cv2
+
+    is_old = reader == "opencv" and cv2.__version__.startswith("4.")
+    return name in REFUSED[reader] or (is_old and name in REFUSED["opencv 4"])
+
+
 @pytest.mark.parametrize("name", DOUBTFUL)
-def test_other_files_are_exact_or_refused(reader, name, tmp_path):
+def test_other_files_are_exact_unless_known_to_be_refused(reader, name, tmp_path):
     path = encode(tmp_path / name, **DOUBTFUL[name])
     try:
         assert_exact(path, reader)
     except zoo.DecodeError:
+        assert may_refuse(reader, name)
         assert "reader='pyav'" in refusal(path, reader)
 
 
@@ -130,7 +167,7 @@ def test_real_files(reader, row):
     except zoo.DecodeError as error:
         message = str(error)
     if message:
-        assert row["path"].startswith("awkward/"), message
+        assert may_refuse(reader, path.name), message
         assert "reader='pyav'" in message
     else:
         assert size == (count, int(row["height"]), int(row["width"]))

@@ -5,12 +5,13 @@ import pytest
 import torch.nn.functional as F
 
 import zoo
-from tests.support import encode, floats, pattern, plain_decode, real, real_videos
+from tests.support import encode, floats, pattern, plain_decode, plain_times, real, real_videos
 from zoo_plugins.readers._pyav import planned
 
 
 def assert_exact(path, count=None, reads=4, expected=None):
     """Fresh and used readers, with one thread and with two."""
+    times = plain_times(path) if expected is None else None
     if count is None:
         expected = plain_decode(path) if expected is None else expected
         count = len(expected)
@@ -30,6 +31,8 @@ def assert_exact(path, count=None, reads=4, expected=None):
                     for index, frame in zip(request, reader.read(request), strict=True):
                         assert np.array_equal(frame, expected[index]), f"frame {index} of {request}"
         assert len(used.info.timestamps) == count
+        if times is not None and (np.diff(times) > 0).all():
+            assert np.allclose(used.info.timestamps, times, rtol=0, atol=1e-6)
         assert used.info.timestamps[0] == 0
         assert (np.diff(used.info.timestamps) > 0).all()
         return used.info
