@@ -100,6 +100,7 @@ def test_the_quick_starts_commands(data, tmp_path):
         words = [
             *shlex.split(line, comments=True)[1:],
             "limit=2",
+            *["reader=pyav"] * (" bench " in line),
             *["--seconds=0.05"] * (" bench " in line),
         ]
         result = python(*words, cwd=tmp_path)

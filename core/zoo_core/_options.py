@@ -97,7 +97,7 @@ def positive(name: str, value: object) -> float:
 
 
 def from_environment(name: str, default: int) -> int:
-    """Such settings reach workers however those are started."""
+    """A whole number from an environment variable."""
     text = os.environ.get(name)
     try:
         return int(float(text)) if text else default

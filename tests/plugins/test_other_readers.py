@@ -15,6 +15,7 @@ from tests.support import (
     encode,
     pattern,
     plain_decode,
+    plain_open,
     plain_times,
     python,
     real,
@@ -41,10 +42,12 @@ def assert_exact(path, reader, threads=1):
     expected = plain_decode(path)
     count = len(expected)
     times = plain_times(path)
+    with plain_open(path) as container:  # An MP4 states its average rate.
+        stated = container.streams.video[0].average_rate if path.suffix == ".mp4" else None
+        rate = float(stated or (count - 1) / times[-1])
     with zoo.open_video(path, reader, threads=threads) as video:
         assert (video.info.num_frames, video.info.height, video.info.width) == expected.shape[:3]
-        if count > 1:
-            assert video.info.fps == pytest.approx((count - 1) / times[-1], rel=0.02)
+        assert video.info.fps == pytest.approx(rate, rel=5e-3)  # Matroska rounds times.
         assert np.allclose(video.info.timestamps, times, rtol=0, atol=1e-6)
         for index in [count - 1, *np.random.default_rng(0).integers(count, size=8), 0]:
             assert_close(video.read([index]), expected[[index]])

@@ -187,7 +187,7 @@ def test_rotation(tmp_path, degrees, mirror, end):
 @pytest.mark.parametrize("end", ["mkv", "ts", "mov"])
 def test_an_empty_second_track(tmp_path, end):
     def add(output, stream):
-        empty = output.add_stream("libx264", rate=30)
+        empty = output.add_stream("libx264", rate=30).codec_context
         empty.width, empty.height, empty.bit_rate = 640, 480, 10**7
 
     expected = plain_decode(encode(tmp_path / f"alone.{end}", 20))
@@ -200,7 +200,7 @@ def test_audio_with_only_cover_art(tmp_path):
     with av.open(str(tmp_path / "a.mp4"), "w") as output:
         sound = output.add_stream("aac", rate=16000, layout="mono")
         art = output.add_stream("png", width=16, height=16)
-        art.pix_fmt, art.disposition = "rgb24", av.stream.Disposition.attached_pic
+        art.codec_context.pix_fmt, art.disposition = "rgb24", av.stream.Disposition.attached_pic
         picture = av.Packet(cover.getvalue())
         picture.stream = art
         output.mux(picture)

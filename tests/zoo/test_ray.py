@@ -13,12 +13,12 @@ from tests.zoo.test_prepare import contents
 from zoo._demo import layouts
 
 KILLER = """
-import os, signal, zoo
+import multiprocessing, os, signal, zoo
 
 def reader(path):
     if not os.path.exists(marker := os.path.join(os.path.dirname(path), "..", "killed")):
         open(marker, "w").close()
-        os.kill(os.getppid(), signal.SIGKILL)  # The Ray worker that started this process.
+        os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)  # The Ray worker.
     return zoo.open_video(path, "pyav", threads=1)
 
 @zoo.hookimpl

@@ -209,7 +209,10 @@ def test_the_cache(kinetics, tmp_path, web, monkeypatch):
     web.answer = lambda handler: None
     monkeypatch.setenv("ZOO_CACHE_BYTES", "20000")
     small = zoo.load("kinetics400", f"{web.url}/k", cache_dir=tmp_path / "small", **SMALL)
-    assert len(list(DataLoader(small + small, num_workers=2))) == 24
+    # A fork server that is already running would not see the variable.
+    assert (
+        len(list(DataLoader(small + small, num_workers=2, multiprocessing_context="spawn"))) == 24
+    )
     assert 0 < sum(path.stat().st_size for path in (tmp_path / "small").rglob("*.*")) <= 20000
 
 
