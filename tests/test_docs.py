@@ -8,8 +8,8 @@ import pytest
 
 import zoo
 from tests.support import REPO, python, started_by, write
-from zoo._common import RESERVED
-from zoo._demo import layouts
+from zoo._dataset.options import RESERVED
+from zoo._tools.demo import layouts
 
 PAGES = [
     REPO / "README.md",

@@ -1,29 +1,17 @@
-"""The plugin core: hooks, registry, protocols and errors. It imports nothing heavy.
+"""The contracts between `zoo` and its plugins. It imports nothing heavy.
 
-The names below are public and `zoo` exports them too. The submodules are private.
+The names below are public. The submodules are private.
 """
 
-from zoo_core._errors import (
-    DecodeError,
-    MetadataError,
-    OptionError,
-    PluginError,
-    ZooError,
-    ZooWarning,
-)
-from zoo_core._hooks import hookimpl
-from zoo_core._protocols import Reader, Sampler, Transform, VideoInfo
+# isort: skip_file
+from zoo_core._errors import DecodeError, MetadataError, OptionError, PluginError
+from zoo_core._errors import ZooError, ZooWarning
+from zoo_core._hooks import Register, hookimpl
+from zoo_core._protocols import Reader, ReaderExtras, Sampler, Transform, VideoInfo
+from zoo_core._view import Span, View
 
 __all__ = [
-    "DecodeError",
-    "MetadataError",
-    "OptionError",
-    "PluginError",
-    "Reader",
-    "Sampler",
-    "Transform",
-    "VideoInfo",
-    "ZooError",
-    "ZooWarning",
+    "DecodeError", "MetadataError", "OptionError", "PluginError", "Reader", "ReaderExtras",
+    "Register", "Sampler", "Span", "Transform", "VideoInfo", "View", "ZooError", "ZooWarning",
     "hookimpl",
-]
+]  # fmt: skip

@@ -1,15 +1,21 @@
 """Errors and warnings. Each is built from one string, as a DataLoader needs to raise it again."""
 
-import importlib
+import difflib
 import os
 import re
 import sys
 import warnings
-from types import ModuleType
+from collections.abc import Collection, Iterable
+
+_PACKAGES = ("zoo", "zoo_core", "zoo_kit", "zoo_plugins")
+_MOST_LISTED = 40
 
 
 class ZooError(Exception):
     """The base of every error that the library raises on purpose."""
+
+    from_transform = False
+    """Whether a transform raised it, so that the file is not to blame."""
 
     def __init__(self, message: object = "") -> None:
         super().__init__(without_secrets(str(message)))
@@ -18,21 +24,14 @@ class ZooError(Exception):
 class DecodeError(ZooError):
     """A media file cannot give what was asked for. The message names the file and the cause."""
 
-
-class MissingFile(DecodeError):
-    kind = "missing"
-
-
-class EmptyFile(DecodeError):
-    kind = "empty"
-
-
-class TooShort(DecodeError):
-    kind = "too-short"
+    kind = "damaged"
+    """What `check` and `loader.failures` call the problem. Subclasses have their own."""
 
 
 class MetadataError(ZooError):
     """A table or a folder layout is wrong. The message names the file and the line."""
+
+    kind = "metadata"
 
 
 class OptionError(ZooError, ValueError):
@@ -43,8 +42,8 @@ class PluginError(ZooError):
     """A plugin cannot be used. The message names its package."""
 
 
-class RootError(MetadataError, OptionError):
-    """`root` holds no such dataset. Either the argument or the folder may be at fault."""
+class FrameTooSmall(OptionError):
+    """A crop does not fit. In a dataset this is the fault of one file."""
 
 
 class ZooWarning(UserWarning):
@@ -55,17 +54,16 @@ def without_secrets(text: str) -> str:
     """Every URL in `text` without its user, its password and its query, where signatures are."""
     if "://" not in text:
         return text
-    return re.sub(
-        r"(://[^\s?]*)\?\S*?(?=[:,;.)'\"]*(?:\s|$))", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text)
-    )
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?\S*?(?=[:,;.)'\"]*(?:\s|$))", r"\1", text)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[ZooWarning] = ZooWarning) -> None:
     """Issue a `ZooWarning` that points at the nearest caller outside the library."""
-    frame, level = sys._getframe(), 1
+    frame, level = sys._getframe(), 1  # noqa: SLF001
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _PACKAGES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(without_secrets(message), ZooWarning, stacklevel=level)
+    warnings.warn(without_secrets(message), category, stacklevel=level)
 
 
 def describe(error: BaseException) -> str:
@@ -75,15 +73,24 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
 
 
-def require(module: str, purpose: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say what to install."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise PluginError(
-            f"{purpose} needs the package {module.partition('.')[0]}, which is in the extra "
-            f"{extra!r} of video-zoo: run pip install '.[{extra}]' in its folder ({error})"
-        ) from error
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """` (did you mean 'x'?)` when one of `known` is close to `name`, else nothing."""
+    spelled = {str(item).lower(): item for item in known}
+    word = str(name).lower()
+    close = difflib.get_close_matches(word, spelled, n=1) or [
+        other for other in spelled if len(word) > 2 and (word in other or other in word.split("_"))
+    ]
+    return f" (did you mean {spelled[close[0]]!r}?)" if close else ""
 
 
-_PACKAGES = ("zoo", "zoo_core", "zoo_plugins")
+def unknown(what: str, name: object, known: Collection[object]) -> OptionError:
+    message = f"unknown {what} {name!r}{suggestion(name, known)}"
+    if len(known) <= _MOST_LISTED:
+        message += f"; choose from: {', '.join(map(str, known)) or 'none'}"
+    return OptionError(message)
+
+
+def later_version(what: str, found: object, known: int) -> str:
+    return (
+        f"{what} has version {found!r}, and this release reads version {known}; upgrade video-zoo"
+    )

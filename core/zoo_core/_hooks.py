@@ -15,7 +15,8 @@ Target = Callable[..., Any] | str
 class Register(Protocol):
     """Adds a part. `target` is a callable, or `"module:attribute"` to import on first use.
 
-    Only readers and label loaders take `extensions` and `priority`.
+    Only readers and label loaders take `extensions` and `priority`. A reader with a `content`
+    ("video", "animation" or "still") gets the files that hold that, whatever they are called.
     """
 
     def __call__(
@@ -26,6 +27,7 @@ class Register(Protocol):
         summary: str = "",
         extensions: Iterable[str] = (),
         priority: int = 0,
+        content: str | None = None,
     ) -> None: ...
 
 

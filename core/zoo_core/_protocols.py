@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     import numpy as np
     import torch
     from numpy.typing import ArrayLike, NDArray
+
+    from zoo_core import DecodeError, View
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,25 @@ class Reader(Protocol):
         """Release the file. Closing twice is allowed."""
 
 
+class ReaderExtras(Protocol):
+    """What a reader may also offer. Each member is optional, and has this default."""
+
+    reads_urls: ClassVar[bool] = False
+    """Whether the path may be a URL. Otherwise the reader is given a local copy."""
+    is_still: bool = False
+    """Whether the file is one picture and not a clip."""
+    from_pictures: bool = False
+    """Whether the frames are picture files, which some published pipelines resize differently."""
+    codec: str = "other"
+    comment: str | None = None
+    """The container's comment tag."""
+    fault: DecodeError | None = None
+    """Damage that shows without decoding, for `check` to report."""
+
+    def read_view(self, indices: Sequence[int], view: View) -> NDArray[np.uint8]:
+        """Like `read`, for any crop and scaling. The view scales at most once, and never flips."""
+
+
 class Sampler(Protocol):
     """Chooses frames: integer indices, `(T,)` or `(clips, T)`."""
 
@@ -67,8 +88,14 @@ class Sampler(Protocol):
 class Transform(Protocol):
     """Changes a uint8 clip `(T, C, H, W)`.
 
-    It may also have a method `reader_size(height, width)` that gives the size at which it wants
-    its frames. When it comes first in a chain, the reader scales to that size as it decodes.
+    It may also have these methods, which let the reader do its work while decoding:
+
+    - `plan_view(view, rng)`, if it only crops, scales and flips: that `View`, with those added.
+    - `plan_views(view, rng)`, if it cuts several views from a clip: a list of them.
+    - `at_largest_zoom()`, if it scales at random: itself, fixed at the draw that needs most pixels.
+    - `reader_size(height, width)`: the size at which it wants its frames, or `None`.
+
+    One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.
     """
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator, /) -> torch.Tensor: ...

@@ -12,12 +12,22 @@ from typing import Any
 
 import pluggy
 
-from zoo_core._errors import OptionError, PluginError, describe, warn
+from zoo_core._errors import OptionError, PluginError, describe, suggestion, unknown, warn
 from zoo_core._hooks import PROJECT, Hooks, Target
-from zoo_core._options import suggestion, unknown
 
 KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders")
 _CHOSEN_BY_EXTENSION = ("readers", "label_loaders")
+_CONTENTS = ("video", "animation", "still")
+_OWN_PACKAGE = "video-zoo"
+_FIRST_NAMES = {
+    "datasets": "kinetics400 faceforensics t2v mario-actions unified video-folder",
+    "readers": "pyav gif image decord opencv",
+    "samplers": "uniform range window interval head",
+    "transforms": "resize short-side center-crop random-crop three-crop random-resized-crop fit "
+    "color-jitter blur normalize movie-scene flip",
+    "label_loaders": "csv json jsonl parquet list",
+}
+"""The built-ins of the first release. Never add to it: a plugin may already use any other name."""
 
 
 def singular(kind: str) -> str:
@@ -35,16 +45,19 @@ class Entry:
     summary: str = ""
     extensions: tuple[str, ...] = ()
     priority: int = 0
+    content: str | None = None
 
     def __str__(self) -> str:
         return f"the {singular(self.kind)} {self.name!r} of the package {self.package}"
 
+    @property
+    def is_a_later_built_in(self) -> bool:
+        return self.package == _OWN_PACKAGE and self.name not in _FIRST_NAMES[self.kind].split()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        try:
-            pickle.dumps(self.target)
-        except (pickle.PicklingError, AttributeError, TypeError):  # A lambda, say.
-            return _find_again, (self.kind, self.name, self.package)
-        return Entry, tuple(vars(self).values())
+        if pickles(self.target):
+            return Entry, tuple(vars(self).values())
+        return _find_again, (self.kind, self.name, self.package)
 
     def load(self) -> Callable[..., Any]:
         if not isinstance(self.target, str):
@@ -59,6 +72,14 @@ class Entry:
 
 
 _resolve = cache(pkgutil.resolve_name)
+
+
+def pickles(value: object) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):  # A lambda, say.
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -102,7 +123,10 @@ class Registry:
             )
 
     def of_kind(self, kind: str) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind == kind]
+        """A later built-in gives way to a plugin's part of the same name."""
+        entries = [entry for entry in self.entries if entry.kind == kind]
+        taken = {entry.name for entry in entries if entry.package != _OWN_PACKAGE}
+        return [e for e in entries if not (e.name in taken and e.is_a_later_built_in)]
 
     def get(self, kind: str, name: str) -> Entry:
         entries = self.of_kind(kind)
@@ -125,16 +149,23 @@ class Registry:
         """The part with the highest priority for the end of a file's name."""
         lower = filename.lower()
         claims = [entry for entry in self.of_kind(kind) if lower.endswith(entry.extensions)]
-        if not claims:
-            return None
+        return self._strongest(claims, f"files like {filename}") if claims else None
+
+    def for_content(self, content: str) -> Entry:
+        """The reader with the highest priority for a video, an animation or a still."""
+        claims = [entry for entry in self.of_kind("readers") if entry.content == content]
+        return self._strongest(claims, f"every {content}")
+
+    def _strongest(self, claims: list[Entry], what: str) -> Entry:
         highest = max(entry.priority for entry in claims)
-        first, *others = (entry for entry in claims if entry.priority == highest)
+        tied = [entry for entry in claims if entry.priority == highest]
+        first, *others = [entry for entry in tied if not entry.is_a_later_built_in] or tied
         if others:
             raise PluginError(
-                f"{first} and {others[0]} both claim files like {filename} with priority "
-                f"{highest}; choose one by name, or raise one's priority"
+                f"{first} and {others[0]} both claim {what} with priority {highest}; "
+                "choose one by name, or raise one's priority"
             )
-        return self.get(kind, first.name)
+        return self.get(first.kind, first.name)
 
     def extensions(self, kind: str) -> tuple[str, ...]:
         return tuple(sorted({end for entry in self.of_kind(kind) for end in entry.extensions}))
@@ -182,6 +213,7 @@ def _register(
     summary: str = "",
     extensions: Iterable[str] = (),
     priority: int = 0,
+    content: str | None = None,
 ) -> None:
     if not isinstance(name, str) or not name:
         raise PluginError(f"a part's name must be a string, not {name!r}")
@@ -189,6 +221,8 @@ def _register(
         raise PluginError(f"the target of {name!r} must be a callable or 'module:attribute'")
     if (extensions or priority) and kind not in _CHOSEN_BY_EXTENSION:
         raise PluginError(f"{name!r}: only readers and label loaders take extensions and priority")
+    if content is not None and (kind != "readers" or content not in _CONTENTS):
+        raise PluginError(f"{name!r}: only readers take a content, one of {_CONTENTS}")
     listed = [extensions] if isinstance(extensions, str) else extensions
     ends = tuple("." + extension.lower().lstrip(".") for extension in listed)
-    found.append(Entry(kind, name, target, package, str(summary), ends, int(priority)))
+    found.append(Entry(kind, name, target, package, str(summary), ends, int(priority), content))

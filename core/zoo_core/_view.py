@@ -1,13 +1,12 @@
-"""The geometry that a transform decides before a pixel is decoded.
-
-A view is: take a box of the picture, scale it, keep a part of the result, and perhaps mirror
-that. Readers that understand views do all of it but the mirroring while they decode.
-"""
+"""The geometry of a clip, decided before a pixel is decoded."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import index
 from typing import NamedTuple
+
+from zoo_core._errors import FrameTooSmall, OptionError, unknown
 
 INTERPOLATIONS = ("bilinear", "bicubic", "lanczos")
 
@@ -55,11 +54,8 @@ class Span(NamedTuple):
 
     def mirrored(self) -> Span:
         """The same pixels, counted from the other side."""
-        return self._replace(
-            start=self.source - self.stop,
-            stop=self.source - self.start,
-            first=self.size - self.first - self.length,
-        )
+        start, stop = self.source - self.stop, self.source - self.start
+        return self._replace(start=start, stop=stop, first=self.size - self.first - self.length)
 
     def on_copy(self, content: float, source: int) -> Span:
         """The same part of a copy of `source` pixels, of which the picture fills `content`."""
@@ -69,10 +65,14 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
+    """Take a box of the picture, scale it, keep a part of the result, and perhaps flip that."""
+
     rows: Span
     columns: Span
     flip: bool = False
     interpolation: str = "bilinear"
+    before: View | None = None
+    """After a second scaling: the view whose result is this one's picture."""
 
     @classmethod
     def whole(cls, height: int, width: int) -> View:
@@ -98,6 +98,15 @@ class View:
 
     def cropped(self, top: int, left: int, height: int, width: int) -> View:
         """This view, followed by a crop of its result."""
+        top, left, height, width = map(index, (top, left, height, width))
+        if min(top, left, height - 1, width - 1) < 0:
+            raise OptionError(f"cannot crop {height}×{width} pixels at ({top}, {left})")
+        if top + height > self.shape[0] or left + width > self.shape[1]:
+            place = f" at ({top}, {left})" * bool(top or left)
+            raise FrameTooSmall(
+                f"a crop of {height}×{width}{place} does not fit in frames of {self.shape[0]}×"
+                f"{self.shape[1]}; scale them first, for example with 'short-side'"
+            )
         if self.flip:
             left = self.shape[1] - left - width
 
@@ -107,28 +116,27 @@ class View:
             start = span.start + offset
             return Span(span.source, start, start + count, count, 0, count)
 
-        return replace(
-            self, rows=crop(self.rows, top, height), columns=crop(self.columns, left, width)
-        )
+        rows, columns = crop(self.rows, top, height), crop(self.columns, left, width)
+        return replace(self, rows=rows, columns=columns)
 
     def scaled(self, height: int, width: int, interpolation: str = "bilinear") -> View:
-        """This view, which must not scale yet, followed by a resize of its result."""
-        assert not self.scales, "a view scales once"
-        return replace(
-            self,
-            rows=self.rows._replace(size=height, length=height),
-            columns=self.columns._replace(size=width, length=width),
-            interpolation=interpolation,
-        )
+        """This view, followed by a resize of its result."""
+        if min(height := index(height), width := index(width)) < 1:
+            raise OptionError(f"cannot scale to {height}×{width} pixels")
+        if interpolation not in INTERPOLATIONS:
+            raise unknown("interpolation", interpolation, INTERPOLATIONS)
+        # Two scalings stay two: going down and up again is meant to lose detail.
+        view = replace(View.whole(*self.shape), before=self) if self.scales else self
+        rows = view.rows._replace(size=height, length=height)
+        columns = view.columns._replace(size=width, length=width)
+        return replace(view, rows=rows, columns=columns, interpolation=interpolation)
 
     def flipped(self) -> View:
+        """This view, mirrored left and right."""
         return replace(self, flip=not self.flip)
 
     def on_copy(self, shape: tuple[int, ...], content: tuple[float, float] | None = None) -> View:
         """The same view of a copy of another `shape`, of which the picture fills `content`."""
         height, width = content or shape
-        return replace(
-            self,
-            rows=self.rows.on_copy(height, shape[0]),
-            columns=self.columns.on_copy(width, shape[1]),
-        )
+        rows, columns = self.rows.on_copy(height, shape[0]), self.columns.on_copy(width, shape[1])
+        return replace(self, rows=rows, columns=columns)

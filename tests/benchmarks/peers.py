@@ -19,9 +19,11 @@ from PIL import Image
 import cv2  # isort: skip (decord must come after torch)
 import decord  # isort: skip
 
-from zoo._pipeline import WHOLE
-from zoo_core._view import View
-from zoo_plugins._pixels import normalize
+import zoo
+from zoo._clip.prepared import Tag
+from zoo._dataset.dataset import source_of
+from zoo_core import View
+from zoo_kit.pixels import normalize
 
 cv2.setNumThreads(1)
 
@@ -39,21 +41,16 @@ class Job:
     @classmethod
     def of(cls, dataset, index):
         """What a seeded dataset will do for one sample."""
-        maker, path, rng = (
-            dataset._maker,
-            dataset._rows[index]["path"],
-            dataset._generator(index, None),
-        )
-        with maker.pipeline.opener.open(path) as video:
-            indices = maker.pipeline.choose(path, video.info, rng, WHOLE)
-            view, rest = maker.pipeline.plan(path, video.info, rng, WHOLE)
-        with maker.pipeline.opener._open(path, maker.pipeline.opener._choose(path)) as stored:
-            if stored.info != video.info:  # A prepared copy.
-                view = view.on_copy((stored.info.height, stored.info.width), video._reader._picture)
-        crop = rest[0].function.size if rest else None
-        return cls(
-            path, indices, view, crop, maker.output.mean[0], maker.output.std[0], dataset.name
-        )
+        builder, plan = source_of(dataset).builder, dataset.plan(index)
+        view, opener = plan.view, builder.pipeline.opener
+        if opener.prepared:  # A peer sees the stored frames, not the source's size.
+            with zoo.open_video(plan.path) as stored:
+                picture = Tag.of(plan.path, stored.comment).picture
+                view = view.on_copy((stored.info.height, stored.info.width), picture)
+        last = builder.pipeline.steps[-1]
+        crop = last.options["size"] if last.name == "three-crop" else None
+        mean, std = builder.output.mean[0], builder.output.std[0]
+        return cls(plan.path, plan.indices, view, crop, mean, std, dataset.name)
 
     @property
     def wanted(self):

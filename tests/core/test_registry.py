@@ -111,3 +111,48 @@ def test_errors_are_built_from_one_string(kind):
     error = pickle.loads(pickle.dumps(kind("what failed")))
     assert isinstance(error, zoo.ZooError)
     assert str(error) == "what failed"
+
+
+class LaterBuiltIns:
+    @staticmethod
+    @zoo.hookimpl
+    def register_samplers(register):
+        register("first", lambda: lambda info, rng: [7])
+        register("last", lambda: lambda info, rng: [8])
+
+    @staticmethod
+    @zoo.hookimpl
+    def register_label_loaders(register):
+        register("sheets", print, extensions=[".csv"])
+
+
+def test_a_later_built_in_gives_way_to_a_plugin(plugin, tmp_path):
+    plugin("my-parts", SAMPLER.format(name="first", target=FIRST))
+    plugin("one", LOADER.format("one", 0))
+    before = list(zoo.sampler("first")(INFO))
+    installed().add(LaterBuiltIns, "video-zoo")
+    assert list(zoo.sampler("first")(INFO)) == before != [7]
+    assert zoo.sampler("last")(INFO) == [8]
+    assert zoo.read_labels(write(tmp_path / "t.csv", "by\nbuilt-in\n"))["by"][0] == "one"
+
+
+BY_CONTENT = """
+import zoo
+
+class Reader:
+    codec = "mine"
+    def __init__(self, path):
+        video = zoo.open_video(path, "pyav")
+        self.info, self.read, self.close = video.info, video.read, video.close
+
+@zoo.hookimpl
+def register_readers(register):
+    register("mine", Reader, content="video")
+"""
+
+
+def test_a_plugins_reader_may_be_chosen_by_content(plugin, tmp_path, place):
+    plugin("by-content", BY_CONTENT)
+    for path in place(tmp_path, "a.mp4", "b.gif", "c").iterdir():
+        with zoo.open_video(path) as video:
+            assert (video.codec, video.is_still, video.fault) == ("mine", False, None)

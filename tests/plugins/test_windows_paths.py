@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from zoo_plugins._storage import paths
+from zoo_kit.files import _paths as paths
 
 
 @pytest.fixture(autouse=True)

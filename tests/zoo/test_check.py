@@ -6,7 +6,7 @@ import pytest
 
 import zoo
 from tests.support import cli, encode, pattern, python, write
-from zoo._demo import layouts
+from zoo._tools.demo import layouts
 
 UNRULY = """
 import os, signal, time, zoo
@@ -184,3 +184,16 @@ def test_names_stay_text_in_the_terminal(tmp_path):
     result = cli("check", "video-folder", tmp_path)
     assert "[red]\\x1b[2Ja.mp4" in result.stdout
     assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_a_files_name_does_not_decide_its_kind(tmp_path):
+    write(tmp_path / "cut short.mp4", "Not found")
+    data = encode(tmp_path / "b.mkv").read_bytes()
+    write(tmp_path / "b.mkv", data[: len(data) // 2])
+    clip(tmp_path / "good.mp4", 0)
+    expected = {("cut short.mp4", "damaged"), ("b.mkv", "cut-off")}
+    assert found(zoo.check("video-folder", tmp_path)) == expected
+    loader = zoo.loader(zoo.load("video-folder", tmp_path, on_error="replace", size=8))
+    with pytest.warns(zoo.ZooWarning):
+        list(loader)
+    assert {(Path(x.path).name, x.kind) for x in loader.failures} == expected

@@ -255,6 +255,23 @@ class WrongHint:
     def __call__(self, frames, rng):
         return frames
 
+class OtherPlan:
+    def plan_view(self, view, rng):
+        return view.flipped()
+    def __call__(self, frames, rng):
+        return frames
+
+class StartsAfresh:
+    def plan_view(self, view, rng):
+        return zoo.View.whole(*view.shape).cropped(0, 0, 32, 32)
+
+class IgnoresTheBox(Sound):
+    def read_view(self, indices, view):
+        return self.read(indices, view.shape)
+
+class AlwaysStill(Sound):
+    is_still = True
+
 def dataset(finish):
     return lambda root: zoo.Recipe(
         table=pd.DataFrame({"path": ["a.mp4", "a.mp4"]}),
@@ -263,21 +280,21 @@ def dataset(finish):
 
 @zoo.hookimpl
 def register_readers(register):
-    for reader in (OffByOne, Bgr, Wraps, Reuses, Leaks):
+    for reader in (OffByOne, Bgr, Wraps, Reuses, Leaks, IgnoresTheBox, AlwaysStill):
         register(reader.__name__, reader)
 
 @zoo.hookimpl
 def register_samplers(register):
     register("Global", lambda: lambda info, rng: [np.random.randint(info.num_frames)])
     register("Past", lambda: lambda info, rng: [0, 1])
-    register("Closure", lambda: lambda info, rng: [0])
     register("Unseeded", lambda: lambda info, rng: np.random.default_rng().integers(99, size=9))
 
 @zoo.hookimpl
 def register_transforms(register):
     register("InPlace", lambda: lambda frames, rng: frames.bitwise_not_())
     register("Undeclared", lambda: lambda frames, rng: frames // int(rng.integers(1, 9)))
-    register("WrongHint", WrongHint)
+    for transform in (WrongHint, OtherPlan, StartsAfresh):
+        register(transform.__name__, transform)
 
 @zoo.hookimpl
 def register_label_loaders(register):
@@ -310,11 +327,18 @@ FAULTS = {
     "Leaks": ("Reader", "close_releases_the_file", "4 file descriptors were left open"),
     "Global": ("Sampler", "no_global_generator_is_used", "global generator of numpy"),
     "Past": ("Sampler", "indices_are_integers_inside_the_video", "frames that are not in"),
-    "Closure": ("Sampler", "it_pickles", "not a lambda or a closure"),
     "Unseeded": ("Sampler", "the_same_rng_gives_the_same_indices", "other than info and rng"),
     "InPlace": ("Transform", "the_input_is_not_changed", "changed its input in place"),
     "Undeclared": ("Transform", "it_is_random_only_if_declared", "set `random = True`"),
     "WrongHint": ("Transform", "decoding_for_it_keeps_the_shape", "reader_size"),
+    "OtherPlan": ("Transform", "its_plan_shows_what_it_does", "other pixels than a call"),
+    "StartsAfresh": (
+        "Transform",
+        "its_plan_shows_what_it_does",
+        "add to the view that it is given",
+    ),
+    "IgnoresTheBox": ("Reader", "read_view", "another part of the picture"),
+    "AlwaysStill": ("Reader", "extras", "is_still must be false"),
     "LosesText": ("Loader", "rows_keep_their_order_and_values", "'caption' is not what was"),
     "Shifted": ("Dataset", "frames_match_frame_indices", "is [1, 4, 7], but the frames show [0, 3"),
     "Unsteady": ("Dataset", "a_seed_fixes_the_samples", "one seed differ in noise"),

@@ -87,7 +87,7 @@ def test_three_ranks(kinetics, tmp_path):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    from zoo._demo.layouts import write
+    from zoo._tools.demo.layouts import write
 
     return write(tmp_path_factory.mktemp("demo"), "kinetics400")
 

@@ -14,8 +14,8 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 import zoo
 from tests.support import encode, pattern, python, write
+from zoo._clip.opener import Opener
 from zoo._loader.order import Order
-from zoo._opener import Opener
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24}
 

@@ -10,7 +10,8 @@ from PIL import Image
 
 import zoo
 from tests.support import encode, golden, pattern, plain_decode, real, write
-from zoo import _video, ops
+from zoo import ops
+from zoo._clip import video as _video
 
 
 class Add(ops.Operator):

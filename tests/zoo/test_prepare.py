@@ -17,7 +17,7 @@ import torch
 
 import zoo
 from tests.support import REPO, cli, encode, pattern, plain_decode, real, write
-from zoo._demo import layouts
+from zoo._tools.demo import layouts
 from zoo.testing import frame_numbers
 
 SMALL = {"scale": 64, "size": 56}

@@ -8,7 +8,7 @@ from PIL import Image
 
 import zoo
 from tests.support import cli, encode, write
-from zoo._demo import layouts
+from zoo._tools.demo import layouts
 
 HOSTILE = (
     '<script>document.title="run"</script><img src=x onerror="document.title=1"> \x1b[2J[b] & 猫'
@@ -90,10 +90,9 @@ def test_the_page_in_chromium(root, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "a.html").as_uri())
         for moment, colour in (("< 0.4", 0), ("> 1.05", 1)):
-            page.wait_for_function(
-                f"v => v.currentTime > 0 && v.currentTime {moment} && !v.pause()",
-                arg=page.query_selector("video"),
-            )
+            # Not `wait_for_function`: in older Playwrights, the page's policy forbids that.
+            pause = f"v => v.currentTime > 0 && v.currentTime {moment} && !v.pause()"
+            assert any(page.locator("video").evaluate(pause) for _ in range(5000))
             page.locator("video").screenshot(path=tmp_path / "shot.png")
             assert shares(Image.open(tmp_path / "shot.png"))[colour] > 0.9
             page.evaluate("document.querySelector('video').play()")

@@ -10,7 +10,7 @@ import zoo
 from tests.support import cli, install_plugin, write
 from tests.zoo.test_check import ALL, faulty_kinetics, found
 from tests.zoo.test_prepare import contents
-from zoo._demo import layouts
+from zoo._tools.demo import layouts
 
 KILLER = """
 import multiprocessing, os, signal, zoo

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import zoo
 from tests.servers import WebServer
 from tests.support import cli, encode, pattern, plain_decode, write
-from zoo._demo import layouts
+from zoo._tools.demo import layouts
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24, "seed": 0}
 

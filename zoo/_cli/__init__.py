@@ -2,11 +2,13 @@
 
 import sys
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
+import zoo
 from zoo._cli.terminal import printable, say, table
 from zoo_core import ZooError
 
@@ -32,7 +34,10 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for sc
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="video-zoo")
 def app() -> None:
-    """Video datasets for PyTorch. Dataset options follow a command as key=value."""
+    """Video datasets for PyTorch. A dataset's options follow a command as key=value.
+
+    NAME is a dataset from `zoo list`, or FILE.py:FUNCTION.
+    """
 
 
 @app.command("list")
@@ -80,7 +85,7 @@ def check(name: str, root: str, words: Words, as_json: bool, **settings: Any) ->
     """Decode every file and report what is wrong. Exit 1 if anything is."""
     from zoo._cli.check import run
 
-    sys.exit(run(name, root, words, as_json, settings))
+    sys.exit(run(_request(name, root, words), as_json, settings))
 
 
 @app.command()
@@ -91,11 +96,8 @@ def check(name: str, root: str, words: Words, as_json: bool, **settings: Any) ->
 @click.option("--count", default=8, show_default=True, help="How many samples.")
 def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
     """Draw samples as the model sees them."""
-    from zoo._cli.arguments import parse_options
-    from zoo._preview.run import preview
-
-    shown = preview(name, root, out, count=count, **parse_options(name, words))
-    table(f"Wrote {out}", [(strip.title, strip.text[:100]) for strip in shown._strips])
+    shown = zoo.preview(_request(name, root, words), root, out, count=count)
+    table(f"Wrote {out}", [[line] for line in str(shown).splitlines()])
 
 
 @app.command()
@@ -109,17 +111,15 @@ def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
 @_ray
 def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
     """Write a copy that loads many times faster. Run it again to finish one."""
-    from zoo._cli.arguments import parse_options
     from zoo._cli.progress import shown
-    from zoo._prepare.run import prepare
 
     with shown("preparing") as progress:
-        result = prepare(
-            name, root, out, progress=progress, **parse_options(name, words) | settings
-        )
+        request = _request(name, root, words)
+        result = zoo.prepare(request, root, out, progress=progress, **settings)
     if result.problems:
         table("Left out", [(problem.kind, problem.message) for problem in result.problems])
-    say(f"{result.files:,} files are ready: zoo.load({name!r}, root={result.root!r})")
+    dataset = repr(name) if request.entry.name == name else request.entry.name
+    say(f"{result.files:,} files are ready: zoo.load({dataset}, root={result.root!r})")
 
 
 @app.command()
@@ -131,7 +131,14 @@ def bench(name: str, root: str, words: Words, seconds: float) -> None:
     """Measure clips a second here, where the time goes, and what prepare would gain."""
     from zoo._cli.bench import run
 
-    run(name, root, words, seconds)
+    run(_request(name, root, words), seconds)
+
+
+def _request(name: str, root: str, words: Words) -> Any:
+    from zoo._cli.arguments import request_of
+
+    with redirect_stdout(sys.stderr):  # What a user's file prints is not part of the result.
+        return request_of(name, root, words)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -1,24 +1,58 @@
-"""Reads `key=value` words as a dataset's options."""
+"""Reads a command's dataset, and its `key=value` words as that dataset's options."""
 
 import ast
+import importlib
 import json
 import os
+import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from zoo._common import Common
-from zoo._request import options_of
-from zoo_core import OptionError
-from zoo_core._registry import installed
+from zoo._dataset.options import Common, options_of
+from zoo._dataset.request import Dataset, Request, entry_of
+from zoo_core import OptionError, PluginError
+from zoo_kit import check
+from zoo_kit.errors import describe
 
 _OF_COMMANDS = ("out", "side", "quality", "workers", "ray", "quick", "timeout", "count")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def parse_options(name: str, words: Sequence[str]) -> dict[str, Any]:
-    known = options_of(Common) | options_of(installed().get("datasets", name).load())
+def request_of(name: str, root: str, words: Sequence[str]) -> Request:
+    dataset = dataset_named(name)
+    return Request.of(dataset, root, parse_options(dataset, words))
+
+
+def dataset_named(name: str) -> Dataset:
+    """A registered name stays as it is, and `file.py:function` gives that function."""
+    if not (match := re.fullmatch(r"(.+\.py)(?::(\w*))?", name)):
+        return name
+    path = Path(match[1]).expanduser().absolute()
+    if not path.is_file() or not match[2]:
+        cause = f"write {match[1]}:FUNCTION" if path.is_file() else f"{path} does not exist"
+        raise OptionError(f"{name} names no dataset: {cause}")
+    # By name and from the path, because a worker that is not forked has to import it too.
+    sys.path.insert(0, str(path.parent))
+    try:
+        module = importlib.import_module(path.stem)
+    except Exception as error:
+        raise PluginError(f"{path} cannot be imported: {describe(error)}") from error
+    if getattr(module, "__file__", None) != str(path):
+        raise OptionError(f"{path} has the name of another module, {path.stem}; rename the file")
+    own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == path.stem]
+    if not hasattr(module, match[2]):
+        raise OptionError(f"{path}: {check.unknown('function', match[2], own)}")
+    dataset: Dataset = getattr(module, match[2])
+    return dataset
+
+
+def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
+    function = entry_of(dataset).load()
+    known = options_of(Common) | options_of(function)
     options: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
@@ -27,7 +61,7 @@ def parse_options(name: str, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"expected an option as key=value, not {word!r}")
         if key in options:
             raise OptionError(f"the option {key!r} is given twice")
-        if key in _OF_COMMANDS and key not in known:
+        if key in _OF_COMMANDS and key not in known and not check.takes_any_keyword(function):
             raise OptionError(f"{key} is an option of the command: write --{key} {text}")
         options[key] = _value(text, known[key].kind if key in known else Any)
     return options

@@ -1,24 +1,24 @@
 """`zoo check`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from zoo._check.run import check
-from zoo._cli.arguments import parse_options
 from zoo._cli.progress import shown
 from zoo._cli.terminal import say, table
+from zoo._dataset.request import Request
+from zoo._tools.check.run import check
 
 _MOST_VALUES, _MOST_PROBLEMS = 6, 50
 
 
-def run(name: str, root: str, words: Sequence[str], as_json: bool, settings: dict[str, Any]) -> int:
+def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
     with shown("checking") as progress:
-        report = check(name, root, progress=progress, **parse_options(name, words) | settings)
+        report = check(request, request.root, progress=progress, **settings)
     if as_json:
         print(report.to_json())
         return int(bool(report.problems))
-    table(f"{name} in {report.root}", _summary(report.summary))
+    table(f"{report.dataset} in {report.root}", _summary(report.summary))
     messages = defaultdict(list)
     for problem in report.problems:
         messages[problem.kind].append(problem.message)
@@ -39,9 +39,7 @@ def _summary(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield key, _listed(list(summary[key].items()))
     for split, counts in summary["classes"].items():
         items = list(counts.items())
-        ends = (
-            f"{_listed(items[:3])} ... {_listed(items[-3:])}" if len(items) > 6 else _listed(items)
-        )
+        ends = " ... ".join(map(_listed, (items[:3], items[-3:]) if len(items) > 6 else [items]))
         yield f"classes, {split}", f"{len(items):,} in use; {ends}"
 
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from torch.utils.data import DataLoader
 
-from zoo._cli.info import described
+from zoo._cli.info import shapes_of
 from zoo._cli.terminal import say, table
-from zoo._demo.layouts import WRITERS, write
-from zoo._load import load
-from zoo._preview.sheet import contact_sheet
-from zoo._preview.strips import strips_of
+from zoo._dataset.dataset import source_of
+from zoo._dataset.load import load
+from zoo._tools.demo.layouts import WRITERS, write
+from zoo._tools.preview.sheet import contact_sheet
+from zoo._tools.preview.strips import strips_of
 from zoo_core import OptionError
 
 _MARKER, _SHEET = ".zoo-demo", "contact-sheet.png"
@@ -25,8 +26,8 @@ def run(folder: Path) -> None:
         dataset = load(name, root, seed=0)
         batch = next(iter(DataLoader(dataset, batch_size=2)))
         call = f"zoo.load({name!r}, root={str(root)!r})"
-        table(f"{call} has {len(dataset)} samples. A batch of 2:", described(batch))
-        strips += strips_of(dataset, dataset[0])
+        table(f"{call} has {len(dataset)} samples. A batch of 2:", shapes_of(batch))
+        strips += strips_of(source_of(dataset), dataset[0])
     contact_sheet(strips).save(folder / _SHEET)
     say(f"The contact sheet is {folder / _SHEET}")
 

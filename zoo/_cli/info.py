@@ -6,26 +6,25 @@ from typing import Any
 
 import torch
 
-from zoo._cli.arguments import parse_options
+from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
-from zoo._common import Common
-from zoo._dataset import ClipDataset
-from zoo._load import load
-from zoo._recipe import Sample
-from zoo._request import options_of
+from zoo._dataset.dataset import ClipDataset
+from zoo._dataset.load import build
+from zoo._dataset.options import Common, options_of
+from zoo._dataset.recipe import Sample
+from zoo._dataset.request import entry_of
 from zoo_core import OptionError, ZooError
 from zoo_core._errors import without_secrets
-from zoo_core._registry import installed
 
 
 def show(name: str, root: str | None, words: Sequence[str]) -> None:
-    entry = installed().get("datasets", name)
+    entry = entry_of(dataset_named(name))
     function = entry.load()
     key, equals, _ = (root or "").partition("=")
     if equals and key in options_of(function) | options_of(Common):
         raise OptionError(f"give the root before the options: zoo info {name} ROOT {root}")
-    dataset = None if root is None else load(name, root, **parse_options(name, words))
-    say(f"{name}: {entry.summary} ({entry.package})\n", bold=True)
+    dataset = None if root is None else ClipDataset(build(request_of(name, root, words)))
+    say(f"{entry.name}{': ' * bool(entry.summary)}{entry.summary} ({entry.package})\n", bold=True)
     if description := inspect.getdoc(function):
         say(f"{description}\n")
     say("Every clip also has frame_indices, path, index and replaced.\n")
@@ -48,12 +47,12 @@ def _contents(dataset: ClipDataset) -> Iterator[tuple[str, str]]:
         spread = f", with {counts.min():,} to {counts.max():,} rows each" if len(counts) else ""
         yield "classes", f"{len(counts)} of {len(dataset.classes)}{spread}"
     try:
-        yield from described(dataset[0])
+        yield from shapes_of(dataset[0])
     except ZooError as error:
         yield "first sample", f"fails: {error}"
 
 
-def described(sample: Sample) -> Iterator[tuple[str, str]]:
+def shapes_of(sample: Sample) -> Iterator[tuple[str, str]]:
     """Each key of a sample or a batch, with its shape or the start of its value."""
     for key, value in sample.items():
         if isinstance(value, torch.Tensor):

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 
 from zoo._cli.terminal import table
-from zoo_core._options import unknown
 from zoo_core._registry import KINDS, installed
+from zoo_kit.check import unknown
 
 
 def show(kind: str | None, *, as_json: bool) -> None:
@@ -23,13 +23,10 @@ def show(kind: str | None, *, as_json: bool) -> None:
         return
 
     for title, entries in found.items():
-        table(
-            title.replace("_", " ").capitalize(), [(e.name, e.summary, e.package) for e in entries]
-        )
-    if registry.broken:
-        table(
-            "Broken plugins", [(p.package, p.module, f"broken: {p.cause}") for p in registry.broken]
-        )
+        rows = [(entry.name, entry.summary, entry.package) for entry in entries]
+        table(title.replace("_", " ").capitalize(), rows)
+    if broken := [(p.package, p.module, f"broken: {p.cause}") for p in registry.broken]:
+        table("Broken plugins", broken)
 
 
 def _kind(word: str) -> str:

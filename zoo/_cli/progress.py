@@ -7,9 +7,9 @@ from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from zoo import _parallel as parallel
+from zoo._processes import parallel
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -27,17 +27,10 @@ def _display(title: str) -> Iterator[parallel.Progress]:
     if not sys.stderr.isatty():
         yield _Lines(title)
         return
-    columns = (
-        TextColumn(title),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("left"),
-    )
-    # No thread of its own, as workers are forked meanwhile.
-    with Progress(
-        *columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False
-    ) as bar:
+    columns = title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
+    # `auto_refresh` would start a thread, which is unsafe while workers are forked.
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False) as bar:
         task, drawn = bar.add_task(title, total=None), 0.0
 
         def update(done: int, total: int) -> None:

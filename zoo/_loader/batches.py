@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from zoo._dataset import ClipDataset, warn_of_replacement
-from zoo._loader import ranks
+from zoo._clip.random import Purpose, generator, seed_from_torch
+from zoo._dataset.dataset import ClipDataset, epoch_of, source_of
+from zoo._dataset.problems import Problem, warn_of_replacement
 from zoo._loader.buckets import buckets_of
-from zoo._loader.collate import collate, unbatched
+from zoo._loader.collate import unbatched
 from zoo._loader.fetch import Fetcher, Tasks, start_worker, unchanged
 from zoo._loader.identity import digest_of, identity_of, members_of
 from zoo._loader.order import Numbers, Order
 from zoo._loader.progress import Progress
-from zoo._problems import Problem
-from zoo._random import Purpose, generator, seed_from_torch
+from zoo._loader.ranks import ALONE, Ranks, agree
 from zoo_core import OptionError
-from zoo_core import _options as check
-from zoo_core._errors import warn
+from zoo_kit import check
+from zoo_kit.errors import warn
 
 
 def loader(
@@ -47,20 +47,18 @@ def loader(
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
     if {"sampler", "batch_sampler"} & options.keys():
-        raise OptionError(
-            "zoo.loader takes no sampler or batch_sampler: it orders and shards itself"
-        )
+        raise OptionError("zoo.loader takes no sampler or batch_sampler: it makes its own order")
     if options.get("in_order") is False:
         raise OptionError("zoo.loader needs in_order=True, or it could not resume")
     accepted = check.keywords(DataLoader) | check.keywords(loader)
-    check.check_names("zoo.loader", {"dataset": dataset, **options}, accepted)
+    check.names("zoo.loader", ["dataset", *options], accepted)
     if check.flag("buckets", buckets) and not isinstance(dataset, ClipDataset):
         raise OptionError("buckets=True needs a dataset straight from zoo.load")
-    members = members_of(dataset)
+    sources = [source_of(member) for member in members_of(dataset)]
     if seed is None:
-        seed = next((member._seed for member in members if member._seed is not None), None)
+        seed = next((source.seed for source in sources if source.seed is not None), None)
     if shuffle is None:
-        shuffle = any(member._train for member in members)
+        shuffle = any(source.train for source in sources)
     return Loader(
         dataset,
         None if batch_size is None else check.integer("batch_size", batch_size),
@@ -68,7 +66,7 @@ def loader(
         None if seed is None else check.integer("seed", seed, least=0),
         check.flag("drop_last", drop_last),
         buckets,
-        ranks.Place.given(rank, world_size),
+        Ranks.given(rank, world_size),
         collate_fn,
         {"num_workers": check.integer("num_workers", num_workers, least=0), **options},
     )
@@ -85,23 +83,21 @@ class Loader:
         seed: int | None,
         drop_last: bool,
         buckets: bool,
-        place: ranks.Place | None,
+        ranks: Ranks | None,
         collate_fn: Callable[[list[Any]], Any] | None,
         options: dict[str, Any],
     ) -> None:
         self.dataset, self.batch_size = dataset, batch_size
         self._shuffle, self._drop_last, self._by_shape = shuffle, drop_last, buckets
-        self._known_place = place
+        self._known_ranks = ranks
         self._restored_on: int | None = None
-        self._collate = (
-            partial(unbatched, collate_fn) if batch_size is None else collate_fn or collate
-        )
+        self._collate = partial(unbatched, collate_fn) if batch_size is None else collate_fn
         self._options = options
         source = options.pop("generator", None)
         DataLoader(dataset, **options)  # Refuses wrong options now, and starts nothing.
         if seed is None:
-            # Ranks that cannot talk to each other must still shuffle alike.
-            alone = place is not None and place.world_size > 1 and not place.can_talk
+            # Without a process group, ranks cannot share a draw, but must shuffle alike.
+            alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
             seed = 0 if alone else seed_from_torch(source)
         self._progress = Progress(seed)
         self._agreed = False
@@ -134,7 +130,7 @@ class Loader:
         self._progress = self._progress.at(check.integer("epoch", epoch, least=0))
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the batches handed over so far. One rank's state serves for all."""
+        """The position after the batches handed over so far. One rank's state serves for all."""
         self._follow_dataset()
         return self._progress.stored(self._setup())
 
@@ -142,34 +138,34 @@ class Loader:
         """Go on from `state` in the next pass, with any number of workers."""
         self._follow_dataset()
         self._progress = Progress.restored(state, self._setup(), self._order.length(0))
-        self._restored_on = self._place.world_size
+        self._restored_on = self._ranks.world_size
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
-        return self._order.length(self._place.rank)
+        return self._order.length(self._ranks.rank)
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
         self._progress = self._progress.next_pass()
-        if self._progress.start and self._restored_on != self._place.world_size:
+        if self._progress.start and self._restored_on != self._ranks.world_size:
             raise OptionError(
                 "cannot resume: the state is from one process, and world_size is now "
-                f"{self._place.world_size}. To start an epoch afresh instead, call set_epoch"
+                f"{self._ranks.world_size}. To start an epoch afresh instead, call set_epoch"
             )
         self._agree()
         return self._pass()
 
     def _pass(self) -> Iterator[Any]:
         progress = self._progress  # Only now: Lightning sets the epoch between `iter` and `next`.
-        batches = self._order.batches(progress.seed, progress.epoch, self._place.rank)
+        batches = self._order.batches(progress.seed, progress.epoch, self._ranks.rank)
         if not self._order.length(0):
             warn(
                 f"the loader has no batches: {len(self.dataset)} samples, batch_size={self.batch_size}, "
-                f"world_size={self._place.world_size}, drop_last={self._drop_last}"
+                f"world_size={self._ranks.world_size}, drop_last={self._drop_last}"
             )
         self._tasks.set(batches, progress.start, progress.seed, progress.epoch)
         # Torch derives its workers' seeds from this one. Samples do not depend on them.
-        rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._place.rank)
+        rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
         self._torch_loader.generator.manual_seed(int(rng.integers(2**63)))
         for batch, failures in self._torch_loader if progress.start < len(batches) else ():
             for problem in failures:
@@ -182,19 +178,19 @@ class Loader:
             self._progress = progress.at(progress.epoch + 1)
 
     def _follow_dataset(self) -> None:
-        """`set_epoch` on the dataset counts as a call of ours."""
+        """If `set_epoch` was called on the dataset, move the loader to that epoch too."""
         for position, member in enumerate(members_of(self.dataset)):
-            epoch, times_set = member._epoch.tolist()
+            epoch, times_set = epoch_of(member)
             if times_set != self._epochs_seen[position]:
                 self._epochs_seen[position] = times_set
                 self._progress = self._progress.at(epoch)
 
     def _agree(self) -> None:
-        if self._place.can_talk and not self._agreed:
+        if self._ranks.is_the_group and not self._agreed:
             progress, facts = self._progress, self._setup()
             if self._shuffle:
                 facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
-            progress.seed = ranks.agree(self._place, facts, progress.seed)
+            progress.seed = agree(self._ranks, facts, progress.seed)
             self._agreed = True
 
     def _setup(self) -> dict[str, Any]:
@@ -202,33 +198,28 @@ class Loader:
         return {
             "dataset": identity_of(self.dataset),
             "batch_size": self.batch_size,
-            "world_size": self._place.world_size,
+            "world_size": self._ranks.world_size,
             "shuffle": self._shuffle,
             "drop_last": self._drop_last,
             "buckets": None if self._buckets is None else digest_of(self._buckets),
         }
 
     @property
-    def _place(self) -> ranks.Place:
+    def _ranks(self) -> Ranks:
         """Until there is a process group, this process is alone. After that, its rank is kept."""
-        self._known_place = self._known_place or ranks.Place.in_group()
-        return self._known_place or ranks.ALONE
+        self._known_ranks = self._known_ranks or Ranks.in_group()
+        return self._known_ranks or ALONE
 
     @cached_property
     def _buckets(self) -> Numbers | None:
-        return buckets_of(self.dataset) if self._by_shape else None
+        return buckets_of(source_of(self.dataset)) if self._by_shape else None
 
     @property
     def _order(self) -> Order:
         count, buckets = len(self.dataset), self._buckets
-        return Order(
-            count,
-            self.batch_size or 1,
-            self._shuffle,
-            self._drop_last,
-            self._place.world_size,
-            None if buckets is None else np.resize(buckets, count),  # For each repeat.
-        )
+        buckets = None if buckets is None else np.resize(buckets, count)  # For each repeat.
+        size, world_size = self.batch_size or 1, self._ranks.world_size
+        return Order(count, size, self._shuffle, self._drop_last, world_size, buckets)
 
     @cached_property
     def _torch_loader(self) -> DataLoader[Any]:
@@ -246,6 +237,5 @@ class Loader:
         return {name: value for name, value in vars(self).items() if name != "_torch_loader"}
 
     def __repr__(self) -> str:
-        return (
-            f"<loader of {self.dataset!r}, batch_size={self.batch_size}, shuffle={self._shuffle}>"
-        )
+        options = f"batch_size={self.batch_size}, shuffle={self._shuffle}"
+        return f"<loader of {self.dataset!r}, {options}>"

@@ -2,49 +2,41 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from zoo import _parts as parts
-from zoo._dataset import ClipDataset
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.plan import Cut, FileFacts
+from zoo._dataset.cells import SHAPES
+from zoo._dataset.source import Source
 from zoo._loader.order import Numbers
 from zoo._loader.probe import Facts, probe
-from zoo._pipeline import Cut, Pipeline
-from zoo._samples import cut_of
 from zoo_core import DecodeError, MetadataError, VideoInfo
-from zoo_core._view import View
-from zoo_plugins.transforms._geometry import FrameTooSmall, Geometric, ThreeCrop
 
 
-def buckets_of(dataset: ClipDataset) -> Numbers:
-    """For each row, the number of its bucket.
+def buckets_of(source: Source) -> Numbers:
+    """For each row, the number of its bucket. Loader states store a digest of these.
 
     With `on_error="replace"` a row that cannot be probed joins the largest bucket, and is replaced
     from there. Otherwise its error is raised now, and not days into the run.
     """
-    maker, rows = dataset._maker, dataset._rows
-    columns = list(maker.media or ["path"])
-    cells = [[maker.files_in(cell) for cell in rows.column(column)] for column in columns]
+    builder, rows, columns = source.builder, source.rows, source.builder.files.names
+    cells = [[builder.files.in_cell(cell) for cell in rows.column(column)] for column in columns]
     paths = list(dict.fromkeys(path for column in cells for cell in column for path in cell))
-    shapes = _Shapes(maker.pipeline, probe(maker.pipeline.opener, paths))
-    opaque = columns if maker.media == () else maker.operators
-    has_cuts = not {"frame_range", "crop"}.isdisjoint(rows.names)
+    shapes = _Shapes(builder.pipeline, probe(builder.pipeline.opener, paths))
+    planned, has_cuts = builder.planned_columns, not SHAPES.keys().isdisjoint(rows.names)
     keys: list[Hashable] = []
     for number, row_cells in enumerate(zip(*cells)):
-        cut = cut_of(rows[number] if has_cuts else {})
-        key: Hashable
+        cut = Cut.of(rows[number] if has_cuts else {})
         try:
             key = tuple(
-                shapes.of_source(cell)
-                if column in opaque
-                else shapes.of(cell, cut, stills=bool(maker.media))
+                shapes.planned(cell, cut) if column in planned else shapes.stored(cell)
                 for column, cell in zip(columns, row_cells)
             )
         except (DecodeError, MetadataError):
-            if not dataset._replaces:
+            if not source.replaces_bad_rows:
                 raise
             key = None
         keys.append(key)
@@ -59,14 +51,14 @@ class _Shapes:
         self._pipeline, self._facts = pipeline, facts
         self._known: dict[str, Hashable] = {}
 
-    def of_source(self, paths: list[str]) -> Hashable:
+    def stored(self, paths: list[str]) -> Hashable:
         """What a user's operator makes of a file is unknown, so only like files go together."""
         facts = (self._facts[path] for path in paths)
         names = ("frames", "height", "width", "shapes")
         return repr([[x.get(name) for name in names] for x in facts if isinstance(x, dict)])
 
-    def of(self, paths: list[str], cut: Cut, *, stills: bool) -> Hashable:
-        """With `stills`, a still gives one frame whatever the sampler is."""
+    def planned(self, paths: list[str], cut: Cut) -> Hashable:
+        """The shape that the first file's plan gives. Files with the same facts are planned once."""
         for path in paths:
             if isinstance(error := self._facts[path], DecodeError):
                 raise error
@@ -75,23 +67,10 @@ class _Shapes:
             return repr(facts["shapes"])
         key = repr((facts, cut, len(paths)))
         if key not in self._known:
-            self._known[key] = self._of_clip(paths, facts, cut, stills and facts["still"])
+            clock = partial(np.linspace, 0, facts["last_time"], facts["frames"])
+            sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
+            file = FileFacts(paths[0], VideoInfo(*sizes, clock=clock), facts["still"])
+            shape = self._pipeline.output_shape(file, cut)
+            is_a_list_of_stills = facts["still"] and len(paths) > 1
+            self._known[key] = (len(paths), *shape[-2:]) if is_a_list_of_stills else shape
         return self._known[key]
-
-    def _of_clip(self, paths: list[str], facts: Facts, cut: Cut, is_still: bool) -> Hashable:
-        clock = partial(np.linspace, 0, facts["last_time"], facts["frames"])
-        info = VideoInfo(
-            facts["frames"], facts["fps"], facts["height"], facts["width"], clock=clock
-        )
-        pipeline = replace(self._pipeline, least_frames=0) if facts["still"] else self._pipeline
-        rng = np.random.default_rng(0)
-        times = (len(paths),) if is_still else pipeline.choose(paths[0], info, rng, cut).shape
-        try:
-            view, rest = pipeline.plan(paths[0], info, rng, cut)
-            while rest and isinstance(rest[0].function, Geometric):
-                view, rest = parts.plan(rest, View.whole(*view.shape), rng)
-        except FrameTooSmall as error:
-            raise DecodeError(f"{paths[0]}: {error}") from None
-        if rest and isinstance(rest[0].function, ThreeCrop):
-            return times, repr(rest[0].function.size)
-        return times, view.shape

@@ -7,21 +7,31 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from zoo._loader.handover import SharedBatch
-from zoo._output import current_place
+from zoo._loader.shared_batch import SharedBatch
 from zoo_core import OptionError
 
 _NUMBER = (int, float, np.number, np.bool_)
 
 
-def collate(samples: Sequence[Any]) -> Any:
+def collate(samples: Sequence[Any], shared: SharedBatch) -> Any:
     """A key that some samples lack gives a list, with `None` for those."""
+
+    def column(key: object, values: list[Any]) -> Any:
+        if all(isinstance(value, torch.Tensor) for value in values):
+            if len({value.shape for value in values}) > 1:
+                raise _unequal(key, values, samples)
+            return default_collate(values) if (ready := shared.holding(values)) is None else ready
+        if all(isinstance(value, _NUMBER) for value in values):
+            numbers = np.array(values)
+            return values if numbers.dtype == object else torch.from_numpy(numbers)
+        return values
+
     if all(isinstance(sample, Mapping) for sample in samples):
         keys = dict.fromkeys(key for sample in samples for key in sample)
-        return {key: _column(key, [sample.get(key) for sample in samples], samples) for key in keys}
+        return {key: column(key, [sample.get(key) for sample in samples]) for key in keys}
     if all(isinstance(sample, tuple) and len(sample) == len(samples[0]) for sample in samples):
-        return tuple(_column(at, list(values), samples) for at, values in enumerate(zip(*samples)))
-    return _column("the sample", list(samples), samples)
+        return tuple(column(at, list(values)) for at, values in enumerate(zip(*samples)))
+    return column("the sample", list(samples))
 
 
 def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> Any:
@@ -29,25 +39,9 @@ def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> A
     return convert(samples[0]) if convert else samples[0]
 
 
-def _column(key: object, values: list[Any], samples: Sequence[Any]) -> Any:
-    if all(isinstance(value, torch.Tensor) for value in values):
-        if len({value.shape for value in values}) > 1:
-            raise _unequal(key, values, samples)
-        place = current_place.get()
-        ready = place.holding(values) if isinstance(place, SharedBatch) else None
-        return default_collate(values) if ready is None else ready
-    if all(isinstance(value, _NUMBER) for value in values):
-        numbers = np.array(values)
-        return values if numbers.dtype == object else torch.from_numpy(numbers)
-    return values
-
-
 def _unequal(key: object, values: list[torch.Tensor], samples: Sequence[Any]) -> OptionError:
     names = [s.get("path") if isinstance(s, Mapping) else None for s in samples]
-    shapes = [
-        f"{name or f'sample {n}'} {tuple(v.shape)}"
-        for n, (name, v) in enumerate(zip(names, values))
-    ]
+    shapes = [f"{names[n] or f'sample {n}'} {tuple(v.shape)}" for n, v in enumerate(values)]
     return OptionError(
         f"cannot stack {key!r}, whose shapes differ in one batch: {', '.join(shapes)}. Pass "
         "buckets=True to zoo.loader to batch samples of one shape together, or give them one size"

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from zoo._dataset import Draw, current_draw
+from zoo._clip.random import Purpose, generator, seeded_globals
+from zoo._dataset.dataset import current_fetch
+from zoo._dataset.problems import Problem
+from zoo._dataset.source import Fetch
 from zoo._loader.collate import collate
-from zoo._loader.handover import SharedBatch
 from zoo._loader.order import Batches, Numbers
-from zoo._output import current_place
-from zoo._problems import Problem
-from zoo._random import Purpose, generator, seeded_globals
-from zoo._worker import end_with_parent
+from zoo._loader.shared_batch import SharedBatch
+from zoo._processes.worker import end_with_parent
 
 
 class Task(NamedTuple):
@@ -40,20 +40,20 @@ class Tasks:
 
 class Fetcher(torch.utils.data.Dataset[Delivery]):
     def __init__(
-        self, dataset: Any, collate: Callable[[list[Any]], Any], buckets: Numbers | None
+        self, dataset: Any, collate_fn: Callable[..., Any] | None, buckets: Numbers | None
     ) -> None:
         """`buckets` has the number of each row's bucket."""
-        self.dataset, self._collate, self._buckets = dataset, collate, buckets
+        self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
         if buckets is not None:
             sizes = np.bincount(buckets)
             self._members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
             self._largest = np.argsort(-sizes, kind="stable")[:2].tolist()
 
     def __getitem__(self, task: Task) -> Delivery:
-        draw = Draw(task.seed, task.epoch, self._pools(task.indices[0]))
-        shared = SharedBatch(len(task.indices))
-        hands_over = self._collate is collate and torch.utils.data.get_worker_info()
-        tokens = current_draw.set(draw), current_place.set(shared if hands_over else None)
+        shared, custom = SharedBatch(len(task.indices)), self._collate_fn
+        allocate = shared.allocate if torch.utils.data.get_worker_info() and not custom else None
+        fetch = Fetch(task.epoch, task.seed, self._pools(task.indices[0]), allocate)
+        token = current_fetch.set(fetch)
         try:
             samples = []
             for position, index in enumerate(task.indices):
@@ -62,13 +62,13 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
                 with seeded_globals(rng):
                     samples.append(self.dataset[index])
             with seeded_globals(rng):
-                return Delivery(self._collate(samples), draw.failures)
+                batch = custom(samples) if custom else collate(samples, shared)
+            return Delivery(batch, fetch.failures)
         finally:
-            current_draw.reset(tokens[0])
-            current_place.reset(tokens[1])
+            current_fetch.reset(token)
 
     def _pools(self, index: int) -> list[Numbers]:
-        """If no row of a bucket loads, its whole batch moves to one other, and still stacks."""
+        """Replacements come from the batch's bucket, or else all from one other, so they stack."""
         if self._buckets is None:
             return []
         own = int(self._buckets[index % len(self._buckets)])

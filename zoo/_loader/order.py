@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._random import Purpose, generator
+from zoo._clip.random import Purpose, generator
 
 Numbers = NDArray[np.int64]
 
@@ -45,9 +45,9 @@ class Order:
 
     def _share(self, total: int, rank: int) -> int:
         """Shuffling ranks get equal shares, so that none waits for another's last step."""
-        return (
-            total // self.world_size if self.shuffle else len(range(rank, total, self.world_size))
-        )
+        if self.shuffle:
+            return total // self.world_size
+        return len(range(rank, total, self.world_size))
 
     def _batch_count(self, samples: int | Numbers) -> Numbers:
         spare = 0 if self.drop_last else self.batch_size - 1
@@ -62,11 +62,9 @@ class Order:
         samples = samples[np.argsort(self.buckets[samples], kind="stable")]
         edges = np.concatenate([[0], np.cumsum(np.bincount(self.buckets))]).tolist()
         starts, stops = np.concatenate([self._cut(*pair) for pair in pairwise(edges)], axis=1)
-        order = (
-            self._ordered(len(starts), seed, epoch, 1)
-            if self.shuffle
-            else np.argsort(samples[starts])
-        )
+        order = np.argsort(samples[starts])
+        if self.shuffle:
+            order = self._ordered(len(starts), seed, epoch, 1)
         mine = order[rank :: self.world_size][: self._share(len(order), rank)]
         return Batches(samples, starts[mine], stops[mine])
 

@@ -6,27 +6,26 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from zoo import _media as media
-from zoo import _parallel as parallel
-from zoo._opener import Opener
+from zoo._clip.media import has_frames, load_sound_or_tensors
+from zoo._clip.opener import Opener
+from zoo._processes import parallel
+from zoo._processes.worker import WorkerLost
 from zoo_core import DecodeError
-from zoo_plugins import _media as kinds
-from zoo_plugins import _storage as storage
-from zoo_plugins.readers._sound import read_sound
+from zoo_kit import files
 
 _log = logging.getLogger("zoo")
 
 Facts = dict[str, Any]
 """A clip's `frames`, `fps`, `height`, `width`, `last_time` and `still`; or other `shapes`."""
 
-_FILE = "shapes-v1.sqlite"
-_WORTH_PROCESSES, _SAVED_EVERY, _PATIENCE_SECONDS = 32, 1000, 120
+_FILE = "shapes-v2.sqlite"
+_WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,9 @@ class _Probe:
             return error
 
     def _facts(self, path: str) -> Facts:
-        with self.opener.access():
-            if kinds.is_a(path, kinds.SOUND):
-                return {"shapes": [len(read_sound(path, media.SOUND_RATE))]}
-            if kinds.is_a(path, media.TENSORS):
-                return {"shapes": _shapes(media.load_tensors(path))}
+        if not has_frames(path):
+            with self.opener.access():
+                return {"shapes": _shapes(load_sound_or_tensors(path))}
         with self.opener.open(path) as video:
             info = video.info
             return {
@@ -53,27 +50,22 @@ class _Probe:
                 "height": int(info.height),
                 "width": int(info.width),
                 "last_time": float(info.timestamps[-1]),
-                "still": bool(getattr(video, "is_still", False)),
+                "still": bool(video.is_still),
             }
 
 
 def _shapes(value: Any) -> list[Any]:
     """Of the tensors that a batch would stack."""
-    items = (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, tuple)
-        else [value]
-    )
+    value = tuple(value.values()) if isinstance(value, dict) else value
+    items = value if isinstance(value, tuple) else [value]
     return [list(item.shape) for item in items if isinstance(item, torch.Tensor)]
 
 
 def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
     """A file is opened again only if its size or its time of change differs."""
     with opener.access():
-        versions = {path: str(v or "") for path, v in zip(paths, storage.versions(paths))}
-    keys = {path: f"{opener.reader_name}:{storage.without_signature(path)}" for path in paths}
+        versions = {path: str(v or "") for path, v in zip(paths, files.versions(paths))}
+    keys = {path: f"{opener.reader or ''}:{files.without_signature(path)}" for path in paths}
     found: dict[str, Facts | DecodeError] = {}
     with _cache() as cache:
         query = "SELECT facts FROM files WHERE key = ? AND version = ?"
@@ -97,17 +89,16 @@ def _probed(opener: Opener, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
         yield from zip(paths, map(_Probe(opener), paths))
         return
     _log.info("finding the shapes of %d files", len(paths))
-    for position, facts in parallel.run(
-        _Probe(opener.on_one_thread()), paths, patience=_PATIENCE_SECONDS
-    ):
-        if isinstance(facts, parallel.Lost):
+    one_thread = _Probe(replace(opener, threads=1))
+    for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
+        if isinstance(facts, WorkerLost):
             facts = DecodeError(f"{paths[position]}: {facts.cause}")
         yield paths[position], facts
 
 
 @contextmanager
 def _cache() -> Iterator[sqlite3.Connection]:
-    """A cache that cannot be used costs time, and nothing else."""
+    """If the cache cannot be used, files are probed again each time."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "zoo")
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from zoo_core import OptionError
+from zoo_core._errors import later_version
 
 VERSION = 1
 
@@ -29,13 +30,8 @@ class Progress:
         return self.at(self.epoch + self.complete)
 
     def stored(self, setup: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "seed": self.seed,
-            "epoch": self.epoch,
-            "batches": self.delivered,
-            **setup,
-        }
+        position = {"seed": self.seed, "epoch": self.epoch, "batches": self.delivered}
+        return {"version": VERSION, **position, **setup}
 
     @classmethod
     def restored(cls, state: Any, setup: Mapping[str, Any], length: int) -> "Progress":
@@ -43,10 +39,7 @@ class Progress:
         if not isinstance(state, Mapping) or "version" not in state:
             raise OptionError("this is not a state of zoo.loader: it has no version")
         if state["version"] != VERSION:
-            raise OptionError(
-                f"the loader's state has version {state['version']!r}, and this release reads "
-                f"version {VERSION}; upgrade video-zoo"
-            )
+            raise OptionError(later_version("the loader's state", state["version"], VERSION))
         for name, value in setup.items():
             if state.get(name) != value:
                 raise OptionError(
@@ -56,8 +49,6 @@ class Progress:
                 )
         numbers = [state.get(name) for name in ("seed", "epoch", "batches")]
         if not all(isinstance(n, int) and n >= 0 for n in numbers) or state["batches"] > length:
-            raise OptionError(
-                f"the loader's state is damaged: its seed, epoch and batches are {numbers}"
-            )
+            raise OptionError(f"the loader's state is damaged: seed, epoch, batches are {numbers}")
         done = state["batches"]
         return cls(state["seed"], state["epoch"], done, done, complete=done == length > 0)

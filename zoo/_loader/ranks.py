@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 import torch.distributed as dist
 
 from zoo_core import MetadataError, OptionError
-from zoo_core import _options as check
+from zoo_kit import check
 
 
-class Place(NamedTuple):
+class Ranks(NamedTuple):
+    """This process's rank, and how many there are."""
+
     rank: int
     world_size: int
 
     @classmethod
-    def given(cls, rank: int | None, world_size: int | None) -> "Place | None":
+    def given(cls, rank: int | None, world_size: int | None) -> "Ranks | None":
         if rank is None and world_size is None:
             return None
         if rank is None or world_size is None:
@@ -23,23 +25,23 @@ class Place(NamedTuple):
         return cls(int(rank), int(world_size))
 
     @classmethod
-    def in_group(cls) -> "Place | None":
+    def in_group(cls) -> "Ranks | None":
         if dist.is_available() and dist.is_initialized():
             return cls(dist.get_rank(), dist.get_world_size())
         return None
 
     @property
-    def can_talk(self) -> bool:
-        """Whether the ranks are exactly those of torch's default group."""
-        return self.world_size > 1 and self.world_size == (Place.in_group() or ALONE).world_size
+    def is_the_group(self) -> bool:
+        """Whether the ranks are exactly those of torch's default group, and so can communicate."""
+        return self.world_size > 1 and self.world_size == (Ranks.in_group() or ALONE).world_size
 
 
-ALONE = Place(0, 1)
+ALONE = Ranks(0, 1)
 
 
-def agree(place: Place, facts: dict[str, Any], seed: int) -> int:
+def agree(ranks: Ranks, facts: dict[str, Any], seed: int) -> int:
     """Rank 0's seed, once all ranks prove to have the same facts. Every rank must call this."""
-    gathered: list[Any] = [None] * place.world_size
+    gathered: list[Any] = [None] * ranks.world_size
     dist.all_gather_object(gathered, (facts, seed))
     first, shared_seed = gathered[0]
     for rank, (theirs, _) in enumerate(gathered):

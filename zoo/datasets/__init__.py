@@ -1,7 +1,6 @@
 """The built-in datasets. Reach them by name, through `zoo.load`."""
 
-from zoo_core import hookimpl
-from zoo_core._hooks import Register
+from zoo_core import Register, hookimpl
 
 _DATASETS = {
     "kinetics400": "Kinetics-400 action recognition: 400 classes of ten-second clips",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import unquote_plus
 
-from zoo_core._errors import require
+from zoo_kit.errors import require
 
 Rule = Callable[[str], str]
 

@@ -5,21 +5,15 @@ from typing import Annotated, NamedTuple
 
 import pandas as pd
 
-from zoo._labels import Labels
-from zoo._parts import sampler, transform
-from zoo._recipe import Recipe
-from zoo.datasets import _finding
-from zoo_core import OptionError
-from zoo_core import _options as check
-from zoo_core._errors import RootError
-from zoo_plugins import _storage as storage
+from zoo import OptionError, Recipe, layouts, sampler, transform
+from zoo.layouts import SPLITS, Folder
+from zoo_kit import check, files
+from zoo_kit.errors import RootError
 
 _ORIGINALS, _FAKES = "original_sequences", "manipulated_sequences"
 _QUALITIES = ("raw", "c0", "c23", "c40")
-_METHODS = (
-    *("original", "altered", "Deepfakes", "Face2Face", "FaceSwap", "NeuralTextures"),
-    *("FaceShifter", "DeepFakeDetection"),
-)
+_METHODS = ["original", "altered", "Deepfakes", "Face2Face", "FaceSwap", "NeuralTextures"]
+_METHODS += ["FaceShifter", "DeepFakeDetection"]
 _METHOD_OF_FOLDER = {**{name.lower(): name for name in _METHODS}, _ORIGINALS: "original"}
 _CLASSES = ("real", "fake")
 
@@ -61,29 +55,27 @@ def faceforensics(
 
     Get the data: https://github.com/ondyari/FaceForensics
     """
-    frames = sampler(
-        "window", num_frames=num_frames, stride=stride, random=check.flag("augment", augment)
-    )
+    check.flag("augment", augment)
+    frames = sampler("window", num_frames=num_frames, stride=stride, random=augment)
     height, width = check.pair("size", size)
     view = transform("fit", size=size)
     if height == width:
-        view = transform("short-side", size=height) >> transform(
-            "center-crop", size=size, rounding="nearest"
-        )
-    split = _finding.split_name(split)
+        crop = transform("center-crop", size=size, rounding="nearest")
+        view = transform("short-side", size=height) >> crop
 
-    is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(storage.listing(root).folders)
-    clips = list(_plus_plus(root, compression) if is_plus_plus else _by_folder_names(root))
+    folder, split = Folder(root), layouts.split_name(split)
+    is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(folder.folders())
+    clips = list(_plus_plus(folder, compression) if is_plus_plus else _by_folder_names(folder))
     qualities = [name for name in _QUALITIES if any(clip.quality == name for clip in clips)]
     if qualities:  # The root is a part of FaceForensics++, such as one method's folder.
-        quality = _quality(root, compression, qualities)
+        quality = _quality(folder, compression, qualities)
         clips = [clip for clip in clips if clip.quality in (quality, None)]
     if not clips:
-        raise _finding.not_found(faceforensics, root, "no videos")
+        raise folder.not_found(faceforensics, "no videos")
     if methods is not None:
         clips = _of_methods(clips, methods)
     if split is not None:
-        clips = _of_split(root, clips, split)
+        clips = _of_split(folder, clips, split)
     labels = [-1 if not clip.method else int(clip.method != "original") for clip in clips]
     table = {
         "path": [clip.path for clip in clips],
@@ -92,19 +84,18 @@ def faceforensics(
         "method": [clip.method for clip in clips],
         "video_name": [clip.name for clip in clips],
     }
+    has_qualities = is_plus_plus or qualities
     return Recipe(
         table=pd.DataFrame(table).sort_values("path"),
         sampler=frames,
         transform=view >> transform("flip") if augment else view,
         classes=_CLASSES,
         train=augment and split in (None, "train"),
-        unused={}
-        if is_plus_plus or qualities
-        else {"compression": "on a layout without qualities"},
+        unused={} if has_qualities else {"compression": "on a layout without qualities"},
     )
 
 
-def _quality(root: str, compression: str | None, there: list[str]) -> str:
+def _quality(root: Folder, compression: str | None, there: list[str]) -> str:
     if compression is None:
         compression = there[0] if len(there) == 1 else "c23"
     if there and compression not in there:
@@ -112,10 +103,9 @@ def _quality(root: str, compression: str | None, there: list[str]) -> str:
     return compression
 
 
-def _plus_plus(root: str, compression: str | None) -> Iterator[_Clip]:
+def _plus_plus(root: Folder, compression: str | None) -> Iterator[_Clip]:
     def folders(path: str) -> list[str]:
-        path = storage.join(root, path)
-        return storage.listing(path).folders if storage.is_folder(path) else []
+        return (root / path).folders() if (root / path).exists() else []
 
     sources = {f"{_FAKES}/{method}": method for method in folders(_FAKES)}
     sources |= {f"{_ORIGINALS}/{name}": "original" for name in folders(_ORIGINALS)}
@@ -127,20 +117,20 @@ def _plus_plus(root: str, compression: str | None) -> Iterator[_Clip]:
         base = f"{source}/{compression}"
         found = {name: f"{base}/images/{name}" for name in folders(f"{base}/images")}
         if "videos" in folders(base):
-            files = _finding.videos(storage.listing(storage.join(root, f"{base}/videos")).files)
-            found |= {storage.stem(name): f"{base}/videos/{name}" for name in files}
+            videos = layouts.videos((root / f"{base}/videos").files())
+            found |= {files.stem(name): f"{base}/videos/{name}" for name in videos}
         yield from (_Clip(path, sources[source], name) for name, path in found.items())
 
 
-def _by_folder_names(root: str) -> Iterator[_Clip]:
-    paths = _finding.clips(storage.walk(root, skip=("mask", "masks", "images")))
-    files = set(_finding.videos(paths))
+def _by_folder_names(root: Folder) -> Iterator[_Clip]:
+    paths = layouts.clips(root.walk(skip=("mask", "masks", "images")))
+    videos = set(layouts.videos(paths))
     for path in paths:
-        above = f"{storage.name(root)}/{path}".lower().split("/")[-2::-1]
+        above = f"{files.name(root.path)}/{path}".lower().split("/")[-2::-1]
         method = next(filter(None, map(_METHOD_OF_FOLDER.get, above)), "")
-        split = next((_finding.SPLITS[name] for name in above if name in _finding.SPLITS), None)
+        split = next((SPLITS[name] for name in above if name in SPLITS), None)
         quality = next((name for name in above if name in _QUALITIES), None)
-        name = storage.stem(path) if path in files else storage.name(path)
+        name = files.stem(path) if path in videos else files.name(path)
         yield _Clip(path, method, name, split, quality)
 
 
@@ -157,15 +147,16 @@ def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
     return [clip for clip in clips if clip.method in wanted]
 
 
-def _of_split(root: str, clips: list[_Clip], split: str) -> list[_Clip]:
-    files = [storage.join(root, f"{folder}{split}.json") for folder in ("splits/", "")]
-    file = next(filter(storage.exists, files), None)
+def _of_split(root: Folder, clips: list[_Clip], split: str) -> list[_Clip]:
+    names = [f"splits/{split}.json", f"{split}.json"]
+    file = next((root.locate(name) for name, there in zip(names, root.has(names)) if there), None)
     if file is None and not any(clip.split for clip in clips):
-        raise RootError(f"split={split!r} needs a folder {split}/ or the official file {files[0]}")
+        official = root.locate(names[0])
+        raise RootError(f"split={split!r} needs a folder {split}/ or the official file {official}")
     if file is None:
         kept = [clip for clip in clips if clip.split == split]
     else:
-        pairs = Labels.read(file)
+        pairs = layouts.Table.read(file)
         ids = {str(x).zfill(3) for n in ("column_1", "column_2") for x in pairs.column(n).tolist()}
         kept = [clip for clip in clips if ids.issuperset(clip.name.split("_"))]
     if not kept:

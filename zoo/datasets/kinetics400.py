@@ -1,21 +1,20 @@
 """Kinetics-400, with the sampling and crops of the published action recognition pipelines."""
 
 from collections.abc import Mapping, Sequence
+from importlib import resources
 from typing import Annotated, Any
 
 import pandas as pd
 
-from zoo._labels import Labels
-from zoo._parts import Chain, sampler, transform
-from zoo._recipe import Feeds, Recipe
-from zoo.datasets import _classes, _finding
-from zoo.datasets import _kinetics_layouts as layouts
-from zoo_core import OptionError
-from zoo_core import _options as check
-from zoo_plugins import _storage as storage
-from zoo_plugins._storage import PathLike
+from zoo import OptionError, OptionOf, Recipe, sampler, transform
+from zoo.layouts import ClassMap, Folder, Split, Table
+from zoo_kit import check
+from zoo_kit.files import PathLike
 
-_MEAN, _STD = 0.45, 0.225
+from ._kinetics_clips import find_clips
+
+MEAN, STD = 0.45, 0.225
+_ClassFile = PathLike | Mapping[Any, Any] | None
 
 
 def kinetics400(
@@ -23,26 +22,20 @@ def kinetics400(
     *,
     split: Annotated[str | None, "train, val or test; by default train, or the only one"] = None,
     annotations: Annotated[PathLike | None, "the table of clips; by default found in root"] = None,
-    classmap: Annotated[
-        PathLike | Mapping[Any, Any] | None, "other class names and ids: a file or a mapping"
-    ] = None,
-    classes: Annotated[
-        int | Sequence[str] | None, "keep the ids below a count, or some names"
-    ] = None,
+    classmap: Annotated[_ClassFile, "other class names and ids: a file or a mapping"] = None,
+    classes: Annotated[int | Sequence[str] | None, "keep the ids below a count, or names"] = None,
     per_class: Annotated[int | None, "keep the first clips of each class"] = None,
     num_frames: Annotated[int, "frames in a clip"] = 16,
     stride: Annotated[float, "frames between those of a clip, at target_fps"] = 4,
     target_fps: Annotated[float, "the rate that stride is counted in"] = 30,
     minus_interval: Annotated[bool, "end a clip one stride early, not one frame"] = False,
-    scale: Annotated[int, "the short side before cropping", Feeds("transform")] = 256,
+    scale: Annotated[int, "the short side before cropping", OptionOf("transform")] = 256,
     size: Annotated[int | tuple[int, int], "the crop"] = 224,
     clips: Annotated[int, "views in time"] = 1,
-    crops: Annotated[int, "views in space: 1 or 3", Feeds("transform")] = 1,
-    augment: Annotated[
-        bool | None, "random start, scale, crop and flip; by default for train"
-    ] = None,
-    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = _MEAN,
-    std: Annotated[float | Sequence[float], "divides what is left"] = _STD,
+    crops: Annotated[int, "views in space: 1 or 3", OptionOf("transform")] = 1,
+    augment: Annotated[bool | None, "random start, scale, crop, flip; by default in train"] = None,
+    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN,
+    std: Annotated[float | Sequence[float], "divides what is left"] = STD,
 ) -> Recipe:
     """Ten-second YouTube clips of 400 human actions, collected and labelled by DeepMind.
 
@@ -61,35 +54,30 @@ def kinetics400(
 
     Get the data: https://github.com/cvdfoundation/kinetics-dataset
     """
-    given = None if annotations is None else _finding.option_file(root, annotations, "annotations")
-    found = layouts.choose_split(root, split, given)
+    folder = Folder(root)
+    given = None if annotations is None else folder.option_file("annotations", annotations)
+    found = Split(folder, split, given, words=r"kinetics\d*|k\d+")
     several = check.integer("clips", clips) > 1 or check.choice("crops", crops, (1, 3)) > 1
     if augment is None:
         augment = found.name == "train" and not several
     if check.flag("augment", augment) and crops > 1:
         raise OptionError("crops=3 takes fixed crops and augment=True a random one; choose one")
-    frames = sampler(
-        "interval",
-        num_frames=num_frames,
-        stride=stride,
-        target_fps=target_fps,
-        clips=clips,
-        minus_interval=minus_interval,
-        random=augment,
-    )
-    views = _transform(scale, size, crops, augment=augment)
+    timing = {"stride": stride, "target_fps": target_fps, "minus_interval": minus_interval}
+    frames = sampler("interval", num_frames=num_frames, **timing, clips=clips, random=augment)
+    views = view_transform(scale, size, crops, augment=augment)
 
-    tables = [Labels.read(given)] if given else layouts.read_tables(root, found)
-    names = _class_table(root, classmap, tables)
-    table = layouts.find_clips(root, found, tables, names, explicit=given is not None)
+    # Lists of paths come before CVDF's tables.
+    tables = sorted(found.tables(), key=lambda table: table.find("youtube_id") is not None)
+    names = _classes(folder, classmap, tables)
+    table = find_clips(found, tables, names, chosen_by_user=given is not None)
     if table.empty:
-        raise _finding.not_found(kinetics400, root, f"no clips of the split {found.name!r}")
+        raise folder.not_found(kinetics400, f"no clips of the split {found.name!r}")
     if classes is not None:
         table = table[table["label"].isin(names.chosen(classes))]
         if table.empty:
             raise OptionError(f"no clip of the split {found.name!r} is of classes={classes!r}")
     if per_class is not None:
-        table = _first_of_each_class(root, table, check.integer("per_class", per_class))
+        table = _first_of_each_class(folder, table, check.integer("per_class", per_class))
     table = table.assign(label_name=table["label"].map({-1: "", **dict(enumerate(names.names))}))
     return Recipe(
         table=table,
@@ -102,7 +90,7 @@ def kinetics400(
     )
 
 
-def _transform(scale: int, size: int | tuple[int, int], crops: int, *, augment: bool) -> Chain:
+def view_transform(scale: int, size: int | tuple[int, int], crops: int, *, augment: bool) -> Any:
     if min(check.pair("size", size)) > check.integer("scale", scale):
         raise OptionError(f"a crop of size={size} does not fit in a short side of scale={scale}")
     if augment:
@@ -112,24 +100,22 @@ def _transform(scale: int, size: int | tuple[int, int], crops: int, *, augment: 
     return transform("short-side", size=scale, ratio_first=True) >> transform(crop, size=size)
 
 
-def _class_table(
-    root: str, classmap: PathLike | Mapping[Any, Any] | None, tables: list[Labels]
-) -> _classes.ClassTable:
+def _classes(root: Folder, classmap: _ClassFile, tables: list[Table]) -> ClassMap:
     """A class map that lies in `root` counts only when a list has names that are not Kinetics'."""
     if classmap is not None:
-        return _classes.from_classmap(root, classmap)
-    official = _classes.kinetics()
+        return ClassMap.read(root, classmap)
+    shipped = resources.files(__package__) / "kinetics400-classes.txt"
+    official = ClassMap(shipped.read_text("utf-8").splitlines())
     column = tables[0].find("label") if tables else None
     names = tables[0].rows[column].unique().tolist() if column else []
     if any(isinstance(name, str) and name and official.id_of(name) is None for name in names):
-        maps = [n for n in storage.listing(root).files if n.endswith(".json") and "class" in n]
+        maps = [name for name in root.files() if name.endswith(".json") and "class" in name]
         if len(maps) == 1:
-            return _classes.from_classmap(root, maps[0])
+            return ClassMap.read(root, maps[0])
     return official
 
 
-def _first_of_each_class(root: str, table: pd.DataFrame, count: int) -> pd.DataFrame:
+def _first_of_each_class(root: Folder, table: pd.DataFrame, count: int) -> pd.DataFrame:
     """Absent files do not count. Those among the first stay, for `missing` to deal with."""
-    present = storage.exist([storage.join(root, path) for path in table["path"].tolist()])
-    there = pd.Series(present, index=table.index, dtype="int64")
+    there = pd.Series(root.has(table["path"].tolist()), index=table.index, dtype="int64")
     return table[there.groupby(table["label"]).cumsum() - there < count]

@@ -3,27 +3,20 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from zoo._labels import Labels
-from zoo._parts import sampler, transform
-from zoo._recipe import FAULT, Recipe, Row, Sample
-from zoo._selection import bounds
-from zoo.datasets import _captions, _finding
-from zoo.datasets import _unified_tables as tables
-from zoo.datasets._cleaning import CLEANERS
-from zoo_core import OptionError
-from zoo_core import _options as check
-from zoo_core._errors import describe, require
-from zoo_plugins import _media
-from zoo_plugins import _storage as storage
-from zoo_plugins._storage import PathLike
-from zoo_plugins.labels._cells import PATH_COLUMNS
+from zoo import OptionError, Recipe, Row, layouts, sampler, transform
+from zoo.layouts import Folder, Table
+from zoo_kit import check, files, media
+from zoo_kit.errors import describe, require
+from zoo_kit.files import PathLike
+from zoo_kit.tables import PATH_COLUMNS
+
+from ._cleaning import CLEANERS
 
 _CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description", "name")
 _CUTS = {"frame_range": ("frame_range", "frame_idx", "cut"), "crop": ("crop",)}
@@ -62,101 +55,89 @@ def t2v(
 
     Get the data: bring your own, or see https://huggingface.co/datasets/nkp37/OpenVid-1M
     """
-    frames = sampler(
-        "window", num_frames=num_frames, stride=stride, random=check.flag("augment", augment)
-    )
+    check.flag("augment", augment)
+    frames = sampler("window", num_frames=num_frames, stride=stride, random=augment)
     view = transform("center-crop", rounding="nearest") >> transform("resize", size=size)
     if check.integer("num_images", num_images, least=0) > num_frames and image_metadata is None:
-        raise OptionError(
-            f"num_images={num_images} is more than the clip's num_frames={num_frames}"
-        )
+        raise OptionError(f"num_images={num_images} is more than num_frames={num_frames}")
     CLEANERS[check.choice("cleaning", cleaning, CLEANERS)]("")  # Fails now if an extra is missing.
-    finish = _Text(
-        check.choice("caption", caption, ("first", "random")) == "random",
-        cleaning,
-        _tokenizer(tokenizer),
-        check.integer("max_length", max_length),
-    )
+    at_random = check.choice("caption", caption, ("first", "random")) == "random"
+    max_length = check.integer("max_length", max_length)
+    finish = _Text(at_random, cleaning, _tokenizer(tokenizer), max_length)
     unused = {} if tokenizer is not None else {"max_length": "without a tokenizer"}
-    stills = []
+    folder, stills = Folder(root), []
     if image_metadata is not None:
-        stills = [_finding.option_file(root, image_metadata, "image_metadata")]
+        stills = [folder.option_file("image_metadata", image_metadata)]
     if not num_images:
         unused["image_metadata"] = "with num_images=0"
     return Recipe(
-        table=_clips(root, metadata, stills),
+        table=_clips(folder, metadata, stills),
         sampler=frames,
         transform=view,
         train=augment,
         finish=finish,
         reference="torch-antialiased-aligned",
         stills=num_images,
-        still_table=_from_table(root, _read(stills[0]), "image") if stills and num_images else None,
+        still_table=_rows(folder, _read(stills[0]), "image") if stills and num_images else None,
         unused=unused,
     )
 
 
-def _read(path: str) -> Labels:
-    return tables.read(path, ("path", "prompt"))
+def _read(path: str) -> Table:
+    return layouts.read_captions(path, ("path", "prompt"))
 
 
-def _clips(root: str, metadata: PathLike | None, stills: list[str]) -> pd.DataFrame:
+def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.DataFrame:
     if metadata is not None:
-        return _from_table(root, _read(_finding.option_file(root, metadata, "metadata")), "video")
-    found = _captions.find_table(root, other_than=stills)
-    table = _read(found) if found else None
-    if table is not None:
-        complete = table.find(*_CAPTIONS) and table.find(*PATH_COLUMNS, "videoid")
-        if complete or _captions.is_metadata(table.path):
-            return _from_table(root, table, "video")
-    files = storage.walk(root)
-    videos = _finding.videos(files)
-    captions = _captions.sidecars(root, videos, files)
-    lacking = [name for name, caption in zip(videos, captions) if caption is None]
-    if len(lacking) == len(videos):
-        # The table is deeper, as in `annotations/`; or it is faulty, and its error says how.
-        names = _captions.tables_among(files)
-        found = found or _captions.only_candidate(root, names, stills)
-        sheets = [storage.join(root, n) for n in names if n.lower().endswith((".csv", ".jsonl"))]
-        if found := found or next((path for path in sheets if path not in stills), None):
-            return _from_table(root, _read(found), "video")
+        return _rows(root, _read(root.option_file("metadata", metadata)), "video")
+    if found := layouts.find_table(root, other_than=stills):
+        table = _read(found)
+        is_complete = table.find(*_CAPTIONS) and table.find(*PATH_COLUMNS, "videoid")
+        if is_complete or files.stem(found).lower() == "metadata":
+            return _rows(root, table, "video")
+    videos = layouts.videos(root.walk())
+    captions = layouts.sidecar_captions(root, videos)
+    # With no captions beside the videos, the table is deeper, or lacks a column and will say so.
+    has_none = all(caption is None for caption in captions)
+    if has_none and (found := found or layouts.find_table(root, other_than=stills, deep=True)):
+        return _rows(root, _read(found), "video")
     if not videos:
-        raise _finding.not_found(t2v, root, "no table of captions and no videos")
-    clips = pd.DataFrame({"path": videos, "caption": [text or "" for text in captions]})
-    if lacking:
-        faults = {name: _captions.no_sidecar(root, name) for name in lacking}
-        return clips.assign(**{FAULT: clips["path"].map(faults).fillna("")})
-    _captions.warn_of_empty(clips["caption"], root)
-    return clips
-
-
-def _from_table(root: str, table: Labels, kind: str) -> pd.DataFrame:
-    if not len(table):
-        raise table.empty()
-    paths = _paths(table, kind)
-    bases = [root, storage.parent(table.path), *(storage.join(root, n) for n in (f"{kind}s", kind))]
-    if table.find("videoid"):
-        bases.insert(0, storage.join(root, "videos"))
-    base, _ = _finding.best_base(bases, paths)
-    rows = pd.DataFrame(
-        {"path": storage.join_all(base, paths), "caption": _captions.from_column(table, *_CAPTIONS)}
+        raise root.not_found(t2v, "no table of captions and no videos")
+    clips = pd.DataFrame({"path": videos, "caption": [caption or "" for caption in captions]})
+    if None not in captions:
+        layouts.warn_of_empty(clips["caption"], root.path)
+        return clips
+    fault = (
+        "{}.txt does not exist. Without a table, each video needs its caption in a .txt of the "
+        "same name; metadata= names a table"
     )
-    _captions.warn_of_empty(rows["caption"], table.path)
+    stems = (root.locate(name.rpartition(".")[0]) for name in videos)
+    return clips.assign(_fault=[fault.format(x) * (c is None) for x, c in zip(stems, captions)])
+
+
+def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
+    table.require_rows()
+    paths = _paths(table, kind)
+    bases = [root / "videos"] if table.find("videoid") else []
+    bases += [root, Folder(files.parent(table.path)), root / f"{kind}s", root / kind]
+    base = layouts.best_folder(bases, paths) or bases[0]
+    rows = pd.DataFrame({"path": base.locate_all(paths), "caption": table.captions(*_CAPTIONS)})
+    layouts.warn_of_empty(rows["caption"], table.path)
     for name, spellings in _CUTS.items():
         for column in filter(None, map(table.find, spellings)):
-            cells = table.parsed(column, partial(bounds, name))
+            cells = table.bounds(column, name)
             rows[name] = rows[name].combine_first(cells) if name in rows else cells
     return rows
 
 
-def _paths(table: Labels, kind: str) -> "pd.Series[str]":
+def _paths(table: Table, kind: str) -> "pd.Series[str]":
     names = list(dict.fromkeys((kind, f"{kind}_path", *PATH_COLUMNS)))
     columns = list(filter(None, map(table.find, names)))
     if not columns and table.find("videoid"):
         folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
         return folders + table.text("videoid") + ".mp4"
     # Beside a column of paths, `video` may hold a title or an id.
-    with_files = (c for c in columns if _media.is_a(str(table.rows[c].iloc[0]), _media.ANY))
+    with_files = (c for c in columns if media.is_a(str(table.rows[c].iloc[0]), media.ANY))
     return table.text(*dict.fromkeys((*with_files, *names)))
 
 
@@ -170,9 +151,7 @@ def _tokenizer(given: Any) -> Any:
     if given is not None and not callable(given):
         raise OptionError(f"tokenizer must be a tokenizer, or its name or folder, not {given!r}")
     if getattr(given, "pad_token", "") is None:
-        raise OptionError(
-            "the tokenizer cannot pad: set its pad_token, and pass the tokenizer itself"
-        )
+        raise OptionError("the tokenizer cannot pad: set its pad_token, and pass the object")
     return given
 
 
@@ -183,12 +162,10 @@ class _Text:
     tokenizer: Any
     max_length: int
 
-    def __call__(self, sample: Sample, row: Row, rng: np.random.Generator) -> Sample:
+    def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         caption = sample["caption"] = self._caption(row, rng)
         if self.tokenizer is not None:
-            others = [
-                caption if still == row else self._caption(still, rng) for still in row.stills
-            ]
+            others = [caption if x == row else self._caption(x, rng) for x in row.stills]
             tokens = self.tokenizer(
                 [caption, *others],
                 max_length=self.max_length,

@@ -2,46 +2,26 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from zoo._labels import Labels
-from zoo._media import KEYS, load_tensors
-from zoo._parts import sampler
-from zoo._recipe import Feeds, Recipe, Row, Sample
-from zoo._samples import UnlessEmpty
-from zoo.datasets import _captions, _finding
-from zoo.datasets import _unified_tables as tables
-from zoo.ops import ImageCropAndResize
-from zoo_core import MetadataError, OptionError
-from zoo_core import _options as check
-from zoo_plugins import _storage as storage
-from zoo_plugins._storage import PathLike
+from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, layouts, ops, sampler
+from zoo.layouts import Folder, Table
+from zoo_kit import check, files
+from zoo_kit.files import PathLike
+
+from . import _unified_tables as tables
 
 _Operator = Callable[[Any], Any]
-_SIZE = Feeds("transform")
-_AUTOMATIC_SIZE = ("max_pixels", "height_division_factor", "width_division_factor")
-_TIME = ("num_frames", "time_division_factor", "time_division_remainder", "target_fps")
-_CLIP = (
-    *_AUTOMATIC_SIZE,
-    *_TIME,
-    "height",
-    "width",
-    "sampler",
-    "transform",
-    "layout",
-    "output",
-    "short",
-)
-_TABLE = (
-    "metadata",
-    "data_file_keys",
-    "main_data_operator",
-    "special_operator_map",
-    "default_caption",
-)
+_SIZE = OptionOf("transform")
+_AUTOMATIC_SIZE = ["max_pixels", "height_division_factor", "width_division_factor"]
+_CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "output", "short"]
+_CLIP += ["num_frames", "time_division_factor", "time_division_remainder", "target_fps"]
+_TABLE = ["metadata", "data_file_keys", "main_data_operator", "special_operator_map"]
+_NOT_ON_A_CACHE = [*_CLIP, *_TABLE, "default_caption", "reader", "resize", "threads"]
 
 
 def unified(
@@ -53,9 +33,7 @@ def unified(
     special_operator_map: Annotated[Mapping[str, _Operator] | None, "an operator by column"] = None,
     default_caption: Annotated[str | None, "fills an absent or empty prompt"] = None,
     repeat: Annotated[int, "multiplies the length"] = 1,
-    load_from_cache: Annotated[
-        bool | None, "samples are .pth files; by default if all there is"
-    ] = None,
+    load_from_cache: Annotated[bool | None, "samples are .pth files; by default if alone"] = None,
     allow_pickle: Annotated[bool, "let those files hold any object, which can run code"] = False,
     num_frames: Annotated[int, "the most frames in a clip"] = 81,
     time_division_factor: Annotated[int, "a shorter clip's length, divided by this..."] = 4,
@@ -63,8 +41,7 @@ def unified(
     target_fps: Annotated[float | None, "take frames at this rate, not every one"] = None,
     height: Annotated[int | None, "with width, the size of every frame", _SIZE] = None,
     width: Annotated[int | None, "with height, the size of every frame", _SIZE] = None,
-    max_pixels: Annotated[int, "otherwise, larger sources are reduced to this", _SIZE] = 1920
-    * 1080,
+    max_pixels: Annotated[int, "otherwise, reduce to this many pixels", _SIZE] = 1920 * 1080,
     height_division_factor: Annotated[int, "and the height is a multiple of this", _SIZE] = 16,
     width_division_factor: Annotated[int, "and the width is a multiple of this", _SIZE] = 16,
 ) -> Recipe:
@@ -83,9 +60,8 @@ def unified(
 
     Get the data: bring your own.
     """
-    fit = ImageCropAndResize(
-        height, width, max_pixels, height_division_factor, width_division_factor
-    )
+    factors = height_division_factor, width_division_factor
+    fit = ops.ImageCropAndResize(height, width, max_pixels, *factors)
     recipe = Recipe(
         table=pd.DataFrame(),
         sampler=sampler(
@@ -95,7 +71,7 @@ def unified(
             time_division_remainder=time_division_remainder,
             target_fps=target_fps,
         ),
-        transform=fit._transform(),
+        transform=fit.as_transform(),
         reference="pillow",
         repeat=check.integer("repeat", repeat),
     )
@@ -105,24 +81,21 @@ def unified(
     special = special_operator_map or {}
     if not isinstance(special, Mapping):
         raise OptionError(f"special_operator_map must map columns to operators, not {special!r}")
-    table = None if load_from_cache else _table(root, metadata, keys, special)
+    folder = Folder(root)
+    table = None if load_from_cache else _table(folder, metadata, keys, special)
     if table is None:
-        caches = [name for name in storage.walk(root) if name.lower().endswith(".pth")]
-        if not caches or load_from_cache is False:
-            raise _finding.not_found(
-                unified, root, "no .pth files" if load_from_cache else "no media"
-            )
-        unused = dict.fromkeys((*_CLIP, *_TABLE, "reader", "resize", "threads"), "on a cache")
-        finish = _Cached(check.flag("allow_pickle", allow_pickle))
-        return replace(
-            recipe, table=pd.DataFrame({"path": caches}), media=(), finish=finish, unused=unused
-        )
+        caches = pd.DataFrame({"path": [x for x in folder.walk() if x.lower().endswith(".pth")]})
+        if caches.empty or load_from_cache is False:
+            raise folder.not_found(unified, "no .pth files" if load_from_cache else "no media")
+        unused = dict.fromkeys(_NOT_ON_A_CACHE, "on a cache")
+        finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
+        return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
     table = _with_prompts(table, default_caption)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
-    table = tables.from_root(table, root, ours)
-    tables.check_kinds(table, root, ours)
+    table = tables.from_root(table, folder, ours)
+    tables.check_kinds(table, folder, ours)
     unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
     if height is None or width is None:
         unused |= {"height": "without width", "width": "without height"}
@@ -134,46 +107,31 @@ def unified(
 
 
 def _table(
-    root: str, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
-) -> Labels | None:
-    if metadata is not None:
-        path: str | None = _finding.option_file(root, metadata, "metadata")
-    else:
-        path = _captions.find_table(root)
-    table = tables.read(path, keys) if path else None
-    if table is not None and not len(table):
-        raise table.empty()
-    is_meant = metadata is not None or (path and _captions.is_metadata(path))
-    if table is not None and (
-        is_meant or keys or table.find(*special) or tables.media_columns(table)
-    ):
-        return table
-    folder = tables.from_folder(root)
-    return folder if len(folder) else None
+    root: Folder, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
+) -> Table | None:
+    path = layouts.find_table(root) if metadata is None else root.option_file("metadata", metadata)
+    if path:
+        table = layouts.read_captions(path, [str(key) for key in keys or ("video", "prompt")])
+        table.require_rows()
+        is_meant = metadata is not None or files.stem(path).lower() == "metadata"
+        if is_meant or keys or table.find(*special) or tables.media_columns(table):
+            return table
+    return tables.from_folder(root) or None
 
 
-def _with_prompts(table: Labels, default: str | None) -> Labels:
+def _with_prompts(table: Table, default: str | None) -> Table:
     if default is None:
         return table
     if not isinstance(default, str):
         raise OptionError(f"default_caption must be a string, not {default!r}")
     cells = table.rows["prompt"].tolist() if "prompt" in table.rows else [""] * len(table)
-    filled = [default if _is_blank(cell) else cell for cell in cells]
-    return Labels(table.path, table.rows.assign(prompt=pd.Series(filled, index=table.rows.index)))
-
-
-def _is_blank(cell: Any) -> bool:
-    if isinstance(cell, list):
-        return all(map(_is_blank, cell))
-    return bool(pd.isna(cell)) or not str(cell).strip()
+    filled = [default if layouts.is_blank(cell) else cell for cell in cells]
+    return Table(table.path, table.rows.assign(prompt=pd.Series(filled, index=table.rows.index)))
 
 
 def _columns(
-    table: Labels,
-    keys: Sequence[str] | None,
-    main: _Operator | None,
-    special: Mapping[str, _Operator],
-) -> tuple[Labels, list[str], dict[str, _Operator]]:
+    table: Table, keys: Sequence[str] | None, main: _Operator | None, special: Mapping[str, Any]
+) -> tuple[Table, list[str], dict[str, _Operator]]:
     """The table with its columns spelled as the user spells them, its media, and their operators."""
     for operator in (*special.values(), *([] if main is None else [main])):
         if not callable(operator):
@@ -181,7 +139,7 @@ def _columns(
     spelled = {tables.column_named(table, key, "special_operator_map"): key for key in special}
     wanted = [key for key in dict.fromkeys(keys or ()) if key != "prompt"]
     spelled |= {tables.column_named(table, key, "data_file_keys"): key for key in wanted}
-    table = Labels(table.path, table.rows.rename(columns=spelled))
+    table = Table(table.path, table.rows.rename(columns=spelled))
     media = tables.media_columns(table) if keys is None else wanted
     if keys is None and not media and not special:
         columns = ", ".join(table.rows.columns)
@@ -189,19 +147,24 @@ def _columns(
             f"{table.path}: no column names media files; the columns are: {columns}"
         )
     # Every sample has keys of its own, such as `path`, which a column must not replace.
-    renamed = {name: f"{name}_" for name in KEYS}
+    renamed = {name: f"{name}_" for name in ("path", "index", "replaced", "frame_indices")}
     if "path" in media and "video" not in table.rows:
         renamed["path"] = "video"
-    table = Labels(table.path, table.rows.rename(columns=renamed))
+    table = Table(table.path, table.rows.rename(columns=renamed))
     media = [renamed.get(column, column) for column in media]
     special = {renamed.get(column, column): operator for column, operator in special.items()}
-    operators = {} if main is None else {column: UnlessEmpty(main) for column in media}
+    operators = {} if main is None else {column: _UnlessEmpty(main) for column in media}
     return table, sorted(media, key=lambda column: column != "video"), {**operators, **special}
 
 
 @dataclass(frozen=True)
-class _Cached:
-    allow_pickle: bool
+class _UnlessEmpty:
+    operator: _Operator
+    skips_empty = True
 
-    def __call__(self, sample: Sample, row: Row, rng: np.random.Generator) -> Any:
-        return load_tensors(row["path"], allow_pickle=self.allow_pickle)
+    def __call__(self, cell: Any) -> Any:
+        return self.operator(cell)
+
+
+def _cached(allow_pickle: bool, sample: Any, row: Row, rng: np.random.Generator) -> Any:
+    return ops.LoadTorchPickle(allow_pickle=allow_pickle)(row["path"])

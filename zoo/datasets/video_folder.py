@@ -4,10 +4,7 @@ from typing import Annotated
 
 import pandas as pd
 
-from zoo._parts import sampler, transform
-from zoo._recipe import Recipe
-from zoo.datasets import _finding
-from zoo_plugins import _storage as storage
+from zoo import Recipe, layouts, sampler, transform
 
 
 def video_folder(
@@ -30,11 +27,11 @@ def video_folder(
 
     Get the data: bring your own.
     """
-    clips = _finding.clips(storage.walk(root))
-    if not clips:
-        raise _finding.not_found(video_folder, root, "no videos and no folders of frames")
+    folder = layouts.Folder(root)
+    if not (clips := layouts.clips(folder.walk())):
+        raise folder.not_found(video_folder, "no videos and no folders of frames")
     table, classes = pd.DataFrame({"path": clips}), None
-    if names := _class_folders(clips):
+    if names := layouts.class_folders(clips):
         classes = sorted(set(names))
         ids = {name: number for number, name in enumerate(classes)}
         table = table.assign(label=[ids[name] for name in names], label_name=names)
@@ -45,16 +42,3 @@ def video_folder(
         classes=classes,
         reference=("torch-uint8", "pillow-lanczos"),
     )
-
-
-def _class_folders(clips: list[str]) -> list[str] | None:
-    """Each clip's top folder, below any that are splits or that hold everything."""
-    above = [clip.split("/")[:-1] for clip in clips]
-    while all(len(folders) > 1 for folders in above):
-        tops = {folders[0].lower() for folders in above}
-        if len(tops) > 1 and not tops <= _finding.SPLITS.keys():
-            break
-        above = [folders[1:] for folders in above]
-    if not all(above) or all(folders[0].lower() in _finding.SPLITS for folders in above):
-        return None
-    return [folders[0] for folders in above]

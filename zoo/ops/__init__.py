@@ -3,45 +3,17 @@
 operator = ToAbsolutePath("/data") >> LoadVideo(49, frame_processor=ImageCropAndResize(480, 832))
 """
 
+# isort: skip_file
 from zoo.ops._defaults import default_image_operator, default_video_operator
-from zoo.ops._loaders import (
-    ImageCropAndResize,
-    LoadAudio,
-    LoadGIF,
-    LoadImage,
-    LoadTorchPickle,
-    LoadVideo,
-)
+from zoo.ops._loaders import ImageCropAndResize, LoadAudio, LoadGIF, LoadImage, LoadTorchPickle
+from zoo.ops._loaders import LoadVideo
 from zoo.ops._operator import Operator
-from zoo.ops._plain import (
-    Identity,
-    RouteByExtensionName,
-    RouteByType,
-    SequentialProcess,
-    ToAbsolutePath,
-    ToFloat,
-    ToInt,
-    ToList,
-    ToStr,
-)
+from zoo.ops._plain import Identity, RouteByExtensionName, RouteByType, SequentialProcess
+from zoo.ops._plain import ToAbsolutePath, ToFloat, ToInt, ToList, ToStr
 
 __all__ = [
-    "Identity",
-    "ImageCropAndResize",
-    "LoadAudio",
-    "LoadGIF",
-    "LoadImage",
-    "LoadTorchPickle",
-    "LoadVideo",
-    "Operator",
-    "RouteByExtensionName",
-    "RouteByType",
-    "SequentialProcess",
-    "ToAbsolutePath",
-    "ToFloat",
-    "ToInt",
-    "ToList",
-    "ToStr",
-    "default_image_operator",
+    "Identity", "ImageCropAndResize", "LoadAudio", "LoadGIF", "LoadImage", "LoadTorchPickle",
+    "LoadVideo", "Operator", "RouteByExtensionName", "RouteByType", "SequentialProcess",
+    "ToAbsolutePath", "ToFloat", "ToInt", "ToList", "ToStr", "default_image_operator",
     "default_video_operator",
-]
+]  # fmt: skip

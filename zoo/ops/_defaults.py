@@ -11,7 +11,7 @@ from zoo.ops._plain import (
     ToAbsolutePath,
     ToList,
 )
-from zoo_plugins._storage import PathLike
+from zoo_kit.files import PathLike
 
 _PATH = (str, os.PathLike)
 _LIST = (list, tuple)
@@ -27,9 +27,8 @@ def default_image_operator(
     width_division_factor: int = 16,
 ) -> Operator:
     """A path gives an image, and a list of paths a list of images."""
-    fit = ImageCropAndResize(
-        height, width, max_pixels, height_division_factor, width_division_factor
-    )
+    factors = height_division_factor, width_division_factor
+    fit = ImageCropAndResize(height, width, max_pixels, *factors)
     image = ToAbsolutePath(base_path) >> LoadImage() >> fit
     return RouteByType([(_PATH, image), (_LIST, SequentialProcess(image))])
 
@@ -47,9 +46,8 @@ def default_video_operator(
     target_fps: float | None = None,
 ) -> Operator:
     """A list of images: a video's first frames, one for a still, or one for each path of a list."""
-    fit = ImageCropAndResize(
-        height, width, max_pixels, height_division_factor, width_division_factor
-    )
+    factors = height_division_factor, width_division_factor
+    fit = ImageCropAndResize(height, width, max_pixels, *factors)
     video = LoadVideo(num_frames, time_division_factor, time_division_remainder, fit, target_fps)
     still = LoadImage() >> fit
     by_kind = RouteByExtensionName([(_STILLS, still >> ToList()), (None, video)])

@@ -7,26 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo import _media as media
-from zoo import _parts as parts
-from zoo._opener import Opener
-from zoo._pipeline import Pipeline
-from zoo._samples import calling_pipeline
+from zoo._clip import media, parts
+from zoo._clip.opener import Opener
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.sound import read_sound
+from zoo._dataset.fields import calling_pipeline
 from zoo.ops._operator import Function, Operator
-from zoo_core import _options as check
-from zoo_core._view import View
-from zoo_plugins import _storage as storage
-from zoo_plugins._pixels import to_images
-from zoo_plugins.readers import _pictures as pictures
-from zoo_plugins.readers._base import open_media
-from zoo_plugins.readers._sound import read_sound
+from zoo_core import View
+from zoo_kit import check, files, pictures
+from zoo_kit.pixels import to_images
+from zoo_kit.readers import open_media
 
 _NO_DRAWS = np.random.default_rng(0)
 
 
-def _located(path: storage.PathLike) -> str:
+def _located(path: files.PathLike) -> str:
     caller = calling_pipeline.get()
-    return caller.opener.locate(storage.absolute(path)) if caller else storage.absolute(path)
+    return caller.opener.locate(files.absolute(path)) if caller else files.absolute(path)
 
 
 @dataclass
@@ -35,7 +32,7 @@ class LoadImage(Operator):
 
     convert_RGB: bool = True
 
-    def __call__(self, data: storage.PathLike) -> Image.Image:
+    def __call__(self, data: files.PathLike) -> Image.Image:
         path = _located(data)
         if self.convert_RGB:
             with Opener().open(path) as still:
@@ -59,9 +56,10 @@ class ImageCropAndResize(Operator):
     width_division_factor: int = 16
 
     def __post_init__(self) -> None:
-        self._transform()
+        self.as_transform()
 
-    def _transform(self) -> parts.Chain:
+    def as_transform(self) -> parts.Chain:
+        """The same geometry, as a transform of clips."""
         if self.height is not None and self.width is not None:
             size = check.integer("height", self.height), check.integer("width", self.width)
             return parts.transform("fit", size=size)
@@ -72,7 +70,7 @@ class ImageCropAndResize(Operator):
         return parts.transform("fit", max_pixels=self.max_pixels, multiple_of=factors)
 
     def __call__(self, data: Image.Image) -> Image.Image:
-        view = self._transform().plan(View.whole(data.height, data.width), _NO_DRAWS)
+        view = self.as_transform().plan_view(View.whole(data.height, data.width), _NO_DRAWS)
         rows, columns = view.rows, view.columns
         if view.scales:
             data = data.resize(view.size[::-1], Image.Resampling.BILINEAR)
@@ -105,14 +103,14 @@ class LoadVideo(Operator):
             target_fps=self.target_fps,
         )
 
-    def __call__(self, data: storage.PathLike) -> list[Any]:
+    def __call__(self, data: files.PathLike) -> list[Any]:
         processor, steps = self.frame_processor, parts.steps_of(None)
         if type(processor) is ImageCropAndResize:
-            steps, processor = parts.steps_of(processor._transform()), None
+            steps, processor = parts.steps_of(processor.as_transform()), None
         pipeline = Pipeline(Opener(), self._sampler(), steps)
         if caller := calling_pipeline.get():
             pipeline = replace(pipeline, opener=caller.opener, reference=caller.reference)
-        frames = to_images(pipeline.load(storage.absolute(data), _NO_DRAWS).views[0])
+        frames = to_images(pipeline.load(files.absolute(data), _NO_DRAWS).views[0])
         return frames if processor is None else [processor(frame) for frame in frames]
 
 
@@ -126,7 +124,7 @@ class LoadAudio(Operator):
 
     sr: int = media.SOUND_RATE
 
-    def __call__(self, data: storage.PathLike) -> NDArray[np.float32]:
+    def __call__(self, data: files.PathLike) -> NDArray[np.float32]:
         return read_sound(_located(data), check.integer("sr", self.sr))
 
 
@@ -137,6 +135,6 @@ class LoadTorchPickle(Operator):
     map_location: Any = "cpu"
     allow_pickle: bool = False
 
-    def __call__(self, data: storage.PathLike) -> Any:
+    def __call__(self, data: files.PathLike) -> Any:
         path = _located(data)
         return media.load_tensors(path, self.map_location, allow_pickle=self.allow_pickle)

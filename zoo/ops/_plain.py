@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo.ops._operator import Function, Operator
 from zoo_core import MetadataError
-from zoo_plugins import _storage as storage
+from zoo_kit import files
 
 
 class Identity(Operator):
@@ -44,16 +44,16 @@ class ToList(Operator):
 class ToAbsolutePath(Operator):
     """Puts `base_path` before a path that is not absolute."""
 
-    base_path: storage.PathLike = ""
+    base_path: files.PathLike = ""
 
-    def __call__(self, data: storage.PathLike) -> str:
+    def __call__(self, data: files.PathLike) -> str:
         if not isinstance(data, str | os.PathLike):
             raise MetadataError(
                 f"ToAbsolutePath takes a path, not {data!r}; RouteByType can send empty cells "
                 "(None) and lists elsewhere"
             )
         base, path = os.fspath(self.base_path), os.fspath(data)
-        return storage.join(base, path) if base else path
+        return files.join(base, path) if base else path
 
 
 @dataclass
@@ -94,8 +94,8 @@ class RouteByExtensionName(Operator):
 
     operator_map: Sequence[tuple[str | Sequence[str] | None, Function]]
 
-    def __call__(self, data: storage.PathLike) -> Any:
-        name, known = storage.name(os.fspath(data)).lower(), []
+    def __call__(self, data: files.PathLike) -> Any:
+        name, known = files.name(os.fspath(data)).lower(), []
         for extensions, operator in self.operator_map:
             listed = [extensions] if isinstance(extensions, str) else extensions or []
             ends = ["." + extension.lower().lstrip(".") for extension in listed]

@@ -16,12 +16,8 @@ except ModuleNotFoundError as _error:
         name="pytest",
     ) from _error
 
-_rewrite(
-    *(
-        f"{__name__}._{module}"
-        for module in ("checks", "datasets", "labels", "readers", "samplers", "transforms")
-    )
-)
+for _module in ("checks", "datasets", "labels", "readers", "samplers", "transforms"):
+    _rewrite(f"{__name__}._{_module}")
 
 # ruff: noqa: E402
 from zoo.testing._datasets import DatasetTests
@@ -32,12 +28,6 @@ from zoo.testing._samplers import SamplerTests
 from zoo.testing._transforms import TransformTests
 
 __all__ = [
-    "DatasetTests",
-    "LabelLoaderTests",
-    "ReaderTests",
-    "SamplerTests",
-    "TransformTests",
-    "frame_numbers",
-    "numbered_frames",
-    "write_video",
-]
+    "DatasetTests", "LabelLoaderTests", "ReaderTests", "SamplerTests", "TransformTests",
+    "frame_numbers", "numbered_frames", "write_video",
+]  # fmt: skip

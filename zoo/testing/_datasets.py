@@ -10,13 +10,13 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, default_collate
 
-from zoo._dataset import ClipDataset
-from zoo._load import load
-from zoo._parts import sampler, transform
-from zoo._recipe import Sample
+from zoo._clip.parts import sampler, transform
+from zoo._dataset.dataset import ClipDataset
+from zoo._dataset.load import load
+from zoo._dataset.overrides import NoEffect
+from zoo._dataset.recipe import Sample
 from zoo.testing import _checks as checks
 from zoo.testing._frames import frame_numbers
-from zoo_core import OptionError
 
 _KEYS = ("video", "frame_indices", "path", "index", "replaced")
 _SIZE = (48, 64)
@@ -52,11 +52,10 @@ class DatasetTests:
         while True:
             try:
                 return load(self.name, root, **{**own, "seed": 0, "threads": 1, **common})
-            except OptionError as error:
-                pointless = [name for name in own if f"{name!r} has no effect" in str(error)]
-                if not (common and pointless):
+            except NoEffect as error:
+                if not common or error.option not in own:
                     raise
-                del own[pointless[0]]
+                del own[error.option]
 
     def _uncropped(self, root: Path, **common: Any) -> ClipDataset:
         resize = transform("resize", size=_SIZE)
@@ -128,13 +127,8 @@ class DatasetTests:
         checks.copied_by_pickle(dataset)  # For its message.
         collate: Any = default_collate if self.collates else list
         orders, samples = [[0, 1], [1, 0]], _samples(dataset)
-        batches = DataLoader(
-            dataset,
-            batch_sampler=orders,
-            num_workers=2,
-            multiprocessing_context="spawn",
-            collate_fn=collate,
-        )
+        spawned: Any = {"num_workers": 2, "multiprocessing_context": "spawn"}
+        batches = DataLoader(dataset, batch_sampler=orders, collate_fn=collate, **spawned)
         for order, batch in zip(orders, batches, strict=True):
             equal = checks.same(batch, collate([samples[index] for index in order]))
             assert equal, "a spawned worker gives other samples than the main process"

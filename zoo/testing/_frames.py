@@ -9,9 +9,9 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo import _encode
+from zoo._tools import encode as _encode
 from zoo_core import OptionError
-from zoo_core import _options as check
+from zoo_kit import check
 
 Pixels = NDArray[np.uint8]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from zoo._labels import read_labels
+from zoo.layouts._table import read_labels
 from zoo.testing import _checks as checks
 from zoo_core import MetadataError
 from zoo_core._registry import installed

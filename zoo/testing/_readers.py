@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pytest
 
-from zoo._opener import open_video
+from zoo._clip.opener import open_video
 from zoo.testing import _checks as checks
 from zoo.testing._frames import Pixels, frame_numbers, numbered_frames, patch_channels, write_video
-from zoo_core import DecodeError, Reader, VideoInfo
-from zoo_core._options import keywords
+from zoo_core import DecodeError, Reader, VideoInfo, View
 from zoo_core._registry import installed
+from zoo_kit.check import keywords
+from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 _COUNT, _HEIGHT, _WIDTH = 40, 96, 128
 _ORDERS = {
@@ -22,6 +23,12 @@ _ORDERS = {
     "scattered": [25, 3, 39, 12, 0, 11, 38],
     "repeated": [7, 7, 30, 7, 30, 30],
     "none": [],
+}
+_WHOLE = View.whole(_HEIGHT, _WIDTH)
+_VIEWS = {
+    "cropped": _WHOLE.cropped(13, 27, 70, 51),
+    "cropped and scaled": _WHOLE.cropped(13, 27, 70, 51).scaled(40, 60, "bicubic"),
+    "scaled and cropped": _WHOLE.scaled(60, 80).cropped(9, 5, 41, 64),
 }
 
 
@@ -123,6 +130,24 @@ class ReaderTests:
             assert channels == [[0, 1, 2]] * 2, "channels must be in the order red, green, blue"
         error = float(np.abs(frame.mean(-1) - written.mean(-1)).mean())
         assert error < 16, "the pixels are far from those that were written"
+
+    @pytest.mark.parametrize("view", _VIEWS)
+    def test_read_view(self, tmp_path: Path, view: str) -> None:
+        with self._open(self._written(tmp_path)) as reader:
+            if not hasattr(reader, "read_view"):
+                pytest.skip("it has no read_view")
+            frames = reader.read_view([21, 6, 21], _VIEWS[view])
+            expected = to_array(apply_view(to_tensor(reader.read([21, 6, 21])), _VIEWS[view]))
+        assert (frames.dtype, frames.shape) == (np.uint8, expected.shape)
+        error = float(np.abs(frames.astype(np.int16) - expected).mean())
+        assert error < 4, "read_view gives another part of the picture than the view names"
+
+    def test_extras(self, tmp_path: Path) -> None:
+        with open_video(self._written(tmp_path), self.name) as video:
+            assert not video.is_still, "is_still must be false for a clip"
+            assert video.fault is None, "fault must be None for a sound file"
+            assert isinstance(video.codec, str), "codec must be a string"
+            assert isinstance(video.comment, str | None), "comment must be a string or None"
 
     @pytest.mark.parametrize("index", [-1, _COUNT])
     def test_an_index_outside_is_an_index_error(self, tmp_path: Path, index: int) -> None:

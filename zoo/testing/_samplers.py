@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from zoo._parts import SamplerPart, sampler
+from zoo._clip.parts import SamplerPart, sampler
 from zoo.testing import _checks as checks
 from zoo_core import VideoInfo
 
@@ -71,9 +71,8 @@ class SamplerTests:
     def test_it_pickles(self) -> None:
         part = self._built()
         copy = checks.copied_by_pickle(part)
-        checks.check_repeats(
-            partial(part, _LONG), partial(copy, _LONG), "a pickled copy chooses other frames"
-        )
+        message = "a pickled copy chooses other frames"
+        checks.check_repeats(partial(part, _LONG), partial(copy, _LONG), message)
 
     def test_info_is_not_changed(self) -> None:
         info = VideoInfo(90, 25, 96, 128, clock=_UNEVEN.copy)

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 import torch
 
-from zoo import _parts as parts
-from zoo._opener import Opener
-from zoo._pipeline import Pipeline
+from zoo._clip import parts
+from zoo._clip.opener import Opener
+from zoo._clip.pipeline import Pipeline
 from zoo.testing import _checks as checks
 from zoo.testing._frames import numbered_frames, write_video
+from zoo_core import View
+from zoo_kit.pixels import apply_view, to_tensor
 
 _COUNT = 6
 
@@ -35,8 +38,9 @@ class TransformTests:
 
     def _built(self) -> Callable[..., Any]:
         """The transform itself, without the chain that `zoo.transform` puts around it."""
-        (step,) = parts.steps_of(parts.transform(self.name, **self.options))
-        return step.function
+        (step,) = parts.steps_of(chain := parts.transform(self.name, **self.options))
+        function: Callable[..., Any] = step.function if callable(step.function) else chain
+        return function
 
     def _clip(self) -> torch.Tensor:
         noise = np.random.default_rng(0).integers(256, size=(_COUNT, 3, *self.frame_size))
@@ -79,7 +83,7 @@ class TransformTests:
                 draw(np.random.default_rng(seed))
 
     def test_it_pickles(self) -> None:
-        part = self._built()
+        part = parts.transform(self.name, **self.options)
         copy = checks.copied_by_pickle(part)
         checks.check_repeats(self._draw(part), self._draw(copy), "a pickled copy acts differently")
 
@@ -107,3 +111,23 @@ class TransformTests:
         loaded = tuple(load(np.random.default_rng(0)).views[0].shape)
         direct = tuple(self._draw(self._built())(np.random.default_rng(0)).shape[-4:])
         assert loaded == direct, "frames of the size that reader_size asks for give another shape"
+
+    def test_its_plan_shows_what_it_does(self) -> None:
+        """A dataset never calls a transform that has `plan_view`, so the two must agree."""
+        chain, part = parts.transform(self.name, **self.options), self._built()
+        if not hasattr(chain, "plan_view") and not hasattr(chain, "plan_views"):
+            pytest.skip("it has no plan_view")
+        (height, width), rng = self.frame_size, np.random.default_rng
+        earlier = View.whole(height + 6, width + 10).flipped().cropped(2, 8, height, width)
+        clip = to_tensor(numbered_frames(_COUNT, height + 6, width + 10))
+        for seed in range(8):
+            direct, planned = (f(apply_view(clip, earlier), rng(seed)) for f in (part, chain))
+            _check_close(planned, direct, "its plan gives other pixels than a call does")
+            if hasattr(chain, "plan_view"):
+                folded = apply_view(clip, chain.plan_view(earlier, rng(seed)))
+                _check_close(folded, direct, "plan_view must add to the view that it is given")
+
+
+def _check_close(first: torch.Tensor, second: torch.Tensor, message: str) -> None:
+    assert first.shape == second.shape, message
+    assert float((first.float() - second.float()).abs().mean()) < 2, message

@@ -1,8 +1,6 @@
 """The built-in label loaders. Their tables are indexed by line, so errors can name the line."""
 
-from zoo_core import hookimpl
-from zoo_core._hooks import Register
-from zoo_plugins._registering import by_extension
+from zoo_core import Register, hookimpl
 
 _LOADERS = {
     "csv": ("_csv:load", "CSV and TSV, however they were saved", [".csv", ".tsv"]),
@@ -15,4 +13,5 @@ _LOADERS = {
 
 @hookimpl
 def register_label_loaders(register: Register) -> None:
-    by_extension(register, __name__, _LOADERS)
+    for name, (target, summary, ends) in _LOADERS.items():
+        register(name, f"{__name__}.{target}", summary=summary, extensions=ends, priority=-1)

@@ -14,10 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo_core import MetadataError
-from zoo_plugins._storage import PathLike
-from zoo_plugins.labels import _cells, _header, _list
-from zoo_plugins.labels._header import Header, Record
-from zoo_plugins.labels._text import error, read_text
+from zoo_kit import tables
+from zoo_kit.files import PathLike
+from zoo_kit.text import error, read_text
+
+from . import _header, _list
+from ._header import Header, Record
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _CHUNK_ROWS = 2**18, 60, 500
@@ -87,7 +89,7 @@ def _swallows_a_row(cells: list[str], delimiter: str) -> bool:
 def _read(path: str, text: str, header: Header) -> pd.DataFrame:
     heading = text[:_SAMPLE_CHARACTERS].split("\n")[header.line - 1]
     padded = f"{header.delimiter} " in heading
-    names = [_cells.column_name(cell) for cell in header.cells]
+    names = [tables.column_name(cell) for cell in header.cells]
     twice = [name for name, count in Counter(names).items() if name and count > 1]
     if twice:
         raise error(path, header.line, f"the column {twice[0]!r} is there twice; rename one")
@@ -103,7 +105,7 @@ def _read(path: str, text: str, header: Header) -> pd.DataFrame:
     for position, (name, chunk) in enumerate(zip(names, chunks), 1):
         cells = pa.chunked_array(chunk, pa.large_string())
         cells = pa.chunked_array([cells.combine_chunks()])
-        if padded or not _cells.is_caption(name) or _all_padded(cells):
+        if padded or not tables.is_caption(name) or _all_padded(cells):
             cells = pc.utf8_trim_whitespace(cells)
         if name or pc.any(pc.not_equal(cells, "")).as_py():
             if not name and not any(names[position:]):
@@ -111,9 +113,9 @@ def _read(path: str, text: str, header: Header) -> pd.DataFrame:
                 raise error(path, lines[at], _too_many(header))
             name = name or f"column_{position}"
             unclear = header.delimiter == ";" and _points_may_group_thousands(cells)
-            convert = _cells.text_column if unclear else _cells.typed_column
+            convert = tables.text_column if unclear else tables.typed_column
             columns[name] = convert(path, name, cells, lines)
-    return _cells.table(columns, lines)
+    return tables.table(columns, lines)
 
 
 def _points_may_group_thousands(cells: pa.ChunkedArray) -> bool:

@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from zoo_plugins.labels import _cells, _list
+from zoo_kit import tables
+
+from . import _list
 
 Record = tuple[int, list[str]]
 
-_KNOWN = {*_cells.CAPTION_COLUMNS, *_cells.PATH_COLUMNS, "label", "youtube_id", "videoid", "id"}
+_KNOWN = {*tables.CAPTION_COLUMNS, *tables.PATH_COLUMNS, "label", "youtube_id", "videoid", "id"}
 _LONGEST_TITLE = 20
 _DATE = re.compile(r"\d[-/.]\d\d?[-/.]\d")
 _NUMBER = re.compile(r"\s*-?\d+(\.\d+)?\s*")
@@ -47,7 +49,7 @@ def find(records: list[Record], lines: list[str], delimiter: str) -> Header:
         _Row(
             line,
             cells,
-            known=sum(_cells.column_name(cell) in _KNOWN for cell in cells),
+            known=sum(tables.column_name(cell) in _KNOWN for cell in cells),
             wide=_list.filled(cells) >= width,
             prose=f"{delimiter} " in lines[line - 1],
         )

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from zoo_core import MetadataError
-from zoo_plugins._storage import PathLike
-from zoo_plugins.labels import _cells
-from zoo_plugins.labels._text import error, read_text
+from zoo_kit import tables
+from zoo_kit.files import PathLike
+from zoo_kit.text import error, read_text
 
 Items = list[tuple[int, Any]]
 
@@ -66,9 +66,8 @@ class _Document:
             value, self.position = _DECODER.raw_decode(self.text, self.position)
         except json.JSONDecodeError as failure:
             starts = f", in the value that starts on line {line}" * (failure.lineno != line)
-            raise error(
-                self.path, failure.lineno, f"not valid JSON: {failure.msg}{starts}"
-            ) from None
+            cause = f"not valid JSON: {failure.msg}{starts}"
+            raise error(self.path, failure.lineno, cause) from None
         except _Twice as twice:
             raise error(self.path, line, f"the key {twice.args[0]!r} is there twice") from None
         except (RecursionError, ValueError) as failure:
@@ -111,10 +110,10 @@ def _rows_of(mapping: dict[str, Any]) -> list[Any]:
     """The rows of a file that is one object."""
     values = list(mapping.values())
     lists = [value for value in values if isinstance(value, list)]
-    tables = [rows for rows in lists if rows and all(isinstance(row, dict) for row in rows)]
-    if len(tables) == 1:
-        return tables[0]
-    if any(_cells.column_name(key) in _cells.PATH_COLUMNS for key in mapping):
+    of_rows = [rows for rows in lists if rows and all(isinstance(row, dict) for row in rows)]
+    if len(of_rows) == 1:
+        return of_rows[0]
+    if any(tables.column_name(key) in tables.PATH_COLUMNS for key in mapping):
         if len(lists) == len(values) and len({len(column) for column in lists}) == 1:
             return [dict(zip(mapping, row)) for row in zip(*lists)]
         if all(isinstance(value, dict) for value in values):  # What pandas writes by default.
@@ -135,7 +134,7 @@ def _table(path: str, items: Items) -> pd.DataFrame:
         if isinstance(item, list):
             item = {f"column_{number}": cell for number, cell in enumerate(item, 1)}
         for key, cell in (item if isinstance(item, dict) else {"value": item}).items():
-            name = names.get(key) or names.setdefault(key, _cells.column_name(key))
+            name = names.get(key) or names.setdefault(key, tables.column_name(key))
             if name not in columns:
                 columns[name] = [None] * len(items)
             if columns[name][position] is not None:
@@ -143,11 +142,11 @@ def _table(path: str, items: Items) -> pd.DataFrame:
             columns[name][position] = cell
     lines = [line for line, _ in items]
     try:
-        typed = {name: _cells.object_column(path, name, c, lines) for name, c in columns.items()}
+        typed = {name: tables.object_column(path, name, c, lines) for name, c in columns.items()}
     except UnicodeEncodeError as failure:
         line = next(line for line, item in items if failure.object in _texts(item))
         raise error(path, line, "a string holds half of a surrogate pair") from None
-    return _cells.table(typed, lines)
+    return tables.table(typed, lines)
 
 
 def _texts(item: Any) -> list[Any]:

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from zoo_core import MetadataError
-from zoo_plugins._storage import PathLike
-from zoo_plugins.labels import _cells
-from zoo_plugins.labels._text import error, lines, read_text
+from zoo_kit import tables
+from zoo_kit.files import PathLike
+from zoo_kit.text import error, lines, read_text
 
 Rows = Sequence[tuple[int, Sequence[str]]]
 
-_FILE = re.compile(_cells.FILE_ENDING, re.IGNORECASE)
+_FILE = re.compile(tables.FILE_ENDING, re.IGNORECASE)
 _PATH_THEN_NUMBER = re.compile(r"(.*[^\s,;])[\s,;]+(-?\d+)")
-_FILE_THEN_WORDS = re.compile(rf"(.+?{_cells.FILE_ENDING[:-1]})\"?[\s,;]+(.+)", re.IGNORECASE)
-_HEADER_WORDS = {*_cells.PATH_COLUMNS, "folder", "label", "id", "class", "count", "num_frames"}
+_FILE_THEN_WORDS = re.compile(rf"(.+?{tables.FILE_ENDING[:-1]})\"?[\s,;]+(.+)", re.IGNORECASE)
+_HEADER_WORDS = {*tables.PATH_COLUMNS, "folder", "label", "id", "class", "count", "num_frames"}
 
 
 def load(path: PathLike) -> pd.DataFrame:
@@ -36,15 +36,11 @@ def looks_like_a_row(cell: str) -> bool:
     """Whether this is data, and neither a title nor the name of a column."""
     if _FILE.search(cell):
         return not cell.lower().endswith(".txt")
-    numbered = _PATH_THEN_NUMBER.fullmatch(cell)
-    return bool(
-        numbered
-        and (
-            _FILE.search(numbered[1].strip('"'))
-            or re.fullmatch(r"\S*[/\\].*|\S+\s+\d+", numbered[1])
-        )
-        and not re.search(r"\d[/.]\d+[/.]\d", cell)  # A date.
-    )
+    numbered, is_a_date = _PATH_THEN_NUMBER.fullmatch(cell), re.search(r"\d[/.]\d+[/.]\d", cell)
+    if not numbered or is_a_date:
+        return False
+    path = numbered[1]
+    return is_file(path.strip('"')) or bool(re.fullmatch(r"\S*[/\\].*|\S+\s+\d+", path))
 
 
 def parse(path: str, text: str) -> pd.DataFrame:
@@ -70,7 +66,7 @@ def _split(line: str) -> Sequence[str]:
         rest = match[3].rstrip(",; \t")
         if re.fullmatch(r"[-\d\s]+", rest):
             return [match[1], *rest.split()]
-        if not re.search(rf"{_cells.FILE_ENDING[:-1]}(\s|$)", rest, re.IGNORECASE):
+        if not re.search(rf"{tables.FILE_ENDING[:-1]}(\s|$)", rest, re.IGNORECASE):
             return match[1], rest
     match = _PATH_THEN_NUMBER.fullmatch(line)
     return (match[1], match[2]) if match else (line,)
@@ -112,10 +108,10 @@ def from_rows(path: str, rows: Rows) -> pd.DataFrame:
     elif width > 2:
         names = ["path", *(f"column_{position}" for position in range(2, width + 1))]
     typed = {
-        name: _cells.typed_column(path, name, _cells.strings(cells), numbers)
+        name: tables.typed_column(path, name, tables.strings(cells), numbers)
         for name, cells in zip(names, columns)
     }
-    return _cells.table(typed, numbers)
+    return tables.table(typed, numbers)
 
 
 def _unquoted(cell: str) -> str:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zoo_core import MetadataError
-from zoo_plugins._storage import PathLike
-from zoo_plugins.labels import _cells
-from zoo_plugins.labels._text import read_bytes
+from zoo_kit import tables
+from zoo_kit.files import PathLike
+from zoo_kit.text import read_bytes
 
 
 def load(path: PathLike) -> pd.DataFrame:
@@ -21,13 +21,13 @@ def load(path: PathLike) -> pd.DataFrame:
     rows = range(1, len(table) + 1)
     columns = {}
     for header, cells in zip(table.column_names, table.columns):
-        name = _cells.column_name(header)
+        name = tables.column_name(header)
         if name in columns:
             raise MetadataError(f"{path}: the column {name!r} is there twice; rename one")
         if name.startswith("__index_level_"):  # Pandas' own, and no column of the table.
             continue
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
-            columns[name] = _cells.text_column(path, name, cells.cast(pa.large_string()), rows)
+            columns[name] = tables.text_column(path, name, cells.cast(pa.large_string()), rows)
         else:
-            columns[name] = _cells.object_column(path, name, cells.to_pylist(), rows)
-    return _cells.table(columns, rows)
+            columns[name] = tables.object_column(path, name, cells.to_pylist(), rows)
+    return tables.table(columns, rows)

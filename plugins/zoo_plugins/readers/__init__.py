@@ -1,19 +1,19 @@
-"""The built-in readers."""
+"""The built-in readers. Their priority is below a plugin's default."""
 
-from zoo_core import hookimpl
-from zoo_core._hooks import Register
-from zoo_plugins import _media
-from zoo_plugins._registering import by_extension
+from zoo_core import Register, hookimpl
+from zoo_kit import media
 
-_READERS = {
-    "pyav": ("_pyav.reader:PyAVReader", "Any video that FFmpeg decodes", _media.VIDEO),
-    "gif": ("_gif:AnimationReader", "GIF, animated WebP and APNG", _media.ANIMATION),
-    "image": ("_image:ImageReader", "A still, or a folder of frames", _media.STILL),
-    "decord": ("_decord:DecordReader", "decord, where it is exact; only by name", ()),
-    "opencv": ("_opencv:OpenCVReader", "OpenCV, where it is exact; only by name", ()),
-}
+_READERS = [
+    ("pyav", "_pyav.reader:PyAVReader", "Any video that FFmpeg decodes", media.VIDEO, "video"),
+    ("gif", "_gif:AnimationReader", "GIF, animated WebP and APNG", media.ANIMATION, "animation"),
+    ("image", "_image:ImageReader", "A still, or a folder of frames", media.STILL, "still"),
+    ("decord", "_decord:DecordReader", "decord, where it is exact; only by name", (), None),
+    ("opencv", "_opencv:OpenCVReader", "OpenCV, where it is exact; only by name", (), None),
+]
 
 
 @hookimpl
 def register_readers(register: Register) -> None:
-    by_extension(register, __name__, _READERS)
+    for name, place, summary, ends, content in _READERS:
+        target = f"{__name__}.{place}"
+        register(name, target, summary=summary, extensions=ends, priority=-1, content=content)

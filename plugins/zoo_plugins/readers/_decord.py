@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch  # noqa: F401  # decord makes its symbols global, which breaks a torch loaded later.
 
-from zoo_plugins.readers._base import Pixels
-from zoo_plugins.readers._witnessed import WitnessedReader
+from zoo_kit.readers import Pixels
+
+from ._verified import VerifiedReader
 
 try:
     import decord
@@ -22,30 +23,25 @@ _CODECS = (
     "msmpeg4v3", "prores", "theora", "vp8", "vp9", "wmv1", "wmv2", "wmv3",
 )  # fmt: skip
 _SHORTEST_SIDE = 16
+_ITS_OWN_ERRORS = (decord.DECORDError, decord.DECORDLimitReachedError)
 
 
-class DecordReader(WitnessedReader):
+class DecordReader(VerifiedReader):
     """Uses only `seek` and `next`: decord's ways to skip frames wait for ever if some are missing."""
 
     library = "decord"
-    errors = (
-        decord.DECORDError,
-        decord.DECORDLimitReachedError,
-        AssertionError,
-        RuntimeError,
-        StopIteration,
-    )
+    errors = (*_ITS_OWN_ERRORS, AssertionError, RuntimeError, StopIteration)
     _video: Any = None
     _picture: Any = None
 
-    def _objection(self) -> str | None:
-        if (codec := self._witness.stream.source.codec) not in _CODECS:
+    def _unsupported(self) -> str | None:
+        if (codec := self._reference.stream.source.codec) not in _CODECS:
             return f"it has no decoder for {codec} that is known to work"
-        if self._witness.stream.source.format == "mpegts":
+        if self._reference.stream.source.format == "mpegts":
             return "it misses the first keyframe of an MPEG-TS file"
         if min(self.info.height, self.info.width) < _SHORTEST_SIDE:
             return f"it fails on frames as small as {self.info.width}x{self.info.height}"
-        return super()._objection()
+        return super()._unsupported()
 
     def _open(self) -> None:
         # Without `fault_tol`, it repeats the last frame for those that are missing.
@@ -54,7 +50,7 @@ class DecordReader(WitnessedReader):
 
     def _safe_keys(self) -> list[int]:
         """decord numbers packets, so a keyframe will do only if that is its frame's number too."""
-        index = self._witness.stream.index
+        index = self._reference.stream.index
         if index is None or not len(index.pts) == len(self._video) == self.info.num_frames:
             return []
         keys = index.keys[index.frame_of[index.keys] == index.keys].tolist()

@@ -4,17 +4,15 @@ import io
 import struct
 from collections.abc import Iterator
 
-from zoo_plugins.readers._content import PNG, png_chunks
+from zoo_core import DecodeError
+from zoo_kit.content import PNG, png_chunks
+from zoo_kit.errors import CutOff
 
 _STRAY_ZEROS = 4
 
 
-class Broken(Exception):
-    """The file's structure ends in the frame that was given last, or just after it."""
-
-
 def delays(data: bytes) -> Iterator[float]:
-    """In seconds, as stored."""
+    """In seconds, as stored. An error means that the last frame given may not be whole."""
     try:
         if data.startswith(PNG):
             yield from _apng(data)
@@ -23,7 +21,7 @@ def delays(data: bytes) -> Iterator[float]:
         else:
             yield from _webp(data)
     except (IndexError, struct.error):
-        raise Broken("the file is cut short") from None
+        raise CutOff("the file is cut short") from None
 
 
 def _gif(data: bytes) -> Iterator[float]:
@@ -43,7 +41,7 @@ def _gif(data: bytes) -> Iterator[float]:
             position, strays = position + 1, strays + 1
             continue
         else:
-            raise Broken("it is damaged")
+            raise DecodeError("it is damaged")
         while length := data[position]:
             position += length + 1
         position, strays = position + 1, 0
@@ -57,7 +55,7 @@ def _apng(data: bytes) -> Iterator[float]:
             yield numerator / (denominator or 100)
         elif kind == b"IEND":
             return
-    raise Broken("it is damaged or cut short")
+    raise CutOff("it is damaged or cut short")
 
 
 def _webp(data: bytes) -> Iterator[float]:
@@ -67,5 +65,5 @@ def _webp(data: bytes) -> Iterator[float]:
         if kind == b"ANMF":
             yield int.from_bytes(data[position + 20 : position + 23], "little") / 1000
         elif not kind[:3].isalnum():
-            raise Broken("it is damaged")
+            raise DecodeError("it is damaged")
         position += 8 + length + length % 2

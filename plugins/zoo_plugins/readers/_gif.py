@@ -6,31 +6,29 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from zoo_core import DecodeError, VideoInfo
-from zoo_core._view import View
-from zoo_plugins._storage import PathLike
-from zoo_plugins.readers import _limits as limits
-from zoo_plugins.readers import _pictures as pictures
-from zoo_plugins.readers._base import STILL_FPS, BaseReader, Slot, open_media, write_view
-from zoo_plugins.readers._content import reader_for_content
-from zoo_plugins.readers._delays import Broken, delays
+from zoo_core import DecodeError, VideoInfo, View
+from zoo_kit import content, limits, pictures
+from zoo_kit.files import PathLike
+from zoo_kit.readers import STILL_FPS, BaseReader, Slot, open_media, write_view
+
+from ._delays import delays
 
 _ZERO_DELAY_SECONDS = 0.1
 
 
 class AnimationReader(BaseReader):
-    from_pictures = True
+    from_pictures, codec = True, "pictures"
 
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
         with open_media(self.path) as file:
-            kind = reader_for_content(file)
-            if kind == "pyav":
+            kind = content.of_file(file)
+            if kind == "video":
                 raise DecodeError(f"{self.path}: it is not a GIF, WebP or APNG; try reader='pyav'")
             file.seek(0)
             self._data = file.read()
-        self._damage: str | None = None
-        seconds = self._durations() if kind == "gif" else []
+        self._damage: DecodeError | None = None
+        seconds = self._durations() if kind == "animation" else []
         with pictures.decoding(self.path):
             self._image = self._rewound()
             size = pictures.shown_size(self._image)
@@ -48,16 +46,16 @@ class AnimationReader(BaseReader):
         try:
             for delay in delays(self._data):
                 seconds.append(delay or _ZERO_DELAY_SECONDS)
-        except Broken as error:
-            self._damage = str(error)
+        except DecodeError as error:
+            self._damage = type(error)(error)  # A copy: the traceback would hold this reader.
         return seconds
 
     def _rewound(self) -> Image.Image:
         return pictures.open_picture(self.path, io.BytesIO(self._data))
 
-    def _write(self, wanted: list[int], view: View, slot: Slot) -> None:
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
         if self._damage and wanted[-1] == self.info.num_frames - 1:
-            raise DecodeError(f"{self.path}: cannot give frame {wanted[-1]}: {self._damage}")
+            raise type(self._damage)(f"{self.path}: cannot give frame {wanted[-1]}: {self._damage}")
         # Each frame is drawn over those before it, so only a pass from the start is sure.
         image, self._image = self._image, self._rewound()
         with pictures.decoding(self.path):

@@ -1,53 +1,35 @@
 """The `image` reader: a still, or a folder of frames."""
 
 import io
-import re
 import struct
 
 import av
 import numpy as np
 
-from zoo_core import DecodeError, VideoInfo
-from zoo_core._view import View
-from zoo_plugins import _media
-from zoo_plugins import _storage as storage
-from zoo_plugins.readers import _limits as limits
-from zoo_plugins.readers import _pictures as pictures
-from zoo_plugins.readers._base import STILL_FPS, BaseReader, Pixels, Slot, open_media, write_view
-from zoo_plugins.readers._content import PNG, reader_for_content
+from zoo_core import DecodeError, VideoInfo, View
+from zoo_kit import files, limits, media, pictures
+from zoo_kit.content import PNG, of_file
+from zoo_kit.readers import STILL_FPS, BaseReader, Pixels, Slot, open_media, write_view
 
-_OPTICAL_FLOW = ("flow_x", "flow_y")
 _NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
 _HOLE = bytes(256)
 _FILES_AT_ONCE = 32
 _EIGHT_BIT_RGB = b"\x08\x02"
 
 
-def frames_among(names: list[str]) -> list[str]:
-    """The frames among a folder's files, in natural order: `2.png` before `10.png`."""
-    stills = [name for name in names if _media.is_a(name, _media.STILL)]
-    stills = [name for name in stills if not name.startswith(_OPTICAL_FLOW)] or stills
-    return sorted(stills, key=_natural)
-
-
-def _natural(name: str) -> tuple[list[int | str], str]:
-    parts = re.split(r"([0-9]+)", name.lower().rpartition(".")[0])
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
-
-
 class ImageReader(BaseReader):
-    from_pictures = True
+    from_pictures, codec = True, "pictures"
 
-    def __init__(self, path: storage.PathLike) -> None:
+    def __init__(self, path: files.PathLike) -> None:
         super().__init__(path)
-        self.is_still = not storage.is_folder(self.path)
+        self.is_still = not files.is_folder(self.path)
         self._files = [self.path]
         if not self.is_still:
-            names = frames_among(storage.listing(self.path).files)
+            names = media.frames_among(files.listing(self.path).files)
             if not names:
-                kinds = ", ".join(_media.STILL)
+                kinds = ", ".join(media.STILL)
                 raise DecodeError(f"{self.path}: the folder holds no frames ({kinds})")
-            self._files = [storage.join(self.path, name) for name in names]
+            self._files = [files.join(self.path, name) for name in names]
         self.info = VideoInfo(len(self._files), STILL_FPS, *self._first_size())
         self._png: av.VideoCodecContext | None = None
 
@@ -57,17 +39,18 @@ class ImageReader(BaseReader):
         if size := _plain_png_size(path, data):
             return size
         file = io.BytesIO(data)
-        if self.is_still and (other := reader_for_content(file)) != "image":
+        if self.is_still and (content := of_file(file)) != "still":
+            other = "gif" if content == "animation" else "pyav"
             raise DecodeError(f"{path}: it is not a still picture; try reader={other!r}")
         with pictures.decoding(path), pictures.open_picture(path, file) as image:
             return pictures.shown_size(image)
 
-    def _write(self, wanted: list[int], view: View, slot: Slot) -> None:
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
         # All files first: their small steps then stay in the cache, and remote ones overlap.
         for start in range(0, len(wanted), _FILES_AT_ONCE):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [self._files[index] for index in indices]
-            for index, path, data in zip(indices, paths, storage.each(_content, paths)):
+            for index, path, data in zip(indices, paths, files.each(_content, paths)):
                 write_view(self._decode(path, data), view, slot(index))
 
     def _decode(self, path: str, data: bytes) -> Pixels:

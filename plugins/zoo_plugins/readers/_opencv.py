@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from zoo_plugins.readers._base import Pixels
-from zoo_plugins.readers._witnessed import Inexact, WitnessedReader
+from zoo_kit.readers import Pixels
+
+from ._verified import Inexact, VerifiedReader
 
 try:
     import cv2
@@ -18,7 +19,7 @@ _SEEK_MARGIN = 16
 _SAME_TIME = 1e-4
 
 
-class OpenCVReader(WitnessedReader):
+class OpenCVReader(VerifiedReader):
     library = "OpenCV"
     errors = (cv2.error,)
     _capture: cv2.VideoCapture | None = None
@@ -43,7 +44,7 @@ class OpenCVReader(WitnessedReader):
             self._start = self._video.get(cv2.CAP_PROP_POS_MSEC)
 
     def _jump(self, index: int) -> int:
-        packets = self._witness.stream.index
+        packets = self._reference.stream.index
         if packets is None or packets.by_dts or self._start is None:
             return self._at
         key = packets.keys_for([max(index - _SEEK_MARGIN, 0)])[0]
@@ -62,12 +63,10 @@ class OpenCVReader(WitnessedReader):
         if not found:
             raise Inexact("it cannot convert a frame to RGB")
         stored = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
-        orientation = self._witness.orientation
+        orientation = self._reference.orientation
         if not any(orientation):
             return stored
-        shown = np.empty_like(
-            stored.swapaxes(0, 1) if orientation.transposed else stored, order="C"
-        )
+        shown = (stored.swapaxes(0, 1) if orientation.transposed else stored).copy()
         orientation.stored_array(shown)[:] = stored
         return shown
 

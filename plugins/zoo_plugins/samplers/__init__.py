@@ -1,9 +1,8 @@
 """The built-in samplers."""
 
-from zoo_core import hookimpl
-from zoo_core._hooks import Register
+from zoo_core import Register, hookimpl
 
-_MODULE = "zoo_plugins.samplers._samplers"
+_MODULE = f"{__name__}._samplers"
 
 
 @hookimpl

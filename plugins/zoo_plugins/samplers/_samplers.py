@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from zoo_core import OptionError, VideoInfo
-from zoo_core import _options as check
+from zoo_kit import check
 
 Indices = NDArray[np.int64]
 

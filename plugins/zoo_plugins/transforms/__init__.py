@@ -1,7 +1,6 @@
 """The built-in transforms."""
 
-from zoo_core import hookimpl
-from zoo_core._hooks import Register
+from zoo_core import Register, hookimpl
 
 _TRANSFORMS = {
     "resize": ("_geometry:Resize", "Scale to a size, ignoring the aspect ratio"),

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
-from zoo_core import _options as check
-from zoo_plugins._pixels import from_images, normalize, to_images
+from zoo_kit import check
+from zoo_kit.pixels import from_images, normalize, to_images
 
 _ENHANCERS = {
     "brightness": ImageEnhance.Brightness,
@@ -44,9 +44,7 @@ class ColorJitter:
         if rng.random() >= self.p:
             return frames
         shared = self._draw(rng) if self.consistent else None
-        return from_images(
-            [_jitter(image, shared or self._draw(rng)) for image in to_images(frames)]
-        )
+        return from_images([_jitter(x, shared or self._draw(rng)) for x in to_images(frames)])
 
     def _draw(self, rng: np.random.Generator) -> list[tuple[str, float]]:
         spreads = ((name, getattr(self, name)) for name in _ENHANCERS)
@@ -80,22 +78,18 @@ class Blur:
     consistent: bool = True
 
     def __post_init__(self) -> None:
-        check.number(
-            "radius_max", self.radius_max, least=check.number("radius_min", self.radius_min)
-        )
+        least = check.number("radius_min", self.radius_min)
+        check.number("radius_max", self.radius_max, least=least)
         check.number("p", self.p, most=1)
         check.flag("consistent", self.consistent)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:
             return frames
-        sigmas = rng.uniform(
-            self.radius_min, self.radius_max, 1 if self.consistent else len(frames)
-        )
+        count = 1 if self.consistent else len(frames)
+        sigmas = rng.uniform(self.radius_min, self.radius_max, count)
         pairs = zip(to_images(frames), np.resize(sigmas, len(frames)).tolist())
-        return from_images(
-            [image.filter(ImageFilter.GaussianBlur(sigma)) for image, sigma in pairs]
-        )
+        return from_images([x.filter(ImageFilter.GaussianBlur(sigma)) for x, sigma in pairs])
 
 
 @dataclass(frozen=True, kw_only=True)

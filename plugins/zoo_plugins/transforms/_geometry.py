@@ -2,52 +2,39 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 
-from zoo_core import OptionError
-from zoo_core import _options as check
-from zoo_core._view import INTERPOLATIONS, View
-from zoo_plugins._pixels import apply_view
+from zoo_core import OptionError, View
+from zoo_kit import check
+from zoo_kit.pixels import apply_view
 
 Size = int | tuple[int, int]
 
 
 class Geometric(ABC):
-    scales: ClassVar[bool] = False
-
     @abstractmethod
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         """`view`, followed by this transform. Every random draw happens here."""
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-        return apply_view(frames, self.plan(View.whole(*frames.shape[-2:]), rng))
+        return apply_view(frames, self.plan_view(View.whole(*frames.shape[-2:]), rng))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling(Geometric):
-    scales: ClassVar[bool] = True
     interpolation: str = "bilinear"
 
     def __post_init__(self) -> None:
-        check.choice("interpolation", self.interpolation, INTERPOLATIONS)
-
-
-class FrameTooSmall(OptionError):
-    """A crop does not fit. In a dataset this is the fault of one file."""
+        check.choice("interpolation", self.interpolation, check.INTERPOLATIONS)
 
 
 def _room(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
-    """How many rows and columns a crop leaves over."""
-    if size[0] > shape[0] or size[1] > shape[1]:
-        raise FrameTooSmall(
-            f"a crop of {size[0]}×{size[1]} does not fit in frames of {shape[0]}×{shape[1]}; "
-            "scale them first, for example with 'short-side'"
-        )
-    return shape[0] - size[0], shape[1] - size[1]
+    """How many rows and columns a crop leaves over. `View.cropped` refuses one that is too large."""
+    return max(shape[0] - size[0], 0), max(shape[1] - size[1], 0)
 
 
 def _centre(view: View, size: tuple[int, int], rounding: str) -> View:
@@ -65,7 +52,7 @@ class Resize(Scaling):
         super().__post_init__()
         check.pair("size", self.size)
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         return view.scaled(*check.pair("size", self.size), self.interpolation)
 
 
@@ -87,13 +74,16 @@ class ShortSide(Scaling):
         else:
             check.integer("size", self.size)
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         side = int(rng.uniform(*self.size) if isinstance(self.size, tuple | list) else self.size)
         short = min(view.shape)
         height, width = (
             int(x / short * side) if self.ratio_first else x * side // short for x in view.shape
         )
         return view.scaled(height, width, self.interpolation)
+
+    def at_largest_zoom(self) -> Self:
+        return replace(self, size=int(np.max(self.size)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +101,7 @@ class CenterCrop(Geometric):
             check.pair("size", self.size)
         check.choice("rounding", self.rounding, ("down", "nearest"))
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = min(view.shape) if self.size is None else self.size
         return _centre(view, check.pair("size", size), self.rounding)
 
@@ -125,7 +115,7 @@ class RandomCrop(Geometric):
     def __post_init__(self) -> None:
         check.pair("size", self.size)
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = check.pair("size", self.size)
         top, left = (int(rng.integers(room + 1)) for room in _room(view.shape, size))
         return view.cropped(top, left, *size)
@@ -149,8 +139,11 @@ class RandomResizedCrop(Scaling):
         check.interval("scale", self.scale, most=1)
         check.positive("ratio", check.interval("ratio", self.ratio)[0])
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         return self._box(view, rng).scaled(*check.pair("size", self.size), self.interpolation)
+
+    def at_largest_zoom(self) -> Self:
+        return replace(self, scale=(self.scale[0],) * 2, ratio=(1, 1))
 
     def _box(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
@@ -159,7 +152,7 @@ class RandomResizedCrop(Scaling):
             ratio = math.exp(rng.uniform(*np.log(self.ratio)))
             box = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < box[0] <= height and 0 < box[1] <= width:
-                return RandomCrop(size=box).plan(view, rng)
+                return RandomCrop(size=box).plan_view(view, rng)
         box = min(height, round(width / self.ratio[0])), min(width, round(height * self.ratio[1]))
         return _centre(view, (max(box[0], 1), max(box[1], 1)), "down")
 
@@ -186,7 +179,7 @@ class Fit(Scaling):
             if self.max_pixels is not None or self.multiple_of != 1:
                 raise OptionError("max_pixels and multiple_of have no effect beside size")
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
         size = self._size(height, width)
         scale = max(size[0] / height, size[1] / width)
@@ -212,7 +205,7 @@ class Flip(Geometric):
     def __post_init__(self) -> None:
         check.number("p", self.p, most=1)
 
-    def plan(self, view: View, rng: np.random.Generator) -> View:
+    def plan_view(self, view: View, rng: np.random.Generator) -> View:
         return view.flipped() if rng.random() < self.p else view
 
 
@@ -229,14 +222,12 @@ class ThreeCrop:
         check.pair("size", self.size)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-        return torch.stack(self.views(frames))
+        views = self.plan_views(View.whole(*frames.shape[-2:]), rng)
+        return torch.stack([apply_view(frames, view) for view in views])
 
-    def views(self, frames: torch.Tensor) -> list[torch.Tensor]:
-        whole = View.whole(*frames.shape[-2:])
+    def plan_views(self, view: View, rng: np.random.Generator) -> list[View]:
         size = check.pair("size", self.size)
-        rows, columns = _room(whole.shape, size)
-        if whole.shape[1] > whole.shape[0]:
-            corners = [(rows // 2, left) for left in (0, columns // 2, columns)]
-        else:
-            corners = [(top, columns // 2) for top in (0, rows // 2, rows)]
-        return [apply_view(frames, whole.cropped(*at, *size)) for at in corners]
+        rows, columns = _room(view.shape, size)
+        if view.shape[1] > view.shape[0]:
+            return [view.cropped(rows // 2, left, *size) for left in (0, columns // 2, columns)]
+        return [view.cropped(top, columns // 2, *size) for top in (0, rows // 2, rows)]

@@ -11,10 +11,11 @@ from einops import rearrange
 from PIL import Image
 
 from zoo_core import OptionError, Transform
-from zoo_core import _options as check
-from zoo_plugins._pixels import from_images
-from zoo_plugins.transforms._colour import Blur, ColorJitter, Normalize
-from zoo_plugins.transforms._geometry import CenterCrop, Flip, RandomResizedCrop, ShortSide
+from zoo_kit import check
+from zoo_kit.pixels import from_images
+
+from ._colour import Blur, ColorJitter, Normalize
+from ._geometry import CenterCrop, Flip, RandomResizedCrop, ShortSide
 
 Config = Callable[..., Any] | Sequence[Mapping[str, Any]]
 
@@ -33,17 +34,11 @@ _TYPES: dict[str, Callable[..., Any]] = {
     ],
     "VideoToTensor": lambda mean, std: Normalize(mean=mean, std=std),
 }
+_JITTER = {"brightness": 0.2, "contrast": 0.2, "saturation": 0.2, "hue": 0.05, "p": 0.8}
 _TRAIN: Config = (
     {"type": "VideoRandomResizedCrop", "size": 224, "bottom_area": 0.14},
     {"type": "VideoRandomHFlip"},
-    {
-        "type": "VideoRandomColorJitter",
-        "brightness": 0.2,
-        "contrast": 0.2,
-        "saturation": 0.2,
-        "hue": 0.05,
-        "p": 0.8,
-    },
+    {"type": "VideoRandomColorJitter", **_JITTER},
     {"type": "VideoRandomGaussianBlur"},
 )
 _EVAL: Config = ({"type": "VideoResizedCenterCrop", "image_size": 256, "crop_size": 224},)
@@ -94,10 +89,8 @@ class MovieScene:
 
     def _checked(self, frames: torch.Tensor | Sequence[Image.Image]) -> torch.Tensor:
         if not len(frames) or len(frames) % self.num_keyframe:
-            raise OptionError(
-                f"movie-scene: {len(frames)} frames are not whole shots of "
-                f"num_keyframe={self.num_keyframe}"
-            )
+            shots = f"whole shots of num_keyframe={self.num_keyframe}"
+            raise OptionError(f"movie-scene: {len(frames)} frames are not {shots}")
         if not isinstance(frames, torch.Tensor):
             if len(sizes := {image.size for image in frames}) > 1:
                 raise OptionError(f"movie-scene: the keyframes differ in size: {sorted(sizes)}")
@@ -118,14 +111,13 @@ class _WithoutRng:
 
 def _steps(config: Config) -> list[Transform]:
     if callable(config):
-        return [config if getattr(config, "_takes_rng", False) else _WithoutRng(config)]
+        return [config if getattr(config, "takes_rng", False) else _WithoutRng(config)]
     steps: list[Transform] = []
     for item in [config] if isinstance(config, Mapping) else config:
         if not isinstance(item, Mapping) or "type" not in item:
             raise OptionError(f"expected a mapping with a 'type', not {item!r}")
         options = dict(item)
         kind = check.choice("type", str(options.pop("type")), _TYPES)
-        check.check_names(kind, options, check.keywords(_TYPES[kind]))
-        built = _TYPES[kind](**options)
+        built = check.call(kind, _TYPES[kind], options)
         steps += built if isinstance(built, list) else [built]
     return steps

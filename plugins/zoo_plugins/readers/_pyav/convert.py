@@ -9,8 +9,8 @@ import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from zoo_core._view import Span, View
-from zoo_plugins.readers._base import Pixels, write_view
+from zoo_core import Span, View
+from zoo_kit.readers import Pixels, write_view
 
 # Formats whose planes can be cropped in place, with their subsampling of rows and columns.
 _CROPPABLE = {

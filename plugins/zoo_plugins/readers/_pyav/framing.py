@@ -7,8 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from zoo_plugins._heartbeat import beat
-from zoo_plugins.readers._pyav.source import Source
+from zoo_kit.readers import beat
+
+from .source import Source
 
 CUT_SHORT = "the file is cut short"
 HOLE = "it is damaged: packets are missing in the middle of the file"

@@ -8,13 +8,15 @@ import numpy as np
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
-from zoo_plugins._heartbeat import beat
-from zoo_plugins.readers._pyav import bitstream
-from zoo_plugins.readers._pyav.framing import HOLE
-from zoo_plugins.readers._pyav.index import Loss, Numbers
-from zoo_plugins.readers._pyav.planned import Frames
-from zoo_plugins.readers._pyav.scan import time_gaps
-from zoo_plugins.readers._pyav.source import Source, reason
+from zoo_kit.ffmpeg import reason
+from zoo_kit.readers import beat
+
+from . import bitstream
+from .framing import HOLE
+from .index import Loss, Numbers
+from .planned import Frames
+from .scan import time_gaps
+from .source import Source
 
 
 @dataclass

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo_plugins.readers._pyav import bitstream, mp4
-from zoo_plugins.readers._pyav.source import Source
+from zoo_core import DecodeError
+from zoo_kit.errors import CutOff
+
+from . import bitstream, mp4
+from .framing import CUT_SHORT
+from .source import Source
 
 Numbers = NDArray[np.int64]
 
@@ -23,6 +27,10 @@ class Loss(NamedTuple):
     cause: str
     promised: int = 0
     """The frame count that the header gives, if it does."""
+
+    @property
+    def kind(self) -> type[DecodeError]:
+        return CutOff if self.cause is CUT_SHORT else DecodeError
 
 
 @dataclass

@@ -14,7 +14,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+from zoo_kit.ffmpeg import is_mp4
+
 _PARENTS = (b"edts", b"mdia", b"minf", b"stbl")
 _IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
@@ -30,10 +31,6 @@ class Track:
     pts: NDArray[np.int64]
     sizes: NDArray[np.int64]
     keys: NDArray[np.int64]
-
-
-def is_mp4(header: bytes) -> bool:
-    return header[4:8] in _FIRST_BOXES
 
 
 def video_track(file: BinaryIO) -> Track | None:

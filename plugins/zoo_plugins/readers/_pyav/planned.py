@@ -13,9 +13,13 @@ import av
 import numpy as np
 from av.video.frame import PictureType
 
-from zoo_plugins.readers._pyav import bitstream
-from zoo_plugins.readers._pyav.index import Index
-from zoo_plugins.readers._pyav.source import Packet, Source, reason
+from zoo_core import DecodeError
+from zoo_kit.errors import CutOff
+from zoo_kit.ffmpeg import reason
+
+from . import bitstream
+from .index import Index
+from .source import Packet, Source
 
 Sink = Callable[[int, av.VideoFrame], None]
 Frames = Iterator[tuple[int, av.VideoFrame]]
@@ -27,6 +31,10 @@ _SEEK_BACK_SECONDS = (0, 1, 4, 30)
 
 class Damaged(Exception):
     """The stream is damaged on the way to a wanted frame."""
+
+    def __init__(self, cause: str, kind: type[DecodeError] = DecodeError) -> None:
+        super().__init__(cause)
+        self.kind = kind
 
 
 class WrongIndex(Exception):
@@ -126,7 +134,7 @@ def _sound_packets(
     for number in range(first, last + 1):
         packet, ahead = next(packets, None) if ahead is None else ahead, None
         if packet is None or (packet.is_corrupt and source.format != "mpegts"):
-            raise Damaged(f"the file is cut short at about frame {_near(index, number)}")
+            raise Damaged(f"the file is cut short at about frame {_near(index, number)}", CutOff)
         if scanned:
             if packet.size != index.sizes.item(number):
                 raise WrongIndex
@@ -141,9 +149,8 @@ def _sound_packets(
                 ahead = next(packets, None)
                 hole = ahead is not None and bitstream.has_hole(codec, bytes(ahead), prefix)
             if hole:
-                raise Damaged(
-                    f"it is damaged: there is a hole at about frame {_near(index, number)}"
-                )
+                near = _near(index, number)
+                raise Damaged(f"it is damaged: there is a hole at about frame {near}")
         yield number, packet
 
 

@@ -6,18 +6,19 @@ from functools import partial
 import av
 import numpy as np
 
-from zoo_core import DecodeError, VideoInfo
-from zoo_core._view import View
-from zoo_plugins._storage import PathLike
-from zoo_plugins.readers import _limits as limits
-from zoo_plugins.readers._base import STILL_FPS, BaseReader, Slot, open_media
-from zoo_plugins.readers._pyav import bitstream
-from zoo_plugins.readers._pyav.convert import Converter, Orientation
-from zoo_plugins.readers._pyav.framing import CUT_SHORT, ends_too_soon
-from zoo_plugins.readers._pyav.source import reason
-from zoo_plugins.readers._pyav.stream import FrameStream
+from zoo_core import DecodeError, VideoInfo, View
+from zoo_kit import limits
+from zoo_kit.errors import CutOff
+from zoo_kit.ffmpeg import reason
+from zoo_kit.files import PathLike
+from zoo_kit.readers import STILL_FPS, BaseReader, Slot, open_media
 
-_MOST_THREADS = 16
+from . import bitstream
+from .convert import Converter, Orientation
+from .framing import CUT_SHORT, ends_too_soon
+from .stream import FrameStream
+
+MOST_THREADS = 16
 _PIXELS_WORTH_THREADS = 2**20
 
 
@@ -28,7 +29,7 @@ class PyAVReader(BaseReader):
         with ExitStack() as stack:
             file = stack.enter_context(open_media(self.path))
             try:
-                self.stream = FrameStream(self.path, file, min(threads, _MOST_THREADS))
+                self.stream = FrameStream(self.path, file, min(threads, MOST_THREADS))
                 stack.callback(self.stream.close)
                 self.stream.find_frames()
                 self.info, self.orientation = self._describe()
@@ -46,11 +47,11 @@ class PyAVReader(BaseReader):
         return self.stream.source.container.metadata.get("comment")
 
     @property
-    def fault(self) -> str | None:
-        """What is known to be wrong with the file without decoding it."""
-        if self.stream.loss:
-            return self.stream.loss.cause
-        return CUT_SHORT if self.stream.track and ends_too_soon(self.stream.source) else None
+    def fault(self) -> DecodeError | None:
+        if loss := self.stream.loss:
+            return loss.kind(f"{self.path}: {loss.cause}")
+        is_cut = self.stream.track and ends_too_soon(self.stream.source)
+        return CutOff(f"{self.path}: {CUT_SHORT}") if is_cut else None
 
     def _describe(self) -> tuple[VideoInfo, Orientation]:
         stream = self.stream
@@ -89,7 +90,7 @@ class PyAVReader(BaseReader):
         tolerance = 0.25 if self.stream.track else max(0.02, 1.5 / len(pts))
         return header if abs(header - measured) <= min(tolerance, 0.25) * measured else measured
 
-    def _write(self, wanted: list[int], view: View, slot: Slot) -> None:
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
         large = self.info.height * self.info.width > _PIXELS_WORTH_THREADS
         converter = Converter(view, self.orientation, self.stream.source.threads if large else 1)
         onwards = self._last_read is not None and 0 <= wanted[0] - self._last_read <= 16

@@ -8,11 +8,13 @@ import av
 import numpy as np
 from av.stream import Discard
 
-from zoo_plugins._heartbeat import beat
-from zoo_plugins.readers._pyav import bitstream, framing, index
-from zoo_plugins.readers._pyav.framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
-from zoo_plugins.readers._pyav.index import Index, Loss, Numbers
-from zoo_plugins.readers._pyav.source import Packet, Source, reason
+from zoo_kit.ffmpeg import reason
+from zoo_kit.readers import beat
+
+from . import bitstream, framing, index
+from .framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
+from .index import Index, Loss, Numbers
+from .source import Packet, Source
 
 _WITHOUT_PTS = ("avi", "asf")
 _TIGHTLY_PACKED = ("matroska", "flv")

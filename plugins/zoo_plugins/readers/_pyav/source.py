@@ -11,71 +11,15 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from zoo_core import DecodeError
-from zoo_plugins.readers import _limits as limits
-from zoo_plugins.readers._pyav import bitstream, mp4
+from zoo_kit import limits
+from zoo_kit.ffmpeg import decoder_pixel_limit, open_container
+
+from . import bitstream
 
 if TYPE_CHECKING:
     Packet = av.Packet[Any]
 else:
     Packet = av.Packet
-
-# With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
-_NOTHING_ELSE = {"protocol_whitelist": "none"}
-# With no decoder allowed, probing reads one packet and decodes nothing. An MP4 needs no parser.
-_NO_PROBING = {
-    "codec_whitelist": "none",
-    "probesize": "32",
-    "analyzeduration": "1",
-    "fflags": "+noparse+nofillin",
-}
-# HMDB51's tags are not UTF-8. av 18 has to be told to put up with that; av 19 always does.
-_LENIENT_TAGS: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
-)
-
-
-class _Nameless:
-    """A file without its name, so that FFmpeg goes by the content alone."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):  # A damaged file can point anywhere.
-            return -1
-
-
-def open_container(path: str, file: BinaryIO, *, probe: bool = True) -> InputContainer:
-    """Open any media file. The only way in which FFmpeg is given input."""
-    file.seek(0)
-    options = {**_NOTHING_ELSE, "max_pixels": _decoder_pixel_limit()}
-    source: Any = _Nameless(file)
-    try:
-        container: InputContainer = av.open(
-            source,
-            "r",
-            format=None if probe else "mov",
-            options=options if probe else options | _NO_PROBING,
-            **_LENIENT_TAGS,
-        )
-    except (av.FFmpegError, EOFError) as error:
-        file.seek(0)
-        cause = "it is not a media file, or its header is damaged"
-        if mp4.is_mp4(file.read(8)):
-            cause = "its MP4 index (moov) is missing or damaged; the file may be cut short"
-        raise DecodeError(f"{path}: {cause} ({reason(error)})") from None
-    return container
-
-
-def _decoder_pixel_limit() -> str:
-    """Twice the limit, as FFmpeg counts its padding. The exact limit is checked on frames."""
-    return str(min(2 * limits.max_frame_pixels() + 2**16, 2**31 - 1))
-
-
-def reason(error: Exception) -> str:
-    return str(getattr(error, "strerror", None) or error)
 
 
 class Source:
@@ -105,7 +49,7 @@ class Source:
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
         self.decoder.thread_count = self.threads
         self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
-        self.decoder.options = {"max_pixels": _decoder_pixel_limit()}
+        self.decoder.options = {"max_pixels": decoder_pixel_limit()}
         # HEVC reports damage in no other way, and frame threads may flag a frame too late.
         if self.codec == "hevc" or self.threads > 1:
             self.decoder.options["err_detect"] = "explode"

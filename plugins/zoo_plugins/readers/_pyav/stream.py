@@ -5,12 +5,11 @@ from typing import BinaryIO
 import av
 import numpy as np
 
-from zoo_core import DecodeError
-from zoo_plugins.readers._pyav import in_order, index, mp4, planned
-from zoo_plugins.readers._pyav.index import Index, Loss, Numbers
-from zoo_plugins.readers._pyav.planned import Damaged, Frames, Sink, WrongIndex
-from zoo_plugins.readers._pyav.scan import scan
-from zoo_plugins.readers._pyav.source import Source
+from . import in_order, index, mp4, planned
+from .index import Index, Loss, Numbers
+from .planned import Damaged, Frames, Sink, WrongIndex
+from .scan import scan
+from .source import Source
 
 
 class FrameStream:
@@ -78,7 +77,7 @@ class FrameStream:
             except (Damaged, WrongIndex):
                 self._attempt_with_care(wanted, sink)
         except Damaged as error:
-            raise DecodeError(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
+            raise error.kind(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
 
     def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
         """Without skipping and threads, what is still flagged is damage in the file itself."""
@@ -105,7 +104,8 @@ class FrameStream:
 
     def _attempt(self, wanted: list[int], sink: Sink, *, hurry: bool) -> None:
         if self.loss and wanted[-1] >= min(self.loss.first, self._found):
-            raise Damaged(f"{self.loss.cause}; only the first {self.loss.first} frames are sound")
+            cause = f"{self.loss.cause}; only the first {self.loss.first} frames are sound"
+            raise Damaged(cause, self.loss.kind)
         if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
             raise Damaged(f"frame {damaged[0]} is damaged")
         try:

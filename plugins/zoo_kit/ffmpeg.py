@@ -1,0 +1,69 @@
+"""Opens a media file with PyAV, in such a way that the file cannot make FFmpeg open another."""
+
+from typing import Any, BinaryIO
+
+import av
+from av.container import InputContainer
+
+from zoo_core import DecodeError
+from zoo_kit import limits
+from zoo_kit.errors import CutOff
+
+__all__ = ["decoder_pixel_limit", "is_mp4", "open_container", "reason"]
+
+_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+# With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
+_NOTHING_ELSE = {"protocol_whitelist": "none"}
+# With no decoder allowed, probing reads one packet and decodes nothing. An MP4 needs no parser.
+_NO_PROBING = {
+    "codec_whitelist": "none",
+    "probesize": "32",
+    "analyzeduration": "1",
+    "fflags": "+noparse+nofillin",
+}
+# HMDB51's tags are not UTF-8. av 18 has to be told to put up with that; av 19 always does.
+_LENIENT_TAGS: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+
+
+class _Nameless:
+    """A file without its name, so that FFmpeg goes by the content alone."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._seek(offset, whence)
+        except (OSError, ValueError, OverflowError):  # A damaged file can point anywhere.
+            return -1
+
+
+def open_container(path: str, file: BinaryIO, *, probe: bool = True) -> InputContainer:
+    """Open any media file. The only way in which FFmpeg is given input."""
+    file.seek(0)
+    options = {**_NOTHING_ELSE, "max_pixels": decoder_pixel_limit()}
+    format, options = (None, options) if probe else ("mov", options | _NO_PROBING)
+    source: Any = _Nameless(file)
+    try:
+        container: InputContainer = av.open(source, "r", format, options, **_LENIENT_TAGS)
+    except (av.FFmpegError, EOFError) as error:
+        file.seek(0)
+        kind, cause = DecodeError, "it is not a media file, or its header is damaged"
+        if is_mp4(file.read(8)):
+            kind = CutOff
+            cause = "its MP4 index (moov) is missing or damaged; the file may be cut short"
+        raise kind(f"{path}: {cause} ({reason(error)})") from None
+    return container
+
+
+def decoder_pixel_limit() -> str:
+    """Twice the limit, as FFmpeg counts its padding. The exact limit is checked on frames."""
+    return str(min(2 * limits.max_frame_pixels() + 2**16, 2**31 - 1))
+
+
+def reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
+
+
+def is_mp4(header: bytes) -> bool:
+    return header[4:8] in _FIRST_BOXES

@@ -1,0 +1,37 @@
+"""Limits that stop a lying header or a wrong request before memory is allocated."""
+
+from zoo_core import DecodeError
+from zoo_kit.check import from_environment
+
+__all__ = ["check_frame"]
+
+_FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
+
+
+def max_frame_pixels() -> int:
+    return from_environment(_FRAME, 2**27)
+
+
+def too_large(path: str, frame: str) -> DecodeError:
+    return DecodeError(
+        f"{path}: {frame} is over the limit of {max_frame_pixels():,} pixels; "
+        f"set the environment variable {_FRAME} to raise it"
+    )
+
+
+def check_frame(path: str, height: int, width: int) -> None:
+    if height * width > max_frame_pixels():
+        raise too_large(path, f"a frame of {height}×{width}")
+
+
+def check_read(path: str, count: int, height: int, width: int) -> None:
+    check_frame(path, height, width)
+    check_bytes(path, f"{count:,} frames of {height}×{width} take", count * height * width * 3)
+
+
+def check_bytes(path: str, subject: str, size: int) -> None:
+    if size > (limit := from_environment(_READ, 2**34)):
+        raise DecodeError(
+            f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
+            f"read less at a time, or set the environment variable {_READ} to raise it"
+        )

@@ -1,0 +1,82 @@
+"""From a Pillow image to the pixels that a viewer shows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from zoo_core import DecodeError, ZooError
+from zoo_kit import limits
+from zoo_kit.errors import CutOff, describe
+from zoo_kit.readers import Pixels
+
+__all__ = ["decoding", "open_picture", "shown", "shown_size"]
+
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "AVIF")
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+@contextmanager
+def decoding(path: str) -> Iterator[None]:
+    """Pillow reports a damaged file with many kinds of exception."""
+    try:
+        yield
+    except (ZooError, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise DecodeError(f"{path}: it is not a picture, or its header is damaged") from None
+    except Image.DecompressionBombError as error:
+        raise limits.too_large(path, f"a frame ({error})") from None
+    except Exception as error:
+        raise CutOff(f"{path}: it is damaged or cut short ({describe(error)})") from None
+
+
+def open_picture(path: str, file: BinaryIO) -> Image.Image:
+    pillows = Image.MAX_IMAGE_PIXELS
+    if pillows and limits.max_frame_pixels() > 2 * pillows:  # The user raised our limit past it.
+        Image.MAX_IMAGE_PIXELS = limits.max_frame_pixels()
+    Image.init()
+    file.seek(0)
+    image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    limits.check_frame(path, image.height, image.width)
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError):  # Viewers show a picture whose tags are broken.
+        return 1
+
+
+def shown_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow turns a TIFF by itself.
+    sideways = image.format != "TIFF" and _orientation(image) in _SIDEWAYS
+    return (image.width, image.height) if sideways else (image.height, image.width)
+
+
+def upright(image: Image.Image) -> Image.Image:
+    image.load()
+    return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
+
+
+def shown(image: Image.Image) -> Pixels:
+    """Upright, in three channels of eight bits, with transparency over white."""
+    image = upright(image)
+    if image.mode.startswith(("I", "F")):
+        return _from_deep_grey(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _from_deep_grey(image: Image.Image) -> Pixels:
+    """Pillow's own conversion clips these at 255."""
+    values = np.asarray(image)
+    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    grey = np.rint(np.nan_to_num(values * (255 / white))).clip(0, 255).astype(np.uint8)
+    if isinstance(key := image.info.get("transparency"), int):
+        grey[values == key] = 255
+    return np.repeat(grey[..., None], 3, axis=2)

@@ -1,0 +1,140 @@
+"""Applies a view to RGB frames that are already in memory, and normalises them."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from numpy.typing import NDArray
+from PIL import Image
+
+from zoo_core import View
+
+__all__ = ["apply_view", "from_images", "normalize", "to_images"]
+
+Resize = Callable[[torch.Tensor, tuple[int, int], str], torch.Tensor]
+"""Scales frames `(T, C, H, W)` to `(height, width)` with an interpolation."""
+
+
+def to_tensor(frames: NDArray[np.uint8]) -> torch.Tensor:
+    """`(T, H, W, C)` as `(T, C, H, W)`, in the same memory where torch allows that."""
+    if not frames.flags.writeable or min(frames.strides) < 0:
+        frames = frames.copy()
+    return torch.from_numpy(frames).permute(0, 3, 1, 2)
+
+
+def to_array(frames: torch.Tensor) -> NDArray[np.uint8]:
+    """`(T, C, H, W)` as `(T, H, W, C)`, in the same memory."""
+    return frames.permute(0, 2, 3, 1).numpy()
+
+
+def to_uint8(frames: torch.Tensor) -> torch.Tensor:
+    """Pixel values from 0 to 255, rounded if they are floats."""
+    return frames if frames.dtype == torch.uint8 else frames.round().clamp(0, 255).to(torch.uint8)
+
+
+def to_images(frames: torch.Tensor) -> list[Image.Image]:
+    return [Image.fromarray(frame) for frame in to_array(to_uint8(frames))]
+
+
+def from_images(images: Sequence[Image.Image]) -> torch.Tensor:
+    rgb = (image if image.mode == "RGB" else image.convert("RGB") for image in images)
+    return to_tensor(np.stack([np.asarray(image) for image in rgb]))
+
+
+def antialiased(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
+    """The default resize."""
+    if interpolation == "lanczos" and not _torch_has_lanczos():
+        return _pillow(frames, size, interpolation)
+    return F.interpolate(_packed(frames), size, mode=interpolation, antialias=True)
+
+
+def _packed(frames: torch.Tensor) -> torch.Tensor:
+    """Torch's uint8 kernels fail on some strides of axes of length one, so give them plain ones."""
+    _, channels, height, width = frames.shape
+    if frames.stride() == (channels * height * width, 1, channels * width, channels):
+        return frames
+    return torch.empty_like(frames, memory_format=torch.channels_last).copy_(frames)
+
+
+@cache
+def _torch_has_lanczos() -> bool:
+    try:
+        F.interpolate(torch.zeros(1, 3, 2, 2, dtype=torch.uint8), 4, mode="lanczos", antialias=True)
+    except (NotImplementedError, ValueError):
+        return False
+    return True
+
+
+def _pillow(
+    frames: torch.Tensor,
+    size: tuple[int, int],
+    interpolation: str,
+    box: tuple[float, float, float, float] | None = None,
+) -> torch.Tensor:
+    if frames.dtype != torch.uint8:  # Pillow scales floats one channel at a time.
+        planes = rearrange(frames.float(), "t c h w -> (t c) h w").numpy()
+        images = [Image.fromarray(plane) for plane in planes]
+    else:
+        images = to_images(frames)
+    method = Image.Resampling[interpolation.upper()]
+    scaled = [image.resize(size[::-1], method, box) for image in images]
+    if frames.dtype == torch.uint8:
+        return from_images(scaled)
+    return torch.from_numpy(np.array(scaled)).reshape(*frames.shape[:2], *size)
+
+
+def _torch(*, floats: bool, aligned: bool) -> Resize:
+    def resize(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
+        if interpolation == "lanczos":
+            return _pillow(frames, size, interpolation)
+        one_by_one = (frame.float() if floats else _packed(frame) for frame in frames.split(1))
+        options: Any = {"mode": interpolation, "align_corners": aligned, "antialias": aligned}
+        return torch.cat([F.interpolate(frame, size, **options) for frame in one_by_one])
+
+    return resize
+
+
+REFERENCES: dict[str, Resize] = {
+    "torch": _torch(floats=True, aligned=False),
+    "torch-antialiased-aligned": _torch(floats=True, aligned=True),
+    "torch-uint8": _torch(floats=False, aligned=False),
+    "pillow": _pillow,
+    "pillow-lanczos": lambda frames, size, _: _pillow(frames, size, "lanczos"),
+}
+"""The arithmetic of published pipelines. Those on floats give floats, still from 0 to 255."""
+
+
+def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -> torch.Tensor:
+    """The part of frames `(T, C, H, W)` that a view shows, at its size."""
+    frames = apply_view(frames, view.before, resize) if view.before else frames
+    rows, columns = view.rows, view.columns
+    box = (columns.start, rows.start, columns.stop, rows.stop)
+    if any(edge != int(edge) for edge in box):
+        frames = _pillow(frames, view.size, view.interpolation, box)
+    else:
+        frames = frames[..., rows.box, columns.box]
+        if view.scales:
+            frames = resize(frames, view.size, view.interpolation)
+    frames = frames[..., rows.kept, columns.kept]
+    return frames.flip(-1) if view.flip else frames
+
+
+def normalize(
+    frames: torch.Tensor,
+    mean: Sequence[float],
+    std: Sequence[float],
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """`(x/255 − mean) / std` in float32, for pixel values `(T, C, H, W)`, into `out`."""
+    if out is None:
+        out = torch.empty(frames.shape, dtype=torch.float32, device=frames.device)
+    levels = [[255 * x for x in values] for values in (mean, std)]
+    shift, scale = torch.tensor(levels, dtype=torch.float32, device=out.device)[..., None, None]
+    # A frame at a time, so that the second and third passes find it in the cache.
+    for frame, target in zip(frames, out):
+        target.copy_(frame).sub_(shift).div_(scale)
+    return out

@@ -1,0 +1,125 @@
+"""A base for readers, which checks each request and puts the frames in its order."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
+from zoo_core._errors import without_secrets
+from zoo_kit import check, files, limits
+from zoo_kit._heartbeat import beat
+from zoo_kit.errors import EmptyFile, MissingFile, describe
+from zoo_kit.pixels import apply_view, to_array, to_tensor
+
+__all__ = ["STILL_FPS", "BaseReader", "Pixels", "Slot", "beat", "open_media", "write_view"]
+
+Pixels = NDArray[np.uint8]
+Indices = Sequence[int] | NDArray[Any]
+Slot = Callable[[int], Pixels]
+"""Gives the array `(H, W, 3)` that the frame with some index is to be written to."""
+
+STILL_FPS = 30.0
+
+
+@contextmanager
+def opening(path: str) -> Iterator[None]:
+    """Makes a failure to reach a media file that file's error."""
+    try:
+        yield
+    except FileNotFoundError:
+        status = " (404)" * files.is_url(path)
+        raise MissingFile(f"{path}: the file does not exist{status}") from None
+    except IsADirectoryError:
+        hint = "reader='image' reads folders of frames"
+        raise DecodeError(f"{path}: it is a folder; {hint}") from None
+    except MetadataError as error:
+        raise DecodeError(error) from None
+    except ZooError:
+        raise
+    except (OSError, ValueError) as error:
+        raise DecodeError(f"{path}: cannot open it: {describe(error)}") from error
+
+
+def open_media(path: str) -> BinaryIO:
+    """Open a file that should hold media."""
+    with opening(path):
+        file = files.open_binary(path)
+    if not file.seek(0, os.SEEK_END):
+        file.close()
+        raise EmptyFile(f"{path}: the file is empty")
+    file.seek(0)
+    return file
+
+
+def checked_indices(path: str, indices: Indices, info: VideoInfo) -> NDArray[np.int64]:
+    array, path = np.asarray(indices), without_secrets(path)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(f"{path}: indices must be a flat sequence of integers, not {indices!r}")
+    outside = array[(array < 0) | (array >= info.num_frames)]
+    if outside.size:
+        raise IndexError(f"{path}: there is no frame {outside[0]}; it has {info.num_frames} frames")
+    return array.astype(np.int64, copy=False)
+
+
+def write_view(frame: Pixels, view: View, out: Pixels) -> None:
+    """Apply a view to one RGB frame. A frame of another size stands for the same picture."""
+    if frame.shape[:2] != (view.rows.source, view.columns.source):
+        view = view.on_copy(frame.shape[:2])
+    if view.scales:
+        frame = to_array(apply_view(to_tensor(frame[None]), view))[0]
+    else:
+        frame = frame[view.rows.box, view.columns.box][view.rows.kept, view.columns.kept]
+    out[:] = frame
+
+
+class BaseReader(ABC):
+    """A subclass sets `info` and writes the frames that it is asked for."""
+
+    info: VideoInfo
+    reads_urls: ClassVar[bool] = True
+    """This suits a subclass that opens its file with `open_media`."""
+    is_still = from_pictures = False
+
+    def __init__(self, path: files.PathLike) -> None:
+        self.path = os.fspath(path)
+        self._closed = False
+
+    @abstractmethod
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
+        """Write a view of each frame to its slot. `wanted` is sorted and has no repeats."""
+
+    def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
+        view = View.whole(self.info.height, self.info.width)
+        if size is not None:
+            view = view.scaled(*check.pair("size", size))
+        return self._read(indices, view, planar=False)
+
+    def read_view(self, indices: Indices, view: View) -> Pixels:
+        """Like `read`, for a view that does not flip. Each channel is contiguous in memory."""
+        return self._read(indices, view, planar=True)
+
+    def _read(self, indices: Indices, view: View, *, planar: bool) -> Pixels:
+        if self._closed:
+            raise ValueError(f"{self.path}: the reader is closed")
+        order = checked_indices(self.path, indices, self.info).tolist()
+        height, width = view.shape
+        limits.check_read(self.path, len(order), height, width)
+        if planar:
+            out = np.empty((len(order), 3, height, width), np.uint8).transpose(0, 2, 3, 1)
+        else:
+            out = np.empty((len(order), height, width, 3), np.uint8)
+        place = {index: position for position, index in enumerate(order)}
+        if place:
+            self.write_frames(sorted(place), view, lambda index: out[place[index]])
+        for position, index in enumerate(order):
+            if place[index] != position:
+                out[position] = out[place[index]]
+        return out
+
+    def close(self) -> None:
+        self._closed = True

@@ -1,0 +1,211 @@
+"""The base of the `decord` and `opencv` readers, which verifies them against the `pyav` reader.
+
+Neither library knows when it is wrong. So `pyav`, the reference, describes the file, looks for
+damage before the library opens it, and decodes every wanted frame too. The pixels that are returned
+are the library's, and only if they agree with the reference's.
+"""
+
+import os
+from abc import abstractmethod
+from contextlib import closing
+from typing import ClassVar
+
+import av
+import numpy as np
+
+from zoo_core import DecodeError, View
+from zoo_kit import media
+from zoo_kit.errors import CutOff
+from zoo_kit.ffmpeg import reason
+from zoo_kit.files import PathLike
+from zoo_kit.readers import BaseReader, Pixels, Slot, open_media, write_view
+
+from ._pyav import bitstream
+from ._pyav.planned import Damaged
+from ._pyav.reader import MOST_THREADS, PyAVReader
+from ._pyav.source import Source
+
+_ROUNDING = 4
+"""The most levels by which two builds of FFmpeg differ when they convert one picture to RGB."""
+_BYTES_AT_ONCE = 2**26
+# Containers that hold all of their media, and so lead to no other file.
+_SELF_CONTAINED = ("asf", "avi", "flv", "ivf", "matroska", "mov", "mpeg", "mpegts", "ogg")
+
+
+class Inexact(Exception):
+    """The library did not give the wanted frame."""
+
+
+class VerifiedReader(BaseReader):
+    """A subclass seeks and steps with its library. Wrong frames are caught, but a hang is not."""
+
+    reads_urls = False
+    library: ClassVar[str]
+    errors: ClassVar[tuple[type[Exception], ...]]
+    """What the library raises."""
+
+    def __init__(self, path: PathLike, threads: int = 1) -> None:
+        super().__init__(path)
+        if os.path.isdir(self.path):
+            raise self._refusal("it is a folder", "reader='image' for a folder of frames")
+        self._threads = min(threads, MOST_THREADS)
+        self._at, self._trusts_seeks = -1, True
+        self._frame: Pixels | None = None
+        self._reference = self._open_reference()
+        try:
+            self.info = self._reference.info
+            self._file = os.path.abspath(self.path)
+            if cause := self._unsupported():
+                raise self._refusal(cause)
+            try:
+                self._look_for_damage()
+            except Damaged as damage:
+                other = "reader='pyav' for the frames that are sound"
+                raise damage.kind(self._refusal(str(damage), other)) from None
+            self._verified_frame(0, self._reference.read([0])[0])
+        except BaseException:
+            self.close()
+            raise
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Have the library open `_file`, before its first frame."""
+
+    @abstractmethod
+    def _step(self) -> None:
+        """Move to the next frame."""
+
+    @abstractmethod
+    def _jump(self, index: int) -> int:
+        """Seek to a frame no later than `index` if that saves work, or stay. Say which it is at."""
+
+    @abstractmethod
+    def _pixels(self) -> Pixels:
+        """The frame that the library is at, in RGB and as displayed."""
+
+    @abstractmethod
+    def _release(self) -> None:
+        """Have the library close the file, if it is open."""
+
+    def _refusal(self, cause: str, other: str = "reader='pyav'") -> DecodeError:
+        return DecodeError(f"{self.path}: {self.library} cannot read it: {cause}; use {other}")
+
+    def _open_reference(self) -> PyAVReader:
+        try:
+            reference = PyAVReader(self.path, self._threads)
+        except DecodeError as error:
+            if self.path.lower().endswith(".webp"):  # FFmpeg may not know the animated kind.
+                raise DecodeError(f"{error}; for an animated WebP, use reader='gif'") from None
+            raise
+        kind = reference.stream.source.format
+        if kind in ("gif", "apng", "webp_anim"):
+            reference.close()
+            raise self._refusal("it is an animated picture", "reader='gif'")
+        if kind.endswith("_pipe"):
+            reference.close()
+            raise self._refusal("it is a picture", "reader='image'")
+        return reference
+
+    def _unsupported(self) -> str | None:
+        """Why the library must not be given this file, if there is a reason."""
+        if (kind := self._reference.stream.source.format) not in _SELF_CONTAINED:
+            return f"it is not known to be safe with the container {kind}"
+        if "%" in self._file and os.path.splitext(self._file)[1].lower() not in ("", *media.VIDEO):
+            return "it could take the % in the path for a pattern that names other files"
+        try:
+            self._file.encode()
+        except UnicodeEncodeError:
+            return "the path is not UTF-8"
+        return None
+
+    def _look_for_damage(self) -> None:
+        """Look at every packet, as the libraries also read those that were not asked for."""
+        stream = self._reference.stream
+        if stream.loss:
+            raise Damaged(stream.loss.cause, stream.loss.kind)
+        if stream.survey and stream.survey.damaged.any():
+            raise Damaged("it is damaged")
+        if stream.survey:
+            return
+        count = 0
+        with (
+            open_media(self.path) as file,
+            closing(Source(self.path, file, threads=1, probe=stream.source.probe)) as source,
+        ):
+            try:
+                for packet in source.from_start():
+                    if packet.is_corrupt and source.format != "mpegts":
+                        raise Damaged(f"the file is cut short at about frame {count}", CutOff)
+                    prefix = source.prefix
+                    if prefix and bitstream.has_hole(source.codec, bytes(packet), prefix):
+                        raise Damaged(f"it is damaged: there is a hole at about frame {count}")
+                    count += 1
+            except av.FFmpegError as error:
+                raise Damaged(f"it is damaged at about frame {count} ({reason(error)})") from None
+        if stream.index and count < len(stream.index.pts):
+            raise Damaged(f"the file is cut short at about frame {count}", CutOff)
+
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
+        at_once = max(_BYTES_AT_ONCE // (3 * self.info.height * self.info.width), 1)
+        for start in range(0, len(wanted), at_once):
+            part = wanted[start : start + at_once]
+            for index, expected in zip(part, self._reference.read(part)):
+                write_view(self._verified_frame(index, expected), view, slot(index))
+
+    def _verified_frame(self, index: int, expected: Pixels) -> Pixels:
+        """The library's frame. After one failure it seeks no more, and decodes in order."""
+        while True:
+            # In a still scene, a seek that misses is within rounding too. So it gets no tolerance.
+            tolerance = 0 if self._trusts_seeks and index else _ROUNDING
+            try:
+                return _checked(index, self._reach(index), expected, tolerance)
+            except Inexact as error:
+                cause = str(error)
+            except self.errors as error:
+                last_words = str(error).strip().rpartition("\n")[2].rpartition("] ")[2]
+                cause = f"it fails on the way to frame {index} ({last_words or 'no more frames'})"
+            except BaseException:
+                self._rewind()
+                raise
+            self._rewind()
+            if not self._trusts_seeks or index == 0:
+                raise self._refusal(cause)
+            self._trusts_seeks = False
+
+    def _reach(self, index: int) -> Pixels:
+        if index == self._at and self._frame is not None:
+            return self._frame
+        if self._at >= 0 and self._trusts_seeks:
+            self._at = self._jump(index)
+        if index < self._at:
+            self._rewind()
+        if self._at < 0:  # Never seek first: H.264's decoder learns of its encoder from frame 0.
+            self._open()
+            self._step()
+            self._at = 0
+            if index and self._trusts_seeks:
+                self._at = self._jump(index)
+        for _ in range(index - self._at):
+            self._step()
+        self._at, self._frame = index, self._pixels()
+        return self._frame
+
+    def _rewind(self) -> None:
+        self._at, self._frame = -1, None
+        self._release()
+
+    def close(self) -> None:
+        super().close()
+        self._rewind()
+        self._reference.close()
+
+
+def _checked(index: int, frame: Pixels, expected: Pixels, tolerance: int) -> Pixels:
+    if frame.shape != expected.shape:
+        found, due = (f"{pixels.shape[1]}x{pixels.shape[0]}" for pixels in (frame, expected))
+        raise Inexact(f"its frame {index} is {found}, not {due}")
+    difference = np.maximum(frame, expected)
+    difference -= np.minimum(frame, expected)
+    if (worst := int(difference.max())) > tolerance:
+        raise Inexact(f"its frame {index} differs from the right one by up to {worst} levels")
+    return frame

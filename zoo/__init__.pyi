@@ -1,0 +1,17 @@
+from . import layouts as layouts, ops as ops, testing as testing
+from ._clip.opener import open_video as open_video
+from ._clip.parts import sampler as sampler, transform as transform
+from ._clip.plan import ClipPlan as ClipPlan
+from ._contracts import DecodeError as DecodeError, MetadataError as MetadataError
+from ._contracts import OptionError as OptionError, PluginError as PluginError
+from ._contracts import VideoInfo as VideoInfo, View as View, hookimpl as hookimpl
+from ._contracts import ZooError as ZooError, ZooWarning as ZooWarning
+from ._dataset.load import load as load
+from ._dataset.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
+from ._loader.batches import loader as loader
+from ._tools.check.run import check as check
+from ._tools.prepare.run import prepare as prepare
+from ._tools.preview.run import preview as preview
+from ._tools.read_views import read_views as read_views
+from ._tools.to_ray import to_ray as to_ray
+from .layouts._table import read_labels as read_labels

@@ -1,0 +1,61 @@
+"""Loads what is not one video: a list of stills, sound, or cached tensors."""
+
+import pickle
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo._clip import parts
+from zoo._clip.pipeline import Clip, Pipeline
+from zoo._clip.plan import Cut
+from zoo._clip.sound import read_sound
+from zoo_core import DecodeError
+from zoo_kit import media
+from zoo_kit.errors import describe
+from zoo_kit.readers import open_media
+
+SOUND_RATE = 16_000
+
+
+def has_frames(path: str) -> bool:
+    return not media.is_a(path, media.SOUND + media.TENSORS)
+
+
+def load_sound_or_tensors(path: str) -> Any:
+    is_sound = media.is_a(path, media.SOUND)
+    return torch.from_numpy(read_sound(path, SOUND_RATE)) if is_sound else load_tensors(path)
+
+
+def load_stills(pipeline: Pipeline, paths: list[str], rng: np.random.Generator, cut: Cut) -> Clip:
+    """One frame from each file, all with the same random draws and in the first one's size."""
+    pipeline = pipeline.for_first_frame()
+    clip = joined([pipeline.load(path, deepcopy(rng), Cut(box=cut.box)) for path in paths], rng)
+    return replace(clip, plan=replace(clip.plan, indices=np.arange(len(paths))))
+
+
+def joined(clips: list[Clip], rng: np.random.Generator) -> Clip:
+    """Clips one after another in time. Those of another size are fitted to the first."""
+    fit = parts.transform("fit", size=tuple(clips[0].views[0].shape[-2:]))
+    views = [
+        torch.cat([fit(clip.views[number % len(clip.views)], rng) for clip in clips])
+        for number in range(len(clips[0].views))
+    ]
+    return replace(clips[0], views=views)
+
+
+def load_tensors(path: str, map_location: Any = "cpu", *, allow_pickle: bool = False) -> Any:
+    with open_media(path) as file:
+        try:
+            return torch.load(file, map_location=map_location, weights_only=not allow_pickle)
+        except pickle.UnpicklingError as error:
+            if allow_pickle:
+                raise DecodeError(f"{path}: it is damaged ({describe(error)})") from error
+            raise DecodeError(
+                f"{path}: it is damaged, or holds more than tensors and plain values. Loading other "
+                "objects can run code; if you trust the file, pass allow_pickle=True"
+            ) from None
+        except Exception as error:
+            raise DecodeError(f"{path}: torch cannot load it ({describe(error)})") from error

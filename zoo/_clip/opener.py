@@ -1,0 +1,109 @@
+"""Chooses a reader for a file, and opens it."""
+
+import gc
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import torch
+
+from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
+from zoo._clip.video import Video, blaming_the_file
+from zoo._processes.cores import cores
+from zoo_core._registry import Entry, Registry, installed
+from zoo_kit import check, content, files
+from zoo_kit.readers import opening
+
+# A decoder that the parent has dropped, but not yet collected, owns threads that a forked child
+# does not have. Freeing it in the child would hang, so children never collect what they inherit.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
+
+
+def open_video(
+    path: files.PathLike,
+    reader: str | None = None,
+    *,
+    threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: files.PathLike | None = None,
+) -> Video:
+    """Open a video, an animation, a still or a folder of frames. Use it in a `with` block.
+
+    `reader` names a registered reader; by default the extension chooses one, else the content.
+    `threads=None` is one decoder thread inside a DataLoader's worker, and all cores outside.
+    `storage_options` and `cache_dir` are for a `path` that is a URL.
+    """
+    settings = files.Settings.checked(storage_options, cache_dir)
+    return Opener(reader, threads, settings).open(files.absolute(path))
+
+
+@dataclass(frozen=True)
+class Opener:
+    reader: str | None = None
+    threads: int | None = None
+    settings: files.Settings | None = None
+    prepared: Copy | None = None
+    readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
+    """Those that were installed when this was made, so that every worker has the same."""
+
+    def __post_init__(self) -> None:
+        if self.reader is not None:
+            installed().get("readers", self.reader).load()
+        if self.threads is not None:
+            check.integer("threads", self.threads)
+
+    def access(self) -> AbstractContextManager[None]:
+        """Within this, URLs are opened with the dataset's options."""
+        return files.access(self.settings)
+
+    def locate(self, path: str) -> str:
+        """Where a file that a row names really is. In a prepared copy it may have another name."""
+        return self.prepared.locate(path) if self.prepared else path
+
+    def open(self, path: str) -> Video:
+        path = self.locate(path)
+        with self.access():
+            video = self._open(path, self.reader_for(path))
+            return self._as_its_source(video) if self.prepared and is_encoded(path) else video
+
+    def reader_for(self, path: str) -> Entry:
+        if self.reader is not None:
+            return self.readers.get("readers", self.reader)
+        entry = self.readers.for_file("readers", files.name(path))
+        if entry and not entry.content:
+            return entry
+        # A `.png` may be animated, and a `.gif` from the web is often an MP4.
+        with opening(path):
+            return self.readers.for_content(content.of_path(path))
+
+    def _open(self, path: str, entry: Entry) -> Video:
+        target = entry.load()
+        threads = self.threads or (1 if torch.utils.data.get_worker_info() else cores())
+        options = {"threads": int(threads)} if _takes_threads(target) else {}
+        with ExitStack() as held:
+            local = path
+            if not getattr(target, "reads_urls", False):
+                with opening(path):
+                    local = held.enter_context(files.local_copy(path))
+            with blaming_the_file(path, entry):
+                reader = target(local, **options)
+            return Video(reader, path, entry, held.pop_all())
+
+    def _as_its_source(self, video: Video) -> Video:
+        """A video of a prepared copy, which reports the size and the rate of its source."""
+        with ExitStack() as stack:
+            stack.enter_context(video)
+            if (comment := video.comment) is None:  # This reader does not see tags.
+                with self._open(video.path, self.readers.get("readers", "pyav")) as default:
+                    comment = default.comment
+            reader = CopyReader(video, Tag.of(video.path, comment))
+            return Video(reader, video.path, held=stack.pop_all())
+
+
+@cache
+def _takes_threads(target: Callable[..., Any]) -> bool:
+    return "threads" in check.keywords(target)

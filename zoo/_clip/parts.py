@@ -1,0 +1,162 @@
+"""Samplers and transforms by name, and chains of transforms."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from zoo._clip.random import or_from_torch, seeded_globals
+from zoo_core import PluginError, VideoInfo, View, ZooError
+from zoo_core._errors import FrameTooSmall
+from zoo_core._registry import installed, pickles, singular
+from zoo_kit import check
+from zoo_kit.pixels import Resize, antialiased, apply_view, to_uint8
+
+
+def sampler(name: str, /, **options: Any) -> "SamplerPart":
+    """A registered sampler: `sampler(info, rng)` gives frame indices, `(T,)` or `(clips, T)`."""
+    return _build(SamplerPart, name, options)
+
+
+def transform(name: str, /, **options: Any) -> "Chain":
+    """A registered transform of uint8 `(T, C, H, W)`. Chain it with others by `>>`."""
+    return Chain((_build(Part, name, options),))
+
+
+def is_transform(value: object) -> bool:
+    return callable(value) or hasattr(value, "plan_view") or hasattr(value, "plan_views")
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """A function, with the name and options that it was built from. A plain one has no name."""
+
+    function: Any
+    name: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The function goes itself where it can, as it may have changed since, such as by `eval()`.
+        if self.name is None or pickles(self.function):
+            return type(self), (self.function, self.name, self.options)
+        return _build, (type(self), self.name, self.options)
+
+    def __repr__(self) -> str:
+        if self.name is None:
+            return getattr(self.function, "__name__", None) or repr(self.function)
+        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
+
+
+class SamplerPart(Part):
+    def __call__(self, info: VideoInfo, rng: np.random.Generator | None = None) -> Any:
+        return self.function(info, or_from_torch(rng))
+
+
+Steps = tuple[Part, ...]
+P = TypeVar("P", bound=Part)
+
+
+def _build(kind: type[P], name: str, options: Mapping[str, Any]) -> P:
+    entry = installed().get("samplers" if kind is SamplerPart else "transforms", name)
+    function = check.call(f"the {singular(entry.kind)} {name!r}", entry.load(), options)
+    if not is_transform(function):
+        raise PluginError(f"{entry} gave {function!r}, which cannot be called")
+    return kind(function, name, options)
+
+
+class Chain:
+    """Transforms in a row. A chain of one has the attributes of its transform."""
+
+    takes_rng = True
+    """Tells a transform that is handed a chain, such as `movie-scene`, how to call it."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+
+    def __call__(self, frames: Any, rng: np.random.Generator | None = None) -> Any:
+        result = run(self._steps, frames, or_from_torch(rng))
+        return torch.stack(result.views) if result.stacked else result.views[0]
+
+    def __rshift__(self, other: Callable[..., Any]) -> "Chain":
+        return Chain(self._steps + steps_of(other)) if is_transform(other) else NotImplemented
+
+    def __rrshift__(self, other: Callable[..., Any]) -> "Chain":
+        return Chain(steps_of(other) + self._steps) if is_transform(other) else NotImplemented
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or len(self._steps) != 1:
+            raise AttributeError(name)
+        return getattr(self._steps[0].function, name)
+
+    def __repr__(self) -> str:
+        return " >> ".join(map(repr, self._steps)) or "nothing"
+
+
+def steps_of(function: object) -> Steps:
+    if isinstance(function, Chain):
+        return function._steps  # noqa: SLF001
+    return () if function is None else (Part(function),)
+
+
+class Transformed(NamedTuple):
+    views: list[Any]
+    stacked: bool
+    """Whether a step split the clip into several views."""
+    final: bool
+    """Whether a step turned the pixel values, 0 to 255, into something else."""
+
+
+def run(
+    steps: Steps, frames: Any, rng: np.random.Generator, resize: Resize = antialiased
+) -> Transformed:
+    """Apply the steps to frames. After a split, each view goes through the later steps alone."""
+
+    def split(views: list[torch.Tensor], later: Steps) -> Transformed:
+        results = [run(later, view, rng, resize) for view in views]
+        return Transformed([view for r in results for view in r.views], True, results[0].final)
+
+    final = False
+    for position, step in enumerate(steps):
+        is_pixels = isinstance(frames, torch.Tensor) and not final
+        if is_pixels and frames.ndim == 5:
+            return split(list(frames), steps[position:])
+        if hasattr(step.function, "plan_view"):
+            view = plan_view(step, View.whole(*frames.shape[-2:]), rng)
+            frames = apply_view(frames, view, resize)
+        elif hasattr(step.function, "plan_views") and not final:
+            views = step.function.plan_views(View.whole(*frames.shape[-2:]), rng)
+            return split([apply_view(frames, x, resize) for x in views], steps[position + 1 :])
+        else:  # The reference resizes give floats, but a transform is promised uint8.
+            rounds = is_pixels and resize is not antialiased
+            frames = _call(step, to_uint8(frames) if rounds else frames, rng)
+            final = not (isinstance(frames, torch.Tensor) and frames.dtype == torch.uint8)
+    return Transformed([frames], False, final)
+
+
+def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:
+    with _blaming_the_transform():
+        planned = step.function.plan_view(view, rng)
+    if not isinstance(planned, View):
+        raise PluginError(f"plan_view of the transform {step!r} gave {planned!r}, not a zoo.View")
+    return planned
+
+
+def _call(step: Part, frames: Any, rng: np.random.Generator) -> Any:
+    with _blaming_the_transform():
+        if step.name is not None:
+            return step.function(frames, rng)
+        with seeded_globals(rng):
+            return step.function(frames.contiguous() if torch.is_tensor(frames) else frames)
+
+
+@contextmanager
+def _blaming_the_transform() -> Iterator[None]:
+    """Marks an error as the transform's own, so that no file is replaced or reported for it."""
+    try:
+        yield
+    except ZooError as error:
+        error.from_transform = not isinstance(error, FrameTooSmall)
+        raise

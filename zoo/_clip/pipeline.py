@@ -1,0 +1,134 @@
+"""The one way for a clip: open, plan, read, transform."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from zoo._clip import parts
+from zoo._clip.opener import Opener
+from zoo._clip.parts import Steps
+from zoo._clip.plan import WHOLE, ClipPlan, Cut, FileFacts, choose_frames, fold, row_view
+from zoo._clip.video import Video, read_in_rgb
+from zoo_core import DecodeError, OptionError, Sampler, VideoInfo
+from zoo_core._errors import FrameTooSmall
+from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Transformed frames, not yet normalised or laid out."""
+
+    plan: ClipPlan
+    views: list[torch.Tensor]
+    """Each is `(T, C, H, W)`."""
+    stacked: bool
+    """Whether the result has an axis for the views."""
+    final: bool
+    """Whether a transform has already turned the pixel values into something else."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    opener: Opener
+    sampler: Sampler
+    steps: Steps
+    reference: tuple[str, str] | None = None
+    """With `resize="reference"`, the arithmetic for videos and that for pictures."""
+    min_frames: int = 0
+    """A video with fewer is a bad file."""
+    samples_stills: bool = True
+    """Whether the sampler applies to a still too. Otherwise a still gives one frame."""
+
+    def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
+        with self.opener.open(path) as video:
+            return self.load_from(video, rng, cut)
+
+    def load_from(self, video: Video, rng: Generator, cut: Cut = WHOLE) -> Clip:
+        plan, rest = self.plan(video, rng, cut)
+        return self.transform(video, plan, self.read(video, plan), rest, rng)
+
+    def plan(
+        self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE
+    ) -> tuple[ClipPlan, Steps]:
+        """What the reader is to give, and the steps that are left to run on its pixels."""
+        path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
+        if is_still and not self.samples_stills:
+            sampler, cut = _first_frame, Cut(box=cut.box)
+        indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)
+        # Several clips share the steps up to a second scaling. From there each draws its own.
+        with _naming_the_file(path):
+            view = row_view(path, info, cut)
+            view, rest = fold(self.steps, view, rng, scale_once=indices.ndim == 2)
+        hint = getattr(rest[0].function, "reader_size", None) if rest else None
+        if hint and not self.reference and not view.scales and (size := hint(*view.shape)):
+            view = view.scaled(int(size[0]), int(size[1]))
+        return ClipPlan(path, info, indices, view), rest
+
+    def read(self, video: Video, plan: ClipPlan) -> list[torch.Tensor]:
+        """The planned frames of each clip, `(T, C, H, W)`."""
+        if self.reference is None:
+            frames = to_tensor(video.read_view(plan.indices.ravel(), plan.view))
+        else:
+            frames = read_in_rgb(video, plan.indices.ravel(), plan.view, self._resize(video))
+        return list(frames.split(plan.indices.shape[-1]))
+
+    def transform(
+        self, video: Video, plan: ClipPlan, clips: list[torch.Tensor], steps: Steps, rng: Generator
+    ) -> Clip:
+        """Run the steps that the plan left."""
+        with _naming_the_file(plan.path):
+            results = [parts.run(steps, frames, rng, self._resize(video)) for frames in clips]
+        tensors = [_as_tensor(view, steps) for result in results for view in result.views]
+        views = [view for tensor in tensors for view in (tensor if tensor.ndim == 5 else [tensor])]
+        stacked = plan.indices.ndim == 2 or results[0].stacked or tensors[0].ndim == 5
+        return Clip(plan, views, stacked, results[0].final and views[0].dtype != torch.uint8)
+
+    def output_shape(self, file: FileFacts, cut: Cut) -> tuple[int, ...]:
+        """The frames, height and width of a file's clips, as far as the steps can plan them."""
+        rng = np.random.default_rng(0)
+        plan, rest = self.plan(file, rng, cut)
+        with _naming_the_file(plan.path):
+            view, rest = fold(rest, plan.view, rng)
+            if rest and hasattr(rest[0].function, "plan_views"):
+                view = rest[0].function.plan_views(view, rng)[0]
+        return *plan.indices.shape, *view.shape
+
+    def for_first_frame(self) -> "Pipeline":
+        return replace(self, sampler=_first_frame, min_frames=0, samples_stills=True)
+
+    def _resize(self, video: Video) -> Resize:
+        return REFERENCES[self.reference[video.from_pictures]] if self.reference else antialiased
+
+
+def _first_frame(info: VideoInfo, rng: Generator) -> list[int]:
+    return [0]
+
+
+def _as_tensor(output: Any, steps: Steps) -> torch.Tensor:
+    if isinstance(output, np.ndarray):
+        output = torch.from_numpy(np.ascontiguousarray(output))
+    is_tensor = isinstance(output, torch.Tensor)
+    if not is_tensor or output.ndim not in (4, 5):
+        found = f"the shape {tuple(output.shape)}" if is_tensor else type(output).__name__
+        raise OptionError(
+            f"the transform {steps[-1]!r} must give a tensor (T, C, H, W), not {found}"
+        )
+    plain: torch.Tensor = output.as_subclass(torch.Tensor)
+    return plain
+
+
+class CropDoesNotFit(DecodeError):
+    kind = "metadata"
+
+
+@contextmanager
+def _naming_the_file(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FrameTooSmall as error:
+        raise CropDoesNotFit(f"{path}: {error}") from None

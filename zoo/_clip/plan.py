@@ -1,0 +1,127 @@
+"""Decides which frames a clip has and which part of the picture, without touching a pixel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo._clip.parts import Steps, plan_view
+from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
+
+
+@dataclass(frozen=True)
+class ClipPlan:
+    """Which frames of a file make a clip, and which part of the picture at which size."""
+
+    path: str
+    info: VideoInfo
+    indices: NDArray[np.int64]
+    """`(T,)` or `(clips, T)`, counted from the start of the file."""
+    view: View
+
+    @property
+    def timestamps(self) -> NDArray[np.float64]:
+        """Seconds from the file's first frame, in the shape of `indices`."""
+        return self.info.timestamps[self.indices]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClipPlan) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def _values(self) -> tuple[object, ...]:
+        return self.path, self.info, self.indices.shape, self.indices.tobytes(), self.view
+
+
+class FileFacts(NamedTuple):
+    """All that a plan needs to know of a file, for planning without opening it."""
+
+    path: str
+    info: VideoInfo
+    is_still: bool = False
+
+
+class Cut(NamedTuple):
+    """The part of a video that a row stands for. Ends are excluded."""
+
+    frames: Sequence[int] | None = None
+    box: Sequence[int] | None = None
+    """`[x0, x1, y0, y1]`."""
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Cut":
+        return cls(row.get("frame_range"), row.get("crop"))
+
+
+WHOLE = Cut()
+
+
+class TooShort(DecodeError):
+    kind = "too-short"
+
+
+def choose_frames(
+    path: str, info: VideoInfo, cut: Cut, sampler: Sampler, rng: np.random.Generator, least: int
+) -> NDArray[np.int64]:
+    """The sampler sees only the row's range of frames, which must have at least `least`."""
+    start, whole = 0, info
+    if cut.frames is not None:
+        start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
+        if start >= end:
+            raise MetadataError(
+                f"{path}: its row asks for frames {cut.frames[0]} to {cut.frames[1]}, "
+                f"but it has {info.num_frames}"
+            )
+        info = replace(info, num_frames=end - start, clock=lambda: whole.timestamps[start:end])
+    if info.num_frames < least:
+        raise TooShort(
+            f"{path}: it is too short: {info.num_frames} frames, and a clip has {least}; "
+            "short='allow' takes such videos"
+        )
+    indices = np.asarray(sampler(info, rng))
+    if indices.dtype.kind not in "iu" or indices.ndim not in (1, 2) or not indices.size:
+        raise OptionError(
+            f"the sampler {sampler!r} must give integers of the shape (T,) or (clips, T), "
+            f"not {indices.dtype} {indices.shape}"
+        )
+    if indices.min() < 0 or indices.max() >= info.num_frames:
+        raise OptionError(
+            f"the sampler {sampler!r} chose frames from {indices.min()} to {indices.max()} in "
+            f"{path}, which has {info.num_frames}"
+        )
+    indices = indices.astype(np.int64) + start
+    indices.flags.writeable = False
+    return indices
+
+
+def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
+    """The whole picture, or the row's crop of it."""
+    left, right, top, bottom = cut.box or (0, info.width, 0, info.height)
+    if right > info.width or bottom > info.height:
+        raise MetadataError(
+            f"{path}: its row's crop [x0, x1, y0, y1] = {[left, right, top, bottom]} is not "
+            f"inside its frames, which are {info.width} wide and {info.height} high"
+        )
+    return View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
+
+
+def fold(
+    steps: Steps, view: View, rng: np.random.Generator, *, scale_once: bool = False
+) -> tuple[View, Steps]:
+    """Add the leading steps that have `plan_view` to the view. Gives it, and the steps left.
+
+    With `scale_once`, a step that would scale a second time is left too, and its draws are undone.
+    """
+    for position, step in enumerate(steps):
+        if not hasattr(step.function, "plan_view"):
+            return view, steps[position:]
+        state = rng.bit_generator.state if scale_once and view.scales else None
+        planned = plan_view(step, view, rng)
+        if state and planned.before is not view.before:
+            rng.bit_generator.state = state
+            return view, steps[position:]
+        view = planned
+    return view, ()

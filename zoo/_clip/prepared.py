@@ -1,0 +1,110 @@
+"""A prepared copy: where its files are, and how one stands in for its source."""
+
+import hashlib
+import json
+import posixpath
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from zoo._clip.video import Video
+from zoo_core import DecodeError, VideoInfo, View
+from zoo_kit import files
+from zoo_kit import media as kinds
+from zoo_kit.readers import Indices, Pixels
+
+DATA, CONVERTED = "data", "converted"
+_KEPT_AS_THEY_ARE = (*kinds.STILL, *kinds.SOUND, *kinds.TENSORS)
+
+
+def is_encoded(path: str) -> bool:
+    """Whether a media file becomes an MP4. Stills, sound and tensors are copied."""
+    return not kinds.is_a(files.name(path), _KEPT_AS_THEY_ARE)
+
+
+@dataclass(frozen=True)
+class Copy:
+    """`data/` mirrors the source, so a dataset's own function finds its rows there.
+
+    A video that was not called `.mp4`, and any file from outside the source, is in `converted/`.
+    """
+
+    root: str
+    source: str
+
+    @property
+    def data(self) -> str:
+        return files.join(self.root, DATA)
+
+    def relative(self, path: str) -> str | None:
+        """A path of the source or of the mirror, relative to either. It may start with `..`."""
+        for base in sorted((self.data, self.root, self.source), key=len, reverse=True):
+            if (inside := files.relative(path, base)) is not None:
+                return posixpath.normpath(inside)
+        return None
+
+    def name_of(self, path: str, *, encoded: bool | None = None) -> str:
+        """Where a file is in the copy, relative to its root."""
+        if (inside := files.relative(path, files.join(self.root, CONVERTED))) is not None:
+            return f"{CONVERTED}/{inside}"
+        name = self.relative(path)
+        ending = ".mp4" if (is_encoded(path) if encoded is None else encoded) else ""
+        if name is None or name.startswith("../"):
+            whole = path if name is None else posixpath.normpath(f"{self.source}/{name}")
+            digest = hashlib.sha256(files.without_signature(whole).encode()).hexdigest()[:16]
+            return f"{CONVERTED}/outside/{digest}/{files.name(path).removesuffix(ending)}{ending}"
+        if name.lower().endswith(ending):
+            return f"{DATA}/{name}"
+        return f"{CONVERTED}/{DATA}/{name}".removesuffix("/.") + ending
+
+    def locate(self, path: str) -> str:
+        return files.join(self.root, self.name_of(path)) if path else path
+
+
+@dataclass(frozen=True)
+class Tag:
+    """The facts about its source that an MP4 of a copy keeps, as JSON in its comment."""
+
+    frames: int
+    fps: float
+    height: int
+    width: int
+    """Of the source, as displayed."""
+    picture: tuple[int, int]
+    """The part of a frame, from its top left, that holds the picture. The rest makes sides even."""
+    made_from: str
+    """The source's size and time of change."""
+
+    def comment(self) -> str:
+        return json.dumps({"zoo": 1, **asdict(self)})
+
+    @classmethod
+    def of(cls, path: str, comment: str | None) -> "Tag":
+        try:
+            fields: dict[str, Any] = json.loads(comment or "")
+            del fields["zoo"]
+            return cls(**{**fields, "picture": tuple(fields["picture"])})
+        except (ValueError, KeyError, TypeError):
+            cause = "`prepare` did not write this file, or it was changed"
+            raise DecodeError(f"{path}: {cause}") from None
+
+
+class CopyReader:
+    """Reads a video of a copy as if it had its source's size, so that every plan stays the same."""
+
+    def __init__(self, video: Video, tag: Tag) -> None:
+        self._video, self._picture = video, tag.picture
+        self.info: VideoInfo = replace(video.info, fps=tag.fps, height=tag.height, width=tag.width)
+
+    def read_view(self, indices: Indices, view: View) -> Pixels:
+        stored = self._video.info.height, self._video.info.width
+        return self._video.read_view(indices, view.on_copy(stored, self._picture))
+
+    def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
+        view = View.whole(self.info.height, self.info.width)
+        return self.read_view(indices, view.scaled(*size) if size else view)
+
+    def close(self) -> None:
+        self._video.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._video, name)

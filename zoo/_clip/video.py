@@ -1,0 +1,130 @@
+"""An open reader, held to the reader's contract."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from zoo_core import DecodeError, PluginError, Reader, ReaderExtras, VideoInfo, View, ZooError
+from zoo_core._errors import without_secrets
+from zoo_kit import check, files, limits
+from zoo_kit.errors import describe
+from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
+from zoo_kit.readers import Indices, Pixels, checked_indices
+
+_CHUNK_BYTES, _CHUNK_FRAMES = 2**26, 64
+_EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault")
+
+
+@contextmanager
+def blaming_the_file(path: str, reader: object) -> Iterator[None]:
+    try:
+        yield
+    except (ZooError, MemoryError):
+        raise
+    except Exception as error:
+        raise DecodeError(f"{path}: {reader} cannot read it: {describe(error)}") from error
+
+
+class Video:
+    """An open reader, with all of `ReaderExtras`. Any other attribute is the reader's own."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        path: str,
+        origin: object = "the reader",
+        held: ExitStack | None = None,
+    ) -> None:
+        """`held` is closed with the reader, and at once if the reader is of no use."""
+        self._reader, self._origin, self._closed = reader, origin, False
+        self._access = files.current_access()
+        self.path = path
+        with held or ExitStack() as stack:
+            stack.callback(reader.close)
+            with blaming_the_file(path, origin):
+                self.info: VideoInfo = reader.info
+            if not isinstance(self.info, VideoInfo):
+                raise PluginError(f"{origin} has {self.info!r} as its info, not a zoo.VideoInfo")
+            if min(self.info.num_frames, self.info.height, self.info.width, self.info.fps) <= 0:
+                raise DecodeError(f"{path}: it has no frames, no size or no rate: {self.info}")
+            limits.check_frame(path, self.info.height, self.info.width)
+            self._held = stack.pop_all()
+
+    def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
+        """RGB frames, uint8 `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
+        shape = (self.info.height, self.info.width) if size is None else check.pair("size", size)
+        order = self._checked(indices, shape)
+        with self._access.entered(), blaming_the_file(self.path, self._origin):
+            frames = self._reader.read(order) if size is None else self._reader.read(order, shape)
+        return self._verified(frames, (len(order), *shape, 3))
+
+    def read_view(self, indices: Indices, view: View) -> Pixels:
+        """Like `read`, for any view. The reader does as much of the work as it can."""
+        if view.before:
+            frames = to_tensor(self.read_view(indices, view.before))
+            return to_array(apply_view(frames, replace(view, before=None)))
+        if read_view := getattr(self._reader, "read_view", None):
+            order = self._checked(indices, view.shape)
+            with self._access.entered(), blaming_the_file(self.path, self._origin):
+                pixels = read_view(order, replace(view, flip=False))
+            pixels = self._verified(pixels, (len(order), *view.shape, 3))
+        elif view.scales and view.covers_source and view.interpolation == "bilinear":
+            wanted, places = np.unique(indices, return_inverse=True)
+            pixels = self.read(wanted, view.size)[places, view.rows.kept, view.columns.kept]
+        else:
+            return to_array(read_in_rgb(self, indices, view))
+        return to_array(to_tensor(pixels).flip(-1)) if view.flip else pixels
+
+    def _verified(self, frames: Any, shape: tuple[int, ...]) -> Pixels:
+        if not isinstance(frames, np.ndarray) or frames.shape != shape or frames.dtype != "u1":
+            found = f"{getattr(frames, 'dtype', type(frames))} {getattr(frames, 'shape', '')}"
+            raise PluginError(f"{self._origin} gave {found} for {self.path}, not uint8 {shape}")
+        return frames
+
+    def _checked(self, indices: Indices, shape: tuple[int, int]) -> list[int]:
+        if self._closed:
+            raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
+        order = checked_indices(self.path, indices, self.info)
+        limits.check_read(self.path, len(order), *shape)
+        checked: list[int] = order.tolist()
+        return checked
+
+    def close(self) -> None:
+        self._closed = True
+        self._held.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        default = [getattr(ReaderExtras, name)] if name in _EXTRAS else []
+        return getattr(self._reader, name, *default)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{self!r} cannot cross processes; open it in each one")
+
+    def __repr__(self) -> str:
+        return f"<video {without_secrets(self.path)}: {self.info}>"
+
+
+def read_in_rgb(
+    video: Video, indices: Indices, view: View, resize: Resize = antialiased
+) -> torch.Tensor:
+    """A view `(T, C, H, W)` made from full-size frames. A repeated frame is scaled once."""
+    wanted, places = np.unique(indices, return_inverse=True)
+    return apply_view(to_tensor(video.read(wanted)), view, resize)[torch.from_numpy(places)]
+
+
+def in_chunks(count: int, shape: tuple[int, int]) -> Iterator[range]:
+    """The indices of `count` frames, a few at a time, for a whole pass in bounded memory."""
+    step = min(max(_CHUNK_BYTES // (3 * shape[0] * shape[1]), 1), _CHUNK_FRAMES)
+    return (range(start, min(start + step, count)) for start in range(0, count, step))

@@ -1,0 +1,91 @@
+"""The map-style dataset that `zoo.load` gives: the public face of a `Source`."""
+
+import operator
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import torch
+
+from zoo._clip.parts import Chain
+from zoo._clip.plan import ClipPlan
+from zoo._dataset.problems import warn_of_replacement
+from zoo._dataset.recipe import Sample
+from zoo._dataset.source import Fetch, Source
+from zoo_core._errors import without_secrets
+from zoo_kit import check
+
+current_fetch: ContextVar[Fetch | None] = ContextVar("current_fetch", default=None)
+"""Set by `zoo.loader`. It cannot be an argument, as `Subset` and other wrappers pass on only an index."""
+
+
+class ClipDataset(torch.utils.data.Dataset[Sample]):
+    def __init__(self, source: Source) -> None:
+        self.name, self.root, self.classes = source.name, source.root, source.classes
+        self._source = source
+        self._warned: set[str] = set()
+        # The epoch and how often it was set, in shared memory so that running workers see it.
+        self._epoch = torch.zeros(2, dtype=torch.int64, device="cpu").share_memory_()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The rows, with absolute paths. It is a copy: changing it changes no sample."""
+        return self._source.rows.to_pandas()
+
+    def set_epoch(self, epoch: int) -> None:
+        """With a seed, choose which epoch's randomness the samples get."""
+        shared = self._epoch.numpy()  # Torch refuses to change a tensor from `inference_mode`.
+        shared[:] = check.integer("epoch", epoch, least=0), shared[1] + 1
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: int) -> Sample:
+        if fetch := current_fetch.get():
+            return self._source.sample(self._checked(index), fetch)
+        fetch = Fetch(int(self._epoch[0]))
+        try:
+            return self._source.sample(self._checked(index), fetch)
+        finally:
+            for problem in fetch.failures:
+                if problem.path not in self._warned:
+                    self._warned.add(problem.path)
+                    warn_of_replacement(problem)
+
+    def plan(self, index: int) -> ClipPlan:
+        """The frames and the view of a sample's first clip, without decoding them."""
+        source, index = self._source, self._checked(index)
+        rng = source.rng(index, Fetch(int(self._epoch[0])))
+        return source.builder.plan(source.rows[index % len(source.rows)], rng)
+
+    def _checked(self, index: int) -> int:
+        if not -len(self) <= (index := operator.index(index)) < len(self):
+            raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
+        return index % len(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "table"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()
+
+    def __repr__(self) -> str:
+        pipeline, output = self._source.builder.pipeline, self._source.builder.output
+        classes = f", {len(self.classes)} classes" if self.classes else ""
+        return (
+            f"<{self.name}: {len(self):,} samples{classes}, root={without_secrets(self.root)!r}, "
+            f"sampler={pipeline.sampler!r}, transform={Chain(pipeline.steps)!r}, "
+            f"output={output.kind!r}, layout={output.layout!r}>"
+        )
+
+
+# These two are functions because a public attribute of a dataset would have to stay for ever.
+def source_of(dataset: ClipDataset) -> Source:
+    return dataset._source  # noqa: SLF001
+
+
+def epoch_of(dataset: ClipDataset) -> list[int]:
+    """Its epoch, and how often `set_epoch` was called."""
+    return list(dataset._epoch.tolist())  # noqa: SLF001

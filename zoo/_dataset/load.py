@@ -1,0 +1,70 @@
+"""`zoo.load`. This is the one place where a recipe becomes rows and fields."""
+
+from dataclasses import replace
+from typing import Any
+
+from zoo._dataset import overrides, selection
+from zoo._dataset.cells import FileColumns
+from zoo._dataset.dataset import ClipDataset
+from zoo._dataset.fields import Media, Operator, SampleBuilder, Stills
+from zoo._dataset.prepared import Prepared
+from zoo._dataset.request import Dataset, Request
+from zoo._dataset.source import Source
+from zoo_kit import check
+from zoo_kit.files import PathLike
+
+
+def load(name: Dataset, root: PathLike, **options: Any) -> ClipDataset:
+    """A map-style dataset of the files under `root`. No video is opened until a sample is read.
+
+    `name` is a registered name, a dataset's function, or a `zoo.Recipe`. `options` are the
+    dataset's own and the common ones; `python -m zoo info NAME` lists both.
+    """
+    return ClipDataset(build(Request.of(name, root, options)))
+
+
+def build(request: Request, *, keep_faulty: bool = False) -> Source:
+    """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
+    with request.access():
+        prepared = Prepared.at(request)
+        request = prepared.request(request) if prepared else request
+        recipe = prepared.recipe(request.recipe()) if prepared else request.recipe()
+        name, root, common = request.entry.name, request.root, request.common
+        pipeline = overrides.pipeline(request, recipe, prepared.copy if prepared else None)
+        output = overrides.output(request, recipe)
+
+        locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
+        columns = FileColumns(root, locate, names, set(recipe.operators))
+        rows = selection.rows_of(name, recipe.table, root, recipe.media)
+        rows = selection.select(name, rows, columns, common, prepared)
+        if not keep_faulty:
+            selection.refuse_faulty(rows)
+        if request.settings:
+            overrides.refuse_url_options(request, columns.in_rows(rows)[0])
+        if prepared:
+            prepared.warn_if_too_small(rows, pipeline)
+        pool = None
+        if recipe.still_table is not None:
+            owner, unlimited = f"the stills of {name}", replace(common, limit=None)
+            pool = selection.rows_of(owner, recipe.still_table, root)
+            pool = selection.select(owner, pool, FileColumns(root, locate), unlimited, prepared)
+
+    count = check.integer("stills", recipe.stills, least=0)
+    by_kind = recipe.media is not None
+    stills = Stills(count, pool) if count and not by_kind else None
+    fields: list[Media | Operator] = [] if by_kind else [Media("path", "video")]
+    fields += (Media(x, x) for x in recipe.media or () if x not in recipe.operators)
+    fields += (Operator(x, x, function) for x, function in recipe.operators.items())
+    return Source(
+        name=name,
+        root=prepared.copy.root if prepared else root,
+        rows=rows,
+        builder=SampleBuilder(pipeline, output, columns, fields, stills, recipe.finish, by_kind),
+        classes=None if recipe.classes is None else list(recipe.classes),
+        train=recipe.train,
+        repeat=check.integer("repeat", recipe.repeat),
+        seed=None if common.seed is None else int(common.seed),
+        replaces_bad_rows=common.on_error == "replace",
+        other_file_columns=tuple(recipe.files),
+        clip_options=overrides.clip_options(request, recipe),
+    )

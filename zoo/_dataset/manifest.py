@@ -1,0 +1,67 @@
+"""The files that describe a prepared copy."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from zoo_core import MetadataError
+from zoo_core._errors import later_version
+from zoo_kit import files
+from zoo_kit.tables import TEXT
+from zoo_kit.text import read_bytes
+
+VERSION = 1
+MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
+FILE_COLUMNS = ["path", "source", "frames", "fps", "height", "width"]
+FILE_COLUMNS += ["picture_height", "picture_width"]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    dataset: str
+    source: str
+    options: dict[str, Any]
+    """The dataset's options that chose the rows. `zoo.load` uses them again."""
+    option_files: dict[str, str]
+    """Those that name a file, with where that is in the copy."""
+    settings: dict[str, Any]
+    """What shaped the videos. An interrupted `prepare` is resumed only with the same settings."""
+    classes: list[str] | None = None
+    complete: bool = False
+    unreadable: list[dict[str, str]] = field(default_factory=list)
+
+    def text(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)}, indent=1) + "\n"
+
+    @classmethod
+    def under(cls, root: str) -> "Manifest | None":
+        path = files.join(root, MANIFEST)
+        try:
+            if not files.exists(path):
+                return None
+        except files.AccessDenied:
+            return None
+        try:
+            fields = json.loads(read_bytes(path))
+            if (version := fields.pop("version")) != VERSION:
+                raise MetadataError(later_version(f"{path}: the copy", version, VERSION))
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise MetadataError(f"{path}: it is damaged ({error!r}); run prepare again") from None
+
+
+def read_files(root: str) -> pd.DataFrame:
+    path = files.join(root, FILES)
+    try:
+        return pd.read_csv(
+            io.BytesIO(read_bytes(path)),
+            usecols=FILE_COLUMNS,
+            dtype={"path": TEXT, "source": TEXT},
+            keep_default_na=False,
+            na_values=[""],
+        )
+    except ValueError as error:
+        raise MetadataError(f"{path}: it is damaged ({error}); run prepare again") from None

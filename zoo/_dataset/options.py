@@ -1,0 +1,95 @@
+"""The options that every dataset takes, and how to read a dataset function's own."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args, get_origin
+
+from zoo._clip.output import DEFAULT_LAYOUT
+from zoo._clip.parts import is_transform
+from zoo._dataset.recipe import OptionOf
+from zoo_core import OptionError
+from zoo_kit import check
+from zoo_kit.files import PathLike
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    reader: Annotated[str | None, "a reader's name; by default chosen for each file"] = None
+    sampler: Annotated[str | Function | None, "a name or a callable: chooses the frames"] = None
+    transform: Annotated[Function | None, "a part or any callable: replaces resize and crop"] = None
+    layout: Annotated[str, "the order of the axes of video"] = DEFAULT_LAYOUT
+    output: Annotated[str, "float (normalised), uint8 or pil"] = "float"
+    resize: Annotated[str, "decoder, or reference for the published arithmetic"] = "decoder"
+    seed: Annotated[int | None, "with one, a sample depends on (seed, epoch, index) alone"] = None
+    short: Annotated[str, "a video shorter than a clip: allow or error"] = "allow"
+    threads: Annotated[int | None, "decoder threads; one in a worker, else the cores"] = None
+    missing: Annotated[str, "rows whose file is absent: drop, error or unchecked"] = "drop"
+    on_error: Annotated[str, "a bad file: raise, or replace it with another row"] = "raise"
+    limit: Annotated[int | None, "only the first rows"] = None
+    exclude: Annotated[Any, "files to leave out: paths, or a report of check"] = None
+    storage_options: Annotated[Mapping[str, Any] | None, "fsspec's options, for URLs"] = None
+    cache_dir: Annotated[PathLike | None, "a folder for a bounded cache of remote files"] = None
+
+    def __post_init__(self) -> None:
+        check.choice("resize", self.resize, ("decoder", "reference"))
+        check.choice("short", self.short, ("allow", "error"))
+        check.choice("missing", self.missing, ("drop", "error", "unchecked"))
+        check.choice("on_error", self.on_error, ("raise", "replace"))
+        if self.seed is not None:
+            check.integer("seed", self.seed, least=0)
+        if self.limit is not None:
+            check.integer("limit", self.limit)
+        if not (self.sampler is None or isinstance(self.sampler, str) or callable(self.sampler)):
+            raise OptionError(f"sampler must be a name or a callable, not {self.sampler!r}")
+        if not (self.transform is None or is_transform(self.transform)):
+            raise OptionError(
+                f"transform must be a callable, not {self.transform!r}; "
+                "build a registered one with zoo.transform(name, ...)"
+            )
+
+
+RESERVED = (
+    *("reader", "sampler", "transform", "layout", "output", "resize", "seed", "short", "threads"),
+    *("missing", "on_error", "limit", "exclude", "storage_options", "cache_dir"),
+)
+"""No dataset may declare these. Never add to it: a plugin may already use any other name."""
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: Any
+    kind: Any = Any
+    help: str = ""
+    part: str | None = None
+    """From `OptionOf`."""
+
+
+def options_of(function: Callable[..., Any]) -> dict[str, Option]:
+    """The options of a dataset function, or of `Common`, with their `Annotated` help."""
+    found = {}
+    for name, parameter in parameters_of(function).items():
+        kind = _evaluated(parameter.annotation, function)
+        kind, *notes = get_args(kind) if get_origin(kind) is Annotated else (kind,)
+        text = next((note for note in notes if isinstance(note, str)), "")
+        part = next((note.part for note in notes if isinstance(note, OptionOf)), None)
+        found[name] = Option(name, parameter.default, kind, text, part)
+    return found
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    first = next(iter(inspect.signature(function).parameters), None)
+    return {n: p for n, p in check.keywords(function).items() if n != first or function is Common}
+
+
+def _evaluated(annotation: Any, function: Callable[..., Any]) -> Any:
+    """Evaluates one annotation. One that needs a name from `TYPE_CHECKING` counts as `Any`."""
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        return eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+    except Exception:
+        return Any

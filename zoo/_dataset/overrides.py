@@ -1,0 +1,122 @@
+"""Applies the common options to a recipe's parts, and refuses options that would do nothing."""
+
+from collections.abc import Iterable
+
+from zoo._clip import parts
+from zoo._clip.opener import Opener
+from zoo._clip.output import Output
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.prepared import Copy
+from zoo._dataset.recipe import Recipe
+from zoo._dataset.request import Request
+from zoo_core import OptionError, Sampler
+from zoo_core._registry import installed
+from zoo_kit import check, files
+from zoo_kit.pixels import REFERENCES
+
+
+class NoEffect(OptionError):
+    option: str
+
+
+def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipeline:
+    common = request.common
+    for name, why in recipe.unused.items():
+        _refuse(request, [name], why)
+    steps = parts.steps_of(recipe.transform)
+    if common.transform is not None:
+        _refuse(request, _options_of_part(request, "transform", steps), "beside transform")
+        steps = parts.steps_of(common.transform)
+        if common.resize == "reference" and all(step.name is None for step in steps):
+            _refuse(request, ["resize"], "beside a transform that does its own resizing")
+    sampler = _sampler(request, recipe)
+    return Pipeline(
+        Opener(common.reader, common.threads, request.settings, prepared),
+        sampler,
+        steps,
+        reference=_reference(recipe) if common.resize == "reference" else None,
+        min_frames=_min_frames(request, sampler),
+        samples_stills=recipe.media is None,
+    )
+
+
+def output(request: Request, recipe: Recipe) -> Output:
+    common = request.common
+    result = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
+    if common.output != "float":
+        unused = ["mean", "std", "layout"] if common.output == "pil" else ["mean", "std"]
+        _refuse(request, unused, f"with output={common.output!r}")
+    elif any(getattr(s.function, "normalizes", False) for s in parts.steps_of(common.transform)):
+        _refuse(request, ["mean", "std"], "beside a transform that normalises")
+    return result
+
+
+def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
+    """`storage_options` and `cache_dir` need some URL to apply to."""
+    named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
+    if not any(map(files.is_url, (request.root, *named, *paths))):
+        given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
+        _refuse(request, given, "where neither the root nor any path is a URL")
+
+
+def clip_options(request: Request, recipe: Recipe) -> set[str]:
+    """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
+    steps = parts.steps_of(recipe.transform)
+    of_sampler = _options_of_part(request, "sampler", [recipe.sampler])
+    return of_sampler | _options_of_part(request, "transform", steps) | {"mean", "std", "augment"}
+
+
+def _refuse(request: Request, names: Iterable[str], why: str) -> None:
+    for name in sorted(name for name in names if request.given.get(name) is not None):
+        owner = request.entry.name
+        error = NoEffect(f"{owner}: the option {name!r} has no effect {why}; remove it")
+        error.option = name
+        raise error
+
+
+def _options_of_part(request: Request, kind: str, built: Iterable[object]) -> set[str]:
+    """The dataset's options that went into its sampler or its transform."""
+    used = {name for part in built if isinstance(part, parts.Part) for name in part.options}
+    return {n for n, option in request.options.items() if option.part == kind or n in used}
+
+
+def _sampler(request: Request, recipe: Recipe) -> Sampler:
+    chosen = request.common.sampler
+    if chosen is None:
+        return recipe.sampler
+    unused = _options_of_part(request, "sampler", [recipe.sampler])
+    if isinstance(chosen, str):
+        accepted = check.keywords(installed().get("samplers", chosen).load())
+        known = {**request.values, **getattr(recipe.sampler, "options", {})}
+        inherited = {n: value for n, value in known.items() if n in accepted and value is not None}
+        unused -= set(accepted)
+        try:
+            chosen = parts.sampler(chosen, **inherited)
+        except OptionError as error:
+            raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
+    elif request.common.short == "error" and "num_frames" not in getattr(chosen, "options", {}):
+        unused.discard("num_frames")
+    _refuse(request, unused, f"beside the sampler {chosen!r}")
+    return chosen
+
+
+def _min_frames(request: Request, sampler: Sampler) -> int:
+    if request.common.short == "allow":
+        return 0
+    count = clip_length(request, sampler)
+    if not count:
+        _refuse(request, ["short"], "where neither the dataset nor its sampler has num_frames")
+    return count
+
+
+def clip_length(request: Request, sampler: Sampler) -> int:
+    options = sampler.options if isinstance(sampler, parts.Part) else {}
+    count = options.get("num_frames") or getattr(sampler, "num_frames", None)
+    return int(count or request.values.get("num_frames") or 0)
+
+
+def _reference(recipe: Recipe) -> tuple[str, str]:
+    both = (recipe.reference,) * 2 if isinstance(recipe.reference, str) else recipe.reference
+    for name in both:
+        check.choice("reference", name, REFERENCES)
+    return both

@@ -1,0 +1,102 @@
+"""What `zoo.load` does differently on a prepared copy."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from zoo._clip import sizes
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.plan import Cut
+from zoo._clip.prepared import Copy
+from zoo._dataset.cells import FileColumns
+from zoo._dataset.manifest import Manifest, read_files
+from zoo._dataset.recipe import Recipe
+from zoo._dataset.request import Request
+from zoo._dataset.rows import Rows
+from zoo_core import MetadataError, OptionError
+from zoo_kit import files
+from zoo_kit.errors import RootError, warn
+from zoo_kit.tables import TEXT
+
+_ROWS_CHECKED_FOR_SIZE = 200
+
+
+class Prepared:
+    def __init__(self, root: str, manifest: Manifest) -> None:
+        self.manifest, self.copy = manifest, Copy(root, manifest.source)
+        self._files = read_files(root).set_index("path")
+
+    @classmethod
+    def at(cls, request: Request) -> "Prepared | None":
+        root, name = request.root, request.entry.name
+        manifest = Manifest.under(root)
+        if manifest is None:
+            return None
+        if not manifest.complete:
+            hint = "run the same prepare again to finish it"
+            raise MetadataError(f"{root} is an unfinished copy; {hint}")
+        if manifest.dataset != name:
+            raise OptionError(f"{root} is a prepared copy of {manifest.dataset!r}, not of {name!r}")
+        if request.common.resize == "reference":
+            raise OptionError(
+                f"resize='reference' needs the original pixels, and {root} is a prepared copy; "
+                f"load its source, {manifest.source}"
+            )
+        if lost := manifest.unreadable:
+            warn(f"{root} lacks {len(lost):,} unreadable source files, such as {lost[0]['path']}")
+        return cls(root, manifest)
+
+    def request(self, request: Request) -> Request:
+        """The same call on the mirror, with the options that chose the copy's rows."""
+        manifest = self.manifest
+        named = {k: files.join(self.copy.root, name) for k, name in manifest.option_files.items()}
+        given = {k: self._in_mirror(value) for k, value in request.own.items() if value is not None}
+        return replace(request, root=self.copy.data, own={**manifest.options, **named, **given})
+
+    def _in_mirror(self, value: object) -> object:
+        """An option may name a table of the source by its full path."""
+        if isinstance(value, files.PATH_TYPES):
+            for base in (self.copy.source, self.copy.root):
+                inside = files.relative(files.absolute(value), base) if value else None
+                if inside and files.exists(path := files.join(self.copy.data, inside)):
+                    return path
+        return value
+
+    def recipe(self, recipe: Recipe) -> Recipe:
+        """A class whose files are all left out must not shift the ids of the others."""
+        stored, table = self.manifest.classes, recipe.table
+        fewer = stored and recipe.classes and set(recipe.classes) < set(stored)
+        if not (stored and fewer and {"label", "label_name"} <= set(table.columns)):
+            return recipe
+        ids = {name: number for number, name in enumerate(stored)}
+        labels = table["label_name"].map(ids).fillna(-1).astype("int64")
+        return replace(recipe, table=table.assign(label=labels), classes=stored)
+
+    def rows(self, rows: Rows, columns: FileColumns) -> Rows:
+        """The rows that were prepared, with their paths in the copy."""
+        paths, owners = columns.in_rows(rows)
+        names = pd.Index([self.copy.name_of(path) for path in paths], dtype=TEXT)
+        rows = rows.without(owners[~names.isin(self._files.index)])
+        if not len(rows):
+            options = self.manifest.options or "no options"
+            raise RootError(f"{self.copy.root}, prepared with {options}, holds none of these rows")
+        return rows.with_paths([self.copy.locate(path) for path in rows.column("path")])
+
+    def warn_if_too_small(self, rows: Rows, pipeline: Pipeline) -> None:
+        for number in range(0, len(rows), len(rows) // _ROWS_CHECKED_FOR_SIZE + 1):
+            row = rows[number]
+            name = self.copy.name_of(row["path"])
+            file: Any = self._files.loc[name] if name in self._files.index else None
+            if file is None or pd.isna(file["height"]):
+                continue
+            source = int(file["height"]), int(file["width"])
+            wanted = sizes.needed(pipeline, *source, Cut.of(row), draws=1)
+            held = int(file["picture_height"]), int(file["picture_width"])
+            if any(want > have + 1 for want, have in zip(wanted, held)):
+                warn(
+                    f"these options need {wanted[0]}×{wanted[1]} pixels of {row['path']}, but the "
+                    f"copy holds {held[0]}×{held[1]}, so frames are enlarged; prepare it again with "
+                    "these options, or with a larger side"
+                )
+                return

@@ -1,0 +1,32 @@
+"""What is wrong with one file."""
+
+from dataclasses import dataclass
+
+from zoo_core import DecodeError, MetadataError
+from zoo_core._errors import without_secrets
+from zoo_kit.errors import warn
+from zoo_kit.files import without_signature
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    """It also serves as its path, so a list of them can be given as `exclude=`."""
+
+    path: str
+    kind: str
+    message: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    @classmethod
+    def of(cls, path: str, error: DecodeError | MetadataError) -> "Problem":
+        return cls(without_signature(path), error.kind, str(error))
+
+
+def problem_with(path: str, kind: str, cause: str) -> Problem:
+    return Problem(without_signature(path), kind, without_secrets(f"{path}: {cause}"))
+
+
+def warn_of_replacement(problem: Problem) -> None:
+    warn(f"{problem.message}; another row is loaded in its place")

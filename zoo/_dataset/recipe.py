@@ -1,0 +1,78 @@
+"""What a dataset function gives: a description from which `zoo.load` builds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from zoo_core import Sampler, VideoInfo
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+Sample = dict[str, Any]
+
+FAULT = "_fault"
+"""A column for what is wrong with a row. `zoo.load` raises that, unless the row is left out."""
+
+
+class Row(dict[str, Any]):
+    """The cells of a table's row, as `finish` gets them, and what loading the row found out."""
+
+    info: VideoInfo | None = None
+    """Of the row's file."""
+    size: tuple[int, int] | None = None
+    """The height and width of the transformed frames."""
+    stills: Sequence[Mapping[str, Any]] = ()
+    """The rows that the appended stills are from."""
+
+    def __init__(self, cells: Mapping[str, Any]) -> None:
+        super().__init__(cells)
+
+
+@dataclass(frozen=True)
+class OptionOf:
+    """In `Annotated`: this option matters only to the `"sampler"`, or to the `"transform"`.
+
+    It is needed only where that part calls the option by another name.
+    """
+
+    part: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Recipe:
+    """A dataset, described."""
+
+    table: pd.DataFrame
+    """A row for each sample. `path` is absolute or relative to the root. `frame_range`
+    (`[start, end]`) and `crop` (`[x0, x1, y0, y1]`) apply before the sampler and the transform.
+    Other columns become keys of the sample, unless their names start with an underscore."""
+    sampler: Sampler
+    transform: Callable[..., Any] | None
+    mean: float | Sequence[float] = 0.5
+    std: float | Sequence[float] = 0.5
+    classes: Sequence[str] | None = None
+    train: bool = True
+    """Whether `zoo.loader` shuffles by default."""
+    finish: Callable[[Sample, Row, np.random.Generator], Any] | None = None
+    """Runs last and returns the sample. It must pickle."""
+    reference: str | tuple[str, str] = "torch"
+    """The arithmetic of `resize="reference"`; or that for videos, and that for pictures."""
+    media: Sequence[str] | None = None
+    """Columns whose cells name a media file or a list of them. Each is loaded, by its kind, under
+    its own key, and `path` becomes the row's first file. `None` loads `path` as `video`."""
+    operators: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """For some columns, a function from the cell as written to the value in the sample. If
+    it has `skips_empty = True`, an empty cell leaves the key out instead."""
+    repeat: int = 1
+    """Multiplies the length. Each copy of a row draws its own randomness."""
+    stills: int = 0
+    """Stills to append to each clip in time: frames of the clip, or drawn from `still_table`."""
+    still_table: pd.DataFrame | None = None
+    files: Sequence[str] = ()
+    """Columns that name other files which `finish` reads, so that `prepare` takes them along."""
+    unused: Mapping[str, str] = field(default_factory=dict)
+    """Options that can have no effect on this recipe, each with the reason. Giving one is an error."""

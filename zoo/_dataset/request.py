@@ -1,0 +1,98 @@
+"""A call of `zoo.load`, checked: the dataset, its root, and which options are its own."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
+from zoo._dataset.recipe import Recipe
+from zoo_core import OptionError, PluginError
+from zoo_core._registry import Entry, installed
+from zoo_kit import check, files
+from zoo_kit.errors import RootError
+
+Dataset = str | Callable[..., Recipe] | Recipe
+"""A registered name, a dataset's function, or a recipe."""
+
+
+def entry_of(dataset: Dataset) -> Entry:
+    if isinstance(dataset, str):
+        return installed().get("datasets", dataset)
+    if isinstance(dataset, Recipe):
+        return Entry("datasets", "recipe", lambda root: dataset, "__main__")
+    if not callable(dataset):
+        raise OptionError(f"give a dataset's name, its function or a zoo.Recipe, not {dataset!r}")
+    named = getattr(dataset, "func", dataset)  # What a `functools.partial` wraps.
+    name = getattr(named, "__name__", type(named).__name__)
+    return Entry("datasets", name, dataset, named.__module__)
+
+
+@dataclass(frozen=True)
+class Request:
+    entry: Entry
+    root: str
+    own: dict[str, Any]
+    """The dataset's own options that were given."""
+    common: Common
+    given: dict[str, Any]
+    """All options, as the caller gave them."""
+
+    @classmethod
+    def of(
+        cls, dataset: "Dataset | Request", root: files.PathLike, options: Mapping[str, Any]
+    ) -> "Request":
+        """`options` may hold more options under the key `"options"`. A request stays as it is."""
+        if isinstance(dataset, Request):
+            return dataset
+        entry = entry_of(dataset)
+        function = entry.load()
+        declared, given = parameters_of(function), dict(options)
+        if taken := [option for option in declared if option in RESERVED]:
+            raise PluginError(f"{entry} declares {taken[0]!r}, which is an option of every dataset")
+        nested = (None if "options" in declared else given.pop("options", None)) or {}
+        if not isinstance(nested, Mapping) or nested.keys() & given:
+            raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
+        given |= nested
+        # A function with `**options` gets every name that is not reserved.
+        takes_any = check.takes_any_keyword(function)
+        shared = {
+            name: parameter
+            for name, parameter in check.keywords(Common).items()
+            if name in RESERVED or not (name in declared or takes_any)
+        }
+        check.names(entry.name, given.keys() & declared if takes_any else given, declared | shared)
+        own = {name: value for name, value in given.items() if name not in shared}
+        common = Common(**{name: value for name, value in given.items() if name in shared})
+        return cls(entry, files.absolute(root, "root"), own, common, given)
+
+    def with_common(self, **changes: Any) -> "Request":
+        return replace(self, common=replace(self.common, **changes))
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return options_of(self.entry.load())
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The value of each of the dataset's own options, given or not."""
+        return {name: option.default for name, option in self.options.items()} | self.own
+
+    @property
+    def settings(self) -> files.Settings | None:
+        return files.Settings.checked(self.common.storage_options, self.common.cache_dir)
+
+    def access(self) -> AbstractContextManager[None]:
+        return files.access(self.settings)
+
+    def recipe(self) -> Recipe:
+        """Call the dataset's function."""
+        # A web server may serve the files of a folder without answering for the folder itself.
+        if not files.is_http(self.root) and not files.exists(self.root):
+            hint = f"; `zoo info {self.entry.name}` shows what it should hold and where to get the data"
+            is_listed = self.entry in installed().entries
+            raise RootError(f"the root {self.root} does not exist{hint * is_listed}")
+        recipe = self.entry.load()(self.root, **self.own)
+        if not isinstance(recipe, Recipe):
+            raise PluginError(f"{self.entry} gave {type(recipe).__name__}, not a zoo.Recipe")
+        return recipe

@@ -1,0 +1,99 @@
+"""From a recipe's table to the rows of a dataset: full paths, `exclude`, `limit` and `missing`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo._dataset.cells import SHAPES, FileColumns, bounds, names_in
+from zoo._dataset.exclude import excluded, key
+from zoo._dataset.options import Common
+from zoo._dataset.prepared import Prepared
+from zoo._dataset.recipe import FAULT
+from zoo._dataset.rows import Rows
+from zoo_core import MetadataError, OptionError, PluginError
+from zoo_kit import files
+from zoo_kit.errors import RootError, warn
+from zoo_kit.tables import TEXT
+
+_KEYS = ("path", "index", "replaced", "frame_indices")
+"""Every sample has these, so a column of the same name gets an underscore at its end."""
+
+
+def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | None = None) -> Rows:
+    """A table as rows whose `path` is absolute."""
+    if not isinstance(table, pd.DataFrame):
+        raise PluginError(f"{owner} has {type(table).__name__} as its table, not a DataFrame")
+    if not len(table):
+        raise RootError(f"{owner} has no rows under {root}")
+    for column in ["path"] if media is None else media:
+        if column not in table:
+            raise MetadataError(f"the table of {owner} has no column {column!r}: {list(table)}")
+    table = table.reset_index(drop=True)
+    if media or "path" not in table:
+        table = _with_first_file(table, media or ())
+    table["path"] = table["path"].astype(TEXT).fillna("")
+    if media is None and len(empty := np.flatnonzero(table["path"] == "")):
+        raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
+    for name in SHAPES.keys() & set(table.columns):
+        cells = zip(table[name].tolist(), table["path"].tolist())
+        table[name] = pd.Series([_bounds(name, *pair) for pair in cells], dtype=object)
+    return Rows.of(table.assign(path=files.join_all(root, table["path"])))
+
+
+def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
+    if taken := [name for name in media if name in _KEYS]:
+        raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
+    table = table.rename(columns={name: f"{name}_" for name in _KEYS})
+    first = pd.Series("", index=table.index, dtype=TEXT)
+    for name in media:
+        cells = table[name]
+        if cells.dtype != TEXT:
+            cells = cells.map(lambda cell: next(iter(names_in(cell)), "")).astype(TEXT)
+        first = first.where(first != "", cells.fillna(""))
+    return table.assign(path=first)
+
+
+def _bounds(name: str, cell: Any, path: str) -> list[int] | None:
+    try:
+        return bounds(name, cell)
+    except ValueError as error:
+        raise MetadataError(f"the row of {path}: {error}") from None
+
+
+def refuse_faulty(rows: Rows) -> None:
+    """A recipe can mark rows instead of raising, so that `exclude` and `check` get to see them."""
+    if FAULT in rows.names and (faults := list(filter(None, rows.column(FAULT)))):
+        others = f" ({len(faults):,} rows are like this)" * (len(faults) > 1)
+        raise MetadataError(faults[0] + others)
+
+
+def select(
+    name: str, rows: Rows, columns: FileColumns, common: Common, prepared: Prepared | None
+) -> Rows:
+    rows = prepared.rows(rows, columns) if prepared else rows
+    if common.exclude is not None:
+        unwanted = {key(columns.locate(path)) for path in excluded(common.exclude, columns.root)}
+        paths, owners = columns.in_rows(rows)
+        rows = rows.without(owners[np.array([key(path) in unwanted for path in paths], bool)])
+        if not len(rows):
+            raise OptionError(f"{name}: exclude leaves no rows")
+    if common.limit is not None and common.limit < len(rows):
+        rows = rows.take(range(common.limit))
+    if common.missing == "unchecked":
+        return rows
+    paths, owners = columns.in_rows(rows)
+    absent = np.flatnonzero(~np.array(files.exist(paths), bool))
+    if not len(absent):
+        return rows
+    kept, first, count = rows.without(owners[absent]), paths[absent[0]], len(paths)
+    if len(absent) == count:
+        raise RootError(f"{name}: none of the {count:,} files exists; the first tried was {first}")
+    summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {first}"
+    if not len(kept):
+        raise RootError(f"{summary}, and every row names one of them")
+    if common.missing == "error":
+        raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
+    warn(f"{summary}; their rows are left out")
+    return kept

@@ -1,0 +1,108 @@
+"""All that a loaded dataset consists of. The loader and the tools work on this."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo._clip import random
+from zoo._clip.output import Allocate
+from zoo._dataset.fields import SampleBuilder
+from zoo._dataset.problems import Problem
+from zoo._dataset.recipe import Row, Sample
+from zoo._dataset.rows import Rows
+from zoo_core import DecodeError, MetadataError
+from zoo_kit.files import without_signature
+
+_MOST_FAILURES = 10
+
+Pool = Sequence[int] | NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """What a sample depends on beside its index, and where its by-products go."""
+
+    epoch: int
+    seed: int | None = None
+    """For a dataset that has no seed of its own."""
+    pools: Sequence[Pool] = ()
+    """The rows that may replace a bad one, by default all. Each pool is used up before the next."""
+    allocate: Allocate | None = None
+    failures: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    root: str
+    rows: Rows
+    builder: SampleBuilder
+    classes: list[str] | None
+    train: bool
+    repeat: int
+    seed: int | None
+    replaces_bad_rows: bool
+    other_file_columns: tuple[str, ...]
+    """They name files that `finish` reads."""
+    clip_options: set[str]
+    """The dataset's options that shape a clip, and do not choose rows."""
+
+    def __len__(self) -> int:
+        return len(self.rows) * self.repeat
+
+    def sample(self, index: int, fetch: Fetch) -> Sample:
+        rng, number, failed = self.rng(index, fetch), index % len(self.rows), 0
+        others = _replacements(number, fetch.pools or [range(len(self.rows))], rng)
+        while True:
+            row = Row(self.rows[number])
+            try:
+                with self.builder.pipeline.opener.access():
+                    return self.builder(row, number, rng, failed > 0, fetch.allocate)
+            except (DecodeError, MetadataError) as error:
+                if not self.replaces_bad_rows or error.from_transform:
+                    raise
+                fetch.failures.append(Problem.of(row["path"] or f"row {number}", error))
+                failed += 1
+                if failed == _MOST_FAILURES or (number := next(others, -1)) < 0:
+                    cause = f"{failed} rows in a row failed to load; the last: {error}"
+                    raise type(error)(cause) from error
+
+    def rng(self, index: int, fetch: Fetch) -> np.random.Generator:
+        seed = fetch.seed if self.seed is None else self.seed
+        if seed is None:
+            return random.or_from_torch(None)
+        return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index)
+
+    def media_files(self) -> Iterator[tuple[str, int | None]]:
+        """Each file with the number of a row that names it, or with `None` for a row of stills."""
+        paths, owners = self.builder.files.in_rows(self.rows)
+        yield from zip(paths, owners.tolist())
+        if self.builder.stills and self.builder.stills.rows:
+            yield from ((path, None) for path in self.builder.stills.rows.column("path"))
+
+    def on_one_thread(self) -> "Source":
+        """For work that is already spread over processes."""
+        pipeline = self.builder.pipeline
+        pipeline = replace(pipeline, opener=replace(pipeline.opener, threads=1))
+        return replace(self, builder=replace(self.builder, pipeline=pipeline))
+
+    @cached_property
+    def identity(self) -> str:
+        """The same for the same rows under any root. Loader states store it, so never change it."""
+        digest, root = hashlib.sha256(), without_signature(self.root)
+        for start in range(0, len(self.rows), 2**16):
+            paths = map(without_signature, self.rows.column("path", start, start + 2**16))
+            digest.update("".join(f"{path.removeprefix(root)}\n" for path in paths).encode())
+        files = digest.hexdigest()[:12]
+        return f"{self.name}, {len(self)} samples, seed {self.seed}, files {files}"
+
+
+def _replacements(first: int, pools: Sequence[Pool], rng: np.random.Generator) -> Iterator[int]:
+    """Rows to try after `first`, none twice."""
+    for pool in pools:
+        places = rng.choice(len(pool), min(len(pool), _MOST_FAILURES), replace=False)
+        yield from (int(pool[place]) for place in places if pool[place] != first)

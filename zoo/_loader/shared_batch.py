@@ -1,0 +1,43 @@
+"""Lets a worker write its clips straight into the batch that it will hand to the main process.
+
+Otherwise each clip is written to private memory, and copied to shared memory when it is stacked.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+
+class SharedBatch:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._batch: torch.Tensor | None = None
+        self._offered: int | None = None
+
+    def offer(self, position: int) -> None:
+        """The next clip that is made may be written to this position of the batch."""
+        self._offered = position
+
+    def allocate(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor | None:
+        position, self._offered = self._offered, None
+        # Torch's own collation allocates in this way. There is no public one that skips a copy.
+        new_shared = getattr(torch.UntypedStorage, "_new_shared", None)
+        if position is None or new_shared is None:
+            return None
+        if self._batch is None:
+            storage = new_shared(self._count * math.prod(shape) * dtype.itemsize)
+            flat = torch.empty(0, dtype=dtype, device="cpu").set_(storage)
+            self._batch = flat.view(self._count, *shape)
+        fits = (self._batch.shape[1:], self._batch.dtype) == (shape, dtype)
+        return self._batch[position] if fits else None
+
+    def holding(self, values: list[Any]) -> torch.Tensor | None:
+        """The batch, if these tensors are still exactly its parts."""
+        if self._batch is None or len(values) != self._count:
+            return None
+        intact = all(
+            (value.dtype, value.device) == (part.dtype, part.device) and value.is_set_to(part)
+            for value, part in zip(values, self._batch)
+        )
+        return self._batch if intact else None

@@ -1,0 +1,92 @@
+"""Runs a function over many files in worker processes, and outlives those that hang or crash."""
+
+import sys
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import wait
+from typing import Any, TypeVar
+
+from zoo._processes import ray
+from zoo._processes.cores import cores
+from zoo._processes.worker import Worker, WorkerLost
+from zoo_kit import check
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[int, int], None]
+"""Is called with the number of items that are done, and the total."""
+
+TIMEOUT_SECONDS = 30.0
+_MOST_WORKERS = 60 if sys.platform == "win32" else 4096
+"""Windows cannot wait for more pipes at once."""
+
+
+def run(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    workers: int | None = None,
+    timeout: float = TIMEOUT_SECONDS,
+) -> Generator[tuple[int, Result | WorkerLost], None, None]:
+    """The position and the result of each item, as they finish. Exceptions are raised here."""
+    waiting = iter(enumerate(items))
+    count = min(workers or cores(), len(items), _MOST_WORKERS)
+    pool = [Worker(function, timeout) for _ in range(count)]
+    busy: dict[Worker, int] = {}
+    try:
+        while True:
+            for worker in pool:
+                if worker not in busy and (job := next(waiting, None)):
+                    busy[worker] = job[0]
+                    worker.give(job[1])
+            if not busy:
+                return
+            wait([worker.pipe for worker in busy], timeout=0.2)
+            for worker in [worker for worker in busy if worker.is_done()]:
+                yield busy.pop(worker), worker.take()
+    finally:
+        for worker in pool:
+            worker.stop()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs on this machine's cores, or on a Ray `cluster`."""
+
+    workers: int | None = None
+    cluster: bool | str | None = None
+    progress: Progress | None = None
+    timeout: float = TIMEOUT_SECONDS
+
+    def __post_init__(self) -> None:
+        check.positive("timeout", self.timeout)
+        if self.workers is not None:
+            check.integer("workers", self.workers)
+        if self.cluster:
+            ray.connect(self.cluster)
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result | WorkerLost]:
+        """The results, in the order of the items."""
+        if self.cluster and items:
+            share = partial(_run_alone, function, self.timeout)
+            finished = ray.map_shares(share, items, self.workers)
+        else:
+            finished = run(function, items, workers=self.workers, timeout=self.timeout)
+        results: dict[int, Result | WorkerLost] = {}
+        report = self.progress or (lambda done, total: None)
+        report(0, len(items))
+        with closing(finished):
+            for position, result in finished:
+                results[position] = result
+                report(len(results), len(items))
+        return [results[position] for position in range(len(items))]
+
+
+def _run_alone(function: Callable[[Any], Any], timeout: float, items: list[Any]) -> list[Any]:
+    """Work in a child of the Ray worker, so that a decoder which hangs or crashes kills only that."""
+    return [result for _, result in run(function, items, workers=1, timeout=timeout)]

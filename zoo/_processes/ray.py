@@ -1,0 +1,67 @@
+"""Spreads work over a Ray cluster."""
+
+import logging
+import pickle
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+from zoo_core import OptionError, ZooError
+from zoo_kit.errors import require
+
+_MOST_IN_A_SHARE, _SHARES_WANTED = 32, 64
+
+_fetched: dict[str, Any] = {}
+
+
+def connect(address: bool | str = True) -> Any:
+    """The module `ray`, connected. `True` takes the cluster that Ray finds, or starts a local one."""
+    ray = require("ray", "working on Ray", "ray")
+    require("ray.data", "working on Ray", "ray")
+    if not ray.is_initialized():
+        try:
+            target = None if address is True else address
+            ray.init(target, log_to_driver=False, logging_level=logging.WARNING)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise OptionError(f"cannot reach the Ray cluster at {address!r}: {error}") from None
+    return ray
+
+
+def share(value: Any) -> Any:
+    """Store a value once for the whole cluster. `fetched` gives it back on a worker."""
+    return connect().put(value)
+
+
+def fetched(reference: Any) -> Any:
+    """A worker keeps the last value, so that a large table is unpacked once and not for each task."""
+    key = reference.hex()
+    if key not in _fetched:
+        _fetched.clear()
+        _fetched[key] = connect().get(reference)
+    return _fetched[key]
+
+
+def map_shares(
+    function: Callable[[list[Any]], list[Any]], items: Sequence[Any], workers: int | None
+) -> Generator[tuple[int, Any], None, None]:
+    """The position and result of each item. Ray runs a share again if its worker is killed."""
+    ray, shared = connect(), share(function)
+    size = min(len(items) // _SHARES_WANTED + 1, _MOST_IN_A_SHARE)
+    shares = [
+        {"start": start, "items": pickle.dumps(list(items[start : start + size]))}
+        for start in range(0, len(items), size)
+    ]
+
+    def run(row: dict[str, Any]) -> dict[str, Any]:
+        try:
+            results: Any = fetched(shared)(pickle.loads(row["items"]))
+        except ZooError as error:
+            results = error
+        return {"start": row["start"], "results": pickle.dumps(results)}
+
+    work = ray.data.from_items(shares, override_num_blocks=len(shares))
+    work.context.enable_progress_bars = work.context.print_on_execution_start = False
+    limit = {"compute": ray.data.TaskPoolStrategy(size=workers)} if workers else {}
+    for row in work.map(run, **limit).iter_rows():
+        if isinstance(results := pickle.loads(row["results"]), ZooError):
+            raise results
+        yield from enumerate(results, int(row["start"]))

@@ -1,0 +1,1 @@
+"""The tools. Each has a function in `zoo`, a command, or both."""

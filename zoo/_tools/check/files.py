@@ -1,0 +1,106 @@
+"""Examines one file, in a worker process."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from zoo._clip.media import has_frames, load_sound_or_tensors
+from zoo._clip.opener import Opener
+from zoo._clip.plan import Cut
+from zoo._clip.video import Video, in_chunks
+from zoo._dataset.fields import Operator
+from zoo._dataset.problems import Problem
+from zoo._dataset.recipe import Row
+from zoo._dataset.source import Source
+from zoo_core import DecodeError, MetadataError, View, ZooError
+from zoo_kit import files, media
+from zoo_kit.readers import beat, open_media
+
+
+@dataclass(frozen=True)
+class Use:
+    """A row that names a file."""
+
+    split: str
+    row: int | None
+    """`None` for a row of stills."""
+
+
+@dataclass
+class Finding:
+    problems: list[Problem] = field(default_factory=list)
+    facts: dict[str, object] | None = None
+
+
+@dataclass(frozen=True)
+class Examiner:
+    splits: dict[str, Source]
+    min_frames: int
+    quick: bool
+
+    def __call__(self, job: tuple[str, list[Use]]) -> Finding:
+        path, uses = job
+        finding, builder = Finding(), self.splits[uses[0].split].builder
+        try:
+            with builder.pipeline.opener.access():
+                if has_frames(path):
+                    with builder.pipeline.opener.open(path) as video:
+                        self._examine(video, uses, finding)
+                elif self.quick:
+                    open_media(path).close()
+                elif builder.planned_columns or not media.is_a(path, media.TENSORS):
+                    load_sound_or_tensors(path)
+                for use in [] if self.quick else uses:
+                    self._try_the_sample(use, path)
+        except (DecodeError, MetadataError) as error:
+            if error.from_transform:
+                raise
+            finding.problems.append(Problem.of(path, error))
+        return finding
+
+    def _examine(self, video: Video, uses: list[Use], finding: Finding) -> None:
+        """Decode every frame, and plan the clip of each row that names the file."""
+        info = video.info
+        finding.facts = {
+            "size": f"{info.width}x{info.height}",
+            "fps": None if video.is_still else round(float(info.fps), 2),
+            "frames": int(info.num_frames),
+            "codec": str(video.codec),
+        }
+        if isinstance(video.fault, DecodeError):
+            raise video.fault
+        one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+        for indices in () if self.quick else in_chunks(info.num_frames, (info.height, info.width)):
+            video.read_view(indices, one_pixel)
+            beat()
+        for use in uses:
+            if use.row is not None:
+                source = self.splits[use.split]
+                strict = replace(source.builder.pipeline, min_frames=self.min_frames)
+                strict.plan(video, np.random.default_rng(0), Cut.of(source.rows[use.row]))
+
+    def _try_the_sample(self, use: Use, path: str) -> None:
+        """Operators and `finish` read more, such as actions. Only a whole sample shows their errors."""
+        source = self.splits[use.split]
+        builder = replace(source.builder, stills=None)  # They are checked as files of their own.
+        reads_more = builder.finish or any(isinstance(x, Operator) for x in builder.fields)
+        if reads_more and use.row is not None and (row := source.rows[use.row])["path"] == path:
+            builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
+            beat()
+
+
+@dataclass(frozen=True)
+class Hasher:
+    opener: Opener
+
+    def __call__(self, path: str) -> str | None:
+        digest = hashlib.sha256()
+        try:
+            with self.opener.access(), files.open_binary(path) as file:
+                while chunk := file.read(2**22):
+                    digest.update(chunk)
+                    beat()
+        except (OSError, ZooError):  # A folder of frames, or a file that is reported already.
+            return None
+        return digest.hexdigest()

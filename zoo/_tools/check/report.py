@@ -1,0 +1,54 @@
+"""What `check` found."""
+
+import json
+import statistics
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from zoo._dataset.exclude import REPORT_VERSION
+from zoo._dataset.problems import Problem
+from zoo._dataset.source import Source
+
+_SPREAD: dict[str, Any] = {"min": min, "median": statistics.median, "max": max}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Give it to `zoo.load` as `exclude=` to leave out every file in `problems`."""
+
+    dataset: str
+    root: str
+    problems: list[Problem]
+    summary: dict[str, Any]
+
+    def to_json(self) -> str:
+        return json.dumps({"version": REPORT_VERSION, **asdict(self)}, indent=1)
+
+    def __repr__(self) -> str:
+        kinds = Counter(problem.kind for problem in self.problems).most_common()
+        found = ", ".join(f"{count:,} {kind}" for kind, count in kinds) or "no problems"
+        return f"<check of {self.dataset}: {self.summary['files']:,} files, {found}>"
+
+
+def summary(splits: dict[str, Source], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
+    lengths = [fact["frames"] for fact in facts]
+    return {
+        "files": files,
+        "rows": {split: len(source.rows) for split, source in splits.items()},
+        "sizes": _counted(fact["size"] for fact in facts),
+        "rates": _counted(f"{fact['fps']:g}" for fact in facts if fact["fps"]),
+        "codecs": _counted(fact["codec"] for fact in facts),
+        "frames": {name: of(lengths) for name, of in _SPREAD.items() if lengths},
+        "classes": {split: _classes(x) for split, x in splits.items() if "label" in x.rows.names},
+    }
+
+
+def _counted(values: Any) -> dict[str, int]:
+    return dict(sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0])))
+
+
+def _classes(source: Source) -> dict[str, int]:
+    names = {-1: "no label", **dict(enumerate(source.classes or ()))}
+    labels = source.rows.column("label")
+    return _counted(names.get(x, str(x)) if isinstance(x, int) else str(x) for x in labels)

@@ -1,0 +1,139 @@
+"""`zoo.check`."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+from zoo._dataset.cells import is_blank
+from zoo._dataset.load import build
+from zoo._dataset.overrides import clip_length
+from zoo._dataset.problems import Problem, problem_with
+from zoo._dataset.recipe import FAULT
+from zoo._dataset.request import Dataset, Request
+from zoo._dataset.source import Source
+from zoo._processes import parallel
+from zoo._processes.worker import WorkerLost
+from zoo._tools.check.files import Examiner, Finding, Hasher, Use
+from zoo._tools.check.report import Report, summary
+from zoo.layouts._captions import EmptyCaptions
+from zoo_core import MetadataError, OptionError
+from zoo_core._errors import without_secrets
+from zoo_kit import files
+
+_SPLITS = ("test", "val", "train")
+"""Of identical files, the one in the earliest of these is kept."""
+
+Splits = dict[str, Source]
+
+
+def check(
+    name: Dataset | Request,
+    root: files.PathLike,
+    *,
+    quick: bool = False,
+    timeout: float = parallel.TIMEOUT_SECONDS,
+    workers: int | None = None,
+    ray: bool | str | None = None,
+    progress: parallel.Progress | None = None,
+    **options: Any,
+) -> Report:
+    """Decode every file of a dataset, and report what is wrong with the files and the rows.
+
+    Without a `split` among the `options`, every split is checked. `quick` reads only indexes. A
+    file counts as hung after `timeout` seconds without progress. `ray` is `True` or a cluster's
+    address. `progress` is called with the numbers of files done and in all. A dataset's option
+    that has the name of one of these goes in `options={...}`.
+    """
+    runner = parallel.Runner(workers, ray, progress, timeout)
+    request = Request.of(name, root, options).with_common(missing="unchecked", on_error="raise")
+    with request.access(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
+        checked, others = _splits(request)
+        uses, elsewhere = _uses(checked), _uses(others)
+    checked = {split: source.on_one_thread() for split, source in checked.items()}
+    pipeline = next(iter(checked.values())).builder.pipeline
+
+    examiner = Examiner(checked, clip_length(request, pipeline.sampler), quick)
+    problems, facts = [], []
+    for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
+        if isinstance(finding, WorkerLost):
+            finding = Finding([problem_with(path, finding.kind, finding.cause)])
+        problems += finding.problems
+        facts += [finding.facts] if finding.facts else []
+    if not quick:
+        unread = {x.path for x in problems if x.kind not in ("too-short", "metadata")}
+        splits = {path: x[0].split for path, x in (uses | elsewhere).items() if path not in unread}
+        problems += _duplicates(splits, set(uses), Hasher(pipeline.opener), runner)
+    problems += (problem for source in checked.values() for problem in _of_rows(source))
+    totals = summary(checked, len(uses), facts)
+    return Report(request.entry.name, without_secrets(request.root), sorted(set(problems)), totals)
+
+
+def _splits(request: Request) -> tuple[Splits, Splits]:
+    """The splits to check, and those to look for identical files in."""
+    asked, given = build(request, keep_faulty=True), request.own.get("split")
+    found: Splits = {}
+    names_a_table = any(key in request.own for key in ("annotations", "metadata"))
+    for split in _SPLITS if "split" in request.options and not names_a_table else ():
+        try:
+            other = build(replace(request, own={**request.own, "split": split}), keep_faulty=True)
+        except OptionError:  # It has no such split.
+            continue
+        except MetadataError:
+            if not given:
+                raise
+            continue  # A fault in a split that was not asked for does not matter.
+        if all(other.identity != source.identity for source in found.values()):
+            found[split] = other
+    others = {split: other for split, other in found.items() if other.identity != asked.identity}
+    if given:
+        return {given: asked}, others
+    is_one_of_several = len(found) > 1 and len(others) < len(found)
+    return (found, {}) if is_one_of_several else ({"all": asked}, found)
+
+
+def _uses(splits: Splits) -> dict[str, list[Use]]:
+    uses = defaultdict(list)
+    for split, source in splits.items():
+        for path, row in source.media_files():
+            uses[path].append(Use(split, row))
+    return uses
+
+
+def _duplicates(
+    splits: dict[str, str], checked: set[str], hasher: Hasher, runner: parallel.Runner
+) -> Iterator[Problem]:
+    """Only files of equal size are read. Of each set of identical ones, one is not reported."""
+    with hasher.opener.access():
+        versions = files.versions(list(splits))
+    sizes = {path: x.size for path, x in zip(splits, versions) if x and x.size}
+    counts = Counter(sizes.values())
+    paths = [path for path, size in sizes.items() if counts[size] > 1]
+    groups = defaultdict(list)
+    for path, digest in zip(paths, runner.map(hasher, paths) if paths else ()):
+        if isinstance(digest, str):
+            groups[digest].append(path)
+    rank = {split: position for position, split in enumerate(_SPLITS)}
+    for group in groups.values():
+        kept, *copies = sorted(group, key=lambda p: (p in checked, rank.get(splits[p], 0), p))
+        for path in checked.intersection(copies):
+            is_a_leak = splits[kept] != splits[path] and splits[kept] in rank
+            where = f", which is in the split {splits[kept]}" * is_a_leak
+            yield problem_with(path, "duplicate", f"it has the same bytes as {kept}{where}")
+
+
+def _of_rows(source: Source) -> Iterator[Problem]:
+    rows = source.rows
+    paths = rows.column("path")
+    faults = rows.column(FAULT) if FAULT in rows.names else [""] * len(rows)
+    if "label" in rows.names:
+        lacking = [is_blank(label) or str(label) == "-1" for label in rows.column("label")]
+        for path in () if all(lacking) else compress(paths, lacking):  # A test split has none.
+            yield problem_with(path, "no-label", "its row has no label")
+    for column in {"caption", "prompt"}.intersection(rows.names):
+        for path, caption, fault in zip(paths, rows.column(column), faults):
+            if is_blank(caption):
+                yield problem_with(path, "no-caption", fault or f"its {column} is empty")

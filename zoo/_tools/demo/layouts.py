@@ -1,0 +1,103 @@
+"""Writes each demo dataset as its real counterpart lies on disk."""
+
+import json
+import string
+import wave
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from zoo._tools.demo.scenes import MOTIONS, Scene, ball, platform_game
+from zoo._tools.encode import write_video
+
+
+def _write(path: Path, scene: Scene) -> None:
+    write_video(path, scene.frames, options={"preset": "superfast", "g": "30"})
+
+
+def _write_text(path: Path, lines: list[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def _kinetics400(root: Path, rng: np.random.Generator) -> None:
+    for split, per_class in (("train", 24), ("val", 8)):
+        lines = ["label,youtube_id,time_start,time_end,split"]
+        for label, motion in list(MOTIONS.items()) * per_class:
+            video = "".join(rng.choice(list(string.ascii_letters + "-_"), 11))
+            _write(root / split / f"{video}_000000_000010.mp4", ball(motion, rng))
+            lines.append(f"{label},{video},0,10,{split}")
+        _write_text(root / "annotations" / f"{split}.csv", lines)
+
+
+def _any_ball(rng: np.random.Generator, **options: Any) -> Scene:
+    return ball(str(rng.choice(list(MOTIONS.values()))), rng, **options)
+
+
+def _faceforensics(root: Path, rng: np.random.Generator) -> None:
+    pairs = {"train": ("000", "003"), "val": ("001", "004"), "test": ("002", "005")}
+    for split, pair in pairs.items():
+        _write_text(root / "splits" / f"{split}.json", [json.dumps([pair])])
+        for target, source in (pair, pair[::-1]):
+            scene = _any_ball(rng)
+            _write(root / f"original_sequences/youtube/c23/videos/{target}.mp4", scene)
+            scene.frames[:, 32:64, 48:80] ^= 96  # The "manipulated" patch.
+            fake = f"manipulated_sequences/Deepfakes/c23/videos/{target}_{source}.mp4"
+            _write(root / fake, scene)
+
+
+def _t2v(root: Path, rng: np.random.Generator) -> None:
+    rows = []
+    for number in range(6):
+        scene = _any_ball(rng)
+        _write(root / f"videos/{number}.mp4", scene)
+        rows.append({"path": f"videos/{number}.mp4", "cap": [scene.caption], "frame_idx": "4:70"})
+    _write_text(root / "captions.json", [json.dumps(rows, indent=1)])
+
+
+def _mario_actions(root: Path, rng: np.random.Generator) -> None:
+    for number in range(4):
+        actions = rng.integers(7, size=6).repeat(4).tolist()
+        _write_text(root / f"clip_{number:06}/actions.txt", list(map(str, actions)))
+        for position, frame in enumerate(platform_game(actions)):
+            Image.fromarray(frame).save(root / f"clip_{number:06}/{position}.png")
+
+
+def _unified(root: Path, rng: np.random.Generator) -> None:
+    lines = ["video,prompt,input_audio"]
+    for number, (count, size) in enumerate([(33, (96, 128))] * 2 + [(17, (128, 96))] * 2):
+        scene = _any_ball(rng, count=count, size=size)
+        _write(root / f"{number}.mp4", scene)
+        lines.append(f"{number}.mp4,{scene.caption},tone.wav")
+    for number in range(2):
+        Image.fromarray(_any_ball(rng).frames[0]).save(root / f"still{number}.png")
+        lines.append(f"still{number}.png,A ball at rest.,")
+    with wave.open(str(root / "tone.wav"), "wb") as sound:
+        sound.setparams((1, 2, 22050, 0, "NONE", ""))
+        sound.writeframes((8000 * np.sin(np.arange(22050) / 8)).astype("<i2").tobytes())
+    _write_text(root / "metadata.csv", lines)
+
+
+def _video_folder(root: Path, rng: np.random.Generator) -> None:
+    for motion in ("rises", "sinks"):
+        for number in range(2):
+            _write(root / motion / f"{number}.mp4", ball(motion, rng))
+
+
+WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
+    "kinetics400": _kinetics400,
+    "faceforensics": _faceforensics,
+    "t2v": _t2v,
+    "mario-actions": _mario_actions,
+    "unified": _unified,
+    "video-folder": _video_folder,
+}
+
+
+def write(folder: Path, name: str) -> Path:
+    """Write one dataset under `folder`, the same each time, and give its root."""
+    WRITERS[name](folder / name, np.random.default_rng(list(name.encode())))
+    return folder / name

@@ -1,0 +1,58 @@
+"""Draws the demo's clips. Most are a ball, and their class is how it moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Mirroring changes none of these, so they survive a flip in training.
+MOTIONS = {
+    "abseiling": "sinks",
+    "rock climbing": "rises",
+    "jogging": "runs sideways",
+    "balloon blowing": "swells",
+}
+COLOURS = {
+    "red": (230, 70, 60),
+    "yellow": (245, 205, 70),
+    "green": (90, 210, 110),
+    "blue": (90, 160, 250),
+    "white": (240, 240, 240),
+}
+
+
+@dataclass(frozen=True)
+class Scene:
+    frames: NDArray[np.uint8]
+    caption: str
+
+
+def ball(
+    motion: str, rng: np.random.Generator, *, count: int = 72, size: tuple[int, int] = (96, 128)
+) -> Scene:
+    colour = list(COLOURS)[rng.integers(len(COLOURS))]
+    travel = np.linspace(-1, 1, count)[:, None, None] * rng.uniform(0.2, 0.28)
+    still = np.zeros_like(travel)
+    y = rng.uniform(0.42, 0.58) + {"sinks": travel, "rises": -travel}.get(motion, still)
+    x = rng.uniform(-0.1, 0.1) + travel * (rng.choice([-1, 1]) if "sideways" in motion else 0)
+    radius = rng.uniform(0.12, 0.17) + (travel * 0.35 if motion == "swells" else still)
+
+    height, width = size
+    rows = (np.arange(height, dtype=np.float32)[:, None] + 0.5) / height
+    columns = (np.arange(width, dtype=np.float32) + 0.5 - width / 2) / height
+    distance = np.hypot((rows - y).astype(np.float32), (columns - x).astype(np.float32))
+    cover = ((radius.astype(np.float32) - distance) * height + 0.5).clip(0, 1) * 15
+    shades = np.linspace(rng.uniform(20, 90, 3), COLOURS[colour], 16).astype(np.uint8)
+    return Scene(shades.take(cover.astype(np.uint8), axis=0), f"A {colour} ball {motion}.")
+
+
+def platform_game(actions: list[int]) -> NDArray[np.uint8]:
+    """A block that walks, runs and jumps as Mario's seven actions say."""
+    frames = np.empty((len(actions), 120, 128, 3), np.uint8)
+    frames[:, :96], frames[:, 96:] = (110, 160, 250), (170, 100, 50)
+    left, height = 24, 0
+    for frame, action in zip(frames, actions):
+        left = min(max(left + (0, 3, 3, 6, 6, 0, -3)[action], 0), 116)
+        height = min(height + 10, 60) if action in (2, 4, 5) else max(height - 10, 0)
+        frame[80 - height : 96 - height, left : left + 12] = COLOURS["red"]
+    return frames

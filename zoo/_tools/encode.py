@@ -1,0 +1,77 @@
+"""Writes videos."""
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from zoo_kit.files import PathLike
+
+Frames = Iterable[NDArray[np.uint8]]
+
+_TICKS = 600_000
+"""In a second. Every usual frame rate divides it, as milliseconds do."""
+_SMPTE_170M, _LIMITED_RANGE = 6, 1
+
+
+def write_video(
+    path: PathLike,
+    frames: Frames,
+    *,
+    fps: float = 30,
+    codec: str = "libx264",
+    pixel_format: str = "yuv420p",
+    options: Mapping[str, str] | None = None,
+) -> None:
+    """Encode RGB frames `(H, W, 3)`. The extension chooses the container; `options` are FFmpeg's."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    encode(path, frames, fps, options or {}, codec=codec, pixel_format=pixel_format)
+
+
+def encode(
+    path: PathLike,
+    frames: Frames,
+    fps: float,
+    options: Mapping[str, str],
+    times: NDArray[np.float64] | None = None,
+    comment: str | None = None,
+    *,
+    codec: str = "libx264",
+    pixel_format: str = "yuv420p",
+) -> None:
+    """On one thread, so that the bytes do not depend on the machine."""
+    muxer = {"movflags": "faststart"} if str(path).lower().endswith(".mp4") else {}
+    with av.open(f"file:{path}", "w", container_options=muxer) as container:
+        if comment:
+            container.metadata["comment"] = comment
+        rate = Fraction(fps).limit_denominator(1001)
+        stream = container.add_stream(codec, rate=rate, options=dict(options))
+        assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = pixel_format, 1
+        if pixel_format in ("yuv420p", "yuv444p"):  # BT.601 is also right where tags are ignored.
+            encoder.colorspace, encoder.color_range = _SMPTE_170M, _LIMITED_RANGE
+        ticks = None
+        if times is not None:
+            encoder.time_base = stream.time_base = Fraction(1, _TICKS)
+            count = np.arange(len(times))
+            ticks = np.maximum.accumulate(np.rint(times * _TICKS).astype(np.int64) - count) + count
+        converter = VideoReformatter()
+        for number, pixels in enumerate(frames):
+            if not number:
+                encoder.height, encoder.width = pixels.shape[:2]
+            frame = converter.reformat(
+                av.VideoFrame.from_ndarray(pixels, "rgb24"),
+                format=pixel_format,
+                interpolation=Interpolation.AREA,
+                threads=1,
+            )
+            frame.pts = number if ticks is None else int(ticks[number])
+            frame.duration = 1 if ticks is None else round(_TICKS / fps)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))

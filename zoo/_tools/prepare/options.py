@@ -1,0 +1,49 @@
+"""Which of a call's options a copy remembers."""
+
+import json
+import os
+from typing import Any
+
+from zoo._clip.parts import Chain
+from zoo._clip.prepared import DATA, Copy
+from zoo._dataset.manifest import OPTIONS, Manifest
+from zoo._dataset.request import Request
+from zoo._dataset.source import Source
+from zoo._tools.prepare.jobs import Job
+from zoo_kit import files
+
+
+def manifest_for(
+    request: Request, source: Source, copy: Copy, side: int | None, quality: float
+) -> tuple[Manifest, list[Job]]:
+    """The manifest, and the files that its options name.
+
+    Options that shape a clip are not kept: they are the caller's choice at each load.
+    """
+    options, named, copies = {}, {}, []
+    for key in sorted(request.own.keys() - source.clip_options):
+        value = request.own[key]
+        if path := _file_named(request.root, value):
+            inside = files.relative(path, request.root)
+            named[key] = f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{files.name(path)}"
+            copies.append(Job(path, named[key]))
+        elif value is not None and (plain := _as_json(value)) is not None:
+            options[key] = plain
+    steps = tuple(step for step in source.builder.pipeline.steps if step.name)
+    settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
+    manifest = Manifest(source.name, copy.source, options, named, settings, source.classes)
+    return manifest, copies
+
+
+def _file_named(root: str, value: object) -> str | None:
+    if not isinstance(value, files.PATH_TYPES) or "." not in files.name(os.fspath(value)):
+        return None
+    paths = files.join(root, os.fspath(value)), files.absolute(value)
+    return next((x for x in paths if files.exists(x) and not files.is_folder(x)), None)
+
+
+def _as_json(value: object) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=os.fspath))
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,169 @@
+"""`zoo.prepare`."""
+
+import os
+import shutil
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from zoo._clip.prepared import Copy, Tag
+from zoo._dataset.load import build
+from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
+from zoo._dataset.options import Common
+from zoo._dataset.problems import Problem, problem_with
+from zoo._dataset.request import Dataset, Request
+from zoo._processes import parallel
+from zoo._processes.worker import WorkerLost
+from zoo._tools.prepare import jobs, tables
+from zoo._tools.prepare.options import manifest_for
+from zoo._tools.prepare.writer import SCRATCH, Writer, atomically
+from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
+from zoo_core._errors import without_secrets
+from zoo_kit import check, files
+from zoo_kit.errors import warn
+
+_LOCK = ".lock"
+_TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Result:
+    root: str
+    files: int
+    """The media files in the copy."""
+    problems: list[Problem]
+    """The sources that could not be read. Their rows are not in the copy."""
+
+    def __fspath__(self) -> str:
+        return self.root
+
+
+def prepare(
+    name: Dataset | Request,
+    root: files.PathLike,
+    out: files.PathLike,
+    *,
+    side: int | None = None,
+    quality: float = 20,
+    workers: int | None = None,
+    ray: bool | str | None = None,
+    progress: parallel.Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
+
+    `side` is the copy's short side; by default it is what the dataset's `options` need. `quality`
+    is x264's CRF, where lower is better. `ray` is `True` or a cluster's address. `progress` is
+    called with the numbers of files done and in all. After any interruption, call it again. A
+    dataset's option that has the name of one of these goes in `options={...}`.
+    """
+    side = None if side is None else check.integer("side", side)
+    check.number("quality", quality, most=51)
+    runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
+    request = Request.of(name, root, options)
+    copy = Copy(_checked_out(request, out), without_secrets(request.root))
+    with request.access():
+        if Manifest.under(request.root):
+            raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
+        source = build(request)
+        if {field.column for field in source.builder.fields}.isdisjoint(source.builder.files.names):
+            raise OptionError(f"{request.root} has no videos to prepare")
+        manifest, option_jobs = manifest_for(request, source, copy, side, quality)
+        copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
+        media = jobs.media_jobs(source, copy)
+        taken = {job.name for job in media}
+        others = [x for x in jobs.other_jobs(source, copy) + option_jobs if x.name not in taken]
+
+    with _claimed(copy.root, manifest):
+        pipeline = source.on_one_thread().builder.pipeline
+        results = runner.map(Writer(copy, pipeline, side, quality), media + others)
+        problems = sorted(
+            problem_with(job.source, x.kind, x.cause) if isinstance(x, WorkerLost) else x
+            for job, x in zip(media + others, results)
+            if isinstance(x, Problem | WorkerLost)
+        )
+        done = [(job, tag) for job, tag in zip(media, results) if isinstance(tag, Tag | None)]
+        if not done:
+            first = problems[0].message
+            raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
+        table = tables.of_rows(source, copy, {job.name for job, _ in done})
+        _write(copy.root, FILES, tables.of_files(done).to_csv(index=False))
+        _write(copy.root, TABLE, table.to_csv(index=False))
+        finished = replace(manifest, complete=True, unreadable=[asdict(p) for p in problems])
+        _write(copy.root, MANIFEST, finished.text())
+        _compare(request, copy, manifest, table)
+    if problems:
+        first = problems[0].message
+        warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
+    return Result(copy.root, len(done), problems)
+
+
+def _checked_out(request: Request, out: files.PathLike) -> str:
+    path = files.absolute(out, "out")
+    if files.is_url(path):
+        raise OptionError(f"out must be a local folder, not {path}; upload the finished copy")
+    if not files.is_url(root := request.root):
+        ours, theirs = Path(path).resolve(), Path(root).resolve()
+        if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+            raise OptionError(f"out, {path}, must be outside the source, {root}, and not hold it")
+    if os.path.lexists(path) and not Manifest.under(path):
+        names = set(os.listdir(path)) if os.path.isdir(path) else {path}
+        if held := sorted(names - {_LOCK, SCRATCH, "lost+found"}):
+            hint = "give a new or empty folder"
+            raise OptionError(f"{path} holds other data, such as {held[0]}; {hint}")
+    return path
+
+
+@contextmanager
+def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
+    """Locks `root` against other runs, and marks the copy as unfinished."""
+    Path(root, SCRATCH).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(Path(root, _LOCK)).acquire(timeout=5)
+    except filelock.Timeout:
+        raise OptionError(f"another prepare is writing to {root}") from None
+    with lock:
+        if earlier := Manifest.under(root):
+            for key in ("dataset", "source", "options", "option_files", "settings"):
+                if (was := getattr(earlier, key)) != (now := getattr(manifest, key)):
+                    raise OptionError(
+                        f"{root} holds another copy: its {key} were {was!r}, and are now {now!r}; "
+                        "give a new or empty folder"
+                    )
+        _write(root, MANIFEST, manifest.text())
+        try:
+            yield
+        finally:
+            shutil.rmtree(Path(root, SCRATCH), ignore_errors=True)
+
+
+def _write(root: str, name: str, text: str) -> None:
+    with atomically(root, name) as path:
+        path.write_bytes(text.encode())
+
+
+def _compare(request: Request, copy: Copy, manifest: Manifest, table: pd.DataFrame) -> None:
+    """A dataset's function may look at things that the mirror lacks. Find that out now."""
+    kept = manifest.options.keys() | manifest.option_files.keys()
+    options = {key: value for key, value in request.own.items() if key not in kept}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ZooWarning)
+            unchecked = Common(missing="unchecked")
+            loaded = build(Request(request.entry, copy.root, options, unchecked, given={}))
+        paths = [copy.name_of(path) if path else path for path in loaded.rows.column("path")]
+        if lacking := Counter(table["path"]) - Counter(paths):
+            raise MetadataError(f"it lacks a row of {min(lacking)}")
+    except Exception as error:
+        _write(copy.root, MANIFEST, manifest.text())
+        raise MetadataError(
+            f"the files are in {copy.root}, but the dataset's function does not find the same rows "
+            f"in {copy.data}: {error}. Copy there what else it reads, and run prepare again"
+        ) from error

@@ -1,0 +1,171 @@
+"""Writes one file of a copy. It appears whole or not at all, and is not written twice."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from zoo._clip import sizes
+from zoo._clip.opener import open_video
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.prepared import DATA, Copy, Tag
+from zoo._clip.video import Video, in_chunks
+from zoo._dataset.problems import Problem
+from zoo._tools.encode import encode
+from zoo._tools.prepare.jobs import Job
+from zoo_core import DecodeError, ZooError
+from zoo_kit import files
+from zoo_kit._heartbeat import beat
+from zoo_kit.errors import describe
+from zoo_kit.media import frames_among
+from zoo_kit.readers import Pixels
+
+SCRATCH = ".unfinished"
+_DRAWS = 32
+"""How many plans decide the size, for a transform that scales at random."""
+# A keyframe every 16 frames keeps the run-up to a clip short. Without a pyramid no B-frame is a
+# reference, so the reader skips all that it does not want. The rest is what is simple to decode,
+# with the bits spent on matching the source and not on pleasing the eye.
+_X264 = {
+    "preset": "faster",
+    "tune": "fastdecode",
+    "x264-params": "keyint=16:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none:pbratio=1.2:ref=1:"
+    "partitions=i8x8:psy=0:aq-mode=0",
+}
+
+
+@contextmanager
+def atomically(root: str, name: str) -> Iterator[Path]:
+    """Gives a scratch path, which becomes `name` if the block ends well."""
+    scratch, target = Path(root, SCRATCH, uuid.uuid4().hex + Path(name).suffix), Path(root, name)
+    try:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        if not scratch.is_symlink():
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch.replace(target)
+    except (OSError, av.FFmpegError) as error:
+        raise ZooError(
+            f"cannot write {target}: {describe(error)}. Make room or fix the folder, and run the same "
+            "prepare again; finished files are kept"
+        ) from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Writer:
+    copy: Copy
+    pipeline: Pipeline
+    side: int | None
+    quality: float
+
+    def __call__(self, job: Job) -> Tag | Problem | None:
+        with self.pipeline.opener.access():
+            try:
+                if not job.encoded:
+                    self._copy(job.source, job.name)
+                    return None
+                made_from = str(files.versions([job.source])[0])
+                tag = self._finished(job)
+                if tag is None or tag.made_from != made_from:
+                    tag = self._encode(job, made_from)
+                self._keep_its_name(job)
+            except DecodeError as error:
+                Path(self.copy.root, job.name).unlink(missing_ok=True)
+                return Problem.of(job.source, error)
+            return tag
+
+    def _finished(self, job: Job) -> Tag | None:
+        try:
+            return _tag_of(os.path.join(self.copy.root, job.name))
+        except DecodeError:
+            return None
+
+    def _encode(self, job: Job, made_from: str) -> Tag:
+        with (
+            self.pipeline.opener.open(job.source) as video,
+            atomically(self.copy.root, job.name) as path,
+        ):
+            info = video.info
+            shape = int(info.height), int(info.width)
+            picture = self._size(job, *shape)
+            tag = Tag(int(info.num_frames), float(info.fps), *shape, picture, made_from)
+            options = {**_X264, "crf": str(self.quality)}
+            encode(path, _frames(video, picture), info.fps, options, info.timestamps, tag.comment())
+            try:
+                _tag_of(str(path))
+            except DecodeError as error:
+                raise OSError(f"what was written does not read back ({error})") from None
+        return tag
+
+    def _size(self, job: Job, height: int, width: int) -> tuple[int, int]:
+        if self.side is None:
+            needed = (sizes.needed(self.pipeline, height, width, cut, _DRAWS) for cut in job.cuts)
+            return max(needed, default=(height, width))
+        if self.side >= (short := min(height, width)):
+            return height, width
+        return int(height / short * self.side), int(width / short * self.side)
+
+    def _copy(self, source: str, name: str) -> None:
+        (theirs,), target = files.versions([source]), Path(self.copy.root, name)
+        (ours,) = files.versions([str(target)])
+        if (
+            ours
+            and theirs
+            and ours.size == theirs.size
+            and (ours == theirs or files.is_url(source))
+        ):
+            return
+        try:
+            file = files.open_binary(source)
+        except OSError as error:
+            raise DecodeError(f"{source}: cannot open it: {describe(error)}") from None
+        with file, atomically(self.copy.root, name) as path:
+            with path.open("wb") as out:
+                while chunk := file.read(2**22):
+                    out.write(chunk)
+                    beat()
+            if not files.is_url(source):
+                status = os.stat(source)
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def _keep_its_name(self, job: Job) -> None:
+        """A dataset's function must still find a converted video under its name in the mirror."""
+        name = self.copy.name_of(job.source, encoded=False)
+        if name == job.name or not name.startswith(DATA):
+            return
+        if files.is_folder(job.source):
+            for frame in frames_among(files.listing(job.source).files)[:1]:
+                self._copy(files.join(job.source, frame), f"{name}/{frame}")
+        elif not Path(self.copy.root, name).exists():
+            with atomically(self.copy.root, name) as path:
+                try:
+                    path.symlink_to(os.path.relpath(job.name, os.path.dirname(name)))
+                except OSError:  # A file system without links.
+                    shutil.copyfile(Path(self.copy.root, job.name), path)
+
+
+def _tag_of(path: str) -> Tag:
+    with open_video(path, "pyav", threads=1) as video:
+        tag = Tag.of(path, video.comment)
+        if video.fault or video.info.num_frames != tag.frames:
+            raise DecodeError(f"{path}: it does not have its {tag.frames} frames")
+        return tag
+
+
+def _frames(video: Video, picture: tuple[int, int]) -> Iterator[Pixels]:
+    """Sides are made even by repeating the last row or column. Scaling would shift every crop."""
+    padding = (0, 0), (0, picture[0] % 2), (0, picture[1] % 2), (0, 0)
+    for indices in in_chunks(video.info.num_frames, picture):
+        frames = video.read(indices, picture)
+        beat()
+        yield from np.pad(frames, padding, mode="edge")

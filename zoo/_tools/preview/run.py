@@ -1,0 +1,90 @@
+"""`zoo.preview`."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._dataset.dataset import ClipDataset, source_of
+from zoo._dataset.load import build
+from zoo._dataset.request import Dataset, Request
+from zoo._tools.preview import page, sheet
+from zoo._tools.preview.strips import FPS, Strip, strips_of
+from zoo_core import OptionError
+from zoo_kit import check
+from zoo_kit.files import PathLike
+
+_FORMATS = (".png", ".gif", ".html", ".htm")
+
+
+def preview(
+    name: Dataset | Request | ClipDataset,
+    root: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    count: int = 8,
+    **options: Any,
+) -> "Preview":
+    """`count` samples from all over a dataset, as the model sees them. A notebook shows the result.
+
+    Give a dataset's `name`, `root` and `options`, or a dataset from `zoo.load`. `out` is a `.png`,
+    `.gif` or `.html` file to write. A dataset's own `count` or `out` goes in `options={...}`.
+    """
+    check.integer("count", count)
+    if out is not None:
+        _format_of(out)
+    if isinstance(name, ClipDataset) and root is None and not options:
+        dataset = name
+    elif not isinstance(name, ClipDataset) and root is not None:
+        request = Request.of(name, root, options)
+        dataset = ClipDataset(build(request.with_common(seed=request.given.get("seed", 0))))
+    else:
+        raise OptionError("give zoo.preview a name and a root, or only a dataset and out=")
+    source = source_of(dataset)
+    rows = len(source.rows)
+    indices = np.linspace(0, rows - 1, min(count, rows)).round().astype(int).tolist()
+    strips = [strip for index in indices for strip in strips_of(source, dataset[index])]
+    if not strips:
+        raise OptionError(f"the samples of {dataset.name} hold no frames to show")
+    result = Preview(f"{dataset.name}: {len(indices)} of {len(dataset):,} samples", strips)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _format_of(out: PathLike) -> str:
+    if (suffix := Path(out).suffix.lower()) not in _FORMATS:
+        raise OptionError(f"out must end in .png, .gif or .html, not {str(out)!r}")
+    return suffix
+
+
+class Preview:
+    def __init__(self, title: str, strips: list[Strip]) -> None:
+        self._title, self._strips = title, strips
+
+    def save(self, out: PathLike) -> None:
+        """Write a contact sheet (`.png`), an animation (`.gif`) or a page with playing clips (`.html`)."""
+        kind, path = _format_of(out), Path(out)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if kind == ".png":
+            path.write_bytes(self._repr_png_())
+        elif kind == ".gif":
+            first, *rest = sheet.animation(self._strips)
+            first.save(path, "GIF", save_all=True, append_images=rest, duration=1000 // FPS, loop=0)
+        else:
+            path.write_text(page.document(self._title, self._strips), "utf-8")
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        sheet.contact_sheet(self._strips).save(file, "PNG")
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        return page.fragment(self._strips)
+
+    def __str__(self) -> str:
+        return "\n".join(" ".join(f"{x.title} {x.text[:100]}".split()) for x in self._strips)
+
+    def __repr__(self) -> str:
+        return f"<preview of {self._title}>"

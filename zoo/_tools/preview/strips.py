@@ -1,0 +1,103 @@
+"""Turns samples back into pictures and words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from PIL import Image
+
+from zoo._dataset.recipe import Sample
+from zoo._dataset.source import Source
+from zoo_kit import files
+from zoo_kit.pixels import to_images
+
+Frames = list[Image.Image]
+
+FPS = 8
+"""At which clips are played."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One view of one sample."""
+
+    frames: Frames
+    title: str
+    text: str
+    notes: list[str]
+    """A few words for each frame."""
+
+
+def strips_of(source: Source, sample: Sample) -> list[Strip]:
+    if not isinstance(sample, dict):
+        return []
+    keys = [field.key for field in source.builder.fields]
+    found = {key: views for key in keys if (views := _views(source, sample.get(key)))}
+    title = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    strips = []
+    for position, (key, views) in enumerate(found.items()):
+        for number, frames in enumerate(views):
+            which = f", {key}" * (len(found) > 1)
+            which += f", view {number + 1} of {len(views)}" * (len(views) > 1)
+            notes = [] if position else _notes(source, sample, number / len(views))
+            strips.append(Strip(frames, title + which, _words(sample), notes + [""] * len(frames)))
+    return strips
+
+
+def _views(source: Source, value: Any) -> list[Frames]:
+    if isinstance(value, Image.Image):
+        return [[value.convert("RGB")]]
+    if isinstance(value, list):
+        views = [view for item in value for view in _views(source, item)]
+        is_one_clip = value and all(isinstance(item, Image.Image) for item in value)
+        return [[view[0] for view in views]] if is_one_clip else views
+    if not isinstance(value, torch.Tensor) or value.ndim not in (4, 5):
+        return []
+    frames = source.builder.output.frames_first(value.detach().cpu())
+    if frames.shape[-3] not in (1, 3):
+        return []
+    frames = frames.expand(*frames.shape[:-3], 3, -1, -1)
+    if frames.is_floating_point():
+        frames = _pixels(source, frames.float())
+    return [to_images(view) for view in frames.reshape(-1, *frames.shape[-4:])]
+
+
+def _pixels(source: Source, frames: torch.Tensor) -> torch.Tensor:
+    """Undo the normalisation. Where a user's transform did its own, stretch the values instead."""
+    builder = source.builder
+    functions = [step.function for step in builder.pipeline.steps]
+    own = [function.statistics() for function in functions if hasattr(function, "statistics")]
+    mean, std = own[-1] if own else (builder.output.mean, builder.output.std)
+    values = (frames * torch.tensor(std)[:, None, None] + torch.tensor(mean)[:, None, None]) * 255
+    if any(step.name is None for step in builder.pipeline.steps):
+        on_levels = (values - values.round()).abs().max() < 0.01
+        if not (on_levels and values.min() > -1 and values.max() < 256):
+            return (frames - frames.min()) / (frames.max() - frames.min()).clamp(min=1e-9) * 255
+    return values
+
+
+def _notes(source: Source, sample: Sample, place: float) -> list[str]:
+    """Each frame's index and action, for the view that is `place` of the way through them."""
+
+    def of_view(key: str) -> list[int]:
+        values = sample.get(key)
+        if not isinstance(values, torch.Tensor) or not values.ndim or values.is_floating_point():
+            return []
+        clips = values.reshape(-1, values.shape[-1])
+        numbers: list[int] = clips[int(place * len(clips) + 1e-9)].tolist()
+        return numbers
+
+    names = dict(enumerate(source.classes or ()))
+    indices, actions = of_view("frame_indices"), of_view("actions")
+    if len(actions) != len(indices):
+        return [str(index) for index in indices]
+    return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
+
+
+def _words(sample: Sample) -> str:
+    words = [str(sample[key]) for key in ("caption", "prompt", "text") if key in sample]
+    if "label" in sample:
+        name = sample.get("label_name") or ("no label" if str(sample["label"]) == "-1" else "label")
+        method = f", {sample['method']}" if sample.get("method") else ""
+        words.insert(0, f"{name} ({sample['label']}){method}")
+    return "; ".join(words)

@@ -1,0 +1,69 @@
+"""`zoo.read_views`: the Kinetics evaluation views of one video."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zoo._clip import parts
+from zoo._clip.memory import MemoryReader
+from zoo._clip.opener import Opener
+from zoo._clip.output import DEFAULT_LAYOUT, Output
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.video import Video
+from zoo.datasets.kinetics400 import MEAN, STD, view_transform
+from zoo_core import OptionError
+from zoo_kit import check, files
+
+
+def read_views(
+    source: files.PathLike | Sequence[Any] | Any,
+    *,
+    fps: float | None = None,
+    num_frames: int = 16,
+    stride: float = 4,
+    target_fps: float = 30,
+    minus_interval: bool = False,
+    scale: int = 256,
+    size: int | tuple[int, int] = 224,
+    clips: int = 1,
+    crops: int = 1,
+    mean: float | Sequence[float] = MEAN,
+    std: float | Sequence[float] = STD,
+    resize: str = "decoder",
+    layout: str = DEFAULT_LAYOUT,
+    output: str = "float",
+    reader: str | None = None,
+    threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: files.PathLike | None = None,
+) -> Any:
+    """The views that `kinetics400` evaluates on, as `(clips·crops, C, T, H, W)`.
+
+    `source` is a path, a URL, or uint8 RGB frames with their `fps`: a list of arrays, or one array
+    `(N, H, W, 3)`. The other options are those of `zoo.load("kinetics400", ...)`.
+    """
+    check.choice("resize", resize, ("decoder", "reference"))
+    result = Output.checked(output, layout, mean, std)
+    timing = {"stride": stride, "target_fps": target_fps, "minus_interval": minus_interval}
+    pipeline = Pipeline(
+        Opener(reader, threads, files.Settings.checked(storage_options, cache_dir)),
+        parts.sampler("interval", num_frames=num_frames, clips=clips, **timing),
+        parts.steps_of(view_transform(scale, size, crops, augment=False)),
+        reference=("torch", "torch") if resize == "reference" else None,
+    )
+    rng = np.random.default_rng(0)  # Evaluation draws nothing.
+    if isinstance(source, str | os.PathLike):
+        if fps is not None:
+            raise OptionError("fps is for frames in memory; a file has its own rate")
+        clip = pipeline.load(files.absolute(source), rng)
+    else:
+        if fps is None:
+            raise OptionError("frames in memory need their rate: pass fps=...")
+        if reader is not None:
+            raise OptionError("the option 'reader' has no effect on frames in memory; remove it")
+        frames = MemoryReader(source, check.positive("fps", fps))
+        clip = pipeline.load_from(Video(frames, frames.path), rng)
+    return result(replace(clip, stacked=True))

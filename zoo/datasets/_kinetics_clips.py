@@ -1,0 +1,58 @@
+"""The clips of one Kinetics split: from a list, from CVDF's table, or from class folders."""
+
+import logging
+
+import pandas as pd
+
+from zoo import layouts
+from zoo.layouts import ClassMap, Split, Table
+from zoo_kit import files
+from zoo_kit.errors import warn
+from zoo_kit.tables import TEXT
+
+_REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
+
+
+def find_clips(
+    split: Split, tables: list[Table], classes: ClassMap, *, chosen_by_user: bool
+) -> pd.DataFrame:
+    """`path` and `label`, and for lists of frames `frame_range`."""
+    if lists := [table for table in tables if not table.find("youtube_id")]:
+        return layouts.read_list(split, lists, classes)
+    names = [x for x in split.videos() if split.folders or not x.startswith("replacement/")]
+    by_class = any("/" in x and classes.id_of(x.partition("/")[0]) is not None for x in names)
+    if tables and (chosen_by_user or not by_class):
+        table = _rows_of_split(tables[0], split.name)
+        names, labels = _by_youtube_id(table, names), classes.ids_in(table)
+    else:
+        labels = classes.ids_by_folder(split.folder, names)
+        if (loose := labels.count(-1)) and split.name != "test":
+            warn(
+                f"{loose:,} clips in {split.folder} are in no class folder and no table, so their "
+                "label is -1; annotations= names a table"
+            )
+    prefix = f"{split.folders[0]}/" if split.folders else ""
+    paths = [prefix + name for name in names]
+    if (folder := split.root / _REPLACEMENTS).exists():  # CVDF's repairs of corrupted files.
+        repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
+        paths = [repaired.get(x.rpartition("/")[2].rpartition(".")[0], x) for x in paths]
+    return pd.DataFrame({"path": paths, "label": labels})
+
+
+def _rows_of_split(table: Table, split: str) -> Table:
+    if (column := table.find("split")) and table.rows[column].nunique() > 1:
+        named = table.rows[column].astype(TEXT).str.lower().map(layouts.SPLITS)
+        return Table(table.path, table.rows[named == split])
+    return table
+
+
+def _by_youtube_id(table: Table, found: list[str]) -> list[str]:
+    """For each row its file among those found, or else the name that it should have."""
+    by_stem = {name.rpartition("/")[2].partition(".")[0]: name for name in reversed(found)}
+    ids = table.text("youtube_id").tolist()
+    starts, ends = table.integers("time_start").tolist(), table.integers("time_end").tolist()
+    stems = (f"{video}_{start:06d}_{end:06d}" for video, start, end in zip(ids, starts, ends))
+    names = [by_stem.get(x) or by_stem.get(video) or f"{x}.mp4" for video, x in zip(ids, stems)]
+    if unlisted := len(set(found) - set(names)):
+        logging.getLogger("zoo").info("%d clips are not in %s, and left out", unlisted, table.path)
+    return names

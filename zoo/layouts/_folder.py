@@ -1,0 +1,113 @@
+"""Finding files under a root."""
+
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from zoo_core._registry import installed
+from zoo_kit import files, media
+from zoo_kit.errors import RootError
+from zoo_kit.files import PathLike
+
+_MOST_SHOWN, _ROWS_TRIED = 8, 200
+
+
+class Folder:
+    """A local or remote folder. Names in it have forward slashes, and hidden ones are left out."""
+
+    def __init__(self, path: PathLike) -> None:
+        # A full path is kept as it is written, since `..` after a link cannot be tidied away.
+        self.path = path if isinstance(path, str) and os.path.isabs(path) else files.absolute(path)
+        self._walks: dict[frozenset[str], list[str]] = {}
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.locate(name))
+
+    def __str__(self) -> str:
+        return self.path
+
+    def locate(self, name: str) -> str:
+        """The full path of a name. An absolute path or a URL stays as it is."""
+        return files.join(self.path, name)
+
+    def locate_all(self, names: "pd.Series[str]") -> "pd.Series[str]":
+        return files.join_all(self.path, names)
+
+    def exists(self) -> bool:
+        return files.is_folder(self.path)
+
+    def has(self, names: Iterable[str]) -> list[bool]:
+        """Whether each name exists. For many names this lists folders, which is much quicker."""
+        return files.exist([self.locate(name) for name in names])
+
+    @cached_property
+    def _listing(self) -> tuple[list[str], list[str]]:
+        return files.listing(self.path)
+
+    def folders(self) -> list[str]:
+        return list(self._listing[0])
+
+    def files(self) -> list[str]:
+        return list(self._listing[1])
+
+    def walk(self, skip: Collection[str] = ()) -> list[str]:
+        """Every file at any depth, sorted. Folders whose lower-case name is in `skip` are left out."""
+        if (key := frozenset(skip)) not in self._walks:
+            self._walks[key] = files.walk(self.path, skip)
+        return list(self._walks[key])
+
+    def option_file(self, option: str, given: PathLike) -> str:
+        """The file that an option names: in this folder if it is there, else as it stands."""
+        as_given, inside = files.absolute(given, option), self.locate(str(given))
+        return inside if files.exists(inside) or not files.exists(as_given) else as_given
+
+    def not_found(self, dataset: Callable[..., Any], what: str) -> RootError:
+        """An error that says what is here, and shows the `Layouts:` of the dataset's docstring."""
+        names = [f"{name}/" for name in self.folders()] + self.files()
+        seen = f"It holds {some_of(names)}." if names else "It is empty."
+        layouts = (inspect.getdoc(dataset) or "").partition("Layouts:\n")[2].partition("\n\n")[0]
+        shown = textwrap.indent(textwrap.dedent(layouts), "  ")
+        accepted = f" The accepted layouts are:\n{shown}" * bool(layouts)
+        return RootError(f"found {what} in {self}. {seen}{accepted}")
+
+
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_SHOWN:,} more" * (len(names) > _MOST_SHOWN)
+    return ", ".join(names[:_MOST_SHOWN]) + more
+
+
+def video_extensions() -> tuple[str, ...]:
+    """Of every file that some reader takes as moving pictures, a plugin's too."""
+    return tuple(end for end in installed().extensions("readers") if end not in media.STILL)
+
+
+def videos(names: Iterable[str]) -> list[str]:
+    extensions = video_extensions()
+    return [name for name in names if name.lower().endswith(extensions)]
+
+
+def clips(names: list[str]) -> list[str]:
+    """The videos and the folders of frames in a walk. Pictures beside or above videos are neither."""
+    found = videos(names)
+    with_videos = {name.rpartition("/")[0] for name in found}
+    for folder in list(with_videos):
+        while folder := folder.rpartition("/")[0]:
+            with_videos.add(folder)
+    stills = (name for name in names if media.is_a(name, media.STILL))
+    folders = {name.rpartition("/")[0] for name in stills} - with_videos
+    return sorted([*found, *folders - {""}]) or ["."] * len(folders)
+
+
+def best_folder(folders: list[Folder], names: "pd.Series[str]") -> Folder | None:
+    """The first of the folders in which most of a table's paths exist, judged by a sample of them."""
+    there = {folder.path: folder for folder in folders if folder is folders[0] or folder.exists()}
+    for tried in (names.iloc[:: len(names) // _ROWS_TRIED + 1], names.iloc[: 250 * _ROWS_TRIED]):
+        hits = {path: sum(folder.has(tried.tolist())) for path, folder in there.items()}
+        if any(hits.values()):
+            return there[max(hits, key=hits.__getitem__)]
+    return None
