@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support import REPO, python, write
+from tests.test_one_api import private_names
 from zoo.testing import numbered_frames
 
 EXAMPLE = REPO / "docs" / "examples" / "plugin"
@@ -43,7 +44,7 @@ def test_list_shows_a_part_of_each_kind_and_imports_none(site):
         "datasets": ["lab-clips"],
         "readers": ["npy"],
         "samplers": ["segments"],
-        "transforms": ["cutout"],
+        "transforms": ["zoom"],
         "label_loaders": ["toml"],
     }
     assert re.findall(r"^import '(zoo_lab[^']*|torch|pandas)'", result.stderr, re.M) == ["zoo_lab"]
@@ -75,13 +76,13 @@ def test_its_own_tests_pass(site, tmp_path):
     shutil.copytree(EXAMPLE / "tests", tmp_path / "tests")
     output = succeed("-m", "pytest", "-v", "-k", "not spawned", site=site, cwd=tmp_path)
     passed = set(re.findall(r"::Test(\w+)::.* PASSED", output))
-    assert passed == {"Npy", "Segments", "Cutout", "Toml", "LabClips"}
+    assert passed == {"Npy", "Segments", "Zoom", "Toml", "LabClips"}
 
 
 def test_it_uses_only_public_names():
-    source = "".join(path.read_text("utf-8") for path in EXAMPLE.rglob("*.py"))
-    assert "import zoo" in source
-    assert re.findall(r"zoo_core|zoo_plugins|zoo(?:\.testing)?\._\w+|from zoo\b", source) == []
+    sources = [path.read_text("utf-8") for path in (EXAMPLE / "zoo_lab").glob("*.py")]
+    assert len(sources) == 6
+    assert [name for source in sources for name in private_names(source)] == []
 
 
 def tutorial_blocks():

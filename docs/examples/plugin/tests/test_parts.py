@@ -43,15 +43,15 @@ class TestSegments(zoo.testing.SamplerTests):
         assert (indices // 25).tolist() == [0, 1, 2, 3]
 
 
-class TestCutout(zoo.testing.TransformTests):
-    name = "cutout"
-    options = {"side": 16}
+class TestZoom(zoo.testing.TransformTests):
+    name = "zoom"
+    options = {"size": 64}
     random = True
-    shape = (6, 3, 256, 320)
+    shape = (6, 3, 64, 64)
 
-    def test_one_square_is_black(self):
-        result = zoo.transform("cutout", side=5)(torch.ones(2, 3, 8, 8, dtype=torch.uint8))
-        assert (result == 0).all(0).all(0).sum() == 25
+    def test_without_zoom_it_shows_the_centre_square(self):
+        frames = torch.arange(12, dtype=torch.uint8).expand(1, 3, 8, 12)
+        assert zoo.transform("zoom", size=8, most=1)(frames).equal(frames[..., 2:10])
 
 
 class TestToml(zoo.testing.LabelLoaderTests):

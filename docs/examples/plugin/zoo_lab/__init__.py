@@ -19,7 +19,7 @@ def register_samplers(register: Register) -> None:
 
 @zoo.hookimpl
 def register_transforms(register: Register) -> None:
-    register("cutout", "zoo_lab.cutout:Cutout", summary="Black out a random square")
+    register("zoom", "zoo_lab.zoom:Zoom", summary="Zoom into the centre, at random")
 
 
 @zoo.hookimpl

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import zoo
+from zoo.layouts import Folder, Table
 
 
 def lab_clips(
@@ -10,7 +11,7 @@ def lab_clips(
     *,
     num_frames: Annotated[int, "frames in a clip"] = 8,
     size: Annotated[int, "the height and width of a clip"] = 112,
-    augment: Annotated[bool, "random frames, and a square blacked out"] = True,
+    augment: Annotated[bool, "random frames, and a random zoom"] = True,
 ) -> zoo.Recipe:
     """Labelled clips, as NumPy stacks or as videos.
 
@@ -21,12 +22,13 @@ def lab_clips(
         video  float32 (C, T, H, W), from -1 to 1
         label  an integer
     """
-    transform = zoo.transform("resize", size=size)
-    if augment:
-        transform = transform >> zoo.transform("cutout", side=max(size // 4, 1))
+    folder = Folder(root)
+    if "clips.toml" not in folder.files():
+        raise folder.not_found(lab_clips, "no clips.toml")
+    table = Table.read(folder.locate("clips.toml"))
     return zoo.Recipe(
-        table=zoo.read_labels(f"{root}/clips.toml"),
+        table=table.rows.assign(label=table.integers("label")),
         sampler=zoo.sampler("segments" if augment else "uniform", num_frames=num_frames),
-        transform=transform,
+        transform=zoo.transform("zoom" if augment else "fit", size=size),
         train=augment,
     )

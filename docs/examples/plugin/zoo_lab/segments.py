@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import zoo
 from numpy.typing import NDArray
+from zoo_kit import check
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,8 +13,7 @@ class Segments:
     num_frames: int
 
     def __post_init__(self) -> None:
-        if self.num_frames < 1:
-            raise zoo.OptionError(f"num_frames must be at least 1, not {self.num_frames}")
+        check.integer("num_frames", self.num_frames)
 
     def __call__(self, info: zoo.VideoInfo, rng: np.random.Generator) -> NDArray[np.int64]:
         edges = np.arange(self.num_frames + 1) * info.num_frames // self.num_frames
