@@ -21,7 +21,7 @@ import decord  # isort: skip
 
 import zoo
 from zoo._clip.prepared import Tag
-from zoo._dataset.dataset import source_of
+from zoo._dataset.dataset import unwrap
 from zoo_core import View
 from zoo_kit.pixels import normalize
 
@@ -41,7 +41,7 @@ class Job:
     @classmethod
     def of(cls, dataset, index):
         """What a seeded dataset will do for one sample."""
-        builder, plan = source_of(dataset).builder, dataset.plan(index)
+        builder, plan = unwrap(dataset).builder, dataset.plan(index)
         view, opener = plan.view, builder.pipeline.opener
         if opener.prepared:  # A peer sees the stored frames, not the source's size.
             with zoo.open_video(plan.path) as stored:

@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -217,3 +218,56 @@ def test_a_plan_that_does_not_fit_or_is_no_view(root):
             load(root, Careless(plan))[0]
     with pytest.raises(zoo.PluginError, match="gave None, not a zoo.View"):
         load(root, Careless(lambda view: None))[0]
+
+
+def test_a_wrapper_that_forwards_attributes_is_still_called(root):
+    class Inverts:
+        inner = zoo.transform("resize", size=16)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def __call__(self, frames):
+            return 255 - self.inner(frames)
+
+    expected = 255 - resized(floats(plain_decode(root / "a.mp4", [0, 40])), 16)
+    assert (load(root, Inverts())[0]["video"] - expected).abs().max() <= 1
+
+
+def test_an_unregistered_plan_takes_the_reference_resize_and_a_larger_copy(root, tmp_path):
+    half, frames = Moves([("scale", 0.5, 0.5)]), floats(plain_decode(root / "a.mp4", [0, 40]))
+    video = load(root, half, resize="reference")[0]["video"]
+    assert (video - F.interpolate(frames, (24, 32), mode="bilinear")).abs().max() <= 1
+    for moves, width in ((Moves([("scale", 0.25, 0.25)]), 16), (half, 32)):
+        zoo.prepare("video-folder", root, tmp_path / "copy", transform=moves)
+        assert plain_decode(tmp_path / "copy/data/a.mp4", [0]).shape[2] == width
+
+
+def test_views_may_be_cut_after_normalising(root):
+    chain = zoo.transform("normalize", mean=0, std=1) >> zoo.transform("halves")
+    frames = floats(plain_decode(root / "a.mp4", [0, 40])) / 255
+    assert torch.allclose(
+        load(root, chain, output="float")[0]["video"], torch.stack(frames.chunk(2, -1))
+    )
+
+
+def with_the_plan(sample, row, rng):
+    return {**sample, "plan": row.plan}
+
+
+def test_finish_is_given_the_plan(root):
+    parts = {
+        "sampler": zoo.sampler("window", num_frames=2, stride=3),
+        "transform": zoo.transform("zoom"),
+    }
+    recipe = zoo.Recipe(table=pd.DataFrame({"path": ["a.mp4"]}), **parts, finish=with_the_plan)
+    dataset = zoo.load(recipe, root, seed=4)
+    assert dataset[0]["plan"] == dataset.plan(0)
+
+
+def test_prepare_scales_a_video_that_only_gives_stills(tmp_path, place):
+    root = place(tmp_path / "data", "a.mp4", "b.mp4")
+    write(root / "metadata.csv", "video,prompt\na.mp4,A\n")
+    write(root / "stills.csv", "image,prompt\nb.mp4,B\n")
+    zoo.prepare("t2v", root, tmp_path / "copy", size=24, num_images=1, image_metadata="stills.csv")
+    assert plain_decode(tmp_path / "copy/data/b.mp4", [0]).shape == (1, 24, 32, 3)

@@ -77,6 +77,18 @@ def test_a_datasets_own_option_may_be_called_options(root):
     assert zoo.check(takes_options, root, options={"rows": 4}).summary["rows"] == {"all": 4}
 
 
+def test_a_function_that_takes_any_option_keeps_options_too(root):
+    seen = []
+
+    def takes_any(root, **options):
+        seen.append(options)
+        return mine(root)
+
+    for options in ("fast", {"a": 1}, {"side": 8}):
+        zoo.preview(takes_any, root, options=options)
+    assert seen == [{"options": "fast"}, {"options": {"a": 1}}, {"side": 8}]
+
+
 def test_the_commands_take_a_file(root, tmp_path):
     name = f"{write(tmp_path / 'my-data.py', FILE)}:mine"
     words = ["side=24", "quality=best", "count=3", "workers=few"]

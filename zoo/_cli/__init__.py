@@ -96,8 +96,9 @@ def check(name: str, root: str, words: Words, as_json: bool, **settings: Any) ->
 @click.option("--count", default=8, show_default=True, help="How many samples.")
 def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
     """Draw samples as the model sees them."""
-    shown = zoo.preview(_request(name, root, words), root, out, count=count)
-    table(f"Wrote {out}", [[line] for line in str(shown).splitlines()])
+    from zoo._tools.preview.run import captions_of, preview
+
+    table(f"Wrote {out}", captions_of(preview(_request(name, root, words), root, out, count=count)))
 
 
 @app.command()

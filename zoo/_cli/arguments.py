@@ -13,12 +13,11 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from zoo._dataset.options import Common, options_of
-from zoo._dataset.request import Dataset, Request, entry_of
+from zoo._dataset.request import TOOL_OPTIONS, Dataset, Request, entry_of
 from zoo_core import OptionError, PluginError
 from zoo_kit import check
 from zoo_kit.errors import describe
 
-_OF_COMMANDS = ("out", "side", "quality", "workers", "ray", "quick", "timeout", "count")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -61,7 +60,7 @@ def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"expected an option as key=value, not {word!r}")
         if key in options:
             raise OptionError(f"the option {key!r} is given twice")
-        if key in _OF_COMMANDS and key not in known and not check.takes_any_keyword(function):
+        if key in TOOL_OPTIONS and key not in known and not check.takes_any_keyword(function):
             raise OptionError(f"{key} is an option of the command: write --{key} {text}")
         options[key] = _value(text, known[key].kind if key in known else Any)
     return options

@@ -7,8 +7,8 @@ import torch
 
 from zoo._cli.terminal import say, table
 from zoo._dataset.load import build
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.request import Request
-from zoo._dataset.source import Source
 from zoo._processes.cores import cores
 from zoo._tools import bench
 from zoo_core import ZooError, ZooWarning
@@ -20,10 +20,10 @@ _WORTH_PREPARING = 1.5
 
 def run(request: Request, seconds: float) -> None:
     check.positive("--seconds", seconds)
-    source = build(request)
+    loaded = build(request)
     warnings.simplefilter("ignore", ZooWarning)  # Loading again would repeat them.
     torch.set_num_threads(1)
-    rows, failed = bench.rows_to_time(source)
+    rows, failed = bench.rows_to_time(loaded)
     if failed:
         print(f"skipping {failed} bad rows; `zoo check` lists them all", file=sys.stderr)
 
@@ -37,19 +37,19 @@ def run(request: Request, seconds: float) -> None:
             rates = [f"{bench.rate(chosen, rows, count, seconds):.1f}" for count in counts]
         except ZooError:
             rates = ["refuses these files"] + [""] * (len(counts) - 1)
-        lines.append([reader or f"{_default_reader(source, rows[0])} (default)", *rates])
+        lines.append([reader or f"{_default_reader(loaded, rows[0])} (default)", *rates])
     table("Clips a second, by reader and by workers", lines)
 
-    stages = bench.stage_times(source, rows, seconds)
+    stages = bench.stage_times(loaded, rows, seconds)
     total = sum(stages.values())
     shares = [(stage, f"{x * 1e3:.1f} ms", f"{x / total:.0%}") for stage, x in stages.items()]
     table(f"Where the time goes: {total * 1e3:.1f} ms a clip on one thread", shares)
-    is_a_copy = source.builder.pipeline.opener.prepared
+    is_a_copy = loaded.builder.pipeline.opener.prepared
     say("This is a prepared copy already." if is_a_copy else _advice(request, seconds))
 
 
-def _default_reader(source: Source, index: int) -> str:
-    opener, path = source.builder.pipeline.opener, source.rows[index % len(source.rows)]["path"]
+def _default_reader(loaded: Loaded, index: int) -> str:
+    opener, path = loaded.builder.pipeline.opener, loaded.rows[index % len(loaded.rows)]["path"]
     with opener.access():
         return opener.reader_for(path).name if path else "none"
 

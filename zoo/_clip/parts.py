@@ -26,8 +26,13 @@ def transform(name: str, /, **options: Any) -> "Chain":
     return Chain((_build(Part, name, options),))
 
 
+def offers(transform: object, method: str) -> bool:
+    """Whether it has the method itself. A wrapper's `__getattr__` may lead to another transform's."""
+    return hasattr(type(transform), method) or method in getattr(transform, "__dict__", ())
+
+
 def is_transform(value: object) -> bool:
-    return callable(value) or hasattr(value, "plan_view") or hasattr(value, "plan_views")
+    return callable(value) or offers(value, "plan_view") or offers(value, "plan_views")
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +44,7 @@ class Part:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The function goes itself where it can, as it may have changed since, such as by `eval()`.
+        # Pickle the function if possible, to keep changes such as `eval()`. Else rebuild it by name.
         if self.name is None or pickles(self.function):
             return type(self), (self.function, self.name, self.options)
         return _build, (type(self), self.name, self.options)
@@ -106,7 +111,7 @@ class Transformed(NamedTuple):
     stacked: bool
     """Whether a step split the clip into several views."""
     final: bool
-    """Whether a step turned the pixel values, 0 to 255, into something else."""
+    """Whether a step gave something other than uint8, which is then not normalised again."""
 
 
 def run(
@@ -123,12 +128,15 @@ def run(
         is_pixels = isinstance(frames, torch.Tensor) and not final
         if is_pixels and frames.ndim == 5:
             return split(list(frames), steps[position:])
-        if hasattr(step.function, "plan_view"):
+        if offers(step.function, "plan_view"):
             view = plan_view(step, View.whole(*frames.shape[-2:]), rng)
             frames = apply_view(frames, view, resize)
-        elif hasattr(step.function, "plan_views") and not final:
+        elif offers(step.function, "plan_views"):
             views = step.function.plan_views(View.whole(*frames.shape[-2:]), rng)
-            return split([apply_view(frames, x, resize) for x in views], steps[position + 1 :])
+            crops = [apply_view(frames, view, resize) for view in views]
+            if not final:
+                return split(crops, steps[position + 1 :])
+            frames = torch.stack(crops)
         else:  # The reference resizes give floats, but a transform is promised uint8.
             rounds = is_pixels and resize is not antialiased
             frames = _call(step, to_uint8(frames) if rounds else frames, rng)

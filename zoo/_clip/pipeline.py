@@ -29,7 +29,7 @@ class Clip:
     stacked: bool
     """Whether the result has an axis for the views."""
     final: bool
-    """Whether a transform has already turned the pixel values into something else."""
+    """Whether a transform gave floats, which are then not normalised again."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Pipeline:
     """With `resize="reference"`, the arithmetic for videos and that for pictures."""
     min_frames: int = 0
     """A video with fewer is a bad file."""
-    samples_stills: bool = True
-    """Whether the sampler applies to a still too. Otherwise a still gives one frame."""
+    repeats_stills: bool = True
+    """Whether a still is repeated for each frame that the sampler wants, or gives just one."""
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
@@ -57,7 +57,7 @@ class Pipeline:
     ) -> tuple[ClipPlan, Steps]:
         """What the reader is to give, and the steps that are left to run on its pixels."""
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
-        if is_still and not self.samples_stills:
+        if is_still and not self.repeats_stills:
             sampler, cut = _first_frame, Cut(box=cut.box)
         indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)
         # Several clips share the steps up to a second scaling. From there each draws its own.
@@ -94,12 +94,12 @@ class Pipeline:
         plan, rest = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
             view, rest = fold(rest, plan.view, rng)
-            if rest and hasattr(rest[0].function, "plan_views"):
+            if rest and parts.offers(rest[0].function, "plan_views"):
                 view = rest[0].function.plan_views(view, rng)[0]
         return *plan.indices.shape, *view.shape
 
     def for_first_frame(self) -> "Pipeline":
-        return replace(self, sampler=_first_frame, min_frames=0, samples_stills=True)
+        return replace(self, sampler=_first_frame, min_frames=0, repeats_stills=True)
 
     def _resize(self, video: Video) -> Resize:
         return REFERENCES[self.reference[video.from_pictures]] if self.reference else antialiased

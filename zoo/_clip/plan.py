@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._clip.parts import Steps, plan_view
+from zoo._clip.parts import Steps, offers, plan_view
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
 
 
@@ -116,7 +116,7 @@ def fold(
     With `scale_once`, a step that would scale a second time is left too, and its draws are undone.
     """
     for position, step in enumerate(steps):
-        if not hasattr(step.function, "plan_view"):
+        if not offers(step.function, "plan_view"):
             return view, steps[position:]
         state = rng.bit_generator.state if scale_once and view.scales else None
         planned = plan_view(step, view, rng)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo._clip.parts import Part
+from zoo._clip.parts import Part, offers
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut, FileFacts
 from zoo_core import VideoInfo, View, ZooError
@@ -35,5 +35,5 @@ def _size_for(view: View) -> tuple[int, int]:
 
 
 def _at_largest_zoom(step: Part) -> Part:
-    fixed = getattr(step.function, "at_largest_zoom", None)
-    return replace(step, function=fixed()) if fixed else step
+    is_random = offers(step.function, "at_largest_zoom")
+    return replace(step, function=step.function.at_largest_zoom()) if is_random else step

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from zoo._dataset.rows import Rows
 from zoo_kit import files
 
-SHAPES = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
+CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
 
 
 def names_in(cell: Any) -> list[str]:
@@ -68,8 +68,10 @@ def bounds(name: str, cell: Any) -> list[int] | None:
     if not len(items):
         return None
     whole = all(isinstance(item, Real) and item % 1 == 0 for item in items)
-    if whole and len(items) == SHAPES[name].count(",") + 1:
+    if whole and len(items) == CUT_COLUMNS[name].count(",") + 1:
         numbers = [int(item) for item in items]
         if all(0 <= start < end for start, end in zip(numbers[::2], numbers[1::2])):
             return numbers
-    raise ValueError(f"{name} must be {SHAPES[name]} with each end after its start, not {cell!r}")
+    raise ValueError(
+        f"{name} must be {CUT_COLUMNS[name]} with each end after its start, not {cell!r}"
+    )

@@ -1,4 +1,4 @@
-"""The map-style dataset that `zoo.load` gives: the public face of a `Source`."""
+"""The map-style dataset that `zoo.load` gives: the public face of a `Loaded`."""
 
 import operator
 from contextvars import ContextVar
@@ -10,9 +10,9 @@ import torch
 
 from zoo._clip.parts import Chain
 from zoo._clip.plan import ClipPlan
+from zoo._dataset.loaded import Fetch, Loaded
 from zoo._dataset.problems import warn_of_replacement
 from zoo._dataset.recipe import Sample
-from zoo._dataset.source import Fetch, Source
 from zoo_core._errors import without_secrets
 from zoo_kit import check
 
@@ -21,9 +21,9 @@ current_fetch: ContextVar[Fetch | None] = ContextVar("current_fetch", default=No
 
 
 class ClipDataset(torch.utils.data.Dataset[Sample]):
-    def __init__(self, source: Source) -> None:
-        self.name, self.root, self.classes = source.name, source.root, source.classes
-        self._source = source
+    def __init__(self, loaded: Loaded) -> None:
+        self.name, self.root, self.classes = loaded.name, loaded.root, loaded.classes
+        self._loaded = loaded
         self._warned: set[str] = set()
         # The epoch and how often it was set, in shared memory so that running workers see it.
         self._epoch = torch.zeros(2, dtype=torch.int64, device="cpu").share_memory_()
@@ -31,7 +31,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
     @cached_property
     def table(self) -> pd.DataFrame:
         """The rows, with absolute paths. It is a copy: changing it changes no sample."""
-        return self._source.rows.to_pandas()
+        return self._loaded.rows.to_pandas()
 
     def set_epoch(self, epoch: int) -> None:
         """With a seed, choose which epoch's randomness the samples get."""
@@ -39,14 +39,14 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         shared[:] = check.integer("epoch", epoch, least=0), shared[1] + 1
 
     def __len__(self) -> int:
-        return len(self._source)
+        return len(self._loaded)
 
     def __getitem__(self, index: int) -> Sample:
         if fetch := current_fetch.get():
-            return self._source.sample(self._checked(index), fetch)
+            return self._loaded.sample(self._checked(index), fetch)
         fetch = Fetch(int(self._epoch[0]))
         try:
-            return self._source.sample(self._checked(index), fetch)
+            return self._loaded.sample(self._checked(index), fetch)
         finally:
             for problem in fetch.failures:
                 if problem.path not in self._warned:
@@ -55,9 +55,9 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
 
     def plan(self, index: int) -> ClipPlan:
         """The frames and the view of a sample's first clip, without decoding them."""
-        source, index = self._source, self._checked(index)
-        rng = source.rng(index, Fetch(int(self._epoch[0])))
-        return source.builder.plan(source.rows[index % len(source.rows)], rng)
+        loaded, index = self._loaded, self._checked(index)
+        rng = loaded.rng(index, Fetch(int(self._epoch[0])))
+        return loaded.builder.plan(loaded.rows[index % len(loaded.rows)], rng)
 
     def _checked(self, index: int) -> int:
         if not -len(self) <= (index := operator.index(index)) < len(self):
@@ -72,7 +72,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         self._epoch.share_memory_()
 
     def __repr__(self) -> str:
-        pipeline, output = self._source.builder.pipeline, self._source.builder.output
+        pipeline, output = self._loaded.builder.pipeline, self._loaded.builder.output
         classes = f", {len(self.classes)} classes" if self.classes else ""
         return (
             f"<{self.name}: {len(self):,} samples{classes}, root={without_secrets(self.root)!r}, "
@@ -82,8 +82,8 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
 
 
 # These two are functions because a public attribute of a dataset would have to stay for ever.
-def source_of(dataset: ClipDataset) -> Source:
-    return dataset._source  # noqa: SLF001
+def unwrap(dataset: ClipDataset) -> Loaded:
+    return dataset._loaded  # noqa: SLF001
 
 
 def epoch_of(dataset: ClipDataset) -> list[int]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan, Cut
 from zoo._clip.random import seeded_globals
-from zoo._dataset.cells import SHAPES, FileColumns
+from zoo._dataset.cells import FileColumns
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
 from zoo_core import OptionError, PluginError
@@ -30,20 +31,19 @@ class SampleBuilder:
     pipeline: Pipeline
     output: Output
     files: FileColumns
+    passed_through: list[str]
+    """The columns whose cells become keys of the sample."""
     fields: list["Media | Operator"]
-    stills: "Stills | None"
     finish: Callable[..., Any] | None
-    by_kind: bool
-    """Whether a cell may name any kind of media. The row's files then all get the same draws, which
-    keeps a video and its control video aligned."""
+    spawns_clip_rng: bool
+    """Whether clips draw from a child of the sample's generator, and not from that itself."""
 
     def __call__(
         self, row: Row, number: int, rng: Generator, replaced: bool, allocate: Allocate | None
     ) -> Sample:
-        hides = self.files.names == ("path",)  # With media columns, a leading `_` hides nothing.
-        sample = {k: v for k, v in row.items() if k not in SHAPES and not (hides and k[:1] == "_")}
-        shared_rng = rng.spawn(1)[0] if self.by_kind else None
-        draft = Draft(self, sample, row, number, rng, shared_rng, allocate)
+        sample = {name: row[name] for name in self.passed_through}
+        output = partial(self.output, allocate=allocate)
+        draft = Draft(sample, row, number, rng, self._clip_rng(rng), self.pipeline, output)
         for field in self.fields:
             field.add_to(draft)
         sample.update(index=number, replaced=replaced)
@@ -53,40 +53,37 @@ class SampleBuilder:
         return finished
 
     def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
-        """The plan of the row's first clip, as `__call__` would make it."""
-        if not (paths := self.planned_files(row)):
+        """The plan of the row's first clip."""
+        if not (paths := self.clip_files(row)):
             raise OptionError("this sample has no clip, or an operator loads it")
-        rng = rng.spawn(1)[0] if self.by_kind else rng
         with self.pipeline.opener.open(paths[0]) as video:
-            plan, _ = self.pipeline.plan(video, rng, Cut.of(row))
+            plan, _ = self.pipeline.plan(video, self._clip_rng(rng), Cut.of(row))
             # A reader's clock may need the open file, so take the times now.
             return replace(plan, info=replace(plan.info, clock=plan.info.timestamps.copy))
 
-    def planned_files(self, row: Mapping[str, Any]) -> list[str]:
-        paths = (x for column in self.planned_columns for x in self.files.in_cell(row[column]))
-        return [path for path in paths if has_frames(path) or not self.by_kind]
-
     @property
-    def planned_columns(self) -> list[str]:
-        """The columns whose clips come from the pipeline, so that their plans describe them."""
-        loaded = (field.column for field in self.fields if isinstance(field, Media))
-        return [column for column in loaded if column not in self.files.with_operators]
+    def media(self) -> dict[str, "Media"]:
+        """By column, the fields whose clips come from the pipeline, so that plans describe them."""
+        return {field.column: field for field in self.fields if isinstance(field, Media)}
+
+    def clip_files(self, row: Mapping[str, Any]) -> list[str]:
+        media = self.media.values()
+        return [x for m in media for x in self.files.in_cell(row[m.column]) if m.is_a_clip(x)]
+
+    def _clip_rng(self, rng: Generator) -> Generator:
+        return rng.spawn(1)[0] if self.spawns_clip_rng else rng
 
 
-@dataclass(frozen=True)
-class Draft:
-    """A sample that is being built."""
+class Draft(NamedTuple):
+    """A sample that is being built, and what its fields need for that."""
 
-    builder: SampleBuilder
     sample: Sample
     row: Row
     number: int
     rng: Generator
-    shared_rng: Generator | None
-    allocate: Allocate | None
-
-    def rng_for_a_file(self) -> Generator:
-        return deepcopy(self.shared_rng) if self.shared_rng else self.rng
+    clip_rng: Generator
+    pipeline: Pipeline
+    output: Callable[[Clip], Any]
 
 
 @dataclass(frozen=True)
@@ -95,34 +92,39 @@ class Media:
 
     column: str
     key: str
+    files: FileColumns
+    any_kind: bool = False
+    """Whether a cell may also name sound or tensors. Each file then gets a copy of the same draws,
+    which keeps a video and its control video aligned."""
+    stills: "Stills | None" = None
 
     def add_to(self, draft: Draft) -> None:
-        builder, row, cut = draft.builder, draft.row, Cut.of(draft.row)
-        paths, is_list = builder.files.in_cell(row[self.column]), isinstance(row[self.column], list)
-
-        def load(path: str) -> Any:
-            if builder.by_kind and not has_frames(path):
-                return load_sound_or_tensors(path)
-            return builder.pipeline.load(path, draft.rng_for_a_file(), cut)
-
-        def output(value: Any) -> Any:
-            return builder.output(value, draft.allocate) if isinstance(value, Clip) else value
-
-        if not paths:
+        row, cell = draft.row, draft.row[self.column]
+        if not (paths := self.files.in_cell(cell)):
             draft.sample.pop(self.key, None)
             return
-        if not is_list:
-            value = load(paths[0])
+        if not isinstance(cell, list):
+            value = self._load(paths[0], draft)
         elif all(media.is_a(path, media.STILL) for path in paths):
-            value = load_stills(builder.pipeline, paths, draft.rng_for_a_file(), cut)
+            value = load_stills(draft.pipeline, paths, draft.clip_rng, Cut.of(row))
         else:
-            value = [output(load(path)) for path in paths]
-        value = builder.stills.after(value, draft) if builder.stills else value
-        draft.sample[self.key] = output(value)
-        if isinstance(value, Clip) and row.info is None:  # The first clip speaks for the row.
+            values = (self._load(path, draft) for path in paths)
+            value = [draft.output(x) if isinstance(x, Clip) else x for x in values]
+        value = self.stills.after(value, draft) if self.stills else value
+        draft.sample[self.key] = draft.output(value) if isinstance(value, Clip) else value
+        if isinstance(value, Clip) and row.plan is None:  # These come from the row's first clip.
             *_, height, width = value.views[0].shape
-            row.info, row.size = value.plan.info, (height, width)
+            row.plan, row.info, row.size = value.plan, value.plan.info, (height, width)
             draft.sample["frame_indices"] = torch.tensor(value.plan.indices)
+
+    def is_a_clip(self, path: str) -> bool:
+        return not self.any_kind or has_frames(path)
+
+    def _load(self, path: str, draft: Draft) -> Any:
+        if not self.is_a_clip(path):
+            return load_sound_or_tensors(path)
+        rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
+        return draft.pipeline.load(path, rng, Cut.of(draft.row))
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class Stills:
             return replace(clip, views=[torch.cat([view, view[chosen]]) for view in clip.views])
         numbers = rng.choice(len(self.rows), self.count, replace=len(self.rows) < self.count)
         row.stills = [self.rows[number] for number in numbers.tolist()]
-        pipeline = draft.builder.pipeline.for_first_frame()
+        pipeline = draft.pipeline.for_first_frame()
         return joined([clip, *(pipeline.load(x["path"], rng, Cut.of(x)) for x in row.stills)], rng)
 
 
@@ -150,23 +152,22 @@ class Stills:
 class Operator:
     """Gives a cell to the user's function. An empty cell arrives as `None`."""
 
-    column: str
     key: str
     function: Callable[[Any], Any]
 
     def add_to(self, draft: Draft) -> None:
-        cell = draft.row.get(self.column)
+        cell = draft.row.get(self.key)
         is_nan = isinstance(cell, float) and cell != cell
         cell = None if is_nan or (isinstance(cell, str | list) and not cell) else cell
         if cell is None and getattr(self.function, "skips_empty", False):
             draft.sample.pop(self.key, None)
             return
-        token = calling_pipeline.set(draft.builder.pipeline)
+        token = calling_pipeline.set(draft.pipeline)
         try:
             with seeded_globals(draft.rng):
                 draft.sample[self.key] = self.function(cell)
         except Exception as error:
-            error.add_note(f"in the operator of the column {self.column!r} of row {draft.number}")
+            error.add_note(f"in the operator of the column {self.key!r} of row {draft.number}")
             raise
         finally:
             calling_pipeline.reset(token)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from zoo._dataset import overrides, selection
-from zoo._dataset.cells import FileColumns
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns
 from zoo._dataset.dataset import ClipDataset
 from zoo._dataset.fields import Media, Operator, SampleBuilder, Stills
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.request import Dataset, Request
-from zoo._dataset.source import Source
 from zoo_kit import check
 from zoo_kit.files import PathLike
 
@@ -23,7 +23,7 @@ def load(name: Dataset, root: PathLike, **options: Any) -> ClipDataset:
     return ClipDataset(build(Request.of(name, root, options)))
 
 
-def build(request: Request, *, keep_faulty: bool = False) -> Source:
+def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
     """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
     with request.access():
         prepared = Prepared.at(request)
@@ -49,17 +49,21 @@ def build(request: Request, *, keep_faulty: bool = False) -> Source:
             pool = selection.rows_of(owner, recipe.still_table, root)
             pool = selection.select(owner, pool, FileColumns(root, locate), unlimited, prepared)
 
-    count = check.integer("stills", recipe.stills, least=0)
-    by_kind = recipe.media is not None
-    stills = Stills(count, pool) if count and not by_kind else None
-    fields: list[Media | Operator] = [] if by_kind else [Media("path", "video")]
-    fields += (Media(x, x) for x in recipe.media or () if x not in recipe.operators)
-    fields += (Operator(x, x, function) for x, function in recipe.operators.items())
-    return Source(
+    count, operators = check.integer("stills", recipe.stills, least=0), recipe.operators
+    # Columns that start with `_` stay out of the sample, unless the recipe has media columns.
+    shown = [x for x in rows.names if x not in CUT_COLUMNS and (recipe.media or x[:1] != "_")]
+    fields: list[Media | Operator]
+    if recipe.media is None:
+        fields = [Media("path", "video", columns, stills=Stills(count, pool) if count else None)]
+    else:
+        fields = [Media(x, x, columns, any_kind=True) for x in recipe.media if x not in operators]
+    fields += (Operator(column, function) for column, function in operators.items())
+    spawns = recipe.media is not None
+    return Loaded(
         name=name,
         root=prepared.copy.root if prepared else root,
         rows=rows,
-        builder=SampleBuilder(pipeline, output, columns, fields, stills, recipe.finish, by_kind),
+        builder=SampleBuilder(pipeline, output, columns, shown, fields, recipe.finish, spawns),
         classes=None if recipe.classes is None else list(recipe.classes),
         train=recipe.train,
         repeat=check.integer("repeat", recipe.repeat),

@@ -27,7 +27,8 @@ def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipelin
     if common.transform is not None:
         _refuse(request, _options_of_part(request, "transform", steps), "beside transform")
         steps = parts.steps_of(common.transform)
-        if common.resize == "reference" and all(step.name is None for step in steps):
+        is_plain = not any(x.name or parts.offers(x.function, "plan_view") for x in steps)
+        if common.resize == "reference" and is_plain:
             _refuse(request, ["resize"], "beside a transform that does its own resizing")
     sampler = _sampler(request, recipe)
     return Pipeline(
@@ -36,7 +37,7 @@ def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipelin
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
         min_frames=_min_frames(request, sampler),
-        samples_stills=recipe.media is None,
+        repeats_stills=recipe.media is None,
     )
 
 

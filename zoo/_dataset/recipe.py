@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from zoo._clip.plan import ClipPlan
+
 Sample = dict[str, Any]
 
 FAULT = "_fault"
@@ -21,6 +23,8 @@ FAULT = "_fault"
 class Row(dict[str, Any]):
     """The cells of a table's row, as `finish` gets them, and what loading the row found out."""
 
+    plan: ClipPlan | None = None
+    """Of the row's first clip."""
     info: VideoInfo | None = None
     """Of the row's file."""
     size: tuple[int, int] | None = None

@@ -14,6 +14,7 @@ from zoo_kit.errors import RootError
 
 Dataset = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
+TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
 
 
 def entry_of(dataset: Dataset) -> Entry:
@@ -50,12 +51,15 @@ class Request:
         declared, given = parameters_of(function), dict(options)
         if taken := [option for option in declared if option in RESERVED]:
             raise PluginError(f"{entry} declares {taken[0]!r}, which is an option of every dataset")
-        nested = (None if "options" in declared else given.pop("options", None)) or {}
-        if not isinstance(nested, Mapping) or nested.keys() & given:
-            raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
-        given |= nested
-        # A function with `**options` gets every name that is not reserved.
-        takes_any = check.takes_any_keyword(function)
+        # A function with `**options` gets every name that is not reserved. That includes
+        # `options` itself, unless it is plainly there to get a name past a tool.
+        takes_any, nested = check.takes_any_keyword(function), given.get("options")
+        is_past_a_tool = isinstance(nested, Mapping) and TOOL_OPTIONS & nested.keys()
+        if "options" not in declared and (is_past_a_tool or not takes_any):
+            nested = given.pop("options", None) or {}
+            if not isinstance(nested, Mapping) or nested.keys() & given:
+                raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
+            given |= nested
         shared = {
             name: parameter
             for name, parameter in check.keywords(Common).items()

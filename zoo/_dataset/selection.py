@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset.cells import SHAPES, FileColumns, bounds, names_in
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns, bounds, names_in
 from zoo._dataset.exclude import excluded, key
 from zoo._dataset.options import Common
 from zoo._dataset.prepared import Prepared
@@ -36,7 +36,7 @@ def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | N
     table["path"] = table["path"].astype(TEXT).fillna("")
     if media is None and len(empty := np.flatnonzero(table["path"] == "")):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
-    for name in SHAPES.keys() & set(table.columns):
+    for name in CUT_COLUMNS.keys() & set(table.columns):
         cells = zip(table[name].tolist(), table["path"].tolist())
         table[name] = pd.Series([_bounds(name, *pair) for pair in cells], dtype=object)
     return Rows.of(table.assign(path=files.join_all(root, table["path"])))

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from zoo._clip.random import Purpose, generator, seed_from_torch
-from zoo._dataset.dataset import ClipDataset, epoch_of, source_of
+from zoo._dataset.dataset import ClipDataset, epoch_of, unwrap
 from zoo._dataset.problems import Problem, warn_of_replacement
 from zoo._loader.buckets import buckets_of
 from zoo._loader.collate import unbatched
@@ -54,11 +54,11 @@ def loader(
     check.names("zoo.loader", ["dataset", *options], accepted)
     if check.flag("buckets", buckets) and not isinstance(dataset, ClipDataset):
         raise OptionError("buckets=True needs a dataset straight from zoo.load")
-    sources = [source_of(member) for member in members_of(dataset)]
+    members = [unwrap(member) for member in members_of(dataset)]
     if seed is None:
-        seed = next((source.seed for source in sources if source.seed is not None), None)
+        seed = next((loaded.seed for loaded in members if loaded.seed is not None), None)
     if shuffle is None:
-        shuffle = any(source.train for source in sources)
+        shuffle = any(loaded.train for loaded in members)
     return Loader(
         dataset,
         None if batch_size is None else check.integer("batch_size", batch_size),
@@ -212,7 +212,7 @@ class Loader:
 
     @cached_property
     def _buckets(self) -> Numbers | None:
-        return buckets_of(source_of(self.dataset)) if self._by_shape else None
+        return buckets_of(unwrap(self.dataset)) if self._by_shape else None
 
     @property
     def _order(self) -> Order:

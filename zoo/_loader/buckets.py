@@ -9,24 +9,25 @@ import numpy as np
 
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut, FileFacts
-from zoo._dataset.cells import SHAPES
-from zoo._dataset.source import Source
+from zoo._dataset.cells import CUT_COLUMNS
+from zoo._dataset.loaded import Loaded
 from zoo._loader.order import Numbers
 from zoo._loader.probe import Facts, probe
 from zoo_core import DecodeError, MetadataError, VideoInfo
 
 
-def buckets_of(source: Source) -> Numbers:
+def buckets_of(loaded: Loaded) -> Numbers:
     """For each row, the number of its bucket. Loader states store a digest of these.
 
     With `on_error="replace"` a row that cannot be probed joins the largest bucket, and is replaced
     from there. Otherwise its error is raised now, and not days into the run.
     """
-    builder, rows, columns = source.builder, source.rows, source.builder.files.names
+    builder, rows, columns = loaded.builder, loaded.rows, loaded.builder.files.names
     cells = [[builder.files.in_cell(cell) for cell in rows.column(column)] for column in columns]
     paths = list(dict.fromkeys(path for column in cells for cell in column for path in cell))
     shapes = _Shapes(builder.pipeline, probe(builder.pipeline.opener, paths))
-    planned, has_cuts = builder.planned_columns, not SHAPES.keys().isdisjoint(rows.names)
+    planned = builder.media.keys() - builder.files.with_operators
+    has_cuts = not CUT_COLUMNS.keys().isdisjoint(rows.names)
     keys: list[Hashable] = []
     for number, row_cells in enumerate(zip(*cells)):
         cut = Cut.of(rows[number] if has_cuts else {})
@@ -36,7 +37,7 @@ def buckets_of(source: Source) -> Numbers:
                 for column, cell in zip(columns, row_cells)
             )
         except (DecodeError, MetadataError):
-            if not source.replaces_bad_rows:
+            if not loaded.replaces_bad_rows:
                 raise
             key = None
         keys.append(key)

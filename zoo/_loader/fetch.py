@@ -8,8 +8,8 @@ import torch
 
 from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._dataset.dataset import current_fetch
+from zoo._dataset.loaded import Fetch
 from zoo._dataset.problems import Problem
-from zoo._dataset.source import Fetch
 from zoo._loader.collate import collate
 from zoo._loader.order import Batches, Numbers
 from zoo._loader.shared_batch import SharedBatch

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._dataset.dataset import ClipDataset, source_of
+from zoo._dataset.dataset import ClipDataset, unwrap
 
 
 def members_of(dataset: Any) -> list[ClipDataset]:
@@ -19,7 +19,7 @@ def members_of(dataset: Any) -> list[ClipDataset]:
 
 def identity_of(dataset: Any) -> str:
     if isinstance(dataset, ClipDataset):
-        return source_of(dataset).identity
+        return unwrap(dataset).identity
     parts = [f"{type(dataset).__name__}, {len(dataset)} samples"]
     if isinstance(dataset, Subset):
         parts.append(f"indices {digest_of(np.asarray(dataset.indices))}")

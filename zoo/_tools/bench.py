@@ -12,8 +12,8 @@ from torch.utils.data import Subset
 from zoo._clip.plan import Cut
 from zoo._dataset.dataset import ClipDataset
 from zoo._dataset.load import build
+from zoo._dataset.loaded import Fetch, Loaded
 from zoo._dataset.request import Request
-from zoo._dataset.source import Fetch, Source
 from zoo._loader.batches import loader
 from zoo._tools.prepare.run import prepare
 from zoo_core import ZooError
@@ -21,12 +21,12 @@ from zoo_core import ZooError
 _ROWS_TIMED, _ROWS_PREPARED = 64, 4
 
 
-def rows_to_time(source: Source) -> tuple[list[int], int]:
+def rows_to_time(loaded: Loaded) -> tuple[list[int], int]:
     """Some random rows that load, and how many others were tried and failed."""
     good, errors, deadline = [], [], time.monotonic() + 5
-    for index in np.random.default_rng(0).permutation(len(source))[:_ROWS_TIMED].tolist():
+    for index in np.random.default_rng(0).permutation(len(loaded))[:_ROWS_TIMED].tolist():
         try:
-            source.sample(index, Fetch(0))
+            loaded.sample(index, Fetch(0))
             good.append(index)
         except ZooError as error:
             errors.append(error)
@@ -37,9 +37,9 @@ def rows_to_time(source: Source) -> tuple[list[int], int]:
     return good, len(errors)
 
 
-def rate(source: Source, rows: list[int], workers: int, seconds: float) -> float:
+def rate(loaded: Loaded, rows: list[int], workers: int, seconds: float) -> float:
     """Clips a second through the loader. The clock starts once every worker has delivered."""
-    endless = Subset(ClipDataset(source), np.resize(rows, 10**5).tolist())
+    endless = Subset(ClipDataset(loaded), np.resize(rows, 10**5).tolist())
     batches = iter(loader(endless, num_workers=workers, shuffle=False))
     for _ in range(2 * workers + 1):
         next(batches)
@@ -50,13 +50,13 @@ def rate(source: Source, rows: list[int], workers: int, seconds: float) -> float
     return count / (time.perf_counter() - start)
 
 
-def stage_times(source: Source, rows: list[int], seconds: float) -> dict[str, float]:
+def stage_times(loaded: Loaded, rows: list[int], seconds: float) -> dict[str, float]:
     """The seconds that a sample spends in each stage, on one thread.
 
     Each row is loaded whole, and then its clips once more, a stage at a time.
     """
-    source, rng = source.on_one_thread(), np.random.default_rng(0)
-    builder, pipeline = source.builder, source.builder.pipeline
+    loaded, rng = loaded.on_one_thread(), np.random.default_rng(0)
+    builder, pipeline = loaded.builder, loaded.builder.pipeline
     spent: dict[str, float] = defaultdict(float)
     start = last = time.perf_counter()
 
@@ -68,10 +68,10 @@ def stage_times(source: Source, rows: list[int], seconds: float) -> dict[str, fl
     for count, index in enumerate(cycle(rows)):
         if count >= len(rows[:_ROWS_PREPARED]) and last - start > seconds:
             break
-        source.sample(index, Fetch(0))
+        loaded.sample(index, Fetch(0))
         lap("all")
-        row = source.rows[index % len(source.rows)]
-        for path in builder.planned_files(row):
+        row = loaded.rows[index % len(loaded.rows)]
+        for path in builder.clip_files(row):
             with pipeline.opener.open(path) as video:
                 lap("opening and indexing")
                 plan, rest = pipeline.plan(video, rng, Cut.of(row))
@@ -91,6 +91,6 @@ def gain_of_prepare(request: Request, seconds: float) -> float:
     local = request.with_common(storage_options=None, cache_dir=None, reader=None)
     with tempfile.TemporaryDirectory() as folder:
         copy = prepare(request, request.root, folder)
-        sources = (build(x).on_one_thread() for x in (request, replace(local, root=copy.root)))
-        before, after = (rate(x, rows_to_time(x)[0], 0, seconds / 2) for x in sources)
+        both = (build(x).on_one_thread() for x in (request, replace(local, root=copy.root)))
+        before, after = (rate(x, rows_to_time(x)[0], 0, seconds / 2) for x in both)
     return after / before

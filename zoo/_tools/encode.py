@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
@@ -19,20 +19,6 @@ _TICKS = 600_000
 _SMPTE_170M, _LIMITED_RANGE = 6, 1
 
 
-def write_video(
-    path: PathLike,
-    frames: Frames,
-    *,
-    fps: float = 30,
-    codec: str = "libx264",
-    pixel_format: str = "yuv420p",
-    options: Mapping[str, str] | None = None,
-) -> None:
-    """Encode RGB frames `(H, W, 3)`. The extension chooses the container; `options` are FFmpeg's."""
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    encode(path, frames, fps, options or {}, codec=codec, pixel_format=pixel_format)
-
-
 def encode(
     path: PathLike,
     frames: Frames,
@@ -42,9 +28,9 @@ def encode(
     comment: str | None = None,
     *,
     codec: str = "libx264",
-    pixel_format: str = "yuv420p",
 ) -> None:
-    """On one thread, so that the bytes do not depend on the machine."""
+    """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     muxer = {"movflags": "faststart"} if str(path).lower().endswith(".mp4") else {}
     with av.open(f"file:{path}", "w", container_options=muxer) as container:
         if comment:
@@ -53,9 +39,9 @@ def encode(
         stream = container.add_stream(codec, rate=rate, options=dict(options))
         assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
         encoder = stream.codec_context
-        encoder.pix_fmt, encoder.thread_count = pixel_format, 1
-        if pixel_format in ("yuv420p", "yuv444p"):  # BT.601 is also right where tags are ignored.
-            encoder.colorspace, encoder.color_range = _SMPTE_170M, _LIMITED_RANGE
+        encoder.pix_fmt, encoder.thread_count = "yuv420p", 1
+        # BT.601, which is also right in players that ignore tags.
+        encoder.colorspace, encoder.color_range = _SMPTE_170M, _LIMITED_RANGE
         ticks = None
         if times is not None:
             encoder.time_base = stream.time_base = Fraction(1, _TICKS)
@@ -65,12 +51,8 @@ def encode(
         for number, pixels in enumerate(frames):
             if not number:
                 encoder.height, encoder.width = pixels.shape[:2]
-            frame = converter.reformat(
-                av.VideoFrame.from_ndarray(pixels, "rgb24"),
-                format=pixel_format,
-                interpolation=Interpolation.AREA,
-                threads=1,
-            )
+            rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame = converter.reformat(rgb, format="yuv420p", interpolation="AREA", threads=1)
             frame.pts = number if ticks is None else int(ticks[number])
             frame.duration = 1 if ticks is None else round(_TICKS / fps)
             container.mux(stream.encode(frame))

@@ -47,10 +47,10 @@ def read_views(
     """
     check.choice("resize", resize, ("decoder", "reference"))
     result = Output.checked(output, layout, mean, std)
-    timing = {"stride": stride, "target_fps": target_fps, "minus_interval": minus_interval}
+    timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
     pipeline = Pipeline(
         Opener(reader, threads, files.Settings.checked(storage_options, cache_dir)),
-        parts.sampler("interval", num_frames=num_frames, clips=clips, **timing),
+        parts.sampler("interval", **timing, minus_interval=minus_interval),
         parts.steps_of(view_transform(scale, size, crops, augment=False)),
         reference=("torch", "torch") if resize == "reference" else None,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from zoo._clip.random import seed_from_torch
-from zoo._dataset.dataset import ClipDataset, epoch_of, source_of
+from zoo._dataset.dataset import ClipDataset, epoch_of, unwrap
 from zoo._dataset.problems import warn_of_replacement
 from zoo._loader.fetch import Fetcher, Task
 from zoo._processes import ray
@@ -22,11 +22,11 @@ def to_ray(dataset: ClipDataset) -> Any:
     """
     if not isinstance(dataset, ClipDataset):
         raise OptionError(f"zoo.to_ray takes a dataset from zoo.load, not {type(dataset).__name__}")
-    source, epoch = source_of(dataset), epoch_of(dataset)[0]
-    seed = seed_from_torch() if source.seed is None else source.seed
-    shared = ray.share(Fetcher(ClipDataset(source.on_one_thread()), list, None))
+    loaded, epoch = unwrap(dataset), epoch_of(dataset)[0]
+    seed = seed_from_torch() if loaded.seed is None else loaded.seed
+    shared = ray.share(Fetcher(ClipDataset(loaded.on_one_thread()), list, None))
     # All rows need the same columns, though a sample has no key for an empty media cell.
-    columns = source.builder.files.names
+    columns = loaded.builder.files.names
     absent = {} if columns == ("path",) else dict.fromkeys([*columns, "frame_indices"])
 
     def load(row: dict[str, Any]) -> dict[str, Any]:

@@ -55,21 +55,20 @@ def kinetics400(
     Get the data: https://github.com/cvdfoundation/kinetics-dataset
     """
     folder = Folder(root)
-    given = None if annotations is None else folder.option_file("annotations", annotations)
-    found = Split(folder, split, given, words=r"kinetics\d*|k\d+")
+    found = Split(folder, split, annotations, words=r"kinetics\d*|k\d+")
     several = check.integer("clips", clips) > 1 or check.choice("crops", crops, (1, 3)) > 1
     if augment is None:
         augment = found.name == "train" and not several
     if check.flag("augment", augment) and crops > 1:
         raise OptionError("crops=3 takes fixed crops and augment=True a random one; choose one")
-    timing = {"stride": stride, "target_fps": target_fps, "minus_interval": minus_interval}
-    frames = sampler("interval", num_frames=num_frames, **timing, clips=clips, random=augment)
+    timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
+    frames = sampler("interval", **timing, minus_interval=minus_interval, random=augment)
     views = view_transform(scale, size, crops, augment=augment)
 
     # Lists of paths come before CVDF's tables.
     tables = sorted(found.tables(), key=lambda table: table.find("youtube_id") is not None)
     names = _classes(folder, classmap, tables)
-    table = find_clips(found, tables, names, chosen_by_user=given is not None)
+    table = find_clips(found, tables, names, chosen_by_user=annotations is not None)
     if table.empty:
         raise folder.not_found(kinetics400, f"no clips of the split {found.name!r}")
     if classes is not None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -26,8 +26,10 @@ def _plain(name: str) -> str:
 class ClassMap:
     """Made from the names in the order of their ids, or from a mapping of names to ids."""
 
-    def __init__(self, classes: Iterable[str] | Mapping[str, int]) -> None:
+    def __init__(self, classes: Sequence[str] | Mapping[str, int]) -> None:
         ids = classes if isinstance(classes, Mapping) else {x: n for n, x in enumerate(classes)}
+        if not ids or len(ids) < len(classes):
+            raise OptionError("a ClassMap needs some classes, and each name only once")
         self.names = [""] * (max(ids.values()) + 1)
         self._exact = dict(ids)
         self._ids: dict[str, int | None] = {}

@@ -5,7 +5,7 @@ import os
 import textwrap
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,8 +13,10 @@ from zoo_core._registry import installed
 from zoo_kit import files, media
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
+from zoo_kit.tables import TEXT
 
 _MOST_SHOWN, _ROWS_TRIED = 8, 200
+_Column: TypeAlias = "pd.Series[str] | list[str]"
 
 
 class Folder:
@@ -25,18 +27,20 @@ class Folder:
         self.path = path if isinstance(path, str) and os.path.isabs(path) else files.absolute(path)
         self._walks: dict[frozenset[str], list[str]] = {}
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: PathLike) -> "Folder":
         return Folder(self.locate(name))
 
-    def __str__(self) -> str:
+    def __fspath__(self) -> str:
         return self.path
 
-    def locate(self, name: str) -> str:
-        """The full path of a name. An absolute path or a URL stays as it is."""
-        return files.join(self.path, name)
+    __str__ = __fspath__
 
-    def locate_all(self, names: "pd.Series[str]") -> "pd.Series[str]":
-        return files.join_all(self.path, names)
+    def locate(self, name: PathLike) -> str:
+        """The full path of a name. An absolute path or a URL stays as it is."""
+        return files.join(self.path, os.fspath(name))
+
+    def locate_all(self, names: _Column) -> "pd.Series[str]":
+        return files.join_all(self.path, pd.Series(names, dtype=TEXT))
 
     def exists(self) -> bool:
         return files.is_folder(self.path)
@@ -103,11 +107,11 @@ def clips(names: list[str]) -> list[str]:
     return sorted([*found, *folders - {""}]) or ["."] * len(folders)
 
 
-def best_folder(folders: list[Folder], names: "pd.Series[str]") -> Folder | None:
+def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
     """The first of the folders in which most of a table's paths exist, judged by a sample of them."""
     there = {folder.path: folder for folder in folders if folder is folders[0] or folder.exists()}
-    for tried in (names.iloc[:: len(names) // _ROWS_TRIED + 1], names.iloc[: 250 * _ROWS_TRIED]):
-        hits = {path: sum(folder.has(tried.tolist())) for path, folder in there.items()}
+    for tried in (names[:: len(names) // _ROWS_TRIED + 1], names[: 250 * _ROWS_TRIED]):
+        hits = {path: sum(folder.has(tried)) for path, folder in there.items()}
         if any(hits.values()):
             return there[max(hits, key=hits.__getitem__)]
     return None

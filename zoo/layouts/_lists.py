@@ -7,7 +7,7 @@ from zoo.layouts._folder import Folder, best_folder
 from zoo.layouts._splits import Split
 from zoo.layouts._table import Table
 from zoo_kit import files
-from zoo_kit.errors import warn
+from zoo_kit.errors import RootError, warn
 
 _PATHS = ("path", "video", "video_path", "file_name", "filename", "file")
 
@@ -19,6 +19,8 @@ def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFr
         folders = split.folders[::-1] if table.find("num_frames") else split.folders
         return [*(split.root / x for x in folders), split.root, Folder(files.parent(table.path))]
 
+    if not tables:
+        raise RootError(f"{split.root} has no list of the split {split.name!r}")
     located = [(table, best_folder(bases(table), table.text(*_PATHS))) for table in tables]
     table, base = max(located, key=lambda pair: pair[1] is not None)
     if table.find("column_3"):

@@ -30,9 +30,10 @@ class Split:
     """
 
     def __init__(
-        self, root: Folder, name: str | None, table: str | None = None, words: str = ""
+        self, root: Folder, name: str | None, table: files.PathLike | None = None, words: str = ""
     ) -> None:
-        self.root, self._table = root, table
+        self.root = root
+        self._table = None if table is None else root.option_file("annotations", table)
         self._words = re.compile(f"{_USUAL_WORDS}|{words}")
         names = root.files()
         if "annotations" in root.folders():
@@ -42,7 +43,7 @@ class Split:
 
         of_root = None if folders else self._split_of(files.name(root.path))
         there = list(dict.fromkeys((folders or tables).values() or filter(None, [of_root])))
-        name = split_name(name) or (_mentioned(files.stem(table)) if table else None)
+        name = split_name(name) or _mentioned(files.stem(self._table or ""))
         self.name = name or (there[0] if len(there) == 1 else of_root or "train")
         if there and self.name not in (*there, *tables.values()) and not table:
             hint = f"pass split= one of: {', '.join(there)}"

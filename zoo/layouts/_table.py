@@ -1,5 +1,6 @@
 """A metadata file, read by the label loader for its extension."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -39,8 +40,8 @@ class Table:
     rows: pd.DataFrame
 
     @classmethod
-    def read(cls, path: str, loader: str | None = None) -> "Table":
-        registry = installed()
+    def read(cls, path: files.PathLike, loader: str | None = None) -> "Table":
+        registry, path = installed(), os.fspath(path)
         if loader is not None:
             entry = registry.get("label_loaders", loader)
         elif found := registry.for_file("label_loaders", files.name(path)):
@@ -91,8 +92,8 @@ class Table:
 
     def parsed(self, column: str, parse: Callable[[Any], Any]) -> "pd.Series[Any]":
         """Each cell through `parse`, whose `ValueError` is reported with the line."""
-        parsed = []
-        for position, cell in enumerate(self.rows[column].tolist()):
+        parsed, cells = [], self.rows[column] if column in self.rows else self.column(column)
+        for position, cell in enumerate(cells.tolist()):
             try:
                 parsed.append(parse(cell))
             except ValueError as error:

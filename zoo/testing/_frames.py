@@ -9,7 +9,7 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._tools import encode as _encode
+from zoo._tools.encode import encode
 from zoo_core import OptionError
 from zoo_kit import check
 
@@ -60,7 +60,7 @@ def write_video(path: str | os.PathLike[str], frames: Pixels, *, fps: float = 30
     The extension chooses the container, and missing folders are made.
     """
     options = {"g": "12", "bf": "2", "b_strategy": "0", "sc_threshold": "0", "preset": "veryfast"}
-    _encode.write_video(path, frames, fps=fps, options=options)
+    encode(path, frames, fps, options)
 
 
 def patch_channels(frame: Pixels) -> list[int]:

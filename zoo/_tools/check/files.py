@@ -9,10 +9,10 @@ from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.plan import Cut
 from zoo._clip.video import Video, in_chunks
-from zoo._dataset.fields import Operator
+from zoo._dataset.fields import Media
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.problems import Problem
 from zoo._dataset.recipe import Row
-from zoo._dataset.source import Source
 from zoo_core import DecodeError, MetadataError, View, ZooError
 from zoo_kit import files, media
 from zoo_kit.readers import beat, open_media
@@ -35,7 +35,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Examiner:
-    splits: dict[str, Source]
+    splits: dict[str, Loaded]
     min_frames: int
     quick: bool
 
@@ -49,7 +49,7 @@ class Examiner:
                         self._examine(video, uses, finding)
                 elif self.quick:
                     open_media(path).close()
-                elif builder.planned_columns or not media.is_a(path, media.TENSORS):
+                elif builder.media or not media.is_a(path, media.TENSORS):
                     load_sound_or_tensors(path)
                 for use in [] if self.quick else uses:
                     self._try_the_sample(use, path)
@@ -68,24 +68,27 @@ class Examiner:
             "frames": int(info.num_frames),
             "codec": str(video.codec),
         }
-        if isinstance(video.fault, DecodeError):
-            raise video.fault
+        if fault := video.fault:
+            raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
         one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
         for indices in () if self.quick else in_chunks(info.num_frames, (info.height, info.width)):
             video.read_view(indices, one_pixel)
             beat()
         for use in uses:
             if use.row is not None:
-                source = self.splits[use.split]
-                strict = replace(source.builder.pipeline, min_frames=self.min_frames)
-                strict.plan(video, np.random.default_rng(0), Cut.of(source.rows[use.row]))
+                loaded = self.splits[use.split]
+                strict = replace(loaded.builder.pipeline, min_frames=self.min_frames)
+                strict.plan(video, np.random.default_rng(0), Cut.of(loaded.rows[use.row]))
 
     def _try_the_sample(self, use: Use, path: str) -> None:
         """Operators and `finish` read more, such as actions. Only a whole sample shows their errors."""
-        source = self.splits[use.split]
-        builder = replace(source.builder, stills=None)  # They are checked as files of their own.
-        reads_more = builder.finish or any(isinstance(x, Operator) for x in builder.fields)
-        if reads_more and use.row is not None and (row := source.rows[use.row])["path"] == path:
+        loaded = self.splits[use.split]
+        fields = loaded.builder.fields
+        # Appended stills are left out, as they are checked as files of their own.
+        fields = [replace(x, stills=None) if isinstance(x, Media) else x for x in fields]
+        builder = replace(loaded.builder, fields=fields)
+        reads_more = builder.finish or len(fields) > len(builder.media)
+        if reads_more and use.row is not None and (row := loaded.rows[use.row])["path"] == path:
             builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
             beat()
 

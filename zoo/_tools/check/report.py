@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from zoo._dataset.exclude import REPORT_VERSION
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.problems import Problem
-from zoo._dataset.source import Source
 
 _SPREAD: dict[str, Any] = {"min": min, "median": statistics.median, "max": max}
 
@@ -31,11 +31,11 @@ class Report:
         return f"<check of {self.dataset}: {self.summary['files']:,} files, {found}>"
 
 
-def summary(splits: dict[str, Source], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
+def summary(splits: dict[str, Loaded], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
     lengths = [fact["frames"] for fact in facts]
     return {
         "files": files,
-        "rows": {split: len(source.rows) for split, source in splits.items()},
+        "rows": {split: len(loaded.rows) for split, loaded in splits.items()},
         "sizes": _counted(fact["size"] for fact in facts),
         "rates": _counted(f"{fact['fps']:g}" for fact in facts if fact["fps"]),
         "codecs": _counted(fact["codec"] for fact in facts),
@@ -48,7 +48,7 @@ def _counted(values: Any) -> dict[str, int]:
     return dict(sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def _classes(source: Source) -> dict[str, int]:
-    names = {-1: "no label", **dict(enumerate(source.classes or ()))}
-    labels = source.rows.column("label")
+def _classes(loaded: Loaded) -> dict[str, int]:
+    names = {-1: "no label", **dict(enumerate(loaded.classes or ()))}
+    labels = loaded.rows.column("label")
     return _counted(names.get(x, str(x)) if isinstance(x, int) else str(x) for x in labels)

@@ -9,11 +9,11 @@ from typing import Any
 
 from zoo._dataset.cells import is_blank
 from zoo._dataset.load import build
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import clip_length
 from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Dataset, Request
-from zoo._dataset.source import Source
 from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
 from zoo._tools.check.files import Examiner, Finding, Hasher, Use
@@ -26,7 +26,7 @@ from zoo_kit import files
 _SPLITS = ("test", "val", "train")
 """Of identical files, the one in the earliest of these is kept."""
 
-Splits = dict[str, Source]
+Splits = dict[str, Loaded]
 
 
 def check(
@@ -53,7 +53,7 @@ def check(
         warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
         checked, others = _splits(request)
         uses, elsewhere = _uses(checked), _uses(others)
-    checked = {split: source.on_one_thread() for split, source in checked.items()}
+    checked = {split: loaded.on_one_thread() for split, loaded in checked.items()}
     pipeline = next(iter(checked.values())).builder.pipeline
 
     examiner = Examiner(checked, clip_length(request, pipeline.sampler), quick)
@@ -67,7 +67,7 @@ def check(
         unread = {x.path for x in problems if x.kind not in ("too-short", "metadata")}
         splits = {path: x[0].split for path, x in (uses | elsewhere).items() if path not in unread}
         problems += _duplicates(splits, set(uses), Hasher(pipeline.opener), runner)
-    problems += (problem for source in checked.values() for problem in _of_rows(source))
+    problems += (problem for loaded in checked.values() for problem in _of_rows(loaded))
     totals = summary(checked, len(uses), facts)
     return Report(request.entry.name, without_secrets(request.root), sorted(set(problems)), totals)
 
@@ -86,7 +86,7 @@ def _splits(request: Request) -> tuple[Splits, Splits]:
             if not given:
                 raise
             continue  # A fault in a split that was not asked for does not matter.
-        if all(other.identity != source.identity for source in found.values()):
+        if all(other.identity != loaded.identity for loaded in found.values()):
             found[split] = other
     others = {split: other for split, other in found.items() if other.identity != asked.identity}
     if given:
@@ -97,9 +97,9 @@ def _splits(request: Request) -> tuple[Splits, Splits]:
 
 def _uses(splits: Splits) -> dict[str, list[Use]]:
     uses = defaultdict(list)
-    for split, source in splits.items():
-        for path, row in source.media_files():
-            uses[path].append(Use(split, row))
+    for split, loaded in splits.items():
+        for path, rows, row in loaded.media_files():
+            uses[path].append(Use(split, row if rows is loaded.rows else None))
     return uses
 
 
@@ -125,8 +125,8 @@ def _duplicates(
             yield problem_with(path, "duplicate", f"it has the same bytes as {kept}{where}")
 
 
-def _of_rows(source: Source) -> Iterator[Problem]:
-    rows = source.rows
+def _of_rows(loaded: Loaded) -> Iterator[Problem]:
+    rows = loaded.rows
     paths = rows.column("path")
     faults = rows.column(FAULT) if FAULT in rows.names else [""] * len(rows)
     if "label" in rows.names:

@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from zoo._tools.demo.scenes import MOTIONS, Scene, ball, platform_game
-from zoo._tools.encode import write_video
+from zoo._tools.encode import encode
 
 
 def _write(path: Path, scene: Scene) -> None:
-    write_video(path, scene.frames, options={"preset": "superfast", "g": "30"})
+    encode(path, scene.frames, 30, {"preset": "superfast", "g": "30"})
 
 
 def _write_text(path: Path, lines: list[str]) -> None:

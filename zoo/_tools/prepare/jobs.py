@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
 from zoo._dataset.cells import names_in
-from zoo._dataset.source import Source
+from zoo._dataset.loaded import Loaded
 from zoo.layouts._table import is_table
 from zoo_core._registry import installed
 from zoo_kit import files
@@ -27,21 +27,20 @@ class Job:
     """Of the rows that name it. With none, it has no plan to go by, and keeps its size."""
 
 
-def media_jobs(source: Source, copy: Copy) -> list[Job]:
+def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
     jobs: dict[str, Job] = {}
-    is_planned = set(source.builder.planned_columns) >= set(source.builder.files.names)
-    has_crops = "crop" in source.rows.names
-    for path, row in source.media_files():
-        name = copy.name_of(path)
+    is_planned = loaded.builder.media.keys() >= set(loaded.builder.files.names)
+    for path, rows, row in loaded.media_files():
+        name, has_crops = copy.name_of(path), "crop" in rows.names
         job = jobs.setdefault(name, Job(path, name, is_encoded(path)))
-        if is_planned and row is not None and (has_crops or not job.cuts):
-            job.cuts.append(Cut.of(source.rows[row]) if has_crops else WHOLE)
+        if is_planned and (has_crops or not job.cuts):
+            job.cuts.append(Cut.of(rows[row]) if has_crops else WHOLE)
     return list(jobs.values())
 
 
-def other_jobs(source: Source, copy: Copy) -> list[Job]:
+def other_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
     """Files that rows name, and those that the dataset's function may read: tables and small files."""
-    root, rows = source.root, source.rows
+    root, rows = loaded.root, loaded.rows
     media = (*installed().extensions("readers"), *kinds.ANY, *_ARCHIVES)
     loose = [files.join(root, name) for name in files.walk(root) if not kinds.is_a(name, media)]
     paths = [
@@ -49,9 +48,9 @@ def other_jobs(source: Source, copy: Copy) -> list[Job]:
         for path, version in zip(loose, files.versions(loose))
         if version and (is_table(path) or version.size <= _SMALL_BYTES)
     ]
-    for column in set(rows.names) - {"path", *source.builder.files.names}:
+    for column in set(rows.names) - {"path", *loaded.builder.files.names}:
         tried = _files_in(root, rows.column(column, 0, _ROWS_TRIED))
-        if column in source.other_file_columns or any(files.exist(tried)):
+        if column in loaded.other_file_columns or any(files.exist(tried)):
             named = _files_in(root, rows.column(column))
             paths += [path for path, there in zip(named, files.exist(named)) if there]
     names = {copy.name_of(path, encoded=False): path for path in paths}

@@ -6,22 +6,22 @@ from typing import Any
 
 from zoo._clip.parts import Chain
 from zoo._clip.prepared import DATA, Copy
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.manifest import OPTIONS, Manifest
 from zoo._dataset.request import Request
-from zoo._dataset.source import Source
 from zoo._tools.prepare.jobs import Job
 from zoo_kit import files
 
 
 def manifest_for(
-    request: Request, source: Source, copy: Copy, side: int | None, quality: float
+    request: Request, loaded: Loaded, copy: Copy, side: int | None, quality: float
 ) -> tuple[Manifest, list[Job]]:
     """The manifest, and the files that its options name.
 
     Options that shape a clip are not kept: they are the caller's choice at each load.
     """
     options, named, copies = {}, {}, []
-    for key in sorted(request.own.keys() - source.clip_options):
+    for key in sorted(request.own.keys() - loaded.clip_options):
         value = request.own[key]
         if path := _file_named(request.root, value):
             inside = files.relative(path, request.root)
@@ -29,9 +29,9 @@ def manifest_for(
             copies.append(Job(path, named[key]))
         elif value is not None and (plain := _as_json(value)) is not None:
             options[key] = plain
-    steps = tuple(step for step in source.builder.pipeline.steps if step.name)
+    steps = tuple(step for step in loaded.builder.pipeline.steps if step.name)
     settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
-    manifest = Manifest(source.name, copy.source, options, named, settings, source.classes)
+    manifest = Manifest(loaded.name, copy.source, options, named, settings, loaded.classes)
     return manifest, copies
 
 

@@ -72,17 +72,18 @@ def prepare(
     with request.access():
         if Manifest.under(request.root):
             raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
-        source = build(request)
-        if {field.column for field in source.builder.fields}.isdisjoint(source.builder.files.names):
+        loaded = build(request)
+        columns = loaded.builder.files
+        if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
             raise OptionError(f"{request.root} has no videos to prepare")
-        manifest, option_jobs = manifest_for(request, source, copy, side, quality)
+        manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
         copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
-        media = jobs.media_jobs(source, copy)
+        media = jobs.media_jobs(loaded, copy)
         taken = {job.name for job in media}
-        others = [x for x in jobs.other_jobs(source, copy) + option_jobs if x.name not in taken]
+        others = [x for x in jobs.other_jobs(loaded, copy) + option_jobs if x.name not in taken]
 
     with _claimed(copy.root, manifest):
-        pipeline = source.on_one_thread().builder.pipeline
+        pipeline = loaded.on_one_thread().builder.pipeline
         results = runner.map(Writer(copy, pipeline, side, quality), media + others)
         problems = sorted(
             problem_with(job.source, x.kind, x.cause) if isinstance(x, WorkerLost) else x
@@ -93,7 +94,7 @@ def prepare(
         if not done:
             first = problems[0].message
             raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
-        table = tables.of_rows(source, copy, {job.name for job, _ in done})
+        table = tables.of_rows(loaded, copy, {job.name for job, _ in done})
         _write(copy.root, FILES, tables.of_files(done).to_csv(index=False))
         _write(copy.root, TABLE, table.to_csv(index=False))
         finished = replace(manifest, complete=True, unreadable=[asdict(p) for p in problems])

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from zoo._clip.prepared import Copy, Tag
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.manifest import FILE_COLUMNS
-from zoo._dataset.source import Source
 from zoo._tools.prepare.jobs import Job
 from zoo_core._errors import without_secrets
 from zoo_kit import files
@@ -22,20 +22,21 @@ def of_files(done: list[tuple[Job, Tag | None]]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=FILE_COLUMNS, dtype=object)
 
 
-def of_rows(source: Source, copy: Copy, present: set[str]) -> pd.DataFrame:
+def of_rows(loaded: Loaded, copy: Copy, present: set[str]) -> pd.DataFrame:
     """The rows as other tools can use them: paths relative to the copy, and lists as JSON."""
 
     def located(cell: Any) -> Any:
         if isinstance(cell, list):
             return [located(item) for item in cell]
         is_a_name = isinstance(cell, str) and cell
-        return copy.name_of(files.join(source.root, cell)) if is_a_name else cell
+        return copy.name_of(files.join(loaded.root, cell)) if is_a_name else cell
 
-    lost = {row for path, row in source.media_files() if copy.name_of(path) not in present}
-    table = source.rows.to_pandas().drop(index=list(lost - {None}))
+    paths, owners = loaded.builder.files.in_rows(loaded.rows)
+    lost = owners[[copy.name_of(path) not in present for path in paths]]
+    table = loaded.rows.without(lost).to_pandas()
     table = table[[column for column in table.columns if not column.startswith("_")]]
     for column in table.columns:
-        if column in ("path", *source.builder.files.names):
+        if column in ("path", *loaded.builder.files.names):
             table[column] = table[column].map(located)
         if table[column].dtype == object:
             table[column] = table[column].map(_as_cell)

@@ -75,20 +75,21 @@ class Writer:
                     self._copy(job.source, job.name)
                     return None
                 made_from = str(files.versions([job.source])[0])
-                tag = self._finished(job)
-                if tag is None or tag.made_from != made_from:
-                    tag = self._encode(job, made_from)
+                tag = self._finished(job, made_from) or self._encode(job, made_from)
                 self._keep_its_name(job)
             except DecodeError as error:
                 Path(self.copy.root, job.name).unlink(missing_ok=True)
                 return Problem.of(job.source, error)
             return tag
 
-    def _finished(self, job: Job) -> Tag | None:
+    def _finished(self, job: Job, made_from: str) -> Tag | None:
+        """The tag of an earlier run's file, if that is of the same source and of the right size."""
         try:
-            return _tag_of(os.path.join(self.copy.root, job.name))
+            tag = _tag_of(os.path.join(self.copy.root, job.name))
         except DecodeError:
             return None
+        wanted = made_from, self._size(job, tag.height, tag.width)
+        return tag if (tag.made_from, tag.picture) == wanted else None
 
     def _encode(self, job: Job, made_from: str) -> Tag:
         with (

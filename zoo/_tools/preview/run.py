@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo._dataset.dataset import ClipDataset, source_of
+from zoo._dataset.dataset import ClipDataset, unwrap
 from zoo._dataset.load import build
 from zoo._dataset.request import Dataset, Request
 from zoo._tools.preview import page, sheet
@@ -41,10 +41,10 @@ def preview(
         dataset = ClipDataset(build(request.with_common(seed=request.given.get("seed", 0))))
     else:
         raise OptionError("give zoo.preview a name and a root, or only a dataset and out=")
-    source = source_of(dataset)
-    rows = len(source.rows)
+    loaded = unwrap(dataset)
+    rows = len(loaded.rows)
     indices = np.linspace(0, rows - 1, min(count, rows)).round().astype(int).tolist()
-    strips = [strip for index in indices for strip in strips_of(source, dataset[index])]
+    strips = [strip for index in indices for strip in strips_of(loaded, dataset[index])]
     if not strips:
         raise OptionError(f"the samples of {dataset.name} hold no frames to show")
     result = Preview(f"{dataset.name}: {len(indices)} of {len(dataset):,} samples", strips)
@@ -83,8 +83,9 @@ class Preview:
     def _repr_html_(self) -> str:
         return page.fragment(self._strips)
 
-    def __str__(self) -> str:
-        return "\n".join(" ".join(f"{x.title} {x.text[:100]}".split()) for x in self._strips)
-
     def __repr__(self) -> str:
         return f"<preview of {self._title}>"
+
+
+def captions_of(preview: Preview) -> list[tuple[str, str]]:
+    return [(strip.title, strip.text[:100]) for strip in preview._strips]  # noqa: SLF001

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from PIL import Image
 
+from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Sample
-from zoo._dataset.source import Source
 from zoo_kit import files
 from zoo_kit.pixels import to_images
 
@@ -28,43 +28,45 @@ class Strip:
     """A few words for each frame."""
 
 
-def strips_of(source: Source, sample: Sample) -> list[Strip]:
+def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
     if not isinstance(sample, dict):
         return []
-    keys = [field.key for field in source.builder.fields]
-    found = {key: views for key in keys if (views := _views(source, sample.get(key)))}
-    title = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    keys = [field.key for field in loaded.builder.fields]
+    found = {key: views for key in keys if (views := _views(loaded, sample.get(key)))}
+    title = f"{loaded.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
     strips = []
     for position, (key, views) in enumerate(found.items()):
         for number, frames in enumerate(views):
             which = f", {key}" * (len(found) > 1)
             which += f", view {number + 1} of {len(views)}" * (len(views) > 1)
-            notes = [] if position else _notes(source, sample, number / len(views))
-            strips.append(Strip(frames, title + which, _words(sample), notes + [""] * len(frames)))
+            notes = [] if position else _notes(loaded, sample, number / len(views))
+            strips.append(
+                Strip(frames, title + which, _words(loaded, sample), notes + [""] * len(frames))
+            )
     return strips
 
 
-def _views(source: Source, value: Any) -> list[Frames]:
+def _views(loaded: Loaded, value: Any) -> list[Frames]:
     if isinstance(value, Image.Image):
         return [[value.convert("RGB")]]
     if isinstance(value, list):
-        views = [view for item in value for view in _views(source, item)]
+        views = [view for item in value for view in _views(loaded, item)]
         is_one_clip = value and all(isinstance(item, Image.Image) for item in value)
         return [[view[0] for view in views]] if is_one_clip else views
     if not isinstance(value, torch.Tensor) or value.ndim not in (4, 5):
         return []
-    frames = source.builder.output.frames_first(value.detach().cpu())
+    frames = loaded.builder.output.frames_first(value.detach().cpu())
     if frames.shape[-3] not in (1, 3):
         return []
     frames = frames.expand(*frames.shape[:-3], 3, -1, -1)
     if frames.is_floating_point():
-        frames = _pixels(source, frames.float())
+        frames = _pixels(loaded, frames.float())
     return [to_images(view) for view in frames.reshape(-1, *frames.shape[-4:])]
 
 
-def _pixels(source: Source, frames: torch.Tensor) -> torch.Tensor:
+def _pixels(loaded: Loaded, frames: torch.Tensor) -> torch.Tensor:
     """Undo the normalisation. Where a user's transform did its own, stretch the values instead."""
-    builder = source.builder
+    builder = loaded.builder
     functions = [step.function for step in builder.pipeline.steps]
     own = [function.statistics() for function in functions if hasattr(function, "statistics")]
     mean, std = own[-1] if own else (builder.output.mean, builder.output.std)
@@ -76,7 +78,7 @@ def _pixels(source: Source, frames: torch.Tensor) -> torch.Tensor:
     return values
 
 
-def _notes(source: Source, sample: Sample, place: float) -> list[str]:
+def _notes(loaded: Loaded, sample: Sample, place: float) -> list[str]:
     """Each frame's index and action, for the view that is `place` of the way through them."""
 
     def of_view(key: str) -> list[int]:
@@ -87,17 +89,18 @@ def _notes(source: Source, sample: Sample, place: float) -> list[str]:
         numbers: list[int] = clips[int(place * len(clips) + 1e-9)].tolist()
         return numbers
 
-    names = dict(enumerate(source.classes or ()))
+    names = dict(enumerate(loaded.classes or ()))
     indices, actions = of_view("frame_indices"), of_view("actions")
     if len(actions) != len(indices):
         return [str(index) for index in indices]
     return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
 
 
-def _words(sample: Sample) -> str:
+def _words(loaded: Loaded, sample: Sample) -> str:
     words = [str(sample[key]) for key in ("caption", "prompt", "text") if key in sample]
     if "label" in sample:
-        name = sample.get("label_name") or ("no label" if str(sample["label"]) == "-1" else "label")
+        names = {"-1": "no label", **{str(n): x for n, x in enumerate(loaded.classes or ())}}
+        name = sample.get("label_name") or names.get(str(sample["label"]), "label")
         method = f", {sample['method']}" if sample.get("method") else ""
         words.insert(0, f"{name} ({sample['label']}){method}")
     return "; ".join(words)

@@ -1,4 +1,4 @@
-"""All that a loaded dataset consists of. The loader and the tools work on this."""
+"""A loaded dataset: its rows, and how each becomes a sample. The loader and the tools use this."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ Pool = Sequence[int] | NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Fetch:
-    """What a sample depends on beside its index, and where its by-products go."""
+    """The epoch and seed to load a sample with, its output buffer, and a list for bad files."""
 
     epoch: int
     seed: int | None = None
@@ -36,7 +36,7 @@ class Fetch:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Loaded:
     name: str
     root: str
     rows: Rows
@@ -77,14 +77,15 @@ class Source:
             return random.or_from_torch(None)
         return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index)
 
-    def media_files(self) -> Iterator[tuple[str, int | None]]:
-        """Each file with the number of a row that names it, or with `None` for a row of stills."""
+    def media_files(self) -> Iterator[tuple[str, Rows, int]]:
+        """Each file, with a row that names it: one of `rows`, or of a table of stills."""
         paths, owners = self.builder.files.in_rows(self.rows)
-        yield from zip(paths, owners.tolist())
-        if self.builder.stills and self.builder.stills.rows:
-            yield from ((path, None) for path in self.builder.stills.rows.column("path"))
+        yield from ((path, self.rows, row) for path, row in zip(paths, owners.tolist()))
+        for media in self.builder.media.values():
+            if media.stills and (pool := media.stills.rows):
+                yield from ((path, pool, row) for row, path in enumerate(pool.column("path")))
 
-    def on_one_thread(self) -> "Source":
+    def on_one_thread(self) -> "Loaded":
         """For work that is already spread over processes."""
         pipeline = self.builder.pipeline
         pipeline = replace(pipeline, opener=replace(pipeline.opener, threads=1))
