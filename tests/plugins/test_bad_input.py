@@ -1,7 +1,9 @@
 """Damage is an error that names the file, never a wrong frame, and nothing leaks."""
 
+import ctypes
 import gc
 import os
+import platform
 import struct
 import zlib
 
@@ -146,6 +148,7 @@ def leaks(folder):
     """Runs in a process of its own, where nothing else has grown the heap."""
 
     def resident():
+        ctypes.CDLL(None).malloc_trim(0)  # Or freed memory counts, more of it on a busy machine.
         with open("/proc/self/statm") as file:
             return int(file.read().split()[1]) * 4096, len(os.listdir("/proc/self/fd"))
 
@@ -162,7 +165,7 @@ def leaks(folder):
     print(*(b - a for a, b in zip(before, resident())))
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs /proc")
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs /proc and malloc_trim")
 def test_memory_and_descriptors_stay_level(tmp_path):
     frames = pattern(8, 96, 128)
     turn = lambda output, stream: stream.set_display_rotation(90)  # noqa: E731
