@@ -1,9 +1,7 @@
 """Damage is an error that names the file, never a wrong frame, and nothing leaks."""
 
-import ctypes
 import gc
 import os
-import platform
 import struct
 import zlib
 
@@ -12,6 +10,7 @@ import pytest
 from PIL import Image
 
 import zoo
+from tests.memory import needs_glibc, resident_bytes
 from tests.support import encode, pattern, plain_decode, python, write
 
 READERS = [None, "pyav", "gif", "image"]
@@ -148,9 +147,7 @@ def leaks(folder):
     """Runs in a process of its own, where nothing else has grown the heap."""
 
     def resident():
-        ctypes.CDLL(None).malloc_trim(0)  # Or freed memory counts, more of it on a busy machine.
-        with open("/proc/self/statm") as file:
-            return int(file.read().split()[1]) * 4096, len(os.listdir("/proc/self/fd"))
+        return resident_bytes(), len(os.listdir("/proc/self/fd"))
 
     paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
     gc.disable()
@@ -165,7 +162,7 @@ def leaks(folder):
     print(*(b - a for a, b in zip(before, resident())))
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs /proc and malloc_trim")
+@needs_glibc
 def test_memory_and_descriptors_stay_level(tmp_path):
     frames = pattern(8, 96, 128)
     turn = lambda output, stream: stream.set_display_rotation(90)  # noqa: E731

@@ -1,18 +1,16 @@
 """The `decord` and `opencv` readers are exact, or they say why not and what to use."""
 
-import ctypes
 import gc
 import importlib.util
 import os
-import platform
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import zoo
+from tests.memory import needs_glibc, resident_bytes
 from tests.support import (
     encode,
     pattern,
@@ -275,7 +273,7 @@ def test_bad_input_is_refused_quietly(reader, bad, capfd):
     assert not capfd.readouterr().err
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs /proc and malloc_trim")
+@needs_glibc
 def test_memory_descriptors_and_threads_stay_level(reader, bad, tmp_path):
     good = encode(tmp_path / "good.mp4", pattern(30, 144, 256), options=KEYS)
     no_duration = encode(tmp_path / "live.mkv", 5, muxer={"live": "1"})
@@ -289,10 +287,8 @@ def test_memory_descriptors_and_threads_stay_level(reader, bad, tmp_path):
                         video.read([video.info.num_frames - 1, 1])
                 except zoo.DecodeError:
                     assert path != good
-        ctypes.CDLL(None).malloc_trim(0)  # Or freed memory counts, more of it on a busy machine.
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
         counts = [len(os.listdir(f"/proc/self/{name}")) for name in ("fd", "task")]
-        return pages * os.sysconf("SC_PAGE_SIZE"), counts
+        return resident_bytes(), counts
 
     gc.collect()
     gc.disable()
