@@ -80,7 +80,8 @@ class Request:
     @property
     def values(self) -> dict[str, Any]:
         """The value of each of the dataset's own options, given or not."""
-        return {name: option.default for name, option in self.options.items()} | self.own
+        declared = parameters_of(self.entry.load())
+        return {name: parameter.default for name, parameter in declared.items()} | self.own
 
     @property
     def settings(self) -> files.Settings | None:

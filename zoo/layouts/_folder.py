@@ -92,7 +92,7 @@ def video_extensions() -> tuple[str, ...]:
 
 def videos(names: Iterable[str]) -> list[str]:
     extensions = video_extensions()
-    return [name for name in names if name.lower().endswith(extensions)]
+    return [name for name in names if media.is_a(name, extensions)]
 
 
 def clips(names: list[str]) -> list[str]:
