@@ -38,7 +38,7 @@ class Hooks:
 
     @hookspec
     def register_readers(self, register: Register) -> None:
-        """A target takes a path, and `threads` if it wants that, and gives a `Reader`."""
+        """A target takes a path, and any of `threads`, `picture` and `background`. It gives a `Reader`."""
 
     @hookspec
     def register_samplers(self, register: Register) -> None:

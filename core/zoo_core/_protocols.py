@@ -30,6 +30,10 @@ class VideoInfo:
     clock: Callable[[], ArrayLike] | None = field(
         default=None, kw_only=True, compare=False, repr=False
     )
+    stored_size: tuple[int, int] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
+    """The height and width before the pixels were made square, if they were."""
 
     @cached_property
     def timestamps(self) -> NDArray[np.float64]:
@@ -74,6 +78,9 @@ class ReaderExtras(Protocol):
     """The container's comment tag."""
     fault: DecodeError | None = None
     """Damage that shows without decoding, for `check` to report."""
+
+    looks_different: tuple[str, ...] = ()
+    """Why a player would show other pixels than `read` gives, such as `"HDR"`."""
 
     def read_view(self, indices: Sequence[int], view: View) -> NDArray[np.uint8]:
         """Like `read`, for any crop and scaling. The view scales at most once, and never flips."""

@@ -36,8 +36,12 @@ def of_file(file: BinaryIO) -> str:
         is_animated = header[12:16] == b"VP8X" and int.from_bytes(header[20:21]) & 2
         return "animation" if is_animated else "still"
     is_bitmap = header.startswith(b"BM") and header[6:10] == bytes(4)
-    is_avif = header[4:12] == b"ftypavif"
-    return "still" if is_bitmap or is_avif or header.startswith(_OTHER_STILLS) else "video"
+    is_boxed = header[4:12] == b"ftypavif" or is_heif(header)
+    return "still" if is_bitmap or is_boxed or header.startswith(_OTHER_STILLS) else "video"
+
+
+def is_heif(header: bytes) -> bool:
+    return header[4:8] == b"ftyp" and header[8:12] in (b"heic", b"heix", b"heim", b"heis", b"mif1")
 
 
 def png_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

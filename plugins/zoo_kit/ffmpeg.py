@@ -7,9 +7,10 @@ from av.container import InputContainer
 
 from zoo_core import DecodeError
 from zoo_kit import limits
+from zoo_kit._callbacks import Callbacks, file_errors
 from zoo_kit.errors import CutOff
 
-__all__ = ["decoder_pixel_limit", "is_mp4", "open_container", "reason"]
+__all__ = ["decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "reason"]
 
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 # With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
@@ -25,27 +26,15 @@ _NO_PROBING = {
 _LENIENT_TAGS: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
-class _Nameless:
-    """A file without its name, so that FFmpeg goes by the content alone."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):  # A damaged file can point anywhere.
-            return -1
-
-
 def open_container(path: str, file: BinaryIO, *, probe: bool = True) -> InputContainer:
     """Open any media file. The only way in which FFmpeg is given input."""
     file.seek(0)
     options = {**_NOTHING_ELSE, "max_pixels": decoder_pixel_limit()}
     format, options = (None, options) if probe else ("mov", options | _NO_PROBING)
-    source: Any = _Nameless(file)
+    source: Any = Callbacks(file)
     try:
-        container: InputContainer = av.open(source, "r", format, options, **_LENIENT_TAGS)
+        with file_errors():
+            container: InputContainer = av.open(source, "r", format, options, **_LENIENT_TAGS)
     except (av.FFmpegError, EOFError) as error:
         file.seek(0)
         kind, cause = DecodeError, "it is not a media file, or its header is damaged"

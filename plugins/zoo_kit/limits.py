@@ -35,3 +35,16 @@ def check_bytes(path: str, subject: str, size: int) -> None:
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"
         )
+
+
+class TooLarge(DecodeError):
+    """Pixels in memory cannot be scaled as asked. The message names no file."""
+
+
+def check_resize(count: int, height: int, width: int, *, floats: bool = False) -> None:
+    subject = f"{count:,} frames of {height}×{width} take"
+    try:
+        check_frame("a resize", height, width)
+        check_bytes("a resize", subject, count * height * width * (12 if floats else 3))
+    except DecodeError as error:
+        raise TooLarge(error) from None

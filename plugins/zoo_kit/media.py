@@ -1,6 +1,7 @@
 """Which file names are media."""
 
 import re
+from importlib.util import find_spec
 
 __all__ = ["ANIMATION", "ANY", "SOUND", "STILL", "TENSORS", "VIDEO", "frames_among", "is_a"]
 
@@ -10,10 +11,20 @@ VIDEO = (
     ".ogv", ".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
 ANIMATION = (".apng", ".gif")
-STILL = (".avif", ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+HEIF = (".heic", ".heif", ".hif")
+STILL = (
+    ".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
+    *(HEIF if find_spec("pillow_heif") else ()),
+)  # fmt: skip
 SOUND = (".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma")
 TENSORS = (".pth", ".pt")
 ANY = VIDEO + ANIMATION + STILL + SOUND
+UNREAD = (
+    ".264", ".265", ".amv", ".arw", ".braw", ".cr2", ".cr3", ".dng", ".dpx", ".exr", ".hdr", ".insv",
+    ".j2k", ".jp2", ".jxl", ".m1v", ".m2t", ".mjpg", ".mod", ".mpv", ".nef", ".nut", ".ogm", ".psd",
+    ".qoi", ".qt", ".r3d", ".svg", ".tga", ".tod", ".wtv", ".yuv", *HEIF,
+)  # fmt: skip
+"""Media that a search of a folder may not take, but must not pass over in silence."""
 _OPTICAL_FLOW = ("flow_x", "flow_y")
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from zoo_core import DecodeError, ZooError
-from zoo_kit import limits
-from zoo_kit.errors import CutOff, describe
-from zoo_kit.readers import Pixels
+from zoo_kit import content, limits
+from zoo_kit.errors import CutOff, describe, require
+from zoo_kit.readers import WHITE, Colour, Pixels
 
 __all__ = ["decoding", "open_picture", "shown", "shown_size"]
 
-_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 _SIDEWAYS = (5, 6, 7, 8)
 
 
@@ -39,6 +39,9 @@ def open_picture(path: str, file: BinaryIO) -> Image.Image:
         Image.MAX_IMAGE_PIXELS = limits.max_frame_pixels()
     Image.init()
     file.seek(0)
+    if "HEIF" not in Image.OPEN and content.is_heif(file.read(32)):
+        require("pillow_heif", f"reading {path}", "heic").register_heif_opener()
+    file.seek(0)
     image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     limits.check_frame(path, image.height, image.width)
     return image
@@ -62,21 +65,23 @@ def upright(image: Image.Image) -> Image.Image:
     return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
 
 
-def shown(image: Image.Image) -> Pixels:
-    """Upright, in three channels of eight bits, with transparency over white."""
+def shown(image: Image.Image, background: Colour = WHITE) -> Pixels:
+    """Upright, in three channels of eight bits, with transparency over the background."""
     image = upright(image)
     if image.mode.startswith(("I", "F")):
-        return _from_deep_grey(image)
+        return _from_deep_grey(image, background)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        ground = Image.new("RGBA", image.size, background)
+        image = Image.alpha_composite(ground, image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _from_deep_grey(image: Image.Image) -> Pixels:
+def _from_deep_grey(image: Image.Image, background: Colour) -> Pixels:
     """Pillow's own conversion clips these at 255."""
     values = np.asarray(image)
     white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
     grey = np.rint(np.nan_to_num(values * (255 / white))).clip(0, 255).astype(np.uint8)
+    pixels = np.repeat(grey[..., None], 3, axis=2)
     if isinstance(key := image.info.get("transparency"), int):
-        grey[values == key] = 255
-    return np.repeat(grey[..., None], 3, axis=2)
+        pixels[values == key] = background
+    return pixels

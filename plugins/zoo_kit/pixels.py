@@ -1,5 +1,6 @@
 """Applies a view to RGB frames that are already in memory, and normalises them."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo_core import View
+from zoo_kit import limits
 
 __all__ = ["apply_view", "from_images", "normalize", "to_images"]
 
@@ -98,8 +100,32 @@ def _torch(*, floats: bool, aligned: bool) -> Resize:
     return resize
 
 
+_on_floats = _torch(floats=True, aligned=False)
+
+
+def _by_scale_factor(
+    frames: torch.Tensor, size: tuple[int, int], interpolation: str
+) -> torch.Tensor:
+    """Latte's resize: both axes by one factor, so the long side's samples do not span all of it."""
+    source, short = frames.shape[-2:], min(size)
+    factor = short / min(source)
+    reached = [math.floor(side * factor) for side in source]
+    is_short_side = list(size) == [side * short // min(source) for side in source]
+    if not is_short_side or min(reached) < short or interpolation != "bilinear":
+        return _on_floats(frames, size, interpolation)  # Latte has no such resize, or fails in it.
+    options: Any = {"scale_factor": factor, "mode": "bilinear", "align_corners": False}
+    scaled = torch.cat([F.interpolate(frame.float(), **options) for frame in frames.split(1)])
+    # Rounding may leave the long side a pixel short. Pad it so that the centre crop is Latte's.
+    padding = []
+    for ours, theirs in zip(size[::-1], reached[::-1]):
+        before = round((ours - short) / 2) - round((theirs - short) / 2)
+        padding += [before, ours - theirs - before]
+    return F.pad(scaled, padding, mode="replicate") if any(padding) else scaled
+
+
 REFERENCES: dict[str, Resize] = {
-    "torch": _torch(floats=True, aligned=False),
+    "torch": _on_floats,
+    "torch-scale-factor": _by_scale_factor,
     "torch-antialiased-aligned": _torch(floats=True, aligned=True),
     "torch-uint8": _torch(floats=False, aligned=False),
     "pillow": _pillow,
@@ -112,6 +138,9 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
     """The part of frames `(T, C, H, W)` that a view shows, at its size."""
     frames = apply_view(frames, view.before, resize) if view.before else frames
     rows, columns = view.rows, view.columns
+    if view.scales:
+        floats = resize is not antialiased or frames.is_floating_point()
+        limits.check_resize(len(frames), *view.size, floats=floats)
     box = (columns.start, rows.start, columns.stop, rows.stop)
     if any(edge != int(edge) for edge in box):
         frames = _pillow(frames, view.size, view.interpolation, box)

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import length_hint
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
@@ -16,7 +17,10 @@ from zoo_kit._heartbeat import beat
 from zoo_kit.errors import EmptyFile, MissingFile, describe
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
-__all__ = ["STILL_FPS", "BaseReader", "Pixels", "Slot", "beat", "open_media", "write_view"]
+__all__ = [
+    "STILL_FPS", "WHITE", "BaseReader", "Colour", "Pixels", "Slot", "beat", "open_media",
+    "write_view",
+]  # fmt: skip
 
 Pixels = NDArray[np.uint8]
 Indices = Sequence[int] | NDArray[Any]
@@ -24,6 +28,8 @@ Slot = Callable[[int], Pixels]
 """Gives the array `(H, W, 3)` that the frame with some index is to be written to."""
 
 STILL_FPS = 30.0
+Colour = tuple[int, int, int]
+WHITE: Colour = (255, 255, 255)
 
 
 @contextmanager
@@ -56,14 +62,17 @@ def open_media(path: str) -> BinaryIO:
     return file
 
 
-def checked_indices(path: str, indices: Indices, info: VideoInfo) -> NDArray[np.int64]:
+def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) -> list[int]:
+    """Refuses indices outside the video, and a read that is over a limit."""
+    limits.check_frame(path, *view.size)
+    limits.check_read(path, length_hint(indices), *view.shape)
     array, path = np.asarray(indices), without_secrets(path)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{path}: indices must be a flat sequence of integers, not {indices!r}")
     outside = array[(array < 0) | (array >= info.num_frames)]
     if outside.size:
         raise IndexError(f"{path}: there is no frame {outside[0]}; it has {info.num_frames} frames")
-    return array.astype(np.int64, copy=False)
+    return list(array.astype(np.int64, copy=False).tolist())
 
 
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:
@@ -106,9 +115,8 @@ class BaseReader(ABC):
     def _read(self, indices: Indices, view: View, *, planar: bool) -> Pixels:
         if self._closed:
             raise ValueError(f"{self.path}: the reader is closed")
-        order = checked_indices(self.path, indices, self.info).tolist()
+        order = checked_indices(self.path, indices, self.info, view)
         height, width = view.shape
-        limits.check_read(self.path, len(order), height, width)
         if planar:
             out = np.empty((len(order), 3, height, width), np.uint8).transpose(0, 2, 3, 1)
         else:

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from zoo._clip.picture import AS_STORED, Picture
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.cores import cores
@@ -28,6 +29,8 @@ def open_video(
     reader: str | None = None,
     *,
     threads: int | None = None,
+    picture: str | None = None,
+    background: Sequence[int] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     cache_dir: files.PathLike | None = None,
 ) -> Video:
@@ -35,10 +38,13 @@ def open_video(
 
     `reader` names a registered reader; by default the extension chooses one, else the content.
     `threads=None` is one decoder thread inside a DataLoader's worker, and all cores outside.
-    `storage_options` and `cache_dir` are for a `path` that is a URL.
+    `picture` is "stored", the default, or "shown" for what a player shows. `background` is what
+    transparency is shown over, by default white. `storage_options` and `cache_dir` are for a
+    `path` that is a URL.
     """
     settings = files.Settings.checked(storage_options, cache_dir)
-    return Opener(reader, threads, settings).open(files.absolute(path))
+    chosen = Picture.checked(picture, background)
+    return Opener(reader, threads, settings, picture=chosen).open(files.absolute(path))
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Opener:
     threads: int | None = None
     settings: files.Settings | None = None
     prepared: Copy | None = None
+    picture: Picture = AS_STORED
     readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
     """Those that were installed when this was made, so that every worker has the same."""
 
@@ -83,7 +90,8 @@ class Opener:
     def _open(self, path: str, entry: Entry) -> Video:
         target = entry.load()
         threads = self.threads or (1 if torch.utils.data.get_worker_info() else cores())
-        options = {"threads": int(threads)} if _takes_threads(target) else {}
+        offered = {"threads": int(threads), **self.picture.reader_options()}
+        options = {name: value for name, value in offered.items() if name in _keywords(target)}
         with ExitStack() as held:
             local = path
             if not getattr(target, "reads_urls", False):
@@ -105,5 +113,5 @@ class Opener:
 
 
 @cache
-def _takes_threads(target: Callable[..., Any]) -> bool:
-    return "threads" in check.keywords(target)
+def _keywords(target: Callable[..., Any]) -> set[str]:
+    return set(check.keywords(target))

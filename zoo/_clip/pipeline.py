@@ -16,6 +16,7 @@ from zoo._clip.plan import WHOLE, ClipPlan, Cut, FileFacts, choose_frames, fold,
 from zoo._clip.video import Video, read_in_rgb
 from zoo_core import DecodeError, OptionError, Sampler, VideoInfo
 from zoo_core._errors import FrameTooSmall
+from zoo_kit.limits import TooLarge
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
 
 
@@ -71,10 +72,12 @@ class Pipeline:
 
     def read(self, video: Video, plan: ClipPlan) -> list[torch.Tensor]:
         """The planned frames of each clip, `(T, C, H, W)`."""
-        if self.reference is None:
-            frames = to_tensor(video.read_view(plan.indices.ravel(), plan.view))
-        else:
-            frames = read_in_rgb(video, plan.indices.ravel(), plan.view, self._resize(video))
+        indices = plan.indices.ravel()
+        with _naming_the_file(plan.path):
+            if self.reference is None:
+                frames = to_tensor(video.read_view(indices, plan.view))
+            else:
+                frames = read_in_rgb(video, indices, plan.view, self._resize(video))
         return list(frames.split(plan.indices.shape[-1]))
 
     def transform(
@@ -132,3 +135,5 @@ def _naming_the_file(path: str) -> Iterator[None]:
         yield
     except FrameTooSmall as error:
         raise CropDoesNotFit(f"{path}: {error}") from None
+    except TooLarge as error:
+        raise DecodeError(f"{path}: {error}") from None

@@ -98,13 +98,16 @@ def choose_frames(
 
 
 def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
-    """The whole picture, or the row's crop of it."""
-    left, right, top, bottom = cut.box or (0, info.width, 0, info.height)
-    if right > info.width or bottom > info.height:
+    """The whole picture, or the row's crop of it. A crop counts stored pixels, square or not."""
+    height, width = info.stored_size or (info.height, info.width)
+    left, right, top, bottom = cut.box or (0, width, 0, height)
+    if right > width or bottom > height:
         raise MetadataError(
             f"{path}: its row's crop [x0, x1, y0, y1] = {[left, right, top, bottom]} is not "
-            f"inside its frames, which are {info.width} wide and {info.height} high"
+            f"inside its frames, which are {width} wide and {height} high"
         )
+    top, bottom = top * info.height // height, -(-bottom * info.height // height)
+    left, right = left * info.width // width, -(-right * info.width // width)
     return View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
 
 

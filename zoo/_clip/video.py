@@ -1,5 +1,6 @@
 """An open reader, held to the reader's contract."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,18 +12,20 @@ import torch
 from zoo_core import DecodeError, PluginError, Reader, ReaderExtras, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
+from zoo_kit._callbacks import file_errors
 from zoo_kit.errors import describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
 from zoo_kit.readers import Indices, Pixels, checked_indices
 
 _CHUNK_BYTES, _CHUNK_FRAMES = 2**26, 64
-_EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault")
+_EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault", "looks_different")
 
 
 @contextmanager
 def blaming_the_file(path: str, reader: object) -> Iterator[None]:
     try:
-        yield
+        with file_errors():
+            yield
     except (ZooError, MemoryError):
         raise
     except Exception as error:
@@ -42,6 +45,7 @@ class Video:
         """`held` is closed with the reader, and at once if the reader is of no use."""
         self._reader, self._origin, self._closed = reader, origin, False
         self._access = files.current_access()
+        self._lock = threading.RLock()
         self.path = path
         with held or ExitStack() as stack:
             stack.callback(reader.close)
@@ -57,8 +61,7 @@ class Video:
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
         """RGB frames, uint8 `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
         shape = (self.info.height, self.info.width) if size is None else check.pair("size", size)
-        order = self._checked(indices, shape)
-        with self._access.entered(), blaming_the_file(self.path, self._origin):
+        with self._reading(indices, View.whole(*shape)) as order:
             frames = self._reader.read(order) if size is None else self._reader.read(order, shape)
         return self._verified(frames, (len(order), *shape, 3))
 
@@ -68,8 +71,7 @@ class Video:
             frames = to_tensor(self.read_view(indices, view.before))
             return to_array(apply_view(frames, replace(view, before=None)))
         if read_view := getattr(self._reader, "read_view", None):
-            order = self._checked(indices, view.shape)
-            with self._access.entered(), blaming_the_file(self.path, self._origin):
+            with self._reading(indices, view) as order:
                 pixels = read_view(order, replace(view, flip=False))
             pixels = self._verified(pixels, (len(order), *view.shape, 3))
         elif view.scales and view.covers_source and view.interpolation == "bilinear":
@@ -85,17 +87,20 @@ class Video:
             raise PluginError(f"{self._origin} gave {found} for {self.path}, not uint8 {shape}")
         return frames
 
-    def _checked(self, indices: Indices, shape: tuple[int, int]) -> list[int]:
-        if self._closed:
-            raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
-        order = checked_indices(self.path, indices, self.info)
-        limits.check_read(self.path, len(order), *shape)
-        checked: list[int] = order.tolist()
-        return checked
+    @contextmanager
+    def _reading(self, indices: Indices, view: View) -> Iterator[list[int]]:
+        """Gives the checked indices. Threads take turns, as a reader has one decoder."""
+        with self._lock:
+            if self._closed:
+                raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
+            order = checked_indices(self.path, indices, self.info, view)
+            with self._access.entered(), blaming_the_file(self.path, self._origin):
+                yield order
 
     def close(self) -> None:
-        self._closed = True
-        self._held.close()
+        with self._lock:
+            self._closed = True
+            self._held.close()
 
     def __enter__(self) -> Self:
         return self

@@ -91,6 +91,7 @@ def faceforensics(
         transform=view >> transform("flip") if augment else view,
         classes=_CLASSES,
         train=augment and split in (None, "train"),
+        reference="torch-scale-factor" if height == width else "torch",
         unused={} if has_qualities else {"compression": "on a layout without qualities"},
     )
 

@@ -14,7 +14,7 @@ from zoo._clip.sound import read_sound
 from zoo._dataset.fields import calling_pipeline
 from zoo.ops._operator import Function, Operator
 from zoo_core import View
-from zoo_kit import check, files, pictures
+from zoo_kit import check, files, limits, pictures
 from zoo_kit.pixels import to_images
 from zoo_kit.readers import open_media
 
@@ -73,6 +73,7 @@ class ImageCropAndResize(Operator):
         view = self.as_transform().plan_view(View.whole(data.height, data.width), _NO_DRAWS)
         rows, columns = view.rows, view.columns
         if view.scales:
+            limits.check_resize(1, *view.size)
             data = data.resize(view.size[::-1], Image.Resampling.BILINEAR)
         top, left = rows.box.start + rows.first, columns.box.start + columns.first
         return data.crop((left, top, left + columns.length, top + rows.length))

@@ -9,7 +9,7 @@ from PIL import Image
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import content, limits, pictures
 from zoo_kit.files import PathLike
-from zoo_kit.readers import STILL_FPS, BaseReader, Slot, open_media, write_view
+from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Slot, open_media, write_view
 
 from ._delays import delays
 
@@ -19,8 +19,9 @@ _ZERO_DELAY_SECONDS = 0.1
 class AnimationReader(BaseReader):
     from_pictures, codec = True, "pictures"
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, background: Colour | None = WHITE) -> None:
         super().__init__(path)
+        self._background = background or WHITE
         with open_media(self.path) as file:
             kind = content.of_file(file)
             if kind == "video":
@@ -65,7 +66,7 @@ class AnimationReader(BaseReader):
                 while image.tell() < index + self._first:
                     image.seek(image.tell() + 1)
                     limits.check_frame(self.path, image.height, image.width)
-                write_view(pictures.shown(image), view, slot(index))
+                write_view(pictures.shown(image, self._background), view, slot(index))
         self._image = image  # Kept only after success, to go on from.
 
     def close(self) -> None:

@@ -9,7 +9,16 @@ import numpy as np
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
 from zoo_kit.content import PNG, of_file
-from zoo_kit.readers import STILL_FPS, BaseReader, Pixels, Slot, open_media, write_view
+from zoo_kit.readers import (
+    STILL_FPS,
+    WHITE,
+    BaseReader,
+    Colour,
+    Pixels,
+    Slot,
+    open_media,
+    write_view,
+)
 
 _NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
 _HOLE = bytes(256)
@@ -20,8 +29,9 @@ _EIGHT_BIT_RGB = b"\x08\x02"
 class ImageReader(BaseReader):
     from_pictures, codec = True, "pictures"
 
-    def __init__(self, path: files.PathLike) -> None:
+    def __init__(self, path: files.PathLike, background: Colour | None = WHITE) -> None:
         super().__init__(path)
+        self._background = background or WHITE
         self.is_still = not files.is_folder(self.path)
         self._files = [self.path]
         if not self.is_still:
@@ -57,7 +67,7 @@ class ImageReader(BaseReader):
         if _plain_png_size(path, data) and (pixels := self._decode_png(data)) is not None:
             return pixels
         with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
-            pixels = pictures.shown(image)
+            pixels = pictures.shown(image, self._background)
         if _is_jpeg_with_a_hole(data):
             raise DecodeError(f"{path}: it is damaged: there is a hole in it")
         if data.startswith(PNG):

@@ -16,7 +16,7 @@ import numpy as np
 from zoo_core import DecodeError, View
 from zoo_kit import media
 from zoo_kit.errors import CutOff
-from zoo_kit.ffmpeg import reason
+from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
 from zoo_kit.readers import BaseReader, Pixels, Slot, open_media, write_view
 
@@ -54,6 +54,7 @@ class VerifiedReader(BaseReader):
         self._reference = self._open_reference()
         try:
             self.info = self._reference.info
+            self.looks_different = self._reference.looks_different
             self._file = os.path.abspath(self.path)
             if cause := self._unsupported():
                 raise self._refusal(cause)
@@ -92,7 +93,7 @@ class VerifiedReader(BaseReader):
 
     def _open_reference(self) -> PyAVReader:
         try:
-            reference = PyAVReader(self.path, self._threads)
+            reference = PyAVReader(self.path, self._threads, background=None)
         except DecodeError as error:
             if self.path.lower().endswith(".webp"):  # FFmpeg may not know the animated kind.
                 raise DecodeError(f"{error}; for an animated WebP, use reader='gif'") from None
@@ -129,6 +130,7 @@ class VerifiedReader(BaseReader):
             return
         count = 0
         with (
+            file_errors(),
             open_media(self.path) as file,
             closing(Source(self.path, file, threads=1, probe=stream.source.probe)) as source,
         ):

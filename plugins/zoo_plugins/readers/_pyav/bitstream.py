@@ -5,8 +5,13 @@ from collections.abc import Iterator
 _START_CODE = b"\0\0\1"
 _HOLE = bytes(32)
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
-_H264_SEI, _H264_SPS, _SEI_ORIENTATION = 6, 7, 47
+_H264_SLICE, _H264_SEI, _H264_SPS = 1, 6, 7
+_SEI_ORIENTATION, _SEI_OTHER_TRANSFER = 47, 147
+_SQUARE, _EXPLICIT_ASPECT = 1, 255
+_SDR_TRANSFERS = (1, 2, 4, 5, 6, 7, 13, 14, 15)
 _HEVC_SPS = 33
+NEARLY_SQUARE = 0.01
+"""Scaling 16:9 to 854×480 leaves pixels of 1280:1281, which nobody would call stretched."""
 MPEG4_PLACEHOLDER_BYTES = 8
 """An MPEG-4 packet up to this size may say "no picture", or stand in for a packed one."""
 
@@ -66,7 +71,10 @@ def ends_in_filling(packet: bytes) -> bool:
 
 
 def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | None:
-    """The height and width of a progressive H.264 stream that does not turn its own pictures."""
+    """The height and width of an H.264 stream of which a decoded frame would tell no more.
+
+    It starts with an IDR picture, is progressive and not HDR, and has square, upright pixels.
+    """
     prefix = length_prefix("h264", extradata)
     if not prefix or len(extradata) < 9 or extradata[5] & 31 != 1:
         return None
@@ -75,7 +83,10 @@ def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | 
         for unit in _units(first_packet, prefix):
             if unit[0] & 31 == _H264_SPS:
                 parameters = unit
-            elif unit[0] & 31 == _H264_SEI and _SEI_ORIENTATION in _sei_types(_payload(unit)):
+            elif unit[0] & 31 == _H264_SLICE or (
+                unit[0] & 31 == _H264_SEI
+                and {_SEI_ORIENTATION, _SEI_OTHER_TRANSFER} & set(_sei_types(_payload(unit)))
+            ):
                 return None
         return _h264_size(_Bits(_payload(parameters)))
     except (ValueError, IndexError):
@@ -101,7 +112,7 @@ def _sei_types(payload: bytes) -> Iterator[int]:
 
 
 def _h264_size(bits: _Bits) -> tuple[int, int] | None:
-    """Follows the syntax of a sequence parameter set as far as the cropping."""
+    """Follows the syntax of a sequence parameter set as far as the colour description."""
     profile, chroma = bits.take(24) >> 16, 1
     bits.golomb()  # id
     if profile in _H264_HIGH_PROFILES:
@@ -125,7 +136,20 @@ def _h264_size(bits: _Bits) -> tuple[int, int] | None:
     if bits.take():
         width -= (bits.golomb() + bits.golomb()) * (2 if chroma in (1, 2) else 1)
         height -= (bits.golomb() + bits.golomb()) * (2 if chroma == 1 else 1)
-    return height, width
+    return (height, width) if not bits.take() or _h264_is_plainly_shown(bits) else None
+
+
+def _h264_is_plainly_shown(bits: _Bits) -> bool:
+    if bits.take() and (aspect := bits.take(8)) > _SQUARE:
+        if aspect != _EXPLICIT_ASPECT:
+            return False
+        across, down = bits.take(16), bits.take(16)
+        if abs(across - down) > NEARLY_SQUARE * down:
+            return False
+    if bits.take():
+        bits.take()  # overscan
+    has_colours = bits.take() and bits.take(5) & 1
+    return not has_colours or bits.take(24) >> 8 & 255 in _SDR_TRANSFERS
 
 
 def may_skip_unreferenced(codec: str, extradata: bytes) -> bool:

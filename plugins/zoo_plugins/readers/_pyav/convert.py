@@ -12,6 +12,8 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from zoo_core import Span, View
 from zoo_kit.readers import Pixels, write_view
 
+from .colour import Painter
+
 # Formats whose planes can be cropped in place, with their subsampling of rows and columns.
 _CROPPABLE = {
     "yuv420p": (2, 2), "yuvj420p": (2, 2),
@@ -58,15 +60,20 @@ class Orientation(NamedTuple):
 class Converter:
     """Writes one view of many frames. Setting up a scaler costs as much as using it once."""
 
-    def __init__(self, view: View, orientation: Orientation, threads: int) -> None:
+    def __init__(
+        self, view: View, orientation: Orientation, painter: Painter, threads: int
+    ) -> None:
         self._view = orientation.stored_view(view)
-        self._orientation, self._threads = orientation, threads
+        self._orientation, self._painter, self._threads = orientation, painter, threads
         self._scaler, self._colour = VideoReformatter(), VideoReformatter()
         self._windows: dict[tuple[int, int, str], View | None] = {}
 
     def write(self, frame: av.VideoFrame, out: Pixels) -> None:
         out = self._orientation.stored_array(out)
         view, name = self._view, frame.format.name
+        if self._painter.is_needed(frame):
+            write_view(self._painter.rgb(frame, _enough(view, frame)), view, out)
+            return
         if not view.scales:
             self._write_unscaled(frame, name, out)
             return
@@ -126,6 +133,12 @@ class Converter:
     ) -> Pixels:
         rgb = self._colour.reformat(frame, width, height, "rgb24", threads=self._threads)
         return rgb.to_ndarray()  # type: ignore[return-value]
+
+
+def _enough(view: View, frame: av.VideoFrame) -> tuple[int, int]:
+    """A size of the whole frame from which the view can be made with no visible loss."""
+    height, width = (math.ceil(2 * span.source / span.step) for span in (view.rows, view.columns))
+    return min(height, frame.height), min(width, frame.width)
 
 
 def _is_planar(pixels: Pixels) -> bool:

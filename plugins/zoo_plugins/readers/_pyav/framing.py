@@ -7,8 +7,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from zoo_kit.readers import beat
-
 from .source import Source
 
 CUT_SHORT = "the file is cut short"
@@ -18,11 +16,10 @@ OVERHEAD_BYTES = 96
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
 _MATROSKA_TRAILERS = [bytes.fromhex(x) for x in ("1c53bb6b", "1254c367", "114d9b74", "1941a469")]
-_TRANSPORT_SYNC, _TRANSPORT_CELL, _TRANSPORT_STRIDES = 0x47, 188, (188, 192, 204)
 
 
 @contextmanager
-def _borrowed(source: Source) -> Iterator[tuple[BinaryIO, int]]:
+def borrowed(source: Source) -> Iterator[tuple[BinaryIO, int]]:
     """The file and its size. FFmpeg finds it where it left it."""
     position = source.file.tell()
     try:
@@ -34,13 +31,13 @@ def _borrowed(source: Source) -> Iterator[tuple[BinaryIO, int]]:
 def ends_too_soon(source: Source) -> bool:
     """Whether an MP4's index points past the end of the file."""
     entries = source.stream.index_entries
-    with _borrowed(source) as (_, size):
+    with borrowed(source) as (_, size):
         return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
 
 
 def early_end(source: Source, reached: int) -> str | None:
     """Why the packets ended, at byte `reached`, before the header says, if the file shows it."""
-    with _borrowed(source) as (file, size):
+    with borrowed(source) as (file, size):
         declared = _declared_size(file, source.format)
         if declared > size:
             return CUT_SHORT
@@ -67,29 +64,3 @@ def _declared_size(file: BinaryIO, container: str) -> int:
     if container == "flv" and (at := header.find(b"\x08filesize\0")) >= 0:
         return int(np.nan_to_num(np.frombuffer(header[at + 10 : at + 18].ljust(8), ">f8")[0]))
     return 0
-
-
-def transport_fault(source: Source) -> tuple[int, str] | None:
-    """Where the regular cells of a transport stream first break off, and why."""
-    with _borrowed(source) as (file, size):
-        file.seek(0)
-        head = file.read(4096)
-        grids = (
-            (at, stride) for at in range(min(len(head), 1024)) for stride in _TRANSPORT_STRIDES
-        )
-        grid = next((g for g in grids if set(head[g[0] :: g[1]]) == {_TRANSPORT_SYNC}), None)
-        if grid is None:
-            return None
-        position, stride = grid
-        file.seek(position)
-        while chunk := file.read(4096 * stride):
-            wrong = np.flatnonzero(np.frombuffer(chunk, np.uint8)[::stride] != _TRANSPORT_SYNC)
-            if len(wrong):
-                rest = chunk[int(wrong[0]) * stride :]
-                is_padding = (
-                    position + len(chunk) == size and len(set(rest)) == 1 and len(rest) < 4096
-                )
-                return None if is_padding else (position + int(wrong[0]) * stride, HOLE)
-            position += len(chunk)
-            beat()
-        return (size, CUT_SHORT) if 0 < (size - grid[0]) % stride < _TRANSPORT_CELL else None

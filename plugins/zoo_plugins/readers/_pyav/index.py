@@ -1,5 +1,6 @@
 """Which packet holds which frame, and which keyframe it needs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +49,8 @@ class Index:
     """The container has no presentation times, and `pts` holds decoding times."""
     checksums: dict[int, int] = field(default_factory=dict)
     """Of keyframes, where times alone may not identify a packet after a seek."""
+    holes: Collection[int] = ()
+    """Packets of which the container has lost a part."""
 
     def keys_for(self, frames: list[int]) -> list[int]:
         """The leading frames of an open group of pictures need the keyframe before their own."""

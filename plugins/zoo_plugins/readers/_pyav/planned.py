@@ -81,7 +81,7 @@ def _decode(source: Source, index: Index, key: int, last: int, keep: set[int] | 
                 raise WrongIndex
             if index.pts[packet] < index.pts[key]:
                 continue  # A leading frame, which belongs to the run before.
-            if not entered and not _is_entry(frame, key):
+            if not entered and not _is_entry(source, frame, key):
                 raise WrongIndex
             entered = True
             number = int(index.frame_of[packet])
@@ -97,9 +97,11 @@ def _decode(source: Source, index: Index, key: int, last: int, keep: set[int] | 
         raise Damaged(f"it is damaged after frame {max(previous, 0)} ({reason(error)})") from None
 
 
-def _is_entry(frame: av.VideoFrame, key: int) -> bool:
+def _is_entry(source: Source, frame: av.VideoFrame, key: int) -> bool:
     """Containers also call the start of a gradual refresh a keyframe, and some call all so."""
-    return frame.pts == key and frame.key_frame and frame.pict_type == PictureType.I
+    is_intra = frame.key_frame and frame.pict_type == PictureType.I
+    # libvpx marks no frame, but refuses to start from any other.
+    return frame.pts == key and (is_intra or source.uses_libvpx)
 
 
 def _feed(
@@ -140,6 +142,8 @@ def _sound_packets(
                 raise WrongIndex
         elif packet.pts != index.pts.item(number):
             raise WrongIndex
+        if number in index.holes:
+            raise Damaged(f"it is damaged: there is a hole at about frame {_near(index, number)}")
         if packet.is_discard and index.frame_of[number] >= 0:
             raise WrongIndex
         if prefix:
@@ -160,7 +164,8 @@ def _near(index: Index, packet: int) -> int:
 
 def _from_key(source: Source, index: Index, key: int) -> Iterator[Packet]:
     """Packets from `key` on. A seek may land anywhere, so look for the packet itself."""
-    if source.packets_decoded > key + 1:  # Parameter sets from later on would stay in force.
+    # Parameter sets from later on would stay in force, and libvpx cannot be flushed.
+    if source.packets_decoded > (0 if source.uses_libvpx else key + 1):
         source.reopen()
     if key == 0 and source.untouched:
         return source.from_start()

@@ -11,7 +11,7 @@ from av.stream import Discard
 from zoo_kit.ffmpeg import reason
 from zoo_kit.readers import beat
 
-from . import bitstream, framing, index
+from . import bitstream, framing, index, transport
 from .framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
 from .index import Index, Loss, Numbers
 from .source import Packet, Source
@@ -35,6 +35,7 @@ class _Packets:
     """Where in the file the last packet ends."""
     timed: bool = True
     countable: bool = True
+    holes: set[int] = field(default_factory=set)
     broken: tuple[int, str] | None = None
     """The first packet that cannot be read, and why."""
 
@@ -57,6 +58,7 @@ def scan(source: Source) -> tuple[Index | None, Loss | None]:
     result = index.build(stamps, sizes, keys, shown) if trusted else None
     if result:
         result.by_dts, result.checksums = source.format in _WITHOUT_PTS, found.checksums
+        result.holes = found.holes
     return result, loss
 
 
@@ -87,6 +89,8 @@ def _demux(source: Source) -> _Packets:
                 if found.reached and packet.pos - found.reached > OVERHEAD_BYTES:
                     found.after_gaps.append(len(found.sizes))
                 found.reached = max(packet.pos, found.reached) + packet.size
+                if source.has_side_alpha:
+                    found.reached += sum(extra.data_size for extra in packet.iter_sidedata())
             if packet.stream_index == source.stream.index:
                 _note(found, packet, source)
     except av.FFmpegError as error:
@@ -146,15 +150,34 @@ def _loss(source: Source, found: _Packets, stamps: Numbers, shown: np.ndarray) -
         if expected > count and (cause := framing.early_end(source, found.reached)):
             suspects.append((count, cause))
             promised = max(promised, expected)
-    if source.format == "mpegts" and (fault := framing.transport_fault(source)):
-        offsets = np.maximum.accumulate(np.array(found.offsets))
-        suspects.append((int(np.searchsorted(offsets, fault[0], side="right")), fault[1]))
+    if source.format == "mpegts":
+        suspects += _lost_cells(source, found, stamps)
     if not suspects:
         return None
     number, cause = min(suspects)
     # The packet before may be partly gone, and lost frames may be due before those just read.
     sound = max(number - 1 - 4 * source.decoder.reorder_depth, 0)
     return Loss(int(shown[:sound].sum()), cause, promised)
+
+
+def _lost_cells(source: Source, found: _Packets, stamps: Numbers) -> list[tuple[int, str]]:
+    """Where a transport stream has lost frames. A packet that has lost only a part is a hole."""
+    fault, jumps = transport.inspect(source)
+    offsets = np.maximum.accumulate(np.array(found.offsets))
+    lost = [(int(np.searchsorted(offsets, fault[0], side="right")), fault[1])] if fault else []
+    for jump in jumps:
+        number = int(np.searchsorted(offsets, jump.position, side="right")) - 1
+        is_a_seam = jump.starts_a_packet and number in found.checksums
+        if is_a_seam and jump.restarts:
+            continue
+        # The ends of the stretch are left out, as reordered frames from outside it belong there.
+        start, stop = max(number - 16, 0), number + 16
+        times = np.sort(stamps[start:stop])[8 if start else 0 : -8 if stop < len(stamps) else None]
+        if not found.timed or len(time_gaps(times)):
+            lost.append((number, HOLE))
+        elif not is_a_seam:
+            found.holes.add(number - jump.starts_a_packet)
+    return lost
 
 
 def _frames_in_header(source: Source, times: Numbers) -> int:

@@ -22,9 +22,16 @@ else:
     Packet = av.Packet
 
 
+# WebM keeps alpha in a second bitstream beside each packet, which only libvpx decodes.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
 class Source:
-    def __init__(self, path: str, file: BinaryIO, *, threads: int, probe: bool) -> None:
+    def __init__(
+        self, path: str, file: BinaryIO, *, threads: int, probe: bool, alpha: bool = False
+    ) -> None:
         self.path, self.file, self.threads, self.probe = path, file, threads, probe
+        self._wants_alpha = alpha
         self._open()
 
     def _open(self) -> None:
@@ -47,6 +54,17 @@ class Source:
         self.tick = self.stream.time_base or Fraction(1, 90000)
         self.extradata = self.decoder.extradata or b""
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
+        self.has_side_alpha = self.codec in _ALPHA_DECODERS and any(
+            (key.lower(), value) == ("alpha_mode", "1")
+            for key, value in self.stream.metadata.items()
+        )
+        self.uses_libvpx = self.has_side_alpha and self._wants_alpha
+        if self.uses_libvpx:
+            own, self.decoder = (
+                self.decoder,
+                av.VideoCodecContext.create(_ALPHA_DECODERS[self.codec], "r"),
+            )
+            self.decoder.colorspace, self.decoder.color_range = own.colorspace, own.color_range
         self.decoder.thread_count = self.threads
         self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
         self.decoder.options = {"max_pixels": decoder_pixel_limit()}

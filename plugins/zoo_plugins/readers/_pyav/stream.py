@@ -13,18 +13,19 @@ from .source import Source
 
 
 class FrameStream:
-    def __init__(self, path: str, file: BinaryIO, threads: int) -> None:
+    def __init__(self, path: str, file: BinaryIO, threads: int, *, alpha: bool) -> None:
         self.path = path
         self.track = mp4.video_track(file)
         # For H.264 the MP4 header has all that probing would find.
         probe = self.track is None or self.track.sample_type != b"avc1"
-        self.source = Source(path, file, threads=threads, probe=probe)
+        self.source = Source(path, file, threads=threads, probe=probe, alpha=alpha)
         self.index: Index | None = None
         self.survey: in_order.Survey | None = None
         self.loss: Loss | None = None
         self.count_is_public = False
         """Once the count has been handed out, finding another one is an error."""
         self._cursor: Frames | None = None
+        self._failed = False
         self._at: tuple[int, av.VideoFrame] | None = None
 
     def find_frames(self) -> None:
@@ -71,6 +72,10 @@ class FrameStream:
 
         `onwards` says that the frames after these will be wanted next.
         """
+        if self._failed:  # Ctrl-C or a store's error may have left the container in any state.
+            self._cursor = self._at = None
+            self.source.reopen()
+        self._failed = True
         try:
             try:
                 self._attempt(wanted, sink, hurry=not onwards)
@@ -78,6 +83,7 @@ class FrameStream:
                 self._attempt_with_care(wanted, sink)
         except Damaged as error:
             raise error.kind(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
+        self._failed = False
 
     def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
         """Without skipping and threads, what is still flagged is damage in the file itself."""
