@@ -1,11 +1,12 @@
 """Limits that stop a lying header or a wrong request before memory is allocated."""
 
-from zoo_core import DecodeError
+from zoo_core import DecodeError, MetadataError
 from zoo_kit.check import from_environment
 
-__all__ = ["check_frame"]
+__all__ = ["check_frame", "check_table"]
 
 _FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
+_TABLE, _CAPTION = "ZOO_MAX_TABLE_BYTES", "ZOO_MAX_CAPTION_CHARACTERS"
 
 
 def max_frame_pixels() -> int:
@@ -35,6 +36,25 @@ def check_bytes(path: str, subject: str, size: int) -> None:
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"
         )
+
+
+def check_table(path: str, size: int, subject: str = "it has") -> None:
+    if size > (limit := from_environment(_TABLE, 2**34)):
+        raise MetadataError(
+            f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for a table; "
+            f"split it, or set the environment variable {_TABLE} to raise the limit"
+        )
+
+
+def max_caption_characters() -> int:
+    return from_environment(_CAPTION, 100_000)
+
+
+def long_caption() -> str:
+    return (
+        f"a caption is over the limit of {max_caption_characters():,} characters; "
+        f"set the environment variable {_CAPTION} to raise it"
+    )
 
 
 class TooLarge(DecodeError):

@@ -1,25 +1,63 @@
-"""Reads a text file in whichever encoding it was saved, or says that the encoding is unclear."""
+"""Reads a table's or a caption's file as text."""
 
-import codecs
+import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
-from zoo_core import MetadataError
-from zoo_kit import files
-from zoo_kit.errors import describe
+import charset_normalizer
+
+from zoo_core import MetadataError, OptionError
+from zoo_kit import files, limits
+from zoo_kit.errors import describe, warn
 
 __all__ = ["error", "lines", "read_bytes", "read_text"]
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
-# Western text has an accent here and there. Other scripts have whole words of high bytes.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WESTERN = "cp1252"
+_NARROW = ["utf_8", "utf_32", "utf_16", _WESTERN]
+_WIDE = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
+"""Any even number of bytes is UTF-16 of some kind, so without a mark only zero bytes speak for it."""
+
+
+@dataclass
+class _Reading:
+    encoding: str | None
+    guessed: dict[str, str] = field(default_factory=dict)
+    """The files that were taken for Windows-1252, each with a piece of its text."""
+
+
+_reading: ContextVar[_Reading | None] = ContextVar("reading", default=None)
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, TypeError, ValueError):
+        raise OptionError(f"unknown encoding {encoding!r}; try 'gbk' or 'cp1250'") from None
+
+
+@contextmanager
+def reading(encoding: str | None = None) -> Iterator[_Reading]:
+    """Within this, files have that encoding. Without one, all guesses share one warning."""
+    check_encoding(encoding)
+    if encoding is None and (outer := _reading.get()):
+        yield outer
+        return
+    token = _reading.set(current := _Reading(encoding))
+    try:
+        yield current
+    finally:
+        _reading.reset(token)
+    if current.guessed:
+        (path, piece), *others = current.guessed.items()
+        warn(
+            f"{path}{f' and {len(others):,} more' * bool(others)}: the text is not UTF-8, and is "
+            f"read as Windows-1252: {piece!r}. Pass encoding='cp1252' if that is right, and else "
+            "its encoding, such as 'gbk'"
+        )
 
 
 def error(path: str, line: int, cause: str) -> MetadataError:
@@ -27,8 +65,20 @@ def error(path: str, line: int, cause: str) -> MetadataError:
 
 
 def read_bytes(path: str) -> bytes:
+    return _read(path, as_text=False)
+
+
+def _read(path: str, *, as_text: bool) -> bytes:
     try:
         with files.open_binary(path) as file:
+            head = file.read(4096) if as_text else b""
+            if head.startswith(_WORKBOOKS):
+                cause = "this is a workbook or an archive; call it .xlsx, or save it as CSV"
+                raise MetadataError(f"{path}: {cause}")
+            if bytes(8) in head:
+                raise _zero_byte(path, head[: head.index(bytes(8))].count(b"\n") + 1)
+            limits.check_table(path, file.seek(0, os.SEEK_END))
+            file.seek(0)
             return file.read()
     except FileNotFoundError:
         raise MetadataError(f"{path}: the file does not exist") from None
@@ -38,31 +88,44 @@ def read_bytes(path: str) -> bytes:
 
 def read_text(path: str) -> str:
     """With every line ending as a line feed."""
-    data = read_bytes(path)
-    if data.startswith(_SPREADSHEETS):
-        raise MetadataError(f"{path}: this is a workbook or an archive; save it as CSV in UTF-8")
-    text = _decode(path, data).removeprefix("\ufeff").removesuffix("\x1a")
+    text = _decode(path, _read(path, as_text=True)).removeprefix("\ufeff").removesuffix("\x1a")
     if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise error(path, line, "it holds a zero byte, so it is damaged or not text")
+        raise _zero_byte(path, text.count("\n", 0, at) + 1)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.replace("\n\ufeff", "\n")  # Files that were joined keep each one's mark.
 
 
+def _zero_byte(path: str, line: int) -> MetadataError:
+    return error(path, line, "it holds a zero byte, so it is damaged or not text")
+
+
 def _decode(path: str, data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    head = data[:256]
-    if encoding == "utf-8" and head.count(0) > len(head) // 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as failure:
-        western = encoding == "utf-8" and not data.startswith(codecs.BOM_UTF8)
-        if western and not _UTF8_SEQUENCE.search(data) and not _OTHER_SCRIPT.search(data):
-            return data.decode("cp1252")
-        line = data.count(b"\n", 0, failure.start) + 1
-        cause = f"the text is not valid {encoding.upper()}, and its encoding is mixed or unknown"
-        raise error(path, line, f"{cause}; save the file as UTF-8") from None
+    with reading() as current:
+        encoding = current.encoding or _encoding_of(data)
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError as failure:
+            line = data.count(b"\n", 0, failure.start) + 1
+            cause = f"the text is not valid {encoding}; pass its encoding=, or save it as UTF-8"
+            raise error(path, line, cause) from None
+        if encoding == _WESTERN and not current.encoding:
+            at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+            current.guessed[path] = text[max(at - 20, 0) : at + 20]
+        return text
+
+
+def _encoding_of(data: bytes) -> str:
+    """The high threshold accepts any text that decodes, however odd a caption looks."""
+    matches = charset_normalizer.from_bytes(
+        data,
+        steps=1,
+        chunk_size=64,
+        threshold=100,
+        cp_isolation=_WIDE if 0 in data[:4] else _NARROW,
+        preemptive_behaviour=False,
+    )
+    names = [name for match in matches for name in match.could_be_from_charset]
+    return "utf_8" if "utf_8" in names or not names else names[0]
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:

@@ -34,9 +34,9 @@ def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
 
 def _summary(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "files", f"{summary['files']:,}"
-    for key in ("rows", "sizes", "rates", "codecs", "frames"):
-        if summary[key]:
-            yield key, _listed(list(summary[key].items()))
+    for key in ("rows", "sizes", "rates", "codecs", "frames", "looks_different"):
+        if summary.get(key):
+            yield key.replace("_", " "), _listed(list(summary[key].items()))
     for split, counts in summary["classes"].items():
         items = list(counts.items())
         ends = " ... ".join(map(_listed, (items[:3], items[-3:]) if len(items) > 6 else [items]))

@@ -25,8 +25,9 @@ def has_frames(path: str) -> bool:
 
 
 def load_sound_or_tensors(path: str) -> Any:
-    is_sound = media.is_a(path, media.SOUND)
-    return torch.from_numpy(read_sound(path, SOUND_RATE)) if is_sound else load_tensors(path)
+    if media.is_a(path, media.TENSORS):
+        return load_tensors(path)
+    return torch.from_numpy(read_sound(path, SOUND_RATE))
 
 
 def load_stills(pipeline: Pipeline, paths: list[str], rng: np.random.Generator, cut: Cut) -> Clip:

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from zoo._clip.picture import AS_STORED, Picture
+from zoo._clip.notices import Kind, notice
+from zoo._clip.picture import AS_STORED, Picture, looks_different
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.cores import cores
@@ -75,7 +76,10 @@ class Opener:
         path = self.locate(path)
         with self.access():
             video = self._open(path, self.reader_for(path))
-            return self._as_its_source(video) if self.prepared and is_encoded(path) else video
+            video = self._as_its_source(video) if self.prepared and is_encoded(path) else video
+        if video.looks_different and not self.picture.stored_on_purpose:
+            notice(Kind.PICTURE, looks_different(path, video.looks_different))
+        return video
 
     def reader_for(self, path: str) -> Entry:
         if self.reader is not None:

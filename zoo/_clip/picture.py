@@ -43,3 +43,11 @@ class Picture:
 
 
 AS_STORED = Picture()
+
+
+def looks_different(path: str, causes: Iterable[str]) -> str:
+    return (
+        f"{path} has {' and '.join(causes)}, so a player shows other pixels than its samples have. "
+        "With the default reader, picture='shown' gives what a player shows; picture='stored' "
+        "keeps the stored pixels without this warning"
+    )

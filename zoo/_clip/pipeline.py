@@ -10,6 +10,7 @@ import torch
 from numpy.random import Generator
 
 from zoo._clip import parts
+from zoo._clip.notices import Kind, notice
 from zoo._clip.opener import Opener
 from zoo._clip.parts import Steps
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, FileFacts, choose_frames, fold, row_view
@@ -88,6 +89,8 @@ class Pipeline:
             results = [parts.run(steps, frames, rng, self._resize(video)) for frames in clips]
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
         views = [view for tensor in tensors for view in (tensor if tensor.ndim == 5 else [tensor])]
+        if steps:
+            _notice_other_axes(steps[-1], clips[0].shape, views[0].shape)
         stacked = plan.indices.ndim == 2 or results[0].stacked or tensors[0].ndim == 5
         return Clip(plan, views, stacked, results[0].final and views[0].dtype != torch.uint8)
 
@@ -123,6 +126,22 @@ def _as_tensor(output: Any, steps: Steps) -> torch.Tensor:
         )
     plain: torch.Tensor = output.as_subclass(torch.Tensor)
     return plain
+
+
+def _notice_other_axes(step: object, given: torch.Size, made: torch.Size) -> None:
+    first, second, *_, last = made
+    if first in (1, 3) and first != given[0] and second != 3 and (second == given[0] or second > 4):
+        axes, order = "(C, T, H, W)", "1, 0, 2, 3"
+    elif last in (1, 3) and second > 4:
+        axes, order = "(T, H, W, C)", "0, 3, 1, 2"
+    else:
+        return
+    notice(
+        Kind.AXES,
+        f"the transform {step!r} gives the shape {tuple(made)}, which looks like {axes}, but is "
+        f"taken as (T, C, H, W) with {second} channels. End it with .permute({order}), and choose "
+        "the sample's axes with layout=",
+    )
 
 
 class CropDoesNotFit(DecodeError):

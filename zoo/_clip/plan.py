@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo._clip.notices import Kind, notice
 from zoo._clip.parts import Steps, offers, plan_view
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
 
@@ -70,11 +71,11 @@ def choose_frames(
     start, whole = 0, info
     if cut.frames is not None:
         start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
-        if start >= end:
-            raise MetadataError(
-                f"{path}: its row asks for frames {cut.frames[0]} to {cut.frames[1]}, "
-                f"but it has {info.num_frames}"
-            )
+        if start >= end or cut.frames[1] > end + 1:  # Tools disagree by one on a video's length.
+            cause = f"{path}: its row asks for frames {start} to {cut.frames[1]}, but it has {info.num_frames}"
+            if start >= end:
+                raise MetadataError(cause)
+            notice(Kind.RANGE, f"{cause}; such a row is sampled from the frames that are there")
         info = replace(info, num_frames=end - start, clock=lambda: whole.timestamps[start:end])
     if info.num_frames < least:
         raise TooShort(

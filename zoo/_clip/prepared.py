@@ -72,17 +72,20 @@ class Tag:
     picture: tuple[int, int]
     """The part of a frame, from its top left, that holds the picture. The rest makes sides even."""
     made_from: str
-    """The source's size and time of change."""
+    """The source's size and time of change, and any options that changed its pixels."""
+    stored_size: tuple[int, int] | None = None
+    looks_different: tuple[str, ...] = ()
+    """These two are as the source's reader gave them, and are written only if they say something."""
 
     def comment(self) -> str:
-        return json.dumps({"zoo": 1, **asdict(self)})
+        return json.dumps({"zoo": 1, **{k: x for k, x in asdict(self).items() if x}})
 
     @classmethod
     def of(cls, path: str, comment: str | None) -> "Tag":
         try:
             fields: dict[str, Any] = json.loads(comment or "")
             del fields["zoo"]
-            return cls(**{**fields, "picture": tuple(fields["picture"])})
+            return cls(**{k: tuple(x) if isinstance(x, list) else x for k, x in fields.items()})
         except (ValueError, KeyError, TypeError):
             cause = "`prepare` did not write this file, or it was changed"
             raise DecodeError(f"{path}: {cause}") from None
@@ -93,7 +96,10 @@ class CopyReader:
 
     def __init__(self, video: Video, tag: Tag) -> None:
         self._video, self._picture = video, tag.picture
-        self.info: VideoInfo = replace(video.info, fps=tag.fps, height=tag.height, width=tag.width)
+        self.info: VideoInfo = replace(
+            video.info, fps=tag.fps, height=tag.height, width=tag.width, stored_size=tag.stored_size
+        )
+        self.looks_different = tag.looks_different
 
     def read_view(self, indices: Indices, view: View) -> Pixels:
         stored = self._video.info.height, self._video.info.width

@@ -1,6 +1,8 @@
 """Where every random draw comes from."""
 
+import os
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -31,17 +33,34 @@ def or_from_torch(rng: np.random.Generator | None) -> np.random.Generator:
     return np.random.default_rng(seed_from_torch()) if rng is None else rng
 
 
+class _Turns:
+    """There is one set of global generators, so threads that seed them must take turns."""
+
+    def __init__(self) -> None:
+        self.of_transforms = threading.RLock()
+        self.of_loaders = threading.RLock()
+        """Apart from the other, as a dataset that wraps ours may load in threads of its own."""
+
+
+turns = _Turns()
+if hasattr(os, "register_at_fork"):  # A thread that holds a lock does not exist in the child.
+    os.register_at_fork(after_in_child=lambda: vars(turns).update(vars(_Turns())))
+
+
 @contextmanager
-def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+def seeded_globals(rng: np.random.Generator, *, for_loader: bool = False) -> Iterator[None]:
     """Seed Python's, NumPy's and torch's global generators from `rng`, and restore them after."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     seeds = rng.integers(2**32, size=3).tolist()
-    random.seed(seeds[0])
-    np.random.seed(seeds[1])
-    torch.default_generator.manual_seed(seeds[2])
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+    with turns.of_loaders if for_loader else turns.of_transforms:
+        with turns.of_transforms:
+            states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+            random.seed(seeds[0])
+            np.random.seed(seeds[1])
+            torch.default_generator.manual_seed(seeds[2])
+        try:
+            yield
+        finally:
+            with turns.of_transforms:
+                random.setstate(states[0])
+                np.random.set_state(states[1])
+                torch.set_rng_state(states[2])

@@ -12,6 +12,7 @@ import torch
 from numpy.random import Generator
 
 from zoo._clip.media import has_frames, joined, load_sound_or_tensors, load_stills
+from zoo._clip.notices import Kind, notice
 from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan, Cut
@@ -97,6 +98,8 @@ class Media:
     """Whether a cell may also name sound or tensors. Each file then gets a copy of the same draws,
     which keeps a video and its control video aligned."""
     stills: "Stills | None" = None
+    as_sound: bool = False
+    """Whether a video gives its sound, and not its frames."""
 
     def add_to(self, draft: Draft) -> None:
         row, cell = draft.row, draft.row[self.column]
@@ -116,15 +119,38 @@ class Media:
             *_, height, width = value.views[0].shape
             row.plan, row.info, row.size = value.plan, value.plan.info, (height, width)
             draft.sample["frame_indices"] = torch.tensor(value.plan.indices)
+        elif isinstance(value, Clip) and row.plan and not isinstance(cell, list):
+            _notice_misalignment(self.column, value.plan, row.plan)
 
     def is_a_clip(self, path: str) -> bool:
-        return not self.any_kind or has_frames(path)
+        return not self.any_kind or (has_frames(path) and not self.as_sound)
 
     def _load(self, path: str, draft: Draft) -> Any:
         if not self.is_a_clip(path):
             return load_sound_or_tensors(path)
         rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
         return draft.pipeline.load(path, rng, Cut.of(draft.row))
+
+
+def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
+    """A row's second video, such as a control video, usually belongs frame by frame to its first."""
+    if min(plan.info.num_frames, first.info.num_frames) == 1:
+        return
+    ours, theirs = (x.indices / x.info.fps for x in (plan, first))
+    a_frame = 1 / min(plan.info.fps, first.info.fps)
+    in_step = ours.shape == theirs.shape and np.abs(ours - theirs).max() < a_frame
+    stretch = plan.info.width * first.info.height / (plan.info.height * first.info.width)
+    if not in_step or plan.view.shape != first.view.shape or abs(stretch - 1) > 0.02:
+        facts = [
+            f"{x.path} ({x.info.num_frames} frames of {x.info.height}×{x.info.width} at "
+            f"{x.info.fps:.4g} fps)"
+            for x in (plan, first)
+        ]
+        notice(
+            Kind.ALIGNMENT,
+            f"in the column {column!r}, {facts[0]} is not aligned with {facts[1]}: each is sampled "
+            "and scaled alone. target_fps= gives them one rate, and height= and width= one size",
+        )
 
 
 @dataclass(frozen=True)

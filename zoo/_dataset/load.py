@@ -30,7 +30,7 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         request = prepared.request(request) if prepared else request
         recipe = prepared.recipe(request.recipe()) if prepared else request.recipe()
         name, root, common = request.entry.name, request.root, request.common
-        pipeline = overrides.pipeline(request, recipe, prepared.copy if prepared else None)
+        pipeline = overrides.pipeline(request, recipe, prepared)
         output = overrides.output(request, recipe)
 
         locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
@@ -56,7 +56,8 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
     if recipe.media is None:
         fields = [Media("path", "video", columns, stills=Stills(count, pool) if count else None)]
     else:
-        fields = [Media(x, x, columns, any_kind=True) for x in recipe.media if x not in operators]
+        ours = (x for x in recipe.media if x not in operators)
+        fields = [Media(x, x, columns, any_kind=True, as_sound=x in recipe.sounds) for x in ours]
     fields += (Operator(column, function) for column, function in operators.items())
     spawns = recipe.media is not None
     return Loaded(

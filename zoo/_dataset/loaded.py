@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._clip import random
+from zoo._clip.media import has_frames
+from zoo._clip.notices import Notices, collecting
 from zoo._clip.output import Allocate
 from zoo._dataset.fields import SampleBuilder
 from zoo._dataset.problems import Problem
@@ -33,6 +35,9 @@ class Fetch:
     """The rows that may replace a bad one, by default all. Each pool is used up before the next."""
     allocate: Allocate | None = None
     failures: list[Problem] = field(default_factory=list)
+    notices: Notices = field(default_factory=dict)
+    draw: int = 0
+    """For an index that comes several times in an epoch, which of those this is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +65,7 @@ class Loaded:
         while True:
             row = Row(self.rows[number])
             try:
-                with self.builder.pipeline.opener.access():
+                with self.builder.pipeline.opener.access(), collecting(fetch.notices):
                     return self.builder(row, number, rng, failed > 0, fetch.allocate)
             except (DecodeError, MetadataError) as error:
                 if not self.replaces_bad_rows or error.from_transform:
@@ -74,8 +79,10 @@ class Loaded:
     def rng(self, index: int, fetch: Fetch) -> np.random.Generator:
         seed = fetch.seed if self.seed is None else self.seed
         if seed is None:
-            return random.or_from_torch(None)
-        return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index)
+            with random.turns.of_transforms:  # Or the draw may come from another thread's seed.
+                return random.or_from_torch(None)
+        again = [fetch.draw] if fetch.draw else []
+        return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index, *again)
 
     def media_files(self) -> Iterator[tuple[str, Rows, int]]:
         """Each file, with a row that names it: one of `rows`, or of a table of stills."""
@@ -84,6 +91,14 @@ class Loaded:
         for media in self.builder.media.values():
             if media.stills and (pool := media.stills.rows):
                 yield from ((path, pool, row) for row, path in enumerate(pool.column("path")))
+
+    def sound_videos(self) -> set[str]:
+        """The videos that some row wants the sound of."""
+        columns = [media.column for media in self.builder.media.values() if media.as_sound]
+        cells = (cell for column in columns for cell in self.rows.column(column))
+        return {
+            path for cell in cells for path in self.builder.files.in_cell(cell) if has_frames(path)
+        }
 
     def on_one_thread(self) -> "Loaded":
         """For work that is already spread over processes."""

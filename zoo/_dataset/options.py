@@ -1,15 +1,16 @@
 """The options that every dataset takes, and how to read a dataset function's own."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args, get_origin
 
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.parts import is_transform
+from zoo._clip.picture import Picture
 from zoo._dataset.recipe import OptionOf
 from zoo_core import OptionError
-from zoo_kit import check
+from zoo_kit import check, text
 from zoo_kit.files import PathLike
 
 Function = Callable[..., Any]
@@ -32,12 +33,22 @@ class Common:
     exclude: Annotated[Any, "files to leave out: paths, or a report of check"] = None
     storage_options: Annotated[Mapping[str, Any] | None, "fsspec's options, for URLs"] = None
     cache_dir: Annotated[PathLike | None, "a folder for a bounded cache of remote files"] = None
+    columns: Annotated[Mapping[str, str] | None, "our name for a column, to the table's"] = None
+    encoding: Annotated[str | None, "of tables and caption files, such as gbk"] = None
+    picture: Annotated[str | None, "shown, as in a player, or stored"] = None
+    background: Annotated[Sequence[int] | None, "the colour behind transparency; else white"] = None
 
     def __post_init__(self) -> None:
         check.choice("resize", self.resize, ("decoder", "reference"))
         check.choice("short", self.short, ("allow", "error"))
         check.choice("missing", self.missing, ("drop", "error", "unchecked"))
         check.choice("on_error", self.on_error, ("raise", "replace"))
+        Picture.checked(self.picture, self.background)
+        text.check_encoding(self.encoding)
+        names = self.columns or {}
+        if not isinstance(names, Mapping) or {*map(type, [*names, *names.values()])} - {str}:
+            example = '{"caption": "description"}'
+            raise OptionError(f"columns must map names to names, as {example} does, not {names!r}")
         if self.seed is not None:
             check.integer("seed", self.seed, least=0)
         if self.limit is not None:
@@ -74,9 +85,9 @@ def options_of(function: Callable[..., Any]) -> dict[str, Option]:
     for name, parameter in parameters_of(function).items():
         kind = _evaluated(parameter.annotation, function)
         kind, *notes = get_args(kind) if get_origin(kind) is Annotated else (kind,)
-        text = next((note for note in notes if isinstance(note, str)), "")
+        words = next((note for note in notes if isinstance(note, str)), "")
         part = next((note.part for note in notes if isinstance(note, OptionOf)), None)
-        found[name] = Option(name, parameter.default, kind, text, part)
+        found[name] = Option(name, parameter.default, kind, words, part)
     return found
 
 

@@ -1,12 +1,14 @@
 """Applies the common options to a recipe's parts, and refuses options that would do nothing."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from zoo._clip import parts
 from zoo._clip.opener import Opener
 from zoo._clip.output import Output
+from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
-from zoo._clip.prepared import Copy
+from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
 from zoo_core import OptionError, Sampler
@@ -19,7 +21,7 @@ class NoEffect(OptionError):
     option: str
 
 
-def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipeline:
+def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
     common = request.common
     for name, why in recipe.unused.items():
         _refuse(request, [name], why)
@@ -31,8 +33,10 @@ def pipeline(request: Request, recipe: Recipe, prepared: Copy | None) -> Pipelin
         if common.resize == "reference" and is_plain:
             _refuse(request, ["resize"], "beside a transform that does its own resizing")
     sampler = _sampler(request, recipe)
+    copy = prepared.copy if prepared else None
+    picture = prepared.picture(common) if prepared else _picture(request, recipe)
     return Pipeline(
-        Opener(common.reader, common.threads, request.settings, prepared),
+        Opener(common.reader, common.threads, request.settings, copy, picture),
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
@@ -114,6 +118,14 @@ def clip_length(request: Request, sampler: Sampler) -> int:
     options = sampler.options if isinstance(sampler, parts.Part) else {}
     count = options.get("num_frames") or getattr(sampler, "num_frames", None)
     return int(count or request.values.get("num_frames") or 0)
+
+
+def _picture(request: Request, recipe: Recipe) -> Picture:
+    common = request.common
+    if common.resize != "reference" or common.picture is not None:
+        return Picture.checked(common.picture, common.background, recipe.picture)
+    # The published pipelines take the pixels of a plain decode.
+    return replace(Picture.checked("stored", common.background), stored_on_purpose=False)
 
 
 def _reference(recipe: Recipe) -> tuple[str, str]:

@@ -6,17 +6,20 @@ from typing import Any
 import pandas as pd
 
 from zoo._clip import sizes
+from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut
 from zoo._clip.prepared import Copy
 from zoo._dataset.cells import FileColumns
 from zoo._dataset.manifest import Manifest, read_files
+from zoo._dataset.options import Common
 from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request
+from zoo._dataset.request import Request, common_parameters
 from zoo._dataset.rows import Rows
 from zoo_core import MetadataError, OptionError
 from zoo_kit import files
 from zoo_kit.errors import RootError, warn
+from zoo_kit.readers import WHITE
 from zoo_kit.tables import TEXT
 
 _ROWS_CHECKED_FOR_SIZE = 200
@@ -52,7 +55,26 @@ class Prepared:
         manifest = self.manifest
         named = {k: files.join(self.copy.root, name) for k, name in manifest.option_files.items()}
         given = {k: self._in_mirror(value) for k, value in request.own.items() if value is not None}
-        return replace(request, root=self.copy.data, own={**manifest.options, **named, **given})
+        common = manifest.options.keys() & common_parameters(request.entry.load())
+        own = {k: value for k, value in manifest.options.items() if k not in common}
+        kept = {k: manifest.options[k] for k in common if getattr(request.common, k) is None}
+        request = request.with_common(**kept)
+        return replace(request, root=self.copy.data, own={**own, **named, **given})
+
+    def picture(self, common: Common) -> Picture:
+        """The copy's videos have their pixels already, and its stills must match them."""
+        kind = self.manifest.settings.get("picture", "stored")
+        background = self.manifest.settings.get("background", WHITE)
+        made = Picture(kind, background and tuple(background), background is None)
+        asked = Picture.checked(
+            common.picture, background if common.background is None else common.background, kind
+        )
+        if (asked.kind, asked.background or WHITE) != (kind, made.background or WHITE):
+            raise OptionError(
+                f"{self.copy.root} was prepared with picture={kind!r} and background="
+                f"{made.background or WHITE}; for others, prepare {self.copy.source} again"
+            )
+        return replace(made, stored_on_purpose=made.stored_on_purpose or asked.stored_on_purpose)
 
     def _in_mirror(self, value: object) -> object:
         """An option may name a table of the source by its full path."""

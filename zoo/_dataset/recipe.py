@@ -78,5 +78,9 @@ class Recipe:
     still_table: pd.DataFrame | None = None
     files: Sequence[str] = ()
     """Columns that name other files which `finish` reads, so that `prepare` takes them along."""
+    sounds: Sequence[str] = ()
+    """Those of `media` that give sound even where they name a video."""
+    picture: str = "stored"
+    """The default of the option `picture`."""
     unused: Mapping[str, str] = field(default_factory=dict)
     """Options that can have no effect on this recipe, each with the reason. Giving one is an error."""

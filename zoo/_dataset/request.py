@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from inspect import Parameter
 from typing import Any
 
+from zoo._dataset.column_names import renaming
 from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
 from zoo._dataset.recipe import Recipe
 from zoo_core import OptionError, PluginError
 from zoo_core._registry import Entry, installed
-from zoo_kit import check, files
+from zoo_kit import check, files, text
 from zoo_kit.errors import RootError
 
 Dataset = str | Callable[..., Recipe] | Recipe
@@ -27,6 +29,16 @@ def entry_of(dataset: Dataset) -> Entry:
     named = getattr(dataset, "func", dataset)  # What a `functools.partial` wraps.
     name = getattr(named, "__name__", type(named).__name__)
     return Entry("datasets", name, dataset, named.__module__)
+
+
+def common_parameters(function: Callable[..., Recipe]) -> dict[str, Parameter]:
+    """Those of `Common`, less the unreserved names that the dataset's function takes itself."""
+    declared, takes_any = parameters_of(function), check.takes_any_keyword(function)
+    return {
+        name: parameter
+        for name, parameter in check.keywords(Common).items()
+        if name in RESERVED or not (name in declared or takes_any)
+    }
 
 
 @dataclass(frozen=True)
@@ -60,11 +72,7 @@ class Request:
             if not isinstance(nested, Mapping) or nested.keys() & given:
                 raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
             given |= nested
-        shared = {
-            name: parameter
-            for name, parameter in check.keywords(Common).items()
-            if name in RESERVED or not (name in declared or takes_any)
-        }
+        shared = common_parameters(function)
         check.names(entry.name, given.keys() & declared if takes_any else given, declared | shared)
         own = {name: value for name, value in given.items() if name not in shared}
         common = Common(**{name: value for name, value in given.items() if name in shared})
@@ -97,7 +105,9 @@ class Request:
             hint = f"; `zoo info {self.entry.name}` shows what it should hold and where to get the data"
             is_listed = self.entry in installed().entries
             raise RootError(f"the root {self.root} does not exist{hint * is_listed}")
-        recipe = self.entry.load()(self.root, **self.own)
-        if not isinstance(recipe, Recipe):
-            raise PluginError(f"{self.entry} gave {type(recipe).__name__}, not a zoo.Recipe")
+        with text.reading(self.common.encoding), renaming(self.common.columns) as names:
+            recipe = self.entry.load()(self.root, **self.own)
+            if not isinstance(recipe, Recipe):
+                raise PluginError(f"{self.entry} gave {type(recipe).__name__}, not a zoo.Recipe")
+            names.note_asked(getattr(recipe.table, "columns", ()))
         return recipe

@@ -1,22 +1,26 @@
 """The loader itself."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
+from zoo._clip.notices import Kind
 from zoo._clip.random import Purpose, generator, seed_from_torch
-from zoo._dataset.dataset import ClipDataset, epoch_of, unwrap
+from zoo._dataset.dataset import ClipDataset, epoch_of, is_news, unwrap
 from zoo._dataset.problems import Problem, warn_of_replacement
 from zoo._loader.buckets import buckets_of
 from zoo._loader.collate import unbatched
-from zoo._loader.fetch import Fetcher, Tasks, start_worker, unchanged
+from zoo._loader.fetch import Delivery, Fetcher, Tasks, start_worker, unchanged
 from zoo._loader.identity import digest_of, identity_of, members_of
 from zoo._loader.order import Numbers, Order
+from zoo._loader.passes import Passes
 from zoo._loader.progress import Progress
 from zoo._loader.ranks import ALONE, Ranks, agree
 from zoo_core import OptionError
@@ -57,12 +61,10 @@ def loader(
     members = [unwrap(member) for member in members_of(dataset)]
     if seed is None:
         seed = next((loaded.seed for loaded in members if loaded.seed is not None), None)
-    if shuffle is None:
-        shuffle = any(loaded.train for loaded in members)
     return Loader(
         dataset,
         None if batch_size is None else check.integer("batch_size", batch_size),
-        check.flag("shuffle", shuffle),
+        None if shuffle is None else check.flag("shuffle", shuffle),
         None if seed is None else check.integer("seed", seed, least=0),
         check.flag("drop_last", drop_last),
         buckets,
@@ -79,7 +81,7 @@ class Loader:
         self,
         dataset: Any,
         batch_size: int | None,
-        shuffle: bool,
+        shuffle: bool | None,
         seed: int | None,
         drop_last: bool,
         buckets: bool,
@@ -88,7 +90,10 @@ class Loader:
         options: dict[str, Any],
     ) -> None:
         self.dataset, self.batch_size = dataset, batch_size
-        self._shuffle, self._drop_last, self._by_shape = shuffle, drop_last, buckets
+        self._shuffle_by_default = shuffle is None
+        is_for_training = any(unwrap(member).train for member in members_of(dataset))
+        self._shuffle = is_for_training if shuffle is None else shuffle
+        self._drop_last, self._by_shape = drop_last, buckets
         self._known_ranks = ranks
         self._restored_on: int | None = None
         self._collate = partial(unbatched, collate_fn) if batch_size is None else collate_fn
@@ -99,10 +104,11 @@ class Loader:
             # Without a process group, ranks cannot share a draw, but must shuffle alike.
             alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
             seed = 0 if alone else seed_from_torch(source)
-        self._progress = Progress(seed)
+        self._passes = Passes(seed)
         self._agreed = False
         self._failures: dict[str, Problem] = {}
-        self._tasks = Tasks()
+        self._noticed: set[Kind] = set()
+        self._idle: DataLoader[Any] | None = None
         self._epochs_seen = [0] * len(members_of(dataset))
 
     @property
@@ -127,7 +133,7 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
         self._follow_dataset()
-        self._progress = self._progress.at(check.integer("epoch", epoch, least=0))
+        self._passes.move_to(self._progress.at(check.integer("epoch", epoch, least=0)))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over so far. One rank's state serves for all."""
@@ -137,7 +143,12 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state` in the next pass, with any number of workers."""
         self._follow_dataset()
-        self._progress = Progress.restored(state, self._setup(), self._order.length(0))
+        setup, order = self._setup(), self._order
+        # A run that shuffled by default goes on so, though its split now defaults to its own order.
+        if self._shuffle_by_default and isinstance(state, Mapping) and state.get("shuffle") is True:
+            setup["shuffle"], order = True, replace(order, shuffle=True)
+        self._passes.move_to(Progress.restored(state, setup, order.length(0)))
+        self._shuffle = order.shuffle
         self._restored_on = self._ranks.world_size
 
     def __len__(self) -> int:
@@ -146,7 +157,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
-        self._progress = self._progress.next_pass()
+        self._passes.announce()
         if self._progress.start and self._restored_on != self._ranks.world_size:
             raise OptionError(
                 "cannot resume: the state is from one process, and world_size is now "
@@ -156,26 +167,35 @@ class Loader:
         return self._pass()
 
     def _pass(self) -> Iterator[Any]:
-        progress = self._progress  # Only now: Lightning sets the epoch between `iter` and `next`.
-        batches = self._order.batches(progress.seed, progress.epoch, self._ranks.rank)
-        if not self._order.length(0):
-            warn(
-                f"the loader has no batches: {len(self.dataset)} samples, batch_size={self.batch_size}, "
-                f"world_size={self._ranks.world_size}, drop_last={self._drop_last}"
-            )
-        self._tasks.set(batches, progress.start, progress.seed, progress.epoch)
-        # Torch derives its workers' seeds from this one. Samples do not depend on them.
-        rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
-        self._torch_loader.generator.manual_seed(int(rng.integers(2**63)))
-        for batch, failures in self._torch_loader if progress.start < len(batches) else ():
-            for problem in failures:
-                if self._failures.setdefault(problem.path, problem) is problem:
-                    warn_of_replacement(problem)
-            progress.delivered += 1
-            progress.complete = progress.delivered == len(batches)
-            yield batch
-        if self._progress is progress:
-            self._progress = progress.at(progress.epoch + 1)
+        # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
+        with self._passes.running(shuffled=self._shuffle) as progress, self._workers() as workers:
+            batches = self._order.batches(progress.seed, progress.epoch, self._ranks.rank)
+            if not self._order.length(0):
+                warn(
+                    f"the loader has no batches: {len(self.dataset)} samples, batch_size={self.batch_size}, "
+                    f"world_size={self._ranks.world_size}, drop_last={self._drop_last}"
+                )
+            cast(Tasks, workers.sampler).set(batches, progress.start, progress.seed, progress.epoch)
+            # Torch derives its workers' seeds from this one. Samples do not depend on them.
+            rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
+            workers.generator.manual_seed(int(rng.integers(2**63)))
+            for delivery in workers if progress.start < len(batches) else ():
+                self._report(delivery)
+                self._passes.delivered(progress, len(batches))
+                yield delivery.batch
+
+    def _report(self, delivery: Delivery) -> None:
+        for problem in delivery.failures:
+            if self._failures.setdefault(problem.path, problem) is problem:
+                warn_of_replacement(problem)
+        for kind in delivery.notices.keys() - self._noticed:
+            self._noticed.add(kind)
+            if any([is_news(member, kind) for member in members_of(self.dataset)] or [True]):
+                warn(delivery.notices[kind])
+
+    @property
+    def _progress(self) -> Progress:
+        return self._passes.position
 
     def _follow_dataset(self) -> None:
         """If `set_epoch` was called on the dataset, move the loader to that epoch too."""
@@ -183,7 +203,7 @@ class Loader:
             epoch, times_set = epoch_of(member)
             if times_set != self._epochs_seen[position]:
                 self._epochs_seen[position] = times_set
-                self._progress = self._progress.at(epoch)
+                self._passes.move_to(self._progress.at(epoch))
 
     def _agree(self) -> None:
         if self._ranks.is_the_group and not self._agreed:
@@ -222,19 +242,32 @@ class Loader:
         return Order(count, size, self._shuffle, self._drop_last, world_size, buckets)
 
     @cached_property
-    def _torch_loader(self) -> DataLoader[Any]:
-        on_start = partial(start_worker, self._options.get("worker_init_fn"))
-        return DataLoader(
-            Fetcher(self.dataset, self._collate, self._buckets),
-            batch_size=None,
-            sampler=self._tasks,
-            collate_fn=unchanged,
-            generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
-            **{**self._options, "worker_init_fn": on_start},
-        )
+    def _fetcher(self) -> Fetcher:
+        return Fetcher(self.dataset, self._collate, self._buckets)
+
+    @contextmanager
+    def _workers(self) -> Iterator[DataLoader[Any]]:
+        """Passes that are open at once need a DataLoader each. After an error, workers may be dead."""
+        workers, self._idle = self._idle, None
+        if workers is None:
+            on_start = partial(start_worker, self._options.get("worker_init_fn"))
+            workers = DataLoader(
+                self._fetcher,
+                batch_size=None,
+                sampler=Tasks(),
+                collate_fn=unchanged,
+                generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
+                **{**self._options, "worker_init_fn": on_start},
+            )
+        try:
+            yield workers
+        except GeneratorExit:
+            self._idle = workers
+            raise
+        self._idle = workers
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_torch_loader"}
+        return {name: x for name, x in vars(self).items() if name != "_fetcher"} | {"_idle": None}
 
     def __repr__(self) -> str:
         options = f"batch_size={self.batch_size}, shuffle={self._shuffle}"

@@ -24,8 +24,13 @@ def buckets_of(loaded: Loaded) -> Numbers:
     """
     builder, rows, columns = loaded.builder, loaded.rows, loaded.builder.files.names
     cells = [[builder.files.in_cell(cell) for cell in rows.column(column)] for column in columns]
-    paths = list(dict.fromkeys(path for column in cells for cell in column for path in cell))
-    shapes = _Shapes(builder.pipeline, probe(builder.pipeline.opener, paths))
+    is_sound = [column in builder.media and builder.media[column].as_sound for column in columns]
+    shapes = {}
+    for as_sound in set(is_sound):
+        alike = (column for column, sound in zip(cells, is_sound) if sound == as_sound)
+        paths = list(dict.fromkeys(path for column in alike for cell in column for path in cell))
+        facts = probe(builder.pipeline.opener, paths, as_sound=as_sound)
+        shapes[as_sound] = _Shapes(builder.pipeline, facts)
     planned = builder.media.keys() - builder.files.with_operators
     has_cuts = not CUT_COLUMNS.keys().isdisjoint(rows.names)
     keys: list[Hashable] = []
@@ -33,8 +38,10 @@ def buckets_of(loaded: Loaded) -> Numbers:
         cut = Cut.of(rows[number] if has_cuts else {})
         try:
             key = tuple(
-                shapes.planned(cell, cut) if column in planned else shapes.stored(cell)
-                for column, cell in zip(columns, row_cells)
+                shapes[sound].planned(cell, cut)
+                if column in planned
+                else shapes[sound].stored(cell)
+                for column, sound, cell in zip(columns, is_sound, row_cells)
             )
         except (DecodeError, MetadataError):
             if not loaded.replaces_bad_rows:
@@ -70,7 +77,8 @@ class _Shapes:
         if key not in self._known:
             clock = partial(np.linspace, 0, facts["last_time"], facts["frames"])
             sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
-            file = FileFacts(paths[0], VideoInfo(*sizes, clock=clock), facts["still"])
+            info = VideoInfo(*sizes, clock=clock, stored_size=facts.get("stored_size"))
+            file = FileFacts(paths[0], info, facts["still"])
             shape = self._pipeline.output_shape(file, cut)
             is_a_list_of_stills = facts["still"] and len(paths) > 1
             self._known[key] = (len(paths), *shape[-2:]) if is_a_list_of_stills else shape

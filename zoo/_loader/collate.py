@@ -13,13 +13,13 @@ from zoo_core import OptionError
 _NUMBER = (int, float, np.number, np.bool_)
 
 
-def collate(samples: Sequence[Any], shared: SharedBatch) -> Any:
+def collate(samples: Sequence[Any], shared: SharedBatch, *, bucketed: bool) -> Any:
     """A key that some samples lack gives a list, with `None` for those."""
 
     def column(key: object, values: list[Any]) -> Any:
         if all(isinstance(value, torch.Tensor) for value in values):
             if len({value.shape for value in values}) > 1:
-                raise _unequal(key, values, samples)
+                raise _unequal(key, values, samples, bucketed)
             return default_collate(values) if (ready := shared.holding(values)) is None else ready
         if all(isinstance(value, _NUMBER) for value in values):
             numbers = np.array(values)
@@ -39,10 +39,17 @@ def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> A
     return convert(samples[0]) if convert else samples[0]
 
 
-def _unequal(key: object, values: list[torch.Tensor], samples: Sequence[Any]) -> OptionError:
+def _unequal(
+    key: object, values: list[torch.Tensor], samples: Sequence[Any], bucketed: bool
+) -> OptionError:
     names = [s.get("path") if isinstance(s, Mapping) else None for s in samples]
     shapes = [f"{names[n] or f'sample {n}'} {tuple(v.shape)}" for n, v in enumerate(values)]
+    hint = "Pass buckets=True to zoo.loader to batch samples of one shape together, or give them one size"
+    if bucketed:
+        hint = (
+            "They are of one bucket, so either a file has changed since the loader was made (make "
+            "it again), or a transform or an operator gives shapes that buckets cannot foresee"
+        )
     return OptionError(
-        f"cannot stack {key!r}, whose shapes differ in one batch: {', '.join(shapes)}. Pass "
-        "buckets=True to zoo.loader to batch samples of one shape together, or give them one size"
+        f"cannot stack {key!r}, whose shapes differ in one batch: {', '.join(shapes)}. {hint}"
     )

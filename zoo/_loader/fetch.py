@@ -1,11 +1,14 @@
 """The worker's side. A task carries the seed and the epoch, so workers hold no state."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.data import ConcatDataset, Subset
 
+from zoo._clip.notices import Notices
 from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._dataset.dataset import current_fetch
 from zoo._dataset.loaded import Fetch
@@ -13,6 +16,7 @@ from zoo._dataset.problems import Problem
 from zoo._loader.collate import collate
 from zoo._loader.order import Batches, Numbers
 from zoo._loader.shared_batch import SharedBatch
+from zoo._loader.wrapped import Reach
 from zoo._processes.worker import end_with_parent
 
 
@@ -25,6 +29,7 @@ class Task(NamedTuple):
 class Delivery(NamedTuple):
     batch: Any
     failures: list[Problem]
+    notices: Notices
 
 
 class Tasks:
@@ -44,6 +49,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
     ) -> None:
         """`buckets` has the number of each row's bucket."""
         self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
+        self._reach = Reach(dataset) if isinstance(dataset, Subset | ConcatDataset) else None
         if buckets is not None:
             sizes = np.bincount(buckets)
             self._members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
@@ -58,12 +64,17 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             samples = []
             for position, index in enumerate(task.indices):
                 shared.offer(position)
+                if reach := self._reach:
+                    current_fetch.set(
+                        replace(fetch, pools=reach.pools(index), draw=reach.draw(index))
+                    )
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index)
-                with seeded_globals(rng):
+                with seeded_globals(rng, for_loader=True):
                     samples.append(self.dataset[index])
-            with seeded_globals(rng):
-                batch = custom(samples) if custom else collate(samples, shared)
-            return Delivery(batch, fetch.failures)
+            with seeded_globals(rng, for_loader=True):
+                bucketed = self._buckets is not None
+                batch = custom(samples) if custom else collate(samples, shared, bucketed=bucketed)
+            return Delivery(batch, fetch.failures, fetch.notices)
         finally:
             current_fetch.reset(token)
 

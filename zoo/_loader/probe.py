@@ -22,7 +22,7 @@ from zoo_kit import files
 _log = logging.getLogger("zoo")
 
 Facts = dict[str, Any]
-"""A clip's `frames`, `fps`, `height`, `width`, `last_time` and `still`; or other `shapes`."""
+"""A clip's `frames`, `fps`, `height`, `width`, `last_time`, `still` and `stored_size`; or `shapes`."""
 
 _FILE = "shapes-v2.sqlite"
 _WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
@@ -31,6 +31,7 @@ _WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
 @dataclass(frozen=True)
 class _Probe:
     opener: Opener
+    as_sound: bool
 
     def __call__(self, path: str) -> Facts | DecodeError:
         try:
@@ -39,7 +40,7 @@ class _Probe:
             return error
 
     def _facts(self, path: str) -> Facts:
-        if not has_frames(path):
+        if self.as_sound or not has_frames(path):
             with self.opener.access():
                 return {"shapes": _shapes(load_sound_or_tensors(path))}
         with self.opener.open(path) as video:
@@ -51,6 +52,7 @@ class _Probe:
                 "width": int(info.width),
                 "last_time": float(info.timestamps[-1]),
                 "still": bool(video.is_still),
+                "stored_size": info.stored_size,
             }
 
 
@@ -61,11 +63,14 @@ def _shapes(value: Any) -> list[Any]:
     return [list(item.shape) for item in items if isinstance(item, torch.Tensor)]
 
 
-def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
+def probe(
+    opener: Opener, paths: list[str], *, as_sound: bool = False
+) -> dict[str, Facts | DecodeError]:
     """A file is opened again only if its size or its time of change differs."""
     with opener.access():
         versions = {path: str(v or "") for path, v in zip(paths, files.versions(paths))}
-    keys = {path: f"{opener.reader or ''}:{files.without_signature(path)}" for path in paths}
+    how = (opener.reader or "") + "+shown" * (opener.picture.kind == "shown") + "+sound" * as_sound
+    keys = {path: f"{how}:{files.without_signature(path)}" for path in paths}
     found: dict[str, Facts | DecodeError] = {}
     with _cache() as cache:
         query = "SELECT facts FROM files WHERE key = ? AND version = ?"
@@ -73,7 +78,9 @@ def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
             if hit := cache.execute(query, (keys[path], versions[path])).fetchone():
                 found[path] = json.loads(hit[0])
     fresh = []
-    for path, facts in _probed(opener, [path for path in paths if path not in found]):
+    for path, facts in _probed(
+        _Probe(opener, as_sound), [path for path in paths if path not in found]
+    ):
         found[path] = facts
         if isinstance(facts, dict) and versions[path]:
             fresh.append((keys[path], versions[path], json.dumps(facts)))
@@ -84,12 +91,12 @@ def probe(opener: Opener, paths: list[str]) -> dict[str, Facts | DecodeError]:
     return found
 
 
-def _probed(opener: Opener, paths: list[str]) -> Iterator[tuple[str, Facts | DecodeError]]:
+def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | DecodeError]]:
     if len(paths) < _WORTH_PROCESSES:
-        yield from zip(paths, map(_Probe(opener), paths))
+        yield from zip(paths, map(prober, paths))
         return
     _log.info("finding the shapes of %d files", len(paths))
-    one_thread = _Probe(replace(opener, threads=1))
+    one_thread = replace(prober, opener=replace(prober.opener, threads=1))
     for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
         if isinstance(facts, WorkerLost):
             facts = DecodeError(f"{paths[position]}: {facts.cause}")

@@ -10,7 +10,7 @@ from zoo_core._errors import later_version
 VERSION = 1
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
     seed: int
     epoch: int = 0

@@ -28,6 +28,7 @@ def encode(
     comment: str | None = None,
     *,
     codec: str = "libx264",
+    pix_fmt: str = "yuv420p",
 ) -> None:
     """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +40,7 @@ def encode(
         stream = container.add_stream(codec, rate=rate, options=dict(options))
         assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
         encoder = stream.codec_context
-        encoder.pix_fmt, encoder.thread_count = "yuv420p", 1
+        encoder.pix_fmt, encoder.thread_count = pix_fmt, 1
         # BT.601, which is also right in players that ignore tags.
         encoder.colorspace, encoder.color_range = _SMPTE_170M, _LIMITED_RANGE
         ticks = None
@@ -52,7 +53,7 @@ def encode(
             if not number:
                 encoder.height, encoder.width = pixels.shape[:2]
             rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame = converter.reformat(rgb, format="yuv420p", interpolation="AREA", threads=1)
+            frame = converter.reformat(rgb, format=pix_fmt, interpolation="AREA", threads=1)
             frame.pts = number if ticks is None else int(ticks[number])
             frame.duration = 1 if ticks is None else round(_TICKS / fps)
             container.mux(stream.encode(frame))

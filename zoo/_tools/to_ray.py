@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 from zoo._clip.random import seed_from_torch
-from zoo._dataset.dataset import ClipDataset, epoch_of, unwrap
+from zoo._dataset.dataset import ClipDataset, epoch_of, is_news, unwrap
 from zoo._dataset.problems import warn_of_replacement
 from zoo._loader.fetch import Fetcher, Task
 from zoo._processes import ray
 from zoo_core import OptionError
+from zoo_kit.errors import warn
 
 _SAMPLES_IN_A_BLOCK, _MOST_BLOCKS = 8, 10_000
 
@@ -30,9 +31,13 @@ def to_ray(dataset: ClipDataset) -> Any:
     absent = {} if columns == ("path",) else dict.fromkeys([*columns, "frame_indices"])
 
     def load(row: dict[str, Any]) -> dict[str, Any]:
-        (sample,), failures = ray.fetched(shared)[Task(seed, epoch, [int(row["id"])])]
+        fetcher = ray.fetched(shared)
+        (sample,), failures, notices = fetcher[Task(seed, epoch, [int(row["id"])])]
         for problem in failures:
             warn_of_replacement(problem)
+        for kind, message in notices.items():
+            if is_news(fetcher.dataset, kind):
+                warn(message)
         sample = sample if isinstance(sample, dict) else {"item": sample}
         return absent | {key: _plain(value) for key, value in sample.items()}
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo._dataset import column_names
 from zoo._dataset.cells import bounds
+from zoo._dataset.column_names import plain
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed
-from zoo_kit import files
+from zoo_kit import files, text
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import TEXT
 
@@ -21,10 +23,11 @@ def read_labels(
     path: files.PathLike,
     loader: str | None = None,
     *,
+    encoding: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
-    with files.access(files.Settings.checked(storage_options, None)):
+    with files.access(files.Settings.checked(storage_options, None)), text.reading(encoding):
         return Table.read(files.absolute(path), loader).rows.reset_index(drop=True)
 
 
@@ -64,15 +67,23 @@ class Table:
             raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
         if not isinstance(rows, pd.DataFrame):
             raise PluginError(f"{entry} gave {type(rows).__name__}, not a pandas.DataFrame")
-        return cls(path, rows)
+        return cls(path, column_names.current().apply(path, rows))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def find(self, *names: str) -> str | None:
-        """The first of these columns that the table has, in any case and with any separators."""
-        spelled = {_plain(column): str(column) for column in self.rows.columns}
-        return next((spelled[_plain(name)] for name in names if _plain(name) in spelled), None)
+        """The first of these columns that the table has, in any case and with any separators.
+
+        One that the user named with `columns=` comes before the others.
+        """
+        renamed = column_names.current()
+        renamed.note_asked(names)
+        spelled = {plain(column): str(column) for column in self.rows.columns}
+        chosen = {plain(name): name for name in renamed.given if name in self.rows}
+        return next(
+            (x[name] for x in (chosen, spelled) for name in map(plain, names) if name in x), None
+        )
 
     def column(self, *names: str) -> "pd.Series[Any]":
         """The cells of the first of these columns, one of which must be there."""
@@ -82,6 +93,7 @@ class Table:
         raise MetadataError(
             f"{self.path}: there is no column {' or '.join(map(repr, names))}"
             f"{suggestion(names[0], columns)}; the columns are: {', '.join(columns) or 'none'}"
+            f". columns={{{names[0]!r}: ...}} says which it is"
         )
 
     def text(self, *names: str) -> "pd.Series[str]":
@@ -140,7 +152,3 @@ def _as_captions(cell: Any) -> list[str]:
     if any(isinstance(item, list | dict) for item in items):
         raise ValueError(f"a caption must be a string or a list of strings, not {cell!r}")
     return [str(item) for item in items if item is not None]
-
-
-def _plain(name: object) -> str:
-    return "".join(filter(str.isalnum, str(name).lower()))

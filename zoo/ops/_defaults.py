@@ -15,7 +15,7 @@ from zoo_kit.files import PathLike
 
 _PATH = (str, os.PathLike)
 _LIST = (list, tuple)
-_STILLS = ("jpg", "jpeg", "png", "bmp", "tif", "tiff")
+_STILLS = ("jpg", "jpeg", "jfif", "png", "bmp", "tif", "tiff")
 
 
 def default_image_operator(
@@ -44,10 +44,14 @@ def default_video_operator(
     time_division_factor: int = 4,
     time_division_remainder: int = 1,
     target_fps: float | None = None,
+    *,
+    frame_rate: float = 24,
+    fix_frame_rate: bool = False,
 ) -> Operator:
     """A list of images: a video's first frames, one for a still, or one for each path of a list."""
     factors = height_division_factor, width_division_factor
     fit = ImageCropAndResize(height, width, max_pixels, *factors)
+    target_fps = frame_rate if fix_frame_rate and target_fps is None else target_fps
     video = LoadVideo(num_frames, time_division_factor, time_division_remainder, fit, target_fps)
     still = LoadImage() >> fit
     by_kind = RouteByExtensionName([(_STILLS, still >> ToList()), (None, video)])

@@ -1,6 +1,6 @@
 """Operators that read files, through the same readers, samplers and transforms as the datasets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from PIL import Image
 
 from zoo._clip import media, parts
 from zoo._clip.opener import Opener
+from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.sound import read_sound
 from zoo._dataset.fields import calling_pipeline
@@ -28,17 +29,23 @@ def _located(path: files.PathLike) -> str:
 
 @dataclass
 class LoadImage(Operator):
-    """An upright PIL image. With `convert_RGB` it is RGB over white, else in the file's own mode."""
+    """An upright PIL image. With `convert_RGB` it is RGB over the background, else in its own mode.
+
+    `convert_RGBA` wins over that, and keeps transparency.
+    """
 
     convert_RGB: bool = True
+    convert_RGBA: bool = False
 
     def __call__(self, data: files.PathLike) -> Image.Image:
         path = _located(data)
-        if self.convert_RGB:
-            with Opener().open(path) as still:
+        if self.convert_RGB and not self.convert_RGBA:
+            caller = calling_pipeline.get()
+            with Opener(picture=caller.opener.picture if caller else AS_STORED).open(path) as still:
                 return Image.fromarray(still.read([0])[0])
         with open_media(path) as file, pictures.decoding(path):
-            return pictures.upright(pictures.open_picture(path, file)).copy()
+            image = pictures.upright(pictures.open_picture(path, file))
+            return image.convert("RGBA") if self.convert_RGBA else image.copy()
 
 
 @dataclass
@@ -91,8 +98,13 @@ class LoadVideo(Operator):
     time_division_remainder: int = 1
     frame_processor: Function | None = None
     target_fps: float | None = None
+    frame_rate: float = field(default=24, kw_only=True, repr=False)
+    fix_frame_rate: bool = field(default=False, kw_only=True, repr=False)
+    """With this, `frame_rate` is the `target_fps`."""
 
     def __post_init__(self) -> None:
+        if self.fix_frame_rate and self.target_fps is None:
+            self.target_fps = self.frame_rate
         self._sampler()
 
     def _sampler(self) -> parts.SamplerPart:

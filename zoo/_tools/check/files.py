@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from zoo._clip.media import has_frames, load_sound_or_tensors
+from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
 from zoo._clip.plan import Cut
 from zoo._clip.video import Video, in_chunks
@@ -31,6 +32,7 @@ class Use:
 class Finding:
     problems: list[Problem] = field(default_factory=list)
     facts: dict[str, object] | None = None
+    notices: Notices = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class Examiner:
         path, uses = job
         finding, builder = Finding(), self.splits[uses[0].split].builder
         try:
-            with builder.pipeline.opener.access():
-                if has_frames(path):
+            with builder.pipeline.opener.access(), collecting(finding.notices):
+                if has_frames(path) and not self._is_only_sound(path, uses):
                     with builder.pipeline.opener.open(path) as video:
                         self._examine(video, uses, finding)
                 elif self.quick:
@@ -59,6 +61,19 @@ class Examiner:
             finding.problems.append(Problem.of(path, error))
         return finding
 
+    def _is_only_sound(self, path: str, uses: list[Use]) -> bool:
+        """Whether every row wants this video's sound alone. It may then have no frames."""
+        for use in uses:
+            loaded = self.splits[use.split]
+            has_sound = any(column.as_sound for column in loaded.builder.media.values())
+            if (
+                not has_sound
+                or use.row is None
+                or path in loaded.builder.clip_files(loaded.rows[use.row])
+            ):
+                return False
+        return True
+
     def _examine(self, video: Video, uses: list[Use], finding: Finding) -> None:
         """Decode every frame, and plan the clip of each row that names the file."""
         info = video.info
@@ -67,6 +82,7 @@ class Examiner:
             "fps": None if video.is_still else round(float(info.fps), 2),
             "frames": int(info.num_frames),
             "codec": str(video.codec),
+            "looks_different": list(video.looks_different),
         }
         if fault := video.fault:
             raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
@@ -81,13 +97,13 @@ class Examiner:
                 strict.plan(video, np.random.default_rng(0), Cut.of(loaded.rows[use.row]))
 
     def _try_the_sample(self, use: Use, path: str) -> None:
-        """Operators and `finish` read more, such as actions. Only a whole sample shows their errors."""
+        """Only a whole sample shows what is wrong in operators, in `finish` and between columns."""
         loaded = self.splits[use.split]
         fields = loaded.builder.fields
         # Appended stills are left out, as they are checked as files of their own.
         fields = [replace(x, stills=None) if isinstance(x, Media) else x for x in fields]
         builder = replace(loaded.builder, fields=fields)
-        reads_more = builder.finish or len(fields) > len(builder.media)
+        reads_more = builder.finish or len(fields) > min(len(builder.media), 1)
         if reads_more and use.row is not None and (row := loaded.rows[use.row])["path"] == path:
             builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
             beat()

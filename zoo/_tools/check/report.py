@@ -33,6 +33,7 @@ class Report:
 
 def summary(splits: dict[str, Loaded], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
     lengths = [fact["frames"] for fact in facts]
+    different = _counted(cause for fact in facts for cause in fact["looks_different"])
     return {
         "files": files,
         "rows": {split: len(loaded.rows) for split, loaded in splits.items()},
@@ -41,6 +42,7 @@ def summary(splits: dict[str, Loaded], files: int, facts: list[dict[str, Any]]) 
         "codecs": _counted(fact["codec"] for fact in facts),
         "frames": {name: of(lengths) for name, of in _SPREAD.items() if lengths},
         "classes": {split: _classes(x) for split, x in splits.items() if "label" in x.rows.names},
+        **({"looks_different": different} if different else {}),
     }
 
 

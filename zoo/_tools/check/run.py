@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+from zoo._clip.notices import Kind
 from zoo._dataset.cells import is_blank
 from zoo._dataset.load import build
 from zoo._dataset.loaded import Loaded
@@ -22,6 +23,7 @@ from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import files
+from zoo_kit.errors import warn
 
 _SPLITS = ("test", "val", "train")
 """Of identical files, the one in the earliest of these is kept."""
@@ -49,20 +51,28 @@ def check(
     """
     runner = parallel.Runner(workers, ray, progress, timeout)
     request = Request.of(name, root, options).with_common(missing="unchecked", on_error="raise")
-    with request.access(), warnings.catch_warnings():
+    with request.access(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
         checked, others = _splits(request)
         uses, elsewhere = _uses(checked), _uses(others)
+    for warning in {str(x.message): x for x in caught}.values():  # A split may be loaded twice.
+        warnings.warn(warning.message, stacklevel=2)
     checked = {split: loaded.on_one_thread() for split, loaded in checked.items()}
     pipeline = next(iter(checked.values())).builder.pipeline
 
     examiner = Examiner(checked, clip_length(request, pipeline.sampler), quick)
     problems, facts = [], []
+    notices: defaultdict[Kind, list[str]] = defaultdict(list)
     for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
         if isinstance(finding, WorkerLost):
             finding = Finding([problem_with(path, finding.kind, finding.cause)])
         problems += finding.problems
         facts += [finding.facts] if finding.facts else []
+        for kind, message in finding.notices.items():
+            notices[kind].append(message)
+    for first, *others_alike in notices.values():
+        warn(first + f" ({len(others_alike) + 1:,} files are like this)" * bool(others_alike))
     if not quick:
         unread = {x.path for x in problems if x.kind not in ("too-short", "metadata")}
         splits = {path: x[0].split for path, x in (uses | elsewhere).items() if path not in unread}

@@ -29,8 +29,14 @@ def manifest_for(
             copies.append(Job(path, named[key]))
         elif value is not None and (plain := _as_json(value)) is not None:
             options[key] = plain
+    if request.common.columns:
+        options["columns"] = dict(request.common.columns)
+    if request.common.encoding:
+        options["encoding"] = request.common.encoding
     steps = tuple(step for step in loaded.builder.pipeline.steps if step.name)
     settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
+    picture = loaded.builder.pipeline.opener.picture
+    settings |= {"picture": picture.kind, "background": _as_json(picture.background)}
     manifest = Manifest(loaded.name, copy.source, options, named, settings, loaded.classes)
     return manifest, copies
 

@@ -13,6 +13,7 @@ from typing import Any
 import filelock
 import pandas as pd
 
+from zoo._clip.picture import looks_different
 from zoo._clip.prepared import Copy, Tag
 from zoo._dataset.load import build
 from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
@@ -23,7 +24,7 @@ from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
 from zoo._tools.prepare import jobs, tables
 from zoo._tools.prepare.options import manifest_for
-from zoo._tools.prepare.writer import SCRATCH, Writer, atomically
+from zoo._tools.prepare.writer import SCRATCH, CannotWrite, Writer, atomically
 from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -76,6 +77,11 @@ def prepare(
         columns = loaded.builder.files
         if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
             raise OptionError(f"{request.root} has no videos to prepare")
+        if videos := loaded.sound_videos():
+            raise OptionError(
+                f"a copy's videos have no sound, and the table takes that of {min(videos)}; "
+                "save the sound in files of its own, and name those"
+            )
         manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
         copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
         media = jobs.media_jobs(loaded, copy)
@@ -100,6 +106,9 @@ def prepare(
         finished = replace(manifest, complete=True, unreadable=[asdict(p) for p in problems])
         _write(copy.root, MANIFEST, finished.text())
         _compare(request, copy, manifest, table)
+    odd = [(job.source, tag.looks_different) for job, tag in done if tag and tag.looks_different]
+    if odd and not pipeline.opener.picture.stored_on_purpose:
+        warn(looks_different(*odd[0]) + f" ({len(odd):,} files are like this)" * (len(odd) > 1))
     if problems:
         first = problems[0].message
         warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
@@ -125,13 +134,17 @@ def _checked_out(request: Request, out: files.PathLike) -> str:
 @contextmanager
 def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
     """Locks `root` against other runs, and marks the copy as unfinished."""
-    Path(root, SCRATCH).mkdir(parents=True, exist_ok=True)
     try:
+        Path(root, SCRATCH).mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(Path(root, _LOCK)).acquire(timeout=5)
     except filelock.Timeout:
         raise OptionError(f"another prepare is writing to {root}") from None
+    except OSError as error:
+        raise CannotWrite.to(root, error) from None
     with lock:
         if earlier := Manifest.under(root):
+            # A copy need not have every setting. Each of its files says how it was made.
+            earlier = replace(earlier, settings=manifest.settings | earlier.settings)
             for key in ("dataset", "source", "options", "option_files", "settings"):
                 if (was := getattr(earlier, key)) != (now := getattr(manifest, key)):
                     raise OptionError(

@@ -1,11 +1,12 @@
 """Writes one file of a copy. It appears whole or not at all, and is not written twice."""
 
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ import numpy as np
 
 from zoo._clip import sizes
 from zoo._clip.opener import open_video
+from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.prepared import DATA, Copy, Tag
 from zoo._clip.video import Video, in_chunks
@@ -40,6 +42,15 @@ _X264 = {
 }
 
 
+class CannotWrite(ZooError, OSError):
+    @classmethod
+    def to(cls, path: files.PathLike, error: Exception) -> "CannotWrite":
+        return cls(
+            f"cannot write {path}: {describe(error)}. Make room or fix the folder, and run the same "
+            "prepare again; finished files are kept"
+        )
+
+
 @contextmanager
 def atomically(root: str, name: str) -> Iterator[Path]:
     """Gives a scratch path, which becomes `name` if the block ends well."""
@@ -53,10 +64,7 @@ def atomically(root: str, name: str) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch.replace(target)
     except (OSError, av.FFmpegError) as error:
-        raise ZooError(
-            f"cannot write {target}: {describe(error)}. Make room or fix the folder, and run the same "
-            "prepare again; finished files are kept"
-        ) from None
+        raise CannotWrite.to(target, error) from None
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -74,20 +82,27 @@ class Writer:
                 if not job.encoded:
                     self._copy(job.source, job.name)
                     return None
-                made_from = str(files.versions([job.source])[0])
-                tag = self._finished(job, made_from) or self._encode(job, made_from)
+                version = str(files.versions([job.source])[0])
+                options = self.pipeline.opener.picture.reader_options()
+                made_from = f"{version} {json.dumps(options)}" if options else version
+                tag = self._finished(job, version, made_from) or self._encode(job, made_from)
                 self._keep_its_name(job)
             except DecodeError as error:
                 Path(self.copy.root, job.name).unlink(missing_ok=True)
                 return Problem.of(job.source, error)
             return tag
 
-    def _finished(self, job: Job, made_from: str) -> Tag | None:
+    def _finished(self, job: Job, version: str, made_from: str) -> Tag | None:
         """The tag of an earlier run's file, if that is of the same source and of the right size."""
         try:
             tag = _tag_of(os.path.join(self.copy.root, job.name))
         except DecodeError:
             return None
+        if (
+            tag.made_from == version != made_from
+        ):  # Its pixels are as stored, which may be the same.
+            with replace(self.pipeline.opener, picture=AS_STORED).open(job.source) as video:
+                made_from = made_from if video.looks_different else version
         wanted = made_from, self._size(job, tag.height, tag.width)
         return tag if (tag.made_from, tag.picture) == wanted else None
 
@@ -100,8 +115,12 @@ class Writer:
             shape = int(info.height), int(info.width)
             picture = self._size(job, *shape)
             tag = Tag(int(info.num_frames), float(info.fps), *shape, picture, made_from)
+            tag = replace(tag, stored_size=info.stored_size, looks_different=video.looks_different)
             options = {**_X264, "crf": str(self.quality)}
-            encode(path, _frames(video, picture), info.fps, options, info.timestamps, tag.comment())
+            # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
+            chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"
+            frames = _frames(video, picture)
+            encode(path, frames, info.fps, options, info.timestamps, tag.comment(), pix_fmt=chroma)
             try:
                 _tag_of(str(path))
             except DecodeError as error:
