@@ -64,6 +64,10 @@ def encode(
     frames = pattern(frames) if isinstance(frames, int) else frames
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     options = dict(options or {})
+    if codec == "libx264":  # With AVX-512 it otherwise gives other bytes from run to run.
+        options["x264-params"] = ":".join(
+            filter(None, [options.get("x264-params"), "cpu-independent=1"])
+        )
     if codec == "libx265":
         options["x265-params"] = "log-level=none:pools=none:" + options.get("x265-params", "")
     with av.open(f"file:{path}", "w", format=container, container_options=muxer) as output:

@@ -3,10 +3,11 @@
 from zoo_core import DecodeError, MetadataError
 from zoo_kit.check import from_environment
 
-__all__ = ["check_frame", "check_table"]
+__all__ = ["check_cells", "check_frame", "check_table"]
 
 _FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
 _TABLE, _CAPTION = "ZOO_MAX_TABLE_BYTES", "ZOO_MAX_CAPTION_CHARACTERS"
+_COLUMNS = "ZOO_MAX_TABLE_COLUMNS"
 
 
 def max_frame_pixels() -> int:
@@ -46,8 +47,22 @@ def check_table(path: str, size: int, subject: str = "it has") -> None:
         )
 
 
+def check_cells(path: str, columns: int, rows: int = 0, filled: int = 0) -> None:
+    """Refuses a table that is too wide, or would be far larger than its file for its empty cells."""
+    if columns > (limit := from_environment(_COLUMNS, 20_000)):
+        raise MetadataError(
+            f"{path}: it has {columns:,} columns, over the limit of {limit:,}; "
+            f"set the environment variable {_COLUMNS} to raise it"
+        )
+    if rows * columns > max(2**22, 200 * filled):
+        raise MetadataError(
+            f"{path}: its {rows:,} rows have {columns:,} different keys, so fewer than one cell in "
+            "200 would be filled, which is the limit; give all rows the same keys"
+        )
+
+
 def max_caption_characters() -> int:
-    return from_environment(_CAPTION, 100_000)
+    return from_environment(_CAPTION, 10**6)
 
 
 def long_caption() -> str:

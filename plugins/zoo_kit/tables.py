@@ -24,7 +24,10 @@ TEXT: Any = (
 )
 """What pandas 3 calls `str`. In pandas 2 that name would turn an empty cell into `"nan"`."""
 CAPTION_COLUMNS = ("cap", "caption", "text", "prompt", "name", "captions", "description")
-PATH_COLUMNS = ("path", "video", "file_name", "video_path", "filename", "file", "image")
+PATH_COLUMNS = (
+    "path", "video", "file_name", "video_path", "filename", "file", "image", "file_path", "filepath",
+    "media_path", "clip_path", "video_file",
+)  # fmt: skip
 FILE_ENDING = rf"\.({'|'.join(end[1:] for end in (*media.ANY, '.pth', '.npy', '.txt'))})$"
 
 _SPELLINGS = {"contenturl": "contentUrl"}

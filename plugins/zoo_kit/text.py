@@ -13,13 +13,16 @@ from zoo_core import MetadataError, OptionError
 from zoo_kit import files, limits
 from zoo_kit.errors import describe, warn
 
-__all__ = ["error", "lines", "read_bytes", "read_text"]
+__all__ = ["error", "lines", "read_bytes", "read_text", "tab_rows"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _WESTERN = "cp1252"
 _NARROW = ["utf_8", "utf_32", "utf_16", _WESTERN]
 _WIDE = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
 """Any even number of bytes is UTF-16 of some kind, so without a mark only zero bytes speak for it."""
+_QUOTED = r'"(?:[^"\n]|"")*+(?:\n(?:[^"\t]|"")*+)?"(?=[\t\n]|\Z)'
+"""A tab after a line break would be that of the next row, so a stray quote cannot swallow one."""
+_CELL = re.compile(rf"({_QUOTED}|[^\t\n]*)([\t\n]?)")
 
 
 @dataclass
@@ -131,3 +134,17 @@ def _encoding_of(data: bytes) -> str:
 def lines(text: str) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number."""
     return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def tab_rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Like `lines`, split at tabs. Quotes are taken off a cell only if it holds a tab or a break."""
+    if '"' not in text:
+        yield from ((number, line.split("\t")) for number, line in lines(text))
+        return
+    number, cells = 1, []
+    for cell, end in (match.groups() for match in _CELL.finditer(text)):
+        cells.append(cell[1:-1].replace('""', '"') if "\t" in cell or "\n" in cell else cell)
+        if end != "\t":
+            if (whole := "".join(cells)).strip():
+                yield number, cells
+            number, cells = number + 1 + whole.count("\n"), []

@@ -31,7 +31,9 @@ def column(root, name="video_name", **options):
 def formula(frames, size, antialias=False):
     video = floats(frames) / 255
     shape = [side * size // min(video.shape[-2:]) for side in video.shape[-2:]]
-    video = F.interpolate(video, shape, mode="bilinear", antialias=antialias)
+    factor = size / min(video.shape[-2:])  # Latte's own call has the factor, and no size.
+    how = {"size": shape, "antialias": True} if antialias else {"scale_factor": factor}
+    video = F.interpolate(video, mode="bilinear", **how)
     top, left = (round((side - size) / 2) for side in shape)
     return (video[..., top : top + size, left : left + size].transpose(0, 1) - 0.5) / 0.5
 

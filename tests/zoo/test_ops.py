@@ -225,7 +225,8 @@ def test_encoded_sound_keeps_its_pitch(tmp_path, name, codec, rate):
 def test_the_sound_of_a_real_video():
     path = real("kinetics/abseiling_k400.mp4")
     with av.open(str(path)) as container:
-        seconds = sum(frame.samples / frame.sample_rate for frame in container.decode(audio=0))
+        frames = list(container.decode(audio=0))
+    seconds = frames[0].time + sum(frame.samples / frame.sample_rate for frame in frames)
     assert len(ops.LoadAudio()(path)) == pytest.approx(16000 * seconds, abs=2)
 
 

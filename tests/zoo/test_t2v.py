@@ -94,7 +94,7 @@ def test_a_batch_with_the_defaults(tmp_path, place):
         ({"frame_idx": "10:50"}, [22, 27, 32, 37]),
         ({"cut": [10, 50]}, [22, 27, 32, 37]),
         ({"cut": [70, 74]}, [70, 71, 72, 73]),
-        ({"cut": [73, 500]}, [73, 75, 77, 79]),
+        ({"cut": [73, 81]}, [73, 75, 77, 79]),
     ],
 )
 def test_the_centre_window_of_a_range(tmp_path, place, cells, indices):

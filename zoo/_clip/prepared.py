@@ -85,7 +85,8 @@ class Tag:
         try:
             fields: dict[str, Any] = json.loads(comment or "")
             del fields["zoo"]
-            return cls(**{k: tuple(x) if isinstance(x, list) else x for k, x in fields.items()})
+            fields |= {key: tuple(x) for key, x in fields.items() if isinstance(x, list)}
+            return cls(**fields)
         except (ValueError, KeyError, TypeError):
             cause = "`prepare` did not write this file, or it was changed"
             raise DecodeError(f"{path}: {cause}") from None

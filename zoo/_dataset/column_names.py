@@ -12,7 +12,7 @@ from zoo_kit.errors import suggestion
 
 def plain(name: object) -> str:
     """Columns match in any case and with any separators."""
-    return "".join(filter(str.isalnum, str(name).lower())) or str(name)
+    return "".join(filter(str.isalnum, str(name).lower()))
 
 
 class ColumnNames:
@@ -34,8 +34,8 @@ class ColumnNames:
         chosen = {ours: rows[column] for ours, column in sources.items() if column is not None}
         self._found.update(chosen)
         others = rows.drop(columns=list({cells.name for cells in chosen.values()}))
-        taken = set(map(plain, chosen))
-        return others.rename(columns=lambda x: f"{x}_" if plain(x) in taken else x).assign(**chosen)
+        taken = set(chosen)
+        return others.rename(columns=lambda x: f"{x}_" if x in taken else x).assign(**chosen)
 
     def note_asked(self, names: Iterable[str]) -> None:
         if self.given:
@@ -54,7 +54,8 @@ class ColumnNames:
     def refuse_unused(self) -> None:
         if self.given and not self._tables:
             raise OptionError("the option 'columns' has no effect where no table is read")
-        if unused := [name for name in self.given if plain(name) not in self._asked]:
+        wanted = (name for name in self.given if not name.startswith("_"))  # Others are set aside.
+        if unused := [name for name in wanted if plain(name) not in self._asked]:
             hint = suggestion(unused[0], sorted(self._asked))
             raise OptionError(f"columns: this dataset has no use for a column {unused[0]!r}{hint}")
 

@@ -6,6 +6,7 @@ from typing import Any
 from zoo._dataset import overrides, selection
 from zoo._dataset.cells import CUT_COLUMNS, FileColumns
 from zoo._dataset.dataset import ClipDataset
+from zoo._dataset.exclude import Exclusion
 from zoo._dataset.fields import Media, Operator, SampleBuilder, Stills
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.prepared import Prepared
@@ -36,7 +37,8 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
         columns = FileColumns(root, locate, names, set(recipe.operators))
         rows = selection.rows_of(name, recipe.table, root, recipe.media)
-        rows = selection.select(name, rows, columns, common, prepared)
+        exclusion = Exclusion(common.exclude, root, locate, common.encoding)
+        rows = selection.select(name, rows, columns, common, prepared, exclusion)
         if not keep_faulty:
             selection.refuse_faulty(rows)
         if request.settings:
@@ -47,7 +49,10 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         if recipe.still_table is not None:
             owner, unlimited = f"the stills of {name}", replace(common, limit=None)
             pool = selection.rows_of(owner, recipe.still_table, root)
-            pool = selection.select(owner, pool, FileColumns(root, locate), unlimited, prepared)
+            stills = FileColumns(root, locate)
+            pool = selection.select(owner, pool, stills, unlimited, prepared, exclusion)
+        if not prepared:  # A copy lacks what was excluded when it was made.
+            exclusion.warn_if_idle(name)
 
     count, operators = check.integer("stills", recipe.stills, least=0), recipe.operators
     # Columns that start with `_` stay out of the sample, unless the recipe has media columns.

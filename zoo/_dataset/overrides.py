@@ -24,7 +24,9 @@ class NoEffect(OptionError):
 def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
     common = request.common
     for name, why in recipe.unused.items():
-        _refuse(request, [name], why)
+        name, _, value = name.partition("=")
+        if not value or str(request.given.get(name)) == value:
+            _refuse(request, [name], why)
     steps = parts.steps_of(recipe.transform)
     if common.transform is not None:
         _refuse(request, _options_of_part(request, "transform", steps), "beside transform")

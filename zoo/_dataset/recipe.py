@@ -83,4 +83,5 @@ class Recipe:
     picture: str = "stored"
     """The default of the option `picture`."""
     unused: Mapping[str, str] = field(default_factory=dict)
-    """Options that can have no effect on this recipe, each with the reason. Giving one is an error."""
+    """Options that can have no effect on this recipe, each with the reason. Giving one is an error.
+    A key such as `"output=uint8"` refuses only that value."""

@@ -1,5 +1,6 @@
 """From a recipe's table to the rows of a dataset: full paths, `exclude`, `limit` and `missing`."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zoo._dataset.cells import CUT_COLUMNS, FileColumns, bounds, names_in
-from zoo._dataset.exclude import excluded, key
+from zoo._dataset.exclude import Exclusion
 from zoo._dataset.options import Common
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import FAULT
@@ -31,6 +32,8 @@ def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | N
         if column not in table:
             raise MetadataError(f"the table of {owner} has no column {column!r}: {list(table)}")
     table = table.reset_index(drop=True)
+    for column in ["path"] if media is None else media:
+        table[column] = _as_spelled(table[column], root)
     if media or "path" not in table:
         table = _with_first_file(table, media or ())
     table["path"] = table["path"].astype(TEXT).fillna("")
@@ -40,6 +43,27 @@ def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | N
         cells = zip(table[name].tolist(), table["path"].tolist())
         table[name] = pd.Series([_bounds(name, *pair) for pair in cells], dtype=object)
     return Rows.of(table.assign(path=files.join_all(root, table["path"])))
+
+
+def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
+    """The cells, with each name in the Unicode form that its file has."""
+    if cells.dtype == TEXT:
+        names = cells[cells.str.contains(r"[^\x00-\x7f]", na=False)].tolist()
+    else:
+        names = [name for cell in cells for name in names_in(cell) if not name.isascii()]
+    paths = [files.join(root, name) for name in names]
+    others = {
+        name: found if name == path else files.relative(found, root) or found
+        for name, path, found in zip(names, paths, files.as_spelled(paths))
+        if found != path
+    }
+
+    def spelled(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return [spelled(item) for item in cell]
+        return others.get(os.fspath(cell), cell) if isinstance(cell, files.PATH_TYPES) else cell
+
+    return cells.map(spelled) if others else cells
 
 
 def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
@@ -70,13 +94,17 @@ def refuse_faulty(rows: Rows) -> None:
 
 
 def select(
-    name: str, rows: Rows, columns: FileColumns, common: Common, prepared: Prepared | None
+    name: str,
+    rows: Rows,
+    columns: FileColumns,
+    common: Common,
+    prepared: Prepared | None,
+    exclusion: Exclusion,
 ) -> Rows:
     rows = prepared.rows(rows, columns) if prepared else rows
     if common.exclude is not None:
-        unwanted = {key(columns.locate(path)) for path in excluded(common.exclude, columns.root)}
         paths, owners = columns.in_rows(rows)
-        rows = rows.without(owners[np.array([key(path) in unwanted for path in paths], bool)])
+        rows = rows.without(owners[np.array(exclusion.matches(paths), bool)])
         if not len(rows):
             raise OptionError(f"{name}: exclude leaves no rows")
     if common.limit is not None and common.limit < len(rows):

@@ -22,7 +22,7 @@ class Passes:
 
     def announce(self) -> None:
         """`iter` was called. Inside another pass, that alone changes nothing."""
-        if not self._open:
+        if not self._open or self.position.complete:
             self._start()
 
     def _start(self) -> Progress:

@@ -37,7 +37,7 @@ def _blank(pattern: str) -> Rule:
 
 def _address(prefix: str) -> Rule:
     after_prefix = r"(?:/{1,3}|[a-zA-Z0-9%])"
-    host = r"[a-zA-Z0-9.\-]+\.(?:com|co|ru|net|org|edu|gov|it)[\w/-]*\b/?(?!@)"
+    host = r"[a-zA-Z0-9.\-]{1,253}\.(?:com|co|ru|net|org|edu|gov|it)[\w/-]*\b/?(?!@)"
     return _replace(rf"\b(?:{prefix}:{after_prefix}|{host})")
 
 
@@ -62,10 +62,11 @@ def _without_many_joiners(text: str) -> str:
 
 _EXTENSION = "(?:png|jpg|jpeg|bmp|webp|eps|pdf|apk|mp4)"
 _LETTERS = "[a-zA-Z]+"
-_NUMBER = r"\d+\.?\d*"
+_NUMBER = r"\d++\.?\d*"
 _DASHES = r"\-\u058a\u05be\u1400\u1806\u2010-\u2015\u2e17\u2e1a\u2e3a\u2e3b\u2e40\u301c\u3030\u30a0"
 _SMALL_DASHES = r"\ufe31\ufe32\ufe58\ufe63\uff0d"
 
+# The lookbehinds and bounds keep the time linear in a caption that has no spaces.
 _DEEPFLOYD: dict[str, Rule] = {
     "form data": unquote_plus,
     "lower case": lambda text: text.strip().lower(),
@@ -86,11 +87,11 @@ _DEEPFLOYD: dict[str, Rule] = {
     "short numbered tags": _replace(r"#\d{1,3}\b"),
     "long numbered tags": _replace(r"#\d{5,}\b"),
     "long numbers": _replace(r"\b\d{6,}\b"),
-    "file names": _replace(rf"\S+\.{_EXTENSION}"),
+    "file names": _replace(rf"(?<!\S)\S+\.{_EXTENSION}"),
     "runs of quotes": _replace("[\"']{2,}", '"'),
     "runs of dots": _blank(r"\.{2,}"),
     "symbols": _blank(r"[#&()*/@\[\\\]{|}~¡§©®·º½¾¿•™]+"),
-    "lone dots": _blank(r"\s+\.\s+"),
+    "lone dots": _blank(r"(?<!\s)\s+\.\s+"),
     "many joiners": _without_many_joiners,
     "repair": _repair,
     "codes like ab1234": _replace(r"\b[a-zA-Z]{1,3}\d{3,15}\b"),
@@ -101,7 +102,7 @@ _DEEPFLOYD: dict[str, Rule] = {
     "click": _replace(r"\bclick\b\s(?:for|on)\s\w+"),
     "extensions": _replace(rf"\b{_EXTENSION}(?:\simages?)?"),
     "page numbers": _replace(r"\bpage\s+\d+\b"),
-    "codes like a1b2c3": _blank(rf"\b\d*{_LETTERS}\d+{_LETTERS}\d+[a-zA-Z\d]*\b"),
+    "codes like a1b2c3": _blank(rf"\b\d*{_LETTERS}\d+{_LETTERS}\d[a-zA-Z\d]*\b"),
     "dimensions": _replace(rf"\b{_NUMBER}[xх×]{_NUMBER}\b"),
     "spaced colons": _replace(r"\b\s+:\s+", ": "),
     "space after punctuation": _replace(r"(\D[,./])\b", r"\1 "),

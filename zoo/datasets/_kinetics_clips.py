@@ -16,16 +16,20 @@ _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
 def find_clips(
     split: Split, tables: list[Table], classes: ClassMap, *, chosen_by_user: bool
 ) -> pd.DataFrame:
-    """`path` and `label`, and for lists of frames `frame_range`."""
+    """`path` and `label`, and any `frame_range` or `crop`."""
     if lists := [table for table in tables if not table.find("youtube_id")]:
         return layouts.read_list(split, lists, classes)
     names = [x for x in split.videos() if split.folders or not x.startswith("replacement/")]
     by_class = any("/" in x and classes.id_of(x.partition("/")[0]) is not None for x in names)
+    cuts = {}
     if tables and (chosen_by_user or not by_class):
         table = _rows_of_split(tables[0], split.name)
         names, labels = _by_youtube_id(table, names), classes.ids_in(table)
+        cuts = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
     else:
         labels = classes.ids_by_folder(split.folder, names)
+        if split.folders:
+            layouts.warn_of_passed_over(split.folder, names)
         if (loose := labels.count(-1)) and split.name != "test":
             warn(
                 f"{loose:,} clips in {split.folder} are in no class folder and no table, so their "
@@ -36,7 +40,7 @@ def find_clips(
     if (folder := split.root / _REPLACEMENTS).exists():  # CVDF's repairs of corrupted files.
         repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
         paths = [repaired.get(x.rpartition("/")[2].rpartition(".")[0], x) for x in paths]
-    return pd.DataFrame({"path": paths, "label": labels})
+    return pd.DataFrame({"path": paths, "label": labels, **cuts})
 
 
 def _rows_of_split(table: Table, split: str) -> Table:

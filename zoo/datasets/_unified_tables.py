@@ -1,5 +1,7 @@
 """The table of `unified`, and which of its columns name media."""
 
+import difflib
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,7 +10,7 @@ import pandas as pd
 from zoo import MetadataError, layouts
 from zoo.layouts import Folder, Table, names_in
 from zoo_kit import files, media
-from zoo_kit.errors import suggestion
+from zoo_kit.errors import suggestion, warn
 from zoo_kit.tables import TEXT, is_caption
 
 _USUAL = ("video", "image", "input_audio", "control_video")
@@ -19,11 +21,47 @@ def _extensions() -> tuple[str, ...]:
     return (*layouts.video_extensions(), *media.STILL, *media.SOUND)
 
 
-def from_folder(root: Folder) -> Table:
-    known = _extensions()
-    names = [name for name in root.walk() if media.is_a(name, known)]
+def from_folder(root: Folder, *, has_a_default: bool) -> Table:
+    known, clips = _extensions(), set(layouts.captioned_folders(root))
+    loose = (name for name in root.walk() if name.rpartition("/")[0] not in clips)
+    names = sorted([*clips, *(name for name in loose if media.is_a(name, known))])
     prompts = [text or "" for text in layouts.sidecar_captions(root, names)]
-    return Table(root.path, pd.DataFrame({"video": names, "prompt": prompts}, dtype=TEXT))
+    rows = pd.DataFrame({"video": names, "prompt": prompts}, dtype=TEXT)
+    if names:
+        layouts.warn_of_passed_over(root, names, "metadata=")
+    if not has_a_default:
+        hint = "a prompt is the .txt beside its file, and default_caption= fills the others"
+        layouts.warn_of_empty(rows["prompt"], root.path, hint)
+    return Table(root.path, rows)
+
+
+def with_prompts(table: Table, default: str | None) -> Table:
+    """`prompt` is a copy of the column of captions, if that has another name."""
+    rows, found = table.rows, layouts.caption_columns(table)
+    if column := table.find("prompt", *found[:1] * (len(found) == 1)):
+        if rows[column].dtype == TEXT:
+            table.captions(column)  # Holds them to the limit.
+        rows = rows.assign(prompt=rows[column])
+    elif default is None and (found := found or _with_sentences(table)):
+        warn(
+            f"{table.path} has no column 'prompt', so samples have none; if {found[0]!r} is it, "
+            f"pass columns={{'prompt': {found[0]!r}}}, and else default_caption="
+        )
+    if default is not None:
+        cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
+        filled = [default if layouts.is_blank(cell) else cell for cell in cells]
+        rows = rows.assign(prompt=pd.Series(filled, index=rows.index))
+    return Table(table.path, rows)
+
+
+def _with_sentences(table: Table) -> list[str]:
+    texts = {str(k): x.iloc[:_ROWS_TRIED] for k, x in table.rows.items() if x.dtype == TEXT}
+    prose = [
+        name
+        for name, cells in texts.items()
+        if cells.str.contains(r"\S\s+\S|[^\x00-\x7f]{4}").any()
+    ]
+    return [name for name in prose if name not in media_columns(table)]
 
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
@@ -44,14 +82,27 @@ def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
     return Table(table.path, table.rows.assign(**{c: table.rows[c].map(moved) for c in columns}))
 
 
-def column_named(table: Table, key: str, option: str) -> str:
-    if column := table.find(key):
-        return column
+def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str, str]:
+    """From the table's spelling to the user's. Scripts name every column that some model may have."""
+    found = {column: key for key in keys if (column := table.find(key))}
     columns = list(table.rows.columns)
-    raise MetadataError(
-        f"{table.path}: {option} names the column {key!r}, which is not there"
-        f"{suggestion(key, columns)}; the columns are: {', '.join(columns)}"
-    )
+    others = [column for column in columns if column not in found]
+    for key in (key for key in keys if key not in found.values()):
+        cause = (
+            f"{table.path}: {option} names the column {key!r}, which is not there"
+            f"{suggestion(key, others)}; the columns are: {', '.join(columns)}"
+        )
+        is_misspelled = difflib.get_close_matches(key, others, cutoff=0.8)
+        if is_misspelled or (not found and option == "data_file_keys"):
+            raise MetadataError(cause)
+        if not key.endswith(("image", "video", "audio", "mask")):
+            warn(cause)
+    return found
+
+
+def is_for_sound(column: str) -> bool:
+    words = set(re.findall("[a-z]+", column.lower()))
+    return "video" not in words and not words.isdisjoint({"audio", "sound", "speech"})
 
 
 def media_columns(table: Table) -> list[str]:
@@ -76,7 +127,11 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
         items = cell if isinstance(cell, list) else [] if pd.isna(cell) else [cell]
         for item in items:
             if not isinstance(item, str):
-                raise ValueError(f"{item!r} is not a path")
+                if isinstance(item, bytes | dict):
+                    raise ValueError(
+                        "there are embedded bytes or fields, not a path; write the media to files, and name those"
+                    )
+                raise ValueError(f"{item!r:.80} is not a path")
             name = files.name(item)
             if "." in name and not media.is_a(name, known) and not (root / item).exists():
                 raise ValueError(

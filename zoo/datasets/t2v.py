@@ -3,23 +3,21 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from zoo import OptionError, Recipe, Row, layouts, sampler, transform
+from zoo import MetadataError, OptionError, Recipe, Row, layouts, sampler, transform
 from zoo.layouts import Folder, Table
-from zoo_kit import check, files, media
+from zoo_kit import check, files
 from zoo_kit.errors import describe, require
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS
 
 from ._cleaning import CLEANERS
-
-_CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description", "name")
-_CUTS = {"frame_range": ("frame_range", "frame_idx", "cut"), "crop": ("crop",)}
 
 
 def t2v(
@@ -45,7 +43,8 @@ def t2v(
         OpenVid-1M:      a CSV of video, caption; the files in video/
         Hugging Face:    metadata.csv, .jsonl or .parquet of file_name, text; also in <split>/
         DiffSynth:       metadata.csv, .json or .jsonl of video, prompt
-        no table:        clip.mp4 beside clip.txt
+        CogVideoX:       videos.txt and prompts.txt, matched by line
+        no table:        clip.mp4, or a folder of frames, beside clip.txt
 
     Sample:
         video           float32 (C, T + num_images, H, W), in [-1, 1]
@@ -79,6 +78,7 @@ def t2v(
         reference="torch-antialiased-aligned",
         stills=num_images,
         still_table=_rows(folder, _read(stills[0]), "image") if stills and num_images else None,
+        picture="shown",
         unused=unused,
     )
 
@@ -92,10 +92,14 @@ def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.Dat
         return _rows(root, _read(root.option_file("metadata", metadata)), "video")
     if found := layouts.find_table(root, other_than=stills):
         table = _read(found)
-        is_complete = table.find(*_CAPTIONS) and table.find(*PATH_COLUMNS, "videoid")
-        if is_complete or files.stem(found).lower() == "metadata":
+        if _is_complete(table) or files.stem(found).lower() == "metadata":
             return _rows(root, table, "video")
-    videos = layouts.videos(root.walk())
+    walk = root.walk()
+    videos = [*layouts.videos(walk), *layouts.captioned_folders(root)]
+    moving = layouts.animations(root, walk)
+    # A picture that moves is a clip if it has a caption, and may else be only a preview.
+    videos += compress(moving, (x is not None for x in layouts.sidecar_captions(root, moving)))
+    videos.sort()
     captions = layouts.sidecar_captions(root, videos)
     # With no captions beside the videos, the table is deeper, or lacks a column and will say so.
     has_none = all(caption is None for caption in captions)
@@ -103,6 +107,8 @@ def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.Dat
         return _rows(root, _read(found), "video")
     if not videos:
         raise root.not_found(t2v, "no table of captions and no videos")
+    if not stills:
+        layouts.warn_of_passed_over(root, videos, "metadata=")
     clips = pd.DataFrame({"path": videos, "caption": [caption or "" for caption in captions]})
     if None not in captions:
         layouts.warn_of_empty(clips["caption"], root.path)
@@ -115,30 +121,42 @@ def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.Dat
     return clips.assign(_fault=[fault.format(x) * (c is None) for x, c in zip(stems, captions)])
 
 
+def _is_complete(table: Table) -> bool:
+    try:
+        _caption_column(table), _paths(table, "video")
+    except MetadataError:
+        return bool(table.find("caption", "prompt", "text") and table.find(*PATH_COLUMNS))
+    return True
+
+
 def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
     table.require_rows()
     paths = _paths(table, kind)
     bases = [root / "videos"] if table.find("videoid") else []
     bases += [root, Folder(files.parent(table.path)), root / f"{kind}s", root / kind]
     base = layouts.best_folder(bases, paths) or bases[0]
-    rows = pd.DataFrame({"path": base.locate_all(paths), "caption": table.captions(*_CAPTIONS)})
-    layouts.warn_of_empty(rows["caption"], table.path)
-    for name, spellings in _CUTS.items():
-        for column in filter(None, map(table.find, spellings)):
-            cells = table.bounds(column, name)
-            rows[name] = rows[name].combine_first(cells) if name in rows else cells
-    return rows
+    captions = table.captions(_caption_column(table))
+    layouts.warn_of_empty(captions, table.path)
+    return pd.DataFrame(
+        {"path": base.locate_all(paths), "caption": captions, **layouts.cuts(table)}
+    )
+
+
+def _caption_column(table: Table) -> str:
+    found = layouts.caption_columns(table)
+    if len(found) > 1 and not table.find("videoid"):
+        raise MetadataError(
+            f"{table.path}: the columns {', '.join(found)} could each be the caption; "
+            f"choose one, as in columns={{'caption': {found[0]!r}}}"
+        )
+    return found[0] if len(found) == 1 else str(table.column("caption", "name").name)
 
 
 def _paths(table: Table, kind: str) -> "pd.Series[str]":
-    names = list(dict.fromkeys((kind, f"{kind}_path", *PATH_COLUMNS)))
-    columns = list(filter(None, map(table.find, names)))
-    if not columns and table.find("videoid"):
+    if table.find("videoid") and not table.find(kind, f"{kind}_path", *PATH_COLUMNS):
         folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
         return folders + table.text("videoid") + ".mp4"
-    # Beside a column of paths, `video` may hold a title or an id.
-    with_files = (c for c in columns if media.is_a(str(table.rows[c].iloc[0]), media.ANY))
-    return table.text(*dict.fromkeys((*with_files, *names)))
+    return table.text(layouts.path_column(table, kind))
 
 
 def _tokenizer(given: Any) -> Any:

@@ -18,10 +18,10 @@ from . import _unified_tables as tables
 _Operator = Callable[[Any], Any]
 _SIZE = OptionOf("transform")
 _AUTOMATIC_SIZE = ["max_pixels", "height_division_factor", "width_division_factor"]
-_CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "output", "short"]
+_CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "short"]
+_CLIP += ["output=float", "output=uint8"]
 _CLIP += ["num_frames", "time_division_factor", "time_division_remainder", "target_fps"]
-_TABLE = ["metadata", "data_file_keys", "main_data_operator", "special_operator_map"]
-_NOT_ON_A_CACHE = [*_CLIP, *_TABLE, "default_caption", "reader", "resize", "threads"]
+_NOT_ON_A_CACHE = [*_CLIP, "metadata", "default_caption", "reader", "resize", "threads"]
 
 
 def unified(
@@ -73,6 +73,7 @@ def unified(
         ),
         transform=fit.as_transform(),
         reference="pillow",
+        picture="shown",
         repeat=check.integer("repeat", repeat),
     )
     keys = data_file_keys
@@ -81,8 +82,10 @@ def unified(
     special = special_operator_map or {}
     if not isinstance(special, Mapping):
         raise OptionError(f"special_operator_map must map columns to operators, not {special!r}")
+    if not isinstance(default_caption, str | None):
+        raise OptionError(f"default_caption must be a string, not {default_caption!r}")
     folder = Folder(root)
-    table = None if load_from_cache else _table(folder, metadata, keys, special)
+    table = None if load_from_cache else _table(folder, metadata, keys, special, default_caption)
     if table is None:
         caches = pd.DataFrame({"path": [x for x in folder.walk() if x.lower().endswith(".pth")]})
         if caches.empty or load_from_cache is False:
@@ -91,7 +94,9 @@ def unified(
         finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
-    table = _with_prompts(table, default_caption)
+    table = tables.with_prompts(table, default_caption)
+    if "frame_range" not in table.rows:
+        layouts.warn_of_times(table)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
     table = tables.from_root(table, folder, ours)
@@ -99,15 +104,20 @@ def unified(
     unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
     if height is None or width is None:
         unused |= {"height": "without width", "width": "without height"}
-    else:
-        unused |= dict.fromkeys(_AUTOMATIC_SIZE, "beside height and width")
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
-    return replace(recipe, table=table.rows, media=media, operators=operators, unused=unused)
+    sounds = list(filter(tables.is_for_sound, ours))
+    return replace(
+        recipe, table=table.rows, media=media, sounds=sounds, operators=operators, unused=unused
+    )
 
 
 def _table(
-    root: Folder, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
+    root: Folder,
+    metadata: PathLike | None,
+    keys: Sequence[str] | None,
+    special: Collection[str],
+    default_caption: str | None,
 ) -> Table | None:
     path = layouts.find_table(root) if metadata is None else root.option_file("metadata", metadata)
     if path:
@@ -116,17 +126,7 @@ def _table(
         is_meant = metadata is not None or files.stem(path).lower() == "metadata"
         if is_meant or keys or table.find(*special) or tables.media_columns(table):
             return table
-    return tables.from_folder(root) or None
-
-
-def _with_prompts(table: Table, default: str | None) -> Table:
-    if default is None:
-        return table
-    if not isinstance(default, str):
-        raise OptionError(f"default_caption must be a string, not {default!r}")
-    cells = table.rows["prompt"].tolist() if "prompt" in table.rows else [""] * len(table)
-    filled = [default if layouts.is_blank(cell) else cell for cell in cells]
-    return Table(table.path, table.rows.assign(prompt=pd.Series(filled, index=table.rows.index)))
+    return tables.from_folder(root, has_a_default=default_caption is not None) or None
 
 
 def _columns(
@@ -136,10 +136,12 @@ def _columns(
     for operator in (*special.values(), *([] if main is None else [main])):
         if not callable(operator):
             raise OptionError(f"an operator must be a callable, not {operator!r}")
-    spelled = {tables.column_named(table, key, "special_operator_map"): key for key in special}
+    spelled = tables.columns_named(table, special, "special_operator_map")
     wanted = [key for key in dict.fromkeys(keys or ()) if key != "prompt"]
-    spelled |= {tables.column_named(table, key, "data_file_keys"): key for key in wanted}
+    spelled |= tables.columns_named(table, wanted, "data_file_keys")
     table = Table(table.path, table.rows.rename(columns=spelled))
+    wanted = [key for key in wanted if key in table.rows]
+    special = {key: operator for key, operator in special.items() if key in table.rows}
     media = tables.media_columns(table) if keys is None else wanted
     if keys is None and not media and not special:
         columns = ", ".join(table.rows.columns)

@@ -2,25 +2,34 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
+from zoo.layouts._class_files import Pairs, as_id, pairs_in
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
-from zoo_kit import check, text
-from zoo_kit.errors import suggestion
+from zoo_kit import check
+from zoo_kit.errors import suggestion, warn
 from zoo_kit.files import PathLike
-from zoo_kit.tables import TEXT
+from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-_MOST_CLASSES = 10**6
+LABEL_COLUMNS = ("label", "class", "label_name", "class_name", "id")
 
 
 def _plain(name: str) -> str:
     """`hurling (sport)`, `hurling_sport` and `hurling_-sport-` are one class."""
+    name = unicodedata.normalize("NFC", name)
     return "".join(filter(str.isalnum, name.lower())) or name
+
+
+def parent_folders(table: Table) -> list[str]:
+    """For each row, the name of the folder that its file is in."""
+    column = table.find(*PATH_COLUMNS)
+    paths = table.rows[column].tolist() if column else [""] * len(table)
+    return [str(path).rpartition("/")[0].rpartition("/")[2] for path in paths]
 
 
 class ClassMap:
@@ -31,7 +40,7 @@ class ClassMap:
         if not ids or len(ids) < len(classes):
             raise OptionError("a ClassMap needs some classes, and each name only once")
         self.names = [""] * (max(ids.values()) + 1)
-        self._exact = dict(ids)
+        self._exact, self._lowered = dict(ids), False
         self._ids: dict[str, int | None] = {}
         for name, number in ids.items():
             self.names[number] = self.names[number] or name
@@ -39,34 +48,67 @@ class ClassMap:
             self._ids[_plain(name)] = None if clash else number
 
     @staticmethod
-    def read(root: Folder, classmap: PathLike | Mapping[Any, Any]) -> "ClassMap":
-        """From the option `classmap`: a mapping, a table of names and ids, or a text file of names."""
+    def read(root: Folder, classmap: PathLike | Mapping[Any, Any] | Sequence[str]) -> "ClassMap":
+        """From the option `classmap`: a mapping, names in order, or a file of either."""
         if isinstance(classmap, Mapping):
-            return _from_pairs(list(classmap.items()), OptionError, "classmap")
+            return ClassMap(_ids_by_name(list(classmap.items()), OptionError, "classmap"))
+        if isinstance(classmap, list | tuple) and all(isinstance(x, str) for x in classmap):
+            return ClassMap(classmap)
         if not isinstance(classmap, str | os.PathLike):
-            raise OptionError(f"classmap must be a file or a mapping, not {classmap!r}")
+            raise OptionError(f"classmap must be a file, a mapping or names, not {classmap!r}")
         path = root.option_file("classmap", classmap)
-        return _from_pairs(_pairs_in(path), MetadataError, path)
+        ids = _ids_by_name(pairs_in(path), MetadataError, path)
+        if (numbers := set(ids.values())) != set(range(1, len(numbers) + 1)):
+            return ClassMap(ids)
+        warn(
+            f"{path} counts its classes from 1, and labels count from 0, so each id is one lower; "
+            "to keep other ids, give classmap= a mapping"
+        )
+        classes = ClassMap({name: number - 1 for name, number in ids.items()})
+        classes._lowered = True
+        return classes
 
     def id_of(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._ids.get(_plain(name))
 
     def ids_in(self, table: Table) -> list[int]:
         """From a table's column of names or ids. An empty cell, or no such column, gives -1."""
-        column = table.find("label", "class", "label_name", "class_name", "id")
+        column = table.find(*LABEL_COLUMNS)
         if column is None:
             return [-1] * len(table)
         cells: list[str] = table.rows[column].astype(TEXT).fillna("").tolist()
-        ids = {}
+        ids, numbers = {}, {}
         for cell in dict.fromkeys(cells):
-            number = -1 if cell in ("", "-1") else self.id_of(cell)
-            if number is None and not re.fullmatch(r"\d+(\.0)?", cell):
+            if (known := -1 if cell in ("", "-1") else self.id_of(cell)) is not None:
+                ids[cell] = known
+            elif re.fullmatch(r"[0-9]{1,18}(\.0)?", cell):
+                numbers[cell] = int(float(cell))
+            else:
                 raise table.error(cells.index(cell), self._unknown(cell))
-            ids[cell] = int(float(cell)) if number is None else number
-            if ids[cell] > (last := len(self.names) - 1):
-                cause = f"there is no class {ids[cell]}: the ids go from 0 to {last}"
+        first = self._first_id(table, cells, numbers)
+        for cell, number in numbers.items():
+            if number > (last := len(self.names) - 1 + first):
+                cause = f"there is no class {number}: the ids go from {first} to {last}"
                 raise table.error(cells.index(cell), f"{cause}; classmap= gives other classes")
+            ids[cell] = number - first
         return [ids[cell] for cell in cells]
+
+    def _first_id(self, table: Table, cells: list[str], numbers: dict[str, int]) -> int:
+        """Whether a table counts from 0 or 1. Its paths tell best, if they are in class folders."""
+        if min(numbers.values(), default=0) == 0:
+            return 0
+        pairs = set(zip(parent_folders(table), cells))
+        known = ((numbers[cell], self.id_of(folder)) for folder, cell in pairs if cell in numbers)
+        gaps = {number - ours for number, ours in known if ours is not None}
+        fills_one_more = {1, len(self.names)} <= set(numbers.values())
+        if gaps != {1} and (gaps == {0} or not (self._lowered or fills_one_more)):
+            return 0
+        if not self._lowered:
+            warn(
+                f"{table.path} counts its classes from 1, and labels count from 0, so each id is "
+                "one lower; to keep them, give classmap= a mapping with those ids"
+            )
+        return 1
 
     def ids_by_folder(self, folder: Folder, clips: list[str]) -> list[int]:
         """From the top folder of each clip under `folder`. A clip that is in none gives -1."""
@@ -109,34 +151,19 @@ def class_folders(clips: list[str]) -> list[str] | None:
     return [folders[0] for folders in above]
 
 
-def _pairs_in(path: str) -> list[tuple[Any, Any]]:
-    if path.lower().endswith((".json", ".csv", ".tsv", ".jsonl", ".parquet")):
-        rows = Table.read(path).rows
-        if rows.shape[1] not in (1, 2):
-            raise MetadataError(f"{path}: expected names and ids, not the columns {list(rows)}")
-        columns = [cells.tolist() for _, cells in rows.items()]
-        return list(zip(columns[0], columns[1] if len(columns) == 2 else range(len(rows))))
-    lines = [line.strip() for _, line in text.lines(text.read_text(path))]
-    for words in ([x.rsplit(None, 1) for x in lines], [x.split(None, 1)[::-1] for x in lines]):
-        if all(len(pair) == 2 and pair[1].rstrip(":,").isdecimal() for pair in words):
-            return [(name.rstrip(":,"), number.rstrip(":,")) for name, number in words]
-    return [(name, number) for number, name in enumerate(lines)]
-
-
-def _is_id(cell: Any) -> bool:
-    return isinstance(cell, Integral | str) and str(cell).isdecimal() and int(cell) < _MOST_CLASSES
-
-
-def _from_pairs(pairs: list[tuple[Any, Any]], error: type[Exception], source: str) -> ClassMap:
+def _ids_by_name(pairs: Pairs, error: type[Exception], source: str) -> dict[str, int]:
     if not pairs:
         raise error(f"{source}: there is no class in it")
-    if all(_is_id(first) for first, _ in pairs) and not all(_is_id(last) for _, last in pairs):
+    firsts, lasts = (sum(as_id(cell) is not None for cell in cells) for cells in zip(*pairs))
+    if firsts > lasts:
         pairs = [(name, number) for number, name in pairs]
     ids: dict[str, int] = {}
-    for name, number in pairs:
-        if not _is_id(number):
-            cause = f"the id of {name!r} must be an integer from 0 up, not {number!r}"
+    for name, cell in pairs:
+        if (number := as_id(cell)) is None:
+            cause = f"the id of {name!r:.80} must be an integer from 0 up, not {cell!r:.80}"
             raise error(f"{source}: {cause}")
-        if ids.setdefault(str(name).strip('"'), int(number)) != int(number):
+        if name is None or isinstance(name, list | dict):
+            raise error(f"{source}: the name of class {number} must be text, not {name!r:.80}")
+        if ids.setdefault(str(name).strip('"'), number) != number:
             raise error(f"{source}: {name!r} has two ids")
-    return ClassMap(ids)
+    return ids

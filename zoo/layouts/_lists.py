@@ -1,48 +1,128 @@
-"""List files: lines of `path id`, `path<TAB>class name` or `folder count id`."""
+"""List files: lines of `path id`, `path<TAB>class name` or `folder count id`, and their kin."""
+
+import re
+from itertools import islice
+from typing import Any
 
 import pandas as pd
 
-from zoo.layouts._classes import ClassMap
+from zoo.layouts._classes import LABEL_COLUMNS, ClassMap, parent_folders
+from zoo.layouts._columns import cuts, path_column
 from zoo.layouts._folder import Folder, best_folder
 from zoo.layouts._splits import Split
 from zoo.layouts._table import Table
-from zoo_kit import files
+from zoo_kit import files, media
 from zoo_kit.errors import RootError, warn
 
-_PATHS = ("path", "video", "video_path", "file_name", "filename", "file")
+_LAST_NUMBER = re.compile(r"(.*\S)\s++([0-9]{1,9})")
+_FOLDERS_COUNTED = 20
 
 
 def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFrame:
-    """`path` and `label`, and `frame_range` for a list of frames, from the first list whose files exist."""
+    """`path` and `label`, and any `frame_range` or `crop`, from the first list whose files exist."""
 
     def bases(table: Table) -> list[Folder]:
         folders = split.folders[::-1] if table.find("num_frames") else split.folders
         return [*(split.root / x for x in folders), split.root, Folder(files.parent(table.path))]
 
+    def base_of(table: Table) -> Folder | None:
+        paths = table.text(path_column(table))
+        if found := best_folder(bases(table), paths):
+            return found
+        stems = paths.str.replace(r"(\s+[0-9]+)+$", "", regex=True)
+        return best_folder(bases(table), stems) if table.find("num_frames") else None
+
     if not tables:
         raise RootError(f"{split.root} has no list of the split {split.name!r}")
-    located = [(table, best_folder(bases(table), table.text(*_PATHS))) for table in tables]
-    table, base = max(located, key=lambda pair: pair[1] is not None)
-    if table.find("column_3"):
-        raise table.error(0, "expected 'path id', 'folder count id' or 'path<TAB>class name'")
-    paths, labels = table.text(*_PATHS), classes.ids_in(table)
-    _compare_with_folders(table, paths.tolist(), labels, classes)
-    clips = pd.DataFrame({"path": (base or bases(table)[0]).locate_all(paths), "label": labels})
+    table, found = max(((x, base_of(x)) for x in tables), key=lambda pair: pair[1] is not None)
+    base = found or bases(table)[0]
+    table = _with_numbers_apart(table, base)
+    if table.find("column_3") and not table.find("label"):
+        raise table.error(
+            0,
+            "expected 'path id', 'folder count id' or 'path<TAB>class name'; these may be several "
+            "labels, or an offset. columns={'label': 'column_3'} takes that column as the label",
+        )
+    paths = table.text(path_column(table))
+    clips = pd.DataFrame({"path": base.locate_all(paths), "label": _labels(table, classes)})
     if table.find("num_frames"):
         counts = table.integers("num_frames")
         table.refuse(counts < 1, "a folder needs at least one frame", counts)
-        clips["frame_range"] = [[0, count] for count in counts.tolist()]
+        starts = table.integers("offset").tolist() if table.find("offset") else [0] * len(table)
+        clips["frame_range"] = [[at, at + count] for at, count in zip(starts, counts.tolist())]
+    for name, cells in cuts(table).items():
+        clips[name] = cells.combine_first(clips[name]) if name in clips else cells
     return clips
 
 
-def _compare_with_folders(
-    table: Table, paths: list[str], labels: list[int], classes: ClassMap
-) -> None:
-    """A list whose author numbered the folders on disk has other ids, and only this shows it."""
-    folders = [path.rpartition("/")[0].rpartition("/")[2] for path in paths]
+def _with_numbers_apart(table: Table, base: Folder) -> Table:
+    """For `folder offset count id` and `folder count id id ...`.
+
+    A folder's name may end in a number too, so only the disk can tell where the name ends.
+    """
+    columns = list(table.rows.columns)
+    after = columns[1:] if table.rows.attrs.get("header") is False else []
+    if len(after) < 2 or ("label" in after and "num_frames" not in after):
+        return table
+    names, are_numbers = table.text("path").tolist(), table.rows[after].dtypes == "int64"
+    if not are_numbers.all() or media.is_a(names[0], media.ANY):
+        return table
+    numbers: list[list[int]] = table.rows[after].to_numpy().tolist()
+    doubtful = {row: (name, numbers[row]) for row, name in enumerate(names) if " " in name}
+    while doubtful:
+        shorter = {}
+        for (row, (name, rest)), there in zip(
+            doubtful.items(), base.has(x for x, _ in doubtful.values())
+        ):
+            if there:
+                names[row], numbers[row] = name, rest
+            elif match := _LAST_NUMBER.fullmatch(name):
+                shorter[row] = match[1], [int(match[2]), *rest]
+        doubtful = shorter
+    if all(len(row) == 2 for row in numbers):
+        return table
+
+    # With three numbers, the first is an offset unless it is the folder's length.
+    longer = [(name, row) for name, row in zip(names, numbers) if len(row) > 2]
+    lengths = ((_frames_in(base / name), row[0]) for name, row in longer[:_FOLDERS_COUNTED])
+    cells: dict[str, list[Any]] = {"path": names}
+    if any(first + 1 < length or not first for length, first in lengths) and not any(
+        len(row) == 2 and there for row, there in zip(numbers, base.has(names))
+    ):
+        cells["offset"] = [row.pop(0) if len(row) > 2 else 0 for row in numbers]
+    is_single = all(len(row) == 2 for row in numbers)
+    cells["num_frames"] = [row[0] for row in numbers]
+    cells["label"] = [row[1] if is_single else row[1:] for row in numbers]
+    return Table(table.path, pd.DataFrame(cells, index=table.rows.index))
+
+
+def _frames_in(folder: Folder) -> int:
+    return len(media.frames_among(folder.files())) if folder.exists() else 0
+
+
+def _labels(table: Table, classes: ClassMap) -> list[Any]:
+    """An id for each row, or a list of ids if any row has several."""
+    column, folders = table.find(*LABEL_COLUMNS), parent_folders(table)
     ids = {folder: classes.id_of(folder) for folder in set(folders)}
+    if column is None:
+        labels = [-1 if (number := ids[folder]) is None else number for folder in folders]
+        if 0 < (loose := labels.count(-1)) < len(labels):
+            cause = (
+                f"{loose:,} clips have no label and are in no class folder, so their label is -1"
+            )
+            warn(f"{table.error(labels.index(-1), cause)}; classmap= gives other classes")
+        return labels
+    cells = table.rows[column]
+    if cells.dtype == object and any(isinstance(cell, list) for cell in cells):
+        flat = iter(classes.ids_in(Table(table.path, cells.explode().to_frame())))
+        counts = (max(len(cell), 1) if isinstance(cell, list) else 1 for cell in cells)
+        warn(f"{table.path}: some clips have several labels, so every label is a list")
+        return [[x for x in islice(flat, count) if x >= 0] for count in counts]
+    labels = classes.ids_in(table)
+    # A list whose author numbered the folders on disk has other ids, and only this shows it.
     for row, (folder, label) in enumerate(zip(folders, labels)):
         if ids[folder] is not None and label not in (ids[folder], -1):
             cause = f"the id is {label}, but the folder {folder!r} is class {ids[folder]}"
             warn(f"{table.error(row, cause)}. The list's ids are kept; classmap= names them")
-            return
+            break
+    return labels

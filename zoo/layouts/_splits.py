@@ -3,7 +3,7 @@
 import re
 
 from zoo.layouts._folder import Folder, videos
-from zoo.layouts._table import Table, is_table
+from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import OptionError
 from zoo_kit import check, files
 
@@ -38,6 +38,7 @@ class Split:
         names = root.files()
         if "annotations" in root.folders():
             names += [f"annotations/{file}" for file in (root / "annotations").files()]
+        names = [x for x in names if not is_workbook(x) or self._split_of(files.stem(x))]
         folders = {x: split for x in root.folders() if (split := self._split_of(x))}
         tables = {x: split for x in filter(is_table, names) if (split := _mentioned(files.stem(x)))}
 
@@ -52,6 +53,7 @@ class Split:
         self.folders = [folder for folder, split in folders.items() if split == self.name]
         self.folders.sort(key=lambda folder: ("frames" in folder.lower(), len(folder)))
         self._tables = [file for file, split in tables.items() if split == self.name]
+        self._tables = [file for file in self._tables if not is_workbook(file)] or self._tables
         self._tables.sort(key=lambda file: ("frames" in file.lower(), len(files.name(file))))
 
     def tables(self) -> list[Table]:

@@ -1,6 +1,9 @@
 """A metadata file, read by the label loader for its extension."""
 
+import ast
+import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +17,12 @@ from zoo._dataset.cells import bounds
 from zoo._dataset.column_names import plain
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed
-from zoo_kit import files, text
+from zoo_kit import files, limits, media, text, workbook
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import TEXT
+
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_STRING})[,\s]*+)++\]")
 
 
 def read_labels(
@@ -28,11 +34,22 @@ def read_labels(
 ) -> pd.DataFrame:
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
     with files.access(files.Settings.checked(storage_options, None)), text.reading(encoding):
-        return Table.read(files.absolute(path), loader).rows.reset_index(drop=True)
+        rows = Table.read(files.absolute(path), loader).rows.reset_index(drop=True)
+    rows.attrs.pop("header", None)
+    return rows
 
 
 def is_table(name: str) -> bool:
-    return name.lower().endswith(installed().extensions("label_loaders"))
+    is_a_lock = name.rpartition("/")[2].startswith("~$")  # Excel's, while a workbook is open.
+    return name.lower().endswith(installed().extensions("label_loaders")) and not is_a_lock
+
+
+def is_workbook(name: str) -> bool:
+    """People keep notes in these too, so one is taken only where there is no other table."""
+    if not media.is_a(name, workbook.EXTENSIONS + workbook.OTHER_FORMATS) or "~$" in name:
+        return False
+    entry = installed().for_file("label_loaders", name)
+    return entry is None or entry.priority < 0  # A plugin's loader makes it a table like any other.
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,8 @@ class Table:
         else:
             known = ", ".join(registry.extensions("label_loaders"))
             cause = f"no label loader takes this kind of file; they take {known}"
+            if media.is_a(files.name(path), workbook.OTHER_FORMATS):
+                cause = "this kind of workbook is not read; save it as .xlsx or CSV"
             raise MetadataError(f"{path}: {cause}")
         local = path
         try:
@@ -79,8 +98,8 @@ class Table:
         """
         renamed = column_names.current()
         renamed.note_asked(names)
-        spelled = {plain(column): str(column) for column in self.rows.columns}
-        chosen = {plain(name): name for name in renamed.given if name in self.rows}
+        spelled = {plain(x): str(x) for x in self.rows.columns if x not in renamed.given}
+        chosen = {plain(x): x for x in renamed.given if x in self.rows and x[:1] != "_"}
         return next(
             (x[name] for x in (chosen, spelled) for name in map(plain, names) if name in x), None
         )
@@ -98,7 +117,11 @@ class Table:
 
     def text(self, *names: str) -> "pd.Series[str]":
         """A column as text, with no empty cell."""
-        cells = self.column(*names).astype(TEXT).fillna("")
+        cells = self.column(*names)
+        if cells.dtype == object:
+            cause = "holds embedded bytes, not names; write them to files, and name those"
+            self.refuse(cells.map(_is_embedded), f"the column {cells.name!r} {cause}")
+        cells = cells.astype(TEXT).fillna("")
         self.refuse(cells == "", f"the column {cells.name!r} is empty")
         return cells
 
@@ -120,7 +143,10 @@ class Table:
         """Strings, or if any row has several captions, lists of strings."""
         cells = self.column(*names)
         if cells.dtype != object:
-            return cells.astype(TEXT).fillna("")
+            cells = cells.astype(TEXT).fillna("")
+            self.refuse(cells.str.len() > limits.max_caption_characters(), limits.long_caption())
+            if not any(map(_written_list, cells[cells.str.startswith("[")])):
+                return cells
         return self.parsed(str(cells.name), _as_captions)
 
     def integers(self, *names: str) -> "pd.Series[int]":
@@ -148,7 +174,30 @@ class Table:
 
 
 def _as_captions(cell: Any) -> list[str]:
+    if isinstance(cell, str) and (cell == "[]" or _written_list(cell)):
+        cell = _written_list(cell)
     items = cell if isinstance(cell, list) else [cell]
     if any(isinstance(item, list | dict) for item in items):
-        raise ValueError(f"a caption must be a string or a list of strings, not {cell!r}")
-    return [str(item) for item in items if item is not None]
+        raise ValueError(f"a caption must be a string or a list of strings, not {cell!r:.80}")
+    captions = [str(item) for item in items if item is not None]
+    if max(map(len, captions), default=0) > limits.max_caption_characters():
+        raise ValueError(limits.long_caption())
+    return captions
+
+
+def _written_list(cell: str) -> list[str]:
+    """The strings in `['a', 'b']`, as pandas or NumPy write a list to a CSV. Else none."""
+    if not _WRITTEN_LIST.fullmatch(cell):
+        return []
+    try:
+        return [_unescaped(item) for item in re.findall(_STRING, cell)]
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _unescaped(item: str) -> str:
+    return str(json.loads(item) if item[0] == '"' and "\\x" not in item else ast.literal_eval(item))
+
+
+def _is_embedded(cell: Any) -> bool:
+    return isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)

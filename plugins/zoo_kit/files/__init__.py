@@ -3,7 +3,7 @@
 # isort: skip_file
 from zoo_kit.files._access import Settings, access, current_access
 from zoo_kit.files._lookup import AccessDenied, each, exist, exists, is_folder, listing, local_copy
-from zoo_kit.files._lookup import open_binary, versions, walk
+from zoo_kit.files._lookup import as_spelled, open_binary, versions, walk
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
 from zoo_kit.files._paths import name, parent, relative, stem, without_signature
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +107,26 @@ def exist(paths: Sequence[str]) -> list[bool]:
     return found
 
 
+def as_spelled(paths: Sequence[str]) -> list[str]:
+    """Each path in the Unicode form that its file has. macOS writes `é` as `e` and an accent."""
+    doubtful = list({x for x in paths if not x.isascii() and len(set(_forms(x))) > 1})
+    absent = [path for path, there in zip(doubtful, exist(doubtful)) if not there]
+    if not absent:
+        return list(paths)
+    folders = list({path.rpartition("/")[0] for path in absent})
+    above, spelled = dict(zip(folders, as_spelled(folders))), {}
+    for path in absent:
+        folder, slash, last = path.rpartition("/")
+        spelled[path] = [above[folder] + slash + x for x in (last, *_forms(last))] + _forms(path)
+    tried = list({option for options in spelled.values() for option in options})
+    found = {option for option, there in zip(tried, exist(tried)) if there}
+    return [next((x for x in spelled.get(path, ()) if x in found), path) for path in paths]
+
+
+def _forms(text: str) -> list[str]:
+    return [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+
+
 def _list_remote(folders: list[str]) -> None:
     if folders:
         with _looking_at(folders[0]):
@@ -158,7 +179,9 @@ def walk(root: str, skip: Collection[str] = ()) -> list[str]:
         prefix, above = pending.pop()
         folder = join(root, prefix.rstrip("/") or ".")
         real = folder if is_url(folder) else os.path.join(os.path.realpath(folder), "")
-        if len(above) > _DEEPEST or any(ancestor.startswith(real) for ancestor in above):
+        if any(ancestor.startswith(real) for ancestor in above):
+            continue
+        if is_url(folder) and len(above) > _DEEPEST:  # On a server, a circle does not show.
             continue
         folders, files = listing(folder)
         found += [prefix + entry for entry in files]

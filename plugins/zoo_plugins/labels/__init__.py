@@ -7,6 +7,7 @@ _LOADERS = {
     "json": ("_json:load", "A JSON array of objects, or a mapping", [".json"]),
     "jsonl": ("_json:load_lines", "A JSON object on each line", [".jsonl", ".ndjson"]),
     "parquet": ("_parquet:load", "Apache Parquet", [".parquet"]),
+    "excel": ("_csv:load_workbook", "The first sheet of a workbook", [".xlsx", ".xlsm"]),
     "list": ("_list:load", "Lines of 'path label', with no header", [".txt", ".list", ".lst"]),
 }
 

@@ -6,7 +6,7 @@ import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import pandas as pd
@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo_core import MetadataError
-from zoo_kit import tables
+from zoo_kit import limits, tables, workbook
 from zoo_kit.files import PathLike
-from zoo_kit.text import error, read_text
+from zoo_kit.text import error, read_text, tab_rows
 
 from . import _header, _list
 from ._header import Header, Record
@@ -25,12 +25,23 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _CHUNK_ROWS = 2**18, 60, 500
 
 
+class _BadQuote(MetadataError):
+    pass
+
+
 def load(path: PathLike) -> pd.DataFrame:
     path = os.fspath(path)
     text = read_text(path)
-    delimiters = _DELIMITERS
     if hint := re.match(r'"?sep=(.)"?[^\w\n]*(?=\n)', text):
-        text, delimiters = text[hint.end() :], hint[1]
+        return _parse(path, text[hint.end() :], hint[1])
+    return _parse(path, text, _DELIMITERS)
+
+
+def load_workbook(path: PathLike) -> pd.DataFrame:
+    return _parse(os.fspath(path), workbook.as_csv(os.fspath(path)), ",")
+
+
+def _parse(path: str, text: str, delimiters: str) -> pd.DataFrame:
     sample = text[:_SAMPLE_CHARACTERS]
     if not sample.strip():
         raise MetadataError(f"{path}: the file is empty")
@@ -39,13 +50,25 @@ def load(path: PathLike) -> pd.DataFrame:
     if header.rival:
         cause = f"either this line or line {header.rival} could be the header"
         raise error(path, header.line, f"{cause}; remove a title, or name a column 'path'")
-    if header.is_data:
-        if _header.is_split_by_spaces(header):
-            return _list.parse(path, text)
-        return _list.from_rows(path, list(_records(path, text, header.delimiter)))
-    if header.line > 1:  # A title need not be valid CSV.
+    if header.is_data and (_header.is_split_by_spaces(header) or _list.has_bars(sample)):
+        return _list.parse(path, text)
+    if header.line > 1 and not header.is_data:  # A title need not be valid CSV.
         text = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]
-    return _read(path, text, header)
+    heading = sample.split("\n")[header.line - 1]
+    padded = header.is_data or f"{header.delimiter} " in heading
+
+    def read(records: Iterable[Record]) -> pd.DataFrame:
+        if header.is_data:
+            return _list.from_rows(path, list(records))
+        return _read(path, iter(records), header, padded=padded)
+
+    try:
+        return read(_records(path, text, header.delimiter, padded=padded))
+    except _BadQuote:
+        if header.delimiter != "\t":
+            raise
+    # Many programs write tabs with no quoting, so that a quote is part of its caption.
+    return read((line, list(map(_list.unquoted, cells))) for line, cells in tab_rows(text))
 
 
 def _find_header(path: str, sample: str, delimiter: str) -> Header:
@@ -71,32 +94,37 @@ def _records(
             line = reader.line_num + 1
     except csv.Error as failure:
         cause = f"a quote is not closed, or stands inside a quoted cell ({failure})"
-        raise error(path, line, f'{cause}; quote the whole cell and write "" inside it') from None
+        hint = 'quote the whole cell and write "" inside it'
+        raise _BadQuote(error(path, line, f"{cause}; {hint}")) from None
     finally:
         csv.field_size_limit(limit)
 
 
 def _swallows_a_row(cells: list[str], delimiter: str) -> bool:
-    """Whether a line inside a quoted cell has a file name where this row has one."""
-    inner = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
-    return any(
-        len(row) >= len(cells) and _list.is_file(cell) and _list.is_file(other)
-        for row in inner
-        for cell, other in zip(cells, row)
-    )
+    """Whether a line inside a quoted cell has a file's name, or an id, where this row has one."""
+    for at, quoted in enumerate(cells):
+        for row in (line.split(delimiter) for line in quoted.split("\n")[1:]):
+            pairs = list(zip(cells, row))
+            if len(row) > at and any(_list.is_file(a) and _list.is_file(b) for a, b in pairs):
+                return True
+            # A caption's line may start with a small number and a comma too.
+            has_an_id = row[0].isdecimal() and len(row) > at >= (1 if len(row[0]) > 3 else 2)
+            alike = all(a.isdecimal() == b.isdecimal() for a, b in pairs[:at])
+            if has_an_id and alike and not any(cell[:1] == " " for cell in row[: at + 1]):
+                return True
+    return False
 
 
-def _read(path: str, text: str, header: Header) -> pd.DataFrame:
-    heading = text[:_SAMPLE_CHARACTERS].split("\n")[header.line - 1]
-    padded = f"{header.delimiter} " in heading
-    names = [tables.column_name(cell) for cell in header.cells]
+def _read(path: str, records: Iterator[Record], header: Header, *, padded: bool) -> pd.DataFrame:
+    names = [tables.column_name(cell) for cell in header.cells[: _list.filled(header.cells)]]
+    limits.check_cells(path, len(names))
     twice = [name for name, count in Counter(names).items() if name and count > 1]
     if twice:
         raise error(path, header.line, f"the column {twice[0]!r} is there twice; rename one")
 
     chunks: list[list[pa.Array]] = [[] for _ in names]
     lines = array("q")
-    rows = _rows(path, _records(path, text, header.delimiter, padded=padded), header, lines)
+    rows = _rows(path, records, header, lines)
     while block := list(islice(rows, _CHUNK_ROWS)):
         for chunk, cells in zip(chunks, zip(*block)):
             chunk.append(pa.array(cells, pa.large_string()))
@@ -108,9 +136,6 @@ def _read(path: str, text: str, header: Header) -> pd.DataFrame:
         if padded or not tables.is_caption(name) or _all_padded(cells):
             cells = pc.utf8_trim_whitespace(cells)
         if name or pc.any(pc.not_equal(cells, "")).as_py():
-            if not name and not any(names[position:]):
-                at = pc.index(pc.not_equal(cells, ""), True).as_py()
-                raise error(path, lines[at], _too_many(header))
             name = name or f"column_{position}"
             unclear = header.delimiter == ";" and _points_may_group_thousands(cells)
             convert = tables.text_column if unclear else tables.typed_column
@@ -132,19 +157,18 @@ def _rows(
     path: str, records: Iterator[Record], header: Header, lines: "array[int]"
 ) -> Iterator[list[str]]:
     """The rows below the header, all as wide as it is. Their lines are added to `lines`."""
-    width = len(header.cells)
-    named = max(n for n, cell in enumerate(header.cells, 1) if cell.strip())
+    width = _list.filled(header.cells)
     for line, cells in records:
         # Joined files repeat their header.
-        if line <= header.line or (cells == header.cells and width > 1):
+        if line <= header.line or (cells == header.cells and len(cells) > 1):
             continue
         if len(cells) != width:
             if "".join(cells[width:]).strip():
                 raise error(path, line, _too_many(header))
-            if len(cells) < named:
-                cause = f"it has {len(cells)} of the {named} cells that the header names"
+            if len(cells) < width:
+                cause = f"it has {len(cells)} of the {width} cells that the header names"
                 raise error(path, line, f"{cause}; add the others, even if empty, or remove it")
-            cells = (cells + [""] * width)[:width]
+            cells = cells[:width]
         lines.append(line)
         yield cells
 

@@ -110,12 +110,21 @@ def _choose(rows: list[_Row], files_from: int | None) -> tuple[_Row, int | None]
 def _is_data(header: _Row, below: list[_Row]) -> bool:
     if _looks_like_a_row(header):
         return True
+    if _starts_with_an_id(header, below):
+        return True
     if header.known or not below or _NUMBER.fullmatch(header.cells[0] or "0"):
         return False
     if len(header.cells) == 1:  # A title, or names with spaces between them, above `path label`.
         cell = below[0].cells[0].strip()
         return _is_a_whole_row(cell) or _list.is_file_then_words(cell)
     return all(_NUMBER.fullmatch(row.cells[-1]) for row in (header, *below))
+
+
+def _starts_with_an_id(header: _Row, below: list[_Row]) -> bool:
+    """Whether every row starts with a number, and this one is not pandas' `0,1,2`."""
+    is_counted = header.cells == [str(number) for number in range(len(header.cells))]
+    starts = (row.cells[0].strip() for row in (header, *below))
+    return not is_counted and header.wide and header.known < 2 and all(map(str.isdecimal, starts))
 
 
 def _is_a_whole_row(cell: str) -> bool:

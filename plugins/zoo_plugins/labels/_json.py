@@ -3,15 +3,18 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from zoo_core import MetadataError
-from zoo_kit import tables
+from zoo_kit import limits, tables
 from zoo_kit.files import PathLike
 from zoo_kit.text import error, read_text
+
+from . import _json_shapes
 
 Items = list[tuple[int, Any]]
 
@@ -25,8 +28,7 @@ class _Twice(ValueError):
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise _Twice(next(key for key in keys if keys.count(key) > 1))
+        raise _Twice(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return result
 
 
@@ -95,7 +97,7 @@ def load(path: PathLike) -> pd.DataFrame:
         return _table(document.path, items)
     items = list(document.values())
     if len(items) == 1 and isinstance(items[0][1], dict):
-        items = [(items[0][0], row) for row in _rows_of(items[0][1])]
+        items = [(items[0][0], row) for row in _json_shapes.rows_of(document.path, items[0][1])]
     return _table(document.path, items)
 
 
@@ -106,26 +108,14 @@ def load_lines(path: PathLike) -> pd.DataFrame:
     return _table(document.path, list(document.values()))
 
 
-def _rows_of(mapping: dict[str, Any]) -> list[Any]:
-    """The rows of a file that is one object."""
-    values = list(mapping.values())
-    lists = [value for value in values if isinstance(value, list)]
-    of_rows = [rows for rows in lists if rows and all(isinstance(row, dict) for row in rows)]
-    if len(of_rows) == 1:
-        return of_rows[0]
-    if any(tables.column_name(key) in tables.PATH_COLUMNS for key in mapping):
-        if len(lists) == len(values) and len({len(column) for column in lists}) == 1:
-            return [dict(zip(mapping, row)) for row in zip(*lists)]
-        if all(isinstance(value, dict) for value in values):  # What pandas writes by default.
-            return [{name: cells.get(n) for name, cells in mapping.items()} for n in values[0]]
-        return [mapping]
-    return [
-        {"key": key, **(value if isinstance(value, dict) else {"value": value})}
-        for key, value in mapping.items()
-    ]
-
-
 def _table(path: str, items: Items) -> pd.DataFrame:
+    if _json_shapes.are_entries([item for _, item in items]):
+        items = [(line, row) for line, item in items for row in _json_shapes.entries(item)]
+    nested = [item for _, item in items if isinstance(item, dict | list)]
+    keys = {
+        key for item in nested for key in (item if isinstance(item, dict) else range(len(item)))
+    }
+    limits.check_cells(path, len(keys), len(items), sum(map(len, nested)))
     columns: dict[str, list[Any]] = {}
     names: dict[str, str] = {}
     for position, (line, item) in enumerate(items):

@@ -2,21 +2,24 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import pandas as pd
 
 from zoo_core import MetadataError
-from zoo_kit import tables
+from zoo_kit import limits, tables
 from zoo_kit.files import PathLike
-from zoo_kit.text import error, lines, read_text
+from zoo_kit.text import error, lines, read_text, tab_rows
 
 Rows = Sequence[tuple[int, Sequence[str]]]
 
 _FILE = re.compile(tables.FILE_ENDING, re.IGNORECASE)
-_PATH_THEN_NUMBER = re.compile(r"(.*[^\s,;])[\s,;]+(-?\d+)")
-_FILE_THEN_WORDS = re.compile(rf"(.+?{tables.FILE_ENDING[:-1]})\"?[\s,;]+(.+)", re.IGNORECASE)
-_HEADER_WORDS = {*tables.PATH_COLUMNS, "folder", "label", "id", "class", "count", "num_frames"}
+_PATH_THEN_NUMBER = re.compile(r"(.*[^\s,;])[\s,;]++(-?\d++)")
+_FILE_THEN_WORDS = re.compile(rf"(.+?{tables.FILE_ENDING[:-1]})\"?[\s,;|]+(.+)", re.IGNORECASE)
+_HEADER_WORDS = {*tables.PATH_COLUMNS, *tables.CAPTION_COLUMNS}
+_HEADER_WORDS |= {"folder", "label", "id", "class", "count", "num_frames"}
 
 
 def load(path: PathLike) -> pd.DataFrame:
@@ -43,14 +46,29 @@ def looks_like_a_row(cell: str) -> bool:
     return is_file(path.strip('"')) or bool(re.fullmatch(r"\S*[/\\].*|\S+\s+\d+", path))
 
 
+def has_bars(text: str) -> bool:
+    """Whether the first lines have `|||` between their cells."""
+    first = [line for _, line in islice(lines(text), 20) if not _is_a_comment(line)]
+    return all("|||" in line and "|" not in line.split("|||")[0] for line in first)
+
+
+def _is_a_comment(line: str) -> bool:
+    return line.lstrip()[:2] in ("#", "# ")
+
+
 def parse(path: str, text: str) -> pd.DataFrame:
-    numbered = [(n, line) for n, line in lines(text) if line.lstrip()[:2] not in ("#", "# ")]
-    if numbered and set(re.split(r"[\s,;]+", numbered[0][1].strip().lower())) <= _HEADER_WORDS:
+    numbered = [(n, line) for n, line in lines(text) if not _is_a_comment(line)]
+    if numbered and set(re.split(r"[\s,;|]+", numbered[0][1].strip().lower())) <= _HEADER_WORDS:
         del numbered[0]
     if not numbered:
         raise MetadataError(f"{path}: the file is empty")
-    if all("\t" in line.strip() for _, line in numbered[:2]):
-        return from_rows(path, [(n, line.split("\t")) for n, line in numbered])
+    first = numbered[0][1].strip()
+    has_a_break = "\t" in first and first.count('"') % 2
+    if has_a_break or all("\t" in line.strip() for _, line in numbered[:2]):
+        kept = {n for n, _ in numbered}
+        return from_rows(path, [(n, cells) for n, cells in tab_rows(text) if n in kept])
+    if has_bars(text):
+        return from_rows(path, [(n, line.split("|||")) for n, line in numbered])
     rows: Rows = [(n, _split(line.strip())) for n, line in numbered]
     if all(len(cells) == 2 and not _FILE.search(cells[0]) for _, cells in rows):
         rows = _with_frame_counts(rows)
@@ -89,12 +107,16 @@ def filled(cells: Sequence[str]) -> int:
 
 def from_rows(path: str, rows: Rows) -> pd.DataFrame:
     widths = [filled(cells) for _, cells in rows]
-    width = max(set(widths), key=lambda count: (widths.count(count), count))
+    counts = Counter(widths)
+    width = max(counts, key=lambda count: (counts[count], count))
+    if len(counts) > 1 and min(counts) > 1 and all(_is_file_then_ids(cells) for _, cells in rows):
+        return _with_several_labels(path, rows)
+    limits.check_cells(path, width)
     for (line, cells), count in zip(rows, widths):
         if count > width or len(cells) < width:
             cause = f"{' '.join(cells)!r} has {count} field(s), and most lines have {width}"
             raise error(path, line, cause)
-    columns = [[_unquoted(cells[at].strip()) for _, cells in rows] for at in range(width)]
+    columns = [[unquoted(cells[at].strip()) for _, cells in rows] for at in range(width)]
     if width == 2 and _FILE.search(columns[1][0]) and not _FILE.search(columns[0][0]):
         columns.reverse()
     numbers = [line for line, _ in rows]
@@ -111,10 +133,23 @@ def from_rows(path: str, rows: Rows) -> pd.DataFrame:
         name: tables.typed_column(path, name, tables.strings(cells), numbers)
         for name, cells in zip(names, columns)
     }
-    return tables.table(typed, numbers)
+    table = tables.table(typed, numbers)
+    table.attrs["header"] = False
+    return table
 
 
-def _unquoted(cell: str) -> str:
+def _is_file_then_ids(cells: Sequence[str]) -> bool:
+    ids = cells[1 : filled(cells)]
+    return is_file(cells[0]) and all(re.fullmatch(r"\s*[0-9]{1,9}\s*", cell) for cell in ids)
+
+
+def _with_several_labels(path: str, rows: Rows) -> pd.DataFrame:
+    table = from_rows(path, [(line, cells[:2]) for line, cells in rows])
+    labels = [[int(cell) for cell in cells[1 : filled(cells)]] for _, cells in rows]
+    return table.assign(label=pd.Series(labels, index=table.index, dtype=object))
+
+
+def unquoted(cell: str) -> str:
     if not cell.startswith('"'):
         return cell
     if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):

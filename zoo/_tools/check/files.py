@@ -1,6 +1,7 @@
 """Examines one file, in a worker process."""
 
 import hashlib
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,12 +47,14 @@ class Examiner:
         finding, builder = Finding(), self.splits[uses[0].split].builder
         try:
             with builder.pipeline.opener.access(), collecting(finding.notices):
-                if has_frames(path) and not self._is_only_sound(path, uses):
+                as_frames, as_sound = self._wanted(path, uses)
+                if as_frames:
                     with builder.pipeline.opener.open(path) as video:
                         self._examine(video, uses, finding)
-                elif self.quick:
-                    open_media(path).close()
-                elif builder.media or not media.is_a(path, media.TENSORS):
+                if self.quick:
+                    if not as_frames:
+                        open_media(path).close()
+                elif as_sound or (not as_frames and builder.media):
                     load_sound_or_tensors(path)
                 for use in [] if self.quick else uses:
                     self._try_the_sample(use, path)
@@ -61,18 +64,18 @@ class Examiner:
             finding.problems.append(Problem.of(path, error))
         return finding
 
-    def _is_only_sound(self, path: str, uses: list[Use]) -> bool:
-        """Whether every row wants this video's sound alone. It may then have no frames."""
+    def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
+        """Whether rows want the file's frames, and its sound. Of a video they may want both."""
+        if not has_frames(path):
+            return False, media.is_a(path, media.SOUND)
+        as_sound: list[bool] = []
         for use in uses:
             loaded = self.splits[use.split]
-            has_sound = any(column.as_sound for column in loaded.builder.media.values())
-            if (
-                not has_sound
-                or use.row is None
-                or path in loaded.builder.clip_files(loaded.rows[use.row])
-            ):
-                return False
-        return True
+            columns = loaded.builder.media.values()
+            if use.row is not None and any(column.as_sound for column in columns):
+                row = loaded.rows[use.row]
+                as_sound += (x.as_sound for x in columns if path in x.files.in_cell(row[x.column]))
+        return not as_sound or not all(as_sound), any(as_sound)
 
     def _examine(self, video: Video, uses: list[Use], finding: Finding) -> None:
         """Decode every frame, and plan the clip of each row that names the file."""
@@ -103,9 +106,13 @@ class Examiner:
         # Appended stills are left out, as they are checked as files of their own.
         fields = [replace(x, stills=None) if isinstance(x, Media) else x for x in fields]
         builder = replace(loaded.builder, fields=fields)
-        reads_more = builder.finish or len(fields) > min(len(builder.media), 1)
-        if reads_more and use.row is not None and (row := loaded.rows[use.row])["path"] == path:
-            builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
+        reads_more = builder.finish or len(fields) > len(builder.media)
+        if use.row is None or (row := loaded.rows[use.row])["path"] != path:
+            return
+        if reads_more or len(builder.clip_files(row)) > 1:
+            # A second video is only compared with this one. Its own errors are reported with it.
+            with nullcontext() if reads_more else suppress(DecodeError, MetadataError):
+                builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
             beat()
 
 

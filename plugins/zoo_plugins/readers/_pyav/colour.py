@@ -50,7 +50,8 @@ class Painter:
         if self._tone_maps and frame.color_trc in HDR_TRANSFERS:
             keeps_size = composites or frame.interlaced_frame
             size = (frame.height, frame.width) if keeps_size else enough
-            deep = self._converted(frame, "rgb48le", size)
+            # Planar, as FFmpeg 8.1 gets the colours of packed 16-bit RGB wrong at some sizes.
+            deep = self._converted(frame, "gbrp16le", size)
             pixels = _tone_mapper(frame.color_trc, frame.color_primaries)(deep)
         else:
             pixels = self._converted(frame, "rgb24", (frame.height, frame.width))
@@ -77,7 +78,7 @@ class Painter:
         if alpha.min() == 255 or (self._zero_is_opaque and not alpha.any()):
             return pixels
         weight, ground = alpha.astype(np.uint16), np.array(self._background, np.uint16)
-        return ((pixels * weight + ground * (255 - weight) + 127) // 255).astype(np.uint8)
+        return np.asarray((pixels * weight + ground * (255 - weight) + 127) // 255, np.uint8)
 
 
 @contextmanager

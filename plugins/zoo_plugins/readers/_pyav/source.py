@@ -60,11 +60,13 @@ class Source:
         )
         self.uses_libvpx = self.has_side_alpha and self._wants_alpha
         if self.uses_libvpx:
-            own, self.decoder = (
-                self.decoder,
-                av.VideoCodecContext.create(_ALPHA_DECODERS[self.codec], "r"),
+            libvpx = av.VideoCodecContext.create(_ALPHA_DECODERS[self.codec], "r")
+            assert isinstance(libvpx, av.VideoCodecContext)
+            libvpx.colorspace, libvpx.color_range = (
+                self.decoder.colorspace,
+                self.decoder.color_range,
             )
-            self.decoder.colorspace, self.decoder.color_range = own.colorspace, own.color_range
+            self.decoder = libvpx
         self.decoder.thread_count = self.threads
         self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
         self.decoder.options = {"max_pixels": decoder_pixel_limit()}

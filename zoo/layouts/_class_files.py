@@ -1,0 +1,194 @@
+"""The pairs of name and id in a class map's file, in the many forms that those have."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from zoo._dataset.column_names import plain, renaming
+from zoo.layouts._table import Table, is_table, is_workbook
+from zoo_core import MetadataError
+from zoo_kit import files, media, text, workbook
+
+Pairs = list[tuple[Any, Any]]
+
+_MOST_CLASSES, _LONGEST_TITLE = 10**6, 5
+_ID = r"[0-9]{1,9}(?:\.0+)?"
+_LINES = (
+    re.compile(rf"(?P<name>.*[^\s:,;=|])[\s:,;=|]++(?P<id>{_ID}),?"),
+    re.compile(rf"(?P<id>{_ID})(?:[.)]|\s+-)?[\s:,;=|]++(?P<name>.+)"),
+)
+_WRAPPERS = ("id2label", "label2id", "class_to_idx", "classes", "class_names", "labels", "names")
+_ID_COLUMNS = ("classid", "labelid", "categoryid", "id", "index", "idx", "label", "class", "number")
+_NAME_COLUMNS = ("classname", "labelname", "name", "displayname", "label", "class", "category")
+_HEADING = re.compile(r"(class(es)?|labels?|category|categories|names?|id|idx|index){1,4}")
+_CSV_HEADING = re.compile(r"action|activity|gesture|description|value|0|.*(name|label|class)s?")
+"""A CSV usually has a header, so more words count as one there."""
+
+
+def as_id(cell: Any) -> int | None:
+    if isinstance(cell, bool) or not isinstance(cell, Real | str):
+        return None
+    number = int(float(cell)) if re.fullmatch(_ID, str(cell).strip()) else _MOST_CLASSES
+    return number if number < _MOST_CLASSES else None
+
+
+def pairs_in(path: str) -> Pairs:
+    name = files.name(path)
+    if media.is_a(name, (".json",)):
+        return _from_json(path)
+    if media.is_a(name, workbook.EXTENSIONS):
+        return _from_text(path, workbook.as_csv(path), is_csv=True)
+    if media.is_a(name, (".jsonl", ".ndjson", ".parquet")) or (
+        is_workbook(name) and not is_table(name)
+    ):
+        with renaming(None):
+            rows = Table.read(path).rows
+        return _from_rows(path, list(rows.columns), rows.to_numpy(object).tolist())
+    return _from_text(path, text.read_text(path), is_csv=media.is_a(name, (".csv", ".tsv")))
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object as its pairs, so that a name which is there twice is seen."""
+
+
+def _from_json(path: str) -> Pairs:
+    try:
+        value = json.loads(text.read_text(path), object_pairs_hook=_Object)
+    except json.JSONDecodeError as error:
+        raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise MetadataError(f"{path}: not usable JSON: {error}") from None
+    if isinstance(value, _Object):
+        nested = {key: inner for key, inner in value if isinstance(inner, list)}
+        lists = [inner for inner in nested.values() if inner and type(inner) is list]
+        of_rows = [inner for inner in lists if isinstance(inner[0], _Object)]
+        if wrapped := [nested[key] for key in _WRAPPERS if key in nested] + of_rows:
+            is_columns = len(value) == len(lists) > 1 and len(set(map(len, lists))) == 1
+            value = (
+                list(map(_Object, (zip(nested, x) for x in zip(*lists))))
+                if is_columns and not of_rows
+                else wrapped[0]
+            )
+        elif len(value) == len(nested) > 0 and {plain(key) for key in nested} & {*_NAME_COLUMNS}:
+            columns = [[x[1] for x in c] if isinstance(c, _Object) else c for c in nested.values()]
+            return _from_rows(path, list(nested), list(zip(*columns)))
+    if isinstance(value, _Object):
+        if all(isinstance(inner, _Object) for _, inner in value):
+            value = [_Object([("key", key), *inner]) for key, inner in value]
+        else:  # ImageNet's ids map to a code and a name.
+            return [(key, x[-1] if x and type(x) is list else x) for key, x in value]
+    if not isinstance(value, list):
+        raise MetadataError(f"{path}: expected names and ids, not {value!r:.60}")
+    if value and all(isinstance(row, _Object) for row in value):
+        header = [key for key, _ in value[0]][:100]
+        return _from_rows(path, header, [[row.get(x) for x in header] for row in map(dict, value)])
+    return _from_rows(path, [], [row if type(row) is list else [row] for row in value])
+
+
+def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
+    numbered = [(n, line.strip()) for n, line in text.lines(content) if line.strip(",; \t")]
+    # If every line starts with a hash, the classes are hashtags.
+    numbered = [(n, line) for n, line in numbered if not line.startswith("#")] or numbered
+    numbered = [(n, line) for n, line in numbered if not re.match(r'"?sep=.', line)]
+    lines = [line for _, line in numbered]
+    for delimiter in "\t,;|":
+        if (pairs := _from_cells(path, lines, delimiter)) is not None:
+            return pairs
+    forms = [[form.fullmatch(line) for line in lines] for form in _LINES]
+    matches = max(forms, key=lambda found: sum(map(bool, found)))
+    pairs = [(m["name"].rstrip(",").strip("'"), m["id"]) for m in matches if m]
+    ids = [int(float(number)) for _, number in pairs]
+    start = next((at for at, match in enumerate(matches) if match), 0)
+    if ids and all(matches[start:]) and start <= _LONGEST_TITLE:
+        is_a_header = start and _HEADING.fullmatch(plain(lines[start - 1]))
+        if not start or is_a_header or (0 in ids and len(ids) > 1):
+            return pairs
+    if 2 * len(ids) > len(lines) and min(ids) <= 1 and max(ids) <= len(lines):
+        number, line = numbered[matches.index(None)]
+        cause = f"{line!r:.60} has no id, unlike most lines; start a title with '# '"
+        raise text.error(path, number, cause)
+    return _from_names(path, lines, is_csv=is_csv)
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    try:
+        rows = csv.reader(
+            io.StringIO("\n".join(x.rstrip(delimiter) for x in lines)),
+            delimiter=delimiter,
+            skipinitialspace=True,
+        )
+        return [[cell.strip() for cell in row] for row in rows]
+    except csv.Error:
+        return [[line] for line in lines]
+
+
+def _from_cells(path: str, lines: list[str], delimiter: str) -> Pairs | None:
+    """`None` unless, below a title and a header, some column has an id in every row."""
+    rows = _split(lines, delimiter)
+    if not rows or len(rows) != len(lines):
+        return None
+    for start in range(min(_LONGEST_TITLE + 1, len(rows))):
+        body, header = rows[start:], rows[start - 1] if start else []
+        ids = [[as_id(cell) for cell in column] for column in zip(*body)]
+        whole = [column for column in ids if None not in column]
+        if len(ids) < 2 or not whole:
+            continue
+        # What stands above must be a header, or else a title above class 0.
+        is_a_header = len(header) >= len(ids) - 1 > 0 and len(header) > 1
+        is_a_header &= not any(
+            as_id(cell) is not None
+            for row in rows[:start]
+            for cell in row[:1] + row[-1:]
+            if len(row) > 1 and row is header
+        )
+        if start and not is_a_header and not any(0 in column for column in whole):
+            return None
+        if not start and body[0] == [str(n) for n in range(len(body[0]))] and len(whole) < 2:
+            body = body[1:]  # Pandas numbers columns that have no names.
+        is_ragged = len(set(map(len, body))) > 1
+        return (
+            None if is_ragged and not is_a_header else _from_rows(path, header * is_a_header, body)
+        )
+    return None
+
+
+def _from_names(path: str, lines: list[str], *, is_csv: bool) -> Pairs:
+    if is_csv:
+        for delimiter in "\t,;|":
+            rows = _split(lines, delimiter)
+            if rows and min(map(len, rows[-2:])) > 1 and len(set(map(len, rows[1:]))) <= 1:
+                has_header = any(_HEADING.fullmatch(plain(cell)) for cell in rows[0])
+                return _from_rows(path, rows[0] * has_header, rows[has_header:])
+        lines = [re.sub(r'^"(.*)"$', r"\1", x.rstrip(",;")).replace('""', '"') for x in lines]
+    for at, line in enumerate(lines[: _LONGEST_TITLE + 1 if is_csv else 1]):
+        word = plain(line)
+        if _HEADING.fullmatch(word) or (is_csv and not at and _CSV_HEADING.fullmatch(word)):
+            lines = lines[at + 1 :]
+            break
+    return [(name, number) for number, name in enumerate(lines)]
+
+
+def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Pairs:
+    columns = list(zip(*rows))
+    if len(columns) < 2:
+        return [(name, number) for column in columns for number, name in enumerate(column)]
+    places = {plain(name): at for at, name in enumerate(header[: len(columns)])}
+    ids = [[as_id(cell) for cell in column] for column in columns]
+    numeric = [at for at, column in enumerate(ids) if None not in column]
+    counting = [at for at in numeric if max(ids[at]) <= len(rows)]  # type: ignore[type-var, operator]
+    named = [places[name] for name in _ID_COLUMNS if places.get(name) in numeric]
+    if len(numeric) == len(columns):  # The names are numbers too, and come first.
+        counting = [1]
+    if not numeric and len(columns) > 2:
+        raise MetadataError(
+            f"{path}: no column has an id in every row; the first is {rows[0]!r:.80}"
+        )
+    id_at = (named or counting or numeric or [int(ids[0][0] is None)])[0]
+    words = [at for at in range(len(columns)) if at not in numeric and at != id_at]
+    named = [places[name] for name in _NAME_COLUMNS if places.get(name) in words]
+    name_at = (named or words or [int(id_at == 0)])[0]
+    return list(zip(columns[name_at], columns[id_at]))

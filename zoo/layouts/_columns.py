@@ -1,0 +1,81 @@
+"""Which columns of a table hold the paths, the captions and the cuts, whatever they are called."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from zoo._dataset import column_names
+from zoo._dataset.column_names import plain
+from zoo.layouts._folder import video_extensions
+from zoo.layouts._table import Table
+from zoo_kit import files, media
+from zoo_kit.errors import warn
+from zoo_kit.tables import PATH_COLUMNS, TEXT
+
+_CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description")
+_LIKE_A_CAPTION = re.compile(r"caption|prompt|description|sentence|^(desc|txt)$|texts?$")
+_NOT_A_CAPTION = re.compile(r"neg|context|(path|file|id|emb\w*)s?$")
+_CUTS = {"frame_range": ("frame_range", "frame_idx", "cut"), "crop": ("crop",)}
+_ROWS_TRIED = 100
+
+
+def _names_media(cells: "pd.Series[Any]", extensions: tuple[str, ...]) -> bool:
+    tried = [cell for cell in cells.iloc[:_ROWS_TRIED].tolist() if isinstance(cell, str) and cell]
+    return 2 * sum(media.is_a(files.name(cell), extensions) for cell in tried) > len(tried)
+
+
+def path_column(table: Table, kind: str | None = None) -> str:
+    """By its usual name, or else the only column that names videos, or images if that is `kind`."""
+    names = list(dict.fromkeys([kind, f"{kind}_path", *PATH_COLUMNS] if kind else PATH_COLUMNS))
+    first, usual = table.find(*names), [column for x in names if (column := table.find(x))]
+    if first and first in column_names.current().given:
+        return first
+    # Beside a column of paths, `video` may hold a title or an id.
+    if with_files := [x for x in usual if _names_media(table.rows[x].iloc[:1], media.ANY)]:
+        return with_files[0]
+    wanted = media.STILL if kind == "image" else video_extensions()
+    others = [str(name) for name, cells in table.rows.items() if _names_media(cells, wanted)]
+    local = [name for name in others if "://" not in str(table.rows[name].iloc[0])] or others
+    return first or (local[0] if len(local) == 1 else str(table.column("path", "video").name))
+
+
+def caption_columns(table: Table) -> list[str]:
+    """The one with a usual name, or else all whose names say that they hold captions."""
+    if column := table.find(*_CAPTIONS):
+        return [column]
+    texts = (str(name) for name, cells in table.rows.items() if cells.dtype in (TEXT, object))
+    return [
+        x for x in texts if _LIKE_A_CAPTION.search(plain(x)) and not _NOT_A_CAPTION.search(plain(x))
+    ]
+
+
+def cuts(table: Table) -> dict[str, "pd.Series[Any]"]:
+    """A recipe's `frame_range` and `crop`, where the table has them. Warns of cuts that it cannot use."""
+    found: dict[str, pd.Series[Any]] = {}
+    for name, spellings in _CUTS.items():
+        for column in filter(None, map(table.find, spellings)):
+            if (
+                table.rows[column].dtype.kind not in "biuf"
+                or table.rows[column].isna().all()
+                or column == name
+            ):
+                cells = table.bounds(column, name)
+                found[name] = found[name].combine_first(cells) if name in found else cells
+    if "frame_range" not in found:
+        warn_of_times(table)
+    return found
+
+
+def warn_of_times(table: Table) -> None:
+    """Warns if a table seems to give a stretch of each video by its start and end."""
+    names = {plain(x): x for x in map(str, table.rows.columns) if not x.startswith("_")}
+    for key, name in names.items():
+        ends = [re.sub("start|begin", word, key) for word in ("end", "stop")]
+        if stretch := [(name, names[end]) for end in ends if end != key and end in names]:
+            warn(
+                f"{table.path}: the columns {name!r} and {stretch[0][1]!r} are not applied, so clips "
+                "come from the whole file. A column frame_range, [start, end] in frames, cuts a "
+                f"video; if the files are cut already, columns={{'_start': {name!r}}} says so"
+            )
+            return
