@@ -3,8 +3,11 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
+import warnings
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,6 +16,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL import Image
+
+from zoo_core import ZooWarning
 
 REPO = Path(__file__).parent.parent
 _REAL = os.environ.get("ZOO_REAL_MEDIA")
@@ -170,6 +176,27 @@ def write(path, text=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
+
+
+@contextmanager
+def one_warning(pattern):
+    """Exactly one `ZooWarning`, which matches."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    said = [str(x.message) for x in caught if issubclass(x.category, ZooWarning)]
+    assert len(said) == 1, said
+    assert re.search(pattern, said[0]), said
+
+
+def greys(levels, side=32):
+    return np.stack([np.full((side, side, 3), level, np.uint8) for level in levels])
+
+
+def frame_folder(path, levels):
+    path.mkdir(parents=True)
+    for number, frame in enumerate(greys(levels), 1):
+        Image.fromarray(frame).save(path / f"img_{number:05d}.png")
 
 
 def python(*arguments, env=None, cwd=REPO, timeout=240, **options):

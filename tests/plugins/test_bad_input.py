@@ -11,7 +11,7 @@ from PIL import Image
 
 import zoo
 from tests.memory import needs_glibc, resident_bytes
-from tests.support import encode, pattern, plain_decode, python, write
+from tests.support import encode, pattern, plain_decode, plain_open, python, remux, write
 
 READERS = [None, "pyav", "gif", "image"]
 KINDS = [
@@ -182,3 +182,47 @@ def test_memory_and_descriptors_stay_level(tmp_path):
     grown, descriptors = map(int, python("-c", code, check=True).stdout.split())
     assert descriptors == 0
     assert grown < 8 * 2**20
+
+
+def right_or_refused(path, truth):
+    """How many frames are given. Each must be the one with its number in `truth`."""
+    given = 0
+    with zoo.open_video(path) as video:
+        for index in range(video.info.num_frames):
+            with contextlib.suppress(zoo.DecodeError):
+                assert np.array_equal(video.read([index])[0], truth[index]), index
+                given += 1
+    return given
+
+
+@pytest.mark.parametrize("codec", ["mpeg2video", "libx264"])
+@pytest.mark.parametrize("lost", ["a picture", "a cell"])
+def test_a_transport_stream_with_lost_cells(tmp_path, codec, lost):
+    noise = np.random.default_rng(0).integers(30, size=(40, 48, 64, 1), dtype=np.uint8)
+    options = {"g": "10", "bf": "0", "b": "800k"}
+    whole = encode(tmp_path / "a.ts", pattern(40) + noise, codec=codec, fps=25, options=options)
+    cells = np.frombuffer(whole.read_bytes(), np.uint8).reshape(-1, 188)
+    is_video = (cells[:, 1] & 31 == 1) & (cells[:, 2] == 0)
+    pictures = np.cumsum(is_video & (cells[:, 1] & 64 > 0))
+    # Cells count from 0 to 15, so the loss of exactly 16 does not show.
+    of_it = next(
+        x for n in range(15, 30) if len(x := np.flatnonzero(is_video & (pictures == n))) % 16
+    )
+    kept = np.delete(cells, of_it if lost == "a picture" else of_it[1], axis=0)
+    assert right_or_refused(write(tmp_path / "b.ts", kept.tobytes()), plain_decode(whole)) >= 9
+
+
+@pytest.mark.parametrize("end", ["mp4", "mkv"])
+def test_a_cut_of_intra_refresh_has_the_frames_of_a_plain_decode(tmp_path, end):
+    options = {"x264-params": "intra-refresh=1:keyint=10"}
+    whole = encode(tmp_path / "a.mp4", pattern(60, 64, 96), fps=25, options=options)
+    with plain_open(whole) as container:
+        keys = [(n, x.pts) for n, x in enumerate(container.demux(video=0)) if x.is_keyframe]
+    first, start = keys[2]
+
+    def cut(number, packet):
+        packet.pts, packet.dts = packet.pts - start - 1024, packet.dts - start - 1024
+        return packet if number >= first else None
+
+    truth = plain_decode(path := remux(whole, tmp_path / f"cut.{end}", cut))
+    assert right_or_refused(path, truth) == len(truth) == zoo.open_video(path).info.num_frames

@@ -147,6 +147,7 @@ BUILT_INS = {
         row("csv", extension=".csv", write=saved_by("to_csv", index=False)),
         row("json", extension=".json", write=saved_by("to_json", orient="records")),
         row("jsonl", extension=".jsonl", write=saved_by("to_json", orient="records", lines=True)),
+        row("excel", extension=".xlsx", write=saved_by("to_excel", index=False)),
         row("parquet", extension=".parquet", write=saved_by("to_parquet")),
         row(
             "list",

@@ -321,6 +321,7 @@ def mixed(tmp_path):
     return tmp_path
 
 
+@pytest.mark.filterwarnings("ignore:.*captions are empty")
 def test_buckets(mixed, opened):
     dataset = zoo.load("unified", mixed, num_frames=9, repeat=2, seed=0)
     with pytest.raises(zoo.OptionError, match=r"\.(mp4|png) \(3, .*buckets=True"):
@@ -348,6 +349,7 @@ def test_buckets(mixed, opened):
     assert opened == [str(mixed / "9-48-32-0.mp4")]
 
 
+@pytest.mark.filterwarnings("ignore:.*captions are empty")
 def test_replacements_stay_in_their_bucket(mixed):
     write(mixed / "empty.mp4")
     for name, shape in (("9-48-32-0.mp4", (9, 48, 32)), ("alone.mp4", (9, 16, 16))):

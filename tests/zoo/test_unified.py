@@ -15,6 +15,8 @@ from tests.support import encode, golden, pattern, plain_decode, real, write
 from zoo import ops
 from zoo_core import ZooWarning
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*captions are empty")
+
 OWN_KEYS = {"path", "index", "replaced", "frame_indices"}
 
 
@@ -346,7 +348,7 @@ def test_errors_say_where(tmp_path, place, name, text, options, message):
     "options",
     [
         {"height": 32},
-        {"max_pixels": 99, "height": 32, "width": 32},
+        {"output": "uint8", "main_data_operator": str},
         {"repeat": 0},
         {"allow_pickle": True},
         {"default_caption": 1},

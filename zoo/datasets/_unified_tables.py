@@ -21,7 +21,7 @@ def _extensions() -> tuple[str, ...]:
     return (*layouts.video_extensions(), *media.STILL, *media.SOUND)
 
 
-def from_folder(root: Folder, *, has_a_default: bool) -> Table:
+def from_folder(root: Folder) -> Table:
     known, clips = _extensions(), set(layouts.captioned_folders(root))
     loose = (name for name in root.walk() if name.rpartition("/")[0] not in clips)
     names = sorted([*clips, *(name for name in loose if media.is_a(name, known))])
@@ -29,9 +29,6 @@ def from_folder(root: Folder, *, has_a_default: bool) -> Table:
     rows = pd.DataFrame({"video": names, "prompt": prompts}, dtype=TEXT)
     if names:
         layouts.warn_of_passed_over(root, names, "metadata=")
-    if not has_a_default:
-        hint = "a prompt is the .txt beside its file, and default_caption= fills the others"
-        layouts.warn_of_empty(rows["prompt"], root.path, hint)
     return Table(root.path, rows)
 
 
@@ -41,6 +38,10 @@ def with_prompts(table: Table, default: str | None) -> Table:
     if column := table.find("prompt", *found[:1] * (len(found) == 1)):
         if rows[column].dtype == TEXT:
             table.captions(column)  # Holds them to the limit.
+            if default is None:
+                hint = "default_caption= fills them"
+                hint += ", or a .txt beside each file" * files.is_folder(table.path)
+                layouts.warn_of_empty(rows[column], table.path, hint)
         rows = rows.assign(prompt=rows[column])
     elif default is None and (found := found or _with_sentences(table)):
         warn(
@@ -93,9 +94,10 @@ def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str,
             f"{suggestion(key, others)}; the columns are: {', '.join(columns)}"
         )
         is_misspelled = difflib.get_close_matches(key, others, cutoff=0.8)
-        if is_misspelled or (not found and option == "data_file_keys"):
+        is_usual = key.endswith(("image", "video", "audio", "mask"))
+        if is_misspelled or not (found if option == "data_file_keys" else is_usual):
             raise MetadataError(cause)
-        if not key.endswith(("image", "video", "audio", "mask")):
+        if not is_usual:
             warn(cause)
     return found
 

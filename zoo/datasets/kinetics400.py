@@ -158,16 +158,14 @@ def _classes(root: Folder, classmap: _ClassFile, tables: list[Table]) -> ClassMa
 def _class_folders(table: Table) -> list[str]:
     """The folders that a list's files are in, if those look like its classes."""
     paths, label = table.find(*PATH_COLUMNS), table.find("label")
-    if not paths or (label and table.rows[label].dtype == object):
+    if not paths or not len(table) or (label and table.rows[label].dtype == object):
         return []
-    folders = [
-        str(path).rpartition("/")[0].rpartition("/")[2] for path in table.rows[paths].tolist()
-    ]
-    names = list(dict.fromkeys(folders))
+    folders = [str(path).rpartition("/")[0] for path in table.rows[paths].tolist()]
+    above, _, names = zip(*(folder.rpartition("/") for folder in dict.fromkeys(folders)))
     pairs = set(zip(folders, table.rows[label].tolist() if label else folders))
     one_each = len(pairs) == len(names) == len({number for _, number in pairs}) > 1
     are_words = all(re.fullmatch(r"\D{3,}", x) and x.lower() not in SPLITS for x in names)
-    return names if one_each and are_words else []
+    return list(names) if one_each and are_words and len(set(above)) == 1 else []
 
 
 def _first_of_each_class(root: Folder, table: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from zoo.layouts import Folder, Table
 from zoo_kit import check, files
 from zoo_kit.errors import describe, require
 from zoo_kit.files import PathLike
-from zoo_kit.tables import PATH_COLUMNS
+from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 from ._cleaning import CLEANERS
 
@@ -90,10 +90,13 @@ def _read(path: str) -> Table:
 def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.DataFrame:
     if metadata is not None:
         return _rows(root, _read(root.option_file("metadata", metadata)), "video")
+    of_numbers = []
     if found := layouts.find_table(root, other_than=stills):
         table = _read(found)
         if _is_complete(table) or files.stem(found).lower() == "metadata":
             return _rows(root, table, "video")
+        if sum(table.rows.dtypes == TEXT) < 2:  # Scores, say. They hold no captions to miss.
+            of_numbers = [files.name(found)]
     walk = root.walk()
     videos = [*layouts.videos(walk), *layouts.captioned_folders(root)]
     moving = layouts.animations(root, walk)
@@ -108,7 +111,7 @@ def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.Dat
     if not videos:
         raise root.not_found(t2v, "no table of captions and no videos")
     if not stills:
-        layouts.warn_of_passed_over(root, videos, "metadata=")
+        layouts.warn_of_passed_over(root, videos + of_numbers, "metadata=")
     clips = pd.DataFrame({"path": videos, "caption": [caption or "" for caption in captions]})
     if None not in captions:
         layouts.warn_of_empty(clips["caption"], root.path)

@@ -85,7 +85,7 @@ def unified(
     if not isinstance(default_caption, str | None):
         raise OptionError(f"default_caption must be a string, not {default_caption!r}")
     folder = Folder(root)
-    table = None if load_from_cache else _table(folder, metadata, keys, special, default_caption)
+    table = None if load_from_cache else _table(folder, metadata, keys, special)
     if table is None:
         caches = pd.DataFrame({"path": [x for x in folder.walk() if x.lower().endswith(".pth")]})
         if caches.empty or load_from_cache is False:
@@ -117,7 +117,6 @@ def _table(
     metadata: PathLike | None,
     keys: Sequence[str] | None,
     special: Collection[str],
-    default_caption: str | None,
 ) -> Table | None:
     path = layouts.find_table(root) if metadata is None else root.option_file("metadata", metadata)
     if path:
@@ -126,7 +125,7 @@ def _table(
         is_meant = metadata is not None or files.stem(path).lower() == "metadata"
         if is_meant or keys or table.find(*special) or tables.media_columns(table):
             return table
-    return tables.from_folder(root, has_a_default=default_caption is not None) or None
+    return tables.from_folder(root) or None
 
 
 def _columns(

@@ -69,7 +69,7 @@ def read_lines(path: str, names: list[str]) -> Table:
     rows = {number: cells for number, cells in rows.items() if not cells[0].startswith("# ")}
     if all(len(cells) == 1 for cells in rows.values()) and (twin := captions_beside(path)):
         names, rows = [names[0], "prompt"], _matched(path, rows, twin)
-    elif len(names) == 2 and rows and all(_is_reversed(cells) for cells in rows.values()):
+    elif names[1:] == ["prompt"] and rows and all(_is_reversed(cells) for cells in rows.values()):
         rows = {number: cells[::-1] for number, cells in rows.items()}
     return Table(path, column_names.current().apply(path, _table(path, rows, names)))
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ from zoo_kit import files, media, text, workbook
 
 Pairs = list[tuple[Any, Any]]
 
-_MOST_CLASSES, _LONGEST_TITLE = 10**6, 5
+_MOST_CLASSES, _MOST_COLUMNS, _LONGEST_TITLE = 10**6, 50, 5
 _ID = r"[0-9]{1,9}(?:\.0+)?"
 _LINES = (
     re.compile(rf"(?P<name>.*[^\s:,;=|])[\s:,;=|]++(?P<id>{_ID}),?"),
@@ -62,31 +63,34 @@ def _from_json(path: str) -> Pairs:
         raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise MetadataError(f"{path}: not usable JSON: {error}") from None
+    if isinstance(value, _Object) and (columns := _as_columns(value)):
+        return _from_rows(path, list(columns), list(zip(*columns.values())))
     if isinstance(value, _Object):
-        nested = {key: inner for key, inner in value if isinstance(inner, list)}
-        lists = [inner for inner in nested.values() if inner and type(inner) is list]
-        of_rows = [inner for inner in lists if isinstance(inner[0], _Object)]
-        if wrapped := [nested[key] for key in _WRAPPERS if key in nested] + of_rows:
-            is_columns = len(value) == len(lists) > 1 and len(set(map(len, lists))) == 1
-            value = (
-                list(map(_Object, (zip(nested, x) for x in zip(*lists))))
-                if is_columns and not of_rows
-                else wrapped[0]
-            )
-        elif len(value) == len(nested) > 0 and {plain(key) for key in nested} & {*_NAME_COLUMNS}:
-            columns = [[x[1] for x in c] if isinstance(c, _Object) else c for c in nested.values()]
-            return _from_rows(path, list(nested), list(zip(*columns)))
+        members = {key: inner for key, inner in value if isinstance(inner, list) and inner}
+        of_rows = [x for x in members.values() if type(x) is list and isinstance(x[0], _Object)]
+        value = [*(members[key] for key in _WRAPPERS if key in members), *of_rows, value][0]
     if isinstance(value, _Object):
-        if all(isinstance(inner, _Object) for _, inner in value):
-            value = [_Object([("key", key), *inner]) for key, inner in value]
-        else:  # ImageNet's ids map to a code and a name.
+        if not all(isinstance(inner, _Object) for _, inner in value):
+            # ImageNet's ids map to a code and a name.
             return [(key, x[-1] if x and type(x) is list else x) for key, x in value]
+        value = [_Object([("key", key), *inner]) for key, inner in value]
     if not isinstance(value, list):
         raise MetadataError(f"{path}: expected names and ids, not {value!r:.60}")
     if value and all(isinstance(row, _Object) for row in value):
-        header = [key for key, _ in value[0]][:100]
+        header = [key for key, _ in value[0][:_MOST_COLUMNS]]
         return _from_rows(path, header, [[row.get(x) for x in header] for row in map(dict, value)])
     return _from_rows(path, [], [row if type(row) is list else [row] for row in value])
+
+
+def _as_columns(members: _Object) -> dict[str, list[Any]] | None:
+    """For an object of columns, each a list or, as pandas writes them, an object."""
+    if not all(isinstance(cells, list) for _, cells in members):
+        return None
+    columns = {key: [*dict(x).values()] if isinstance(x, _Object) else x for key, x in members}
+    is_named = any(plain(key).removesuffix("s") in _NAME_COLUMNS for key in columns)
+    is_flat = not any(isinstance(cell, list) for cells in columns.values() for cell in cells)
+    is_even = len(columns) > 1 and len(set(map(len, columns.values()))) == 1
+    return columns if is_named and is_flat and is_even else None
 
 
 def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
@@ -115,45 +119,36 @@ def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    stream = io.StringIO("\n".join(line.rstrip(delimiter) for line in lines))
     try:
-        rows = csv.reader(
-            io.StringIO("\n".join(x.rstrip(delimiter) for x in lines)),
-            delimiter=delimiter,
-            skipinitialspace=True,
-        )
-        return [[cell.strip() for cell in row] for row in rows]
+        rows = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+        return [[cell.strip() for cell in row[:_MOST_COLUMNS]] for row in rows]
     except csv.Error:
         return [[line] for line in lines]
 
 
 def _from_cells(path: str, lines: list[str], delimiter: str) -> Pairs | None:
-    """`None` unless, below a title and a header, some column has an id in every row."""
+    """`None` unless the lines are rows of cells, with ids in one column."""
     rows = _split(lines, delimiter)
-    if not rows or len(rows) != len(lines):
+    with_ids = [
+        [at for at, x in enumerate(row) if len(row) > 1 and as_id(x) is not None] for row in rows
+    ]
+    counts = Counter(at for places in with_ids for at in places)
+    if len(rows) != len(lines) or not counts:
         return None
-    for start in range(min(_LONGEST_TITLE + 1, len(rows))):
-        body, header = rows[start:], rows[start - 1] if start else []
-        ids = [[as_id(cell) for cell in column] for column in zip(*body)]
-        whole = [column for column in ids if None not in column]
-        if len(ids) < 2 or not whole:
-            continue
-        # What stands above must be a header, or else a title above class 0.
-        is_a_header = len(header) >= len(ids) - 1 > 0 and len(header) > 1
-        is_a_header &= not any(
-            as_id(cell) is not None
-            for row in rows[:start]
-            for cell in row[:1] + row[-1:]
-            if len(row) > 1 and row is header
-        )
-        if start and not is_a_header and not any(0 in column for column in whole):
-            return None
-        if not start and body[0] == [str(n) for n in range(len(body[0]))] and len(whole) < 2:
-            body = body[1:]  # Pandas numbers columns that have no names.
-        is_ragged = len(set(map(len, body))) > 1
-        return (
-            None if is_ragged and not is_a_header else _from_rows(path, header * is_a_header, body)
-        )
-    return None
+    (column, _), *_ = counts.most_common(1)
+    start = next(number for number, places in enumerate(with_ids) if column in places)
+    if rows[0] == list(map(str, range(len(rows[0])))) and len(with_ids[-1]) < len(rows[0]):
+        start = max(start, 1)  # Pandas numbers the columns that have no names.
+    header, body = rows[start - 1] if start and len(rows[start - 1]) > 1 else [], rows[start:]
+    if start > _LONGEST_TITLE or 2 * counts[column] <= len(body):
+        return None
+    # Without a header, a line above may be a class that lacks its id, and a delimiter part of a name.
+    has_zero = any(as_id(cell) == 0 for row in body for cell in row)
+    if not header and ((start and not has_zero) or len(set(map(len, body))) > 1):
+        return None
+    width = max(map(len, body))
+    return _from_rows(path, header, [row + [""] * (width - len(row)) for row in body])
 
 
 def _from_names(path: str, lines: list[str], *, is_csv: bool) -> Pairs:
@@ -179,15 +174,13 @@ def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) 
     places = {plain(name): at for at, name in enumerate(header[: len(columns)])}
     ids = [[as_id(cell) for cell in column] for column in columns]
     numeric = [at for at, column in enumerate(ids) if None not in column]
-    counting = [at for at in numeric if max(ids[at]) <= len(rows)]  # type: ignore[type-var, operator]
+    counting = [at for at in numeric if max(x or 0 for x in ids[at]) <= len(rows)]
     named = [places[name] for name in _ID_COLUMNS if places.get(name) in numeric]
     if len(numeric) == len(columns):  # The names are numbers too, and come first.
         counting = [1]
-    if not numeric and len(columns) > 2:
-        raise MetadataError(
-            f"{path}: no column has an id in every row; the first is {rows[0]!r:.80}"
-        )
-    id_at = (named or counting or numeric or [int(ids[0][0] is None)])[0]
+    if not numeric:
+        raise MetadataError(f"{path}: no column has an integer id in every row, as in 'name,0'")
+    id_at = (named or counting or numeric)[0]
     words = [at for at in range(len(columns)) if at not in numeric and at != id_at]
     named = [places[name] for name in _NAME_COLUMNS if places.get(name) in words]
     name_at = (named or words or [int(id_at == 0)])[0]

@@ -100,7 +100,7 @@ class ClassMap:
         pairs = set(zip(parent_folders(table), cells))
         known = ((numbers[cell], self.id_of(folder)) for folder, cell in pairs if cell in numbers)
         gaps = {number - ours for number, ours in known if ours is not None}
-        fills_one_more = {1, len(self.names)} <= set(numbers.values())
+        fills_one_more = max(numbers.values()) == len(self.names) < 2 * len(numbers)
         if gaps != {1} and (gaps == {0} or not (self._lowered or fills_one_more)):
             return 0
         if not self._lowered:

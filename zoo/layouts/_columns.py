@@ -37,7 +37,9 @@ def path_column(table: Table, kind: str | None = None) -> str:
     wanted = media.STILL if kind == "image" else video_extensions()
     others = [str(name) for name, cells in table.rows.items() if _names_media(cells, wanted)]
     local = [name for name in others if "://" not in str(table.rows[name].iloc[0])] or others
-    return first or (local[0] if len(local) == 1 else str(table.column("path", "video").name))
+    return first or (
+        local[0] if len(local) == 1 else str(table.column(kind or "path", "path").name)
+    )
 
 
 def caption_columns(table: Table) -> list[str]:

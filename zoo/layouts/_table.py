@@ -108,7 +108,7 @@ class Table:
         """The cells of the first of these columns, one of which must be there."""
         if column := self.find(*names):
             return self.rows[column]
-        columns = [str(column) for column in self.rows.columns]
+        columns, names = [str(column) for column in self.rows.columns], tuple(dict.fromkeys(names))
         raise MetadataError(
             f"{self.path}: there is no column {' or '.join(map(repr, names))}"
             f"{suggestion(names[0], columns)}; the columns are: {', '.join(columns) or 'none'}"

@@ -117,7 +117,10 @@ def as_spelled(paths: Sequence[str]) -> list[str]:
     above, spelled = dict(zip(folders, as_spelled(folders))), {}
     for path in absent:
         folder, slash, last = path.rpartition("/")
-        spelled[path] = [above[folder] + slash + x for x in (last, *_forms(last))] + _forms(path)
+        spelled[path] = [above[folder] + slash + x for x in (last, *_forms(last))]
+        # A folder may be there in both forms, after files came from two machines.
+        starts = (at for at, character in enumerate(path) if character == "/")
+        spelled[path] += (path[:at] + x for at in starts for x in _forms(path[at:]))
     tried = list({option for options in spelled.values() for option in options})
     found = {option for option, there in zip(tried, exist(tried)) if there}
     return [next((x for x in spelled.get(path, ()) if x in found), path) for path in paths]
