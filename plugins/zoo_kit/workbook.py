@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 from zoo_core import MetadataError, ZooError
@@ -17,10 +18,11 @@ __all__ = ["EXTENSIONS", "as_csv"]
 
 EXTENSIONS = (".xlsx", ".xlsm")
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers")
+_ROWS_TRIED = 100
 
 
 def as_csv(path: str) -> str:
-    """The first visible sheet that is not empty."""
+    """The first visible sheet that has two columns, or else the first that is not empty."""
     openpyxl = require("openpyxl", f"reading {path}", "excel")
     file, out = io.BytesIO(read_bytes(path)), io.StringIO()
     try:
@@ -33,6 +35,7 @@ def as_csv(path: str) -> str:
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
                 visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
                 sheets = [sheet for sheet in visible if any(_rows(sheet))]
+                sheets.sort(key=lambda x: max(map(len, islice(_rows(x), _ROWS_TRIED))) < 2)
                 csv.writer(out, lineterminator="\n").writerows(_padded(path, sheets[:1]))
     except (ZooError, MemoryError):
         raise

@@ -1,5 +1,6 @@
 """Damage is an error that names the file, never a wrong frame, and nothing leaks."""
 
+import contextlib
 import gc
 import os
 import struct

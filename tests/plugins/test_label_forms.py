@@ -55,6 +55,7 @@ def test_a_wrong_encoding(tmp_path):
     ("name", "text", "expected"),
     [
         ("t.csv", "101;Lifting it\n57;text\n", {"path": ["101", "57"], "label": ["Lifting it", "text"]}),
+        ("t.csv", "# Made today\n1;a\n5;b\n", {"path": ["1", "5"], "label": ["a", "b"]}),
         ("t.csv", "101\n57\n", {"path": ["101", "57"]}),
         ("t.csv", "0,1\n5,a\n", {"0": [5], "1": ["a"]}),
         ("t.txt", "a.mp4|||x, y\nb.mp4|||z 2\n", {"path": TWO["video"], "label": ["x, y", "z 2"]}),

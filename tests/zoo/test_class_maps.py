@@ -83,6 +83,7 @@ def test_names_that_look_like_something_else(tmp_path, names):
         ("c.txt", "a\n1 b\n2 c\n", "line 1: 'a' has no id"),
         ("c.csv", "id,name\n0,a\n,b\n2,c\n", "id"),
         ("c.csv", "a,0\nb,x\n", "id"),
+        ("c.csv", "n/a,cat\n1,dog\n2,ant\n", "neither a class"),
         ("c.txt", "a\nb\na\n", "two ids"),
         ("c.json", '{"a": 0, "a": 1}', "two ids"),
         ("c.json", '{"a": 0.5}', "integer"),

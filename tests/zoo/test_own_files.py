@@ -40,6 +40,7 @@ def levels(sample):
         {"list.txt": lines('{0},"{1}"')},
         {"list.txt": "# My clips\n" + lines("{0} {1}")},
         {"list.txt": "Video\tCaption\n" + lines("{0}\t{1}")},
+        {"metadata.txt": "My clips\n\n" + lines('"{0}"\t"{1}"')},
         {"metadata.csv": lines('{0},"{1}"')},
         {"metadata.csv": "video,text\n" + lines('{0},"{1}"')},
         {"metadata.csv": "Media Path,Description\n" + lines('{0},"{1}"')},

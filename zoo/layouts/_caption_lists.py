@@ -1,6 +1,7 @@
 """Captions in a `.txt` table: a path and its caption on each line, or two lists matched by line."""
 
 import re
+from itertools import islice
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from zoo_kit import files, media, tables, text
 
 _OF_PATHS = re.compile(r"(video|image|clip|file|path)s?([_-]?(path|list|name)s?)?")
 _OF_CAPTIONS = re.compile(r"(prompt|caption|text|description)s?([_-]?list)?")
+_LONGEST_TITLE = 20
 
 Rows = dict[int, list[str]]
 
@@ -46,27 +48,40 @@ def _twin(path: str, ours: re.Pattern[str], theirs: re.Pattern[str]) -> str | No
 
 def read_lines(path: str, names: list[str]) -> Table:
     """`names` are those of the columns, unless the file has a header."""
-    content = text.read_text(path)
-    first = next((line for _, line in text.lines(content) if not line.startswith("# ")), "")
-    ending = file_ending()
-    if not re.search(ending, first, re.IGNORECASE):
-        words = [tables.column_name(x.strip('"')) for x in re.split(r"[\t,;]|\|+", first)]
-        known = {*tables.PATH_COLUMNS, *map(str.lower, column_names.current().given.values())}
+    content, ending = text.read_text(path), file_ending()
+    top = [
+        pair for pair in islice(text.lines(content), _LONGEST_TITLE) if not pair[1].startswith("# ")
+    ]
+    start, first = next((x for x in top if re.search(ending, x[1], re.IGNORECASE)), (0, ""))
+    known = {*tables.PATH_COLUMNS, *map(str.lower, column_names.current().given.values())}
+    for number, line in (pair for pair in top if pair[0] < start or (not start and pair is top[0])):
+        words = [tables.column_name(x.strip('"')) for x in re.split(r"[\t,;]|\|+", line)]
         if len(words) > 1 and known.intersection(words):
-            if "|||" not in first:
+            if "|||" not in line:
                 return Table.read(path, "csv")
-            names, content = words, content.replace(first, "", 1)
-            first = "|||"
-        elif "\t" not in first and (paths := _twin(path, _OF_CAPTIONS, _OF_PATHS)):
-            return read_lines(paths, names)
+            names, content = words, "\n" * number + content.split("\n", number)[-1]
+    paths = None if start or "\t" in content else _twin(path, _OF_CAPTIONS, _OF_PATHS)
+    if paths:
+        return read_lines(paths, names)
+    first = first or "".join(line for _, line in top[:1])
     if "|||" in first.partition("\t")[0]:
         rows = {number: line.split("|||") for number, line in text.lines(content)}
     elif "\t" in content:
         rows = dict(text.tab_rows(content))
+        if first.startswith('"') and first.count('"\t"'):  # Every cell is quoted.
+            rows = {number: list(map(_unquoted, cells)) for number, cells in rows.items()}
     else:
         form = re.compile(rf'"?(.+?{ending})"?\s*[\s,;|:](.*)', re.IGNORECASE)
         rows = {number: _split(line.strip(), form) for number, line in text.lines(content)}
-    rows = {number: cells for number, cells in rows.items() if not cells[0].startswith("# ")}
+    has_captions = len(rows.get(start, ())) > 1
+    rows = {
+        number: cells
+        for number, cells in rows.items()
+        # A title stands above the first file, and has no caption.
+        if not (has_captions and number < start and not "".join(cells[1:]).strip())
+        and not cells[0].startswith("# ")
+        and "".join(cells).strip()
+    }
     if all(len(cells) == 1 for cells in rows.values()) and (twin := captions_beside(path)):
         names, rows = [names[0], "prompt"], _matched(path, rows, twin)
     elif names[1:] == ["prompt"] and rows and all(_is_reversed(cells) for cells in rows.values()):
@@ -77,9 +92,11 @@ def read_lines(path: str, names: list[str]) -> Table:
 def _split(line: str, form: re.Pattern[str]) -> list[str]:
     if media.is_a(line, media.ANY) or not (match := form.fullmatch(line)):
         return [line]
-    caption = match[2].strip()
-    is_quoted = re.fullmatch(r'"(?:[^"]|"")*+"', caption)
-    return [match[1], caption[1:-1].replace('""', '"') if is_quoted else caption]
+    return [match[1], _unquoted(match[2].strip())]
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
 
 
 def _is_reversed(cells: list[str]) -> bool:

@@ -26,7 +26,9 @@ _WRAPPERS = ("id2label", "label2id", "class_to_idx", "classes", "class_names", "
 _ID_COLUMNS = ("classid", "labelid", "categoryid", "id", "index", "idx", "label", "class", "number")
 _NAME_COLUMNS = ("classname", "labelname", "name", "displayname", "label", "class", "category")
 _HEADING = re.compile(r"(class(es)?|labels?|category|categories|names?|id|idx|index){1,4}")
-_CSV_HEADING = re.compile(r"action|activity|gesture|description|value|0|.*(name|label|class)s?")
+_CSV_HEADING = re.compile(
+    r"action|activity|gesture|description|value|0|n[or]|number|.*(name|label|class)s?"
+)
 """A CSV usually has a header, so more words count as one there."""
 
 
@@ -147,6 +149,14 @@ def _from_cells(path: str, lines: list[str], delimiter: str) -> Pairs | None:
     has_zero = any(as_id(cell) == 0 for row in body for cell in row)
     if not header and ((start and not has_zero) or len(set(map(len, body))) > 1):
         return None
+    words = [plain(cell) for cell in header]
+    if (
+        words
+        and not has_zero
+        and not any(x.fullmatch(w) for x in (_HEADING, _CSV_HEADING) for w in words)
+    ):
+        cause = "is neither a class with its id nor a usual header, such as 'id,name'"
+        raise MetadataError(f"{path}: {lines[start - 1]!r:.60} {cause}")
     width = max(map(len, body))
     return _from_rows(path, header, [row + [""] * (width - len(row)) for row in body])
 
@@ -178,10 +188,13 @@ def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) 
     named = [places[name] for name in _ID_COLUMNS if places.get(name) in numeric]
     if len(numeric) == len(columns):  # The names are numbers too, and come first.
         counting = [1]
+    titled = [places[name] for name in _NAME_COLUMNS if name in places]
+    has_ids = "id" in places or any(x is not None for column in ids for x in column)
+    if titled and not has_ids:
+        return _from_rows(path, [], [[name] for name in columns[titled[0]]])
     if not numeric:
         raise MetadataError(f"{path}: no column has an integer id in every row, as in 'name,0'")
     id_at = (named or counting or numeric)[0]
     words = [at for at in range(len(columns)) if at not in numeric and at != id_at]
-    named = [places[name] for name in _NAME_COLUMNS if places.get(name) in words]
-    name_at = (named or words or [int(id_at == 0)])[0]
+    name_at = ([at for at in titled if at in words] or words or [int(id_at == 0)])[0]
     return list(zip(columns[name_at], columns[id_at]))

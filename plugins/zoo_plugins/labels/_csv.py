@@ -42,6 +42,8 @@ def load_workbook(path: PathLike) -> pd.DataFrame:
 
 
 def _parse(path: str, text: str, delimiters: str) -> pd.DataFrame:
+    if comments := re.match(r"(?:# [^,;\t|\n]*\n)++(?=.)", text):
+        text = "\n" * comments[0].count("\n") + text[comments.end() :]
     sample = text[:_SAMPLE_CHARACTERS]
     if not sample.strip():
         raise MetadataError(f"{path}: the file is empty")

@@ -124,7 +124,9 @@ def _starts_with_an_id(header: _Row, below: list[_Row]) -> bool:
     """Whether every row starts with a number, and this one is not pandas' `0,1,2`."""
     is_counted = header.cells == [str(number) for number in range(len(header.cells))]
     starts = (row.cells[0].strip() for row in (header, *below))
-    return not is_counted and header.wide and header.known < 2 and all(map(str.isdecimal, starts))
+    return (
+        not is_counted and header.wide and header.known < 2 and all(map(_NUMBER.fullmatch, starts))
+    )
 
 
 def _is_a_whole_row(cell: str) -> bool:
