@@ -14,7 +14,7 @@ from zoo_kit import limits
 from zoo_kit.errors import describe, require, warn
 from zoo_kit.text import read_bytes
 
-__all__ = ["EXTENSIONS", "as_csv"]
+__all__ = ["as_csv"]
 
 EXTENSIONS = (".xlsx", ".xlsm")
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers")

@@ -35,7 +35,8 @@ _CSV_HEADING = re.compile(
 def as_id(cell: Any) -> int | None:
     if isinstance(cell, bool) or not isinstance(cell, Real | str):
         return None
-    number = int(float(cell)) if re.fullmatch(_ID, str(cell).strip()) else _MOST_CLASSES
+    digits = str(cell).strip()
+    number = int(float(digits)) if re.fullmatch(_ID, digits) else _MOST_CLASSES
     return number if number < _MOST_CLASSES else None
 
 

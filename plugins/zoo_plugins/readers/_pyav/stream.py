@@ -112,6 +112,8 @@ class FrameStream:
         if self.loss and wanted[-1] >= min(self.loss.first, self._found):
             cause = f"{self.loss.cause}; only the first {self.loss.first} frames are sound"
             raise Damaged(cause, self.loss.kind)
+        if wanted[-1] >= self._found:
+            raise Damaged(f"it is damaged: only {self._found} frames decode")
         if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
             raise Damaged(f"frame {damaged[0]} is damaged")
         try:
