@@ -62,7 +62,7 @@ def _with_sentences(table: Table) -> list[str]:
         for name, cells in texts.items()
         if cells.str.contains(r"\S\s+\S|[^\x00-\x7f]{4}").any()
     ]
-    return [name for name in prose if name not in media_columns(table)]
+    return [name for name in prose if not texts[name].str.lower().str.endswith(media.ANY).any()]
 
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
