@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 
 import charset_normalizer
 
-from zoo_core import MetadataError, OptionError
+from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, limits
 from zoo_kit.errors import describe, warn
 
@@ -61,6 +62,18 @@ def reading(encoding: str | None = None) -> Iterator[_Reading]:
             f"read as Windows-1252: {piece!r}. Pass encoding='cp1252' if that is right, and else "
             "its encoding, such as 'gbk'"
         )
+
+
+@contextmanager
+def only_looking() -> Iterator[None]:
+    """For a file that is read only to see what it is. It is warned of if it is read in earnest."""
+    with warnings.catch_warnings(), reading() as current:
+        warnings.simplefilter("ignore", ZooWarning)
+        before = dict(current.guessed)
+        try:
+            yield
+        finally:
+            current.guessed = before
 
 
 def error(path: str, line: int, cause: str) -> MetadataError:

@@ -128,7 +128,7 @@ def test_pictures_that_move_are_clips(tmp_path, name, files):
 def test_media_that_is_passed_over_is_counted(tmp_path, place, name):
     for file in ("a.txt", "b.jxl", "x/c.JXL", "d.exr", "a.dng", "cover.svg"):
         write(place(tmp_path, "a.mp4") / file, "x")
-    with one_warning(r"passed over 3 media files \(2 \.jxl, 1 \.exr\), such as b\.jxl"):
+    with one_warning(r"passed over 3 media file.* \(2 \.jxl, 1 \.exr\), such as b\.jxl"):
         assert len(zoo.load(name, tmp_path)) == 1
 
 
@@ -160,8 +160,8 @@ def test_either_unicode_form(tmp_path, place, name, disk, table):
 def test_columns_wins_over_detection(tmp_path, place, name):
     text = "video,prompt,Raw File,story\n" + lines('a.mp4,wrong,{0},"{1}"')
     write(place(tmp_path, "a.mp4", "b.mp4") / "t.csv", text)
-    columns = {"path" if name == "t2v" else "video": "raw file", "caption": "story"}
-    assert pairs(name, tmp_path, columns=columns) == PAIRS
+    for path, caption in (("path", "caption"), ("video", "prompt")):
+        assert pairs(name, tmp_path, columns={path: "raw file", caption: "story"}) == PAIRS
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from zoo_kit.tables import TEXT, is_caption
 
 _USUAL = ("video", "image", "input_audio", "control_video")
 _ROWS_TRIED = 1000
+_PROSE = r"\S\s+\S|[^\x00-\x7f]{4}"
+"""Two words, or some of a script that has no spaces."""
 
 
 def _extensions() -> tuple[str, ...]:
@@ -35,12 +37,11 @@ def from_folder(root: Folder) -> Table:
 def with_prompts(table: Table, default: str | None) -> Table:
     """`prompt` is a copy of the column of captions, if that has another name."""
     rows, found = table.rows, layouts.caption_columns(table)
-    if column := table.find("prompt", *found[:1] * (len(found) == 1)):
+    if column := table.find("prompt", *(found if len(found) == 1 else ())):
         if rows[column].dtype == TEXT:
             table.captions(column)  # Holds them to the limit.
             if default is None:
-                hint = "default_caption= fills them"
-                hint += ", or a .txt beside each file" * files.is_folder(table.path)
+                hint = "write them, in the table or in a .txt beside each file, or pass default_caption="
                 layouts.warn_of_empty(rows[column], table.path, hint)
         rows = rows.assign(prompt=rows[column])
     elif default is None and (found := found or _with_sentences(table)):
@@ -57,12 +58,8 @@ def with_prompts(table: Table, default: str | None) -> Table:
 
 def _with_sentences(table: Table) -> list[str]:
     texts = {str(k): x.iloc[:_ROWS_TRIED] for k, x in table.rows.items() if x.dtype == TEXT}
-    prose = [
-        name
-        for name, cells in texts.items()
-        if cells.str.contains(r"\S\s+\S|[^\x00-\x7f]{4}").any()
-    ]
-    return [name for name in prose if not texts[name].str.lower().str.endswith(media.ANY).any()]
+    texts = {k: x for k, x in texts.items() if not x.str.lower().str.endswith(media.ANY).any()}
+    return [name for name, cells in texts.items() if cells.str.contains(_PROSE).any()]
 
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
@@ -128,11 +125,9 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
     def check(cell: Any) -> None:
         items = cell if isinstance(cell, list) else [] if pd.isna(cell) else [cell]
         for item in items:
+            if isinstance(item, bytes | dict):
+                raise ValueError("a cell holds embedded bytes, not a name; write them to files")
             if not isinstance(item, str):
-                if isinstance(item, bytes | dict):
-                    raise ValueError(
-                        "there are embedded bytes or fields, not a path; write the media to files, and name those"
-                    )
                 raise ValueError(f"{item!r:.80} is not a path")
             name = files.name(item)
             if "." in name and not media.is_a(name, known) and not (root / item).exists():

@@ -1,24 +1,20 @@
 """Kinetics-400, with the sampling and crops of the published action recognition pipelines."""
 
-import re
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from typing import Annotated, Any
 
 import pandas as pd
 
 from zoo import OptionError, OptionOf, Recipe, sampler, transform
-from zoo.layouts import SPLITS, ClassMap, Folder, Split, Table
-from zoo_kit import check, files
-from zoo_kit.errors import warn
+from zoo.layouts import ClassMap, Folder, Split
+from zoo_kit import check
 from zoo_kit.files import PathLike
-from zoo_kit.tables import PATH_COLUMNS, TEXT
 
+from ._kinetics_classes import find_classes
 from ._kinetics_clips import find_clips
 
 MEAN, STD = 0.45, 0.225
 _ClassFile = PathLike | Mapping[Any, Any] | Sequence[str] | None
-_CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)", re.IGNORECASE)
 
 
 def kinetics400(
@@ -71,23 +67,13 @@ def kinetics400(
 
     # Lists of paths come before CVDF's tables.
     tables = sorted(found.tables(), key=lambda table: table.find("youtube_id") is not None)
-    names = _classes(folder, classmap, tables)
+    names = find_classes(folder, tables) if classmap is None else ClassMap.read(folder, classmap)
     table = find_clips(found, tables, names, chosen_by_user=annotations is not None)
     if table.empty:
         raise folder.not_found(kinetics400, f"no clips of the split {found.name!r}")
     has_lists = table["label"].dtype == object
     if classes is not None:
-        table = (
-            table[
-                table["label"]
-                .explode()
-                .isin(names.chosen(classes))
-                .groupby(level=0, sort=False)
-                .any()
-            ]
-            if has_lists
-            else table[table["label"].isin(names.chosen(classes))]
-        )
+        table = table[table["label"].explode().isin(names.chosen(classes)).groupby(level=0).any()]
         if table.empty:
             raise OptionError(f"no clip of the split {found.name!r} is of classes={classes!r}")
     if per_class is not None:
@@ -95,10 +81,10 @@ def kinetics400(
             raise OptionError("per_class needs one label for each clip, and this list has several")
         table = _first_of_each_class(folder, table, check.integer("per_class", per_class))
     name_of = {-1: "", **dict(enumerate(names.names))}
-    label_names = table["label"].map(
-        (lambda ids: [name_of[x] for x in ids]) if has_lists else name_of
-    )
-    table = table.assign(label_name=label_names)
+    if has_lists:
+        table = table.assign(label_name=table["label"].map(lambda ids: [name_of[x] for x in ids]))
+    else:
+        table = table.assign(label_name=table["label"].map(name_of))
     return Recipe(
         table=table,
         sampler=frames,
@@ -118,54 +104,6 @@ def view_transform(scale: int, size: int | tuple[int, int], crops: int, *, augme
         return jitter >> transform("random-crop", size=size) >> transform("flip")
     crop = "three-crop" if check.choice("crops", crops, (1, 3)) == 3 else "center-crop"
     return transform("short-side", size=scale, ratio_first=True) >> transform(crop, size=size)
-
-
-def _classes(root: Folder, classmap: _ClassFile, tables: list[Table]) -> ClassMap:
-    """A class map that lies beside a list counts only when the list's classes are not Kinetics'."""
-    if classmap is not None:
-        return ClassMap.read(root, classmap)
-    shipped = resources.files(__package__) / "kinetics400-classes.txt"
-    official = ClassMap(shipped.read_text("utf-8").splitlines())
-    if not tables:
-        return official
-    table, column = tables[0], tables[0].find("label")
-    is_named = column is not None and table.rows[column].dtype == TEXT
-    names = table.rows[column].unique().tolist() if is_named else _class_folders(table)
-    unknown = [name for name in names if name and official.id_of(name) is None]
-    if not unknown or (not is_named and len(unknown) < len(names)):
-        return official
-    beside = Folder(files.parent(table.path))
-    maps = [
-        x.locate(name)
-        for x in (root, beside)
-        if x.exists()
-        for name in x.files()
-        if _CLASS_MAP.fullmatch(name)
-    ]
-    maps = [path for path in dict.fromkeys(maps) if path != table.path]
-    if len(maps := [path for path in maps if path.endswith(".json")] or maps) == 1:
-        found = ClassMap.read(root, maps[0])
-        if is_named or all(found.id_of(name) is not None for name in names):
-            return found
-    if column and not is_named:
-        warn(
-            f"{table.path}: its ids go with folders such as {names[0]!r}, which are not classes of "
-            "Kinetics, yet label_name has Kinetics' names; classmap= gives the right ones"
-        )
-    return official
-
-
-def _class_folders(table: Table) -> list[str]:
-    """The folders that a list's files are in, if those look like its classes."""
-    paths, label = table.find(*PATH_COLUMNS), table.find("label")
-    if not paths or not len(table) or (label and table.rows[label].dtype == object):
-        return []
-    folders = [str(path).rpartition("/")[0] for path in table.rows[paths].tolist()]
-    above, _, names = zip(*(folder.rpartition("/") for folder in dict.fromkeys(folders)))
-    pairs = set(zip(folders, table.rows[label].tolist() if label else folders))
-    one_each = len(pairs) == len(names) == len({number for _, number in pairs}) > 1
-    are_words = all(re.fullmatch(r"\D{3,}", x) and x.lower() not in SPLITS for x in names)
-    return list(names) if one_each and are_words and len(set(above)) == 1 else []
 
 
 def _first_of_each_class(root: Folder, table: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -141,7 +141,11 @@ def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
     captions = table.captions(_caption_column(table))
     layouts.warn_of_empty(captions, table.path)
     return pd.DataFrame(
-        {"path": base.locate_all(paths), "caption": captions, **layouts.cuts(table)}
+        {
+            "path": base.locate_all(paths),
+            "caption": captions,
+            **layouts.cuts(table, "frame_idx", "cut"),
+        }
     )
 
 

@@ -113,10 +113,7 @@ def unified(
 
 
 def _table(
-    root: Folder,
-    metadata: PathLike | None,
-    keys: Sequence[str] | None,
-    special: Collection[str],
+    root: Folder, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
 ) -> Table | None:
     path = layouts.find_table(root) if metadata is None else root.option_file("metadata", metadata)
     if path:
@@ -149,8 +146,8 @@ def _columns(
         )
     # Every sample has keys of its own, such as `path`, which a column must not replace.
     renamed = {name: f"{name}_" for name in ("path", "index", "replaced", "frame_indices")}
-    if "path" in media and "video" not in table.rows:
-        renamed["path"] = "video"
+    if "path" in media and table.find("video", "path") == "path":
+        renamed |= {"path": "video", "video": "video_"}
     table = Table(table.path, table.rows.rename(columns=renamed))
     media = [renamed.get(column, column) for column in media]
     special = {renamed.get(column, column): operator for column, operator in special.items()}

@@ -7,11 +7,12 @@ from zoo._dataset.cells import is_blank, names_in
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
 from zoo.layouts._classes import ClassMap, class_folders
 from zoo.layouts._columns import caption_columns, cuts, path_column, warn_of_times
-from zoo.layouts._find import find_table, lists_in, warn_of_passed_over
+from zoo.layouts._find import find_table, warn_of_passed_over
 from zoo.layouts._folder import Folder, animations, best_folder, clips, video_extensions, videos
 from zoo.layouts._lists import read_list
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
+from zoo.layouts._table_kinds import lists_in
 
 __all__ = [
     "SPLITS", "ClassMap", "Folder", "Split", "Table", "animations", "best_folder",

@@ -33,60 +33,57 @@ def _twin(path: str, ours: re.Pattern[str], theirs: re.Pattern[str]) -> str | No
     stem, folder = files.stem(path).lower(), Folder(files.parent(path))
     if not ours.search(stem) or not folder.exists():
         return None
+    pattern = ours.sub("*", stem)
     stems = {
         name: files.stem(name).lower() for name in folder.files() if media.is_a(name, (".txt",))
     }
-    twins = [
-        x
-        for x, other in stems.items()
-        if theirs.sub("*", other) == ours.sub("*", stem) and other != stem
-    ]
-    return (
-        folder.locate(min(twins, key=lambda name: "video" not in name.lower())) if twins else None
-    )
+    twins = [name for name, other in stems.items() if theirs.sub("*", other) == pattern]
+    twins.sort(key=lambda name: "video" not in name.lower())
+    return folder.locate(twins[0]) if twins else None
 
 
 def read_lines(path: str, names: list[str]) -> Table:
     """`names` are those of the columns, unless the file has a header."""
-    content, ending = text.read_text(path), file_ending()
-    top = [
-        pair for pair in islice(text.lines(content), _LONGEST_TITLE) if not pair[1].startswith("# ")
-    ]
-    start, first = next((x for x in top if re.search(ending, x[1], re.IGNORECASE)), (0, ""))
-    known = {*tables.PATH_COLUMNS, *map(str.lower, column_names.current().given.values())}
-    for number, line in (pair for pair in top if pair[0] < start or (not start and pair is top[0])):
-        words = [tables.column_name(x.strip('"')) for x in re.split(r"[\t,;]|\|+", line)]
-        if len(words) > 1 and known.intersection(words):
-            if "|||" not in line:
+    content = text.read_text(path)
+    top = {n: x for n, x in islice(text.lines(content), _LONGEST_TITLE) if not x.startswith("# ")}
+    start = next((n for n, line in top.items() if re.search(file_ending(), line.lower())), 0)
+    for number in [n for n in top if n < start] if start else list(top)[:1]:
+        if header := _as_header(top[number]):
+            if "|||" not in top[number]:
                 return Table.read(path, "csv")
-            names, content = words, "\n" * number + content.split("\n", number)[-1]
-    paths = None if start or "\t" in content else _twin(path, _OF_CAPTIONS, _OF_PATHS)
-    if paths:
+            names, content = header, "\n" * number + content.split("\n", number)[-1]
+    if not start and "\t" not in content and (paths := _twin(path, _OF_CAPTIONS, _OF_PATHS)):
         return read_lines(paths, names)
-    first = first or "".join(line for _, line in top[:1])
+
+    rows = _cells(content, top.get(start) or next(iter(top.values()), ""))
+    if len(rows.get(start, ())) > 1:  # Then what stands above it, with no caption, is a title.
+        rows = {n: cells for n, cells in rows.items() if n >= start or "".join(cells[1:]).strip()}
+    if all(len(cells) == 1 for cells in rows.values()) and (twin := captions_beside(path)):
+        names, rows = [names[0], "prompt"], _matched(path, rows, twin)
+    elif names[1:] == ["prompt"] and all(map(_is_reversed, rows.values())):
+        rows = {number: cells[::-1] for number, cells in rows.items()}
+    return Table(path, column_names.current().apply(path, _table(path, rows, names)))
+
+
+def _as_header(line: str) -> list[str]:
+    """The names in a line, if one of them is that of a column of paths."""
+    names = [tables.column_name(x.strip('"')) for x in re.split(r"[\t,;]|\|+", line)]
+    known = {*tables.PATH_COLUMNS, *map(str.lower, column_names.current().given.values())}
+    return names if len(names) > 1 and known.intersection(names) else []
+
+
+def _cells(content: str, first: str) -> Rows:
+    """The `first` row shows what separates the cells."""
     if "|||" in first.partition("\t")[0]:
         rows = {number: line.split("|||") for number, line in text.lines(content)}
     elif "\t" in content:
         rows = dict(text.tab_rows(content))
-        if first.startswith('"') and first.count('"\t"'):  # Every cell is quoted.
+        if first.startswith('"') and '"\t"' in first:  # Every cell is quoted.
             rows = {number: list(map(_unquoted, cells)) for number, cells in rows.items()}
     else:
-        form = re.compile(rf'"?(.+?{ending})"?\s*[\s,;|:](.*)', re.IGNORECASE)
+        form = re.compile(rf'"?(.+?{file_ending()})"?\s*[\s,;|:](.*)', re.IGNORECASE)
         rows = {number: _split(line.strip(), form) for number, line in text.lines(content)}
-    has_captions = len(rows.get(start, ())) > 1
-    rows = {
-        number: cells
-        for number, cells in rows.items()
-        # A title stands above the first file, and has no caption.
-        if not (has_captions and number < start and not "".join(cells[1:]).strip())
-        and not cells[0].startswith("# ")
-        and "".join(cells).strip()
-    }
-    if all(len(cells) == 1 for cells in rows.values()) and (twin := captions_beside(path)):
-        names, rows = [names[0], "prompt"], _matched(path, rows, twin)
-    elif names[1:] == ["prompt"] and rows and all(_is_reversed(cells) for cells in rows.values()):
-        rows = {number: cells[::-1] for number, cells in rows.items()}
-    return Table(path, column_names.current().apply(path, _table(path, rows, names)))
+    return {n: x for n, x in rows.items() if "".join(x).strip() and not x[0].startswith("# ")}
 
 
 def _split(line: str, form: re.Pattern[str]) -> list[str]:
@@ -100,10 +97,8 @@ def _unquoted(cell: str) -> str:
 
 
 def _is_reversed(cells: list[str]) -> bool:
-    return [media.is_a(cell.strip(), media.ANY) for cell in cells] == [
-        False,
-        True,
-    ] and " " in cells[0].strip()
+    are_files = [media.is_a(cell.strip(), media.ANY) for cell in cells]
+    return are_files == [False, True] and " " in cells[0].strip()
 
 
 def _matched(path: str, rows: Rows, twin: str) -> Rows:
@@ -112,9 +107,8 @@ def _matched(path: str, rows: Rows, twin: str) -> Rows:
     captions = dict(text.lines(content))
     if len(captions) == len(rows):
         return {number: [*cells, x] for (number, cells), x in zip(rows.items(), captions.values())}
-    if captions.keys() <= rows.keys() and content.count("\n") >= max(rows) - (
-        max(rows) in captions
-    ):
+    is_long_enough = max(rows, default=0) in captions or content.count("\n") >= max(rows, default=0)
+    if captions.keys() <= rows.keys() and is_long_enough:
         return {number: [*cells, captions.get(number, "")] for number, cells in rows.items()}
     raise MetadataError(
         f"{path} has {len(rows):,} paths and {twin} has {len(captions):,} captions; they are "

@@ -16,7 +16,6 @@ from zoo_kit.tables import PATH_COLUMNS, TEXT
 _CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description")
 _LIKE_A_CAPTION = re.compile(r"caption|prompt|description|sentence|^(desc|txt)$|texts?$")
 _NOT_A_CAPTION = re.compile(r"neg|context|(path|file|id|emb\w*)s?$")
-_CUTS = {"frame_range": ("frame_range", "frame_idx", "cut"), "crop": ("crop",)}
 _ROWS_TRIED = 100
 
 
@@ -37,33 +36,30 @@ def path_column(table: Table, kind: str | None = None) -> str:
     wanted = media.STILL if kind == "image" else video_extensions()
     others = [str(name) for name, cells in table.rows.items() if _names_media(cells, wanted)]
     local = [name for name in others if "://" not in str(table.rows[name].iloc[0])] or others
-    return first or (
-        local[0] if len(local) == 1 else str(table.column(kind or "path", "path").name)
-    )
+    if first is None and len(local) == 1:
+        return local[0]
+    return first or str(table.column(kind or "path", "path").name)
 
 
 def caption_columns(table: Table) -> list[str]:
     """The one with a usual name, or else all whose names say that they hold captions."""
     if column := table.find(*_CAPTIONS):
         return [column]
-    texts = (str(name) for name, cells in table.rows.items() if cells.dtype in (TEXT, object))
-    return [
-        x for x in texts if _LIKE_A_CAPTION.search(plain(x)) and not _NOT_A_CAPTION.search(plain(x))
-    ]
+    texts = [str(name) for name, cells in table.rows.items() if cells.dtype in (TEXT, object)]
+    alike = (name for name in texts if _LIKE_A_CAPTION.search(plain(name)))
+    return [name for name in alike if not _NOT_A_CAPTION.search(plain(name))]
 
 
-def cuts(table: Table) -> dict[str, "pd.Series[Any]"]:
-    """A recipe's `frame_range` and `crop`, where the table has them. Warns of cuts that it cannot use."""
+def cuts(table: Table, *ranges: str) -> dict[str, "pd.Series[Any]"]:
+    """A recipe's `frame_range` and `crop`, where the table has them. Warns of cuts that it cannot use.
+
+    `ranges` are other names for `frame_range`.
+    """
     found: dict[str, pd.Series[Any]] = {}
-    for name, spellings in _CUTS.items():
-        for column in filter(None, map(table.find, spellings)):
-            if (
-                table.rows[column].dtype.kind not in "biuf"
-                or table.rows[column].isna().all()
-                or column == name
-            ):
-                cells = table.bounds(column, name)
-                found[name] = found[name].combine_first(cells) if name in found else cells
+    for name, spellings in (("frame_range", ranges), ("crop", ())):
+        for column in filter(None, map(table.find, (name, *spellings))):
+            cells = table.bounds(column, name)
+            found[name] = found[name].combine_first(cells) if name in found else cells
     if "frame_range" not in found:
         warn_of_times(table)
     return found

@@ -68,32 +68,34 @@ def _with_numbers_apart(table: Table, base: Folder) -> Table:
     if not are_numbers.all() or media.is_a(names[0], media.ANY):
         return table
     numbers: list[list[int]] = table.rows[after].to_numpy().tolist()
-    doubtful = {row: (name, numbers[row]) for row, name in enumerate(names) if " " in name}
-    while doubtful:
-        shorter = {}
-        for (row, (name, rest)), there in zip(
-            doubtful.items(), base.has(x for x, _ in doubtful.values())
-        ):
-            if there:
-                names[row], numbers[row] = name, rest
-            elif match := _LAST_NUMBER.fullmatch(name):
-                shorter[row] = match[1], [int(match[2]), *rest]
-        doubtful = shorter
+    _move_numbers(base, names, numbers)
     if all(len(row) == 2 for row in numbers):
         return table
 
-    # With three numbers, the first is an offset unless it is the folder's length.
-    longer = [(name, row) for name, row in zip(names, numbers) if len(row) > 2]
-    lengths = ((_frames_in(base / name), row[0]) for name, row in longer[:_FOLDERS_COUNTED])
+    # The first number is an offset, unless it is the folder's length or some row has none to spare.
+    longer = [(name, row[0]) for name, row in zip(names, numbers) if len(row) > 2]
+    lengths = ((first, _frames_in(base / name)) for name, first in longer[:_FOLDERS_COUNTED])
+    shorter = base.has(name for name, row in zip(names, numbers) if len(row) == 2)
     cells: dict[str, list[Any]] = {"path": names}
-    if any(first + 1 < length or not first for length, first in lengths) and not any(
-        len(row) == 2 and there for row, there in zip(numbers, base.has(names))
-    ):
+    if not any(shorter) and any(not first or first + 1 < length for first, length in lengths):
         cells["offset"] = [row.pop(0) if len(row) > 2 else 0 for row in numbers]
     is_single = all(len(row) == 2 for row in numbers)
     cells["num_frames"] = [row[0] for row in numbers]
     cells["label"] = [row[1] if is_single else row[1:] for row in numbers]
     return Table(table.path, pd.DataFrame(cells, index=table.rows.index))
+
+
+def _move_numbers(base: Folder, names: list[str], numbers: list[list[int]]) -> None:
+    """Moves numbers from the end of each name to its row, until the name exists."""
+    tried = [(row, name, numbers[row]) for row, name in enumerate(names) if " " in name]
+    while tried:
+        shorter = []
+        for (row, name, rest), there in zip(tried, base.has(name for _, name, _ in tried)):
+            if there:
+                names[row], numbers[row] = name, rest
+            elif match := _LAST_NUMBER.fullmatch(name):
+                shorter.append((row, match[1], [int(match[2]), *rest]))
+        tried = shorter
 
 
 def _frames_in(folder: Folder) -> int:
@@ -107,9 +109,7 @@ def _labels(table: Table, classes: ClassMap) -> list[Any]:
     if column is None:
         labels = [-1 if (number := ids[folder]) is None else number for folder in folders]
         if 0 < (loose := labels.count(-1)) < len(labels):
-            cause = (
-                f"{loose:,} clips have no label and are in no class folder, so their label is -1"
-            )
+            cause = f"{loose:,} clips have no label and no class folder, so their label is -1"
             warn(f"{table.error(labels.index(-1), cause)}; classmap= gives other classes")
         return labels
     cells = table.rows[column]
