@@ -199,10 +199,10 @@ for end in ("mp4", "mkv", "ts"):
     path = encode(f"{sys.argv[1]}/{end}/a.{end}", pattern(100, 96, 128))
     dataset = zoo.load("video-folder", path.parent, size=8, num_frames=2, on_error="replace")
     dataset[0]
-    for number in range(60):
+    for number in range(300):
         signal.signal(signal.SIGALRM, interrupt if number % 2 else lambda *_: sys.exit(3))
         try:
-            signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.01))
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.006))
             while signal.getitimer(signal.ITIMER_REAL)[0]:
                 dataset[0] if number % 4 < 2 else zoo.open_video(path).close()
             time.sleep(0.05)
@@ -215,7 +215,7 @@ print(sorted(seen.items()))
 
 def test_a_signals_exception_reaches_the_caller_every_time(tmp_path):
     result = python("-c", SIGNALLED, tmp_path)
-    assert result.stdout == "[('KeyboardInterrupt', 90), ('SystemExit', 90)]\n", result.stderr
+    assert result.stdout == "[('KeyboardInterrupt', 450), ('SystemExit', 450)]\n", result.stderr
 
 
 @pytest.mark.parametrize(
@@ -234,3 +234,19 @@ def test_every_resize_is_held_to_the_limit(tmp_path, place, options):
 def test_a_copy_that_cannot_be_written(tmp_path, kinetics):
     with pytest.raises(zoo.ZooError, match="cannot write .*copy"):
         zoo.prepare("kinetics400", kinetics, write(tmp_path / "file") / "copy")
+
+
+WITH_A_HANDLER_IN_C = """
+import faulthandler, os, signal, sys, zoo
+
+signal.signal(signal.SIGTERM, handler := lambda *_: print("in Python"))
+faulthandler.register(signal.SIGTERM, chain=True)
+zoo.open_video(sys.argv[1]).read([3])
+assert signal.getsignal(signal.SIGTERM) is handler
+os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+def test_reading_leaves_the_handlers_of_signals_as_they_were(clip):
+    result = python("-c", WITH_A_HANDLER_IN_C, clip)
+    assert (result.stdout, "most recent call first" in result.stderr) == ("in Python\n", True)

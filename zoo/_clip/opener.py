@@ -13,6 +13,7 @@ import torch
 from zoo._clip.notices import Kind, notice
 from zoo._clip.picture import AS_STORED, Picture, looks_different
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
+from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.cores import cores
 from zoo_core._registry import Entry, Registry, installed
@@ -74,7 +75,7 @@ class Opener:
 
     def open(self, path: str) -> Video:
         path = self.locate(path)
-        with self.access():
+        with keeping_interrupts(), self.access():
             video = self._open(path, self.reader_for(path))
             video = self._as_its_source(video) if self.prepared and is_encoded(path) else video
         if video.looks_different and not self.picture.stored_on_purpose:

@@ -10,6 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
 
+from zoo._clip.signals import keeping_interrupts
 from zoo_core import DecodeError
 from zoo_kit import limits
 from zoo_kit.errors import warn
@@ -21,6 +22,7 @@ _MOST_REFUSED_IN_A_ROW = 2
 """Stray bytes, such as the tag of a file that was appended, spoil a packet or two. More is damage."""
 
 
+@keeping_interrupts()
 def read_sound(path: str, rate: int) -> Samples:
     """The mean of the channels at `rate` samples a second, within `[−1, 1]`.
 

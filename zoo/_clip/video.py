@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from zoo._clip.signals import keeping_interrupts
 from zoo_core import DecodeError, PluginError, Reader, ReaderExtras, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
@@ -94,11 +95,15 @@ class Video:
             if self._closed:
                 raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
             order = checked_indices(self.path, indices, self.info, view)
-            with self._access.entered(), blaming_the_file(self.path, self._origin):
+            with (
+                keeping_interrupts(),
+                self._access.entered(),
+                blaming_the_file(self.path, self._origin),
+            ):
                 yield order
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, keeping_interrupts():
             self._closed = True
             self._held.close()
 
