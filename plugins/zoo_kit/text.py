@@ -14,7 +14,7 @@ from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, limits
 from zoo_kit.errors import describe, warn
 
-__all__ = ["error", "lines", "read_bytes", "read_text", "tab_rows"]
+__all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _WESTERN = "cp1252"

@@ -8,7 +8,7 @@ import zoo
 from tests.support import frame_folder, one_warning, write
 from zoo.layouts import ClassMap, Folder
 
-NAMES = ["video", "air drumming", "image"]
+NAMES = ["air drumming", "image", "video"]
 IDS = {name: number for number, name in enumerate(NAMES)}
 
 
@@ -89,11 +89,38 @@ def test_names_that_look_like_something_else(tmp_path, names):
         ("c.json", '{"a": 0.5}', "integer"),
         ("c.json", "7", "names and ids"),
         ("c.txt", "\n", "no class"),
+        ("c.yaml", "nc: 2\nnames: [cat, dog]\n", "YAML"),
     ],
 )
 def test_what_is_unclear_is_an_error(tmp_path, name, text, cause):
     with pytest.raises(zoo.MetadataError, match=f"{name}.*{cause}"):
         names_in(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "taken"),
+    [
+        ("emotion\nhappy\nsad\n", ["happy", "sad"], "a header"),
+        ("sport\na\nb\nc\nd\ne\n", [*"abcde"], "a header"),
+        ("book\ndrink\nname\ngo\n", ["book", "drink", "name", "go"], "class 0"),
+    ],
+)
+def test_a_first_line_that_is_guessed(tmp_path, text, names, taken):
+    with one_warning(f"taken for {taken}"):
+        assert names_in(tmp_path, "c.csv", text) == names
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.csv", ",class,target\n0,dog,1\n1,cat,0\n"),
+        ("c.csv", "name,count\ncat,120\ndog,7\n"),
+        ("c.txt", '{\n "cat": 0,\n "dog": 1\n}'),
+        ("c.json", '{"images": [{"id": 0, "name": "a.jpg"}], "categories": ["cat", "dog"]}'),
+    ],
+)
+def test_numbers_and_lists_that_are_not_the_classes(tmp_path, name, text):
+    assert names_in(tmp_path, name, text) == ["cat", "dog"]
 
 
 def test_either_unicode_form():
@@ -133,6 +160,24 @@ def test_a_list_of_other_classes_is_not_silently_given_kinetics_names(tmp_path, 
     write(place(tmp_path, "Cats/a.mp4", "Dogs/a.mp4") / "train.txt", "Cats/a.mp4 0\nDogs/a.mp4 1\n")
     with one_warning("not classes of Kinetics.*classmap="):
         labelled(tmp_path)
+
+
+def test_a_class_map_that_is_passed_over(tmp_path, place):
+    write(place(tmp_path, "train/a.mp4") / "train.txt", "train/a.mp4 0\n")
+    write(tmp_path / "label_map.txt", "abseiling\nair drumming\n")
+    assert labelled(tmp_path) == [(0, "abseiling")]
+    write(tmp_path / "label_map.txt", "1 cat\n2 dog\n")
+    with one_warning("label_map.txt is passed over.*classmap="):
+        labelled(tmp_path)
+
+
+def test_which_column_is_the_label(tmp_path, place):
+    write(place(tmp_path, "a.mp4") / "train.csv", "id,path,action\n1,a.mp4,zumba\n")
+    assert labelled(tmp_path) == [(399, "zumba")]
+    write(tmp_path / "train.csv", "path,what\na.mp4,zumba\n")
+    with one_warning("no column of labels.*columns="):
+        assert labelled(tmp_path) == [(-1, "")]
+    assert labelled(tmp_path, columns={"label": "what"}) == [(399, "zumba")]
 
 
 def test_bare_paths_are_labelled_by_their_folders(tmp_path, place):

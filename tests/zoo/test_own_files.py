@@ -106,11 +106,12 @@ def test_all_guessed_encodings_share_one_warning(tmp_path, place, name):
 @BOTH
 @pytest.mark.parametrize("file", ["walk.txt", "walk/caption.txt"])
 def test_a_folder_of_frames_with_a_caption(tmp_path, name, file):
-    frame_folder(tmp_path / "walk", [10, 60, 110, 160, 210])
-    write(tmp_path / file, "It gets lighter")
-    assert pairs(name, tmp_path) == [("walk", "It gets lighter")]
-    (sample,) = zoo.load(name, tmp_path, num_frames=5, output="uint8")
-    assert levels(sample) == [10, 60, 110, 160, 210]
+    frame_folder((root := tmp_path / "source") / "walk", [10, 60, 110, 160, 210])
+    write(root / file, "It gets lighter")
+    assert pairs(name, root) == [("walk", "It gets lighter")]
+    for folder in (root, zoo.prepare(name, root, tmp_path / "copy", workers=1)):
+        (sample,) = zoo.load(name, folder, num_frames=5, output="uint8")
+        assert levels(sample) == pytest.approx([10, 60, 110, 160, 210], abs=2)
 
 
 @pytest.mark.parametrize("name", ["t2v", "video-folder"])
@@ -197,6 +198,32 @@ def test_a_column_of_captions_that_is_not_known(tmp_path, place):
         zoo.load("t2v", tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("video,caption\na.mp4,a.txt\n", "names of files"),
+        ("video,fps\na.mp4,30\n", "a.txt are not read"),
+        ("video,caption_model,story\na.mp4,llava,A dog\n", "'story' is it"),
+        ("video,prompt,start,duration\na.mp4,x,0:01.5,2\n", "'start' and 'duration'"),
+        ('video,prompt,timestamp\na.mp4,x,"[0.2, 0.5]"\n', "'timestamp' are not applied"),
+    ],
+)
+def test_other_tables_that_would_mislead(tmp_path, place, text, message):
+    write(place(tmp_path, "a.mp4") / "a.txt", "A dog"), write(tmp_path / "t.csv", text)
+    with one_warning(message):
+        zoo.load("unified", tmp_path)
+
+
+def test_what_is_ordinary_gets_no_warning(tmp_path, place):
+    write(place(tmp_path, "cat/a.mp4", "dog/b.mp4") / "audio/a.wav")
+    write(tmp_path / "train.txt", "cat/a.mp4 0\ndog/b.mp4 1\n")
+    assert labels(tmp_path) == ([0, 1], ["cat", "dog"])
+    write(
+        tmp_path / "t.csv", "video,prompt,start_video,end_video\ncat/a.mp4,x,dog/b.mp4,dog/b.mp4\n"
+    )
+    assert len(zoo.load("unified", tmp_path)) == 1
+
+
 def test_empty_prompts_are_counted(tmp_path, place):
     with one_warning("1 of 1 captions are empty.*default_caption="):
         zoo.load("unified", place(tmp_path, "a.mp4"))
@@ -269,6 +296,15 @@ def test_video_folder_takes_a_list_of_labels(tmp_path, place):
     write(tmp_path / "other.csv", "file,class\na.mp4,dog\n")
     with one_warning("1 of 2 clips no label"):
         assert labels(tmp_path, annotations="other.csv") == ([0, -1], ["dog", ""])
+
+
+def test_video_folder_takes_no_other_numbers_for_labels(tmp_path, place):
+    (
+        write(place(tmp_path, "a.mp4") / "frames.txt", "a.mp4 250\n"),
+        write(tmp_path / "train.txt", "a.mp4 3.5\n"),
+    )
+    with one_warning("passed over 2 table"):
+        assert "label" not in zoo.load("video-folder", tmp_path).table
 
 
 def test_a_video_in_very_deep_folders(tmp_path, place):

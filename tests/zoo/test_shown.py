@@ -52,9 +52,9 @@ def colours_of(frame, count=6):
     return frame[len(frame) // 2, (2 * np.arange(count) + 1) * frame.shape[1] // (2 * count)]
 
 
-def hdr(path, transfer):
+def hdr(path, transfer, patches=PATCHES):
     """The patches by BT.2100's formulas, with their white at the reference white of 203 nits."""
-    nits = 203 * (PATCHES / 255) ** 2.4 @ BT709_TO_BT2020.T
+    nits = 203 * (patches / 255) ** 2.4 @ BT709_TO_BT2020.T
     weights = np.array([0.2627, 0.678, 0.0593])
     if transfer == PQ:
         power = (nits / 10_000) ** 0.1593017578125
@@ -81,6 +81,15 @@ def test_hdr_is_tone_mapped_when_shown(tmp_path, transfer, end):
         np.abs(colours_of(zoo.load("unified", tmp_path, **RAW)[0]["video"][0]) - PATCHES).max() <= 8
     )
     assert np.array_equal(zoo.open_video(path).read(range(5)), plain_decode(path))
+
+
+@pytest.mark.parametrize("transfer", [PQ, HLG])
+def test_highlights_are_not_clipped(tmp_path, transfer):
+    nits = np.array([[100], [160], [203], [300], [500], [1000]])
+    path = hdr(tmp_path / "a.mp4", transfer, 255 * (nits / 203) ** (1 / 2.4) * np.ones(3))
+    greys = colours_of(zoo.open_video(path, picture="shown").read([0])[0])[:, 1]
+    assert np.diff(greys).min() >= 2
+    assert greys[2] > 230
 
 
 def test_stored_pixels_that_look_different_are_told_of_once(tmp_path):
@@ -148,13 +157,17 @@ def test_buckets_know_the_shown_size(tmp_path):
 
 
 def interlaced(path, frames):
-    write(path.with_suffix(".txt"), "Two fields")
+    def top_first(output, stream):
+        stream.codec_context.field_order = 2
+
+    if path.suffix == ".mkv":  # This codec leaves it to the container to say so.
+        return encode(path, frames, codec="huffyuv", pix_fmt="yuv422p", prepare=top_first)
     return encode(
         path, frames, options={"crf": "5", "flags": "+ildct+ilme", "x264-params": "tff=1"}
     )
 
 
-@pytest.mark.parametrize("end", ["mp4", "ts"])
+@pytest.mark.parametrize("end", ["mp4", "ts", "mkv"])
 def test_no_comb_when_shown_and_the_same_frames_in_any_order(tmp_path, end):
     frames = np.zeros((9, 64, 128, 3), np.uint8)
     for number, field in np.ndindex(9, 2):

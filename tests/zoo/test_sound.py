@@ -19,7 +19,7 @@ def tone(path, hertz, rate=44_100, layout="mono", codec="libmp3lame", start=0.0,
     with av.open(str(path), "w", container_options=bare) as output:
         sound = output.add_stream(codec, rate=rate, layout=layout)
         if pictures:
-            video = output.add_stream("libx264", rate=10, width=32, height=32)
+            video = output.add_stream("libx264", rate=10, width=32, height=32, options={"g": "5"})
             for number, pixels in enumerate(greys(range(20))):
                 picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
                 picture.pts = number
@@ -58,6 +58,37 @@ def test_two_files_that_were_joined(tmp_path, between, second):
 def test_sound_that_starts_after_the_picture(tmp_path, end):
     sound = ops.LoadAudio()(tone(tmp_path / f"a.{end}", 440, codec="aac", start=0.5, pictures=True))
     assert np.flatnonzero(np.abs(sound) > 0.1)[0] / RATE == pytest.approx(0.5, abs=0.005)
+
+
+def copied(source, path, keep):
+    with av.open(str(source)) as container, av.open(str(path), "w") as output:
+        streams = {x: output.add_stream_from_template(x) for x in container.streams}
+        for packet in (
+            x for x in container.demux() if x.size and keep(x.stream.type, x.pts * x.time_base)
+        ):
+            packet.stream = streams[packet.stream]
+            output.mux(packet)
+    return path
+
+
+@pytest.mark.parametrize("end", ["mp4", "mkv", "ts"])
+def test_a_gap_in_the_sound_is_silence(tmp_path, end):
+    whole = tone(tmp_path / "a.mp4", 440, codec="aac", pictures=True)
+    path = copied(
+        whole, tmp_path / f"b.{end}", lambda kind, at: kind == "video" or not 0.3 < at < 0.7
+    )
+    sound = ops.LoadAudio()(path)
+    assert len(sound) / RATE == pytest.approx(1, abs=0.05)
+    assert np.abs(sound[6000:10_000]).max() == 0
+
+
+def test_a_recording_that_starts_between_keyframes(tmp_path):
+    whole = tone(tmp_path / "a.ts", 440, codec="aac", start=0.8, pictures=True)
+    cells = np.frombuffer(whole.read_bytes(), np.uint8).reshape(-1, 188)
+    is_video = (cells[:, 1] & 31 == 1) & (cells[:, 2] == 1)
+    first = is_video & (np.cumsum(is_video & (cells[:, 1] & 64 > 0)) == 1)
+    sound = ops.LoadAudio()(write(tmp_path / "b.ts", cells[~first].tobytes()))
+    assert np.flatnonzero(np.abs(sound) > 0.1)[0] / RATE == pytest.approx(0.8 - 0.5, abs=0.005)
 
 
 def test_a_column_of_sound_takes_that_of_a_video(tmp_path, place):

@@ -48,13 +48,24 @@ def test_an_iterator_that_is_kept_for_samples_does_not_hold_the_loader_back(kine
     assert (len(orders), loader.epoch) == (3, 3)
 
 
-def test_a_loop_that_always_breaks_off(kinetics):
+@pytest.mark.parametrize("looks", [0, 1])
+def test_a_loop_that_always_breaks_off(kinetics, looks):
     loader = zoo.loader(load(kinetics, seed=0), 2)
+    list(islice(kept := iter(loader), looks))
     with one_warning("same batches.*set_epoch"):
         assert len({tuple(indices(islice(loader, 3))) for _ in range(5)}) == 1
     for epoch in range(1, 4):
         loader.set_epoch(epoch)
         list(islice(loader, 3))
+    del kept
+
+
+def test_peeks_of_several_batches(kinetics):
+    loader = zoo.loader(load(kinetics, seed=0), 2)
+    for step, _ in enumerate(loader, 1):
+        assert loader.state_dict()["batches"] == step
+        list(islice(loader, 3))
+    assert loader.epoch == 1
 
 
 @pytest.mark.parametrize("seed", [0, None])
@@ -93,6 +104,8 @@ def test_replacements_stay_inside_a_subset(tmp_path, place, wrap):
         ("val", "", False),
         ("data", "test/", False),
         ("eval_videos", "", False),
+        ("ucf101_test", "", False),
+        ("speed_test", "", True),
         ("train", "", True),
         ("test_of_mine", "", True),
         ("test", "train/", True),

@@ -12,8 +12,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
@@ -21,7 +22,8 @@ _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
 _ROOM_FOR_A_SIGACTION = 256
 
 
-class _Keeper(NamedTuple):
+@dataclass
+class _Keeper:
     handler: Callable[[int, FrameType | None], Any]
     raised: list[BaseException]
 
@@ -38,7 +40,7 @@ def keeping_interrupts() -> Iterator[None]:
     """Python runs handlers only in the main thread, and a loader's workers are ended by their parent."""
     is_main = threading.current_thread() is threading.main_thread()
     raised: list[BaseException] = []
-    keepers = {}
+    keepers: dict[int, _Keeper] = {}
     try:
         for number in _SIGNALS if is_main and not multiprocessing.current_process().daemon else ():
             if callable(handler := signal.getsignal(number)):
@@ -47,7 +49,7 @@ def keeping_interrupts() -> Iterator[None]:
         yield
     finally:
         for number, keeper in keepers.items():
-            if signal.getsignal(number) is keeper:
+            if id(signal.getsignal(number)) == id(keeper):  # Unless the handler has set another.
                 _swap(number, keeper.handler)
         if raised:
             raise raised[0] from None

@@ -1,6 +1,7 @@
 """Decodes sound."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, groupby
 
 import av
@@ -20,6 +21,8 @@ from zoo_kit.readers import open_media
 Samples = NDArray[np.float32]
 _MOST_REFUSED_IN_A_ROW = 2
 """Stray bytes, such as the tag of a file that was appended, spoil a packet or two. More is damage."""
+_SHORTEST_GAP, _LONGEST_GAP = 0.1, 60
+"""In seconds. Less is a loose timestamp, and more is a clock that jumped."""
 
 
 @keeping_interrupts()
@@ -37,8 +40,10 @@ def read_sound(path: str, rate: int) -> Samples:
             frames = _frames(path, container, stream)
             if (first := next(frames, None)) is None:
                 raise DecodeError(f"{path}: its sound is empty")
-            late = round(_delay(container, first) * rate)
-            for piece in _mono(chain([first], frames), rate):
+            frames, late = chain([first], frames), 0
+            if first.time is not None and (start := _first_picture(path, container)) is not None:
+                frames, late = _with_gaps_filled(frames), round((first.time - start) * rate)
+            for piece in _mono(frames, rate):
                 pieces.append(piece)
                 count += len(piece)
                 limits.check_bytes(path, "its sound takes", 4 * (count + max(late, 0)))
@@ -50,16 +55,34 @@ def read_sound(path: str, rate: int) -> Samples:
     return samples[max(-late, 0) :]
 
 
-def _delay(container: InputContainer, first: av.AudioFrame) -> float:
-    """The seconds from the first picture to the first sound."""
+def _first_picture(path: str, container: InputContainer) -> float | None:
+    """The time of the video's first frame, if there is a video."""
     video = container.streams.best("video")
-    if video is None or video.disposition & Disposition.attached_pic or first.time is None:
-        return 0
-    return (
-        0
-        if video.start_time is None
-        else first.time - float(video.start_time * (video.time_base or 0))
-    )
+    if video is None or video.disposition & Disposition.attached_pic or video.start_time is None:
+        return None
+    if container.format.name in ("mpegts", "mpeg"):  # A recording may start between keyframes.
+        with (
+            open_media(path) as file,
+            open_container(path, file) as again,
+            suppress(av.FFmpegError),
+        ):
+            for packet in again.demux(again.streams[video.index]):
+                if packet.is_keyframe and packet.pts is not None:
+                    return float(packet.pts * packet.time_base)
+    return float(video.start_time * (video.time_base or 0))
+
+
+def _with_gaps_filled(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Where a video's sound pauses, what follows must keep its time."""
+    due = None
+    for frame in frames:
+        gap = 0 if due is None or frame.time is None else frame.time - due
+        if _SHORTEST_GAP < gap < _LONGEST_GAP:
+            yield _silence_like(frame, round(gap * frame.sample_rate))
+        if due is None or abs(gap) > _SHORTEST_GAP:
+            due = frame.time
+        due = None if due is None else due + frame.samples / frame.sample_rate
+        yield frame
 
 
 def _frames(path: str, container: InputContainer, stream: AudioStream) -> Iterator[av.AudioFrame]:
@@ -72,15 +95,15 @@ def _frames(path: str, container: InputContainer, stream: AudioStream) -> Iterat
             refused, in_a_row = refused + 1, in_a_row + 1
             if in_a_row > _MOST_REFUSED_IN_A_ROW:
                 raise
-            frames = [_silence_like(last)] if last else []
+            frames = [_silence_like(last, last.samples)] if last else []
         last = frames[-1] if frames else last
         yield from frames
     if refused and last:
         warn(f"{path}: {refused:,} packet(s) of its sound do not decode, and are left silent")
 
 
-def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
-    zeros = np.zeros((1, frame.samples * frame.layout.nb_channels), np.float32)
+def _silence_like(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
+    zeros = np.zeros((1, samples * frame.layout.nb_channels), np.float32)
     silence = av.AudioFrame.from_ndarray(zeros, "flt", frame.layout.name)
     silence.sample_rate = frame.sample_rate
     return silence

@@ -1,5 +1,6 @@
 """The labels of a folder's clips: their class folders, or what lists beside them say."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -7,6 +8,8 @@ from zoo import MetadataError, PluginError, layouts
 from zoo.layouts import Folder, Table
 from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
+
+_OF_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
 
 Labels = dict[str, Any]
 """From each name in a list to its label."""
@@ -17,15 +20,27 @@ def find_labels(
 ) -> tuple[list[Any], list[str]]:
     """A name, an id or `""` for each clip, or else nothing; and the lists in `root` that were used."""
     if given is not None:
-        return _listed(root, clips, [_read(root.option_file("annotations", given))]), []
-    if names := layouts.class_folders(clips):
-        return names, []
+        return _listed(root, clips, [_read(Table.read(root.option_file("annotations", given)))]), []
     lists = _lists_of_labels(root, clips)
+    if names := layouts.class_folders(clips):
+        return names, [
+            name for name, labels in lists.items() if _agrees(root, clips, names, labels)
+        ]
     return _listed(root, clips, list(lists.values())) if lists else [], list(lists)
 
 
-def _read(path: str) -> Labels:
-    table = Table.read(path)
+def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) -> bool:
+    """Whether a list says only what the class folders do."""
+    ids = {name: number for number, name in enumerate(sorted(set(names)))}
+    said = (
+        (name, labels.get(x, name))
+        for clip, name in zip(clips, names)
+        for x in _spellings(root, clip)
+    )
+    return all(label in (name, ids[name]) for name, label in said)
+
+
+def _read(table: Table) -> Labels:
     cells = table.column("label", "class", "label_name", "class_name", "category")
     table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), "a clip has several labels")
     labels = ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
@@ -36,13 +51,21 @@ def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, Labels]:
     found = {}
     for name in layouts.lists_in(root):
         try:
-            labels = _read(root.locate(name))
+            labels = _read(table := Table.read(root.locate(name)))
         except (MetadataError, PluginError):  # It is then counted as passed over.
             continue
         # Captions are sentences, and differ from clip to clip.
         are_sentences = any(str(label).count(" ") > 1 for label in labels.values())
         are_captions = are_sentences and 2 * len(set(labels.values())) > len(labels)
-        if not are_captions and any(x in labels for clip in clips for x in _spellings(root, clip)):
+        # With no header, numbers may as well be lengths or scores.
+        is_meant = table.rows.attrs.get("header", True) or _OF_LABELS.search(name)
+        are_scores = any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", str(x)) for x in set(labels.values()))
+        if (
+            is_meant
+            and not are_captions
+            and not are_scores
+            and any(x in labels for clip in clips for x in _spellings(root, clip))
+        ):
             found[name] = labels
     return found
 
@@ -65,6 +88,7 @@ def _listed(root: Folder, clips: list[str], lists: list[Labels]) -> list[Any]:
     if count := labels.count(""):
         warn(
             f"{root}: the lists give {count:,} of {len(clips):,} clips no label or differing ones, "
-            f"such as {clips[labels.index('')]}, so their label is -1; annotations= names one list"
+            f"such as {clips[labels.index('')]}, so their label is -1; exclude= leaves clips out, and "
+            "annotations= chooses the list"
         )
     return labels

@@ -1,14 +1,16 @@
 """Kinetics' own classes, unless a list is plainly of others."""
 
 import re
+from contextlib import suppress
 from importlib import resources
 
+from zoo import MetadataError
 from zoo.layouts import SPLITS, ClassMap, Folder, Table
-from zoo_kit import files
+from zoo_kit import files, text
 from zoo_kit.errors import warn
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-_CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)", re.IGNORECASE)
+_CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)|labels\.(txt|csv)", re.IGNORECASE)
 
 
 def find_classes(root: Folder, tables: list[Table]) -> ClassMap:
@@ -21,14 +23,22 @@ def find_classes(root: Folder, tables: list[Table]) -> ClassMap:
     if column and table.rows[column].dtype == TEXT:
         names = table.rows[column].unique().tolist()
         is_foreign = any(name and official.id_of(name) is None for name in names)
-        return (is_foreign and _map_beside(root, table)) or official
+        path = _map_beside(root, table) if is_foreign else None
+        return ClassMap.read(root, path) if path else official
     folders = _class_folders(table)
-    if not folders or any(official.id_of(name) is not None for name in folders):
+    if any(official.id_of(name) is not None for name in folders):
         return official
-    theirs = _map_beside(root, table)
-    if theirs and all(theirs.id_of(name) is not None for name in folders):
-        return theirs
-    if column:
+    if (path := _map_beside(root, table)) and (theirs := _looked_at(root, path)):
+        if folders and all(theirs.id_of(name) is not None for name in folders):
+            return ClassMap.read(root, path)
+        if column and any(
+            official.id_of(x) not in (at, at - 1) for at, x in enumerate(theirs.names) if x
+        ):
+            warn(
+                f"{path} is passed over, and the classes are Kinetics'; classmap= takes a class map"
+            )
+            return official
+    if column and folders:
         warn(
             f"{table.path}: its ids go with folders such as {folders[0]!r}, which are not classes of "
             "Kinetics, yet label_name has Kinetics' names; classmap= gives the right ones"
@@ -36,12 +46,18 @@ def find_classes(root: Folder, tables: list[Table]) -> ClassMap:
     return official
 
 
-def _map_beside(root: Folder, table: Table) -> ClassMap | None:
+def _map_beside(root: Folder, table: Table) -> str | None:
     folders = [x for x in (root, Folder(files.parent(table.path))) if x.exists()]
     paths = {x.locate(name) for x in folders for name in filter(_CLASS_MAP.fullmatch, x.files())}
     maps = [path for path in paths if path != table.path]
     maps = [path for path in maps if path.endswith(".json")] or maps
-    return ClassMap.read(root, maps[0]) if len(maps) == 1 else None
+    return maps[0] if len(maps) == 1 else None
+
+
+def _looked_at(root: Folder, path: str) -> ClassMap | None:
+    with suppress(MetadataError), text.only_looking():
+        return ClassMap.read(root, path)
+    return None
 
 
 def _class_folders(table: Table) -> list[str]:

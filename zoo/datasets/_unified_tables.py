@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -34,7 +35,7 @@ def from_folder(root: Folder) -> Table:
     return Table(root.path, rows)
 
 
-def with_prompts(table: Table, default: str | None) -> Table:
+def with_prompts(table: Table, root: Folder, default: str | None) -> Table:
     """`prompt` is a copy of the column of captions, if that has another name."""
     rows, found = table.rows, layouts.caption_columns(table)
     if column := table.find("prompt", *(found if len(found) == 1 else ())):
@@ -49,6 +50,11 @@ def with_prompts(table: Table, default: str | None) -> Table:
             f"{table.path} has no column 'prompt', so samples have none; if {found[0]!r} is it, "
             f"pass columns={{'prompt': {found[0]!r}}}, and else default_caption="
         )
+    elif default is None and (name := _a_file_of_captions(table, root)):
+        warn(
+            f"{table.path} has no column 'prompt', so samples have none, and files such as {name} "
+            "are not read; add that column, or pass default_caption="
+        )
     if default is not None:
         cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
         filled = [default if layouts.is_blank(cell) else cell for cell in cells]
@@ -60,6 +66,13 @@ def _with_sentences(table: Table) -> list[str]:
     texts = {str(k): x.iloc[:_ROWS_TRIED] for k, x in table.rows.items() if x.dtype == TEXT}
     texts = {k: x for k, x in texts.items() if not x.str.lower().str.endswith(media.ANY).any()}
     return [name for name, cells in texts.items() if cells.str.contains(_PROSE).any()]
+
+
+def _a_file_of_captions(table: Table, root: Folder) -> str | None:
+    """One that the first row names, or that lies beside its media."""
+    names = (name for cell in table.rows.iloc[0] for name in names_in(cell) if "://" not in name)
+    texts = [f"{x.rpartition('.')[0]}.txt" for x in names if media.is_a(x, (*media.ANY, ".txt"))]
+    return next(compress(texts, root.has(texts)), None)
 
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:

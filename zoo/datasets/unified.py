@@ -94,7 +94,7 @@ def unified(
         finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
-    table = tables.with_prompts(table, default_caption)
+    table = tables.with_prompts(table, folder, default_caption)
     if "frame_range" not in table.rows:
         layouts.warn_of_times(table)
     table, media, operators = _columns(table, keys, main_data_operator, special)

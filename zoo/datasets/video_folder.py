@@ -82,5 +82,9 @@ def _is_for_evaluation(root: str, clips: list[str]) -> bool:
 
 
 def _split_of(folder: str) -> str | None:
-    words = [word for word in re.findall("[a-z]+", folder.lower()) if word not in _FILLERS]
-    return _SPLITS.get(" ".join(words))
+    """`k400_val` and `val2017` are splits, but `speed_test` is not."""
+    *others, last = [x for x in re.findall("[a-z0-9]+", folder.lower()) if x not in _FILLERS] or [
+        ""
+    ]
+    split = _SPLITS.get(last if others else last.rstrip("0123456789"))
+    return None if split == "test" and any(map(str.isalpha, others)) else split

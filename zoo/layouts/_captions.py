@@ -106,6 +106,11 @@ def captioned_folders(root: Folder) -> list[str]:
 
 def warn_of_empty(captions: "pd.Series[Any]", source: str, hint: str = "") -> None:
     texts = captions.map("".join) if captions.dtype == object else captions
+    if len(texts) and all(media.is_a(x, _SIDECARS) for x in texts.iloc[:100]):
+        warn(
+            f"{source}: its captions, such as {texts.iloc[0]!r}, are names of files, which are not "
+            "read; put their text in the table, or each file beside its clip with no table"
+        )
     if count := int((texts.str.strip() == "").sum()):
         message = f"{source}: {count:,} of {len(captions):,} captions are empty"
         warn(f"{message}; {hint}" if hint else message, EmptyCaptions)

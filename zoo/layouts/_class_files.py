@@ -13,6 +13,7 @@ from zoo._dataset.column_names import plain, renaming
 from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError
 from zoo_kit import files, media, text, workbook
+from zoo_kit.errors import warn
 
 Pairs = list[tuple[Any, Any]]
 
@@ -22,12 +23,34 @@ _LINES = (
     re.compile(rf"(?P<name>.*[^\s:,;=|])[\s:,;=|]++(?P<id>{_ID}),?"),
     re.compile(rf"(?P<id>{_ID})(?:[.)]|\s+-)?[\s:,;=|]++(?P<name>.+)"),
 )
-_WRAPPERS = ("id2label", "label2id", "class_to_idx", "classes", "class_names", "labels", "names")
-_ID_COLUMNS = ("classid", "labelid", "categoryid", "id", "index", "idx", "label", "class", "number")
+_WRAPPERS = (
+    "categories",
+    "idx_to_class",
+    "id2label",
+    "label2id",
+    "class_to_idx",
+    "classes",
+    "class_names",
+    "labels",
+    "names",
+)
+_ID_COLUMNS = (
+    "classid",
+    "labelid",
+    "categoryid",
+    "id",
+    "index",
+    "idx",
+    "label",
+    "class",
+    "number",
+    "target",
+)
 _NAME_COLUMNS = ("classname", "labelname", "name", "displayname", "label", "class", "category")
+_COUNT_COLUMNS = ("count", "total", "frequency", "videos", "clips", "samples")
 _HEADING = re.compile(r"(class(es)?|labels?|category|categories|names?|id|idx|index){1,4}")
 _CSV_HEADING = re.compile(
-    r"action|activity|gesture|description|value|0|n[or]|number|.*(name|label|class)s?"
+    r"action|activity|emotion|gesture|verb|description|value|0|n[or]|number|.*(name|label|class|type)s?"
 )
 """A CSV usually has a header, so more words count as one there."""
 
@@ -42,8 +65,6 @@ def as_id(cell: Any) -> int | None:
 
 def pairs_in(path: str) -> Pairs:
     name = files.name(path)
-    if media.is_a(name, (".json",)):
-        return _from_json(path)
     if media.is_a(name, workbook.EXTENSIONS):
         return _from_text(path, workbook.as_csv(path), is_csv=True)
     if media.is_a(name, (".jsonl", ".ndjson", ".parquet")) or (
@@ -52,16 +73,19 @@ def pairs_in(path: str) -> Pairs:
         with renaming(None):
             rows = Table.read(path).rows
         return _from_rows(path, list(rows.columns), rows.to_numpy(object).tolist())
-    return _from_text(path, text.read_text(path), is_csv=media.is_a(name, (".csv", ".tsv")))
+    content = text.read_text(path)
+    if media.is_a(name, (".json",)) or re.match(r'\s*(\{|\[\s*["{\[])', content):
+        return _from_json(path, content)
+    return _from_text(path, content, is_csv=media.is_a(name, (".csv", ".tsv")))
 
 
 class _Object(list[tuple[str, Any]]):
     """A JSON object as its pairs, so that a name which is there twice is seen."""
 
 
-def _from_json(path: str) -> Pairs:
+def _from_json(path: str, content: str) -> Pairs:
     try:
-        value = json.loads(text.read_text(path), object_pairs_hook=_Object)
+        value = json.loads(content, object_pairs_hook=_Object)
     except json.JSONDecodeError as error:
         raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
@@ -102,6 +126,8 @@ def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
     numbered = [(n, line) for n, line in numbered if not line.startswith("#")] or numbered
     numbered = [(n, line) for n, line in numbered if not re.match(r'"?sep=.', line)]
     lines = [line for _, line in numbered]
+    if any(re.fullmatch(r"- .*|\w+: *\[.*", line) for line in lines):
+        raise MetadataError(f"{path}: it looks like YAML; save a name on each line, or JSON")
     for delimiter in "\t,;|":
         if (pairs := _from_cells(path, lines, delimiter)) is not None:
             return pairs
@@ -170,12 +196,29 @@ def _from_names(path: str, lines: list[str], *, is_csv: bool) -> Pairs:
                 has_header = any(_HEADING.fullmatch(plain(cell)) for cell in rows[0])
                 return _from_rows(path, rows[0] * has_header, rows[has_header:])
         lines = [re.sub(r'^"(.*)"$', r"\1", x.rstrip(",;")).replace('""', '"') for x in lines]
+    return [(name, number) for number, name in enumerate(lines[_first_name(path, lines, is_csv) :])]
+
+
+def _first_name(path: str, lines: list[str], is_csv: bool) -> int:
+    """The line of class 0. In a CSV of one column, nothing but its word tells a header from a name."""
     for at, line in enumerate(lines[: _LONGEST_TITLE + 1 if is_csv else 1]):
-        word = plain(line)
-        if _HEADING.fullmatch(word) or (is_csv and not at and _CSV_HEADING.fullmatch(word)):
-            lines = lines[at + 1 :]
+        if _HEADING.fullmatch(plain(line)):
+            return at + 1
+        if " " not in line:  # So it is no title.
             break
-    return [(name, number) for number, name in enumerate(lines)]
+    if not is_csv or not lines:
+        return 0
+    first, *rest = map(str.lower, lines)
+    is_sorted = rest == sorted(rest)
+    is_a_header = bool(_CSV_HEADING.fullmatch(plain(first))) or (
+        is_sorted and len(rest) > 4 and first > rest[0]
+    )
+    if is_a_header or not is_sorted or [first] > rest:
+        warn(
+            f"{path}: its first line, {lines[0]!r}, is taken for {'a header' if is_a_header else 'class 0'}; "
+            "to leave no doubt, put the header 'name' above the classes"
+        )
+    return int(is_a_header)
 
 
 def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Pairs:
@@ -184,6 +227,8 @@ def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) 
         return [(name, number) for column in columns for number, name in enumerate(column)]
     places = {plain(name): at for at, name in enumerate(header[: len(columns)])}
     ids = [[as_id(cell) for cell in column] for column in columns]
+    counts = [places[name] for name in _COUNT_COLUMNS if name in places]
+    ids = [[None] if at in counts else column for at, column in enumerate(ids)]
     numeric = [at for at, column in enumerate(ids) if None not in column]
     counting = [at for at in numeric if max(x or 0 for x in ids[at]) <= len(rows)]
     named = [places[name] for name in _ID_COLUMNS if places.get(name) in numeric]

@@ -16,7 +16,18 @@ from zoo_kit.errors import suggestion, warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-LABEL_COLUMNS = ("label", "class", "label_name", "class_name", "id")
+LABEL_COLUMNS = (
+    "label",
+    "class",
+    "label_name",
+    "class_name",
+    "label_id",
+    "class_id",
+    "category",
+    "action",
+    "target",
+    "id",
+)
 
 
 def _plain(name: str) -> str:
@@ -106,7 +117,8 @@ class ClassMap:
         if not self._lowered:
             warn(
                 f"{table.path} counts its classes from 1, and labels count from 0, so each id is "
-                "one lower; to keep them, give classmap= a mapping with those ids"
+                "one lower. Another list may not show this: a classmap= file that counts from 1 "
+                "lowers them all, and a mapping with the list's ids keeps them"
             )
         return 1
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from zoo._dataset import column_names
+from zoo._dataset.cells import is_blank
 from zoo._dataset.column_names import plain
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._table import Table
@@ -15,7 +16,11 @@ from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description")
 _LIKE_A_CAPTION = re.compile(r"caption|prompt|description|sentence|^(desc|txt)$|texts?$")
-_NOT_A_CAPTION = re.compile(r"neg|context|(path|file|id|emb\w*)s?$")
+_NOT_A_CAPTION = re.compile(
+    r"neg|context|(path|file|id|emb\w*|model|source|type|lang\w*|version|style|by)s?$"
+)
+_STRETCHES = ("timestamp", "timestamps", "timerange", "segment", "span")
+_TIME = r"\d[\d.:]*+s?"
 _ROWS_TRIED = 100
 
 
@@ -67,13 +72,19 @@ def cuts(table: Table, *ranges: str) -> dict[str, "pd.Series[Any]"]:
 
 def warn_of_times(table: Table) -> None:
     """Warns if a table seems to give a stretch of each video by its start and end."""
-    names = {plain(x): x for x in map(str, table.rows.columns) if not x.startswith("_")}
+    names = {plain(x): x for x in table.rows.columns if isinstance(x, str) and x[:1] != "_"}
     for key, name in names.items():
-        ends = [re.sub("start|begin", word, key) for word in ("end", "stop")]
-        if stretch := [(name, names[end]) for end in ends if end != key and end in names]:
+        ends = [re.sub("start|begin", word, key) for word in ("end", "stop")] + ["duration"]
+        others = [names[end] for end in ends if end in names] if ends[0] != key else []
+        first = str(
+            next((cell for cell in table.rows[name].iloc[:_ROWS_TRIED] if not is_blank(cell)), "")
+        )
+        is_a_pair = key in _STRETCHES and re.fullmatch(rf"\W*{_TIME}[^\d.:]+{_TIME}\W*", first)
+        if is_a_pair or (others and re.fullmatch(_TIME, first)):
+            columns = " and ".join(map(repr, [name, *others[:1]]))
             warn(
-                f"{table.path}: the columns {name!r} and {stretch[0][1]!r} are not applied, so clips "
-                "come from the whole file. A column frame_range, [start, end] in frames, cuts a "
-                f"video; if the files are cut already, columns={{'_start': {name!r}}} says so"
+                f"{table.path}: the times in {columns} are not applied, so clips come from the whole "
+                "file. A column frame_range, [start, end] in frames, cuts a video; if the files are "
+                f"cut already, columns={{'_start': {name!r}}} says so"
             )
             return

@@ -62,6 +62,7 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
     """
     taken = set(taken)
     owners = {name.rpartition(".")[0] for name in taken} - {""}
+    stems = {name.rpartition("/")[2] for name in owners}
     endings = (*media.ANY, *media.UNREAD, *video_extensions())
 
     def is_lost(name: str) -> bool:
@@ -69,7 +70,8 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
             return False
         is_a_frame = media.is_a(name, media.STILL) and (name.rpartition("/")[0] or ".") in taken
         stem = name.rpartition(".")[0]
-        return not (is_a_frame or stem in owners or stem in taken)
+        is_its_sound = media.is_a(name, media.SOUND) and files.stem(name) in stems
+        return not (is_a_frame or is_its_sound or stem in owners or stem in taken)
 
     lost_tables = [name for name in kinds.lists_in(root) if name not in taken] if option else []
     _warn(root, list(filter(is_lost, root.walk())), lost_tables, option or "")

@@ -111,6 +111,12 @@ def _labels(table: Table, classes: ClassMap) -> list[Any]:
         if 0 < (loose := labels.count(-1)) < len(labels):
             cause = f"{loose:,} clips have no label and no class folder, so their label is -1"
             warn(f"{table.error(labels.index(-1), cause)}; classmap= gives other classes")
+        elif loose and len(table.rows.columns) > 1 and "test" not in files.stem(table.path).lower():
+            columns = ", ".join(map(str, table.rows.columns))
+            warn(
+                f"{table.path} has no column of labels, so each is -1; columns={{'label': ...}} "
+                f"names one of: {columns}"
+            )
         return labels
     cells = table.rows[column]
     if cells.dtype == object and any(isinstance(cell, list) for cell in cells):

@@ -47,12 +47,14 @@ def _parse(path: str, text: str, delimiters: str) -> pd.DataFrame:
     sample = text[:_SAMPLE_CHARACTERS]
     if not sample.strip():
         raise MetadataError(f"{path}: the file is empty")
+    if _list.has_bars(sample) and _list.is_file(sample.partition("|||")[0].strip()):
+        return _list.parse(path, text)
     headers = (_find_header(path, sample, delimiter) for delimiter in delimiters)
     header = max(headers, key=lambda header: header.score)
     if header.rival:
         cause = f"either this line or line {header.rival} could be the header"
         raise error(path, header.line, f"{cause}; remove a title, or name a column 'path'")
-    if header.is_data and (_header.is_split_by_spaces(header) or _list.has_bars(sample)):
+    if header.is_data and _header.is_split_by_spaces(header):
         return _list.parse(path, text)
     if header.line > 1 and not header.is_data:  # A title need not be valid CSV.
         text = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]

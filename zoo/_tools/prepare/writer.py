@@ -164,7 +164,8 @@ class Writer:
         if name == job.name or not name.startswith(DATA):
             return
         if files.is_folder(job.source):
-            for frame in frames_among(files.listing(job.source).files)[:1]:
+            # Two, as one picture would not pass for a folder of frames.
+            for frame in frames_among(files.listing(job.source).files)[:2]:
                 self._copy(files.join(job.source, frame), f"{name}/{frame}")
         elif not Path(self.copy.root, name).exists():
             with atomically(self.copy.root, name) as path:

@@ -22,6 +22,7 @@ _SCALER_KNOWS = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
 _FULL_RANGE = 2
 _ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _TILE = 64, 256
+_PQ, _KNEE_NITS, _WHITE_NITS = 16, 130, 203
 
 
 class UnknownColours(Exception):
@@ -136,7 +137,7 @@ class _ToneMapper:
         self._frame = av.VideoFrame.from_numpy_buffer(self._tile, "rgb48le")
         self._frame.color_trc = transfer
         self._frame.color_primaries = _BT2020 if primaries in (0, 2, 3) else primaries
-        self._scaler = VideoReformatter()
+        self._scaler, self._knee = VideoReformatter(), _knee(transfer)
         self._new_lock()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._new_lock)
@@ -151,11 +152,26 @@ class _ToneMapper:
         with self._lock:
             for start in range(0, len(values), len(tile)):
                 part = values[start : start + len(tile)]
-                tile[: len(part)] = part
+                tile[: len(part)] = self._knee[part]
                 mapped = self._scaler.reformat(self._frame, format="rgb24", **target).to_ndarray()
                 out[start : start + len(part)] = mapped.reshape(-1)[: len(part)]
         beat()
         return out.reshape(deep.shape)
+
+
+def _knee(transfer: int) -> NDArray[np.uint16]:
+    """A table that rolls highlights off below the reference white, where FFmpeg would clip them."""
+    signal = np.linspace(0, 1, 2**16)
+    if transfer == _PQ:  # Light in nits, by the formulas of ITU-R BT.2100.
+        power = signal ** (1 / 78.84375)
+        ratio = (power - 0.8359375).clip(0) / (18.8515625 - 18.6875 * power)
+        nits = 10_000 * ratio ** (1 / 0.1593017578125)
+    else:
+        bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        nits = 1000 * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2
+    over, room = (nits - _KNEE_NITS).clip(0), _WHITE_NITS - _KNEE_NITS
+    rolled = np.interp(_KNEE_NITS + room * over / (room + over), nits, signal)
+    return np.asarray(np.rint(np.where(over > 0, rolled, signal) * (2**16 - 1)), np.uint16)
 
 
 _tone_mapper = cache(_ToneMapper)

@@ -10,8 +10,10 @@ from .stream import FrameStream
 
 
 class Deinterlacer:
-    def __init__(self, stream: FrameStream) -> None:
+    def __init__(self, stream: FrameStream, parity: str | None) -> None:
+        """With a `parity` every frame is deinterlaced, and else those that say they need it."""
         self._stream = stream
+        self._which = f"deint=all:parity={parity}" if parity else "deint=interlaced"
         self._recent: dict[int, av.VideoFrame] = {}
         """The last two frames decoded. The next read often needs them, and going back is slow."""
 
@@ -21,7 +23,7 @@ class Deinterlacer:
         held = [number for number in needed[:2] if number in self._recent]
         held = held if held == needed[: len(held)] else []
         earlier, chosen = {number: self._recent[number] for number in held}, set(wanted)
-        run = _Filter(lambda number, frame: sink(number, frame) if number in chosen else None)
+        run = _Filter(self._which, lambda n, frame: sink(n, frame) if n in chosen else None)
 
         def feed(number: int, frame: av.VideoFrame) -> None:
             if number == needed[len(held)]:  # The stream starts here again after a failed attempt.
@@ -38,8 +40,8 @@ class Deinterlacer:
 
 
 class _Filter:
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, which: str, sink: Sink) -> None:
+        self._which, self._sink = which, sink
         self._graph: av.filter.Graph | None = None
         self._numbers: deque[int] = deque()
         self._settings = ""
@@ -56,7 +58,7 @@ class _Filter:
         )
         if self._graph is None or settings != self._settings:
             self.finish()
-            self._graph, self._settings = _graph(settings), settings
+            self._graph, self._settings = _graph(settings, self._which), settings
         self._numbers.append(number)
         self._send(self._graph, frame)
 
@@ -73,9 +75,9 @@ class _Filter:
                 self._sink(self._numbers.popleft(), result)
 
 
-def _graph(settings: str) -> av.filter.Graph:
+def _graph(settings: str, which: str) -> av.filter.Graph:
     graph = av.filter.Graph()
     graph.threads = 1
-    bwdif = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+    bwdif = graph.add("bwdif", f"mode=send_frame:{which}")
     graph.link_nodes(graph.add("buffer", settings), bwdif, graph.add("buffersink")).configure()
     return graph

@@ -10,6 +10,9 @@ from .source import Source
 HDR_TRANSFERS = (16, 18)
 """PQ and HLG, as ITU-T H.273 numbers them."""
 _WIDEST_PIXEL = 16
+_FLAG_EACH_FRAME = ("h264", "hevc", "mpeg2video", "mpeg4", "vc1", "dvvideo", "prores")
+_PARITIES = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}
+"""By FFmpeg's `AVFieldOrder`."""
 _WITH_ALPHA = ("yuva", "gbrap", "rgba", "bgra", "argb", "abgr", "ya", "ayuv", "vuya", "uyva")
 
 
@@ -19,6 +22,8 @@ class Look(NamedTuple):
     """The width of a pixel, over its height."""
     interlaced: bool = False
     alpha: bool = False
+    parity: str | None = None
+    """Which field comes first, if only the container knows of the interlacing."""
 
     @classmethod
     def of(cls, source: Source, first: av.VideoFrame | None) -> "Look":
@@ -30,7 +35,10 @@ class Look(NamedTuple):
         if first is None:
             return cls(pixel_aspect=aspect)
         alpha = source.has_side_alpha or has_alpha(first)
-        return cls(first.color_trc in HDR_TRANSFERS, aspect, first.interlaced_frame, alpha)
+        is_told = first.interlaced_frame or source.codec in _FLAG_EACH_FRAME
+        parity = None if is_told else _PARITIES.get(source.decoder.field_order)
+        interlaced = first.interlaced_frame or parity is not None
+        return cls(first.color_trc in HDR_TRANSFERS, aspect, interlaced, alpha, parity)
 
     def left_out(self, *, shown: bool, composited: bool) -> tuple[str, ...]:
         """What a player would do to these frames, and the reader does not."""

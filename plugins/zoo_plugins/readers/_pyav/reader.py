@@ -49,7 +49,7 @@ class PyAVReader(BaseReader):
                 raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
             self.stream.count_is_public = True
             self.looks_different = self._look.left_out(shown=self._shown, composited=composited)
-            self._deinterlacer = Deinterlacer(self.stream)
+            self._deinterlacer = Deinterlacer(self.stream, self._look.parity)
             self._resources = stack.pop_all()
 
     @property
