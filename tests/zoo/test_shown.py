@@ -161,7 +161,7 @@ def interlaced(path, frames):
         stream.codec_context.field_order = 2
 
     if path.suffix == ".mkv":  # This codec leaves it to the container to say so.
-        return encode(path, frames, codec="huffyuv", pix_fmt="yuv422p", prepare=top_first)
+        return encode(path, frames, codec="mjpeg", pix_fmt="yuvj422p", prepare=top_first)
     return encode(
         path, frames, options={"crf": "5", "flags": "+ildct+ilme", "x264-params": "tff=1"}
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import greys, write
+from tests.support import greys, plain_decode, write
 from zoo import ops
 
 RATE = 16_000
@@ -88,7 +88,9 @@ def test_a_recording_that_starts_between_keyframes(tmp_path):
     is_video = (cells[:, 1] & 31 == 1) & (cells[:, 2] == 1)
     first = is_video & (np.cumsum(is_video & (cells[:, 1] & 64 > 0)) == 1)
     sound = ops.LoadAudio()(write(tmp_path / "b.ts", cells[~first].tobytes()))
-    assert np.flatnonzero(np.abs(sound) > 0.1)[0] / RATE == pytest.approx(0.8 - 0.5, abs=0.005)
+    lost = (20 - len(plain_decode(tmp_path / "b.ts"))) / 10
+    assert lost > 0.1
+    assert np.flatnonzero(np.abs(sound) > 0.1)[0] / RATE == pytest.approx(0.8 - lost, abs=0.005)
 
 
 def test_a_column_of_sound_takes_that_of_a_video(tmp_path, place):
