@@ -17,6 +17,7 @@ from zoo_kit.errors import describe, warn
 __all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_HEAD_BYTES = 4096
 _WESTERN = "cp1252"
 _NARROW = ["utf_8", "utf_32", "utf_16", _WESTERN]
 _WIDE = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
@@ -87,12 +88,14 @@ def read_bytes(path: str) -> bytes:
 def _read(path: str, *, as_text: bool) -> bytes:
     try:
         with files.open_binary(path) as file:
-            head = file.read(4096) if as_text else b""
+            head = file.read(_HEAD_BYTES) if as_text else b""
             if head.startswith(_WORKBOOKS):
                 cause = "this is a workbook or an archive; call it .xlsx, or save it as CSV"
                 raise MetadataError(f"{path}: {cause}")
             if bytes(8) in head:
                 raise _zero_byte(path, head[: head.index(bytes(8))].count(b"\n") + 1)
+            if as_text and len(head) < _HEAD_BYTES:  # That was all of it, as with most captions.
+                return head
             limits.check_table(path, file.seek(0, os.SEEK_END))
             file.seek(0)
             return file.read()

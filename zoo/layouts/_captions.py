@@ -42,8 +42,11 @@ def read_captions(path: str, columns: Sequence[str]) -> Table:
 def sidecars(root: Folder, names: list[str]) -> list[str | None]:
     """The name of the caption's file for each file or folder of frames."""
     walk = root.walk()
-    texts = {_key(name): name for name in walk if media.is_a(name, _SIDECARS)}
     are_files = set(walk)
+    usual = [f"{name.rpartition('.')[0]}.txt" for name in names]
+    if are_files.issuperset(usual) and are_files.issuperset(names):
+        return list(usual)
+    texts = {_key(name): name for name in walk if media.is_a(name, _SIDECARS)}
 
     def places(name: str) -> Iterator[str]:
         stem = name.rpartition(".")[0] if name in are_files else name
@@ -91,6 +94,8 @@ def captioned_folders(root: Folder) -> list[str]:
     for name in walk:
         if media.is_a(name, media.STILL):
             frames.setdefault(name.rpartition("/")[0], []).append(name)
+    if not frames:
+        return []
     folders = [name for name in clips(walk) if name in frames and are_numbered(frames[name])]
     folders = [name for name, found in zip(folders, sidecars(root, folders)) if found]
     own = iter(sidecars(root, [frame for name in folders for frame in frames[name]]))

@@ -29,8 +29,9 @@ def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFr
         paths = table.text(path_column(table))
         if found := best_folder(bases(table), paths):
             return found
-        stems = paths.str.replace(r"(\s+[0-9]+)+$", "", regex=True)
-        return best_folder(bases(table), stems) if table.find("num_frames") else None
+        if not (table.find("num_frames") and paths.str.contains(" ").any()):
+            return None
+        return best_folder(bases(table), paths.str.replace(r"(\s+[0-9]+)+$", "", regex=True))
 
     if not tables:
         raise RootError(f"{split.root} has no list of the split {split.name!r}")
@@ -66,6 +67,8 @@ def _with_numbers_apart(table: Table, base: Folder) -> Table:
         return table
     names, are_numbers = table.text("path").tolist(), table.rows[after].dtypes == "int64"
     if not are_numbers.all() or media.is_a(names[0], media.ANY):
+        return table
+    if len(after) == 2 and not any(" " in name for name in names):
         return table
     numbers: list[list[int]] = table.rows[after].to_numpy().tolist()
     _move_numbers(base, names, numbers)
