@@ -6,6 +6,7 @@ read, each handler is wrapped in one that keeps the exception, to raise it again
 """
 
 import ctypes
+import importlib
 import multiprocessing
 import os
 import signal
@@ -17,7 +18,9 @@ from types import FrameType
 from typing import Any
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+_SIGNALS = [int(getattr(signal, name)) for name in _NAMES if hasattr(signal, name)]
+# The functions behind `signal`'s, which spend most of their time on trying a handler as an enum.
+_handlers = importlib.import_module("_signal")
 _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
 _ROOM_FOR_A_SIGACTION = 256
 
@@ -43,13 +46,13 @@ def keeping_interrupts() -> Iterator[None]:
     keepers: dict[int, _Keeper] = {}
     try:
         for number in _SIGNALS if is_main and not multiprocessing.current_process().daemon else ():
-            if callable(handler := signal.getsignal(number)):
+            if callable(handler := _handlers.getsignal(number)):
                 keepers[number] = _Keeper(handler, raised)
                 _swap(number, keepers[number])
         yield
     finally:
         for number, keeper in keepers.items():
-            if id(signal.getsignal(number)) == id(keeper):  # Unless the handler has set another.
+            if _handlers.getsignal(number) is keeper:  # Unless the handler has set another.
                 _swap(number, keeper.handler)
         if raised:
             raise raised[0] from None
@@ -60,6 +63,6 @@ def _swap(number: int, handler: Callable[[int, FrameType | None], Any]) -> None:
     in_c = ctypes.create_string_buffer(_ROOM_FOR_A_SIGACTION)
     _sigaction(number, None, in_c)
     try:
-        signal.signal(number, handler)
+        _handlers.signal(number, handler)
     finally:
         _sigaction(number, in_c, None)
