@@ -89,6 +89,14 @@ def test_later_draws_of_a_row_differ(kinetics, wrap, seed):
     assert drawn[1:2] == clips(wrap(dataset), rank=1, world_size=2)
 
 
+def test_a_subset_that_grows_between_passes(kinetics):
+    subset = Subset(load(kinetics), [4])
+    loader = zoo.loader(subset, shuffle=False)
+    assert indices(loader) == [4]
+    subset.indices += [7, 2]
+    assert indices(loader) == [4, 7, 2]
+
+
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: Subset(ConcatDataset([x]), [1, 0])])
 def test_replacements_stay_inside_a_subset(tmp_path, place, wrap):
     write(place(tmp_path, *(f"{n}.mp4" for n in range(9))) / "3.mp4", "junk")

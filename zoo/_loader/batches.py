@@ -190,7 +190,8 @@ class Loader:
                 warn_of_replacement(problem)
         for kind in delivery.notices.keys() - self._noticed:
             self._noticed.add(kind)
-            if any([is_news(member, kind) for member in members_of(self.dataset)] or [True]):
+            news = [is_news(member, kind) for member in members_of(self.dataset)]
+            if any(news) or not news:  # A wrapper of the user's hides its members.
                 warn(delivery.notices[kind])
 
     @property
@@ -241,10 +242,6 @@ class Loader:
         size, world_size = self.batch_size or 1, self._ranks.world_size
         return Order(count, size, self._shuffle, self._drop_last, world_size, buckets)
 
-    @cached_property
-    def _fetcher(self) -> Fetcher:
-        return Fetcher(self.dataset, self._collate, self._buckets)
-
     @contextmanager
     def _workers(self) -> Iterator[DataLoader[Any]]:
         """Passes that are open at once need a DataLoader each. After an error, workers may be dead."""
@@ -252,22 +249,24 @@ class Loader:
         if workers is None:
             on_start = partial(start_worker, self._options.get("worker_init_fn"))
             workers = DataLoader(
-                self._fetcher,
+                Fetcher(self.dataset, self._collate, self._buckets),
                 batch_size=None,
                 sampler=Tasks(),
                 collate_fn=unchanged,
                 generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
                 **{**self._options, "worker_init_fn": on_start},
             )
+        # Only persistent workers are kept, as a Subset may get other indices between passes.
+        kept = workers if workers.persistent_workers else None
         try:
             yield workers
         except GeneratorExit:
-            self._idle = workers
+            self._idle = kept
             raise
-        self._idle = workers
+        self._idle = kept
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_fetcher"} | {"_idle": None}
+        return {**vars(self), "_idle": None}
 
     def __repr__(self) -> str:
         options = f"batch_size={self.batch_size}, shuffle={self._shuffle}"

@@ -64,10 +64,9 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             samples = []
             for position, index in enumerate(task.indices):
                 shared.offer(position)
-                if reach := self._reach:
-                    current_fetch.set(
-                        replace(fetch, pools=reach.pools(index), draw=reach.draw(index))
-                    )
+                if self._reach:
+                    pools, draw = self._reach.pools(index), self._reach.draw(index)
+                    current_fetch.set(replace(fetch, pools=pools, draw=draw))
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index)
                 with seeded_globals(rng, for_loader=True):
                     samples.append(self.dataset[index])

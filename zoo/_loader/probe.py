@@ -78,9 +78,8 @@ def probe(
             if hit := cache.execute(query, (keys[path], versions[path])).fetchone():
                 found[path] = json.loads(hit[0])
     fresh = []
-    for path, facts in _probed(
-        _Probe(opener, as_sound), [path for path in paths if path not in found]
-    ):
+    unknown = [path for path in paths if path not in found]
+    for path, facts in _probed(_Probe(opener, as_sound), unknown):
         found[path] = facts
         if isinstance(facts, dict) and versions[path]:
             fresh.append((keys[path], versions[path], json.dumps(facts)))
