@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import suppress
 
 import av
+from av.filter.graph import Graph
 
 from .planned import Sink
 from .stream import FrameStream
@@ -42,7 +43,7 @@ class Deinterlacer:
 class _Filter:
     def __init__(self, which: str, sink: Sink) -> None:
         self._which, self._sink = which, sink
-        self._graph: av.filter.Graph | None = None
+        self._graph: Graph | None = None
         self._numbers: deque[int] = deque()
         self._settings = ""
 
@@ -67,7 +68,7 @@ class _Filter:
             self._send(self._graph, None)
         self._graph = None
 
-    def _send(self, graph: av.filter.Graph, frame: av.VideoFrame | None) -> None:
+    def _send(self, graph: Graph, frame: av.VideoFrame | None) -> None:
         graph.vpush(frame)
         with suppress(av.BlockingIOError, av.EOFError):  # It has given all that it has.
             while self._numbers:
@@ -75,8 +76,8 @@ class _Filter:
                 self._sink(self._numbers.popleft(), result)
 
 
-def _graph(settings: str, which: str) -> av.filter.Graph:
-    graph = av.filter.Graph()
+def _graph(settings: str, which: str) -> Graph:
+    graph = Graph()
     graph.threads = 1
     bwdif = graph.add("bwdif", f"mode=send_frame:{which}")
     graph.link_nodes(graph.add("buffer", settings), bwdif, graph.add("buffersink")).configure()
