@@ -91,6 +91,15 @@ def encode(
     return Path(path)
 
 
+def timed(path, frames, milliseconds, **options):
+    """Write frames, each at its own time."""
+
+    def prepare(output, stream):
+        stream.codec_context.time_base = stream.time_base = Fraction(1, 1000)
+
+    return encode(path, frames, times=list(map(int, milliseconds)), prepare=prepare, **options)
+
+
 def remux(source, path, change):
     """Copy the video packets. `change(number, packet)` gives each one, or `None` to drop it."""
     with av.open(str(source)) as container, av.open(str(path), "w") as output:

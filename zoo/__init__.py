@@ -9,4 +9,4 @@ this package loads neither torch nor a decoder.
 import lazy_loader
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in _names if name not in ("layouts", "ops", "testing")]
+__all__ = [name for name in _names if name not in ("fields", "layouts", "ops", "testing")]

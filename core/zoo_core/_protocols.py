@@ -34,6 +34,8 @@ class VideoInfo:
         default=None, kw_only=True, compare=False, repr=False
     )
     """The height and width before the pixels were made square, if they were."""
+    last_duration: float | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """The seconds for which the last frame is shown, if that is not `1 / fps`."""
 
     @cached_property
     def timestamps(self) -> NDArray[np.float64]:
@@ -44,6 +46,16 @@ class VideoInfo:
             return np.arange(self.num_frames, dtype=np.float64) / self.fps
         times = np.asarray(self.clock(), dtype=np.float64)
         return times - times[:1]
+
+    @property
+    def duration(self) -> float:
+        """The seconds from the first frame to the end of the last."""
+        return float(self.timestamps[-1]) + (self.last_duration or 1 / self.fps)
+
+    def nearest(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
+        """The frame nearest to each time. Of two that are as near, it is the earlier."""
+        midpoints = (self.timestamps[:-1] + self.timestamps[1:]) / 2
+        return midpoints.searchsorted(times - 1e-9).astype("int64")
 
 
 class Reader(Protocol):
@@ -85,9 +97,18 @@ class ReaderExtras(Protocol):
     def read_view(self, indices: Sequence[int], view: View) -> NDArray[np.uint8]:
         """Like `read`, for any crop and scaling. The view scales at most once, and never flips."""
 
+    def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[NDArray[np.uint8]]:
+        """Like `read_view` for each of several clips, but a frame is decoded only once."""
+
+    def read_ids(self, indices: Sequence[int]) -> NDArray[Any]:
+        """The integers `(T, H, W)` that the frames of a mask hold, with no conversion to RGB."""
+
 
 class Sampler(Protocol):
-    """Chooses frames: integer indices, `(T,)` or `(clips, T)`."""
+    """Chooses frames: integer indices, `(T,)` or `(clips, T)`.
+
+    It may also have `frames_needed(info)`: the frames that such a video needs for a whole clip.
+    """
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator, /) -> ArrayLike: ...
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from operator import index
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zoo_core._errors import FrameTooSmall, OptionError, unknown
 
@@ -135,8 +135,20 @@ class View:
         """This view, mirrored left and right."""
         return replace(self, flip=not self.flip)
 
+    def map_points(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Where points of the picture are in the result. It takes numbers, arrays or tensors.
+
+        The top left corner of the first pixel is at `(0, 0)`.
+        """
+        x, y = self.before.map_points(x, y) if self.before else (x, y)
+        x = (x - self.columns.start) / self.columns.step - self.columns.first
+        y = (y - self.rows.start) / self.rows.step - self.rows.first
+        return (self.columns.length - x if self.flip else x), y
+
     def on_copy(self, shape: tuple[int, ...], content: tuple[float, float] | None = None) -> View:
         """The same view of a copy of another `shape`, of which the picture fills `content`."""
+        if self.before:
+            return replace(self, before=self.before.on_copy(shape, content))
         height, width = content or shape
         rows, columns = self.rows.on_copy(height, shape[0]), self.columns.on_copy(width, shape[1])
         return replace(self, rows=rows, columns=columns)

@@ -1,5 +1,10 @@
+from fractions import Fraction
+from itertools import accumulate
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import zoo
 from tests.support import golden
@@ -76,3 +81,51 @@ def test_head_follows_time_at_a_target_rate():
 def test_wrong_options(name, options, message):
     with pytest.raises(zoo.OptionError, match=message):
         zoo.sampler(name, **options)
+
+
+def test_segments():
+    assert zoo.sampler("segments", num_frames=4)(info(10)).tolist() == [1, 3, 6, 8]
+    assert zoo.sampler("segments", num_frames=4)(info(2)).tolist() == [0, 0, 1, 1]
+    clips = draws(zoo.sampler("segments", num_frames=4, random=True), 10)
+    assert [set(part) for part in clips.T] == [{0, 1, 2}, {2, 3, 4}, {5, 6, 7}, {7, 8, 9}]
+    assert len(set(map(tuple, clips))) > 70  # Each part has a draw of its own.
+
+
+STEPS = st.lists(st.integers(1, 30).map(lambda x: Fraction(x, 100)), max_size=30)
+
+
+@given(STEPS, st.integers(1, 6), st.integers(1, 12))
+def test_steady_goes_by_real_times(steps, count, fps):
+    times = [0, *accumulate(steps)]
+    video = info(len(times), 7, clock=lambda: [5 + float(time) for time in times])
+
+    def clip(start):
+        wanted = (start + Fraction(i, fps) for i in range(count))
+        return tuple(min(range(len(times)), key=lambda n: abs(times[n] - at)) for at in wanted)
+
+    fitting = [clip(time) for time in times if time + Fraction(count - 1, fps) < times[-1] + 0.0009]
+    sampler, rng = zoo.sampler("steady", num_frames=count, fps=fps), np.random.default_rng(0)
+    assert {tuple(sampler(video, rng)) for _ in range(400)} == set(fitting or [clip(0)])
+    middle = zoo.sampler("steady", num_frames=count, fps=fps, random=False)(video)
+    assert tuple(middle) == (fitting[(len(fitting) - 1) // 2] if fitting else clip(0))
+    assert (sampler.function.frames_needed(video) <= len(times)) == bool(fitting)
+
+
+@pytest.mark.parametrize(
+    ("video", "options", "count"),
+    [
+        (info(90), {}, 6),
+        (info(104), {}, 6),
+        (info(90), {"multiple_of": 4}, 4),
+        (info(90), {"min_frames": 10, "multiple_of": 4}, 8),
+        (info(90), {"max_frames": 5}, 5),
+        (info(5), {"fps": 100}, 5),
+        (info(3), {"multiple_of": 4}, 4),
+        (info(3), {}, 1),
+        (info(60, clock=lambda: np.floor(np.arange(60) * 1000 / 30) / 1000), {}, 4),
+        (info(20, clock=lambda: np.arange(20) * 0.5), {"fps": 1}, 9),
+    ],
+)
+def test_rate(video, options, count):
+    expected = [round(n * (video.num_frames - 1) / max(count - 1, 1)) for n in range(count)]
+    assert zoo.sampler("rate", **options)(video).tolist() == expected

@@ -44,6 +44,12 @@ def write_captioned(self, root):
     write(root / "metadata.csv", "video,prompt\na.mp4,A dog\nb.mp4,A cat\n")
 
 
+def write_clips(self, root):
+    for name, count in (("a", 40), ("b", 25)):
+        write_video(root / f"{name}.mp4", numbered_frames(count))
+    write(root / "clips.csv", "path,label,end\na.mp4,dog,1.2\nb.mp4,cat,\n")
+
+
 def write_mario(self, root):
     for name, count in (("clip_0", 9), ("clip_1", 6)):
         write_frame_folder(self, root / name, numbered_frames(count))
@@ -125,10 +131,16 @@ BUILT_INS = {
         row("window", options=WINDOW, random=True, shape=(8,)),
         row("interval", options={**WINDOW, "clips": 3}, shape=(3, 8)),
         row("interval", options={**WINDOW, "random": True}, random=True, shape=(8,)),
+        row("segments", options={"num_frames": 8, "random": True}, random=True, shape=(8,)),
+        row("steady", options={"num_frames": 8, "fps": 12}, random=True, shape=(8,)),
+        row("rate", options={"max_frames": 9, "multiple_of": 2}, shape=(8,)),
         row("head", options={"num_frames": 9, "target_fps": 12}, shape=(9,)),
     ],
     ("transforms", testing.TransformTests): [
         transform_row("resize", options={"size": (20, 30)}, shape=(6, 3, 20, 30)),
+        transform_row(
+            "resize", options={"max_pixels": 800, "multiple_of": 8}, shape=(6, 3, 24, 32)
+        ),
         transform_row("short-side", options={"size": (24, 40)}, random=True),
         transform_row("center-crop", options={"size": 32}, shape=(6, 3, 32, 32)),
         transform_row("random-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)),
@@ -157,6 +169,7 @@ BUILT_INS = {
         ),
     ],
     ("datasets", BuiltInDatasetTests): [
+        dataset_row("clips", write_clips, *LABEL, **SMALL),
         dataset_row("kinetics400", write_kinetics, *LABEL, num_frames=4, scale=40, size=32),
         dataset_row("faceforensics", write_faceforensics, *LABEL, "method", "video_name", **SMALL),
         dataset_row("t2v", write_captioned, "caption", **SMALL),

@@ -106,5 +106,5 @@ def test_a_column_of_sound_takes_that_of_a_video(tmp_path, place):
     ]
     batches = zoo.loader(zoo.load("unified", root, exclude=report), buckets=True, shuffle=False)
     assert [pitch(x["input_audio"][0].numpy()) for x in batches] == pytest.approx([440, 880], abs=5)
-    with pytest.raises(zoo.OptionError, match="no sound"):
-        zoo.prepare("unified", root, tmp_path / "copy")
+    copy = zoo.load("unified", zoo.prepare("unified", root, tmp_path / "copy", exclude=report))
+    assert [pitch(x["input_audio"].numpy()) for x in copy] == pytest.approx([440, 880], abs=5)

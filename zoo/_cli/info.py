@@ -43,7 +43,7 @@ def _contents(dataset: ClipDataset) -> Iterator[tuple[str, str]]:
     rows = dataset.table
     yield "columns", ", ".join(name for name in rows.columns if not name.startswith("_"))
     if dataset.classes and "label" in rows:
-        counts = rows["label"][rows["label"] != -1].value_counts()
+        counts = rows["label"].explode().value_counts().drop(-1, errors="ignore")
         spread = f", with {counts.min():,} to {counts.max():,} rows each" if len(counts) else ""
         yield "classes", f"{len(counts)} of {len(dataset.classes)}{spread}"
     try:

@@ -10,7 +10,7 @@ import torch
 
 from zoo._clip import parts
 from zoo._clip.pipeline import Clip, Pipeline
-from zoo._clip.plan import Cut
+from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.sound import read_sound
 from zoo_core import DecodeError
 from zoo_kit import media
@@ -24,17 +24,20 @@ def has_frames(path: str) -> bool:
     return not media.is_a(path, media.SOUND + media.TENSORS)
 
 
-def load_sound_or_tensors(path: str) -> Any:
+def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
     if media.is_a(path, media.TENSORS):
         return load_tensors(path)
-    return torch.from_numpy(read_sound(path, SOUND_RATE))
+    return torch.from_numpy(read_sound(path, SOUND_RATE, *(cut.seconds or ())))
 
 
 def load_stills(pipeline: Pipeline, paths: list[str], rng: np.random.Generator, cut: Cut) -> Clip:
     """One frame from each file, all with the same random draws and in the first one's size."""
     pipeline = pipeline.for_first_frame()
     clip = joined([pipeline.load(path, deepcopy(rng), Cut(box=cut.box)) for path in paths], rng)
-    return replace(clip, plan=replace(clip.plan, indices=np.arange(len(paths))))
+    frames = np.arange(len(paths))
+    indices = np.tile(frames, (pipeline.draws, 1)) if pipeline.draws else frames
+    traces = [trace._replace(indices=frames) for trace in clip.traces]
+    return replace(clip, plan=replace(clip.plan, indices=indices), traces=traces)
 
 
 def joined(clips: list[Clip], rng: np.random.Generator) -> Clip:

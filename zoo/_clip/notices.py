@@ -11,6 +11,10 @@ class Kind(IntEnum):
     AXES = 1
     RANGE = 2
     ALIGNMENT = 3
+    CLOCK = 4
+    FOLDER_LENGTH = 5
+    BOXES = 6
+    MASK_CODEC = 7
 
 
 Notices = dict[Kind, str]

@@ -1,6 +1,6 @@
 """Samplers and transforms by name, and chains of transforms."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from zoo._clip.random import or_from_torch, seeded_globals
-from zoo_core import PluginError, VideoInfo, View, ZooError
+from zoo_core import PluginError, Sampler, VideoInfo, View, ZooError
 from zoo_core._errors import FrameTooSmall
 from zoo_core._registry import installed, pickles, singular
 from zoo_kit import check
@@ -29,6 +29,16 @@ def transform(name: str, /, **options: Any) -> "Chain":
 def offers(transform: object, method: str) -> bool:
     """Whether it has the method itself. A wrapper's `__getattr__` may lead to another transform's."""
     return hasattr(type(transform), method) or method in getattr(transform, "__dict__", ())
+
+
+def says_what_it_needs(sampler: Sampler) -> bool:
+    return offers(sampler.function if isinstance(sampler, Part) else sampler, "frames_needed")
+
+
+def frames_needed(sampler: Any, info: VideoInfo, otherwise: int) -> int:
+    """How many frames a video like this one needs for a whole clip."""
+    function = sampler.function if isinstance(sampler, Part) else sampler
+    return int(function.frames_needed(info)) if says_what_it_needs(sampler) else otherwise
 
 
 def is_transform(value: object) -> bool:
@@ -112,36 +122,47 @@ class Transformed(NamedTuple):
     """Whether a step split the clip into several views."""
     final: bool
     """Whether a step gave something other than uint8, which is then not normalised again."""
+    moves: list[tuple[View, ...]]
+    """For each view, what the steps that plan views did to it, in their order."""
 
 
 def run(
-    steps: Steps, frames: Any, rng: np.random.Generator, resize: Resize = antialiased
+    steps: Steps,
+    frames: Any,
+    rng: np.random.Generator,
+    resize: Resize = antialiased,
+    *,
+    final: bool = False,
 ) -> Transformed:
     """Apply the steps to frames. After a split, each view goes through the later steps alone."""
 
-    def split(views: list[torch.Tensor], later: Steps) -> Transformed:
-        results = [run(later, view, rng, resize) for view in views]
-        return Transformed([view for r in results for view in r.views], True, results[0].final)
+    def split(clips: Sequence[torch.Tensor], later: Steps, cuts: list[View]) -> Transformed:
+        results = [run(later, clip, rng, resize) for clip in clips]
+        views = [view for result in results for view in result.views]
+        each = [(*moves, *cuts[n : n + 1], *x) for n, r in enumerate(results) for x in r.moves]
+        return Transformed(views, True, results[0].final, each)
 
-    final = False
+    moves: list[View] = []
     for position, step in enumerate(steps):
         is_pixels = isinstance(frames, torch.Tensor) and not final
         if is_pixels and frames.ndim == 5:
-            return split(list(frames), steps[position:])
+            return split(list(frames), steps[position:], [])
         if offers(step.function, "plan_view"):
-            view = plan_view(step, View.whole(*frames.shape[-2:]), rng)
-            frames = apply_view(frames, view, resize)
+            moves.append(plan_view(step, View.whole(*frames.shape[-2:]), rng))
+            frames = apply_view(frames, moves[-1], resize)
         elif offers(step.function, "plan_views"):
-            views = step.function.plan_views(View.whole(*frames.shape[-2:]), rng)
+            views = list(step.function.plan_views(View.whole(*frames.shape[-2:]), rng))
             crops = [apply_view(frames, view, resize) for view in views]
             if not final:
-                return split(crops, steps[position + 1 :])
-            frames = torch.stack(crops)
+                return split(crops, steps[position + 1 :], views)
+            # Floats stay one tensor, so each later move applies to all of its views.
+            rest = run(steps[position + 1 :], torch.stack(crops), rng, resize, final=True)
+            return rest._replace(moves=[(*moves, x, *rest.moves[0]) for x in views])
         else:  # The reference resizes give floats, but a transform is promised uint8.
             rounds = is_pixels and resize is not antialiased
             frames = _call(step, to_uint8(frames) if rounds else frames, rng)
             final = not (isinstance(frames, torch.Tensor) and frames.dtype == torch.uint8)
-    return Transformed([frames], False, final)
+    return Transformed([frames], False, final, [tuple(moves)])
 
 
 def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:

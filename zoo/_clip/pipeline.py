@@ -1,24 +1,51 @@
 """The one way for a clip: open, plan, read, transform."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from zoo._clip import parts
 from zoo._clip.notices import Kind, notice
 from zoo._clip.opener import Opener
 from zoo._clip.parts import Steps
-from zoo._clip.plan import WHOLE, ClipPlan, Cut, FileFacts, choose_frames, fold, row_view
+from zoo._clip.plan import (
+    WHOLE,
+    ClipPlan,
+    Cut,
+    FileFacts,
+    choose_frames,
+    fold,
+    notice_no_clock,
+    row_view,
+)
 from zoo._clip.video import Video, read_in_rgb
-from zoo_core import DecodeError, OptionError, Sampler, VideoInfo
+from zoo_core import DecodeError, OptionError, Sampler, VideoInfo, View
 from zoo_core._errors import FrameTooSmall
 from zoo_kit.limits import TooLarge
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
+from zoo_kit.readers import Indices
+
+
+class Planned(NamedTuple):
+    plan: ClipPlan
+    views: list[View]
+    """One for each clip of the plan. Only the option `views` makes them differ from its own."""
+    rest: Steps
+    """The steps that are left to run on the pixels."""
+
+
+class Trace(NamedTuple):
+    """Where one view of a clip is from."""
+
+    indices: NDArray[np.int64]
+    moves: tuple[View, ...]
+    """What the reader did, and then each later step that plans a view."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +59,8 @@ class Clip:
     """Whether the result has an axis for the views."""
     final: bool
     """Whether a transform gave floats, which are then not normalised again."""
+    traces: Sequence[Trace] = ()
+    """One for each view, unless a step without a plan made views of its own."""
 
 
 @dataclass(frozen=True)
@@ -42,25 +71,40 @@ class Pipeline:
     reference: tuple[str, str] | None = None
     """With `resize="reference"`, the arithmetic for videos and that for pictures."""
     min_frames: int = 0
-    """A video with fewer is a bad file."""
+    """If it is set, a video with fewer, or with fewer than the sampler asks for, is a bad file."""
     repeats_stills: bool = True
     """Whether a still is repeated for each frame that the sampler wants, or gives just one."""
+    draws: int | None = None
+    """The option `views`."""
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
             return self.load_from(video, rng, cut)
 
     def load_from(self, video: Video, rng: Generator, cut: Cut = WHOLE) -> Clip:
-        plan, rest = self.plan(video, rng, cut)
-        return self.transform(video, plan, self.read(video, plan), rest, rng)
+        planned = self.plan(video, rng, cut)
+        return self.transform(video, planned, self.read(video, planned), rng)
 
-    def plan(
-        self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE
-    ) -> tuple[ClipPlan, Steps]:
-        """What the reader is to give, and the steps that are left to run on its pixels."""
+    def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
+        """What the reader is to give."""
+        draws = [self._draw(file, rng, cut) for _ in range(self.draws or 1)]
+        plan, rest = draws[0]
+        if self.draws is None:
+            return Planned(plan, [plan.view] * len(np.atleast_2d(plan.indices)), rest)
+        if plan.indices.ndim == 2:
+            raise views_clash("a sampler that gives several clips")
+        _refuse_unequal([x.indices.shape for x, _ in draws])
+        indices = np.stack([x.indices for x, _ in draws])
+        indices.flags.writeable = False
+        return Planned(replace(plan, indices=indices), [x.view for x, _ in draws], rest)
+
+    def _draw(self, file: Video | FileFacts, rng: Generator, cut: Cut) -> tuple[ClipPlan, Steps]:
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
-        if is_still and not self.repeats_stills:
-            sampler, cut = _first_frame, Cut(box=cut.box)
+        if is_still:
+            cut = cut._replace(seconds=None) if self.repeats_stills else Cut(box=cut.box)
+            sampler = sampler if self.repeats_stills else _first_frame
+        elif cut.seconds is not None:
+            notice_no_clock(file)
         indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)
         # Several clips share the steps up to a second scaling. From there each draws its own.
         with _naming_the_file(path):
@@ -71,44 +115,67 @@ class Pipeline:
             view = view.scaled(int(size[0]), int(size[1]))
         return ClipPlan(path, info, indices, view), rest
 
-    def read(self, video: Video, plan: ClipPlan) -> list[torch.Tensor]:
+    def read(self, video: Video, planned: Planned) -> list[torch.Tensor]:
         """The planned frames of each clip, `(T, C, H, W)`."""
-        indices = plan.indices.ravel()
-        with _naming_the_file(plan.path):
+        return self.read_views(video, list(zip(np.atleast_2d(planned.plan.indices), planned.views)))
+
+    def read_views(self, video: Video, clips: Sequence[tuple[Indices, View]]) -> list[torch.Tensor]:
+        with _naming_the_file(video.path):
             if self.reference is None:
-                frames = to_tensor(video.read_view(indices, plan.view))
-            else:
-                frames = read_in_rgb(video, indices, plan.view, self._resize(video))
-        return list(frames.split(plan.indices.shape[-1]))
+                return [to_tensor(frames) for frames in video.read_views(clips)]
+            return read_in_rgb(video, clips, self._resize(video))
 
     def transform(
-        self, video: Video, plan: ClipPlan, clips: list[torch.Tensor], steps: Steps, rng: Generator
+        self, video: Video, planned: Planned, clips: list[torch.Tensor], rng: Generator
     ) -> Clip:
         """Run the steps that the plan left."""
+        plan, _, steps = planned
         with _naming_the_file(plan.path):
             results = [parts.run(steps, frames, rng, self._resize(video)) for frames in clips]
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
         views = [view for tensor in tensors for view in (tensor if tensor.ndim == 5 else [tensor])]
         if steps:
             _notice_other_axes(steps[-1], clips[0].shape, views[0].shape)
+        if self.draws and len(views) != self.draws:
+            raise views_clash("a transform that gives several crops")
+        if self.draws:
+            _refuse_unequal([tuple(view.shape) for view in views])
+        traces = [
+            Trace(indices, (view, *moves))
+            for indices, view, result in zip(np.atleast_2d(plan.indices), planned.views, results)
+            for moves in result.moves
+        ]
         stacked = plan.indices.ndim == 2 or results[0].stacked or tensors[0].ndim == 5
-        return Clip(plan, views, stacked, results[0].final and views[0].dtype != torch.uint8)
+        final = results[0].final and views[0].dtype != torch.uint8
+        return Clip(plan, views, stacked, final, traces)
 
-    def output_shape(self, file: FileFacts, cut: Cut) -> tuple[int, ...]:
-        """The frames, height and width of a file's clips, as far as the steps can plan them."""
+    def output_plan(self, file: FileFacts, cut: Cut) -> ClipPlan:
+        """A plan with the shape of a file's clips, as far as the steps can foresee that."""
         rng = np.random.default_rng(0)
-        plan, rest = self.plan(file, rng, cut)
+        plan, _, rest = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
             view, rest = fold(rest, plan.view, rng)
             if rest and parts.offers(rest[0].function, "plan_views"):
                 view = rest[0].function.plan_views(view, rng)[0]
-        return *plan.indices.shape, *view.shape
+        return replace(plan, view=view)
 
     def for_first_frame(self) -> "Pipeline":
         return replace(self, sampler=_first_frame, min_frames=0, repeats_stills=True)
 
     def _resize(self, video: Video) -> Resize:
         return REFERENCES[self.reference[video.from_pictures]] if self.reference else antialiased
+
+
+def views_clash(other: str) -> OptionError:
+    return OptionError(f"views draws its own clips and crops, so it cannot be used with {other}")
+
+
+def _refuse_unequal(shapes: list[tuple[int, ...]]) -> None:
+    if len(set(shapes)) > 1:
+        raise OptionError(
+            f"the views have the shapes {shapes}, and cannot be stacked; choose a sampler of a "
+            "fixed length, and end the transform with a crop or a resize to a fixed size"
+        )
 
 
 def _first_frame(info: VideoInfo, rng: Generator) -> list[int]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._clip.notices import Kind, notice
-from zoo._clip.parts import Steps, offers, plan_view
+from zoo._clip.parts import Steps, frames_needed, offers, plan_view
+from zoo._clip.video import Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
 
 
@@ -43,6 +44,7 @@ class FileFacts(NamedTuple):
     path: str
     info: VideoInfo
     is_still: bool = False
+    from_pictures: bool = False
 
 
 class Cut(NamedTuple):
@@ -51,24 +53,50 @@ class Cut(NamedTuple):
     frames: Sequence[int] | None = None
     box: Sequence[int] | None = None
     """`[x0, x1, y0, y1]`."""
+    seconds: Sequence[float] | None = None
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Cut":
-        return cls(row.get("frame_range"), row.get("crop"))
+    def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
+        return cls(
+            row.get("frame_range"), row.get("crop"), row[time_column] if time_column else None
+        )
 
 
 WHOLE = Cut()
+SAME_TIME = 1e-6
+"""In seconds. Times that are closer differ only by the rounding of floats."""
 
 
 class TooShort(DecodeError):
     kind = "too-short"
 
 
-def choose_frames(
-    path: str, info: VideoInfo, cut: Cut, sampler: Sampler, rng: np.random.Generator, least: int
-) -> NDArray[np.int64]:
-    """The sampler sees only the row's range of frames, which must have at least `least`."""
-    start, whole = 0, info
+def notice_no_clock(file: Video | FileFacts) -> None:
+    if file.from_pictures and file.info.clock is None:
+        notice(
+            Kind.CLOCK,
+            f"{file.path} is a folder of frames, which has no times, so its seconds are counted at "
+            f"{file.info.fps:g} frames each; frame_range and window_frames count frames instead",
+        )
+
+
+def frames_between(info: VideoInfo, start: float, end: float) -> range:
+    """Those with `start ≤ t < end`, or if there is none, the one on show at `start`."""
+    first, stop = info.timestamps.searchsorted([start - SAME_TIME, end - SAME_TIME]).tolist()
+    if first == stop:
+        stop = int(info.timestamps.searchsorted(start + SAME_TIME))
+        first = stop - 1
+    return range(first, stop)
+
+
+def end_of(info: VideoInfo, index: int) -> float:
+    """The time at which a frame stops being shown."""
+    return float(info.timestamps[index + 1]) if index + 1 < info.num_frames else info.duration
+
+
+def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
+    """The frames that a row stands for."""
+    start, end = 0, info.num_frames
     if cut.frames is not None:
         start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
         if start >= end or cut.frames[1] > end + 1:  # Tools disagree by one on a video's length.
@@ -76,10 +104,30 @@ def choose_frames(
             if start >= end:
                 raise MetadataError(cause)
             notice(Kind.RANGE, f"{cause}; such a row is sampled from the frames that are there")
-        info = replace(info, num_frames=end - start, clock=lambda: whole.timestamps[start:end])
-    if info.num_frames < least:
+    if cut.seconds is not None:
+        starts = f"{path}: its row starts at {cut.seconds[0]:.10g} s"
+        if cut.seconds[0] > info.duration - SAME_TIME:
+            raise MetadataError(f"{starts}, past the video's end at {info.duration:.3f} s")
+        timed = frames_between(info, *cut.seconds)
+        start, end = max(start, timed.start), min(end, timed.stop)
+        if start >= end:
+            raise MetadataError(f"{starts}, and shares no frame with its frame_range, {cut.frames}")
+    return range(start, end)
+
+
+def choose_frames(
+    path: str, info: VideoInfo, cut: Cut, sampler: Sampler, rng: np.random.Generator, least: int
+) -> NDArray[np.int64]:
+    """The sampler sees only the row's frames. With `least`, there must be enough for a clip."""
+    frames, whole = row_frames(path, info, cut), info
+    start, end = frames.start, frames.stop
+    if len(frames) < info.num_frames:
+        info = replace(info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end])
+        if whole.clock:
+            info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
+    if least and info.num_frames < (needed := frames_needed(sampler, info, least)):
         raise TooShort(
-            f"{path}: it is too short: {info.num_frames} frames, and a clip has {least}; "
+            f"{path}: it is too short: {info.num_frames} frames, and a clip needs {needed}; "
             "short='allow' takes such videos"
         )
     indices = np.asarray(sampler(info, rng))

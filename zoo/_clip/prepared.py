@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -30,6 +31,8 @@ class Copy:
 
     root: str
     source: str
+    recoded_columns: tuple[str, ...] = ()
+    """Those of fields whose videos are recoded. The files of other fields are as they were."""
 
     @property
     def data(self) -> str:
@@ -55,6 +58,15 @@ class Copy:
         if name.lower().endswith(ending):
             return f"{DATA}/{name}"
         return f"{CONVERTED}/{DATA}/{name}".removesuffix("/.") + ending
+
+    def recodes(self, column: str, path: str) -> bool:
+        """Of a field's file. A folder stays one, as it goes by index and a video goes by time."""
+        return column in self.recoded_columns and kinds.is_a(files.name(path), kinds.VIDEO)
+
+    def in_mirror(self, path: str) -> str:
+        """What the dataset's function sees in place of a converted file."""
+        inside = files.relative(path, files.join(self.root, f"{CONVERTED}/{DATA}"))
+        return files.join(self.data, inside.removesuffix(".mp4")) if inside else path
 
     def locate(self, path: str) -> str:
         return files.join(self.root, self.name_of(path)) if path else path
@@ -103,8 +115,11 @@ class CopyReader:
         self.looks_different = tag.looks_different
 
     def read_view(self, indices: Indices, view: View) -> Pixels:
+        return self.read_views([(indices, view)])[0]
+
+    def read_views(self, clips: Sequence[tuple[Indices, View]]) -> list[Pixels]:
         stored = self._video.info.height, self._video.info.width
-        return self._video.read_view(indices, view.on_copy(stored, self._picture))
+        return self._video.read_views([(x, y.on_copy(stored, self._picture)) for x, y in clips])
 
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
         view = View.whole(self.info.height, self.info.width)

@@ -12,10 +12,11 @@ from zoo_core import VideoInfo, View, ZooError
 
 def needed(pipeline: Pipeline, height: int, width: int, cut: Cut, draws: int) -> tuple[int, int]:
     """The size of a copy that none of some `draws` has to enlarge. It is at most the source's."""
-    greedy = replace(pipeline.for_first_frame(), steps=tuple(map(_at_largest_zoom, pipeline.steps)))
+    steps = tuple(map(_at_largest_zoom, pipeline.steps))
+    greedy = replace(pipeline.for_first_frame(), steps=steps, draws=None)
     file, rng = FileFacts("", VideoInfo(1, 1, height, width)), np.random.default_rng(0)
     try:
-        plans = [greedy.plan(file, rng, Cut(box=cut.box))[0] for _ in range(draws)]
+        plans = [greedy.plan(file, rng, Cut(box=cut.box)).plan for _ in range(draws)]
     except ZooError:  # The row will fail on the copy as it does on the source.
         return height, width
     return max(_size_for(plan.view) for plan in plans)

@@ -1,105 +1,215 @@
-"""Decodes sound."""
+"""Decodes a stretch of sound. In a video, times count from the first frame."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import math
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from itertools import chain, groupby
+from typing import Any
 
 import av
 import numpy as np
 from av.audio.stream import AudioStream
 from av.container import InputContainer
-from av.stream import Disposition
 from numpy.typing import NDArray
 
 from zoo._clip.signals import keeping_interrupts
-from zoo_core import DecodeError
-from zoo_kit import limits
+from zoo._clip.sound_packets import BROADCAST, Packet, SoundPackets
+from zoo._clip.video import Video
+from zoo_core import DecodeError, MetadataError
+from zoo_kit import check, files, limits, media
 from zoo_kit.errors import warn
 from zoo_kit.ffmpeg import file_errors, open_container, reason
 from zoo_kit.readers import open_media
 
 Samples = NDArray[np.float32]
+Frames = Iterator[av.AudioFrame]
+HIGHEST_RATE = 768_000
 _MOST_REFUSED_IN_A_ROW = 2
 """Stray bytes, such as the tag of a file that was appended, spoil a packet or two. More is damage."""
-_SHORTEST_GAP, _LONGEST_GAP = 0.1, 60
+_SHORTEST_GAP, _LONGEST_GAP = 0.015, 60
 """In seconds. Less is a loose timestamp, and more is a clock that jumped."""
+_STEP_BACK = 0.1
+"""In seconds: a clock that goes back by more has started again."""
+_RUN_UP, _WORTH_A_SEEK = 0.25, 1
+"""In seconds. A decoder needs some earlier packets before it gives the right samples."""
+
+
+def read_audio(
+    path: files.PathLike,
+    rate: int = 16_000,
+    start: float = 0,
+    end: float | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: files.PathLike | None = None,
+) -> Samples:
+    """Mono float32 sound, from `start` to `end` in seconds, or else to the end of the sound.
+
+    In a video, times count from the first frame, and where it has no sound there are zeros. An
+    `end` past the file is cut.
+    """
+    path, rate, start = (
+        files.absolute(path),
+        checked_rate("rate", rate),
+        check.number("start", start),
+    )
+    stop = math.inf if end in (None, math.inf) else check.number("end", end, least=start)
+    with files.access(files.Settings.checked(storage_options, cache_dir)), keeping_interrupts():
+        sound = Sound(path, rate)
+        samples = sound.read(start, stop)
+    if not len(samples) and stop > start >= sound.file_seconds:
+        raise MetadataError(
+            f"{path}: start={start:g} is past its end at {sound.file_seconds:.3f} s"
+        )
+    if sound.is_in_a_video and (stop < math.inf or not sound.exists):
+        return padded(path, samples, round((min(stop, sound.file_seconds) - start) * rate))
+    return samples
 
 
 @keeping_interrupts()
-def read_sound(path: str, rate: int) -> Samples:
-    """The mean of the channels at `rate` samples a second, within `[−1, 1]`.
-
-    In a video, the first sample belongs to the first frame.
-    """
-    pieces, count = [], 0
-    with file_errors(), open_media(path) as file, open_container(path, file) as container:
-        stream = container.streams.best("audio")
-        if not isinstance(stream, AudioStream) or stream.codec_context is None:
-            raise DecodeError(f"{path}: it has no sound that can be decoded")
-        try:
-            frames = _frames(path, container, stream)
-            if (first := next(frames, None)) is None:
-                raise DecodeError(f"{path}: its sound is empty")
-            frames, late = chain([first], frames), 0
-            if first.time is not None and (start := _first_picture(path, container)) is not None:
-                frames, late = _with_gaps_filled(frames), round((first.time - start) * rate)
-            for piece in _mono(frames, rate):
-                pieces.append(piece)
-                count += len(piece)
-                limits.check_bytes(path, "its sound takes", 4 * (count + max(late, 0)))
-        except (av.FFmpegError, ValueError) as error:
-            raise DecodeError(f"{path}: its sound is damaged ({reason(error)})") from None
-    if count + min(late, 0) <= 0:
+def read_sound(path: str, rate: int, start: float = 0, end: float = math.inf) -> Samples:
+    """For a file that is named for its sound, and so must have some."""
+    sound = Sound(path, rate)
+    samples = sound.read(start, end)
+    if not sound.exists:
+        raise DecodeError(f"{path}: it has no sound that can be decoded")
+    if not len(samples) and start == 0 < end:
         raise DecodeError(f"{path}: its sound is empty, or ends before its first frame")
-    samples: Samples = np.concatenate([np.zeros(max(late, 0), np.float32), *pieces]).clip(-1, 1)
-    return samples[max(-late, 0) :]
+    if not len(samples) and start < end:
+        raise MetadataError(f"{path}: its row starts at {start:.10g} s, past the end of its sound")
+    return samples
 
 
-def _first_picture(path: str, container: InputContainer) -> float | None:
-    """The time of the video's first frame, if there is a video."""
-    video = container.streams.best("video")
-    if video is None or video.disposition & Disposition.attached_pic or video.start_time is None:
-        return None
-    if container.format.name in ("mpegts", "mpeg"):  # A recording may start between keyframes.
-        with (
-            open_media(path) as file,
-            open_container(path, file) as again,
-            suppress(av.FFmpegError),
-        ):
-            for packet in again.demux(again.streams[video.index]):
-                if packet.is_keyframe and packet.pts is not None:
-                    return float(packet.pts * packet.time_base)
-    return float(video.start_time * (video.time_base or 0))
+def checked_rate(name: str, rate: Any) -> int:
+    check.number(name, check.integer(name, rate), least=1000, most=HIGHEST_RATE)
+    return int(rate)
 
 
-def _with_gaps_filled(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+def may_have_sound(video: Video) -> bool:
+    """A plugin's reader may take a kind of file that FFmpeg cannot open."""
+    is_known = video.codec != "other" or media.is_a(files.name(video.path), media.VIDEO)
+    return is_known and not video.from_pictures
+
+
+def padded(path: str, samples: Samples, length: int) -> Samples:
+    limits.check_bytes(path, "its sound takes", 4 * length)
+    return np.pad(samples, (0, max(length - len(samples), 0)))
+
+
+class Sound:
+    """The mean of a file's channels at `rate` samples a second, within `[−1, 1]`.
+
+    Reading it also finds out the attributes.
+    """
+
+    exists = is_in_a_video = False
+    file_seconds = 0.0
+
+    def __init__(self, path: str, rate: int, *, has_one_clock: bool = True) -> None:
+        """Joined transport streams each have a clock of their own, so a seek could land in any."""
+        self._path, self._rate, self._has_one_clock = path, rate, has_one_clock
+
+    def read(self, start: float = 0, end: float = math.inf) -> Samples:
+        """It is shorter than asked if the sound ends sooner."""
+        wanted = round((end - start) * self._rate) if end < math.inf else math.inf
+        kept, count = [np.zeros(0, np.float32)], 0
+        with closing(self.pieces(start)) as pieces:
+            for piece in pieces:
+                kept.append(piece[: int(min(len(piece), wanted - count))])
+                count += len(kept[-1])
+                limits.check_bytes(self._path, "its sound takes", 4 * count)
+                if count == wanted:
+                    break
+        return np.concatenate(kept)
+
+    def pieces(self, start: float = 0) -> Generator[Samples, None, None]:
+        """The sound from `start` on, a little at a time."""
+        for may_seek in (start > _WORTH_A_SEEK, False):
+            with self._opened() as container:
+                if not (stream := self._stream_of(container)):
+                    return
+                if found := self._frames(SoundPackets(container, stream), start, may_seek):
+                    yield from self._from(start, *found)
+                    return
+
+    @contextmanager
+    def _opened(self) -> Iterator[InputContainer]:
+        path = self._path
+        with file_errors(), open_media(path) as file, open_container(path, file) as container:
+            try:
+                yield container
+            except (av.FFmpegError, ValueError) as error:
+                raise DecodeError(f"{path}: its sound is damaged ({reason(error)})") from None
+
+    def _stream_of(self, container: InputContainer) -> AudioStream | None:
+        self.is_in_a_video = bool(container.streams.video)
+        self.file_seconds = (container.duration or 0) / av.time_base
+        self.exists = bool(container.streams.audio)
+        stream = container.streams.best("audio")
+        if self.exists and (not isinstance(stream, AudioStream) or stream.codec_context is None):
+            raise DecodeError(f"{self._path}: it has no sound that can be decoded")
+        return stream if isinstance(stream, AudioStream) else None
+
+    def _frames(
+        self, packets: SoundPackets, start: float, may_seek: bool
+    ) -> tuple[Frames, float] | None:
+        """Frames that start no later than need be, and their time. `None` if a seek failed."""
+        frames = _decoded(self._path, packets.from_start())
+        if (first := next(frames, None)) is None:
+            return frames, 0
+        self.is_in_a_video = packets.first_picture is not None
+        if (time := first.time) is None:
+            return chain([first], frames), 0
+        zero = time if packets.first_picture is None else packets.first_picture
+        may_seek &= self._has_one_clock or packets.format not in BROADCAST
+        if may_seek and zero + start > time + _WORTH_A_SEEK:
+            if (later := packets.from_time(zero + start - _RUN_UP)) is None:
+                return None
+            frames = _decoded(self._path, later, after_a_seek=True)
+            if (first := next(frames, None)) is None or (time := first.time) is None:
+                return None
+        frames = chain([first], frames)
+        return _with_gaps_filled(frames) if self.is_in_a_video else frames, time - zero
+
+    def _from(self, start: float, frames: Frames, time: float) -> Iterator[Samples]:
+        early = round((start - time) * self._rate)
+        for silence in range(-early, 0, -self._rate):
+            yield np.zeros(min(silence, self._rate), np.float32)
+        for piece in _mono(frames, self._rate):
+            if early < len(piece):
+                yield piece[max(early, 0) :].clip(-1, 1)
+            early -= len(piece)
+
+
+def _with_gaps_filled(frames: Frames) -> Frames:
     """Where a video's sound pauses, what follows must keep its time."""
     due = None
     for frame in frames:
         gap = 0 if due is None or frame.time is None else frame.time - due
         if _SHORTEST_GAP < gap < _LONGEST_GAP:
             yield _silence_like(frame, round(gap * frame.sample_rate))
-        if due is None or abs(gap) > _SHORTEST_GAP:
+        if due is None or not -_STEP_BACK <= gap <= _SHORTEST_GAP:
             due = frame.time
         due = None if due is None else due + frame.samples / frame.sample_rate
         yield frame
 
 
-def _frames(path: str, container: InputContainer, stream: AudioStream) -> Iterator[av.AudioFrame]:
+def _decoded(path: str, packets: Iterator[Packet], *, after_a_seek: bool = False) -> Frames:
     """A packet that does not decode becomes silence, so that what follows keeps its time."""
-    last, refused, in_a_row = None, 0, 0
-    for packet in container.demux(stream):
+    last, in_a_row, has_warned = None, 0, False
+    for packet in packets:
+        frames: list[Any]
         try:
-            frames, in_a_row = stream.codec_context.decode(packet), 0
+            frames, in_a_row = list(packet.decode()), 0
         except av.FFmpegError:
-            refused, in_a_row = refused + 1, in_a_row + 1
-            if in_a_row > _MOST_REFUSED_IN_A_ROW:
+            if (in_a_row := in_a_row + 1) > _MOST_REFUSED_IN_A_ROW:
                 raise
             frames = [_silence_like(last, last.samples)] if last else []
+            if not has_warned and (last or not after_a_seek):
+                has_warned = True
+                warn(f"{path}: some packets of its sound do not decode, and are left silent")
         last = frames[-1] if frames else last
         yield from frames
-    if refused and last:
-        warn(f"{path}: {refused:,} packet(s) of its sound do not decode, and are left silent")
 
 
 def _silence_like(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
@@ -109,7 +219,7 @@ def _silence_like(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
     return silence
 
 
-def _mono(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Samples]:
+def _mono(frames: Frames, rate: int) -> Iterator[Samples]:
     """The rate, the channels and the type of the samples may change on the way."""
     for _, alike in groupby(frames, lambda x: (x.sample_rate, x.layout.name, x.format.name)):
         # FFmpeg's own mix to mono is louder than the mean, so the channels are kept. They are

@@ -1,16 +1,27 @@
 """An open reader, held to the reader's contract."""
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zoo._clip.signals import keeping_interrupts
-from zoo_core import DecodeError, PluginError, Reader, ReaderExtras, VideoInfo, View, ZooError
+from zoo_core import (
+    DecodeError,
+    OptionError,
+    PluginError,
+    Reader,
+    ReaderExtras,
+    VideoInfo,
+    View,
+    ZooError,
+)
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
 from zoo_kit._callbacks import file_errors
@@ -79,8 +90,32 @@ class Video:
             wanted, places = np.unique(indices, return_inverse=True)
             pixels = self.read(wanted, view.size)[places, view.rows.kept, view.columns.kept]
         else:
-            return to_array(read_in_rgb(self, indices, view))
+            return to_array(read_in_rgb(self, [(indices, view)])[0])
         return to_array(to_tensor(pixels).flip(-1)) if view.flip else pixels
+
+    def read_views(self, clips: Sequence[tuple[Indices, View]]) -> list[Pixels]:
+        """Like `read_view` for each of several clips, but a frame is decoded only once."""
+        everything = np.concatenate([indices for indices, _ in clips])
+        ends = np.cumsum([len(indices) for indices, _ in clips])[:-1]
+        if len({view for _, view in clips}) == 1:
+            return np.split(self.read_view(everything, clips[0][1]), ends)
+        if not hasattr(self._reader, "read_views"):
+            return [to_array(frames) for frames in read_in_rgb(self, clips)]
+        firsts, rests = zip(*(_for_a_reader(view) for _, view in clips))
+        with self._reading(everything, max(firsts, key=lambda x: math.prod(x.size))) as order:
+            asked = [part.tolist() for part in np.split(np.array(order), ends)]
+            results = self._reader.read_views(list(zip(asked, firsts)))
+        return [
+            to_array(apply_view(to_tensor(self._verified(x, (len(part), *first.shape, 3))), rest))
+            for x, part, first, rest in zip(results, asked, firsts, rests, strict=True)
+        ]
+
+    def read_ids(self, indices: Indices) -> NDArray[Any]:
+        """The integers `(T, H, W)` that the frames of a mask hold."""
+        if not hasattr(self._reader, "read_ids"):
+            raise OptionError(f"{self._origin} cannot read the ids of {self.path}")
+        with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
+            return np.asarray(self._reader.read_ids(order))
 
     def _verified(self, frames: Any, shape: tuple[int, ...]) -> Pixels:
         if not isinstance(frames, np.ndarray) or frames.shape != shape or frames.dtype != "u1":
@@ -126,12 +161,25 @@ class Video:
         return f"<video {without_secrets(self.path)}: {self.info}>"
 
 
+def _for_a_reader(view: View) -> tuple[View, View]:
+    """The view as two in a row, of which the first scales at most once and does not flip."""
+    if view.before is None:
+        return replace(view, flip=False), replace(View.whole(*view.shape), flip=view.flip)
+    first, between = _for_a_reader(view.before)
+    return first, replace(view, before=between)
+
+
 def read_in_rgb(
-    video: Video, indices: Indices, view: View, resize: Resize = antialiased
-) -> torch.Tensor:
-    """A view `(T, C, H, W)` made from full-size frames. A repeated frame is scaled once."""
-    wanted, places = np.unique(indices, return_inverse=True)
-    return apply_view(to_tensor(video.read(wanted)), view, resize)[torch.from_numpy(places)]
+    video: Video, clips: Sequence[tuple[Indices, View]], resize: Resize = antialiased
+) -> list[torch.Tensor]:
+    """Views `(T, C, H, W)` made from full-size frames. A view scales a repeated frame once."""
+    wanted = np.unique(np.concatenate([indices for indices, _ in clips]))
+    frames, results = to_tensor(video.read(wanted)), []
+    for indices, view in clips:
+        own, places = np.unique(wanted.searchsorted(indices), return_inverse=True)
+        chosen = frames if len(own) == len(wanted) else frames[torch.from_numpy(own)]
+        results.append(apply_view(chosen, view, resize)[torch.from_numpy(places)])
+    return results
 
 
 def in_chunks(count: int, shape: tuple[int, int]) -> Iterator[range]:

@@ -1,8 +1,11 @@
-"""The cells that mean something to `zoo`: names of files, ranges of frames, and crops."""
+"""The cells that mean something to `zoo`: names of files, ranges of frames or seconds, and crops."""
 
+import math
 import os
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import time, timedelta
 from numbers import Real
 from typing import Any
 
@@ -14,6 +17,8 @@ from zoo._dataset.rows import Rows
 from zoo_kit import files
 
 CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
+_SECONDS = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
 def names_in(cell: Any) -> list[str]:
@@ -75,3 +80,44 @@ def bounds(name: str, cell: Any) -> list[int] | None:
     raise ValueError(
         f"{name} must be {CUT_COLUMNS[name]} with each end after its start, not {cell!r}"
     )
+
+
+def seconds(cell: Any) -> float | None:
+    """A time as a number, or as text such as `12.5`, `12,5`, `1:30` or `00:01:30.50`."""
+    if is_blank(cell):
+        return None
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, Real) and not isinstance(cell, bool) and float(cell) >= 0:
+        return float(cell)
+    text = str(cell).strip().lower() if isinstance(cell, str | time) else ""
+    if plain := _SECONDS.fullmatch(text):
+        return float(plain[1].replace(",", "."))
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+    raise ValueError(f"a time must be seconds from 0 up, or HH:MM:SS.ff, not {cell!r:.80}")
+
+
+def stretch(cell: Any) -> list[float] | None:
+    """A `time_range` cell as two numbers. An empty start is 0, and an empty end is infinite."""
+    if isinstance(cell, str):
+        pair = [word.strip("'\" ") for word in cell.strip("[]() ").split(",")]
+    else:
+        pair = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+    if is_blank(pair):
+        return None
+    if len(pair) != 2:
+        raise ValueError(f"a time range must be [start, end], not {cell!r:.80}")
+    start, end = seconds(pair[0]) or 0.0, seconds(pair[1])
+    if end is not None and end < start:
+        raise ValueError(f"the end, {end:.10g} s, is before the start, {start:.10g} s")
+    return [start, math.inf if end is None else end]
+
+
+def plain(name: object) -> str:
+    """Columns match in any case and with any separators."""
+    return "".join(filter(str.isalnum, str(name).lower()))
+
+
+def column_among(name: str, columns: Collection[str]) -> str | None:
+    return name if name in columns else next((x for x in columns if plain(x) == plain(name)), None)

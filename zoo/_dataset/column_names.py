@@ -6,13 +6,9 @@ from contextvars import ContextVar
 
 import pandas as pd
 
+from zoo._dataset.cells import plain
 from zoo_core import MetadataError, OptionError
 from zoo_kit.errors import suggestion
-
-
-def plain(name: object) -> str:
-    """Columns match in any case and with any separators."""
-    return "".join(filter(str.isalnum, str(name).lower()))
 
 
 class ColumnNames:

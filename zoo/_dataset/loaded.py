@@ -12,7 +12,8 @@ from zoo._clip import random
 from zoo._clip.media import has_frames
 from zoo._clip.notices import Notices, collecting
 from zoo._clip.output import Allocate
-from zoo._dataset.fields import SampleBuilder
+from zoo._dataset.builder import SampleBuilder
+from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.problems import Problem
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
@@ -46,6 +47,7 @@ class Loaded:
     root: str
     rows: Rows
     builder: SampleBuilder
+    field_files: FieldFiles
     classes: list[str] | None
     train: bool
     repeat: int
@@ -92,9 +94,11 @@ class Loaded:
             if media.stills and (pool := media.stills.rows):
                 yield from ((path, pool, row) for row, path in enumerate(pool.column("path")))
 
-    def sound_videos(self) -> set[str]:
-        """The videos that some row wants the sound of."""
-        columns = [media.column for media in self.builder.media.values() if media.as_sound]
+    def videos(self, *, as_sound: bool) -> set[str]:
+        """The videos that some row wants the sound of, or else the frames of."""
+        builder = self.builder
+        sounds = [column for column, media in builder.media.items() if media.as_sound]
+        columns = sounds if as_sound else [x for x in builder.files.names if x not in sounds]
         cells = (cell for column in columns for cell in self.rows.column(column))
         return {
             path for cell in cells for path in self.builder.files.in_cell(cell) if has_frames(path)

@@ -15,6 +15,8 @@ from zoo_kit.text import read_bytes
 
 VERSION = 1
 MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
+ROWS_IN_MEMORY = f"{OPTIONS}/metadata.rows"
+"""JSON of a `metadata` that was no file: a list of dicts, or a DataFrame's columns by name."""
 FILE_COLUMNS = ["path", "source", "frames", "fps", "height", "width"]
 FILE_COLUMNS += ["picture_height", "picture_width"]
 
@@ -25,8 +27,8 @@ class Manifest:
     source: str
     options: dict[str, Any]
     """The dataset's options that chose the rows. `zoo.load` uses them again."""
-    option_files: dict[str, str]
-    """Those that name a file, with where that is in the copy."""
+    option_files: dict[str, str | list[str]]
+    """Those that name files, with where those are in the copy."""
     settings: dict[str, Any]
     """What shaped the videos. An interrupted `prepare` is resumed only with the same settings."""
     classes: list[str] | None = None

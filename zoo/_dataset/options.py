@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.parts import is_transform
 from zoo._clip.picture import Picture
+from zoo._clip.sound import checked_rate
 from zoo._dataset.recipe import OptionOf
 from zoo_core import OptionError
 from zoo_kit import check, text
@@ -37,6 +38,15 @@ class Common:
     encoding: Annotated[str | None, "of tables and caption files, such as gbk"] = None
     picture: Annotated[str | None, "shown, as in a player, or stored"] = None
     background: Annotated[Sequence[int] | None, "the colour behind transparency; else white"] = None
+    timestamps: Annotated[bool, "adds the frames' seconds from the file's first frame"] = False
+    window_seconds: Annotated[float | None, "turns each row into windows of this length"] = None
+    window_frames: Annotated[int | None, "the same, counted in frames"] = None
+    window_hop: Annotated[float | None, "from one window to the next; else its length"] = None
+    views: Annotated[int | None, "independent draws of a clip, from one decode"] = None
+    audio: Annotated[int | None, "adds the clip's sound, in mono at this rate"] = None
+    audio_seconds: Annotated[float | None, "its fixed length, centred on the clip"] = None
+    fields: Annotated[Mapping[str, Function] | None, "by key, what follows the clip"] = None
+    finish: Annotated[Function | None, "finish(sample, row, rng) runs last"] = None
 
     def __post_init__(self) -> None:
         check.choice("resize", self.resize, ("decoder", "reference"))
@@ -60,6 +70,28 @@ class Common:
                 f"transform must be a callable, not {self.transform!r}; "
                 "build a registered one with zoo.transform(name, ...)"
             )
+        if not (self.finish is None or callable(self.finish)):
+            raise OptionError(f"finish must be a callable, not {self.finish!r}")
+        check.flag("timestamps", self.timestamps)
+        if self.views is not None:
+            check.integer("views", self.views)
+        if self.audio is not None:
+            checked_rate("audio", self.audio)
+        if self.audio_seconds is not None:
+            check.positive("audio_seconds", self.audio_seconds)
+            if self.audio is None:
+                raise OptionError("audio_seconds has no effect without a rate, as in audio=16000")
+        self._check_windows()
+
+    def _check_windows(self) -> None:
+        if self.window_seconds is not None and self.window_frames is not None:
+            raise OptionError("give window_seconds or window_frames, and not both")
+        unit = check.positive if self.window_frames is None else check.integer
+        for name in ("window_seconds", "window_frames", "window_hop"):
+            if (value := getattr(self, name)) is not None:
+                unit(name, value)
+        if self.window_hop and not (self.window_seconds or self.window_frames):
+            raise OptionError("window_hop has no effect without window_seconds or window_frames")
 
 
 RESERVED = (

@@ -7,14 +7,19 @@ from zoo._clip import parts
 from zoo._clip.opener import Opener
 from zoo._clip.output import Output
 from zoo._clip.picture import Picture
-from zoo._clip.pipeline import Pipeline
+from zoo._clip.pipeline import Pipeline, views_clash
+from zoo._dataset.additions import Additions, Audio
+from zoo._dataset.field_files import checked_fields
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
+from zoo._dataset.selection import KEYS
 from zoo_core import OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files
 from zoo_kit.pixels import REFERENCES
+
+_OF_CLIPS = ("timestamps", "window_seconds", "window_frames", "views", "audio", "fields")
 
 
 class NoEffect(OptionError):
@@ -44,7 +49,18 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
         reference=_reference(recipe) if common.resize == "reference" else None,
         min_frames=_min_frames(request, sampler),
         repeats_stills=recipe.media is None,
+        draws=_draws(request, sampler, steps),
     )
+
+
+def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None:
+    if request.common.views is None:
+        return None
+    if (clips := getattr(sampler, "options", {}).get("clips", 1)) != 1:
+        raise views_clash(f"clips={clips}")
+    if any(parts.offers(step.function, "plan_views") for step in steps):
+        raise views_clash("several crops")
+    return int(request.common.views)
 
 
 def output(request: Request, recipe: Recipe) -> Output:
@@ -56,6 +72,28 @@ def output(request: Request, recipe: Recipe) -> Output:
     elif any(getattr(s.function, "normalizes", False) for s in parts.steps_of(common.transform)):
         _refuse(request, ["mean", "std"], "beside a transform that normalises")
     return result
+
+
+def additions(request: Request, recipe: Recipe, pipeline: Pipeline) -> Additions:
+    common, loaded = request.common, ["video"] if recipe.media is None else recipe.media
+    audio = None if common.audio is None else Audio(int(common.audio), common.audio_seconds)
+    fields = checked_fields(request.entry.name, recipe, common.fields)
+    if not set(loaded) - set(recipe.operators) - set(recipe.sounds):
+        given = [name for name in _OF_CLIPS if getattr(common, name)]
+        _refuse(request, given, "where the dataset itself loads no clip")
+    if audio:
+        audio.check_clips(
+            pipeline.draws or getattr(pipeline.sampler, "options", {}).get("clips", 1)
+        )
+    taken = {*KEYS, *loaded, *recipe.operators}
+    for key in (*Additions(common.timestamps, audio, {}).added_keys, *fields):
+        if key in taken:
+            raise OptionError(
+                f"{request.entry.name}: the sample would have the key {key!r} twice; rename the "
+                "field, or the table's column with columns="
+            )
+        taken.add(key)
+    return Additions(bool(common.timestamps), audio, fields)
 
 
 def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
@@ -101,10 +139,14 @@ def _sampler(request: Request, recipe: Recipe) -> Sampler:
             chosen = parts.sampler(chosen, **inherited)
         except OptionError as error:
             raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
-    elif request.common.short == "error" and "num_frames" not in getattr(chosen, "options", {}):
+    elif request.common.short == "error" and not _knows_its_length(chosen):
         unused.discard("num_frames")
     _refuse(request, unused, f"beside the sampler {chosen!r}")
     return chosen
+
+
+def _knows_its_length(sampler: Sampler) -> bool:
+    return "num_frames" in getattr(sampler, "options", {}) or parts.says_what_it_needs(sampler)
 
 
 def _min_frames(request: Request, sampler: Sampler) -> int:
@@ -117,9 +159,10 @@ def _min_frames(request: Request, sampler: Sampler) -> int:
 
 
 def clip_length(request: Request, sampler: Sampler) -> int:
+    """0 if it is unknown. For a sampler that says what it needs of each video, it is at least 1."""
     options = sampler.options if isinstance(sampler, parts.Part) else {}
     count = options.get("num_frames") or getattr(sampler, "num_frames", None)
-    return int(count or request.values.get("num_frames") or 0)
+    return int(count or request.values.get("num_frames") or parts.says_what_it_needs(sampler))
 
 
 def _picture(request: Request, recipe: Recipe) -> Picture:

@@ -1,6 +1,8 @@
 """What `zoo.load` does differently on a prepared copy."""
 
+import json
 from dataclasses import replace
+from glob import has_magic
 from typing import Any
 
 import pandas as pd
@@ -9,9 +11,9 @@ from zoo._clip import sizes
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut
-from zoo._clip.prepared import Copy
+from zoo._clip.prepared import DATA, Copy
 from zoo._dataset.cells import FileColumns
-from zoo._dataset.manifest import Manifest, read_files
+from zoo._dataset.manifest import ROWS_IN_MEMORY, Manifest, read_files
 from zoo._dataset.options import Common
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request, common_parameters
@@ -21,13 +23,15 @@ from zoo_kit import files
 from zoo_kit.errors import RootError, warn
 from zoo_kit.readers import WHITE
 from zoo_kit.tables import TEXT
+from zoo_kit.text import read_bytes
 
 _ROWS_CHECKED_FOR_SIZE = 200
 
 
 class Prepared:
     def __init__(self, root: str, manifest: Manifest) -> None:
-        self.manifest, self.copy = manifest, Copy(root, manifest.source)
+        self.manifest = manifest
+        self.copy = Copy(root, manifest.source, tuple(manifest.settings.get("recoded", ())))
         self._files = read_files(root).set_index("path")
 
     @classmethod
@@ -53,13 +57,26 @@ class Prepared:
     def request(self, request: Request) -> Request:
         """The same call on the mirror, with the options that chose the copy's rows."""
         manifest = self.manifest
-        named = {k: files.join(self.copy.root, name) for k, name in manifest.option_files.items()}
+        named = {key: self._option_from(names) for key, names in manifest.option_files.items()}
         given = {k: self._in_mirror(value) for k, value in request.own.items() if value is not None}
         common = manifest.options.keys() & common_parameters(request.entry.load())
         own = {k: value for k, value in manifest.options.items() if k not in common}
         kept = {k: manifest.options[k] for k in common if getattr(request.common, k) is None}
         request = request.with_common(**kept)
         return replace(request, root=self.copy.data, own={**own, **named, **given})
+
+    def _option_from(self, names: str | list[str]) -> Any:
+        if isinstance(names, list):
+            return [self._option_from(name) for name in names]
+        path = files.join(self.copy.root, names)
+        if names == ROWS_IN_MEMORY:
+            try:
+                rows = json.loads(read_bytes(path))
+            except ValueError as error:
+                raise MetadataError(f"{path}: it is damaged ({error}); run prepare again") from None
+            return pd.DataFrame(rows) if isinstance(rows, dict) else rows
+        # In a URL the signs of a glob would be quoted, so it stays relative to the mirror.
+        return names.removeprefix(f"{DATA}/") if files.is_http(path) and has_magic(names) else path
 
     def picture(self, common: Common) -> Picture:
         """The copy's videos have their pixels already, and its stills must match them."""
@@ -75,6 +92,15 @@ class Prepared:
                 f"{made.background or WHITE}; for others, prepare {self.copy.source} again"
             )
         return replace(made, stored_on_purpose=made.stored_on_purpose or asked.stored_on_purpose)
+
+    def check_sound(self, rate: int | None) -> None:
+        held, again = self.manifest.settings.get("audio", 0), f"prepare {self.copy.source} again"
+        if rate and not held:
+            raise OptionError(f"{self.copy.root} holds no sound; {again} with audio={rate}")
+        if rate and rate > held:
+            warn(
+                f"{self.copy.root} holds sound at {held} Hz, which lacks high notes; {again} with audio={rate}"
+            )
 
     def _in_mirror(self, value: object) -> object:
         """An option may name a table of the source by its full path."""

@@ -80,6 +80,12 @@ class Recipe:
     """Columns that name other files which `finish` reads, so that `prepare` takes them along."""
     sounds: Sequence[str] = ()
     """Those of `media` that give sound even where they name a video."""
+    independent: Sequence[str] = ()
+    """Those of `media` whose videos need not match the row's first, so that none gives a warning."""
+    time_range: str | None = None
+    """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
+    fields: Mapping[str, Callable[[Row, ClipPlan], Any]] = field(default_factory=dict)
+    """By key, what follows the clip: one of `zoo.fields`, or any function of a row and a plan."""
     picture: str = "stored"
     """The default of the option `picture`."""
     unused: Mapping[str, str] = field(default_factory=dict)

@@ -81,6 +81,10 @@ class Request:
     def with_common(self, **changes: Any) -> "Request":
         return replace(self, common=replace(self.common, **changes))
 
+    def without_windows(self) -> "Request":
+        """For tools that work on whole files."""
+        return self.with_common(window_seconds=None, window_frames=None, window_hop=None)
+
     @property
     def options(self) -> dict[str, Option]:
         return options_of(self.entry.load())

@@ -56,8 +56,10 @@ class Rows:
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
     def with_paths(self, paths: list[str]) -> "Rows":
-        column = pa.array(paths, pa.large_string())
-        return Rows(pa.table({**self._columns, "path": column}), self._pickled)
+        return self.with_columns({"path": pa.array(paths, pa.large_string())})
+
+    def with_columns(self, columns: dict[str, pa.Array]) -> "Rows":
+        return Rows(pa.table({**self._columns, **columns}), self._pickled.difference(columns))
 
     def take(self, numbers: Sequence[int] | NDArray[np.integer[Any]]) -> "Rows":
         return Rows(self._table.take(np.asarray(numbers, np.int64)), self._pickled)

@@ -1,14 +1,17 @@
 """From a recipe's table to the rows of a dataset: full paths, `exclude`, `limit` and `missing`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from zoo._dataset.cells import CUT_COLUMNS, FileColumns, bounds, names_in
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns, bounds, names_in, stretch
 from zoo._dataset.exclude import Exclusion
+from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.options import Common
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import FAULT
@@ -18,30 +21,44 @@ from zoo_kit import files
 from zoo_kit.errors import RootError, warn
 from zoo_kit.tables import TEXT
 
-_KEYS = ("path", "index", "replaced", "frame_indices")
+KEYS = ("path", "index", "replaced", "frame_indices")
 """Every sample has these, so a column of the same name gets an underscore at its end."""
 
 
-def rows_of(owner: str, table: pd.DataFrame, root: str, media: Sequence[str] | None = None) -> Rows:
-    """A table as rows whose `path` is absolute."""
+def checked_table(owner: str, table: pd.DataFrame, root: str) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame):
         raise PluginError(f"{owner} has {type(table).__name__} as its table, not a DataFrame")
     if not len(table):
         raise RootError(f"{owner} has no rows under {root}")
-    for column in ["path"] if media is None else media:
+    return table
+
+
+def rows_of(
+    owner: str,
+    table: pd.DataFrame,
+    root: str,
+    media: Sequence[str] | None = None,
+    time_column: str | None = None,
+    other_files: Sequence[str] = (),
+) -> Rows:
+    """A table as rows whose `path` is absolute. `other_files` are the columns of fields."""
+    named = ["path"] if media is None else media
+    for column in [*named, time_column] if time_column else named:
         if column not in table:
             raise MetadataError(f"the table of {owner} has no column {column!r}: {list(table)}")
     table = table.reset_index(drop=True)
-    for column in ["path"] if media is None else media:
+    for column in (*named, *other_files):
         table[column] = _as_spelled(table[column], root)
     if media or "path" not in table:
         table = _with_first_file(table, media or ())
     table["path"] = table["path"].astype(TEXT).fillna("")
     if media is None and len(empty := np.flatnonzero(table["path"] == "")):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
-    for name in CUT_COLUMNS.keys() & set(table.columns):
-        cells = zip(table[name].tolist(), table["path"].tolist())
-        table[name] = pd.Series([_bounds(name, *pair) for pair in cells], dtype=object)
+    parsers: dict[str, Callable[[Any], Any]] = {x: partial(bounds, x) for x in CUT_COLUMNS}
+    parsers |= {time_column: stretch} if time_column else {}
+    for name in parsers.keys() & set(table.columns):
+        cells = enumerate(zip(table[name].tolist(), table["path"].tolist()))
+        table[name] = pd.Series([_parsed(parsers[name], n, *x) for n, x in cells], dtype=object)
     return Rows.of(table.assign(path=files.join_all(root, table["path"])))
 
 
@@ -67,9 +84,9 @@ def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
 
 
 def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
-    if taken := [name for name in media if name in _KEYS]:
+    if taken := [name for name in media if name in KEYS]:
         raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
-    table = table.rename(columns={name: f"{name}_" for name in _KEYS})
+    table = table.rename(columns={name: f"{name}_" for name in KEYS})
     first = pd.Series("", index=table.index, dtype=TEXT)
     for name in media:
         cells = table[name]
@@ -79,11 +96,11 @@ def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
     return table.assign(path=first)
 
 
-def _bounds(name: str, cell: Any, path: str) -> list[int] | None:
+def _parsed(parse: Callable[[Any], Any], number: int, cell: Any, path: str) -> Any:
     try:
-        return bounds(name, cell)
+        return parse(cell)
     except ValueError as error:
-        raise MetadataError(f"the row of {path}: {error}") from None
+        raise MetadataError(f"the row of {path} (row {number + 1}): {error}") from None
 
 
 def refuse_faulty(rows: Rows) -> None:
@@ -100,10 +117,17 @@ def select(
     common: Common,
     prepared: Prepared | None,
     exclusion: Exclusion,
+    of_fields: FieldFiles | None = None,
 ) -> Rows:
+    def every_file(rows: Rows) -> tuple[list[str], NDArray[np.int64]]:
+        paths, owners = columns.in_rows(rows)
+        others = list(of_fields.in_rows(rows)) if of_fields else []
+        numbers = np.array([number for *_, number in others], np.int64)
+        return paths + [path for path, *_ in others], np.append(owners, numbers)
+
     rows = prepared.rows(rows, columns) if prepared else rows
     if common.exclude is not None:
-        paths, owners = columns.in_rows(rows)
+        paths, owners = every_file(rows)
         rows = rows.without(owners[np.array(exclusion.matches(paths), bool)])
         if not len(rows):
             raise OptionError(f"{name}: exclude leaves no rows")
@@ -111,7 +135,7 @@ def select(
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":
         return rows
-    paths, owners = columns.in_rows(rows)
+    paths, owners = every_file(rows)
     absent = np.flatnonzero(~np.array(files.exist(paths), bool))
     if not len(absent):
         return rows
@@ -120,7 +144,8 @@ def select(
         raise RootError(f"{name}: none of the {count:,} files exists; the first tried was {first}")
     summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {first}"
     if not len(kept):
-        raise RootError(f"{summary}, and every row names one of them")
+        hint = "; a copy has the files of the fields that it was prepared with" * bool(prepared)
+        raise RootError(f"{summary}, and every row names one of them{hint}")
     if common.missing == "error":
         raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
     warn(f"{summary}; their rows are left out")

@@ -1,19 +1,21 @@
 """Groups a dataset's rows by the shapes that their samples will have, without decoding them."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from zoo._clip.pipeline import Pipeline
-from zoo._clip.plan import Cut, FileFacts
-from zoo._dataset.cells import CUT_COLUMNS
+from zoo._clip.media import SOUND_RATE
+from zoo._clip.plan import WHOLE, Cut
+from zoo._dataset.builder import SampleBuilder
+from zoo._dataset.cells import CUT_COLUMNS, is_blank
 from zoo._dataset.loaded import Loaded
+from zoo._dataset.probe import Facts, file_of, probe
 from zoo._loader.order import Numbers
-from zoo._loader.probe import Facts, probe
-from zoo_core import DecodeError, MetadataError, VideoInfo
+from zoo_core import DecodeError, MetadataError
+from zoo_kit import media
 
 
 def buckets_of(loaded: Loaded) -> Numbers:
@@ -30,19 +32,20 @@ def buckets_of(loaded: Loaded) -> Numbers:
         alike = (column for column, sound in zip(cells, is_sound) if sound == as_sound)
         paths = list(dict.fromkeys(path for column in alike for cell in column for path in cell))
         facts = probe(builder.pipeline.opener, paths, as_sound=as_sound)
-        shapes[as_sound] = _Shapes(builder.pipeline, facts)
+        shapes[as_sound] = _Shapes(builder, facts)
     planned = builder.media.keys() - builder.files.with_operators
-    has_cuts = not CUT_COLUMNS.keys().isdisjoint(rows.names)
+    has_cuts = builder.time_column or not CUT_COLUMNS.keys().isdisjoint(rows.names)
+    optional = [rows.column(x.column) for x in builder.additions.built_in.values() if x.optional]
     keys: list[Hashable] = []
     for number, row_cells in enumerate(zip(*cells)):
-        cut = Cut.of(rows[number] if has_cuts else {})
+        cut = builder.cut_of(rows[number]) if has_cuts else WHOLE
         try:
             key = tuple(
                 shapes[sound].planned(cell, cut)
                 if column in planned
                 else shapes[sound].stored(cell)
                 for column, sound, cell in zip(columns, is_sound, row_cells)
-            )
+            ) + tuple(is_blank(column[number]) for column in optional)
         except (DecodeError, MetadataError):
             if not loaded.replaces_bad_rows:
                 raise
@@ -55,8 +58,8 @@ def buckets_of(loaded: Loaded) -> Numbers:
 
 
 class _Shapes:
-    def __init__(self, pipeline: Pipeline, facts: dict[str, Facts | DecodeError]) -> None:
-        self._pipeline, self._facts = pipeline, facts
+    def __init__(self, builder: SampleBuilder, facts: dict[str, Facts | DecodeError]) -> None:
+        self._builder, self._facts = builder, facts
         self._known: dict[str, Hashable] = {}
 
     def stored(self, paths: list[str]) -> Hashable:
@@ -72,14 +75,21 @@ class _Shapes:
                 raise error
         facts: Any = self._facts[paths[0]] if paths else {"shapes": None}
         if "shapes" in facts:
-            return repr(facts["shapes"])
+            is_cut_sound = cut.seconds and paths and not media.is_a(paths[0], media.TENSORS)
+            return (
+                _sound_length(facts["shapes"][0][0], cut) if is_cut_sound else repr(facts["shapes"])
+            )
         key = repr((facts, cut, len(paths)))
         if key not in self._known:
-            clock = partial(np.linspace, 0, facts["last_time"], facts["frames"])
-            sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
-            info = VideoInfo(*sizes, clock=clock, stored_size=facts.get("stored_size"))
-            file = FileFacts(paths[0], info, facts["still"])
-            shape = self._pipeline.output_shape(file, cut)
+            plan = self._builder.pipeline.output_plan(file_of(paths[0], facts), cut)
             is_a_list_of_stills = facts["still"] and len(paths) > 1
-            self._known[key] = (len(paths), *shape[-2:]) if is_a_list_of_stills else shape
+            shape = (len(paths),) if is_a_list_of_stills else plan.indices.shape
+            if audio := self._builder.additions.audio:
+                shape += (audio.span(plan, plan.indices)[1],)
+            self._known[key] = (*shape, *plan.view.shape)
         return self._known[key]
+
+
+def _sound_length(whole: int, cut: Cut) -> int:
+    start, end = (time * SOUND_RATE for time in cut.seconds or (0, math.inf))
+    return round(min(end, whole) - start)

@@ -1,6 +1,6 @@
 """Stacks tensors and numbers, and makes a list of anything else."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ from zoo_core import OptionError
 _NUMBER = (int, float, np.number, np.bool_)
 
 
-def collate(samples: Sequence[Any], shared: SharedBatch, *, bucketed: bool) -> Any:
-    """A key that some samples lack gives a list, with `None` for those."""
+def collate(
+    samples: Sequence[Any], shared: SharedBatch, *, bucketed: bool, ragged: Collection[str] = ()
+) -> Any:
+    """A key that some samples lack gives a list, with `None` for those.
+
+    The keys in `ragged` give a list where their shapes differ. For others that is an error.
+    """
 
     def column(key: object, values: list[Any]) -> Any:
         if all(isinstance(value, torch.Tensor) for value in values):
             if len({value.shape for value in values}) > 1:
+                if key in ragged:
+                    return values
                 raise _unequal(key, values, samples, bucketed)
             return default_collate(values) if (ready := shared.holding(values)) is None else ready
         if all(isinstance(value, _NUMBER) for value in values):
@@ -45,7 +52,9 @@ def _unequal(
     names = [s.get("path") if isinstance(s, Mapping) else None for s in samples]
     shapes = [f"{names[n] or f'sample {n}'} {tuple(v.shape)}" for n, v in enumerate(values)]
     hint = "Pass buckets=True to zoo.loader to batch samples of one shape together, or give them one size"
-    if bucketed:
+    if key == "audio" and all("has_audio" in sample for sample in samples):
+        hint = "Give the dataset audio_seconds, for sound of one length"
+    elif bucketed:
         hint = (
             "They are of one bucket, so either a file has changed since the loader was made (make "
             "it again), or a transform or an operator gives shapes that buckets cannot foresee"

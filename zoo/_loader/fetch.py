@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.notices import Notices
 from zoo._clip.random import Purpose, generator, seeded_globals
-from zoo._dataset.dataset import current_fetch
+from zoo._dataset.dataset import current_fetch, unwrap
 from zoo._dataset.loaded import Fetch
 from zoo._dataset.problems import Problem
 from zoo._loader.collate import collate
+from zoo._loader.identity import members_of
 from zoo._loader.order import Batches, Numbers
 from zoo._loader.shared_batch import SharedBatch
 from zoo._loader.wrapped import Reach
@@ -50,6 +52,9 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         """`buckets` has the number of each row's bucket."""
         self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
         self._reach = Reach(dataset) if isinstance(dataset, Subset | ConcatDataset) else None
+        self._ragged = {
+            key for x in members_of(dataset) for key in unwrap(x).builder.additions.fields
+        }
         if buckets is not None:
             sizes = np.bincount(buckets)
             self._members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
@@ -71,8 +76,8 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
                 with seeded_globals(rng, for_loader=True):
                     samples.append(self.dataset[index])
             with seeded_globals(rng, for_loader=True):
-                bucketed = self._buckets is not None
-                batch = custom(samples) if custom else collate(samples, shared, bucketed=bucketed)
+                ours = partial(collate, bucketed=self._buckets is not None, ragged=self._ragged)
+                batch = custom(samples) if custom else ours(samples, shared)
             return Delivery(batch, fetch.failures, fetch.notices)
         finally:
             current_fetch.reset(token)

@@ -9,7 +9,6 @@ from itertools import cycle
 import numpy as np
 from torch.utils.data import Subset
 
-from zoo._clip.plan import Cut
 from zoo._dataset.dataset import ClipDataset
 from zoo._dataset.load import build
 from zoo._dataset.loaded import Fetch, Loaded
@@ -74,10 +73,10 @@ def stage_times(loaded: Loaded, rows: list[int], seconds: float) -> dict[str, fl
         for path in builder.clip_files(row):
             with pipeline.opener.open(path) as video:
                 lap("opening and indexing")
-                plan, rest = pipeline.plan(video, rng, Cut.of(row))
-                frames = pipeline.read(video, plan)
+                planned = pipeline.plan(video, rng, builder.cut_of(row))
+                frames = pipeline.read(video, planned)
             lap("decoding and scaling")
-            clip = pipeline.transform(video, plan, frames, rest, rng)
+            clip = pipeline.transform(video, planned, frames, rng)
             lap("transforms")
             builder.output(clip)
             lap("normalising")

@@ -1,15 +1,19 @@
 """Writes videos."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
+from zoo_kit._heartbeat import beat
 from zoo_kit.files import PathLike
 
 Frames = Iterable[NDArray[np.uint8]]
@@ -17,6 +21,34 @@ Frames = Iterable[NDArray[np.uint8]]
 _TICKS = 600_000
 """In a second. Every usual frame rate divides it, as milliseconds do."""
 _SMPTE_170M, _LIMITED_RANGE = 6, 1
+
+
+class Track(NamedTuple):
+    """Mono float32 sound that starts with the first frame."""
+
+    rate: int
+    pieces: Iterator[NDArray[np.float32]]
+
+
+class _SoundWriter:
+    """FLAC has no delay, so every sample keeps its time."""
+
+    def __init__(self, container: OutputContainer, track: Track) -> None:
+        self._container, self._track, self._written = container, track, 0
+        self._stream: Any = container.add_stream("flac", track.rate, layout="mono", format="s16")
+
+    def write_until(self, seconds: float) -> None:
+        rate, pieces = self._track
+        while self._written < seconds * rate and (piece := next(pieces, None)) is not None:
+            frame = av.AudioFrame.from_ndarray(piece[None], "flt", "mono")
+            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), self._written
+            self._container.mux(self._stream.encode(frame))
+            self._written += len(piece)
+            beat()
+
+    def finish(self) -> None:
+        self.write_until(math.inf)
+        self._container.mux(self._stream.encode(None))
 
 
 def encode(
@@ -29,6 +61,7 @@ def encode(
     *,
     codec: str = "libx264",
     pix_fmt: str = "yuv420p",
+    sound: Track | None = None,
 ) -> None:
     """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +81,7 @@ def encode(
             encoder.time_base = stream.time_base = Fraction(1, _TICKS)
             count = np.arange(len(times))
             ticks = np.maximum.accumulate(np.rint(times * _TICKS).astype(np.int64) - count) + count
+        writer = sound and _SoundWriter(container, sound)
         converter = VideoReformatter()
         for number, pixels in enumerate(frames):
             if not number:
@@ -57,4 +91,8 @@ def encode(
             frame.pts = number if ticks is None else int(ticks[number])
             frame.duration = 1 if ticks is None else round(_TICKS / fps)
             container.mux(stream.encode(frame))
+            if writer:
+                writer.write_until(number / fps if times is None else times[number])
         container.mux(stream.encode(None))
+        if writer:
+            writer.finish()

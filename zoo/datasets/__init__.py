@@ -3,6 +3,7 @@
 from zoo_core import Register, hookimpl
 
 _DATASETS = {
+    "clips": "Your own table of videos, or stretches of them, with labels",
     "kinetics400": "Kinetics-400 action recognition: 400 classes of ten-second clips",
     "faceforensics": "FaceForensics and FaceForensics++: real and manipulated faces",
     "t2v": "Videos with captions, for text-to-video training",

@@ -77,9 +77,13 @@ def _a_file_of_captions(table: Table, root: Folder) -> str | None:
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
     """The table with paths that hold from `root`, if they were written from the table's folder."""
-    if root.path in (table.path, files.parent(table.path)):
+    parts = [_from_root(part, root, columns).rows for part in table.parts()]
+    return Table(table.path, parts[0] if len(parts) == 1 else pd.concat(parts))
+
+
+def _from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
+    if root.path == table.path or root.path == (folder := table.folder(root)).path:
         return table
-    folder = Folder(files.parent(table.path))
     cells = (cell for column in columns for cell in table.rows[column].iloc[:_ROWS_TRIED])
     names = pd.Series([name for cell in cells for name in names_in(cell)], dtype=TEXT)
     if layouts.best_folder([root, folder], names) is not folder:

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from zoo import MetadataError, OptionError, Recipe, Row, layouts, sampler, transform
-from zoo.layouts import Folder, Table
+from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
 from zoo_kit.errors import describe, require
 from zoo_kit.files import PathLike
@@ -19,11 +19,14 @@ from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 from ._cleaning import CLEANERS
 
+_COLUMNS = ("path", "prompt")
+"""Of a `.txt` with no header."""
+
 
 def t2v(
     root: str,
     *,
-    metadata: Annotated[PathLike | None, "the table of captions; by default found in root"] = None,
+    metadata: Annotated[Metadata | None, "the table of captions; by default found in root"] = None,
     num_frames: Annotated[int, "frames in a clip"] = 16,
     stride: Annotated[int, "a clip spans num_frames times this many frames"] = 4,
     size: Annotated[int | tuple[int, int], "what the centre square is resized to"] = 256,
@@ -69,8 +72,10 @@ def t2v(
         stills = [folder.option_file("image_metadata", image_metadata)]
     if not num_images:
         unused["image_metadata"] = "with num_images=0"
+    table = _clips(folder, metadata, stills)
     return Recipe(
-        table=_clips(folder, metadata, stills),
+        table=table,
+        time_range="time_range" if "time_range" in table else None,
         sampler=frames,
         transform=view,
         train=augment,
@@ -84,12 +89,12 @@ def t2v(
 
 
 def _read(path: str) -> Table:
-    return layouts.read_captions(path, ("path", "prompt"))
+    return layouts.read_captions(path, _COLUMNS)
 
 
-def _clips(root: Folder, metadata: PathLike | None, stills: list[str]) -> pd.DataFrame:
+def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> pd.DataFrame:
     if metadata is not None:
-        return _rows(root, _read(root.option_file("metadata", metadata)), "video")
+        return _rows(root, layouts.read_metadata(root, metadata, _COLUMNS), "video")
     of_numbers = []
     if found := layouts.find_table(root, other_than=stills):
         table = _read(found)
@@ -134,19 +139,20 @@ def _is_complete(table: Table) -> bool:
 
 def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
     table.require_rows()
-    paths = _paths(table, kind)
-    bases = [root / "videos"] if table.find("videoid") else []
-    bases += [root, Folder(files.parent(table.path)), root / f"{kind}s", root / kind]
-    base = layouts.best_folder(bases, paths) or bases[0]
+    paths = pd.concat([_located(root, part, kind) for part in table.parts()])
     captions = table.captions(_caption_column(table))
     layouts.warn_of_empty(captions, table.path)
-    return pd.DataFrame(
-        {
-            "path": base.locate_all(paths),
-            "caption": captions,
-            **layouts.cuts(table, "frame_idx", "cut"),
-        }
-    )
+    cuts = layouts.cuts(table, "frame_idx", "cut", timed=True)
+    if kind == "video" and (times := layouts.time_ranges(table, only_if_named=True)) is not None:
+        cuts["time_range"] = times
+    return pd.DataFrame({"path": paths, "caption": captions, **cuts})
+
+
+def _located(root: Folder, table: Table, kind: str) -> "pd.Series[str]":
+    paths = _paths(table, kind)
+    bases = [root / "videos"] if table.find("videoid") else []
+    bases += [root, table.folder(root), root / f"{kind}s", root / kind]
+    return (layouts.best_folder(bases, paths) or bases[0]).locate_all(paths)
 
 
 def _caption_column(table: Table) -> str:

@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, layouts, ops, sampler
-from zoo.layouts import Folder, Table
+from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, fields, layouts, ops, sampler
+from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
-from zoo_kit.files import PathLike
 
 from . import _unified_tables as tables
 
@@ -21,16 +20,17 @@ _AUTOMATIC_SIZE = ["max_pixels", "height_division_factor", "width_division_facto
 _CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "short"]
 _CLIP += ["output=float", "output=uint8"]
 _CLIP += ["num_frames", "time_division_factor", "time_division_remainder", "target_fps"]
-_NOT_ON_A_CACHE = [*_CLIP, "metadata", "default_caption", "reader", "resize", "threads"]
+_NOT_ON_A_CACHE = [*_CLIP, "metadata", "follow", "default_caption", "reader", "resize", "threads"]
 
 
 def unified(
     root: str,
     *,
-    metadata: Annotated[PathLike | None, "the table; by default found in root"] = None,
+    metadata: Annotated[Metadata | None, "the table; by default found in root"] = None,
     data_file_keys: Annotated[Sequence[str] | None, "columns to load; by default all media"] = None,
     main_data_operator: Annotated[_Operator | None, "loads those columns in your own way"] = None,
     special_operator_map: Annotated[Mapping[str, _Operator] | None, "an operator by column"] = None,
+    follow: Annotated[Sequence[str] | None, "columns to align with the row's first video"] = None,
     default_caption: Annotated[str | None, "fills an absent or empty prompt"] = None,
     repeat: Annotated[int, "multiplies the length"] = 1,
     load_from_cache: Annotated[bool | None, "samples are .pth files; by default if alone"] = None,
@@ -76,9 +76,7 @@ def unified(
         picture="shown",
         repeat=check.integer("repeat", repeat),
     )
-    keys = data_file_keys
-    if isinstance(keys, str):
-        keys = [key.strip() for key in keys.split(",")]
+    keys, follow = _names(data_file_keys), _names(follow)
     special = special_operator_map or {}
     if not isinstance(special, Mapping):
         raise OptionError(f"special_operator_map must map columns to operators, not {special!r}")
@@ -95,8 +93,7 @@ def unified(
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
     table = tables.with_prompts(table, folder, default_caption)
-    if "frame_range" not in table.rows:
-        layouts.warn_of_times(table)
+    times = layouts.time_ranges(table, only_if_named=True)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
     table = tables.from_root(table, folder, ours)
@@ -107,19 +104,48 @@ def unified(
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
     sounds = list(filter(tables.is_for_sound, ours))
+    followers = _followers(table, follow or (), [x for x in ours if x not in sounds])
     return replace(
-        recipe, table=table.rows, media=media, sounds=sounds, operators=operators, unused=unused
+        recipe,
+        table=table.rows if times is None else table.rows.assign(_time_range=times),
+        time_range=None if times is None else "_time_range",
+        media=[column for column in media if column not in followers],
+        fields={column: fields.Frames(column, optional=True) for column in followers},
+        independent=() if follow is None else ours,
+        sounds=sounds,
+        operators=operators,
+        unused=unused,
     )
 
 
+def _names(given: Sequence[str] | None) -> Sequence[str] | None:
+    return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+
+
+def _followers(table: Table, follow: Sequence[str], videos: list[str]) -> list[str]:
+    if not isinstance(follow, list | tuple):
+        raise OptionError(f"follow must be a list of columns, not {follow!r}")
+    columns = [table.find(str(name)) or str(name) for name in follow]
+    for column in columns:
+        if column not in videos:
+            raise OptionError(f"follow: {check.unknown('column of videos', column, videos)}")
+    if columns and set(columns) >= set(videos):
+        raise OptionError(
+            f"follow names every column of videos, {videos}, and none is left to lead"
+        )
+    return columns
+
+
 def _table(
-    root: Folder, metadata: PathLike | None, keys: Sequence[str] | None, special: Collection[str]
+    root: Folder, metadata: Metadata | None, keys: Sequence[str] | None, special: Collection[str]
 ) -> Table | None:
-    path = layouts.find_table(root) if metadata is None else root.option_file("metadata", metadata)
-    if path:
-        table = layouts.read_captions(path, [str(key) for key in keys or ("video", "prompt")])
+    given = layouts.find_table(root) if metadata is None else metadata
+    if given is not None:
+        table = layouts.read_metadata(
+            root, given, [str(key) for key in keys or ("video", "prompt")]
+        )
         table.require_rows()
-        is_meant = metadata is not None or files.stem(path).lower() == "metadata"
+        is_meant = metadata is not None or files.stem(table.path).lower() == "metadata"
         if is_meant or keys or table.find(*special) or tables.media_columns(table):
             return table
     return tables.from_folder(root) or None

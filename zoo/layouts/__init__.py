@@ -6,18 +6,19 @@ They work on local folders and on URLs, and none opens a video.
 from zoo._dataset.cells import is_blank, names_in
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
 from zoo.layouts._classes import ClassMap, class_folders
-from zoo.layouts._columns import caption_columns, cuts, path_column, warn_of_times
+from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
 from zoo.layouts._find import find_table, warn_of_passed_over
 from zoo.layouts._folder import Folder, animations, best_folder, clips, video_extensions, videos
 from zoo.layouts._lists import read_list
+from zoo.layouts._metadata import Metadata, read_metadata
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
 from zoo.layouts._table_kinds import lists_in
 
 __all__ = [
-    "SPLITS", "ClassMap", "Folder", "Split", "Table", "animations", "best_folder",
+    "SPLITS", "ClassMap", "Folder", "Metadata", "Split", "Table", "animations", "best_folder",
     "caption_columns", "captioned_folders", "class_folders", "clips", "cuts", "find_table",
     "is_blank", "lists_in", "names_in", "path_column", "read_captions", "read_list",
-    "sidecar_captions", "split_name", "video_extensions", "videos", "warn_of_empty",
-    "warn_of_passed_over", "warn_of_times",
+    "read_metadata", "sidecar_captions", "split_name", "time_ranges", "video_extensions", "videos",
+    "warn_of_empty", "warn_of_passed_over",
 ]  # fmt: skip

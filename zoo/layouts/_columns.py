@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from zoo._dataset import column_names
-from zoo._dataset.cells import is_blank
-from zoo._dataset.column_names import plain
+from zoo._dataset.cells import is_blank, plain, seconds, stretch
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._table import Table
 from zoo_kit import files, media
@@ -20,6 +19,7 @@ _NOT_A_CAPTION = re.compile(
     r"neg|context|(path|file|id|emb\w*|model|source|type|lang\w*|version|style|by)s?$"
 )
 _STRETCHES = ("timestamp", "timestamps", "timerange", "segment", "span")
+_FRAME_RANGES = ("framerange", "frameidx", "cut")
 _TIME = r"\d[\d.:]*+s?"
 _ROWS_TRIED = 100
 
@@ -55,22 +55,43 @@ def caption_columns(table: Table) -> list[str]:
     return [name for name in alike if not _NOT_A_CAPTION.search(plain(name))]
 
 
-def cuts(table: Table, *ranges: str) -> dict[str, "pd.Series[Any]"]:
+def cuts(table: Table, *ranges: str, timed: bool = False) -> dict[str, "pd.Series[Any]"]:
     """A recipe's `frame_range` and `crop`, where the table has them. Warns of cuts that it cannot use.
 
-    `ranges` are other names for `frame_range`.
+    `ranges` are other names for `frame_range`. `timed` says that the dataset asks `time_ranges`.
     """
     found: dict[str, pd.Series[Any]] = {}
     for name, spellings in (("frame_range", ranges), ("crop", ())):
         for column in filter(None, map(table.find, (name, *spellings))):
             cells = table.bounds(column, name)
             found[name] = found[name].combine_first(cells) if name in found else cells
-    if "frame_range" not in found:
-        warn_of_times(table)
+    if "frame_range" not in found and not timed:
+        _warn_of_times(table, takes_seconds=False)
     return found
 
 
-def warn_of_times(table: Table) -> None:
+def time_ranges(table: Table, *, only_if_named: bool = False) -> "pd.Series[Any] | None":
+    """A recipe's `time_range`, from the columns `start` and `end`, or else `time_range`.
+
+    With `only_if_named`, a column counts only if the user's `columns=` names it. Times in other
+    columns give a warning.
+    """
+    named = column_names.current().given
+    start, end, both = (
+        column if (column := table.find(name)) in named or not only_if_named else None
+        for name in ("start", "end", "time_range")
+    )
+    if not ((start and end) or both or any(x in _FRAME_RANGES for x in map(plain, table.rows))):
+        _warn_of_times(table, takes_seconds=True)
+    if not (start or end):
+        return table.parsed(both, stretch) if both else None
+    starts, ends = (table.parsed(x, seconds) if x else [None] * len(table) for x in (start, end))
+    pairs = pd.Series(list(zip(starts, ends)), index=table.rows.index, dtype=object)
+    column = " and ".join(filter(None, (start, end)))
+    return Table(table.path, pairs.to_frame(column)).parsed(column, stretch)
+
+
+def _warn_of_times(table: Table, *, takes_seconds: bool) -> None:
     """Warns if a table seems to give a stretch of each video by its start and end."""
     names = {plain(x): x for x in table.rows.columns if isinstance(x, str) and x[:1] != "_"}
     for key, name in names.items():
@@ -82,9 +103,16 @@ def warn_of_times(table: Table) -> None:
         is_a_pair = key in _STRETCHES and re.fullmatch(rf"\W*{_TIME}[^\d.:]+{_TIME}\W*", first)
         if is_a_pair or (others and re.fullmatch(_TIME, first)):
             columns = " and ".join(map(repr, [name, *others[:1]]))
+            how = "A column frame_range, [start, end] in frames, cuts a video"
+            if takes_seconds and others[:1] != [names.get("duration")]:
+                ours = {"time_range": name} if is_a_pair else {"start": name, "end": others[0]}
+                how = f"If they are seconds, columns={ours} applies them"
+            elif takes_seconds:
+                how = (
+                    "Add a column of ends, and name both, as in columns={'start': ..., 'end': ...}"
+                )
             warn(
-                f"{table.path}: the times in {columns} are not applied, so clips come from the whole "
-                "file. A column frame_range, [start, end] in frames, cuts a video; if the files are "
-                f"cut already, columns={{'_start': {name!r}}} says so"
+                f"{table.path}: the times in {columns} are not applied, so clips are not cut by them. "
+                f"{how}; if the files are cut already, columns={{'_start': {name!r}}} says so"
             )
             return

@@ -13,13 +13,18 @@ import numpy as np
 import pandas as pd
 
 from zoo._dataset import column_names
-from zoo._dataset.cells import bounds
-from zoo._dataset.column_names import plain
+from zoo._dataset.cells import bounds, plain
+from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed
 from zoo_kit import files, limits, media, text, workbook
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import TEXT
+
+IN_MEMORY = "the table in metadata="
+"""The `path` of a table that is from no file."""
+JOINED = ["file", "line"]
+"""The levels of the index of a table that is from several."""
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_STRING})[,\s]*+)++\]")
@@ -90,6 +95,17 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def parts(self) -> list["Table"]:
+        """A table for each file that this one was joined from, or else only itself."""
+        if self.rows.index.names != JOINED:
+            return [self]
+        groups = self.rows.groupby(level="file", sort=False, observed=True)
+        return [Table(str(path), rows) for path, rows in groups]
+
+    def folder(self, root: Folder) -> Folder:
+        """The folder of its file, or `root` if it is from no file."""
+        return root if self.path == IN_MEMORY else Folder(files.parent(self.path))
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, in any case and with any separators.
@@ -169,6 +185,8 @@ class Table:
     def error(self, position: int, cause: str) -> MetadataError:
         """An error that names the file, and the line of the row at `position`."""
         index = self.rows.index
+        if isinstance(index, pd.MultiIndex) and index.names == JOINED:
+            return MetadataError(f"{index[position][0]}, line {index[position][1]}: {cause}")
         where = f"line {index[position]}" if index.name == "line" else f"row {position + 1}"
         return MetadataError(f"{self.path}, {where}: {cause}")
 

@@ -2,13 +2,19 @@
 
 from zoo_core import Register, hookimpl
 
-_MODULE = f"{__name__}._samplers"
+_SAMPLERS = {
+    "uniform": ("_by_index:Uniform", "Frames spread over the whole video"),
+    "segments": ("_by_index:Segments", "One frame from each of some equal parts"),
+    "range": ("_by_index:Range", "Frames spread between two indices"),
+    "window": ("_by_index:Window", "A random or centred window, in frames"),
+    "interval": ("_by_index:Interval", "One or more windows of a set duration"),
+    "head": ("_by_time:Head", "The first frames, in a count that a VAE takes"),
+    "steady": ("_by_time:Steady", "A random or centred window at a set rate"),
+    "rate": ("_by_time:Rate", "Frames spread over the whole video, more for a longer one"),
+}
 
 
 @hookimpl
 def register_samplers(register: Register) -> None:
-    register("uniform", f"{_MODULE}:Uniform", summary="Frames spread over the whole video")
-    register("range", f"{_MODULE}:Range", summary="Frames spread between two indices")
-    register("window", f"{_MODULE}:Window", summary="A random or centred window, in frames")
-    register("interval", f"{_MODULE}:Interval", summary="One or more windows of a set duration")
-    register("head", f"{_MODULE}:Head", summary="The first frames, in a count that a VAE takes")
+    for name, (target, summary) in _SAMPLERS.items():
+        register(name, f"{__name__}.{target}", summary=summary)

@@ -1,6 +1,7 @@
 """Transforms that only move pixels. They plan a view, which the reader can apply as it decodes."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
@@ -32,6 +33,16 @@ class Scaling(Geometric):
         check.choice("interpolation", self.interpolation, check.INTERPOLATIONS)
 
 
+def _check_size_or_budget(size: Size | None, max_pixels: int | None, multiple_of: Size) -> None:
+    check.pair("multiple_of", multiple_of)
+    if max_pixels is not None:
+        check.integer("max_pixels", max_pixels)
+    if size is not None:
+        check.pair("size", size)
+        if max_pixels is not None or multiple_of != 1:
+            raise OptionError("max_pixels and multiple_of have no effect beside size")
+
+
 def _room(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
     """How many rows and columns a crop leaves over. `View.cropped` refuses one that is too large."""
     return max(shape[0] - size[0], 0), max(shape[1] - size[1], 0)
@@ -44,16 +55,36 @@ def _centre(view: View, size: tuple[int, int], rounding: str) -> View:
 
 @dataclass(frozen=True, kw_only=True)
 class Resize(Scaling):
-    """Scale to `size`, ignoring the aspect ratio."""
+    """Scale the whole picture to `size`, ignoring the aspect ratio.
 
-    size: Size
+    Without a `size`, it is reduced to `max_pixels`, and each side rounded down to `multiple_of`.
+    """
+
+    size: Size | None = None
+    max_pixels: int | None = None
+    multiple_of: Size = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check.pair("size", self.size)
+        _check_size_or_budget(self.size, self.max_pixels, self.multiple_of)
+        if (self.size, self.max_pixels, self.multiple_of) == (None, None, 1):
+            raise OptionError("it needs a value for size, or for max_pixels")
+        if self.max_pixels is not None:
+            least = math.prod(check.pair("multiple_of", self.multiple_of))
+            check.integer("max_pixels", self.max_pixels, least=least)
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
-        return view.scaled(*check.pair("size", self.size), self.interpolation)
+        size = self._within_budget(*view.shape) if self.size is None else self.size
+        return view.scaled(*check.pair("size", size), self.interpolation)
+
+    def _within_budget(self, height: int, width: int) -> tuple[int, int]:
+        budget = self.max_pixels or sys.maxsize
+        pixels = min(budget, height * width)
+        down, across = check.pair("multiple_of", self.multiple_of)
+        # A thin picture keeps one multiple on its short side, which its long side pays for.
+        rows = min(math.isqrt(pixels * height // width), budget // across)
+        columns = min(math.isqrt(pixels * width // height), budget // down)
+        return max(rows // down, 1) * down, max(columns // across, 1) * across
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,13 +202,7 @@ class Fit(Scaling):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check.pair("multiple_of", self.multiple_of)
-        if self.max_pixels is not None:
-            check.integer("max_pixels", self.max_pixels)
-        if self.size is not None:
-            check.pair("size", self.size)
-            if self.max_pixels is not None or self.multiple_of != 1:
-                raise OptionError("max_pixels and multiple_of have no effect beside size")
+        _check_size_or_budget(self.size, self.max_pixels, self.multiple_of)
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape

@@ -1,23 +1,30 @@
 """Examines one file, in a worker process."""
 
 import hashlib
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
-from zoo._clip.plan import Cut
+from zoo._clip.plan import ClipPlan, row_frames
+from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
-from zoo._dataset.fields import Media
+from zoo._dataset.builder import Media
+from zoo._dataset.following import FieldKind, files_of, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.problems import Problem
 from zoo._dataset.recipe import Row
+from zoo._dataset.source import Source
 from zoo_core import DecodeError, MetadataError, View, ZooError
 from zoo_kit import files, media
 from zoo_kit.readers import beat, open_media
+
+_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -45,23 +52,30 @@ class Examiner:
     def __call__(self, job: tuple[str, list[Use]]) -> Finding:
         path, uses = job
         finding, builder = Finding(), self.splits[uses[0].split].builder
-        try:
-            with builder.pipeline.opener.access(), collecting(finding.notices):
-                as_frames, as_sound = self._wanted(path, uses)
-                if as_frames:
-                    with builder.pipeline.opener.open(path) as video:
-                        self._examine(video, uses, finding)
-                if self.quick:
-                    if not as_frames:
-                        open_media(path).close()
-                elif as_sound or (not as_frames and builder.media):
-                    load_sound_or_tensors(path)
-                for use in [] if self.quick else uses:
-                    self._try_the_sample(use, path)
-        except (DecodeError, MetadataError) as error:
-            if error.from_transform:
-                raise
-            finding.problems.append(Problem.of(path, error))
+        opener, video = builder.pipeline.opener, None
+        with (
+            opener.access(),
+            collecting(finding.notices),
+            _noting(path, finding),
+            ExitStack() as stack,
+        ):
+            as_frames, as_sound = self._wanted(path, uses)
+            if as_frames:
+                video = stack.enter_context(opener.open(path))
+                self._examine(video, finding)
+            if self.quick:
+                if not as_frames:
+                    open_media(path).close()
+            elif as_sound or (not as_frames and builder.media):
+                load_sound_or_tensors(path)
+            elif video and builder.additions.audio and may_have_sound(video):
+                for _ in Sound(path, builder.additions.audio.rate).pieces():
+                    beat()
+            read: set[str] = set()
+            for use in uses:
+                if use.row is not None:
+                    with _noting(path, finding):
+                        self._try_the_row(self.splits[use.split], use.row, path, video, read)
         return finding
 
     def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
@@ -77,8 +91,7 @@ class Examiner:
                 as_sound += (x.as_sound for x in columns if path in x.files.in_cell(row[x.column]))
         return not as_sound or not all(as_sound), any(as_sound)
 
-    def _examine(self, video: Video, uses: list[Use], finding: Finding) -> None:
-        """Decode every frame, and plan the clip of each row that names the file."""
+    def _examine(self, video: Video, finding: Finding) -> None:
         info = video.info
         finding.facts = {
             "size": f"{info.width}x{info.height}",
@@ -87,33 +100,85 @@ class Examiner:
             "codec": str(video.codec),
             "looks_different": list(video.looks_different),
         }
-        if fault := video.fault:
-            raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
-        one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
-        for indices in () if self.quick else in_chunks(info.num_frames, (info.height, info.width)):
-            video.read_view(indices, one_pixel)
-            beat()
-        for use in uses:
-            if use.row is not None:
-                loaded = self.splits[use.split]
-                strict = replace(loaded.builder.pipeline, min_frames=self.min_frames)
-                strict.plan(video, np.random.default_rng(0), Cut.of(loaded.rows[use.row]))
+        _decode_all(video, quick=self.quick)
 
-    def _try_the_sample(self, use: Use, path: str) -> None:
-        """Only a whole sample shows what is wrong in operators, in `finish` and between columns."""
-        loaded = self.splits[use.split]
-        fields = loaded.builder.fields
+    def _try_the_row(
+        self, loaded: Loaded, number: int, path: str, video: Video | None, read: set[str]
+    ) -> None:
+        """Only a whole sample shows what is wrong in fields, in `finish` and between columns."""
+        row, rng = loaded.rows[number], np.random.default_rng(0)
         # Appended stills are left out, as they are checked as files of their own.
-        fields = [replace(x, stills=None) if isinstance(x, Media) else x for x in fields]
-        builder = replace(loaded.builder, fields=fields)
-        reads_more = builder.finish or len(fields) > len(builder.media)
-        if use.row is None or (row := loaded.rows[use.row])["path"] != path:
+        loaders = [
+            replace(x, stills=None) if isinstance(x, Media) else x for x in loaded.builder.loaders
+        ]
+        builder = replace(loaded.builder, loaders=loaders)
+        if video:
+            replace(builder.pipeline, min_frames=self.min_frames).plan(
+                video, rng, builder.cut_of(row)
+            )
+        if self.quick or row["path"] != path:
             return
-        if reads_more or len(builder.clip_files(row)) > 1:
+        reads_more = (
+            builder.finishes or builder.additions.fields or len(loaders) > len(builder.media)
+        )
+        is_cut_sound = builder.time_column and len(builder.media) > 1
+        if reads_more or is_cut_sound or len(builder.clip_files(row)) > 1:
             # A second video is only compared with this one. Its own errors are reported with it.
-            with nullcontext() if reads_more else suppress(DecodeError, MetadataError):
-                builder(Row(row), use.row, np.random.default_rng(0), replaced=False, allocate=None)
+            blameless = (DecodeError,) if is_cut_sound else (DecodeError, MetadataError)
+            with suppress(*() if reads_more else blameless):
+                builder(Row(row), number, np.random.default_rng(0), replaced=False, allocate=None)
             beat()
+        if video and loaded.field_files.fields:
+            _read_field_files(loaded, row, number, video, read)
+
+
+@contextmanager
+def _noting(path: str, finding: Finding) -> Iterator[None]:
+    try:
+        yield
+    except (DecodeError, MetadataError) as error:
+        if error.from_transform:
+            raise
+        finding.problems.append(Problem.of(path, error))
+
+
+def _decode_all(video: Video, *, quick: bool = False) -> None:
+    if fault := video.fault:
+        raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
+    info = video.info
+    one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
+        video.read_view(indices, one_pixel)
+        beat()
+
+
+def _read_field_files(
+    loaded: Loaded, row: dict[str, Any], number: int, video: Video, read: set[str]
+) -> None:
+    """Every frame of each second video and mask, unless an earlier row had it `read`."""
+    builder, info = loaded.builder, video.info
+    whole = ClipPlan(
+        video.path, info, np.arange(0), View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+    )
+    # A second video must reach as far as any draw may. A fixed clip needs only its own frames.
+    cut, draws = builder.cut_of(row), map(np.random.default_rng, range(_DRAWS))
+    ends = {int(builder.pipeline.plan(video, rng, cut).plan.indices.max()) for rng in draws}
+    last = ends.pop() if len(ends) == 1 else row_frames(video.path, info, cut)[-1]
+    with Source(builder.files.root, builder.pipeline, builder.output, number) as source:
+        source.lend_to(cells := Row(row))
+        for each in loaded.field_files.fields:
+            for name in files_of(each, row[each.column]):
+                path = source.locate(each.column, name)
+                is_new = path not in read
+                read.add(path)
+                if kind_of(each) is FieldKind.FRAMES:
+                    each(cells, replace(whole, indices=np.array([last])))
+                    if is_new:
+                        _decode_all(source.open(path))
+                elif kind_of(each) is FieldKind.MASK and is_new:
+                    for indices in in_chunks(info.num_frames, (info.height, info.width)):
+                        each(cells, replace(whole, indices=np.array(indices)))
+                        beat()
 
 
 @dataclass(frozen=True)

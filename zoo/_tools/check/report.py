@@ -52,5 +52,6 @@ def _counted(values: Any) -> dict[str, int]:
 
 def _classes(loaded: Loaded) -> dict[str, int]:
     names = {-1: "no label", **dict(enumerate(loaded.classes or ()))}
-    labels = loaded.rows.column("label")
+    cells = loaded.rows.column("label")
+    labels = (x for cell in cells for x in (cell if isinstance(cell, list) else [cell]))
     return _counted(names.get(x, str(x)) if isinstance(x, int) else str(x) for x in labels)

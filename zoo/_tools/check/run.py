@@ -50,7 +50,8 @@ def check(
     that has the name of one of these goes in `options={...}`.
     """
     runner = parallel.Runner(workers, ray, progress, timeout)
-    request = Request.of(name, root, options).with_common(missing="unchecked", on_error="raise")
+    request = Request.of(name, root, options).without_windows()
+    request = request.with_common(missing="unchecked", on_error="raise")
     with request.access(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.

@@ -11,16 +11,43 @@ import numpy as np
 from PIL import Image
 
 from zoo._tools.demo.scenes import MOTIONS, Scene, ball, platform_game
-from zoo._tools.encode import encode
+from zoo._tools.encode import Track, encode
+
+_X264 = {"preset": "superfast", "g": "30"}
 
 
 def _write(path: Path, scene: Scene) -> None:
-    encode(path, scene.frames, 30, {"preset": "superfast", "g": "30"})
+    encode(path, scene.frames, 30, _X264)
 
 
 def _write_text(path: Path, lines: list[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def _clips(root: Path, rng: np.random.Generator) -> None:
+    """Videos of two motions in a row, with a hum, a video of the ball's outline, and its mask."""
+    lines = ["path,start,end,label,split,outline,mask,boxes,heights"]
+    for number, split in enumerate(("train", "train", "val")):
+        motions = list(MOTIONS.values())[number : number + 2]
+        scenes = [ball(motion, rng, count=90) for motion in motions]
+        cover = np.concatenate([scene.cover for scene in scenes])
+        frames = np.concatenate([scene.frames for scene in scenes])
+        hum = (0.3 * np.sin(np.arange(6 * 16_000) / (6 + number))).astype(np.float32)
+        sound = Track(16_000, iter([hum]))
+        encode(root / f"videos/{number}.mp4", frames, 30, _X264, sound=sound)
+        outline = (255 * (np.abs(cover - 0.5) < 0.49)).astype(np.uint8)[::2, ..., None]
+        encode(root / f"outlines/{number}.mp4", outline.repeat(3, axis=3), 15, _X264)
+        (root / f"masks/{number}").mkdir(parents=True, exist_ok=True)
+        for index, mask in enumerate((cover > 0.5).astype(np.uint8)):
+            Image.fromarray(mask).save(root / f"masks/{number}/{index:05}.png")
+        np.save(root / f"masks/{number}.npy", cover.sum(axis=2).argmax(axis=1))
+        for start, motion, scene in zip((0, 3), motions, scenes):
+            _, rows, columns = scene.cover.nonzero()
+            box = [int(x) for x in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)]
+            files = f'outlines/{number}.mp4,masks/{number},"[{box}]",masks/{number}.npy'
+            lines.append(f"videos/{number}.mp4,{start},{start + 3},{motion},{split},{files}")
+    _write_text(root / "clips.csv", lines)
 
 
 def _kinetics400(root: Path, rng: np.random.Generator) -> None:
@@ -88,6 +115,7 @@ def _video_folder(root: Path, rng: np.random.Generator) -> None:
 
 
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
+    "clips": _clips,
     "kinetics400": _kinetics400,
     "faceforensics": _faceforensics,
     "t2v": _t2v,

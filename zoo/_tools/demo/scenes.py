@@ -25,6 +25,8 @@ COLOURS = {
 class Scene:
     frames: NDArray[np.uint8]
     caption: str
+    cover: NDArray[np.float32]
+    """How much of each pixel the ball covers, from 0 to 1."""
 
 
 def ball(
@@ -43,7 +45,8 @@ def ball(
     distance = np.hypot((rows - y).astype(np.float32), (columns - x).astype(np.float32))
     cover = ((radius.astype(np.float32) - distance) * height + 0.5).clip(0, 1) * 15
     shades = np.linspace(rng.uniform(20, 90, 3), COLOURS[colour], 16).astype(np.uint8)
-    return Scene(shades.take(cover.astype(np.uint8), axis=0), f"A {colour} ball {motion}.")
+    frames = shades.take(cover.astype(np.uint8), axis=0)
+    return Scene(frames, f"A {colour} ball {motion}.", cover / 15)
 
 
 def platform_game(actions: list[int]) -> NDArray[np.uint8]:

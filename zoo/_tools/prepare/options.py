@@ -9,6 +9,7 @@ from zoo._clip.prepared import DATA, Copy
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.manifest import OPTIONS, Manifest
 from zoo._dataset.request import Request
+from zoo._tools.prepare import metadata
 from zoo._tools.prepare.jobs import Job
 from zoo_kit import files
 
@@ -20,13 +21,19 @@ def manifest_for(
 
     Options that shape a clip are not kept: they are the caller's choice at each load.
     """
-    options, named, copies = {}, {}, []
+    named: dict[str, str | list[str]] = {}
+    options, copies = {}, []
     for key in sorted(request.own.keys() - loaded.clip_options):
         value = request.own[key]
         if path := _file_named(request.root, value):
             inside = files.relative(path, request.root)
-            named[key] = f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{files.name(path)}"
-            copies.append(Job(path, named[key]))
+            named[key] = name = (
+                f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{files.name(path)}"
+            )
+            copies.append(Job(path, name))
+        elif key == "metadata" and (kept := metadata.kept(request.root, value)):
+            named[key] = kept.names
+            copies += kept.jobs
         elif value is not None and (plain := _as_json(value)) is not None:
             options[key] = plain
     if request.common.columns:
@@ -34,9 +41,14 @@ def manifest_for(
     if request.common.encoding:
         options["encoding"] = request.common.encoding
     steps = tuple(step for step in loaded.builder.pipeline.steps if step.name)
+    settings: dict[str, Any]
     settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
     picture = loaded.builder.pipeline.opener.picture
     settings |= {"picture": picture.kind, "background": _as_json(picture.background)}
+    if audio := loaded.builder.additions.audio:
+        settings["audio"] = audio.rate
+    if copy.recoded_columns:
+        settings["recoded"] = list(copy.recoded_columns)
     manifest = Manifest(loaded.name, copy.source, options, named, settings, loaded.classes)
     return manifest, copies
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from zoo._clip.picture import looks_different
 from zoo._clip.prepared import Copy, Tag
+from zoo._dataset.following import FieldKind
 from zoo._dataset.load import build
 from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
 from zoo._dataset.options import Common
@@ -68,7 +69,7 @@ def prepare(
     side = None if side is None else check.integer("side", side)
     check.number("quality", quality, most=51)
     runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
-    request = Request.of(name, root, options)
+    request = Request.of(name, root, options).without_windows()
     copy = Copy(_checked_out(request, out), without_secrets(request.root))
     with request.access():
         if Manifest.under(request.root):
@@ -77,16 +78,21 @@ def prepare(
         columns = loaded.builder.files
         if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
             raise OptionError(f"{request.root} has no videos to prepare")
-        if videos := loaded.sound_videos():
-            raise OptionError(
-                f"a copy's videos have no sound, and the table takes that of {min(videos)}; "
-                "save the sound in files of its own, and name those"
-            )
+        of_fields = loaded.field_files
+        recoded = {*of_fields.columns_of(FieldKind.FRAMES)} - {
+            *of_fields.columns_of(FieldKind.MASK)
+        }
+        copy = replace(copy, recoded_columns=tuple(sorted(recoded)))
         manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
         copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
         media = jobs.media_jobs(loaded, copy)
         taken = {job.name for job in media}
-        others = [x for x in jobs.other_jobs(loaded, copy) + option_jobs if x.name not in taken]
+        extra = [
+            *jobs.other_jobs(loaded, copy),
+            *jobs.field_jobs(loaded, copy, media),
+            *option_jobs,
+        ]
+        others = list({job.name: job for job in extra if job.name not in taken}.values())
 
     with _claimed(copy.root, manifest):
         pipeline = loaded.on_one_thread().builder.pipeline

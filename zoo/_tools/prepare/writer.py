@@ -5,8 +5,9 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -17,9 +18,10 @@ from zoo._clip.opener import open_video
 from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.prepared import DATA, Copy, Tag
+from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
 from zoo._dataset.problems import Problem
-from zoo._tools.encode import encode
+from zoo._tools.encode import Track, encode
 from zoo._tools.prepare.jobs import Job
 from zoo_core import DecodeError, ZooError
 from zoo_kit import files
@@ -79,11 +81,16 @@ class Writer:
     def __call__(self, job: Job) -> Tag | Problem | None:
         with self.pipeline.opener.access():
             try:
+                if job.text is not None:
+                    with atomically(self.copy.root, job.name) as path:
+                        path.write_text(job.text, "utf-8")
+                    return None
                 if not job.encoded:
                     self._copy(job.source, job.name)
                     return None
                 version = str(files.versions([job.source])[0])
                 options = self.pipeline.opener.picture.reader_options()
+                options |= {"audio": job.sound_rate} if job.sound_rate else {}
                 made_from = f"{version} {json.dumps(options)}" if options else version
                 tag = self._finished(job, version, made_from) or self._encode(job, made_from)
                 self._keep_its_name(job)
@@ -98,9 +105,8 @@ class Writer:
             tag = _tag_of(os.path.join(self.copy.root, job.name))
         except DecodeError:
             return None
-        if (
-            tag.made_from == version != made_from
-        ):  # Its pixels are as stored, which may be the same.
+        # Its pixels are as stored, which may be the same.
+        if tag.made_from == version != made_from and not job.sound_rate:
             with replace(self.pipeline.opener, picture=AS_STORED).open(job.source) as video:
                 made_from = made_from if video.looks_different else version
         wanted = made_from, self._size(job, tag.height, tag.width)
@@ -120,7 +126,9 @@ class Writer:
             # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
             chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"
             frames = _frames(video, picture)
-            encode(path, frames, info.fps, options, info.timestamps, tag.comment(), pix_fmt=chroma)
+            with _sound(video, job.sound_rate) as sound:
+                facts = info.timestamps, tag.comment()
+                encode(path, frames, info.fps, options, *facts, pix_fmt=chroma, sound=sound)
             try:
                 _tag_of(str(path))
             except DecodeError as error:
@@ -181,6 +189,17 @@ def _tag_of(path: str) -> Tag:
         if video.fault or video.info.num_frames != tag.frames:
             raise DecodeError(f"{path}: it does not have its {tag.frames} frames")
         return tag
+
+
+@contextmanager
+def _sound(video: Video, rate: int | None) -> Iterator[Track | None]:
+    if not (rate and may_have_sound(video)):
+        yield None
+        return
+    sound = Sound(video.path, rate)
+    with closing(sound.pieces()) as pieces:
+        first = next(pieces, np.zeros(1, np.float32))
+        yield Track(rate, chain([first], pieces)) if sound.exists else None
 
 
 def _frames(video: Video, picture: tuple[int, int]) -> Iterator[Pixels]:

@@ -1,13 +1,16 @@
 """Turns samples back into pictures and words."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from PIL import Image
 
+from zoo._dataset.following import FieldKind, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Sample
+from zoo._tools.preview.overlay import with_boxes, with_mask
 from zoo_kit import files
 from zoo_kit.pixels import to_images
 
@@ -15,6 +18,8 @@ Frames = list[Image.Image]
 
 FPS = 8
 """At which clips are played."""
+_OVERLAYS = ((FieldKind.MASK, with_mask, 3), (FieldKind.BOXES, with_boxes, 2))
+"""Each with the number of its axes for one view."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,20 @@ class Strip:
 def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
     if not isinstance(sample, dict):
         return []
-    keys = [field.key for field in loaded.builder.fields]
+    kinds = {key: kind_of(x) for key, x in loaded.builder.additions.built_in.items()}
+    keys = [loader.key for loader in loaded.builder.loaders]
+    keys += (key for key, kind in kinds.items() if kind is FieldKind.FRAMES)
     found = {key: views for key in keys if (views := _views(loaded, sample.get(key)))}
+    for kind, draw, axes in _OVERLAYS:
+        for key in (key for key in kinds if kinds[key] is kind and found):
+            _draw(draw, next(iter(found.values())), sample.get(key), axes)
     title = f"{loaded.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
     strips = []
-    for position, (key, views) in enumerate(found.items()):
-        for number, frames in enumerate(views):
+    for number in range(max(map(len, found.values()), default=0)):
+        for position, (key, views) in enumerate(found.items()):
+            if number >= len(views):
+                continue
+            frames = views[number]
             which = f", {key}" * (len(found) > 1)
             which += f", view {number + 1} of {len(views)}" * (len(views) > 1)
             notes = [] if position else _notes(loaded, sample, number / len(views))
@@ -44,6 +57,15 @@ def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
                 Strip(frames, title + which, _words(loaded, sample), notes + [""] * len(frames))
             )
     return strips
+
+
+def _draw(draw: Callable[..., Frames], views: list[Frames], value: Any, axes: int) -> None:
+    """`finish` may have changed a field's value, which is then not drawn."""
+    if torch.is_tensor(value) and value.ndim in (axes, axes + 1):
+        values = value if value.ndim > axes else [value]
+        fits = value.shape[-1] == 4 if axes == 2 else value.shape[-2:] == views[0][0].size[::-1]
+        if fits and len(values) == len(views) and value.is_floating_point() == (axes == 2):
+            views[:] = [draw(frames, own) for frames, own in zip(views, values)]
 
 
 def _views(loaded: Loaded, value: Any) -> list[Frames]:
@@ -98,7 +120,11 @@ def _notes(loaded: Loaded, sample: Sample, place: float) -> list[str]:
 
 def _words(loaded: Loaded, sample: Sample) -> str:
     words = [str(sample[key]) for key in ("caption", "prompt", "text") if key in sample]
-    if "label" in sample:
+    if torch.is_tensor(label := sample.get("label")) and label.ndim == 1:
+        classes = dict(enumerate(loaded.classes or ()))
+        marked = (f"{classes.get(n, 'label')} ({n})" for n in label.nonzero().flatten().tolist())
+        words.insert(0, ", ".join(marked) or "no label")
+    elif "label" in sample:
         names = {"-1": "no label", **{str(n): x for n, x in enumerate(loaded.classes or ())}}
         name = sample.get("label_name") or names.get(str(sample["label"]), "label")
         method = f", {sample['method']}" if sample.get("method") else ""

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, VideoReformatter
+from numpy.typing import NDArray
 
 from zoo_core import Span, View
 from zoo_kit.readers import Pixels, write_view
@@ -51,7 +52,7 @@ class Orientation(NamedTuple):
             rows, columns = columns, rows
         return replace(view, rows=rows, columns=columns)
 
-    def stored_array(self, shown: Pixels) -> Pixels:
+    def stored_array(self, shown: NDArray[Any]) -> NDArray[Any]:
         """The same memory, with the axes of the stored picture."""
         shown = shown[:: -1 if self.mirror_rows else 1, :: -1 if self.mirror_columns else 1]
         return shown.swapaxes(0, 1) if self.transposed else shown

@@ -1,24 +1,28 @@
 """The `pyav` reader."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import limits
 from zoo_kit.errors import CutOff
 from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
-from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Slot, open_media
+from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Pixels, Slot, open_media
 
-from . import bitstream
+from . import bitstream, ids
 from .colour import Painter, UnknownColours
 from .convert import Converter, Orientation
 from .deinterlace import Deinterlacer
 from .framing import CUT_SHORT, ends_too_soon
 from .look import HDR_TRANSFERS, Look
+from .planned import Sink
 from .stream import FrameStream
 
 MOST_THREADS = 16
@@ -115,6 +119,36 @@ class PyAVReader(BaseReader):
         return header if abs(header - measured) <= min(tolerance, 0.25) * measured else measured
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
+        converter = self._converter(view)
+        self._decode(wanted, lambda number, frame: converter.write(frame, slot(number)))
+
+    def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[Pixels]:
+        results, targets = [], defaultdict(list)
+        for indices, view in clips:
+            results.append(np.empty((len(indices), 3, *view.shape), np.uint8).transpose(0, 2, 3, 1))
+            converter = self._converter(view)
+            for number, out in zip(indices, results[-1]):
+                targets[number].append((converter, out))
+
+        def write(number: int, frame: av.VideoFrame) -> None:
+            for converter, out in targets[number]:
+                converter.write(frame, out)
+
+        self._decode(sorted(targets), write)
+        return results
+
+    def read_ids(self, indices: Sequence[int]) -> NDArray[np.uint16]:
+        ids.refuse_lossy(self.path, self.stream.source)
+        result = np.empty((len(indices), self.info.height, self.info.width, 1), np.uint16)
+
+        def write(number: int, frame: av.VideoFrame) -> None:
+            for place in np.flatnonzero(np.equal(indices, number)):
+                self.orientation.stored_array(result[place])[..., 0] = ids.of(self.path, frame)
+
+        self._decode(sorted(set(indices)), write)
+        return result[..., 0]
+
+    def _converter(self, view: View) -> Converter:
         large = self.info.height * self.info.width > _PIXELS_WORTH_THREADS
         source = self.stream.source
         # AVI's 32-bit RGB often has a fourth byte that is always zero, and is no alpha.
@@ -123,14 +157,16 @@ class PyAVReader(BaseReader):
             background=self._background,
             zero_is_opaque=source.format == "avi",
         )
-        converter = Converter(view, self.orientation, painter, source.threads if large else 1)
+        return Converter(view, self.orientation, painter, source.threads if large else 1)
+
+    def _decode(self, wanted: list[int], sink: Sink) -> None:
         onwards = self._last_read is not None and 0 <= wanted[0] - self._last_read <= 16
         self._last_read = wanted[-1]
 
         def write(number: int, frame: av.VideoFrame) -> None:
             if self._shown and frame.interlaced_frame:  # Only some frames of a stream may be.
                 self._look = self._look._replace(interlaced=True)
-            converter.write(frame, slot(number))
+            sink(number, frame)
 
         try:
             with file_errors():

@@ -1,11 +1,11 @@
-"""From a row to a sample. The row's cells come first, then each field's value, then `finish`."""
+"""From a row to a sample: the row's cells, then its media, fields and `finish`."""
 
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +17,11 @@ from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan, Cut
 from zoo._clip.random import seeded_globals
+from zoo._dataset.additions import Additions
 from zoo._dataset.cells import FileColumns
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
+from zoo._dataset.source import Source
 from zoo_core import OptionError, PluginError
 from zoo_kit import media
 
@@ -32,40 +34,50 @@ class SampleBuilder:
     pipeline: Pipeline
     output: Output
     files: FileColumns
-    passed_through: list[str]
-    """The columns whose cells become keys of the sample."""
-    fields: list["Media | Operator"]
-    finish: Callable[..., Any] | None
+    passed_through: dict[str, str]
+    """The columns whose cells go into the sample, each with its key."""
+    loaders: list["Media | Operator"]
+    additions: Additions
+    finishes: list[Callable[..., Any]]
     spawns_clip_rng: bool
     """Whether clips draw from a child of the sample's generator, and not from that itself."""
+    time_column: str | None
 
     def __call__(
         self, row: Row, number: int, rng: Generator, replaced: bool, allocate: Allocate | None
     ) -> Sample:
-        sample = {name: row[name] for name in self.passed_through}
+        sample = {key: row[column] for column, key in self.passed_through.items()}
         output = partial(self.output, allocate=allocate)
-        draft = Draft(sample, row, number, rng, self._clip_rng(rng), self.pipeline, output)
-        for field in self.fields:
-            field.add_to(draft)
-        sample.update(index=number, replaced=replaced)
-        finished: Sample | None = self.finish(sample, row, rng) if self.finish else sample
-        if finished is None:
-            raise PluginError(f"finish, {self.finish!r}, must return the sample")
-        return finished
+        with Source(self.files.root, self.pipeline, self.output, number) as source:
+            source.lend_to(row)
+            cut, clip_rng = self.cut_of(row), self._clip_rng(rng)
+            draft = Draft(sample, row, number, cut, rng, clip_rng, source, output)
+            for loader in self.loaders:
+                loader.add_to(draft)
+            if draft.first_clip and self.additions.added_keys:
+                self.additions.add_to(sample, row, draft.first_clip, source)
+            sample.update(index=number, replaced=replaced)
+            for finish in self.finishes:
+                if (sample := finish(sample, row, rng)) is None:
+                    raise PluginError(f"finish, {finish!r}, must return the sample")
+        return sample
+
+    def cut_of(self, row: Mapping[str, Any]) -> Cut:
+        return Cut.of(row, self.time_column)
 
     def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
         """The plan of the row's first clip."""
         if not (paths := self.clip_files(row)):
             raise OptionError("this sample has no clip, or an operator loads it")
         with self.pipeline.opener.open(paths[0]) as video:
-            plan, _ = self.pipeline.plan(video, self._clip_rng(rng), Cut.of(row))
+            plan = self.pipeline.plan(video, self._clip_rng(rng), self.cut_of(row)).plan
             # A reader's clock may need the open file, so take the times now.
             return replace(plan, info=replace(plan.info, clock=plan.info.timestamps.copy))
 
     @property
     def media(self) -> dict[str, "Media"]:
-        """By column, the fields whose clips come from the pipeline, so that plans describe them."""
-        return {field.column: field for field in self.fields if isinstance(field, Media)}
+        """By column, the loaders whose clips come from the pipeline, so that plans describe them."""
+        return {loader.column: loader for loader in self.loaders if isinstance(loader, Media)}
 
     def clip_files(self, row: Mapping[str, Any]) -> list[str]:
         media = self.media.values()
@@ -75,16 +87,23 @@ class SampleBuilder:
         return rng.spawn(1)[0] if self.spawns_clip_rng else rng
 
 
-class Draft(NamedTuple):
-    """A sample that is being built, and what its fields need for that."""
+@dataclass
+class Draft:
+    """A sample that is being built, and what its loaders need for that."""
 
     sample: Sample
     row: Row
     number: int
+    cut: Cut
     rng: Generator
     clip_rng: Generator
-    pipeline: Pipeline
+    source: Source
     output: Callable[[Clip], Any]
+    first_clip: Clip | None = None
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.source.pipeline
 
 
 @dataclass(frozen=True)
@@ -100,6 +119,8 @@ class Media:
     stills: "Stills | None" = None
     as_sound: bool = False
     """Whether a video gives its sound, and not its frames."""
+    independent: bool = False
+    """Whether its video need not match the row's first."""
 
     def add_to(self, draft: Draft) -> None:
         row, cell = draft.row, draft.row[self.column]
@@ -107,29 +128,38 @@ class Media:
             draft.sample.pop(self.key, None)
             return
         if not isinstance(cell, list):
-            value = self._load(paths[0], draft)
+            value = self._load(paths[0], draft, keep_open=row.plan is None)
         elif all(media.is_a(path, media.STILL) for path in paths):
-            value = load_stills(draft.pipeline, paths, draft.clip_rng, Cut.of(row))
+            value = load_stills(draft.pipeline, paths, draft.clip_rng, draft.cut)
         else:
             values = (self._load(path, draft) for path in paths)
             value = [draft.output(x) if isinstance(x, Clip) else x for x in values]
+        if isinstance(value, Clip) and row.plan is None:
+            draft.first_clip = value
         value = self.stills.after(value, draft) if self.stills else value
         draft.sample[self.key] = draft.output(value) if isinstance(value, Clip) else value
         if isinstance(value, Clip) and row.plan is None:  # These come from the row's first clip.
             *_, height, width = value.views[0].shape
             row.plan, row.info, row.size = value.plan, value.plan.info, (height, width)
             draft.sample["frame_indices"] = torch.tensor(value.plan.indices)
-        elif isinstance(value, Clip) and row.plan and not isinstance(cell, list):
+        elif (
+            isinstance(value, Clip)
+            and row.plan
+            and not (isinstance(cell, list) or self.independent)
+        ):
             _notice_misalignment(self.column, value.plan, row.plan)
 
     def is_a_clip(self, path: str) -> bool:
         return not self.any_kind or (has_frames(path) and not self.as_sound)
 
-    def _load(self, path: str, draft: Draft) -> Any:
+    def _load(self, path: str, draft: Draft, *, keep_open: bool = False) -> Any:
         if not self.is_a_clip(path):
-            return load_sound_or_tensors(path)
+            return load_sound_or_tensors(path, draft.cut)
         rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
-        return draft.pipeline.load(path, rng, Cut.of(draft.row))
+        if keep_open:  # Fields may ask for its times, its sound or its frames.
+            video = draft.source.open(path)
+            return draft.pipeline.load_from(video, rng, draft.cut)
+        return draft.pipeline.load(path, rng, draft.cut)
 
 
 def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
@@ -149,7 +179,7 @@ def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
         notice(
             Kind.ALIGNMENT,
             f"in the column {column!r}, {facts[0]} is not aligned with {facts[1]}: each is sampled "
-            "and scaled alone. target_fps= gives them one rate, and height= and width= one size",
+            f"and scaled alone. follow=[{column!r}] aligns it, and follow=[] says that it need not be",
         )
 
 

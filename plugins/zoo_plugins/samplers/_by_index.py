@@ -1,4 +1,4 @@
-"""Samplers give indices and decode nothing. `N` is a video's frame count, `T` a clip's."""
+"""Samplers that count frames. `N` is a video's frame count, `T` a clip's."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zoo_core import OptionError, VideoInfo
+from zoo_core import VideoInfo
 from zoo_kit import check
 
 Indices = NDArray[np.int64]
@@ -30,6 +30,23 @@ class Uniform:
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         return np.arange(self.num_frames, dtype=np.int64) * info.num_frames // self.num_frames
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments:
+    """The middle frame of each of `T` equal parts, or a random one."""
+
+    num_frames: int
+    random: bool = False
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        check.flag("random", self.random)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        count = self.num_frames
+        places = np.arange(count) + (rng.random(count) if self.random else 0.5)
+        return (places * info.num_frames // count).astype(np.int64).clip(max=info.num_frames - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,43 +126,3 @@ class Interval:
             start = number * slack / (self.clips - 1)
         end = start + span - (self.stride if self.minus_interval else 1)
         return _spread(start, max(end, start), self.num_frames, info)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Head:
-    """The first `T` frames, or those nearest to the times `i / target_fps`.
-
-    A shorter video gives its largest count that leaves `time_division_remainder` when divided by
-    `time_division_factor`, and at least one frame.
-    """
-
-    num_frames: int
-    time_division_factor: int = 4
-    time_division_remainder: int = 1
-    target_fps: float | None = None
-
-    def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
-        factor = check.integer("time_division_factor", self.time_division_factor)
-        remainder = check.integer("time_division_remainder", self.time_division_remainder, least=0)
-        if remainder >= factor > 1:
-            raise OptionError(f"time_division_remainder must be below the factor, {factor}")
-        if self.target_fps is not None:
-            check.positive("target_fps", self.target_fps)
-
-    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
-        if self.target_fps is None or info.num_frames == 1:
-            return np.arange(self._count(info.num_frames), dtype=np.int64)
-        times = info.timestamps
-        duration = times[-1] + 1 / info.fps
-        # The margin absorbs the rounding of containers that keep times in milliseconds.
-        available = math.ceil((duration - 1e-3) * self.target_fps)
-        wanted = np.arange(self._count(available)) / self.target_fps
-        midpoints = (times[:-1] + times[1:]) / 2
-        return np.searchsorted(midpoints, wanted - 1e-9).astype(np.int64)
-
-    def _count(self, available: int) -> int:
-        if available >= self.num_frames:
-            return self.num_frames
-        excess = (available - self.time_division_remainder) % self.time_division_factor
-        return max(available - excess, 1)

@@ -1,30 +1,36 @@
 """Finds the length and size of many files in parallel, and remembers them outside the data folder."""
 
+import base64
 import json
 import logging
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
+from zoo._clip.plan import FileFacts
 from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
-from zoo_core import DecodeError
+from zoo_core import DecodeError, VideoInfo
 from zoo_kit import files
 
 _log = logging.getLogger("zoo")
 
 Facts = dict[str, Any]
-"""A clip's `frames`, `fps`, `height`, `width`, `last_time`, `still` and `stored_size`; or `shapes`."""
+"""A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`; or `shapes`."""
 
-_FILE = "shapes-v2.sqlite"
+_FILE = "shapes-v3.sqlite"
 _WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
 
 
@@ -51,9 +57,29 @@ class _Probe:
                 "height": int(info.height),
                 "width": int(info.width),
                 "last_time": float(info.timestamps[-1]),
+                "steps": _packed(info.timestamps) if info.clock else None,
                 "still": bool(video.is_still),
+                "pictures": bool(video.from_pictures),
                 "stored_size": info.stored_size,
             }
+
+
+def _packed(times: NDArray[np.float64]) -> str:
+    """The nanoseconds from each frame to the next. At a constant rate they take a few bytes."""
+    steps = np.diff(np.rint(times * 1e9)).astype("<i8")
+    return base64.b64encode(zlib.compress(steps.tobytes())).decode()
+
+
+def _unpacked(facts: Facts) -> NDArray[np.float64]:
+    steps = np.frombuffer(zlib.decompress(base64.b64decode(facts["steps"])), "<i8")
+    return np.append((np.cumsum(steps) - steps) / 1e9, float(facts["last_time"]))
+
+
+def file_of(path: str, facts: Facts) -> FileFacts:
+    clock = None if facts["steps"] is None else partial(_unpacked, facts)
+    sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
+    info = VideoInfo(*sizes, clock=clock, stored_size=facts["stored_size"])
+    return FileFacts(path, info, facts["still"], facts["pictures"])
 
 
 def _shapes(value: Any) -> list[Any]:

@@ -1,0 +1,117 @@
+"""Samplers that go by the frames' real times. `N` is a video's frame count, `T` a clip's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo_core import OptionError, VideoInfo
+from zoo_kit import check
+
+from ._by_index import Indices
+
+_ROUNDING = 0.999e-3
+"""In seconds: what a container that keeps milliseconds can add to the time between two frames."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """The first `T` frames, or those nearest to the times `i / target_fps`.
+
+    A shorter video gives its largest count that leaves `time_division_remainder` when divided by
+    `time_division_factor`, and at least one frame.
+    """
+
+    num_frames: int
+    time_division_factor: int = 4
+    time_division_remainder: int = 1
+    target_fps: float | None = None
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        factor = check.integer("time_division_factor", self.time_division_factor)
+        remainder = check.integer("time_division_remainder", self.time_division_remainder, least=0)
+        if remainder >= factor > 1:
+            raise OptionError(f"time_division_remainder must be below the factor, {factor}")
+        if self.target_fps is not None:
+            check.positive("target_fps", self.target_fps)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        if self.target_fps is None or info.num_frames == 1:
+            return np.arange(self._count(info.num_frames), dtype=np.int64)
+        available = math.ceil(self._seconds(info) * self.target_fps)
+        return info.nearest(np.arange(self._count(available)) / self.target_fps)
+
+    def frames_needed(self, info: VideoInfo) -> int:
+        if self.target_fps is None or info.num_frames == 1:
+            return self.num_frames
+        lacking = (self.num_frames - 1) / self.target_fps - self._seconds(info)
+        return info.num_frames + math.floor(lacking * info.fps) + 1
+
+    @staticmethod
+    def _seconds(info: VideoInfo) -> float:
+        """The video's length, less the rounding of containers that keep times in milliseconds."""
+        return float(info.timestamps[-1]) + 1 / info.fps - 1e-3
+
+    def _count(self, available: int) -> int:
+        if available >= self.num_frames:
+            return self.num_frames
+        excess = (available - self.time_division_remainder) % self.time_division_factor
+        return max(available - excess, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steady:
+    """The frames nearest to the times `start + i / fps`.
+
+    The start is any frame from which the clip fits, or the middle one of those, or else the first.
+    """
+
+    num_frames: int
+    fps: float
+    random: bool = True
+
+    def __post_init__(self) -> None:
+        check.integer("num_frames", self.num_frames)
+        check.positive("fps", self.fps)
+        check.flag("random", self.random)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        starts = max(int(info.timestamps.searchsorted(self._slack(info), "right")), 1)
+        start = int(rng.integers(starts)) if self.random else (starts - 1) // 2
+        return info.nearest(info.timestamps[start] + np.arange(self.num_frames) / self.fps)
+
+    def frames_needed(self, info: VideoInfo) -> int:
+        return info.num_frames + math.ceil(-self._slack(info) * info.fps)
+
+    def _slack(self, info: VideoInfo) -> float:
+        """The latest time at which a clip can start."""
+        return float(info.timestamps[-1]) - (self.num_frames - 1) / self.fps + _ROUNDING
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate:
+    """About `fps` frames for each second, spread from the first frame to the last."""
+
+    fps: float = 2
+    min_frames: int = 1
+    max_frames: int | None = None
+    multiple_of: int = 1
+
+    def __post_init__(self) -> None:
+        check.positive("fps", self.fps)
+        check.integer("multiple_of", self.multiple_of)
+        least = check.integer("min_frames", self.min_frames)
+        if self.max_frames is not None:
+            check.integer("max_frames", self.max_frames, least=least)
+
+    def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
+        count = max(math.floor((info.duration + _ROUNDING) * self.fps), self.min_frames)
+        count = self._rounded(min(count, self.max_frames or count, info.num_frames))
+        return np.linspace(0, info.num_frames - 1, count).round().astype(np.int64)
+
+    def frames_needed(self, info: VideoInfo) -> int:
+        return self._rounded(self.min_frames)
+
+    def _rounded(self, count: int) -> int:
+        return max(count // self.multiple_of, 1) * self.multiple_of

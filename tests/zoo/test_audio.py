@@ -1,0 +1,228 @@
+"""The option `audio` and `zoo.read_audio`, against the noise that was put in and a plain decode."""
+
+from fractions import Fraction
+from itertools import pairwise
+
+import av
+import numpy as np
+import pytest
+
+import zoo
+from tests.support import (
+    encode,
+    frame_folder,
+    greys,
+    one_warning,
+    plain_open,
+    real,
+    real_videos,
+    write,
+)
+
+RATE, SOURCE_RATE, FPS = 16_000, 48_000, 25
+TWO_MILLISECONDS = 32
+SMALL = {"scale": 16, "size": 16}
+
+
+def noise(seconds, rate):
+    """Smooth enough for every codec, and never the same twice."""
+    knots = np.random.default_rng(0).uniform(-0.4, 0.4, 2000 * seconds)
+    return np.interp(np.arange(seconds * rate) * 2000 / rate, range(len(knots)), knots).astype("f4")
+
+
+def film(path, codec="aac", seconds=8, picture_at=0, sound_at=0):
+    with av.open(str(path), "w") as output:
+        video = None
+        if picture_at is not None:
+            video = output.add_stream("libx264", FPS, {"g": "50"}, width=32, height=32)
+        sound = output.add_stream(codec, SOURCE_RATE, layout="stereo")
+        for second, samples in enumerate(noise(seconds, SOURCE_RATE).reshape(seconds, -1)):
+            for number, pixels in enumerate(greys(range(FPS)) if video else ()):
+                picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                picture.pts = round((picture_at + second) * FPS) + number
+                output.mux(video.encode(picture))
+            frame = av.AudioFrame.from_ndarray(np.tile(samples, (2, 1)), "fltp", "stereo")
+            frame.sample_rate, frame.time_base = SOURCE_RATE, Fraction(1, SOURCE_RATE)
+            frame.pts = round((sound_at + second) * SOURCE_RATE)
+            output.mux(sound.encode(frame))
+        output.mux(sound.encode(None) + (video.encode(None) if video else []))
+    return path
+
+
+def plain_sound(path):
+    """One decode from the start, moved so that it begins with the first frame."""
+    with plain_open(path) as container:
+        zero = next(container.decode(video=0)).time if container.streams.video else None
+    with plain_open(path) as container:
+        resampler, frames = av.AudioResampler("flt", rate=RATE), list(container.decode(audio=0))
+    late = 0 if zero is None else round((frames[0].time - zero) * RATE)
+    pieces = [x.to_ndarray().reshape(x.samples, -1) for f in frames for x in resampler.resample(f)]
+    return shifted(np.concatenate(pieces).mean(axis=1), late)
+
+
+def shifted(samples, late):
+    return np.pad(samples, (max(late, 0), 0))[max(-late, 0) :]
+
+
+def lag(found, whole, start):
+    """In samples, from where it should be in the whole sound to where it fits best."""
+    found, reach = np.asarray(found), 2000
+    around = shifted(np.pad(whole, (0, len(found) + reach)), reach - round(start * RATE))
+    around = around[: len(found) + 2 * reach]
+    size = 2 * len(around)
+    match = np.fft.irfft(np.fft.rfft(around, size) * np.fft.rfft(found, size).conj())[: 2 * reach]
+    best = around[match.argmax() :][: len(found)]
+    assert np.corrcoef(best, found)[0, 1] > 0.9
+    return abs(match.argmax() - reach)
+
+
+@pytest.mark.parametrize("starts", [(0, 0), (0, 0.5), (0.6, 0), (30, 30.2)], ids=str)
+@pytest.mark.parametrize(
+    "kind",
+    ["aac.mp4", "aac.mkv", "aac.ts", "libopus.mkv", "libopus.mp4", "libmp3lame.mkv", "ac3.ts"],
+)
+def test_sound_is_on_the_videos_clock(tmp_path, kind, starts):
+    path = film(tmp_path / kind, kind.partition(".")[0], 8, *starts)
+    whole, times = plain_sound(path), [0, 0.32, 1.72, 3.0, 6.04]
+    rows = [{"path": kind, "start": start, "end": start + 1} for start in times]
+    frames = zoo.sampler("rate", fps=3)
+    dataset = zoo.load("clips", tmp_path, metadata=rows, sampler=frames, audio=RATE, **SMALL)
+    for start, sample in zip(times, dataset):
+        assert (sample["audio"].shape, sample["has_audio"]) == ((RATE,), True)
+        assert lag(sample["audio"], whole, start) <= TWO_MILLISECONDS
+        assert np.array_equal(zoo.read_audio(path, RATE, start, start + 1), sample["audio"])
+    if kind.startswith("aac"):  # The muxers know its delay, so the sound is where it was put.
+        put_in = shifted(noise(8, RATE), round((starts[1] - starts[0]) * RATE))
+        assert lag(dataset[3]["audio"], put_in, 3) <= TWO_MILLISECONDS
+
+
+def test_an_edit_list_that_hides_the_start(tmp_path):
+    with (
+        av.open(str(film(tmp_path / "a.mp4"))) as source,
+        av.open(str(tmp_path / "b.mp4"), "w") as output,
+    ):
+        streams = {x: output.add_stream_from_template(x) for x in source.streams}
+        for packet in (x for x in source.demux() if x.size):
+            earlier = round(Fraction("1.2") / packet.time_base)
+            packet.pts, packet.dts = packet.pts - earlier, packet.dts - earlier
+            packet.stream = streams[packet.stream]
+            output.mux(packet)
+    with zoo.open_video(tmp_path / "b.mp4") as video:
+        assert video.info.num_frames == (8 - 1.2) * FPS
+    for start in (0, 4):
+        found = zoo.read_audio(tmp_path / "b.mp4", RATE, start, start + 1)
+        assert lag(found, noise(8, RATE), start + 1.2) <= TWO_MILLISECONDS
+
+
+@pytest.mark.parametrize(
+    "kind", ["pcm_s16le.wav", "flac.flac", "libmp3lame.mp3", "aac.m4a", "libopus.ogg"]
+)
+def test_files_of_sound_alone(tmp_path, kind):
+    path = film(tmp_path / kind, kind.partition(".")[0], picture_at=None)
+    found = zoo.read_audio(path, start=5.5, end=6)
+    assert (found.dtype, found.shape) == (np.float32, (8000,))
+    assert lag(found, plain_sound(path), 5.5) <= TWO_MILLISECONDS
+    assert len(zoo.read_audio(path, 8000, 7, 99)) == pytest.approx(8000, abs=200)
+    with pytest.raises(zoo.MetadataError, match="start=20 is past its end"):
+        zoo.read_audio(path, start=20)
+
+
+@pytest.mark.parametrize("row", real_videos("kinetics"))
+def test_real_files(row):
+    with plain_open(path := real(row["path"])) as container:
+        has_sound, seconds = bool(container.streams.audio), container.duration / 1e6
+    found = zoo.read_audio(path, RATE, seconds / 2, seconds * 0.8)
+    assert (
+        lag(found, plain_sound(path), seconds / 2) <= TWO_MILLISECONDS
+        if has_sound
+        else not found.any()
+    )
+
+
+@pytest.mark.parametrize("end", ["mp4", "mkv", "ts"])
+def test_it_seeks(tmp_path, monkeypatch, end):
+    from zoo._clip import sound
+
+    path, packets, decoded = film(tmp_path / f"a.{end}", seconds=40), [], sound._decoded
+    counted = lambda x, given, **k: decoded(x, (packets.append(p) or p for p in given), **k)  # noqa: E731
+    monkeypatch.setattr(sound, "_decoded", counted)
+    assert lag(zoo.read_audio(path, RATE, 30, 32), noise(40, RATE), 30) <= TWO_MILLISECONDS
+    assert len(packets) * 1024 / SOURCE_RATE < 2.5
+
+
+def test_joined_transport_streams(tmp_path):
+    first, second = film(tmp_path / "1.ts", seconds=4), film(tmp_path / "2.ts", seconds=4)
+    write(tmp_path / "a.ts", first.read_bytes() + second.read_bytes())
+    rows = [{"path": "a.ts", "start": 6, "end": 7}]
+    sample = zoo.load("clips", tmp_path, metadata=rows, sampler="rate", audio=RATE, **SMALL)[0]
+    assert lag(sample["audio"], plain_sound(tmp_path / "a.ts"), 6) <= TWO_MILLISECONDS
+
+
+@pytest.mark.parametrize("options", [{"clips": 3, "crops": 3}, {"views": 3, "seed": 0}])
+@pytest.mark.parametrize("seconds", [8, 30])
+def test_a_fixed_length_is_centred_on_each_clip(tmp_path, options, seconds):
+    film(tmp_path / "a.mkv", "flac", seconds)
+    options = {"num_frames": 4, "audio": RATE, "audio_seconds": 2.0, **SMALL, **options}
+    sample = zoo.load("clips", tmp_path, metadata="*.mkv", **options)[0]
+    assert sample["audio"].shape == (3, 2 * RATE)
+    for audio, indices in zip(sample["audio"], sample["frame_indices"].tolist()):
+        start = (indices[0] + indices[-1] + 1) / 2 / FPS - 1
+        assert lag(audio, noise(seconds, RATE), start) <= TWO_MILLISECONDS
+        assert not audio[: max(round(-start * RATE), 0)].any()
+        assert not audio[round((seconds - start + 0.002) * RATE) :].any()
+
+
+def test_files_without_sound_give_zeros(tmp_path):
+    encode(tmp_path / "a.mkv", 60)
+    frame_folder(tmp_path / "b", range(60))
+    frames = zoo.sampler("window", num_frames=5, stride=1)
+    dataset = zoo.load(
+        "clips", tmp_path, metadata=["a.mkv", "b"], sampler=frames, audio=RATE, **SMALL
+    )
+    for _ in range(5):  # In Matroska, five frames last 166 or 167 ms.
+        (batch,) = zoo.loader(dataset, 2)
+        assert batch["audio"].shape == (2, round(RATE / 6))
+        assert (batch["audio"].any(), batch["has_audio"].tolist()) == (False, [False, False])
+    assert zoo.read_audio(tmp_path / "a.mkv", 1000).tolist() == [0] * 2000
+
+
+def test_sound_of_unequal_lengths_names_the_option(tmp_path):
+    film(tmp_path / "a.mp4", seconds=2)
+    rows = [{"path": "a.mp4", "end": 1}, {"path": "a.mp4"}]
+    dataset = zoo.load("clips", tmp_path, metadata=rows, sampler="segments", audio=RATE, **SMALL)
+    with pytest.raises(zoo.OptionError, match="audio_seconds"):
+        list(zoo.loader(dataset, 2))
+
+
+def test_a_stretch_cuts_a_column_of_sound(tmp_path):
+    film(tmp_path / "a.mp4")
+    film(tmp_path / "a.wav", "pcm_s16le", picture_at=None)
+    rows = [
+        {"video": "a.mp4", "input_audio": "a.wav", "from": a, "to": b}
+        for a, b in pairwise([2, 3, 4, 6])
+    ]
+    dataset = zoo.load(
+        "unified", tmp_path, metadata=rows, columns={"start": "from", "end": "to"}, num_frames=5
+    )
+    assert lag(dataset[1]["input_audio"], noise(8, RATE), 3) <= TWO_MILLISECONDS
+    batches = zoo.loader(dataset, 3, buckets=True)
+    assert sorted(x["input_audio"].shape for x in batches) == [(1, 2 * RATE), (2, RATE)]
+
+
+def test_prepare_takes_the_sound_along(tmp_path):
+    (root := tmp_path / "data").mkdir()
+    film(root / "a.ts", sound_at=0.5)
+    encode(root / "mute.mp4", 20)
+    options = {"num_frames": 4, "size": 16}
+    zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, **options)
+    with pytest.raises(zoo.OptionError, match="holds no sound.*audio=16000"):
+        zoo.load("video-folder", tmp_path / "copy", audio=RATE)
+    zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, audio=RATE, **options)
+    options |= {"audio": RATE, "window_seconds": 3}
+    both = [zoo.load("video-folder", x, **options) for x in (root, tmp_path / "copy")]
+    assert [x["has_audio"] for x in both[1]] == [True, True, True, False]
+    for ours, theirs in zip(*both):
+        assert ours["audio"].shape == theirs["audio"].shape
+        assert not ours["has_audio"] or lag(theirs["audio"], ours["audio"].numpy(), 0) <= 1
+    with one_warning("sound at 16000 Hz"):
+        zoo.load("video-folder", tmp_path / "copy", audio=44_100)

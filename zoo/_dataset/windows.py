@@ -1,0 +1,90 @@
+"""Turns each row into windows, each of which is a row with a `frame_range`."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zoo._clip.notices import Notices, collecting
+from zoo._clip.plan import SAME_TIME, Cut, FileFacts, end_of, notice_no_clock, row_frames
+from zoo._dataset.builder import SampleBuilder
+from zoo._dataset.options import Common
+from zoo._dataset.probe import file_of, probe
+from zoo._dataset.rows import Rows
+from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
+from zoo_kit.errors import warn
+
+SOURCE_ROW = "source_row"
+_MOST_FOR_EACH_FRAME = 100
+
+Ranges = NDArray[np.int64]
+"""`(windows, 2)`: the first frame of each, and the one after its last."""
+
+
+def as_windows(
+    name: str, rows: Rows, builder: SampleBuilder, common: Common
+) -> tuple[Rows, SampleBuilder]:
+    """A row with no video stays one row. A bad one is left out, unless errors are raised."""
+    firsts = [next(iter(builder.clip_files(rows[n])), "") for n in range(len(rows))]
+    facts = probe(builder.pipeline.opener, [path for path in dict.fromkeys(firsts) if path])
+    ranges: list[Ranges] = []
+    notices: Notices = {}
+    errors, file = [], None
+    for number, path in enumerate(firsts):
+        try:
+            if isinstance(found := facts.get(path), DecodeError):
+                raise found
+            if found is None:
+                ranges.append(np.array([[0, 1]]))
+                continue
+            file = file if file and file.path == path else file_of(path, found)
+            with collecting(notices):
+                ranges.append(_windows(file, builder.cut_of(rows[number]), common))
+        except (DecodeError, MetadataError) as error:
+            errors.append(error)
+            if common.on_error == "raise" or len(errors) == len(rows):
+                raise
+            ranges.append(np.empty((0, 2), np.int64))
+    if errors:
+        warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
+    for message in notices.values():
+        warn(message)
+    sources = np.repeat(np.arange(len(rows)), [len(x) for x in ranges])
+    cells = pa.FixedSizeListArray.from_arrays(np.concatenate(ranges).ravel(), 2)
+    rows = rows.take(sources).with_columns({"frame_range": cells, SOURCE_ROW: pa.array(sources)})
+    keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
+    return rows, replace(builder, passed_through=keys, time_column=None)
+
+
+def _windows(file: FileFacts, cut: Cut, common: Common) -> Ranges:
+    if file.is_still:
+        return np.array([[0, 1]])
+    if common.window_seconds or cut.seconds:
+        notice_no_clock(file)
+    frames = row_frames(file.path, file.info, cut)
+    if common.window_seconds:
+        hop = common.window_hop or common.window_seconds
+        return _in_seconds(file.info, frames, cut, common.window_seconds, hop)
+    length = min(common.window_frames or 1, len(frames))
+    starts = np.arange(frames.start, frames.stop - length + 1, int(common.window_hop or length))
+    starts = np.union1d(starts, [frames.stop - length])
+    return np.stack([starts, starts + length], axis=1)
+
+
+def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: float) -> Ranges:
+    times = info.timestamps[frames.start : frames.stop]
+    start, end = float(times[0]), end_of(info, frames[-1])
+    if cut.seconds and cut.frames is None:
+        start, end = cut.seconds[0], min(cut.seconds[1], info.duration)
+    if (count := math.floor((end - start - length + SAME_TIME) / hop) + 1) < 1:
+        return np.array([[frames.start, frames.stop]])
+    if count > _MOST_FOR_EACH_FRAME * len(frames) + 10_000:
+        raise OptionError(f"a hop of {hop:g} s gives {count:,} windows of {len(frames):,} frames")
+    starts = start + hop * np.arange(count)
+    if times[-1] >= starts[-1] + length - SAME_TIME:
+        starts = np.append(starts, end - length)
+    ranges = info.timestamps.searchsorted(np.stack([starts, starts + length], 1) - SAME_TIME)
+    on_show = info.timestamps.searchsorted(starts + SAME_TIME)[:, None] + [-1, 0]
+    return np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges).astype(np.int64)

@@ -1,0 +1,134 @@
+"""A table of your own: videos or stretches of them, with labels and any other columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import pandas as pd
+
+from zoo import OptionError, OptionOf, Recipe, layouts, sampler
+from zoo.layouts import SPLITS, ClassMap, Folder, Metadata, Table
+from zoo_kit import check, files
+from zoo_kit.files import PathLike
+
+from ._clip_labels import labels_of
+from .kinetics400 import MEAN, STD, view_transform
+
+_Classes = PathLike | Mapping[Any, Any] | Sequence[str] | None
+_OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
+
+
+def clips(
+    root: str,
+    *,
+    metadata: Annotated[Metadata | None, "the table; by default found in root"] = None,
+    split: Annotated[str | None, "keep the rows of this split; by default all"] = None,
+    classmap: Annotated[_Classes, "the classes' ids: a file, a mapping or names"] = None,
+    augment: Annotated[bool, "random start, scale, crop and flip, in the split train"] = True,
+    num_frames: Annotated[int, "frames in a clip"] = 16,
+    stride: Annotated[float, "frames between those of a clip, at target_fps"] = 4,
+    target_fps: Annotated[float, "the rate that stride is counted in"] = 30,
+    minus_interval: Annotated[bool, "end a clip one stride early, not one frame"] = False,
+    scale: Annotated[int, "the short side before cropping", OptionOf("transform")] = 256,
+    size: Annotated[int | tuple[int, int], "the crop"] = 224,
+    clips: Annotated[int, "views in time"] = 1,
+    crops: Annotated[int, "views in space: 1, or 3 with nothing random", OptionOf("transform")] = 1,
+    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN,
+    std: Annotated[float | Sequence[float], "divides what is left"] = STD,
+) -> Recipe:
+    """Your own table, with the sampling and crops of Kinetics.
+
+    Layouts:
+        a table:      path, and perhaps label, start and end (seconds or HH:MM:SS.ff) and split
+        one a split:  train.csv and val.csv, or train/metadata.csv and val/metadata.csv
+        no table:     metadata="**/*.mp4"
+
+    Sample:
+        video       float32 (C, T, H, W), or (views, C, T, H, W)
+        label       an id, -1 if the cell is empty; for lists of labels, float32 (classes,)
+        label_name  with one label for each row, and classes that have names
+        any other column
+
+    Get the data: bring your own.
+    """
+    split = None if split is None else _plain_split(split)
+    is_training = check.flag("augment", augment) and split in (None, "train")
+    augment = is_training and check.choice("crops", crops, (1, 3)) == 1
+    timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
+    frames = sampler("interval", **timing, minus_interval=minus_interval, random=augment)
+    views = view_transform(scale, size, crops, augment=augment)
+
+    folder = Folder(root)
+    table = layouts.read_metadata(folder, _find(folder) if metadata is None else metadata)
+    table.require_rows()
+    labels = labels_of(table, None if classmap is None else ClassMap.read(folder, classmap))
+    column, times = layouts.path_column(table), layouts.time_ranges(table)
+    ours = {"path": pd.concat([_located(folder, part, column) for part in table.parts()])}
+    ours |= labels.columns | layouts.cuts(table, timed=True)
+    ours |= {} if times is None else {"time_range": times}
+    used = {column, *filter(None, map(table.find, (*ours, "start", "end")))}
+    used -= {table.find("path")} - {column}
+    others = table.rows.drop(columns=list(used)).rename(columns={x: f"{x}_" for x in _OUR_KEYS})
+    rows = pd.concat([pd.DataFrame(ours), others], axis=1)
+    if split is not None:
+        rows = rows[_in_split(table, split)].drop(columns=table.find("split") or [])
+    return Recipe(
+        table=rows,
+        sampler=frames,
+        transform=views,
+        time_range=None if times is None else "time_range",
+        mean=mean,
+        std=std,
+        classes=labels.classes,
+        train=augment,
+        finish=labels.finish,
+        picture="shown",
+    )
+
+
+def _find(root: Folder) -> str | list[str]:
+    """The tables of all splits are read together, so that a class has one id in all."""
+    names = layouts.lists_in(root)
+    if not names:
+        splits = [name for name in root.folders() if name.lower() in SPLITS]
+        names = [f"{x}/{name}" for x in splits for name in layouts.lists_in(root / x)]
+    named = [_split_of_file(name) for name in names]
+    if names and None not in named and len(set(named)) == len(named):
+        return names
+    if found := layouts.find_table(root) or (names[0] if len(names) == 1 else None):
+        return found
+    if names:
+        raise OptionError(f"{root} has several tables: {', '.join(names)}; choose with metadata=")
+    if found := layouts.find_table(root, deep=True):
+        return found
+    raise root.not_found(clips, "no table")
+
+
+def _located(root: Folder, table: Table, column: str) -> "pd.Series[str]":
+    paths = table.text(column)
+    bases = [root, table.folder(root), root / "videos", root / (_split_of_file(table.path) or ".")]
+    return (layouts.best_folder(bases, paths) or root).locate_all(paths)
+
+
+def _plain_split(name: object) -> str:
+    word = str(name).strip().lower()
+    return SPLITS.get(word, word)
+
+
+def _split_of_file(path: str) -> str | None:
+    """`my_val.csv` and `val/metadata.csv` are of the split val."""
+    words = {SPLITS.get(word) for word in re.findall("[a-z]+", files.stem(path).lower())} - {None}
+    return words.pop() if len(words) == 1 else SPLITS.get(files.name(files.parent(path)).lower())
+
+
+def _in_split(table: Table, split: str) -> list[bool]:
+    """By the column `split`, or else by the name of each row's table."""
+    names: Sequence[str | None]
+    if column := table.find("split"):
+        names = table.text(column).map(_plain_split).tolist()
+    else:
+        names = [x for part in table.parts() for x in [_split_of_file(part.path)] * len(part)]
+    if not (there := sorted(filter(None, set(names)))):
+        raise OptionError(f"split={split!r} needs a column 'split', which {table.path} lacks")
+    check.choice("split", split, there)
+    return [name == split for name in names]
