@@ -216,7 +216,7 @@ def test_prepare_takes_the_sound_along(tmp_path):
     options = {"num_frames": 4, "size": 16}
     zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, **options)
     with pytest.raises(zoo.OptionError, match="holds no sound.*audio=16000"):
-        zoo.load("video-folder", tmp_path / "copy", audio=RATE)
+        zoo.load("video-folder", tmp_path / "copy", audio=RATE, **options)
     zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, audio=RATE, **options)
     options |= {"audio": RATE, "window_seconds": 3}
     both = [zoo.load("video-folder", x, **options) for x in (root, tmp_path / "copy")]
@@ -225,4 +225,4 @@ def test_prepare_takes_the_sound_along(tmp_path):
         assert ours["audio"].shape == theirs["audio"].shape
         assert not ours["has_audio"] or lag(theirs["audio"], ours["audio"].numpy(), 0) <= 1
     with one_warning("sound at 16000 Hz"):
-        zoo.load("video-folder", tmp_path / "copy", audio=44_100)
+        zoo.load("video-folder", tmp_path / "copy", audio=44_100, size=16)

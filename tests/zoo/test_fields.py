@@ -18,7 +18,9 @@ from PIL import Image
 import zoo
 from tests.support import encode, frame_folder, greys, one_warning, plain_decode, real, timed, write
 from zoo import fields, transform
+from zoo._clip.opener import Opener
 from zoo_kit import files
+from zoo_kit.readers import open_media
 
 HEIGHT, WIDTH, COUNT, BOX, ID = 96, 128, 20, [21, 30, 75, 62], 7
 RAW = {"output": "uint8", "layout": "T H W C"}
@@ -175,6 +177,7 @@ def mask_video(path, ids, codec, pix_fmt, source="gray", **options):
         ("m.avi", "ffv1", "bgr0", "rgb24", range(256), {}),
         ("m.mov", "png", "pal8", "pal8", range(256), {}),
         ("m.mp4", "libx264", "gray", "gray", range(256), {"qp": "0"}),
+        ("m.ts", "libx264rgb", "rgb24", "rgb24", range(256), {"qp": "0"}),
         ("m.mp4", "libx264", "yuv420p", "rgb24", [0, 1, 2, 255], {"qp": "0"}),
     ],
 )
@@ -246,14 +249,16 @@ def test_frames_are_normalised_as_the_video_but_keep_their_colours(tmp_path, pla
 
 
 def test_a_file_is_opened_once_and_only_needed_pictures_are_read(scene, monkeypatch):
-    opened, real_open = Counter(), files.open_binary
+    def counted(function):
+        return lambda *given: opened.update([files.name(given[-1])]) or function(*given)
+
+    opened = Counter()
     chosen = {**ALL, "again": fields.Frames("depth"), "itself": fields.Frames("path")}
     dataset = load(scene, chosen=chosen, transform=transform("three-crop", size=32))
-    monkeypatch.setattr(
-        files, "open_binary", lambda x: opened.update([files.name(x)]) or real_open(x)
-    )
+    monkeypatch.setattr(Opener, "open", counted(Opener.open))
+    monkeypatch.setattr("zoo.fields._mask.open_media", counted(open_media))
     pictures = [f"{index}.png" for index in dataset[0]["frame_indices"].tolist()]
-    assert opened == Counter(["a.mp4", "depth.mkv", "a.npy", *pictures])
+    assert opened == Counter(["a.mp4", "depth.mkv", *pictures])
 
 
 @pytest.mark.parametrize(
@@ -378,7 +383,7 @@ def faulty(scene, tmp_path_factory):
     ids = np.stack([rectangle(3)] * COUNT)
     mask_folder(root / "few", ids[1:])
     mask_video(root / "few.mkv", ids[1:], "ffv1", "gray")
-    mask_video(root / "lossy.mp4", ids, "libx264", "yuv420p")
+    mask_video(root / "lossy.mp4", ids, "libx264", "yuv444p")
     mask_video(root / "merged.mp4", ids, "libx264", "yuv420p", "rgb24", qp="0")
     encode(root / "colours.mkv", COUNT, codec="ffv1", pix_fmt="bgr0")
     encode(root / "brief.mp4", 3)

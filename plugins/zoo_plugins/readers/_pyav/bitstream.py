@@ -93,6 +93,24 @@ def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | 
         return None
 
 
+def h264_coding(extradata: bytes, first_packet: bytes) -> tuple[bool, bool]:
+    """Whether an H.264 stream is lossless, and whether it is grey."""
+    if length_prefix("h264", extradata):
+        parameters = next(_units(extradata[6:], 2), b"")
+    else:
+        units = (extradata + first_packet).split(b"\0\0\1")
+        parameters = next((unit for unit in units if unit and unit[0] & 31 == _H264_SPS), b"")
+    bits = _Bits(_payload(parameters[:32]))
+    try:
+        if bits.take(24) >> 16 not in _H264_HIGH_PROFILES:
+            return False, False
+        _, chroma = bits.golomb(), bits.golomb()
+        bits.take(chroma == 3), bits.golomb(), bits.golomb()  # separate planes, depths
+        return bool(bits.take()), chroma == 0
+    except ValueError:
+        return False, False
+
+
 def _payload(unit: bytes) -> bytes:
     return unit[1:].replace(b"\0\0\3", b"\0\0")
 

@@ -25,7 +25,8 @@ def borrowed(source: Source) -> Iterator[tuple[BinaryIO, int]]:
     try:
         yield source.file, source.file.seek(0, os.SEEK_END)
     finally:
-        source.file.seek(position)
+        if not source.file.closed:  # After Ctrl-C, this may run as late as garbage collection.
+            source.file.seek(position)
 
 
 def ends_too_soon(source: Source) -> bool:

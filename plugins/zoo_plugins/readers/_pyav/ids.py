@@ -1,48 +1,64 @@
 """The integers that the frames of a mask hold."""
 
+import re
 from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange
+from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from zoo_core import MetadataError
 
+from . import bitstream
 from .source import Source
 
-_HINT = "save it as grey FFV1, or as a folder of grey or palette PNGs"
 _LUMA_OF_ID = np.rint(16 + np.arange(256) * 219 / 255).astype(np.uint8)
 """YUV with limited range has 220 levels for the 256 greys."""
 _IDS_WITH_LUMA = np.bincount(_LUMA_OF_ID, minlength=256)
 
 
-def refuse_lossy(path: str, source: Source) -> None:
-    """Of H.264's profiles only those for 4:4:4 have a lossless mode."""
-    can_be_exact = source.decoder.codec.lossless or source.codec in ("vp9", "hevc", "av1")
-    if source.codec == "h264":
-        can_be_exact = "4:4:4" in (source.decoder.profile or "4:4:4")
-    if not can_be_exact:
-        raise MetadataError(f"{path}: it is lossy {source.codec}, which changes ids; {_HINT}")
+class Ids:
+    def __init__(self, path: str, source: Source) -> None:
+        self._path, self._rgb, self._is_grey = path, VideoReformatter(), False
+        can_be_exact = source.decoder.codec.lossless or source.codec in ("vp9", "hevc", "av1")
+        if source.codec == "h264":
+            first = bytes(source.first_packet or b"")
+            can_be_exact, self._is_grey = bitstream.h264_coding(source.extradata, first)
+        if not can_be_exact:
+            raise self._error(f"it is lossy {source.codec}, which changes ids")
 
-
-def of(path: str, frame: av.VideoFrame) -> NDArray[Any]:
-    name = frame.format.name
-    if frame.format.is_rgb or name.startswith(("yuv", "nv")):
-        red, green, blue = frame.to_ndarray(format="rgb24").transpose(2, 0, 1)
-        if (red != green).any() or (red != blue).any():
-            raise MetadataError(f"{path}: it has colours, and not ids; {_HINT}")
+    def of(self, frame: av.VideoFrame) -> NDArray[Any]:
+        name, bits = frame.format.name, frame.format.components[0].bits
+        if name == "pal8" or (name.startswith("gray") and 8 <= bits <= 16):
+            kind = "u1" if bits == 8 else ">u2" if frame.format.is_big_endian else "<u2"
+            return _plane(frame, 0, kind)
+        if bits != 8 or not (frame.format.is_rgb or re.fullmatch(r"yuv[ja]?4..p", name)):
+            raise self._error(f"ids are not read from the pixel format {name}")
         if frame.format.is_rgb:
-            return np.asarray(red)
-    bits = frame.format.components[0].bits
-    if bits < 8 or not (name.startswith(("gray", "pal")) or (bits == 8 and frame.format.is_planar)):
-        raise MetadataError(f"{path}: ids are not read from the pixel format {name}; {_HINT}")
-    kind = "u1" if bits == 8 else ">u2" if frame.format.is_big_endian else "<u2"
-    plane = np.frombuffer(memoryview(frame.planes[0]), kind).reshape(frame.height, -1)
-    values = plane[:, : frame.width]
-    if name.startswith(("gray", "pal", "yuvj")) or frame.color_range == ColorRange.JPEG:
-        return values
-    if (_IDS_WITH_LUMA[values] != 1).any():
-        cause = "it is YUV with limited range, in which some of its ids cannot be told apart"
-        raise MetadataError(f"{path}: {cause}; {_HINT}")
-    return _LUMA_OF_ID.searchsorted(values)
+            pixels = self._rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            values, has_colour = pixels[..., 0], (pixels != pixels[..., :1]).any()
+        else:
+            values, has_colour = (
+                _plane(frame, 0),
+                any((_plane(frame, n) != 128).any() for n in (1, 2)),
+            )
+        if has_colour:
+            raise self._error("it has colours, and not ids")
+        is_full = name.startswith("yuvj") or frame.color_range == ColorRange.JPEG
+        if frame.format.is_rgb or is_full or self._is_grey:
+            return values
+        if (_IDS_WITH_LUMA[values] != 1).any():
+            raise self._error(
+                "it is YUV with limited range, in which some of its ids cannot be told apart"
+            )
+        return _LUMA_OF_ID.searchsorted(values)
+
+    def _error(self, cause: str) -> MetadataError:
+        hint = "save it as grey FFV1, or as a folder of grey or palette PNGs"
+        return MetadataError(f"{self._path}: {cause}; {hint}")
+
+
+def _plane(frame: av.VideoFrame, number: int, kind: str = "u1") -> NDArray[Any]:
+    plane = frame.planes[number]
+    return np.frombuffer(memoryview(plane), kind).reshape(plane.height, -1)[:, : plane.width]

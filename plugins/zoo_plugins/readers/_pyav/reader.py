@@ -16,11 +16,12 @@ from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
 from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Pixels, Slot, open_media
 
-from . import bitstream, ids
+from . import bitstream
 from .colour import Painter, UnknownColours
 from .convert import Converter, Orientation
 from .deinterlace import Deinterlacer
 from .framing import CUT_SHORT, ends_too_soon
+from .ids import Ids
 from .look import HDR_TRANSFERS, Look
 from .planned import Sink
 from .stream import FrameStream
@@ -138,12 +139,12 @@ class PyAVReader(BaseReader):
         return results
 
     def read_ids(self, indices: Sequence[int]) -> NDArray[np.uint16]:
-        ids.refuse_lossy(self.path, self.stream.source)
+        ids = Ids(self.path, self.stream.source)
         result = np.empty((len(indices), self.info.height, self.info.width, 1), np.uint16)
 
         def write(number: int, frame: av.VideoFrame) -> None:
             for place in np.flatnonzero(np.equal(indices, number)):
-                self.orientation.stored_array(result[place])[..., 0] = ids.of(self.path, frame)
+                self.orientation.stored_array(result[place])[..., 0] = ids.of(frame)
 
         self._decode(sorted(set(indices)), write)
         return result[..., 0]
