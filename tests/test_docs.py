@@ -15,6 +15,7 @@ PAGES = [
     REPO / "README.md",
     *sorted((REPO / "docs").glob("*.md")),
     *sorted((REPO / "docs/datasets").glob("*.md")),
+    *sorted((REPO / "docs/how-to").glob("*.md")),
 ]
 
 

@@ -43,7 +43,7 @@ def test_list_shows_a_part_of_each_kind_and_imports_none(site):
     assert {kind: names for kind, names in found.items() if names} == {
         "datasets": ["lab-clips"],
         "readers": ["npy"],
-        "samplers": ["segments"],
+        "samplers": ["lab-segments"],
         "transforms": ["zoom"],
         "label_loaders": ["toml"],
     }

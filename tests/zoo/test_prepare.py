@@ -76,7 +76,8 @@ def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
     root = root.rename(tmp_path / "elsewhere")
     out = (tmp_path / "copy").rename(tmp_path / "moved")
     copy = zoo.load(name, out, seed=1, **size)
-    assert_same(zoo.load(name, root, seed=1, **rows, **size), copy, scale=57 if rows else 127.5)
+    scale = 57 if name in ("kinetics400", "clips") else 127.5
+    assert_same(zoo.load(name, root, seed=1, **rows, **size), copy, scale=scale)
     table = pd.read_csv(out / "table.csv")
     assert [str(out / path) for path in table.path] == copy.table.path.tolist()
     with av.open(str(out / table.path[0])) as container:

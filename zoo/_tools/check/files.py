@@ -4,27 +4,22 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
-from zoo._clip.plan import ClipPlan, row_frames
 from zoo._clip.sound import Sound, may_have_sound
-from zoo._clip.video import Video, in_chunks
+from zoo._clip.video import Video
 from zoo._dataset.builder import Media
-from zoo._dataset.following import FieldKind, files_of, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.problems import Problem
 from zoo._dataset.recipe import Row
-from zoo._dataset.source import Source
-from zoo_core import DecodeError, MetadataError, View, ZooError
+from zoo._tools.check.whole import decode_all, read_field_files
+from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_kit import files, media
 from zoo_kit.readers import beat, open_media
-
-_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -100,7 +95,7 @@ class Examiner:
             "codec": str(video.codec),
             "looks_different": list(video.looks_different),
         }
-        _decode_all(video, quick=self.quick)
+        decode_all(video, quick=self.quick)
 
     def _try_the_row(
         self, loaded: Loaded, number: int, path: str, video: Video | None, read: set[str]
@@ -129,7 +124,7 @@ class Examiner:
                 builder(Row(row), number, np.random.default_rng(0), replaced=False, allocate=None)
             beat()
         if video and loaded.field_files.fields:
-            _read_field_files(loaded, row, number, video, read)
+            read_field_files(loaded, row, number, video, read)
 
 
 @contextmanager
@@ -140,45 +135,6 @@ def _noting(path: str, finding: Finding) -> Iterator[None]:
         if error.from_transform:
             raise
         finding.problems.append(Problem.of(path, error))
-
-
-def _decode_all(video: Video, *, quick: bool = False) -> None:
-    if fault := video.fault:
-        raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
-    info = video.info
-    one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
-    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
-        video.read_view(indices, one_pixel)
-        beat()
-
-
-def _read_field_files(
-    loaded: Loaded, row: dict[str, Any], number: int, video: Video, read: set[str]
-) -> None:
-    """Every frame of each second video and mask, unless an earlier row had it `read`."""
-    builder, info = loaded.builder, video.info
-    whole = ClipPlan(
-        video.path, info, np.arange(0), View.whole(info.height, info.width).cropped(0, 0, 1, 1)
-    )
-    # A second video must reach as far as any draw may. A fixed clip needs only its own frames.
-    cut, draws = builder.cut_of(row), map(np.random.default_rng, range(_DRAWS))
-    ends = {int(builder.pipeline.plan(video, rng, cut).plan.indices.max()) for rng in draws}
-    last = ends.pop() if len(ends) == 1 else row_frames(video.path, info, cut)[-1]
-    with Source(builder.files.root, builder.pipeline, builder.output, number) as source:
-        source.lend_to(cells := Row(row))
-        for each in loaded.field_files.fields:
-            for name in files_of(each, row[each.column]):
-                path = source.locate(each.column, name)
-                is_new = path not in read
-                read.add(path)
-                if kind_of(each) is FieldKind.FRAMES:
-                    each(cells, replace(whole, indices=np.array([last])))
-                    if is_new:
-                        _decode_all(source.open(path))
-                elif kind_of(each) is FieldKind.MASK and is_new:
-                    for indices in in_chunks(info.num_frames, (info.height, info.width)):
-                        each(cells, replace(whole, indices=np.array(indices)))
-                        beat()
 
 
 @dataclass(frozen=True)

@@ -33,13 +33,13 @@ class TestNpy(zoo.testing.ReaderTests):
 
 
 class TestSegments(zoo.testing.SamplerTests):
-    name = "segments"
+    name = "lab-segments"
     options = {"num_frames": 4}
     random = True
     shape = (4,)
 
     def test_one_frame_of_each_segment(self):
-        indices = zoo.sampler("segments", num_frames=4)(zoo.VideoInfo(100, 30, 8, 8))
+        indices = zoo.sampler("lab-segments", num_frames=4)(zoo.VideoInfo(100, 30, 8, 8))
         assert (indices // 25).tolist() == [0, 1, 2, 3]
 
 

@@ -14,7 +14,7 @@ def register_readers(register: Register) -> None:
 
 @zoo.hookimpl
 def register_samplers(register: Register) -> None:
-    register("segments", "zoo_lab.segments:Segments", summary="A random frame of each segment")
+    register("lab-segments", "zoo_lab.segments:Segments", summary="A random frame of each segment")
 
 
 @zoo.hookimpl

@@ -28,7 +28,7 @@ def lab_clips(
     table = Table.read(folder.locate("clips.toml"))
     return zoo.Recipe(
         table=table.rows.assign(label=table.integers("label")),
-        sampler=zoo.sampler("segments" if augment else "uniform", num_frames=num_frames),
+        sampler=zoo.sampler("lab-segments" if augment else "uniform", num_frames=num_frames),
         transform=zoo.transform("zoom" if augment else "fit", size=size),
         train=augment,
     )

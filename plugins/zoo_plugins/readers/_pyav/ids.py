@@ -36,13 +36,11 @@ class Ids:
         if bits != 8 or not (frame.format.is_rgb or re.fullmatch(r"yuv[ja]?4..p", name)):
             raise self._error(f"ids are not read from the pixel format {name}")
         if frame.format.is_rgb:
-            pixels = self._rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            pixels: NDArray[Any] = self._rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
             values, has_colour = pixels[..., 0], (pixels != pixels[..., :1]).any()
         else:
-            values, has_colour = (
-                _plane(frame, 0),
-                any((_plane(frame, n) != 128).any() for n in (1, 2)),
-            )
+            values = _plane(frame, 0)
+            has_colour = np.any([_plane(frame, 1) != 128, _plane(frame, 2) != 128])
         if has_colour:
             raise self._error("it has colours, and not ids")
         is_full = name.startswith("yuvj") or frame.color_range == ColorRange.JPEG

@@ -1,0 +1,56 @@
+"""Reads a video, or the files of a row's fields, from start to end."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zoo._clip.plan import ClipPlan, row_frames
+from zoo._clip.video import Video, in_chunks
+from zoo._dataset.following import FieldKind, files_of, kind_of
+from zoo._dataset.loaded import Loaded
+from zoo._dataset.recipe import Row
+from zoo._dataset.source import Source
+from zoo_core import DecodeError, View
+from zoo_kit.readers import beat
+
+_DRAWS = 4
+
+
+def decode_all(video: Video, *, quick: bool = False) -> None:
+    if fault := video.fault:
+        raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
+    info = video.info
+    one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
+        video.read_view(indices, one_pixel)
+        beat()
+
+
+def read_field_files(
+    loaded: Loaded, row: dict[str, Any], number: int, video: Video, read: set[str]
+) -> None:
+    """Every frame of each second video and mask, unless an earlier row had it `read`."""
+    builder, info = loaded.builder, video.info
+    whole = ClipPlan(
+        video.path, info, np.arange(0), View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+    )
+    # A second video must reach as far as any draw may. A fixed clip needs only its own frames.
+    cut, draws = builder.cut_of(row), map(np.random.default_rng, range(_DRAWS))
+    ends = {int(builder.pipeline.plan(video, rng, cut).plan.indices.max()) for rng in draws}
+    last = ends.pop() if len(ends) == 1 else row_frames(video.path, info, cut)[-1]
+    with Source(builder.files.root, builder.pipeline, builder.output, number) as source:
+        source.lend_to(cells := Row(row))
+        for each in loaded.field_files.fields:
+            for name in files_of(each, row[each.column]):
+                path = source.locate(each.column, name)
+                is_new = path not in read
+                read.add(path)
+                if kind_of(each) is FieldKind.FRAMES:
+                    each(cells, replace(whole, indices=np.array([last])))
+                    if is_new:
+                        decode_all(source.open(path))
+                elif kind_of(each) is FieldKind.MASK and is_new:
+                    for indices in in_chunks(info.num_frames, (info.height, info.width)):
+                        each(cells, replace(whole, indices=np.array(indices)))
+                        beat()
