@@ -226,3 +226,12 @@ def test_prepare_takes_the_sound_along(tmp_path):
         assert not ours["has_audio"] or lag(theirs["audio"], ours["audio"].numpy(), 0) <= 1
     with one_warning("sound at 16000 Hz"):
         zoo.load("video-folder", tmp_path / "copy", audio=44_100, size=16)
+
+
+def test_the_end_is_on_the_videos_clock_too(tmp_path):
+    late = film(tmp_path / "a.mkv", "flac", 3, 10, 10)
+    assert len(zoo.read_audio(late, RATE, 0, 100)) == 3 * RATE
+    with pytest.raises(zoo.MetadataError, match="past its end at 3.000"):
+        zoo.read_audio(late, RATE, 4, 5)
+    endless = encode(tmp_path / "live.mkv", 60, muxer={"live": "1"})
+    assert zoo.read_audio(endless, 1000).tolist() == [0] * 2000

@@ -87,6 +87,10 @@ def test_a_table_for_each_split(tmp_path, place, names):
         (["['b' 'c']", "[a]", ""], ["a", "b", "c"]),
         ([np.array([1, 2]), (0,), None], None),
         (["[1 2]", "[0, 0]", "-1"], None),
+        (["[np.int64(1), np.int64(2)]", "[0.]", "NA"], None),
+        (["1,2", "0", ""], None),
+        (["1 2", "(0,)", "[]"], None),
+        (["('b', 'c')", "[np.str_('a')]", ""], ["a", "b", "c"]),
     ],
 )
 def test_several_labels(root, cells, classes):
@@ -145,7 +149,7 @@ def test_a_bad_cell(root, row, cause):
     ("header", "hint"),
     [
         ("start_time,end_time", "{'start': 'start_time', 'end': 'end_time'}"),
-        ("start,duration", "of ends"),
+        ("start,duration", "add a column 'end'"),
     ],
 )
 def test_times_under_other_names(root, header, hint):
@@ -230,3 +234,21 @@ def test_wrong_metadata(root, metadata, error, message):
     write(root / "1.csv", "path,start\na.mp4,1\nb.mp4,x\n")
     with pytest.raises(error, match=message):
         zoo.load("clips", root, metadata=metadata)
+
+
+def test_ids_among_other_words(root):
+    text = "path,label\na.mp4,1\na.mp4,10\na.mp4,2\na.mp4,{}\n"
+    assert load(root, text.format("NA")).table["label"].tolist() == [1, 10, 2, -1]
+    with one_warning("'other' is no id"):
+        assert load(root, text.format("other")).classes == ["1", "10", "2", "other"]
+
+
+def test_labels_that_are_multi_hot_already(root):
+    with one_warning("multi-hot"):
+        dataset = load(root, 'path,label\na.mp4,"[0,1,0,0]"\nb.mp4,"[1,0,1,0]"\n')
+    assert [x["label"].tolist() for x in dataset] == [[0, 1, 0, 0], [1, 0, 1, 0]]
+
+
+def test_float32_times_stand_for_their_decimals(root):
+    rows = pd.DataFrame({"path": "a.mp4", "start": np.float32([70.3]), "end": np.float32([80.3])})
+    assert zoo.load("clips", root, metadata=rows).table["time_range"][0] == [70.3, 80.3]

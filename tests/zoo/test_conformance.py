@@ -133,6 +133,7 @@ BUILT_INS = {
         row("interval", options={**WINDOW, "random": True}, random=True, shape=(8,)),
         row("segments", options={"num_frames": 8, "random": True}, random=True, shape=(8,)),
         row("steady", options={"num_frames": 8, "fps": 12}, random=True, shape=(8,)),
+        row("longest", options={"lengths": [1, 9], "stride": 2}, random=True, shape=(9,)),
         row("rate", options={"max_frames": 9, "multiple_of": 2}, shape=(8,)),
         row("head", options={"num_frames": 9, "target_fps": 12}, shape=(9,)),
     ],
@@ -150,6 +151,7 @@ BUILT_INS = {
             "random-resized-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)
         ),
         transform_row("fit", options={"size": (20, 40)}, shape=(6, 3, 20, 40)),
+        transform_row("fit", options={"sizes": [(40, 20), (20, 30)]}, shape=(6, 3, 20, 30)),
         transform_row("color-jitter", options={"brightness": 0.4, "hue": 0.1}, random=True),
         transform_row("blur", random=True, shape=(6, 3, 48, 64)),
         transform_row("normalize", dtype=torch.float32, shape=(6, 3, 48, 64)),

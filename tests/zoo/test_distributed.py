@@ -44,15 +44,15 @@ def on_each_rank(root, out):
     rank = int(os.environ["RANK"])
     torch.manual_seed(rank)
     shuffled = zoo.loader(load(limit=11), 2)  # Before the group exists.
-    early, alone = len(shuffled), zoo.loader(load(limit=11), 2)
+    early, alone = len(shuffled), zoo.loader(load(limit=11), 2, seed=0)
+    seen = {"first": next(iter(alone))["index"].tolist()}
     alone.load_state_dict({**alone.state_dict(), "batches": 1})
     dist.init_process_group("gloo")
     if rank == 0:  # These must not wait for the other ranks.
         len(shuffled), shuffled.state_dict()
-    seen = {"epochs": [batches(shuffled) for _ in range(3)]}
+    seen["epochs"] = [batches(shuffled) for _ in range(3)]
     seen["lengths"] = [early, len(shuffled)]
-    with pytest.raises(zoo.OptionError, match="from one process, and world_size is now 3"):
-        iter(alone)
+    seen["rest"] = batches(alone)
     seen["in order"] = batches(zoo.loader(load(limit=11, augment=False), 2))
     seen["few"] = batches(zoo.loader(load(limit=2, augment=False), 2))
     seen["few shuffled"] = batches(zoo.loader(load(limit=2), 2))
@@ -69,6 +69,8 @@ def test_three_ranks(kinetics, tmp_path):
     run(*torchrun(3), __file__, kinetics, tmp_path)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(3)]
     assert [(rank["lengths"], rank["world_size"]) for rank in ranks] == [([6, 2], 3)] * 3
+    rest = [i for rank in ranks for batch in rank["rest"] for i in batch]
+    assert sorted(ranks[0]["first"] + rest) == list(range(11))
     used = []
     for epoch in range(3):
         assert [len(rank["epochs"][epoch]) for rank in ranks] == [2, 2, 2]

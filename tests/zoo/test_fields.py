@@ -313,7 +313,7 @@ def test_rows_with_other_numbers_of_boxes_share_a_batch(scene):
     ("entries", "dtype"),
     [
         (list(range(COUNT)), torch.int64),
-        ([[n / 2, 1] for n in range(COUNT)], torch.float32),
+        ([[1.7e9 + n / 10, 1] for n in range(COUNT)], torch.float64),
         ([n % 2 == 0 for n in range(COUNT)], torch.bool),
         ([f"step {n}" for n in range(COUNT)], None),
         ([[BOX] * (n % 3) for n in range(COUNT)], None),
@@ -424,7 +424,7 @@ BAD = [
 @pytest.mark.parametrize(("column", "cell", "cause"), BAD)
 def test_a_bad_cell(faulty, column, cell, cause):
     dataset = zoo.load("clips", faulty, metadata=[ROW, {**ROW, column: cell}], fields=ALL, size=32)
-    with pytest.raises(zoo.MetadataError, match=f"row 1 .*a.mp4.*'{column}'.*{cause}"):
+    with pytest.raises(zoo.MetadataError, match=f"a.mp4.*'{column}'.*{cause}.*row 2 of the table"):
         dataset[1]
 
 
@@ -511,3 +511,59 @@ def test_unified_columns_follow_the_first_video(tmp_path):
     for follow, message in (("control", "did you mean"), ("video,control_video", "none is left")):
         with pytest.raises(zoo.OptionError, match=message):
             zoo.load("unified", tmp_path, follow=follow)
+
+
+@pytest.mark.parametrize(
+    "written", [str, lambda x: str(list(map(list, x))), lambda x: str(x.tolist())]
+)
+def test_numbers_as_numpy_and_pandas_print_them(scene, written):
+    entries = np.arange(2.0 * COUNT).reshape(COUNT, 2) - 5
+    entries[::2, 1] = np.nan
+    sample = load(scene, {**ROW, "actions": written(entries), "boxes": str(np.array([BOX] * 2))})[0]
+    np.testing.assert_array_equal(sample["action"], entries[sample["frame_indices"]])
+    assert sample["boxes"].tolist() == [BOX] * 2
+    with pytest.raises(zoo.MetadataError, match="NumPy shortened it"):
+        load(scene, {**ROW, "actions": str(np.arange(2000))})[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("t2v", "metadata"),
+        ("kinetics400", "annotations"),
+        ("video-folder", "annotations"),
+        ("clips", "metadata"),
+    ],
+)
+def test_fields_read_the_users_columns_in_every_dataset(scene, tmp_path, name, option):
+    shutil.copy(scene / "a.mp4", tmp_path)
+    write(tmp_path / "train.csv", f'path,label,caption,Box,start\na.mp4,3,hi,"{[BOX]}",0.1\n')
+    chosen = {"boxes": fields.Boxes("box"), "from": lambda row, clip: row["start"]}
+    sample = zoo.load(name, tmp_path, transform=AS_IT_IS, fields=chosen, **{option: "train.csv"})[0]
+    assert (sample["boxes"].tolist(), sample["from"]) == ([BOX], 0.1)
+    assert not {"box", "start"} & sample.keys()
+
+
+def test_a_field_replaces_a_media_column_of_unified(scene, tmp_path):
+    mask_video(tmp_path / "m.mkv", np.stack([rectangle(ID)] * COUNT), "ffv1", "gray")
+    rows = [{"video": "a.mp4", "mask": str(tmp_path / "m.mkv")}]
+    sample = zoo.load("unified", scene, metadata=rows, fields={"mask": fields.Mask("mask")})[0]
+    assert np.array_equal(sample["mask"][0], rectangle(ID))
+
+
+def test_an_error_names_the_tables_line_wherever_the_row_has_moved(scene, tmp_path):
+    table = write(
+        tmp_path / "t.csv",
+        "path,split,boxes,start\na.mp4,train,,0\n\na.mp4,val,[7],0\na.mp4,val,,9\n",
+    )
+    options = {"metadata": table, "split": "val", "fields": {"boxes": fields.Boxes("boxes")}}
+    for dataset in (
+        zoo.load("clips", scene, **options),
+        zoo.load("clips", scene, limit=1, window_frames=4, **options),
+    ):
+        with pytest.raises(zoo.MetadataError, match="line 4 of the table"):
+            dataset[0]
+    messages = sorted(
+        x.message[-21:] for x in zoo.check("clips", scene, workers=1, **options).problems
+    )
+    assert messages == ["(line 4 of the table)", "(line 5 of the table)"]

@@ -241,9 +241,11 @@ def test_a_state_follows_its_data_to_another_root_and_nothing_else(kinetics, tmp
     (tmp_path / "train/yoga/01.mp4").rename(tmp_path / "train/yoga/02.mp4")
     for loader, changes, message in (
         (zoo.loader(load(tmp_path), 4), {}, "another dataset"),
-        (zoo.loader(load(kinetics), 3), {}, "another batch size"),
-        (zoo.loader(load(kinetics), 4, rank=0, world_size=2), {}, "another world size"),
-        (zoo.loader(load(kinetics), 4), {"version": 2}, "upgrade"),
+        (zoo.loader(load(kinetics), 4, drop_last=True), {}, "another drop last"),
+        (zoo.loader(load(kinetics), 4, balance="label"), {}, "another weights or balance"),
+        (zoo.loader(load(kinetics), 4), {"version": 3}, "upgrade"),
+        (zoo.loader(load(kinetics), 4), {"version": 2}, "damaged"),
+        (zoo.loader(load(kinetics), 4), {"world_size": 0}, "damaged"),
         (zoo.loader(load(kinetics), 4), {"batches": 9}, "damaged"),
     ):
         with pytest.raises(zoo.OptionError, match=message):

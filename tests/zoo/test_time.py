@@ -300,3 +300,12 @@ def test_resize_to_a_number_of_pixels(height, width, most, multiple):
         assert side % multiple == 0
         if min(height, width) ** 2 * share >= multiple**2:
             assert side**2 <= source**2 * share < (side + multiple) ** 2
+
+
+def test_stretches_of_one_length_give_as_many_frames(tmp_path):
+    encode(tmp_path / "a.mp4", np.zeros((1800, 16, 16, 3), np.uint8), fps=Fraction(30000, 1001))
+    options = {"sampler": zoo.sampler("rate", multiple_of=2), "scale": 8, "size": 8}
+    rows = [{"path": "a.mp4", "start": start, "end": start + 2} for start in range(0, 60, 2)]
+    for more in ({"metadata": rows}, {"metadata": ["a.mp4"], "window_seconds": 2}):
+        dataset = zoo.load("clips", tmp_path, **options, **more)
+        assert {len(dataset.plan(n).indices) for n in range(len(dataset))} == {4}

@@ -62,7 +62,10 @@ def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"the option {key!r} is given twice")
         if key in TOOL_OPTIONS and key not in known and not check.takes_any_keyword(function):
             raise OptionError(f"{key} is an option of the command: write --{key} {text}")
-        options[key] = _value(text, known[key].kind if key in known else Any)
+        is_a_query = key == "where" and key not in options_of(function)  # Its commas make no list.
+        options[key] = (
+            text if is_a_query else _value(text, known[key].kind if key in known else Any)
+        )
     return options
 
 

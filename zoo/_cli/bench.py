@@ -6,7 +6,7 @@ import warnings
 import torch
 
 from zoo._cli.terminal import say, table
-from zoo._dataset.load import build
+from zoo._dataset.build import build
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.request import Request
 from zoo._processes.cores import cores

@@ -8,8 +8,8 @@ import torch
 
 from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
-from zoo._dataset.dataset import ClipDataset
-from zoo._dataset.load import build
+from zoo._dataset.build import build
+from zoo._dataset.load import ClipDataset
 from zoo._dataset.options import Common, options_of
 from zoo._dataset.recipe import Sample
 from zoo._dataset.request import entry_of

@@ -1,8 +1,8 @@
 """The last step of a clip: normalise and lay out, in one pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,17 @@ _AXES = "T C H W"
 
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
 """May give the output buffer for a clip of some shape and type."""
+
+
+class Unnormalised(NamedTuple):
+    """uint8 pixels that the loader is to normalise. The others broadcast to their shape."""
+
+    pixels: torch.Tensor
+    shift: torch.Tensor
+    scale: torch.Tensor
+
+    def normalised(self) -> torch.Tensor:
+        return self.pixels.float().sub_(self.shift).div_(self.scale)
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,18 @@ class Output:
             else:
                 normalize(view, *self._statistics(view.shape[1]), out)
         return result if clip.stacked else result[0]
+
+    def deferred(self, clip: Clip, allocate: Allocate | None = None) -> Any:
+        """Like a call, but `Unnormalised` wherever that gives the same values in the end."""
+        if self.kind != "float" or any(view.dtype != torch.uint8 for view in clip.views):
+            return self(clip, allocate)
+        pixels = replace(self, kind="uint8")(clip, allocate)
+        statistics = [
+            [255 * x for x in values] for values in self._statistics(clip.views[0].shape[1])
+        ]
+        shape = [1] * clip.stacked + [-1 if axis == "C" else 1 for axis in self.layout.split()]
+        shift, scale = (torch.tensor(x, dtype=torch.float32, device="cpu") for x in statistics)
+        return Unnormalised(pixels, shift.view(shape), scale.view(shape))
 
     def frames_first(self, video: torch.Tensor) -> torch.Tensor:
         """A laid-out video as `(..., T, C, H, W)`, in the same memory."""

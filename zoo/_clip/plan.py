@@ -125,6 +125,10 @@ def choose_frames(
         info = replace(info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end])
         if whole.clock:
             info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
+    if cut.seconds and frames == frames_between(whole, *cut.seconds):
+        # Stretches of one length then last equally long, however the frames fall in them.
+        length = min(cut.seconds[1], whole.duration) - cut.seconds[0]
+        info = replace(info, last_duration=length - info.timestamps[-1])
     if least and info.num_frames < (needed := frames_needed(sampler, info, least)):
         raise TooShort(
             f"{path}: it is too short: {info.num_frames} frames, and a clip needs {needed}; "

@@ -9,6 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 
 class Purpose(IntEnum):
@@ -18,11 +19,19 @@ class Purpose(IntEnum):
     ORDER = 1
     GLOBALS = 2
     WORKERS = 3
+    SPLIT = 4
+    DRAWS = 5
 
 
 def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:
     """A stream for each seed, purpose and position. Nothing is added up, so none coincide."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *position)))
+
+
+def permutation(count: int, seed: int, purpose: Purpose, *position: int) -> NDArray[np.int64]:
+    # NumPy promises the same raw bits in every version, but not the same `permutation`.
+    bits = generator(seed, purpose, *position).bit_generator.random_raw(count)
+    return np.argsort(bits, kind="stable")
 
 
 def seed_from_torch(source: torch.Generator | None = None) -> int:

@@ -12,6 +12,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from numpy.typing import NDArray
 
+from zoo._clip.opener import Opener
 from zoo._clip.signals import keeping_interrupts
 from zoo._clip.sound_packets import BROADCAST, Packet, SoundPackets
 from zoo._clip.video import Video
@@ -54,15 +55,23 @@ def read_audio(
         check.number("start", start),
     )
     stop = math.inf if end in (None, math.inf) else check.number("end", end, least=start)
-    with files.access(files.Settings.checked(storage_options, cache_dir)), keeping_interrupts():
+    settings = files.Settings.checked(storage_options, cache_dir)
+    with files.access(settings), keeping_interrupts():
         sound = Sound(path, rate)
         samples = sound.read(start, stop)
-    if not len(samples) and stop > start >= sound.file_seconds:
-        raise MetadataError(
-            f"{path}: start={start:g} is past its end at {sound.file_seconds:.3f} s"
-        )
+        wanted = math.inf if stop == math.inf else round((stop - start) * rate)
+        if len(samples) == wanted or (
+            len(samples) and (stop == math.inf or not sound.is_in_a_video)
+        ):
+            return samples
+        length = sound.file_seconds
+        if sound.is_in_a_video and not length:
+            with Opener("pyav", settings=settings).open(path) as video:
+                length = video.info.duration
+    if not len(samples) and start >= length:
+        raise MetadataError(f"{path}: start={start:g} is past its end at {length:.3f} s")
     if sound.is_in_a_video and (stop < math.inf or not sound.exists):
-        return padded(path, samples, round((min(stop, sound.file_seconds) - start) * rate))
+        return padded(path, samples, round((min(stop, length) - start) * rate))
     return samples
 
 
@@ -104,6 +113,7 @@ class Sound:
 
     exists = is_in_a_video = False
     file_seconds = 0.0
+    """0 if the header does not tell. Where a video's clock starts late, it may count from 0 or not."""
 
     def __init__(self, path: str, rate: int, *, has_one_clock: bool = True) -> None:
         """Joined transport streams each have a clock of their own, so a seek could land in any."""
@@ -143,7 +153,10 @@ class Sound:
 
     def _stream_of(self, container: InputContainer) -> AudioStream | None:
         self.is_in_a_video = bool(container.streams.video)
-        self.file_seconds = (container.duration or 0) / av.time_base
+        starts_late = (
+            self.is_in_a_video and abs(container.start_time or 0) > _SHORTEST_GAP * av.time_base
+        )
+        self.file_seconds = 0 if starts_late else (container.duration or 0) / av.time_base
         self.exists = bool(container.streams.audio)
         stream = container.streams.best("audio")
         if self.exists and (not isinstance(stream, AudioStream) or stream.codec_context is None):

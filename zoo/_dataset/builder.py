@@ -44,11 +44,19 @@ class SampleBuilder:
     time_column: str | None
 
     def __call__(
-        self, row: Row, number: int, rng: Generator, replaced: bool, allocate: Allocate | None
+        self,
+        row: Row,
+        number: int,
+        rng: Generator,
+        replaced: bool,
+        allocate: Allocate | None,
+        *,
+        defers: bool = False,
     ) -> Sample:
         sample = {key: row[column] for column, key in self.passed_through.items()}
-        output = partial(self.output, allocate=allocate)
-        with Source(self.files.root, self.pipeline, self.output, number) as source:
+        defers = defers and all(getattr(x, "ignores_clips", False) for x in self.finishes)
+        output = partial(self.output.deferred if defers else self.output, allocate=allocate)
+        with Source(self.files.root, self.pipeline, self.output) as source:
             source.lend_to(row)
             cut, clip_rng = self.cut_of(row), self._clip_rng(rng)
             draft = Draft(sample, row, number, cut, rng, clip_rng, source, output)

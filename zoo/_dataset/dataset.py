@@ -1,40 +1,40 @@
-"""The map-style dataset that `zoo.load` gives: the public face of a `Loaded`."""
+"""The public face of a map-style dataset, whether it is from `zoo.load` or from `zoo.mix`."""
 
 import operator
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 import torch
 
 from zoo._clip.notices import Kind
-from zoo._clip.parts import Chain
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.loaded import Fetch, Loaded
-from zoo._dataset.problems import warn_of_replacement
+from zoo._dataset.fetch import Fetch, Numbers
+from zoo._dataset.loaded import Loaded
+from zoo._dataset.mixed import Mixed
+from zoo._dataset.problems import warn_of_bad_row
 from zoo._dataset.recipe import Sample
-from zoo_core._errors import without_secrets
+from zoo._dataset.splitting import groups_of, row_numbers, split_rows
 from zoo_kit import check
 from zoo_kit.errors import warn
 
 current_fetch: ContextVar[Fetch | None] = ContextVar("current_fetch", default=None)
 """Set by `zoo.loader`. It cannot be an argument, as `Subset` and other wrappers pass on only an index."""
 
+Inside = TypeVar("Inside", Loaded, Mixed)
 
-class ClipDataset(torch.utils.data.Dataset[Sample]):
-    def __init__(self, loaded: Loaded) -> None:
-        self.name, self.root, self.classes = loaded.name, loaded.root, loaded.classes
-        self._loaded = loaded
+
+class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
+    def __init__(self, loaded: Inside) -> None:
+        self.name = loaded.name
+        self._loaded: Inside = loaded
         self._warned: set[str] = set()
         # The epoch, how often it was set, and whether each kind of notice was given.
         self._shared = _shared(torch.zeros(2 + len(Kind), dtype=torch.int64, device="cpu"))
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The rows, with absolute paths. It is a copy: changing it changes no sample."""
-        return self._loaded.rows.to_pandas()
 
     def set_epoch(self, epoch: int) -> None:
         """With a seed, choose which epoch's randomness the samples get."""
@@ -46,28 +46,61 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         if fetch := current_fetch.get():
-            return self._loaded.sample(self._checked(index), fetch)
+            # A field or an operator may read another dataset, and must get that one's floats.
+            token = current_fetch.set(replace(fetch, defers=False) if fetch.defers else fetch)
+            try:
+                return self._loaded.sample(self._checked(index), fetch)
+            finally:
+                current_fetch.reset(token)
         fetch = Fetch(int(self._shared[0]))
         try:
             return self._loaded.sample(self._checked(index), fetch)
         finally:
-            for problem in fetch.failures:
+            for problem in () if fetch.skipped else fetch.failures:
                 if problem.path not in self._warned:
                     self._warned.add(problem.path)
-                    warn_of_replacement(problem)
+                    warn_of_bad_row(problem)
             for kind, message in fetch.notices.items():
                 if is_news(self, kind):
                     warn(message)
 
     def plan(self, index: int) -> ClipPlan:
         """The frames and the view of a sample's first clip, without decoding them."""
-        loaded, index = self._loaded, self._checked(index)
-        rng = loaded.rng(index, Fetch(int(self._shared[0])))
-        return loaded.builder.plan(loaded.rows[index % len(loaded.rows)], rng)
+        loaded, index, fetch = self._loaded.locate(
+            self._checked(index), Fetch(int(self._shared[0]))
+        )
+        return loaded.builder.plan(loaded.rows[index % len(loaded.rows)], loaded.rng(index, fetch))
+
+    def select(self, rows: Any) -> Self:
+        """A dataset of those rows of `table`, given by their numbers or by a mask."""
+        return self._at_this_epoch(self._with_rows(row_numbers(rows, row_count(self))))
+
+    def split(self, *shares: float, by: str | None = None, seed: int = 0) -> list[Self]:
+        """Disjoint datasets that cover this one. Rows with one value in the column `by` stay together."""
+        groups = np.arange(row_count(self)) if by is None else groups_of(column_of(self, by))
+        return [self.select(rows) for rows in split_rows(groups, shares, seed)]
+
+    def with_options(self, **options: Any) -> Self:
+        """The same rows, with these options in place of or beside the earlier ones."""
+        return self._at_this_epoch(self._with_options(options))
+
+    def _at_this_epoch(self, other: Self) -> Self:
+        other._shared.numpy()[0] = int(self._shared[0])
+        return other
+
+    @abstractmethod
+    def _with_rows(self, numbers: Numbers) -> Self: ...
+
+    @abstractmethod
+    def _with_options(self, options: dict[str, Any]) -> Self: ...
+
+    @abstractmethod
+    def _column(self, name: str) -> "pd.Series[Any]":
+        """Of `table`, or else of the user's own table."""
 
     def _checked(self, index: int) -> int:
         if isinstance(index, slice | list | tuple | range):
-            hint = "torch.utils.data.Subset(dataset, indices) takes several"
+            hint = "dataset.select(indices), or torch's Subset, takes several"
             raise TypeError(f"a dataset takes one index, not {index!r:.60}; {hint}")
         if not -len(self) <= (index := operator.index(index)) < len(self):
             raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
@@ -82,17 +115,9 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__setstate__({**self.__getstate__(), "_shared": self._shared.clone()})
+        twin.__setstate__({**vars(self), "_shared": self._shared.clone()})
+        vars(twin).pop("table", None)
         return twin
-
-    def __repr__(self) -> str:
-        pipeline, output = self._loaded.builder.pipeline, self._loaded.builder.output
-        classes = f", {len(self.classes)} classes" if self.classes else ""
-        return (
-            f"<{self.name}: {len(self):,} samples{classes}, root={without_secrets(self.root)!r}, "
-            f"sampler={pipeline.sampler!r}, transform={Chain(pipeline.steps)!r}, "
-            f"output={output.kind!r}, layout={output.layout!r}>"
-        )
 
 
 def _shared(tensor: torch.Tensor) -> torch.Tensor:
@@ -103,16 +128,31 @@ def _shared(tensor: torch.Tensor) -> torch.Tensor:
 
 
 # These are functions because a public attribute of a dataset would have to stay for ever.
-def unwrap(dataset: ClipDataset) -> Loaded:
+def unwrap(dataset: BaseDataset[Inside]) -> Inside:
     return dataset._loaded  # noqa: SLF001
 
 
-def epoch_of(dataset: ClipDataset) -> list[int]:
+def on_one_thread(dataset: BaseDataset[Inside]) -> BaseDataset[Inside]:
+    """A copy that only gives samples, for work that is already spread over processes."""
+    twin = object.__new__(type(dataset))
+    BaseDataset.__init__(twin, unwrap(dataset).on_one_thread())
+    return twin
+
+
+def row_count(dataset: BaseDataset[Any]) -> int:
+    return sum(len(source.rows) for source in unwrap(dataset).sources)
+
+
+def column_of(dataset: BaseDataset[Any], name: str) -> "pd.Series[Any]":
+    return dataset._column(name)  # noqa: SLF001
+
+
+def epoch_of(dataset: BaseDataset[Any]) -> list[int]:
     """Its epoch, and how often `set_epoch` was called."""
     return list(dataset._shared[:2].tolist())  # noqa: SLF001
 
 
-def is_news(dataset: ClipDataset, kind: Kind) -> bool:
+def is_news(dataset: BaseDataset[Any], kind: Kind) -> bool:
     """True the first time that any process asks this of a dataset."""
     given = dataset._shared.numpy()[2:]  # noqa: SLF001
     before, given[kind] = given[kind], 1

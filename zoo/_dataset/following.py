@@ -91,7 +91,8 @@ def for_views(
             try:
                 values = field._values(cell_of(field, row), clips, source)  # noqa: SLF001
             except BadCell as error:
-                raise source.error(clips[0].path, field.column, error) from None
+                cause = f"the row of {clips[0].path}, column {field.column!r}: {error}"
+                raise MetadataError(cause) from None
     else:
         values = [field(cast(Row, row), clip) for clip in clips]
     values = [_as_tensor(value) if isinstance(value, np.ndarray) else value for value in values]
@@ -104,9 +105,10 @@ def for_views(
 
 
 def _as_tensor(array: np.ndarray) -> Any:
-    if array.dtype.kind not in "biufc":
+    try:
+        return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
+    except TypeError:  # Torch has no such type.
         return array.tolist()
-    return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 
 def plans_of(clip: Clip, steps: Steps) -> list[ClipPlan]:

@@ -1,131 +1,132 @@
-"""`zoo.load`. This is the one place where a recipe becomes rows and a builder of samples."""
+"""`zoo.load`, and the dataset that it gives."""
 
+import pickle
+import warnings
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from multiprocessing.context import get_spawning_popen
+from typing import Any, Self, cast
 
-from zoo._dataset import overrides, selection
-from zoo._dataset.additions import Additions
-from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
-from zoo._dataset.cells import CUT_COLUMNS, FileColumns
-from zoo._dataset.dataset import ClipDataset
-from zoo._dataset.exclude import Exclusion
-from zoo._dataset.field_files import FieldFiles
-from zoo._dataset.following import FieldKind
+import numpy as np
+import pandas as pd
+
+from zoo._clip.parts import Chain
+from zoo._dataset import user_table
+from zoo._dataset.build import build, described
+from zoo._dataset.cells import column_among
+from zoo._dataset.dataset import BaseDataset
+from zoo._dataset.fetch import Numbers
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.prepared import Prepared
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Dataset, Request
-from zoo._dataset.rows import Rows
-from zoo._dataset.windows import as_windows
+from zoo._dataset.overrides import NoEffect
+from zoo._dataset.request import Chosen, Dataset, Request
+from zoo_core import OptionError, ZooWarning
+from zoo_core._errors import without_secrets
 from zoo_kit import check
 from zoo_kit.files import PathLike
 
+_OF_ROWS = ("where", "exclude", "limit", "missing")
+_OF_WINDOWS = ("window_seconds", "window_frames", "window_hop")
 
-def load(name: Dataset, root: PathLike, **options: Any) -> ClipDataset:
+
+def load(name: Dataset, root: PathLike, **options: Any) -> "ClipDataset":
     """A map-style dataset of the files under `root`. It opens no video, unless it makes windows.
 
     `name` is a registered name, a dataset's function, or a `zoo.Recipe`. `options` are the
     dataset's own and the common ones; `python -m zoo info NAME` lists both.
     """
-    return ClipDataset(build(Request.of(name, root, options)))
+    request = Request.of(name, root, options)
+    return ClipDataset(build(request), request)
 
 
-def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
-    """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
-    with request.access():
-        prepared = Prepared.at(request)
-        request = prepared.request(request) if prepared else request
-        recipe = prepared.recipe(request.recipe()) if prepared else request.recipe()
-        name, root, common = request.entry.name, request.root, request.common
-        pipeline = overrides.pipeline(request, recipe, prepared)
-        output = overrides.output(request, recipe)
-        table = selection.checked_table(name, recipe.table, root)
-        additions = overrides.additions(request, recipe, pipeline)
+class ClipDataset(BaseDataset[Loaded]):
+    _request: Request | bytes | None = None
 
-        locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
-        columns = FileColumns(root, locate, names, set(recipe.operators))
-        of_fields = FieldFiles(root, pipeline.opener.prepared, tuple(additions.built_in.values()))
-        others = of_fields.columns_of(FieldKind.FRAMES, FieldKind.MASK)
-        rows = selection.rows_of(name, table, root, recipe.media, recipe.time_range, others)
-        exclusion = Exclusion(common.exclude, root, locate, common.encoding)
-        rows = selection.select(name, rows, columns, common, prepared, exclusion, of_fields)
-        if not keep_faulty:
-            selection.refuse_faulty(rows)
-        if request.settings:
-            paths = [*columns.in_rows(rows)[0], *(path for path, *_ in of_fields.in_rows(rows))]
-            overrides.refuse_url_options(request, paths)
-        if prepared:
-            prepared.warn_if_too_small(rows, pipeline)
-            prepared.check_sound(common.audio)
-        pool = None
-        if recipe.still_table is not None:
-            owner, unlimited = f"the stills of {name}", replace(common, limit=None)
-            pool = selection.rows_of(
-                owner, selection.checked_table(owner, recipe.still_table, root), root
+    def __init__(self, loaded: Loaded, request: Request | bytes | None = None) -> None:
+        super().__init__(loaded)
+        self.root, self.classes = loaded.root, loaded.classes
+        self._request = request
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The rows, with absolute paths. It is a copy: changing it changes no sample."""
+        return self._loaded.rows.to_pandas()
+
+    def _with_rows(self, numbers: Numbers) -> Self:
+        request = self._request
+        if request and self._same_rows().has_windows:  # They are made anew, and selected again.
+            chosen = (request := self._same_rows()).chosen
+            assert chosen is not None
+            windows = numbers if chosen.windows is None else chosen.windows[numbers]
+            request = replace(request, chosen=chosen._replace(windows=windows))
+        return type(self)(replace(self._loaded, rows=self._loaded.rows.take(numbers)), request)
+
+    def _same_rows(self) -> Request:
+        """The call that loads exactly these rows again."""
+        if (request := self._request) is None:
+            raise OptionError(
+                "this copy of the dataset has lost its options, as they do not pickle; use the "
+                "dataset that zoo.load gave"
             )
-            stills = FileColumns(root, locate)
-            pool = selection.select(owner, pool, stills, unlimited, prepared, exclusion)
-        if not prepared:  # A copy lacks what was excluded when it was made.
-            exclusion.warn_if_idle(name)
+        request = request if isinstance(request, Request) else cast(Request, pickle.loads(request))
+        positions = self._loaded.rows.positions
+        if request.has_windows and request.chosen:
+            return request
+        if request.has_windows:
+            positions = np.unique(positions)
+        return replace(request, chosen=Chosen(self._loaded.table_checksum, positions))
 
-        builder = SampleBuilder(
-            pipeline,
-            output,
-            columns,
-            _passed_through(recipe, rows, additions, of_fields),
-            _loaders(recipe, columns, pool),
-            additions,
-            [finish for finish in (recipe.finish, common.finish) if finish is not None],
-            spawns_clip_rng=recipe.media is not None,
-            time_column=recipe.time_range,
+    def _with_options(self, options: dict[str, Any]) -> Self:
+        old = self._same_rows()
+        has_some_windows = old.chosen and old.chosen.windows is not None
+        for name in (*_OF_ROWS, *(_OF_WINDOWS if has_some_windows else ())):
+            if name in options and name not in old.options:
+                hint = "use select, or call zoo.load"
+                raise OptionError(f"with_options keeps the rows, and {name} chooses them; {hint}")
+        inherited = {name: value for name, value in old.given.items() if name not in options}
+        while True:
+            request = replace(
+                Request.of(old.entry, old.root, inherited | options), chosen=old.chosen
+            )
+            try:
+                return type(self)(build(request), request)
+            except NoEffect as error:  # As `size` has none beside a new `transform`.
+                if error.option not in inherited:
+                    raise
+                del inherited[error.option]
+
+    def _column(self, name: str) -> "pd.Series[Any]":
+        rows = self._loaded.rows
+        if column := column_among(name, rows.names):
+            return rows.to_pandas([column])[column]
+        # The other columns are read again, as keeping them would double a large table's memory.
+        request = self._same_rows()
+        with request.access(), warnings.catch_warnings(action="ignore", category=ZooWarning):
+            request, recipe, _ = described(request)
+        table = user_table.every_column(recipe, request.common.columns)
+        if (column := column_among(name, list(map(str, table.columns)))) is None:
+            raise check.unknown(f"column of {self.name},", name, list(table.columns))
+        return table[column].iloc[rows.positions].reset_index(drop=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs no options, which may hold a whole table. Another copy keeps them as
+        bytes, so that it loads even where the dataset's function cannot be imported."""
+        request = self._request if isinstance(self._request, bytes) else None
+        if isinstance(self._request, Request) and get_spawning_popen() is None:
+            with suppress(pickle.PicklingError, AttributeError, TypeError):
+                request = pickle.dumps(self._request)
+        return super().__getstate__() | {"_request": request}
+
+    def __repr__(self) -> str:
+        pipeline, output = self._loaded.builder.pipeline, self._loaded.builder.output
+        classes = f", {len(self.classes)} classes" if self.classes else ""
+        return (
+            f"<{self.name}: {len(self):,} samples{classes}, root={without_secrets(self.root)!r}, "
+            f"sampler={pipeline.sampler!r}, transform={Chain(pipeline.steps)!r}, "
+            f"output={output.kind!r}, layout={output.layout!r}>"
         )
-        if common.window_seconds or common.window_frames:
-            rows, builder = as_windows(name, rows, builder, common)
-
-    return Loaded(
-        name=name,
-        root=prepared.copy.root if prepared else root,
-        rows=rows,
-        builder=builder,
-        field_files=of_fields,
-        classes=None if recipe.classes is None else list(recipe.classes),
-        train=recipe.train,
-        repeat=check.integer("repeat", recipe.repeat),
-        seed=None if common.seed is None else int(common.seed),
-        replaces_bad_rows=common.on_error == "replace",
-        other_file_columns=tuple(recipe.files),
-        clip_options=overrides.clip_options(request, recipe),
-    )
 
 
-def _passed_through(
-    recipe: Recipe, rows: Rows, additions: Additions, of_fields: FieldFiles
-) -> dict[str, str]:
-    """A field takes the place of a column with its key, and of one whose data it reads.
-
-    Columns that start with `_` stay out of the sample, unless the recipe has media columns.
-    """
-    hidden = {*CUT_COLUMNS, recipe.time_range, *additions.fields}
-    hidden.update(of_fields.columns_of(FieldKind.BOXES, FieldKind.PER_FRAME))
-    shown = (x for x in rows.names if x not in hidden and (recipe.media or x[:1] != "_"))
-    return {column: column + "_" * (column in additions.added_keys) for column in shown}
-
-
-def _loaders(recipe: Recipe, columns: FileColumns, pool: Rows | None) -> list[Media | Operator]:
-    count, operators = check.integer("stills", recipe.stills, least=0), recipe.operators
-    if recipe.media is None:
-        media = [Media("path", "video", columns, stills=Stills(count, pool) if count else None)]
-    else:
-        media = [
-            Media(
-                x,
-                x,
-                columns,
-                True,
-                as_sound=x in recipe.sounds,
-                independent=x in recipe.independent,
-            )
-            for x in recipe.media
-            if x not in operators
-        ]
-    return [*media, *(Operator(column, function) for column, function in operators.items())]
+def request_of(dataset: ClipDataset) -> Request:
+    """For tools that are given a dataset in place of a name and a root."""
+    return dataset._same_rows()  # noqa: SLF001

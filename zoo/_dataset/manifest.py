@@ -13,7 +13,8 @@ from zoo_kit import files
 from zoo_kit.tables import TEXT
 from zoo_kit.text import read_bytes
 
-VERSION = 1
+VERSION = 2
+"""It adds `rows`. A copy without those is stored as version 1, which an older release reads too."""
 MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
 ROWS_IN_MEMORY = f"{OPTIONS}/metadata.rows"
 """JSON of a `metadata` that was no file: a list of dicts, or a DataFrame's columns by name."""
@@ -34,9 +35,12 @@ class Manifest:
     classes: list[str] | None = None
     complete: bool = False
     unreadable: list[dict[str, str]] = field(default_factory=list)
+    rows: dict[str, list[int]] = field(default_factory=dict)
+    """For files that have only some of their rows in the copy: which, counted from 0."""
 
     def text(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1) + "\n"
+        fields = {key: value for key, value in asdict(self).items() if key != "rows" or value}
+        return json.dumps({"version": VERSION if self.rows else 1, **fields}, indent=1) + "\n"
 
     @classmethod
     def under(cls, root: str) -> "Manifest | None":
@@ -48,7 +52,7 @@ class Manifest:
             return None
         try:
             fields = json.loads(read_bytes(path))
-            if (version := fields.pop("version")) != VERSION:
+            if (version := fields.pop("version")) not in (1, VERSION):
                 raise MetadataError(later_version(f"{path}: the copy", version, VERSION))
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

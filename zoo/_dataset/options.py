@@ -29,7 +29,10 @@ class Common:
     short: Annotated[str, "a video shorter than a clip: allow or error"] = "allow"
     threads: Annotated[int | None, "decoder threads; one in a worker, else the cores"] = None
     missing: Annotated[str, "rows whose file is absent: drop, error or unchecked"] = "drop"
-    on_error: Annotated[str, "a bad file: raise, or replace it with another row"] = "raise"
+    on_error: Annotated[str, "a bad file: raise, replace it with another row, or skip"] = "raise"
+    where: Annotated[str | Function | None, "a query, or a function from the table to a mask"] = (
+        None
+    )
     limit: Annotated[int | None, "only the first rows"] = None
     exclude: Annotated[Any, "files to leave out: paths, or a report of check"] = None
     storage_options: Annotated[Mapping[str, Any] | None, "fsspec's options, for URLs"] = None
@@ -52,7 +55,7 @@ class Common:
         check.choice("resize", self.resize, ("decoder", "reference"))
         check.choice("short", self.short, ("allow", "error"))
         check.choice("missing", self.missing, ("drop", "error", "unchecked"))
-        check.choice("on_error", self.on_error, ("raise", "replace"))
+        check.choice("on_error", self.on_error, ("raise", "replace", "skip"))
         Picture.checked(self.picture, self.background)
         text.check_encoding(self.encoding)
         names = self.columns or {}
@@ -70,6 +73,9 @@ class Common:
                 f"transform must be a callable, not {self.transform!r}; "
                 "build a registered one with zoo.transform(name, ...)"
             )
+        if not (self.where is None or isinstance(self.where, str) or callable(self.where)):
+            hint = "a query, or a function from the table to a mask; select takes a mask itself"
+            raise OptionError(f"where must be {hint}, not {self.where!r:.80}")
         if not (self.finish is None or callable(self.finish)):
             raise OptionError(f"finish must be a callable, not {self.finish!r}")
         check.flag("timestamps", self.timestamps)

@@ -20,6 +20,7 @@ from zoo_kit import check, files
 from zoo_kit.pixels import REFERENCES
 
 _OF_CLIPS = ("timestamps", "window_seconds", "window_frames", "views", "audio", "fields")
+_OF_EACH_LOAD = ("mean", "std", "augment", "caption_dropout")
 
 
 class NoEffect(OptionError):
@@ -47,7 +48,7 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
-        min_frames=_min_frames(request, sampler),
+        min_frames=_min_frames(request, recipe, sampler),
         repeats_stills=recipe.media is None,
         draws=_draws(request, sampler, steps),
     )
@@ -108,7 +109,7 @@ def clip_options(request: Request, recipe: Recipe) -> set[str]:
     """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
     steps = parts.steps_of(recipe.transform)
     of_sampler = _options_of_part(request, "sampler", [recipe.sampler])
-    return of_sampler | _options_of_part(request, "transform", steps) | {"mean", "std", "augment"}
+    return of_sampler | _options_of_part(request, "transform", steps) | set(_OF_EACH_LOAD)
 
 
 def _refuse(request: Request, names: Iterable[str], why: str) -> None:
@@ -149,8 +150,8 @@ def _knows_its_length(sampler: Sampler) -> bool:
     return "num_frames" in getattr(sampler, "options", {}) or parts.says_what_it_needs(sampler)
 
 
-def _min_frames(request: Request, sampler: Sampler) -> int:
-    if request.common.short == "allow":
+def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
+    if request.given.get("short", recipe.short) == "allow":
         return 0
     count = clip_length(request, sampler)
     if not count:

@@ -121,6 +121,15 @@ class Prepared:
         labels = table["label_name"].map(ids).fillna(-1).astype("int64")
         return replace(recipe, table=table.assign(label=labels), classes=stored)
 
+    def kept(self, rows: Rows) -> Rows:
+        """Without the rows that were left out, of files that are in the copy for other rows."""
+        if not (some := self.manifest.rows):
+            return rows
+        names = pd.Series([self.copy.name_of(path) for path in rows.column("path")], dtype=TEXT)
+        pairs = enumerate(zip(names, names.groupby(names).cumcount()))
+        kept = {name: set(numbers) for name, numbers in some.items()}
+        return rows.take([n for n, (name, own) in pairs if name not in kept or own in kept[name]])
+
     def rows(self, rows: Rows, columns: FileColumns) -> Rows:
         """The rows that were prepared, with their paths in the copy."""
         paths, owners = columns.in_rows(rows)

@@ -28,5 +28,6 @@ def problem_with(path: str, kind: str, cause: str) -> Problem:
     return Problem(without_signature(path), kind, without_secrets(f"{path}: {cause}"))
 
 
-def warn_of_replacement(problem: Problem) -> None:
-    warn(f"{problem.message}; another row is loaded in its place")
+def warn_of_bad_row(problem: Problem, *, skipped: bool = False) -> None:
+    outcome = "its sample is left out" if skipped else "another row is loaded in its place"
+    warn(f"{problem.message}; {outcome}")

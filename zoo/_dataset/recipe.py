@@ -62,7 +62,8 @@ class Recipe:
     train: bool = True
     """Whether `zoo.loader` shuffles by default."""
     finish: Callable[[Sample, Row, np.random.Generator], Any] | None = None
-    """Runs last and returns the sample. It must pickle."""
+    """Runs last and returns the sample. It must pickle. If it has `ignores_clips = True`, a loader
+    with a `device` may normalise the clips after it."""
     reference: str | tuple[str, str] = "torch"
     """The arithmetic of `resize="reference"`; or that for videos, and that for pictures."""
     media: Sequence[str] | None = None
@@ -86,8 +87,13 @@ class Recipe:
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
     fields: Mapping[str, Callable[[Row, ClipPlan], Any]] = field(default_factory=dict)
     """By key, what follows the clip: one of `zoo.fields`, or any function of a row and a plan."""
+    user_table: pd.DataFrame | None = None
+    """The user's table as it was read, if `table` changes or lacks some of its columns. Rows match
+    by their index labels. It is for `where`, `weights`, fields and the like, and not for samples."""
     picture: str = "stored"
     """The default of the option `picture`."""
+    short: str = "allow"
+    """The default of the option `short`."""
     unused: Mapping[str, str] = field(default_factory=dict)
     """Options that can have no effect on this recipe, each with the reason. Giving one is an error.
     A key such as `"output=uint8"` refuses only that value."""

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from inspect import Parameter
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo._dataset.column_names import renaming
+from zoo._dataset.fetch import Numbers
 from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
 from zoo._dataset.recipe import Recipe
 from zoo_core import OptionError, PluginError
@@ -19,16 +21,22 @@ Dataset = str | Callable[..., Recipe] | Recipe
 TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
 
 
-def entry_of(dataset: Dataset) -> Entry:
+def entry_of(dataset: Dataset | Entry) -> Entry:
+    if isinstance(dataset, Entry):
+        return dataset
     if isinstance(dataset, str):
         return installed().get("datasets", dataset)
     if isinstance(dataset, Recipe):
-        return Entry("datasets", "recipe", lambda root: dataset, "__main__")
+        return Entry("datasets", "recipe", partial(_given, dataset), "__main__")
     if not callable(dataset):
         raise OptionError(f"give a dataset's name, its function or a zoo.Recipe, not {dataset!r}")
     named = getattr(dataset, "func", dataset)  # What a `functools.partial` wraps.
     name = getattr(named, "__name__", type(named).__name__)
     return Entry("datasets", name, dataset, named.__module__)
+
+
+def _given(recipe: Recipe, root: str) -> Recipe:
+    return recipe
 
 
 def common_parameters(function: Callable[..., Recipe]) -> dict[str, Parameter]:
@@ -41,6 +49,16 @@ def common_parameters(function: Callable[..., Recipe]) -> dict[str, Parameter]:
     }
 
 
+class Chosen(NamedTuple):
+    """The rows of a dataset that is loaded already, for loading those again."""
+
+    table_checksum: int
+    positions: Numbers
+    """In the recipe's table."""
+    windows: Numbers | None = None
+    """Of the windows that those rows give, if only some were selected."""
+
+
 @dataclass(frozen=True)
 class Request:
     entry: Entry
@@ -50,10 +68,12 @@ class Request:
     common: Common
     given: dict[str, Any]
     """All options, as the caller gave them."""
+    chosen: Chosen | None = None
+    """It takes the place of `where`, `exclude`, `limit` and `missing`."""
 
     @classmethod
     def of(
-        cls, dataset: "Dataset | Request", root: files.PathLike, options: Mapping[str, Any]
+        cls, dataset: "Dataset | Entry | Request", root: files.PathLike, options: Mapping[str, Any]
     ) -> "Request":
         """`options` may hold more options under the key `"options"`. A request stays as it is."""
         if isinstance(dataset, Request):
@@ -84,6 +104,10 @@ class Request:
     def without_windows(self) -> "Request":
         """For tools that work on whole files."""
         return self.with_common(window_seconds=None, window_frames=None, window_hop=None)
+
+    @property
+    def has_windows(self) -> bool:
+        return bool(self.common.window_seconds or self.common.window_frames)
 
     @property
     def options(self) -> dict[str, Option]:

@@ -5,27 +5,36 @@ that it touches. Arrow's buffers stay shared.
 """
 
 import pickle
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
 from zoo_core import MetadataError
+from zoo_kit.files import without_signature
+
+_POSITION, _LINE = "\0position", "\0line"
+"""Hidden columns: where a row is in the recipe's table, and in the user's file."""
+_ROWS_AT_ONCE = 2**18
 
 
 class Rows:
     def __init__(self, table: pa.Table, pickled: frozenset[str] = frozenset()) -> None:
         self._table = table.combine_chunks()
         self._pickled = pickled
-        self._columns = dict(zip(self._table.column_names, self._table.columns))
+        self._all = dict(zip(self._table.column_names, self._table.columns))
+        self._columns = {k: x for k, x in self._all.items() if k not in (_POSITION, _LINE)}
         self._packed: torch.Tensor | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Rows":
+    def of(cls, frame: pd.DataFrame, lines: NDArray[np.int64] | None = None) -> "Rows":
         """Cells that Arrow would refuse or change, such as mixed types, are pickled one by one."""
         if frame.columns.has_duplicates:
             raise MetadataError(f"the table has a column twice: {list(frame.columns)}")
@@ -36,6 +45,8 @@ class Rows:
                 pickled.add(str(name))
                 column = _pickled([None if _is_missing(cell) else cell for cell in cells])
             columns[str(name)] = column
+        columns[_POSITION] = pa.array(np.arange(len(frame)))
+        columns |= {} if lines is None else {_LINE: pa.array(lines)}
         return cls(pa.table(columns), frozenset(pickled))
 
     def __len__(self) -> int:
@@ -55,11 +66,46 @@ class Rows:
         cells: list[Any] = self._columns[name][start:stop].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
+    @property
+    def positions(self) -> NDArray[np.int64]:
+        """Where each row is in the recipe's table."""
+        return np.asarray(self._all[_POSITION])
+
+    @contextmanager
+    def blaming(self, number: int) -> Iterator[None]:
+        """Adds to a `MetadataError` where the row is in the user's table."""
+        try:
+            yield
+        except MetadataError as error:
+            lines, position = self._all.get(_LINE), self._all[_POSITION][number].as_py()
+            place = f"row {position + 1}" if lines is None else f"line {lines[number].as_py()}"
+            error.args = (f"{error} ({place} of the table)",)
+            raise
+
+    def path_lines(self, root: str) -> Iterator[bytes]:
+        """The paths in UTF-8, each without `root` and any signature, and with a line break."""
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            paths = self._columns["path"][start : start + _ROWS_AT_ONCE].combine_chunks()
+            if pc.any(pc.match_substring(paths, "://")).as_py():
+                paths = pa.array(list(map(without_signature, paths.to_pylist())))
+            paths = paths.cast(pa.string())
+            inside = pc.utf8_replace_slice(paths, 0, len(root), "")
+            paths = pc.if_else(pc.starts_with(paths, root), inside, paths)
+            joined = pc.binary_join(pa.ListArray.from_arrays([0, len(paths)], paths), "\n")
+            yield joined[0].as_buffer().to_pybytes() + b"\n"
+
+    def checksum(self) -> int:
+        """Of the paths. It is quick, and for comparing within one run."""
+        paths = self._columns["path"].cast(pa.large_string()).chunk(0)
+        _, offsets, text = paths.buffers()
+        ends = np.frombuffer(offsets, np.int64)[[paths.offset, paths.offset + len(paths)]]
+        return zlib.crc32(memoryview(text or b"")[ends[0] : ends[1]], len(paths))
+
     def with_paths(self, paths: list[str]) -> "Rows":
         return self.with_columns({"path": pa.array(paths, pa.large_string())})
 
     def with_columns(self, columns: dict[str, pa.Array]) -> "Rows":
-        return Rows(pa.table({**self._columns, **columns}), self._pickled.difference(columns))
+        return Rows(pa.table({**self._all, **columns}), self._pickled.difference(columns))
 
     def take(self, numbers: Sequence[int] | NDArray[np.integer[Any]]) -> "Rows":
         return Rows(self._table.take(np.asarray(numbers, np.int64)), self._pickled)
@@ -67,9 +113,10 @@ class Rows:
     def without(self, numbers: NDArray[np.integer[Any]]) -> "Rows":
         return self.take(np.setdiff1d(np.arange(len(self)), numbers))
 
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         columns = {}
-        for name, cells in self._columns.items():
+        for name in self._columns if names is None else names:
+            cells = self._columns[name]
             if name in self._pickled or pa.types.is_nested(cells.type):
                 columns[name] = pd.Series(self.column(name), dtype=object)
             elif pa.types.is_integer(cells.type) and cells.null_count:

@@ -46,6 +46,8 @@ def rows_of(
     for column in [*named, time_column] if time_column else named:
         if column not in table:
             raise MetadataError(f"the table of {owner} has no column {column!r}: {list(table)}")
+    has_lines = table.index.names[-1] == "line"
+    lines = table.index.get_level_values(-1).to_numpy(np.int64) if has_lines else None
     table = table.reset_index(drop=True)
     for column in (*named, *other_files):
         table[column] = _as_spelled(table[column], root)
@@ -59,7 +61,7 @@ def rows_of(
     for name in parsers.keys() & set(table.columns):
         cells = enumerate(zip(table[name].tolist(), table["path"].tolist()))
         table[name] = pd.Series([_parsed(parsers[name], n, *x) for n, x in cells], dtype=object)
-    return Rows.of(table.assign(path=files.join_all(root, table["path"])))
+    return Rows.of(table.assign(path=files.join_all(root, table["path"])), lines)
 
 
 def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
@@ -125,7 +127,6 @@ def select(
         numbers = np.array([number for *_, number in others], np.int64)
         return paths + [path for path, *_ in others], np.append(owners, numbers)
 
-    rows = prepared.rows(rows, columns) if prepared else rows
     if common.exclude is not None:
         paths, owners = every_file(rows)
         rows = rows.without(owners[np.array(exclusion.matches(paths), bool)])

@@ -12,7 +12,6 @@ from zoo._clip.pipeline import Pipeline
 from zoo._clip.prepared import Copy
 from zoo._clip.video import Video
 from zoo._dataset.recipe import Row
-from zoo_core import MetadataError
 from zoo_kit import files
 
 
@@ -25,9 +24,9 @@ def locate_for_field(copy: Copy | None, root: str, column: str, name: str) -> st
 
 
 class Source(ExitStack):
-    def __init__(self, root: str, pipeline: Pipeline, output: Output, number: int | None) -> None:
+    def __init__(self, root: str, pipeline: Pipeline, output: Output) -> None:
         super().__init__()
-        self._root, self.pipeline, self.output, self._number = root, pipeline, output, number
+        self._root, self.pipeline, self.output = root, pipeline, output
         self._open: dict[str, Video] = {}
         self.is_lent = False
 
@@ -37,7 +36,7 @@ class Source(ExitStack):
         if isinstance(row, Row) and (source := vars(row).get("_source")):
             return source  # type: ignore[no-any-return]
         output = Output.checked("float", DEFAULT_LAYOUT, 0.5, 0.5)
-        return cls(os.getcwd(), Pipeline(Opener(), lambda info, rng: [0], ()), output, None)
+        return cls(os.getcwd(), Pipeline(Opener(), lambda info, rng: [0], ()), output)
 
     def lend_to(self, row: Row) -> None:
         """A field is called with only a row and a plan, so the row leads to this."""
@@ -65,7 +64,3 @@ class Source(ExitStack):
         """Whether a clip's file is a folder of frames, or a prepared copy of one."""
         copy = self.pipeline.opener.prepared
         return files.is_folder(copy.in_mirror(path) if copy else path)
-
-    def error(self, path: str, column: str, cause: object) -> MetadataError:
-        row = "the row" if self._number is None else f"row {self._number}"
-        return MetadataError(f"{row} ({path}), column {column!r}: {cause}")

@@ -19,8 +19,11 @@ from zoo_kit.errors import warn
 SOURCE_ROW = "source_row"
 _MOST_FOR_EACH_FRAME = 100
 
-Ranges = NDArray[np.int64]
-"""`(windows, 2)`: the first frame of each, and the one after its last."""
+_SECONDS = "_window_seconds"
+
+Windows = NDArray[np.float64]
+"""`(windows, 4)`: the first frame of each, the one after its last, and its start and end in seconds."""
+_ONE_FRAME = np.array([[0, 1, 0, math.inf]])
 
 
 def as_windows(
@@ -29,7 +32,7 @@ def as_windows(
     """A row with no video stays one row. A bad one is left out, unless errors are raised."""
     firsts = [next(iter(builder.clip_files(rows[n])), "") for n in range(len(rows))]
     facts = probe(builder.pipeline.opener, [path for path in dict.fromkeys(firsts) if path])
-    ranges: list[Ranges] = []
+    ranges: list[Windows] = []
     notices: Notices = {}
     errors, file = [], None
     for number, path in enumerate(firsts):
@@ -37,30 +40,36 @@ def as_windows(
             if isinstance(found := facts.get(path), DecodeError):
                 raise found
             if found is None:
-                ranges.append(np.array([[0, 1]]))
+                ranges.append(_ONE_FRAME)
                 continue
             file = file if file and file.path == path else file_of(path, found)
-            with collecting(notices):
+            with collecting(notices), rows.blaming(number):
                 ranges.append(_windows(file, builder.cut_of(rows[number]), common))
         except (DecodeError, MetadataError) as error:
             errors.append(error)
             if common.on_error == "raise" or len(errors) == len(rows):
                 raise
-            ranges.append(np.empty((0, 2), np.int64))
+            ranges.append(np.empty((0, 4)))
     if errors:
         warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
     for message in notices.values():
         warn(message)
     sources = np.repeat(np.arange(len(rows)), [len(x) for x in ranges])
-    cells = pa.FixedSizeListArray.from_arrays(np.concatenate(ranges).ravel(), 2)
-    rows = rows.take(sources).with_columns({"frame_range": cells, SOURCE_ROW: pa.array(sources)})
+    frames, seconds = np.hsplit(np.concatenate(ranges), 2)
+    pairs = {"frame_range": frames.astype(np.int64)} | (
+        {_SECONDS: seconds} if common.window_seconds else {}
+    )
+    columns = {key: pa.FixedSizeListArray.from_arrays(x.ravel(), 2) for key, x in pairs.items()}
+    rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
     keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
-    return rows, replace(builder, passed_through=keys, time_column=None)
+    return rows, replace(
+        builder, passed_through=keys, time_column=_SECONDS if common.window_seconds else None
+    )
 
 
-def _windows(file: FileFacts, cut: Cut, common: Common) -> Ranges:
+def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:
     if file.is_still:
-        return np.array([[0, 1]])
+        return _ONE_FRAME
     if common.window_seconds or cut.seconds:
         notice_no_clock(file)
     frames = row_frames(file.path, file.info, cut)
@@ -70,21 +79,22 @@ def _windows(file: FileFacts, cut: Cut, common: Common) -> Ranges:
     length = min(common.window_frames or 1, len(frames))
     starts = np.arange(frames.start, frames.stop - length + 1, int(common.window_hop or length))
     starts = np.union1d(starts, [frames.stop - length])
-    return np.stack([starts, starts + length], axis=1)
+    return np.pad(np.stack([starts, starts + length], axis=1), [(0, 0), (0, 2)]).astype(float)
 
 
-def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: float) -> Ranges:
+def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: float) -> Windows:
     times = info.timestamps[frames.start : frames.stop]
     start, end = float(times[0]), end_of(info, frames[-1])
     if cut.seconds and cut.frames is None:
         start, end = cut.seconds[0], min(cut.seconds[1], info.duration)
     if (count := math.floor((end - start - length + SAME_TIME) / hop) + 1) < 1:
-        return np.array([[frames.start, frames.stop]])
+        return np.array([[frames.start, frames.stop, start, end]])
     if count > _MOST_FOR_EACH_FRAME * len(frames) + 10_000:
         raise OptionError(f"a hop of {hop:g} s gives {count:,} windows of {len(frames):,} frames")
     starts = start + hop * np.arange(count)
     if times[-1] >= starts[-1] + length - SAME_TIME:
         starts = np.append(starts, end - length)
-    ranges = info.timestamps.searchsorted(np.stack([starts, starts + length], 1) - SAME_TIME)
+    seconds = np.stack([starts, starts + length], 1)
+    ranges = info.timestamps.searchsorted(seconds - SAME_TIME)
     on_show = info.timestamps.searchsorted(starts + SAME_TIME)[:, None] + [-1, 0]
-    return np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges).astype(np.int64)
+    return np.hstack([np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges), seconds])

@@ -1,1 +1,1 @@
-"""`zoo.loader`: batches that shard, resume and bucket, on torch's DataLoader."""
+"""`zoo.loader`: batches that shard, resume and bucket."""

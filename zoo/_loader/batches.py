@@ -1,115 +1,66 @@
 """The loader itself."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property, partial
-from types import SimpleNamespace
-from typing import Any, cast
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
 from zoo._clip.notices import Kind
 from zoo._clip.random import Purpose, generator, seed_from_torch
-from zoo._dataset.dataset import ClipDataset, epoch_of, is_news, unwrap
-from zoo._dataset.problems import Problem, warn_of_replacement
-from zoo._loader.buckets import buckets_of
-from zoo._loader.collate import unbatched
-from zoo._loader.fetch import Delivery, Fetcher, Tasks, start_worker, unchanged
-from zoo._loader.identity import digest_of, identity_of, members_of
-from zoo._loader.order import Numbers, Order
+from zoo._dataset.dataset import epoch_of, is_news
+from zoo._dataset.problems import Problem, warn_of_bad_row
+from zoo._loader.device import one_ahead, pinner
+from zoo._loader.fetch import Delivery, Fetcher, Task
+from zoo._loader.identity import members_of
+from zoo._loader.order import Batching
 from zoo._loader.passes import Passes
-from zoo._loader.progress import Progress
+from zoo._loader.progress import Progress, damaged
 from zoo._loader.ranks import ALONE, Ranks, agree
-from zoo_core import OptionError
+from zoo._loader.schedule import Schedule
+from zoo._loader.trainers import ForTrainers
+from zoo._loader.workers import Workers
 from zoo_kit import check
 from zoo_kit.errors import warn
 
 
-def loader(
-    dataset: torch.utils.data.Dataset[Any],
-    batch_size: int | None = 1,
-    *,
-    num_workers: int = 0,
-    shuffle: bool | None = None,
-    seed: int | None = None,
-    drop_last: bool = False,
-    buckets: bool = False,
-    rank: int | None = None,
-    world_size: int | None = None,
-    collate_fn: Callable[[list[Any]], Any] | None = None,
-    **options: Any,
-) -> "Loader":
-    """A sized iterable of batches that shards over ranks, resumes, and can bucket by shape.
+@dataclass(frozen=True)
+class Transport:
+    """How batches are loaded and handed over. None of it changes their order."""
 
-    `shuffle=None` shuffles a training split. `seed` governs the order, and the samples of a
-    dataset that has no seed. `rank` and `world_size` come from `torch.distributed` by default.
-    Other `options` go to torch's DataLoader.
-    """
-    if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
-        raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
-    if {"sampler", "batch_sampler"} & options.keys():
-        raise OptionError("zoo.loader takes no sampler or batch_sampler: it makes its own order")
-    if options.get("in_order") is False:
-        raise OptionError("zoo.loader needs in_order=True, or it could not resume")
-    accepted = check.keywords(DataLoader) | check.keywords(loader)
-    check.names("zoo.loader", ["dataset", *options], accepted)
-    if check.flag("buckets", buckets) and not isinstance(dataset, ClipDataset):
-        raise OptionError("buckets=True needs a dataset straight from zoo.load")
-    members = [unwrap(member) for member in members_of(dataset)]
-    if seed is None:
-        seed = next((loaded.seed for loaded in members if loaded.seed is not None), None)
-    return Loader(
-        dataset,
-        None if batch_size is None else check.integer("batch_size", batch_size),
-        None if shuffle is None else check.flag("shuffle", shuffle),
-        None if seed is None else check.integer("seed", seed, least=0),
-        check.flag("drop_last", drop_last),
-        buckets,
-        Ranks.given(rank, world_size),
-        collate_fn,
-        {"num_workers": check.integer("num_workers", num_workers, least=0), **options},
-    )
+    of_torch: DataLoader[Any]
+    """It is never run, and only holds torch's options."""
+    collate_fn: Callable[[list[Any]], Any] | None
+    timeout: float | None
+    device: torch.device | None
+    pins: bool
+    defers: bool
+    """Whether clips are normalised on the device."""
 
 
-class Loader:
+class Loader(ForTrainers):
     """Made by `zoo.loader`. It is no DataLoader, so frameworks do not shard it a second time."""
 
     def __init__(
         self,
-        dataset: Any,
-        batch_size: int | None,
-        shuffle: bool | None,
-        seed: int | None,
-        drop_last: bool,
-        buckets: bool,
+        schedule: Schedule,
+        transport: Transport,
+        seed: int,
         ranks: Ranks | None,
-        collate_fn: Callable[[list[Any]], Any] | None,
-        options: dict[str, Any],
+        shuffles_by_default: bool,
     ) -> None:
-        self.dataset, self.batch_size = dataset, batch_size
-        self._shuffle_by_default = shuffle is None
-        is_for_training = any(unwrap(member).train for member in members_of(dataset))
-        self._shuffle = is_for_training if shuffle is None else shuffle
-        self._drop_last, self._by_shape = drop_last, buckets
-        self._known_ranks = ranks
-        self._restored_on: int | None = None
-        self._collate = partial(unbatched, collate_fn) if batch_size is None else collate_fn
-        self._options = options
-        source = options.pop("generator", None)
-        DataLoader(dataset, **options)  # Refuses wrong options now, and starts nothing.
-        if seed is None:
-            # Without a process group, ranks cannot share a draw, but must shuffle alike.
-            alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
-            seed = 0 if alone else seed_from_torch(source)
+        self.dataset, self.batch_size = schedule.dataset, schedule.batch_size
+        self._schedule, self._transport = schedule, transport
+        self._known_ranks, self._shuffles_by_default = ranks, shuffles_by_default
         self._passes = Passes(seed)
         self._agreed = False
         self._failures: dict[str, Problem] = {}
         self._noticed: set[Kind] = set()
-        self._idle: DataLoader[Any] | None = None
-        self._epochs_seen = [0] * len(members_of(dataset))
+        self._idle: Workers | None = None
+        self._epochs_seen = [0] * len(members_of(self.dataset))
 
     @property
     def epoch(self) -> int:
@@ -119,16 +70,8 @@ class Loader:
 
     @property
     def failures(self) -> list[Problem]:
-        """The files that `on_error="replace"` replaced on this rank, each with `path` and `message`."""
+        """The files that were replaced or skipped on this rank, each with `path`, `kind` and `message`."""
         return list(self._failures.values())
-
-    @property
-    def sampler(self) -> Any:
-        """Lightning sets the epoch through this attribute.
-
-        It only moves forward, so that resuming at an epoch's end never replays that epoch.
-        """
-        return SimpleNamespace(set_epoch=lambda epoch: self.set_epoch(max(epoch, self.epoch)))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
@@ -138,56 +81,111 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over so far. One rank's state serves for all."""
         self._follow_dataset()
-        return self._progress.stored(self._setup())
+        state = self._progress.stored(self._schedule.setup(), self._batching)
+        is_unbatched = self.batch_size is None and state["batch_size"] == 1
+        return state | {"batch_size": None} if is_unbatched else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from `state` in the next pass, with any number of workers."""
+        """Go on from `state` in the next pass, with any workers, ranks and batch size."""
         self._follow_dataset()
-        setup, order = self._setup(), self._order
+        schedule = self._schedule
         # A run that shuffled by default goes on so, though its split now defaults to its own order.
-        if self._shuffle_by_default and isinstance(state, Mapping) and state.get("shuffle") is True:
-            setup["shuffle"], order = True, replace(order, shuffle=True)
-        self._passes.move_to(Progress.restored(state, setup, order.length(0)))
-        self._shuffle = order.shuffle
-        self._restored_on = self._ranks.world_size
+        if (
+            self._shuffles_by_default
+            and isinstance(state, Mapping)
+            and state.get("shuffle") is True
+        ):
+            (schedule := copy(schedule)).shuffle = True
+        progress = Progress.restored(state, schedule.setup())
+        if progress.legs:
+            length = schedule.length(progress, progress.legs[-1].batching)
+            if progress.start > length:
+                raise damaged(f"it is at batch {progress.start} of {length}")
+            progress.complete = progress.start == length
+        self._schedule = schedule
+        self._passes.move_to(progress)
 
     def __len__(self) -> int:
-        """The batches of a whole epoch on this rank."""
-        return self._order.length(self._ranks.rank)
+        """The batches of a whole epoch on this rank: of the one that is running, or else the next."""
+        self._follow_dataset()
+        at = self._progress.next_pass()
+        return self._schedule.order(at.seed, at.epoch, self._batching).length(self._ranks.rank)
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
         self._passes.announce()
-        if self._progress.start and self._restored_on != self._ranks.world_size:
-            raise OptionError(
-                "cannot resume: the state is from one process, and world_size is now "
-                f"{self._ranks.world_size}. To start an epoch afresh instead, call set_epoch"
-            )
         self._agree()
         return self._pass()
 
-    def _pass(self) -> Iterator[Any]:
+    @property
+    def _restored_batches(self) -> int:
+        return self._progress.start
+
+    def _after(self, skipped: int) -> Generator[Any, None, None]:
+        """Batches that a restored state has had already count as skipped."""
+        self._follow_dataset()
+        if not (self._progress.complete and skipped >= self._progress.delivered):
+            self._passes.announce()
+            self._agree()
+            yield from self._pass(skipped)
+
+    def _pass(self, skipped: int = 0) -> Generator[Any, None, None]:
         # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
-        with self._passes.running(shuffled=self._shuffle) as progress, self._workers() as workers:
-            batches = self._order.batches(progress.seed, progress.epoch, self._ranks.rank)
-            if not self._order.length(0):
-                warn(
-                    f"the loader has no batches: {len(self.dataset)} samples, batch_size={self.batch_size}, "
-                    f"world_size={self._ranks.world_size}, drop_last={self._drop_last}"
-                )
-            cast(Tasks, workers.sampler).set(batches, progress.start, progress.seed, progress.epoch)
-            # Torch derives its workers' seeds from this one. Samples do not depend on them.
+        with self._passes.running(shuffled=self._schedule.shuffle) as progress:
+            progress.delivered = max(progress.delivered, skipped)
+            tasks, length = self._schedule.from_position(progress, self._ranks)
+            device = self._transport.device or self._accelerates_device
+            with closing(self._deliveries(tasks, progress)) as loaded, self._passing() as passing:
+                for delivery in one_ahead(loaded, device) if device else loaded:
+                    self._report(delivery)
+                    self._passes.delivered(progress, length)
+                    passing.end_of_dataloader = progress.complete
+                    if not delivery.is_empty:
+                        yield delivery.batch
+
+    def _deliveries(
+        self, tasks: Iterator[Task], progress: Progress
+    ) -> Generator[Delivery, None, None]:
+        """Passes that are open at once have their own workers."""
+        transport, options = self._transport, self._transport.of_torch
+        pinned = pinner(transport.device) if transport.pins else None
+        if not options.num_workers:
+            deliveries = map(self._fetcher().__getitem__, tasks)
+            yield from map(pinned, deliveries) if pinned else deliveries
+            return
+        workers, self._idle = self._idle, None
+        if workers is None:
+            # As in torch, each worker's seed is derived from this one. Samples do not depend on it.
             rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
-            workers.generator.manual_seed(int(rng.integers(2**63)))
-            for delivery in workers if progress.start < len(batches) else ():
-                self._report(delivery)
-                self._passes.delivered(progress, len(batches))
-                yield delivery.batch
+            seed = seed_from_torch(torch.Generator().manual_seed(int(rng.integers(2**63))))
+            workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
+        is_kept = options.persistent_workers
+        try:
+            yield from workers.deliveries(tasks)
+        except (Exception, KeyboardInterrupt, SystemExit):
+            is_kept = False
+            raise
+        finally:
+            if is_kept:
+                self._idle = workers
+            else:
+                workers.stop()
+
+    def _fetcher(self) -> Fetcher:
+        buckets, draws = self._schedule.buckets, self._schedule.draws
+        return Fetcher(
+            self.dataset,
+            self._transport.collate_fn,
+            buckets.of_rows if buckets else None,
+            draws.wanted_rows if draws else None,
+            defers=self._transport.defers,
+        )
 
     def _report(self, delivery: Delivery) -> None:
         for problem in delivery.failures:
-            if self._failures.setdefault(problem.path, problem) is problem:
-                warn_of_replacement(problem)
+            if problem.path not in self._failures:
+                self._failures[problem.path] = problem
+                warn_of_bad_row(problem, skipped=problem.path in delivery.skipped)
         for kind in delivery.notices.keys() - self._noticed:
             self._noticed.add(kind)
             news = [is_news(member, kind) for member in members_of(self.dataset)]
@@ -208,22 +206,11 @@ class Loader:
 
     def _agree(self) -> None:
         if self._ranks.is_the_group and not self._agreed:
-            progress, facts = self._progress, self._setup()
-            if self._shuffle:
+            progress, facts = self._progress, self._schedule.setup() | self._batching._asdict()
+            if self._schedule.shuffle:
                 facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
             progress.seed = agree(self._ranks, facts, progress.seed)
             self._agreed = True
-
-    def _setup(self) -> dict[str, Any]:
-        """All that the order depends on, besides the seed and the epoch."""
-        return {
-            "dataset": identity_of(self.dataset),
-            "batch_size": self.batch_size,
-            "world_size": self._ranks.world_size,
-            "shuffle": self._shuffle,
-            "drop_last": self._drop_last,
-            "buckets": None if self._buckets is None else digest_of(self._buckets),
-        }
 
     @property
     def _ranks(self) -> Ranks:
@@ -231,43 +218,15 @@ class Loader:
         self._known_ranks = self._known_ranks or Ranks.in_group()
         return self._known_ranks or ALONE
 
-    @cached_property
-    def _buckets(self) -> Numbers | None:
-        return buckets_of(unwrap(self.dataset)) if self._by_shape else None
-
     @property
-    def _order(self) -> Order:
-        count, buckets = len(self.dataset), self._buckets
-        buckets = None if buckets is None else np.resize(buckets, count)  # For each repeat.
-        size, world_size = self.batch_size or 1, self._ranks.world_size
-        return Order(count, size, self._shuffle, self._drop_last, world_size, buckets)
-
-    @contextmanager
-    def _workers(self) -> Iterator[DataLoader[Any]]:
-        """Passes that are open at once need a DataLoader each. After an error, workers may be dead."""
-        workers, self._idle = self._idle, None
-        if workers is None:
-            on_start = partial(start_worker, self._options.get("worker_init_fn"))
-            workers = DataLoader(
-                Fetcher(self.dataset, self._collate, self._buckets),
-                batch_size=None,
-                sampler=Tasks(),
-                collate_fn=unchanged,
-                generator=torch.Generator(),  # Its own, so that a pass leaves torch's stream alone.
-                **{**self._options, "worker_init_fn": on_start},
-            )
-        # Only persistent workers are kept, as a Subset may get other indices between passes.
-        kept = workers if workers.persistent_workers else None
-        try:
-            yield workers
-        except GeneratorExit:
-            self._idle = kept
-            raise
-        self._idle = kept
+    def _batching(self) -> Batching:
+        return self._schedule.batching(self._ranks.world_size)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle": None}
+        state = {**vars(self), "_idle": None}
+        state.pop("batch_sampler", None)
+        return state
 
     def __repr__(self) -> str:
-        options = f"batch_size={self.batch_size}, shuffle={self._shuffle}"
+        options = f"batch_size={self.batch_size}, shuffle={self._schedule.shuffle}"
         return f"<loader of {self.dataset!r}, {options}>"

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,44 @@ from zoo._clip.media import SOUND_RATE
 from zoo._clip.plan import WHOLE, Cut
 from zoo._dataset.builder import SampleBuilder
 from zoo._dataset.cells import CUT_COLUMNS, is_blank
+from zoo._dataset.fetch import Numbers
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.probe import Facts, file_of, probe
-from zoo._loader.order import Numbers
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 
+Shape = tuple[int, int, int]
+"""`(T, H, W)`."""
+_NO_CLIP = (0, 0, 0)
 
-def buckets_of(loaded: Loaded) -> Numbers:
-    """For each row, the number of its bucket. Loader states store a digest of these.
 
-    With `on_error="replace"` a row that cannot be probed joins the largest bucket, and is replaced
-    from there. Otherwise its error is raised now, and not days into the run.
+class Buckets(NamedTuple):
+    of_rows: Numbers
+    """For each row, the number of its bucket. Loader states store a digest of these."""
+    shapes: list[Shape]
+    """Of each bucket's first clip."""
+
+
+class _Key(NamedTuple):
+    shape: Shape | None
+    details: Hashable = None
+
+
+def buckets_of(sources: Sequence[Loaded]) -> Buckets:
+    """Rows of different sources share a bucket if their samples stack.
+
+    Unless errors are raised, a row that cannot be probed joins the largest bucket, and is replaced
+    or skipped there. Otherwise its error is raised now, and not days into the run.
     """
+    keys = [key for loaded in sources for key in _keys(loaded)]
+    counts = Counter(key for key in keys if key is not None)
+    ids = {key: number for number, key in enumerate(counts)}
+    largest = ids[counts.most_common(1)[0][0]] if counts else 0
+    shapes = [next((x.shape for x in key if x.shape), _NO_CLIP) for key in counts] or [_NO_CLIP]
+    return Buckets(np.array([largest if x is None else ids[x] for x in keys], np.int64), shapes)
+
+
+def _keys(loaded: Loaded) -> Iterator[tuple[_Key, ...] | None]:
     builder, rows, columns = loaded.builder, loaded.rows, loaded.builder.files.names
     cells = [[builder.files.in_cell(cell) for cell in rows.column(column)] for column in columns]
     is_sound = [column in builder.media and builder.media[column].as_sound for column in columns]
@@ -36,39 +61,37 @@ def buckets_of(loaded: Loaded) -> Numbers:
     planned = builder.media.keys() - builder.files.with_operators
     has_cuts = builder.time_column or not CUT_COLUMNS.keys().isdisjoint(rows.names)
     optional = [rows.column(x.column) for x in builder.additions.built_in.values() if x.optional]
-    keys: list[Hashable] = []
+    output = _Key(None, (builder.output.kind, builder.output.layout))
     for number, row_cells in enumerate(zip(*cells)):
         cut = builder.cut_of(rows[number]) if has_cuts else WHOLE
         try:
-            key = tuple(
-                shapes[sound].planned(cell, cut)
-                if column in planned
-                else shapes[sound].stored(cell)
-                for column, sound, cell in zip(columns, is_sound, row_cells)
-            ) + tuple(is_blank(column[number]) for column in optional)
+            with loaded.blaming(number):
+                clips = [
+                    shapes[sound].planned(cell, cut)
+                    if column in planned
+                    else shapes[sound].stored(cell)
+                    for column, sound, cell in zip(columns, is_sound, row_cells)
+                ]
+            yield (*clips, output, *(_Key(None, is_blank(column[number])) for column in optional))
         except (DecodeError, MetadataError):
-            if not loaded.replaces_bad_rows:
+            if loaded.on_error == "raise":
                 raise
-            key = None
-        keys.append(key)
-    counts = Counter(key for key in keys if key is not None)
-    ids = {key: number for number, key in enumerate(counts)}
-    largest = ids[counts.most_common(1)[0][0]] if counts else 0
-    return np.array([ids.get(key, largest) for key in keys], np.int64)
+            yield None
 
 
 class _Shapes:
     def __init__(self, builder: SampleBuilder, facts: dict[str, Facts | DecodeError]) -> None:
         self._builder, self._facts = builder, facts
-        self._known: dict[str, Hashable] = {}
+        self._known: dict[str, _Key] = {}
 
-    def stored(self, paths: list[str]) -> Hashable:
+    def stored(self, paths: list[str]) -> _Key:
         """What a user's operator makes of a file is unknown, so only like files go together."""
-        facts = (self._facts[path] for path in paths)
-        names = ("frames", "height", "width", "shapes")
-        return repr([[x.get(name) for name in names] for x in facts if isinstance(x, dict)])
+        facts = [x for path in paths if isinstance(x := self._facts[path], dict)]
+        found = [[x.get(name) for name in ("frames", "height", "width", "shapes")] for x in facts]
+        shape: Any = tuple(found[0][:3]) if found and found[0][0] else None
+        return _Key(shape, repr(found))
 
-    def planned(self, paths: list[str], cut: Cut) -> Hashable:
+    def planned(self, paths: list[str], cut: Cut) -> _Key:
         """The shape that the first file's plan gives. Files with the same facts are planned once."""
         for path in paths:
             if isinstance(error := self._facts[path], DecodeError):
@@ -76,17 +99,17 @@ class _Shapes:
         facts: Any = self._facts[paths[0]] if paths else {"shapes": None}
         if "shapes" in facts:
             is_cut_sound = cut.seconds and paths and not media.is_a(paths[0], media.TENSORS)
-            return (
-                _sound_length(facts["shapes"][0][0], cut) if is_cut_sound else repr(facts["shapes"])
-            )
+            length = _sound_length(facts["shapes"][0][0], cut) if is_cut_sound else None
+            return _Key(None, length or repr(facts["shapes"]))
         key = repr((facts, cut, len(paths)))
         if key not in self._known:
             plan = self._builder.pipeline.output_plan(file_of(paths[0], facts), cut)
             is_a_list_of_stills = facts["still"] and len(paths) > 1
             shape = (len(paths),) if is_a_list_of_stills else plan.indices.shape
-            if audio := self._builder.additions.audio:
-                shape += (audio.span(plan, plan.indices)[1],)
-            self._known[key] = (*shape, *plan.view.shape)
+            audio, (*views, count) = self._builder.additions.audio, shape
+            count += sum(x.stills.count for x in self._builder.media.values() if x.stills)
+            details = (*views, audio and audio.span(plan, plan.indices)[1])
+            self._known[key] = _Key((count, *plan.view.shape), details)
         return self._known[key]
 
 

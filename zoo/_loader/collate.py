@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from zoo._clip.output import Unnormalised
 from zoo._loader.shared_batch import SharedBatch
 from zoo_core import OptionError
 
@@ -22,6 +23,9 @@ def collate(
     """
 
     def column(key: object, values: list[Any]) -> Any:
+        if all(isinstance(value, Unnormalised) for value in values):
+            return Unnormalised(*(column(key, list(part)) for part in zip(*values)))
+        values = [x.normalised() if isinstance(x, Unnormalised) else x for x in values]
         if all(isinstance(value, torch.Tensor) for value in values):
             if len({value.shape for value in values}) > 1:
                 if key in ragged:

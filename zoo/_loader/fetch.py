@@ -1,92 +1,118 @@
-"""The worker's side. A task carries the seed and the epoch, so workers hold no state."""
+"""Loads one batch. A task carries the seed and the epoch, so workers hold no state."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.notices import Notices
 from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._dataset.dataset import current_fetch, unwrap
-from zoo._dataset.loaded import Fetch
+from zoo._dataset.fetch import Fetch, Numbers
 from zoo._dataset.problems import Problem
 from zoo._loader.collate import collate
 from zoo._loader.identity import members_of
-from zoo._loader.order import Batches, Numbers
 from zoo._loader.shared_batch import SharedBatch
 from zoo._loader.wrapped import Reach
-from zoo._processes.worker import end_with_parent
+from zoo._processes.child import WorkerLost
+from zoo_core import ZooError
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     seed: int
     epoch: int
     indices: list[int]
+    repeats: Sequence[int] = ()
+    """With `weights` or `balance`: how often each index has come before in the epoch."""
+    fills: bool = False
+    """Whether the batch may not be empty, as other ranks wait for this step."""
+    lost: Mapping[str, WorkerLost] = field(default_factory=dict)
 
 
 class Delivery(NamedTuple):
     batch: Any
     failures: list[Problem]
     notices: Notices
-
-
-class Tasks:
-    """The DataLoader's sampler. It is set anew before each pass, while workers may persist."""
-
-    def set(self, batches: Batches, start: int, seed: int, epoch: int) -> None:
-        self._pass = batches, start, seed, epoch
-
-    def __iter__(self) -> Iterator[Task]:
-        batches, start, seed, epoch = self._pass
-        return (Task(seed, epoch, batches[number]) for number in range(start, len(batches)))
+    skipped: frozenset[str] = frozenset()
+    """The paths of the failures that were not replaced."""
+    is_empty: bool = False
 
 
 class Fetcher(torch.utils.data.Dataset[Delivery]):
     def __init__(
-        self, dataset: Any, collate_fn: Callable[..., Any] | None, buckets: Numbers | None
+        self,
+        dataset: Any,
+        collate_fn: Callable[..., Any] | None,
+        buckets: Numbers | None = None,
+        wanted: NDArray[np.bool_] | None = None,
+        *,
+        defers: bool = False,
     ) -> None:
-        """`buckets` has the number of each row's bucket."""
+        """`buckets` has the number of each row's bucket. Only `wanted` rows replace others."""
         self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
+        self._defers = defers
         self._reach = Reach(dataset) if isinstance(dataset, Subset | ConcatDataset) else None
-        self._ragged = {
-            key for x in members_of(dataset) for key in unwrap(x).builder.additions.fields
-        }
+        sources = (source for x in members_of(dataset) for source in unwrap(x).sources)
+        self._ragged = {key for source in sources for key in source.builder.additions.fields}
+        self._members = [] if wanted is None else [np.flatnonzero(wanted)]
         if buckets is not None:
             sizes = np.bincount(buckets)
-            self._members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
+            members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
+            self._members = members if wanted is None else [x[wanted[x]] for x in members]
             self._largest = np.argsort(-sizes, kind="stable")[:2].tolist()
 
     def __getitem__(self, task: Task) -> Delivery:
+        delivery = self._delivery(task, fills=False)
+        return self._delivery(task, fills=True) if delivery.is_empty and task.fills else delivery
+
+    def _delivery(self, task: Task, *, fills: bool) -> Delivery:
         shared, custom = SharedBatch(len(task.indices)), self._collate_fn
         allocate = shared.allocate if torch.utils.data.get_worker_info() and not custom else None
-        fetch = Fetch(task.epoch, task.seed, self._pools(task.indices[0]), allocate)
-        token = current_fetch.set(fetch)
+        settings: dict[str, Any] = {"lost": task.lost, "fills": fills, "defers": self._defers}
+        fetch = Fetch(task.epoch, task.seed, self._pools(task), allocate, **settings)
+        samples, skipped, token = [], set(), current_fetch.set(fetch)
         try:
-            samples = []
             for position, index in enumerate(task.indices):
                 shared.offer(position)
-                if self._reach:
-                    pools, draw = self._reach.pools(index), self._reach.draw(index)
-                    current_fetch.set(replace(fetch, pools=pools, draw=draw))
-                rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index)
-                with seeded_globals(rng, for_loader=True):
-                    samples.append(self.dataset[index])
+                again = tuple(task.repeats[position : position + 1])
+                current_fetch.set(self._for_index(fetch, index, again))
+                rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
+                try:
+                    fetch.begin(f"sample {index}")
+                    with seeded_globals(rng, for_loader=True):
+                        samples.append(self.dataset[index])
+                except ZooError as error:
+                    if error not in fetch.skipped:
+                        raise
+                    skipped.add(fetch.failures[-1].path)
+            fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
             with seeded_globals(rng, for_loader=True):
                 ours = partial(collate, bucketed=self._buckets is not None, ragged=self._ragged)
-                batch = custom(samples) if custom else ours(samples, shared)
-            return Delivery(batch, fetch.failures, fetch.notices)
+                batch = (custom(samples) if custom else ours(samples, shared)) if samples else None
+            return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
         finally:
+            fetch.skipped.clear()  # Through their tracebacks, the errors would keep the batch alive.
             current_fetch.reset(token)
 
-    def _pools(self, index: int) -> list[Numbers]:
+    def _for_index(self, fetch: Fetch, index: int, again: tuple[int, ...]) -> Fetch:
+        if self._reach:
+            return replace(
+                fetch, pools=self._reach.pools(index), draw=(self._reach.draw(index), *again)
+            )
+        return replace(fetch, draw=again) if again else fetch
+
+    def _pools(self, task: Task) -> list[Numbers]:
         """Replacements come from the batch's bucket, or else all from one other, so they stack."""
         if self._buckets is None:
-            return []
-        own = int(self._buckets[index % len(self._buckets)])
+            return self._members
+        (row,) = unwrap(self.dataset).rows_at(task.epoch, np.array(task.indices[:1]))
+        own = int(self._buckets[row])
         others = [bucket for bucket in self._largest if bucket != own]
         return [self._members[bucket] for bucket in (own, *others[:1])]
 
@@ -95,13 +121,3 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         if name.startswith("_") or name == "dataset":
             raise AttributeError(name)
         return getattr(self.dataset, name)
-
-
-def unchanged(delivery: Any) -> Any:
-    return delivery
-
-
-def start_worker(users_function: Callable[[int], None] | None, number: int) -> None:
-    end_with_parent()  # Torch's own watchdog does not notice a killed parent under forkserver.
-    if users_function:
-        users_function(number)

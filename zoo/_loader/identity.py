@@ -6,20 +6,29 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._dataset.dataset import ClipDataset, unwrap
+from zoo._dataset.dataset import BaseDataset, unwrap
 
 
-def members_of(dataset: Any) -> list[ClipDataset]:
+def members_of(dataset: Any) -> list[BaseDataset[Any]]:
     if isinstance(dataset, Subset):
         return members_of(dataset.dataset)
     if isinstance(dataset, ConcatDataset):
         return [member for part in dataset.datasets for member in members_of(part)]
-    return [dataset] if isinstance(dataset, ClipDataset) else []
+    return [dataset] if isinstance(dataset, BaseDataset) else []
+
+
+def passes_samples_on(dataset: Any) -> bool:
+    """Whether no wrapper of the user's gets to see the samples."""
+    if type(dataset) is Subset:
+        return passes_samples_on(dataset.dataset)
+    if type(dataset) is ConcatDataset:
+        return all(map(passes_samples_on, dataset.datasets))
+    return type(dataset).__getitem__ is BaseDataset.__getitem__
 
 
 def identity_of(dataset: Any) -> str:
-    if isinstance(dataset, ClipDataset):
-        return unwrap(dataset).identity
+    if isinstance(dataset, BaseDataset):
+        return str(unwrap(dataset).identity)
     parts = [f"{type(dataset).__name__}, {len(dataset)} samples"]
     if isinstance(dataset, Subset):
         parts.append(f"indices {digest_of(np.asarray(dataset.indices))}")

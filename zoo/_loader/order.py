@@ -1,14 +1,29 @@
 """Which samples make which batch on which rank. Stored states rely on this never changing."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from zoo._clip.random import Purpose, generator
+from zoo._clip.random import Purpose, permutation
+from zoo._dataset.fetch import Numbers
 
-Numbers = NDArray[np.int64]
+
+class Batching(NamedTuple):
+    """The settings that may change when a run resumes."""
+
+    batch_size: int | tuple[int, ...]
+    """One size, or one for each bucket."""
+    world_size: int
+    synced: bool = False
+
+
+class Leg(NamedTuple):
+    """A part of an epoch that ran with one batching."""
+
+    batching: Batching
+    batches: int
 
 
 @dataclass(frozen=True)
@@ -26,22 +41,80 @@ class Batches:
         indices: list[int] = self.samples[self.starts[number] : self.stops[number]].tolist()
         return indices
 
+    def in_first(self, count: int) -> Numbers:
+        starts, sizes = self.starts[:count], (self.stops - self.starts)[:count]
+        return self.samples.take(np.repeat(starts, sizes) + each_from_zero(sizes))
+
+
+OfRank = Callable[[int], Batches]
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
     count: int
-    batch_size: int
+    batch_size: int | tuple[int, ...]
     shuffle: bool
     drop_last: bool
     world_size: int
     buckets: Numbers | None
     """For each sample, the number of its bucket."""
+    synced: bool = False
+    arranged: Callable[[Numbers], Numbers] | None = None
+    """A last change to the shuffled samples."""
+
+    def with_batching(self, batching: Batching) -> "Order":
+        size, world_size, synced = batching
+        return replace(self, batch_size=size, world_size=world_size, synced=synced)
 
     def length(self, rank: int) -> int:
-        """The number of a rank's batches, which is the same in every epoch."""
+        """The number of a rank's batches in a whole epoch."""
         if self.buckets is None:
-            return int(self._batch_count(self._share(self.count, rank)))
-        return self._share(int(self._batch_count(np.bincount(self.buckets)).sum()), rank)
+            return int(self._sizes_and_counts(np.array([self._share(self.count, rank)]))[1][0])
+        counts = np.bincount(self.buckets)
+        if not self.synced:
+            return self._share(int(self._sizes_and_counts(counts)[1].sum()), rank)
+        starts, stops = self._cut(counts)
+        return int((stops - starts > (self.world_size - 1 if self.shuffle else rank)).sum())
+
+    def batches(self, seed: int, epoch: int, rank: int, earlier: Sequence[Leg] = ()) -> Batches:
+        """Of the samples that no rank was handed in the `earlier` legs of the epoch."""
+        samples = self._ordered(self.count, seed, epoch, 0)
+        samples = self.arranged(samples) if self.arranged and self.shuffle else samples
+        for batching, done in earlier:
+            is_left = np.ones(self.count, bool)
+            of_rank = self.with_batching(batching)._dealt(samples, seed, epoch)  # noqa: SLF001
+            for other in range(batching.world_size):
+                is_left[of_rank(other).in_first(done)] = False
+            samples = samples[is_left[samples]]
+        return self._dealt(samples, seed, epoch)(rank)
+
+    def _dealt(self, samples: Numbers, seed: int, epoch: int) -> OfRank:
+        world_size = self.world_size
+
+        def mine(items: Numbers, rank: int) -> Numbers:
+            return items[rank::world_size][: self._share(len(items), rank)]
+
+        if self.buckets is None:
+            return lambda rank: Batches(x := mine(samples, rank), *self._cut(np.array([len(x)])))
+        buckets = self.buckets[samples]
+        grouped = samples[np.argsort(buckets, kind="stable")]
+        starts, stops = self._cut(np.bincount(buckets))
+        is_for_all = (stops - starts >= world_size) | (not self.synced)
+        if self.shuffle:
+            starts, stops = starts[is_for_all], stops[is_for_all]
+            order = self._ordered(len(starts), seed, epoch, 1)
+        else:  # Steps that some ranks lack come last, so that all the others stay in sync.
+            order = np.lexsort((grouped[starts], ~is_for_all))
+        if self.synced:
+            return lambda rank: self._part(grouped, starts[order], stops[order], rank)
+        return lambda rank: Batches(grouped, starts[x := mine(order, rank)], stops[x])
+
+    def _part(self, samples: Numbers, starts: Numbers, stops: Numbers, rank: int) -> Batches:
+        """A rank's part of each step that all ranks share."""
+        each, spare = np.divmod(stops - starts, self.world_size)
+        spare *= not self.shuffle
+        starts, sizes = starts + rank * each + np.minimum(rank, spare), each + (rank < spare)
+        return Batches(samples, starts[sizes > 0], (starts + sizes)[sizes > 0])
 
     def _share(self, total: int, rank: int) -> int:
         """Shuffling ranks get equal shares, so that none waits for another's last step."""
@@ -49,32 +122,29 @@ class Order:
             return total // self.world_size
         return len(range(rank, total, self.world_size))
 
-    def _batch_count(self, samples: int | Numbers) -> Numbers:
-        spare = 0 if self.drop_last else self.batch_size - 1
-        counts: Numbers = (np.asarray(samples) + spare) // self.batch_size
-        return counts
+    def _sizes_and_counts(self, samples: Numbers) -> tuple[Numbers, Numbers]:
+        """For buckets with so many samples: the size of their batches, and how many they have.
 
-    def batches(self, seed: int, epoch: int, rank: int) -> Batches:
-        samples = self._ordered(self.count, seed, epoch, 0)
-        if self.buckets is None:
-            mine = samples[rank :: self.world_size][: self._share(self.count, rank)]
-            return Batches(mine, *self._cut(0, len(mine)))
-        samples = samples[np.argsort(self.buckets[samples], kind="stable")]
-        edges = np.concatenate([[0], np.cumsum(np.bincount(self.buckets))]).tolist()
-        starts, stops = np.concatenate([self._cut(*pair) for pair in pairwise(edges)], axis=1)
-        order = np.argsort(samples[starts])
-        if self.shuffle:
-            order = self._ordered(len(starts), seed, epoch, 1)
-        mine = order[rank :: self.world_size][: self._share(len(order), rank)]
-        return Batches(samples, starts[mine], stops[mine])
+        With synced buckets, a batch here is a whole step of all ranks.
+        """
+        sizes = np.resize(self.batch_size, len(samples)) * (self.world_size if self.synced else 1)
+        return sizes, (samples + (0 if self.drop_last else sizes - 1)) // sizes
 
-    def _cut(self, start: int, stop: int) -> tuple[Numbers, Numbers]:
-        starts = start + self.batch_size * np.arange(int(self._batch_count(stop - start)))
-        return starts, np.minimum(starts + self.batch_size, stop)
+    def _cut(self, samples: Numbers) -> tuple[Numbers, Numbers]:
+        """The starts and stops of the batches, for buckets that lie one after another."""
+        sizes, counts = self._sizes_and_counts(samples)
+        ends, sizes = np.repeat(np.cumsum(samples), counts), np.repeat(sizes, counts)
+        starts = ends - np.repeat(samples, counts) + sizes * each_from_zero(counts)
+        return starts, np.minimum(starts + sizes, ends)
 
     def _ordered(self, count: int, seed: int, epoch: int, stage: int) -> Numbers:
-        if not self.shuffle:
-            return np.arange(count)
-        # NumPy promises the same raw bits in every version, but not the same `permutation`.
-        bits = generator(seed, Purpose.ORDER, epoch, stage).bit_generator.random_raw(count)
-        return np.argsort(bits, kind="stable")
+        return (
+            permutation(count, seed, Purpose.ORDER, epoch, stage)
+            if self.shuffle
+            else np.arange(count)
+        )
+
+
+def each_from_zero(counts: Numbers) -> Numbers:
+    """`[2, 3]` gives `[0, 1, 0, 1, 2]`."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -1,13 +1,15 @@
 """Where a loader is, and the stored form of that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from zoo._loader.order import Batching, Leg
 from zoo_core import OptionError
 from zoo_core._errors import later_version
 
-VERSION = 1
+VERSION = 2
+"""A state that version 1 can express is stored as that, so that an older release reads it too."""
 
 
 @dataclass(eq=False)
@@ -20,35 +22,75 @@ class Progress:
     """Where a new pass over this epoch begins. It is 0 unless a state was restored."""
     complete: bool = False
     """The last batch was handed over, so a new pass belongs to the next epoch."""
+    legs: tuple[Leg, ...] = ()
+    """How the batches before `start` were made."""
 
     def at(self, epoch: int) -> "Progress":
         """The start of an epoch. A restored position in it is kept."""
-        start = self.start if epoch == self.epoch else 0
-        return Progress(self.seed, epoch, start, start)
+        if epoch != self.epoch:
+            return Progress(self.seed, epoch)
+        return replace(self, delivered=self.start, complete=False)
 
     def next_pass(self) -> "Progress":
         return self.at(self.epoch + self.complete)
 
-    def stored(self, setup: Mapping[str, Any]) -> dict[str, Any]:
+    def earlier(self, batching: Batching) -> tuple[Leg, ...]:
+        """The legs before the one that runs with this batching."""
+        goes_on = self.legs and self.legs[-1].batching == batching
+        return self.legs[:-1] if goes_on else self.legs
+
+    def stored(self, setup: Mapping[str, Any], batching: Batching) -> dict[str, Any]:
+        if self.legs and self.delivered == self.start:  # No batch has gone by a new batching.
+            batching = self.legs[-1].batching
         position = {"seed": self.seed, "epoch": self.epoch, "batches": self.delivered}
-        return {"version": VERSION, **position, **setup}
+        earlier = [{**_stored(x), "batches": count} for x, count in self.earlier(batching)]
+        state = {"version": VERSION, **position, **setup, **_stored(batching), "earlier": earlier}
+        later = ("draws", "synced", "earlier")
+        if isinstance(batching.batch_size, tuple) or any(state[key] for key in later):
+            return state
+        return {key: value for key, value in state.items() if key not in later} | {"version": 1}
 
     @classmethod
-    def restored(cls, state: Any, setup: Mapping[str, Any], length: int) -> "Progress":
-        """`length` is that of an epoch on the rank that has the most batches."""
+    def restored(cls, state: Any, setup: Mapping[str, Any]) -> "Progress":
         if not isinstance(state, Mapping) or "version" not in state:
             raise OptionError("this is not a state of zoo.loader: it has no version")
-        if state["version"] != VERSION:
+        if state["version"] not in (1, VERSION):
             raise OptionError(later_version("the loader's state", state["version"], VERSION))
         for name, value in setup.items():
             if state.get(name) != value:
+                what = "weights or balance" if name == "draws" else name.replace("_", " ")
                 raise OptionError(
-                    f"cannot resume: the state is from another {name.replace('_', ' ')}: {name} was "
+                    f"cannot resume: the state is from another {what}: {name} was "
                     f"{state.get(name)!r} and is now {value!r}. To start an epoch afresh instead, "
                     "call set_epoch"
                 )
-        numbers = [state.get(name) for name in ("seed", "epoch", "batches")]
-        if not all(isinstance(n, int) and n >= 0 for n in numbers) or state["batches"] > length:
-            raise OptionError(f"the loader's state is damaged: seed, epoch, batches are {numbers}")
-        done = state["batches"]
-        return cls(state["seed"], state["epoch"], done, done, complete=done == length > 0)
+        try:
+            earlier = [_leg(x) for x in (state["earlier"] if state["version"] > 1 else ())]
+            done = _whole(state["batches"])
+            last = _leg({**state, "batches": done - sum(leg.batches for leg in earlier)})
+            legs = tuple(leg for leg in (*earlier, last) if leg.batches)
+            return cls(_whole(state["seed"]), _whole(state["epoch"]), done, done, legs=legs)
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(repr(error)) from None
+
+
+def damaged(cause: str) -> OptionError:
+    return OptionError(f"the loader's state is damaged: {cause}")
+
+
+def _stored(batching: Batching) -> dict[str, Any]:
+    size = batching.batch_size
+    return {**batching._asdict(), "batch_size": list(size) if isinstance(size, tuple) else size}
+
+
+def _leg(stored: Mapping[str, Any]) -> Leg:
+    size = 1 if stored["batch_size"] is None else stored["batch_size"]
+    size = tuple(_whole(x, 1) for x in size) if isinstance(size, list | tuple) else _whole(size, 1)
+    batching = Batching(size, _whole(stored["world_size"], 1), bool(stored.get("synced")))
+    return Leg(batching, _whole(stored["batches"]))
+
+
+def _whole(value: object, least: int = 0) -> int:
+    if not isinstance(value, int) or value < least:
+        raise ValueError(f"{value!r} is not an integer from {least} up")
+    return value

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._dataset.dataset import ClipDataset, unwrap
-from zoo._loader.order import Numbers
+from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._dataset.fetch import Numbers
 
 
 class Reach:
@@ -27,7 +27,7 @@ class Reach:
             order = np.argsort(outer)
             self._members[outer] = number
             self._draws[outer[order]] = pd.Series(order).groupby(inner[order]).cumcount()
-            self._rows.append(np.unique(inner % len(unwrap(member).rows)))
+            self._rows.append(np.unique(unwrap(member).rows_at(0, inner)))
 
     def draw(self, index: int) -> int:
         return int(self._draws[index])
@@ -39,9 +39,9 @@ class Reach:
 
 def _followed(
     dataset: Any, outer: Numbers, inner: Numbers
-) -> Iterator[tuple[ClipDataset, Numbers, Numbers]]:
+) -> Iterator[tuple[BaseDataset[Any], Numbers, Numbers]]:
     """Each member, with the outermost indices that lead to it and its own indices for those."""
-    if isinstance(dataset, ClipDataset):
+    if isinstance(dataset, BaseDataset):
         yield dataset, outer, inner % len(dataset)
     elif isinstance(dataset, Subset) and len(dataset) == len(dataset.indices) > 0:
         indices = np.asarray(dataset.indices)

@@ -1,16 +1,16 @@
 """Runs a function over many files in worker processes, and outlives those that hang or crash."""
 
-import sys
+import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
 from zoo._processes import ray
+from zoo._processes.child import Settings, WorkerLost
 from zoo._processes.cores import cores
-from zoo._processes.worker import Worker, WorkerLost
+from zoo._processes.worker import Worker, stop
 from zoo_kit import check
 
 Item = TypeVar("Item")
@@ -20,8 +20,6 @@ Progress = Callable[[int, int], None]
 """Is called with the number of items that are done, and the total."""
 
 TIMEOUT_SECONDS = 30.0
-_MOST_WORKERS = 60 if sys.platform == "win32" else 4096
-"""Windows cannot wait for more pipes at once."""
 
 
 def run(
@@ -33,10 +31,12 @@ def run(
 ) -> Generator[tuple[int, Result | WorkerLost], None, None]:
     """The position and the result of each item, as they finish. Exceptions are raised here."""
     waiting = iter(enumerate(items))
-    count = min(workers or cores(), len(items), _MOST_WORKERS)
-    pool = [Worker(function, timeout) for _ in range(count)]
+    count = min(workers or cores(), len(items))
+    news, pool = threading.Event(), []
     busy: dict[Worker, int] = {}
     try:
+        for _ in range(count):
+            pool.append(Worker(function, Settings(timeout), news))
         while True:
             for worker in pool:
                 if worker not in busy and (job := next(waiting, None)):
@@ -44,12 +44,12 @@ def run(
                     worker.give(job[1])
             if not busy:
                 return
-            wait([worker.pipe for worker in busy], timeout=0.2)
+            news.wait(1)
+            news.clear()
             for worker in [worker for worker in busy if worker.is_done()]:
                 yield busy.pop(worker), worker.take()
     finally:
-        for worker in pool:
-            worker.stop()
+        stop(pool)
 
 
 @dataclass(frozen=True)

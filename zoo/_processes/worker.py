@@ -1,153 +1,138 @@
-"""One worker process, which may hang or crash without harm to its parent."""
+"""A queue of items for one process at a time. The loader and the tools both work through this."""
 
-import multiprocessing
+import logging
 import os
-import signal
-import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
-import torch
+from zoo._processes.child import Child, Settings, WorkerLost
 
-from zoo_core import ZooError
-from zoo_kit._heartbeat import beat, report_to
-from zoo_kit.errors import describe
-
-_START_SECONDS = 300.0
-_NO_GUARD = (
-    "a worker process could not start, and printed its error above. Workers that are not forked "
-    "import the main script, so that script needs the guard `if __name__ == '__main__':`"
-)
-_NOT_PICKLED = (
-    "a worker process could not start: {}. Workers that are not forked get the dataset by pickle, "
-    "so define its functions at the top of a module: not as lambdas, and not in a notebook's cell"
-)
+_NOT_RUN = object()
+"""The result of an item whose process was dead before it."""
 
 
-class StartError(ZooError, RuntimeError):
-    """A worker process could not start."""
-
-
-@dataclass(frozen=True)
-class WorkerLost:
-    """Stands for the result of an item whose process hung or crashed."""
-
-    kind: str
-    cause: str
+@dataclass
+class _Job:
+    item: Any
+    outcome: Future[Any] = field(default_factory=Future)
+    crashes: set[str] = field(default_factory=set)
+    """The subjects at which it has lost a process."""
 
 
 class Worker:
-    """Calls a function on one item at a time. A lost process is replaced for the next item."""
+    """Gives the results in the order of the items, and replaces a process that is lost.
 
-    def __init__(self, function: Callable[[Any], Any], timeout: float) -> None:
-        self._function, self._timeout = function, timeout
-        self._process: multiprocessing.Process | None = None
+    A crash may be no fault of the item, as when memory runs out, so it counts only the second time.
+    A thread feeds the process while the caller does other work. Only the caller's thread forks,
+    as another could copy a lock that the caller holds.
+    """
 
-    def give(self, item: Any) -> None:
-        if self._process is not None and not self._process.is_alive():
-            self.stop()  # It was killed while idle, which is no item's fault.
-        if self._process is None:
-            self._start()
-        else:
-            self._beat.value = time.monotonic()
-        with suppress(ConnectionError):  # `take` finds out why it died.
-            self.pipe.send(item)
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        settings: Settings,
+        news: threading.Event,
+        on_arrival: Callable[[Any], Any] | None = None,
+    ) -> None:
+        """`news` is set at each result. `on_arrival` converts that, in the background."""
+        self._function, self._settings, self._news = function, settings, news
+        self._on_arrival = on_arrival
+        self.owner = os.getpid()
+        self._jobs: deque[_Job] = deque()
+        self._start()
 
     def _start(self) -> None:
-        self._beat = multiprocessing.RawValue("d", time.monotonic() + _START_SECONDS)
-        self.pipe, far_end = multiprocessing.Pipe()
-        # Only a forked child inherits the function. Another gets it through the pipe, where a
-        # failure to unpickle it can be reported.
-        inherited = self._function if multiprocessing.get_start_method() == "fork" else None
-        arguments = (inherited, far_end, self._beat, sys.stdout is sys.stderr)
-        process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
-        try:
-            with far_end:
-                process.start()
-        except (EOFError, ConnectionError):  # The fork server died as it imported the main script.
-            raise StartError(_NO_GUARD) from None
-        self._process = process
-        if inherited is None:
-            try:
-                self.pipe.send(self._function)
-            except ConnectionError:
-                pass
-            except Exception as error:
-                raise StartError(_NOT_PICKLED.format(describe(error))) from error
+        self.child = Child(self._function, self._settings)
+        self._queue: SimpleQueue[tuple[Any, Future[Any]] | None] = SimpleQueue()
+        self._is_fed = False
 
-    def _has_answered(self) -> bool:
-        """Also true once it has died. On Windows, the pipe's own `poll` would raise then."""
-        return bool(wait([self.pipe], timeout=0))
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def give(self, item: Any) -> None:
+        self._jobs.append(job := _Job(item))
+        self._submit(job)
+
+    def _submit(self, job: _Job) -> None:
+        if not self._is_fed:  # Not sooner, so that a pool is forked before it has threads.
+            arguments = (self.child, self._queue)
+            threading.Thread(target=self._feed, args=arguments, daemon=True).start()
+            self._is_fed = True
+        job.outcome = Future()
+        self._queue.put((job.item, job.outcome))
+
+    def _feed(self, child: Child, queue: SimpleQueue[tuple[Any, Future[Any]] | None]) -> None:
+        is_lost = False
+        while job := queue.get():
+            item, outcome = job
+            if not outcome.set_running_or_notify_cancel():
+                continue
+            try:
+                result = _NOT_RUN if is_lost or child.died_idle else child.call(item)
+                is_lost = result is _NOT_RUN or isinstance(result, WorkerLost)
+                convert = None if is_lost else self._on_arrival
+                outcome.set_result(convert(result) if convert else result)
+            except Exception as error:
+                outcome.set_exception(error)
+            job = outcome = result = None  # type: ignore[assignment]
+            self._news.set()
+        child.ask_to_end()
 
     def is_done(self) -> bool:
-        return self._has_answered() or time.monotonic() - self._beat.value > self._timeout
+        """Whether `take` has a result. This is also where a process is replaced."""
+        job = self._jobs[0]
+        if not job.outcome.done():
+            return False
+        result = None if job.outcome.exception() else job.outcome.result()
+        if isinstance(result, WorkerLost) and result.kind == "crash":
+            if result.subject in job.crashes:
+                return True
+            job.crashes.add(result.subject)
+            logging.getLogger("zoo").warning("a worker is started again: %s", result.cause)
+        elif result is not _NOT_RUN:
+            return True
+        self._restart()
+        return False
 
     def take(self) -> Any:
-        process = self._process
-        assert process is not None
-        if not self._has_answered():
-            self.stop()
-            return WorkerLost("hang", f"reading it made no progress for {self._timeout:g} seconds")
-        try:
-            outcome, value = self.pipe.recv()
-        except (EOFError, OSError):
-            process.join(5)
-            self.stop()
-            if self._beat.value > time.monotonic():  # It never got as far as its first item.
-                raise StartError(f"{_NO_GUARD} (exit code {process.exitcode})") from None
-            cause = f"the process that read it died with exit code {process.exitcode}"
-            return WorkerLost("crash", cause)
-        if outcome == "not started":
-            raise StartError(_NOT_PICKLED.format(value))
-        if outcome == "raised":
-            raise value
-        return value
+        """The oldest item's result or exception, or `WorkerLost`."""
+        return self._jobs.popleft().outcome.result()
 
-    def stop(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-            self.pipe.close()
-            self._process = None
+    def give_again(self, item: Any) -> None:
+        """After `WorkerLost`: an item that goes before the others."""
+        self._jobs.appendleft(_Job(item))
+        self._restart()
 
+    def forget(self) -> None:
+        """Drops the items that are waiting, and the result of the one in hand."""
+        while self._jobs:
+            self._jobs.pop().outcome.cancel()
 
-def _serve(function: Any, pipe: Connection, last_beat: Any, prints_to_stderr: bool) -> None:
-    sys.stdout = sys.stderr if prints_to_stderr else sys.stdout  # As a command's own process does.
-    report_to(last_beat)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
-    torch.set_num_threads(1)
-    end_with_parent()
-    try:
-        call = pipe.recv() if function is None else function
-    except Exception as error:
-        pipe.send(("not started", describe(error)))
-        call = None
-    with suppress(EOFError, ConnectionError):
-        while True:
-            item = pipe.recv()
-            if call is None:
-                continue  # Leaving with unread input would reset the pipe, and lose the message.
-            beat()
-            try:
-                pipe.send(("returned", call(item)))
-            except Exception as error:
-                pipe.send(("raised", error))
+    def _restart(self) -> None:
+        self._queue.put(None)
+        self.child.end()
+        self._start()
+        for job in self._jobs:
+            self._submit(job)
+
+    def wind_down(self) -> None:
+        self.forget()
+        self._queue.put(None)
+        if not self._is_fed:
+            self.child.ask_to_end()
 
 
-def end_with_parent() -> None:
-    """Have this worker process exit as soon as the process that asked for it is gone."""
-    parent, parent_id = multiprocessing.parent_process(), os.getppid()
-
-    def watch() -> None:
-        # Under forkserver, the parent's id is the server's, which lives on. Under fork, other
-        # children may hold open the pipe that `is_alive` watches. So both are needed.
-        while parent is not None and parent.is_alive() and os.getppid() == parent_id:
-            time.sleep(0.1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def stop(workers: Iterable[Worker], grace: float = 0) -> None:
+    """Each has `grace` seconds to finish its item, and is then killed."""
+    own = [x for x in workers if x.owner == os.getpid()]  # A fork also has its parent's objects.
+    for worker in own:
+        worker.wind_down()
+    deadline = time.monotonic() + grace
+    for worker in own:
+        worker.child.end(deadline)

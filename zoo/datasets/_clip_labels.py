@@ -17,12 +17,14 @@ from zoo.layouts import ClassMap, Table
 from zoo_kit.errors import warn
 
 _MOST_IN_A_VECTOR = 10**6
+_PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
 _ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
 class MultiHot:
     length: int
+    ignores_clips = True
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         sample["label"] = torch.zeros(self.length, dtype=torch.float32)
@@ -43,6 +45,7 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
         return Labels({})
     cells = table.parsed(column, _parsed)
+    width, cells = _from_vectors(table, _without_placeholders(cells))
     has_lists = any(isinstance(cell, list) for cell in cells)
     flat = cells.explode().fillna("") if has_lists else cells
     words = sorted(set(flat) - {""})
@@ -65,13 +68,49 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
     stream, counts = iter(ids), (len(x) or 1 if isinstance(x, list) else 1 for x in cells)
     lists = [[number for number in islice(stream, count) if number >= 0] for count in counts]
     label = pd.Series(lists, index=index, dtype=object)
-    return Labels({"label": label}, names, MultiHot(len(names) if names else max(ids) + 1))
+    return Labels({"label": label}, names, MultiHot(len(names) if names else width or max(ids) + 1))
+
+
+def _from_vectors(table: Table, cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
+    """Lists of 0s and 1s, all of one length above 2, are multi-hot already. Gives that length too."""
+    if not all(isinstance(cell, list) and {"0", "1"}.issuperset(cell) for cell in cells):
+        return 0, cells
+    if len(lengths := set(map(len, cells))) > 1 or min(lengths) < 3:
+        return 0, cells
+    warn(f"{table.path}: the labels are taken as multi-hot vectors, and not as lists of ids")
+    return min(lengths), cells.map(lambda marks: [str(n) for n, x in enumerate(marks) if x == "1"])
+
+
+def _without_placeholders(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Among ids, a word such as `NA` says that there is none."""
+    words = set(cells.explode().dropna()) - {""}
+    blanks = {word for word in words if word.lower() in _PLACEHOLDERS}
+    if blanks and blanks < words and all(map(_ID.fullmatch, words - blanks)):
+        return cells.map(
+            lambda x: (
+                [y for y in x if y not in blanks]
+                if isinstance(x, list)
+                else ""
+                if x in blanks
+                else x
+            )
+        )
+    return cells
 
 
 def _parsed(cell: Any) -> str | list[str]:
-    """In a CSV, a list is text as JSON, Python or NumPy writes it."""
-    if isinstance(cell, str) and (text := cell.strip()).startswith("[") and text.endswith("]"):
-        cell = _written_list(text)
+    """In a CSV, a list is text as JSON, Python or NumPy writes it, or just ids in a row."""
+    text = (
+        re.sub(r"\bnp\.\w+\(('[^']*'|[^()]*)\)", r"\1", cell.strip())
+        if isinstance(cell, str)
+        else ""
+    )
+    if (text[:1], text[-1:]) == ("[", "]") or re.fullmatch(
+        r"\((?:['\"].*|[\d\s]*,[\d\s,]*)\)", text
+    ):
+        cell = _written_list(f"[{text[1:-1]}]")
+    elif re.fullmatch(r"[0-9]+(?:\s*[\s,;|]\s*[0-9]+)+", text):
+        cell = re.findall("[0-9]+", text)
     return [_word(item) for item in cell if _word(item)] if isinstance(cell, list) else _word(cell)
 
 
@@ -89,7 +128,7 @@ def _word(item: Any) -> str:
     if layouts.is_blank(item):
         return ""
     return re.sub(
-        r"^(-?[0-9]+)\.0$", r"\1", str(int(item) if isinstance(item, bool) else item).strip()
+        r"^(-?[0-9]+)\.0?$", r"\1", str(int(item) if isinstance(item, bool) else item).strip()
     )
 
 
@@ -100,6 +139,11 @@ def _warn_of_doubtful(table: Table, names: list[str]) -> None:
         warn(
             f"{table.path}: {joined[0]!r} is taken as the name of one class. Write several labels "
             "as a list, such as ['cat', 'dog']; classmap= settles the classes"
+        )
+    elif 2 * len(ids := list(filter(_ID.fullmatch, names))) > len(names):
+        warn(
+            f"{table.path}: the label {min(known - set(ids))!r} is no id, so the ids are taken as "
+            "names too, and numbered anew; classmap= settles the classes"
         )
     elif twins := [name for name in names if spellings[name.lower()] > 1]:
         warn(

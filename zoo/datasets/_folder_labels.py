@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from zoo import MetadataError, PluginError, layouts
 from zoo.layouts import Folder, Table
@@ -10,23 +12,48 @@ from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 
 _OF_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
+_LABELS = ("label", "class", "label_name", "class_name", "category")
 
 Labels = dict[str, Any]
 """From each name in a list to its label."""
 
 
-def find_labels(
-    root: Folder, clips: list[str], given: PathLike | None
-) -> tuple[list[Any], list[str]]:
-    """A name, an id or `""` for each clip, or else nothing; and the lists in `root` that were used."""
+class Found(NamedTuple):
+    labels: list[Any]
+    """A name, an id or `""` for each clip, or else nothing."""
+    lists: list[str]
+    """Those in `root` that were used."""
+    other_columns: pd.DataFrame | None
+
+
+def find_labels(root: Folder, clips: list[str], given: PathLike | None) -> Found:
     if given is not None:
-        return _listed(root, clips, [_read(Table.read(root.option_file("annotations", given)))]), []
+        table = Table.read(root.option_file("annotations", given))
+        return Found(_listed(root, clips, [_read(table)]), [], _other_columns(root, clips, [table]))
     lists = _lists_of_labels(root, clips)
-    if names := layouts.class_folders(clips):
-        return names, [
-            name for name, labels in lists.items() if _agrees(root, clips, names, labels)
-        ]
-    return _listed(root, clips, list(lists.values())) if lists else [], list(lists)
+    if labels := layouts.class_folders(clips):
+        lists = {name: x for name, x in lists.items() if _agrees(root, clips, labels, x[1])}
+    elif lists:
+        labels = _listed(root, clips, [said for _, said in lists.values()])
+    tables = [table for table, _ in lists.values()]
+    return Found(labels or [], list(lists), _other_columns(root, clips, tables))
+
+
+def _other_columns(root: Folder, clips: list[str], tables: list[Table]) -> pd.DataFrame | None:
+    """For each clip, what the lists have besides its path and its label."""
+    parts = [
+        x.rows.drop(columns=[layouts.path_column(x), str(x.find(*_LABELS))]).set_axis(
+            x.text(layouts.path_column(x)).map(_key)
+        )
+        for x in tables
+        if len(x.rows.columns) > 2
+    ]
+    if not parts:
+        return None
+    rows = pd.concat(parts)
+    rows = rows[~rows.index.duplicated()]
+    names = [next((x for x in _spellings(root, clip) if x in rows.index), "") for clip in clips]
+    return rows.reindex(names).reset_index(drop=True)
 
 
 def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) -> bool:
@@ -41,13 +68,13 @@ def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) ->
 
 
 def _read(table: Table) -> Labels:
-    cells = table.column("label", "class", "label_name", "class_name", "category")
+    cells = table.column(*_LABELS)
     table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), "a clip has several labels")
     labels = ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
     return dict(zip(map(_key, table.text(layouts.path_column(table))), labels))
 
 
-def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, Labels]:
+def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, tuple[Table, Labels]]:
     found = {}
     for name in layouts.lists_in(root):
         try:
@@ -66,7 +93,7 @@ def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, Labels]:
             and not are_scores
             and any(x in labels for clip in clips for x in _spellings(root, clip))
         ):
-            found[name] = labels
+            found[name] = table, labels
     return found
 
 

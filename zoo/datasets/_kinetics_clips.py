@@ -15,15 +15,17 @@ _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
 
 def find_clips(
     split: Split, tables: list[Table], classes: ClassMap, *, chosen_by_user: bool
-) -> pd.DataFrame:
-    """`path` and `label`, and any `frame_range` or `crop`."""
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """`path` and `label`, and any `frame_range` or `crop`; and the table that those are from."""
     if lists := [table for table in tables if not table.find("youtube_id")]:
-        return layouts.read_list(split, lists, classes)
+        best = layouts.best_list(split, lists)
+        return layouts.read_list(split, [best], classes), best.rows
     names = [x for x in split.videos() if split.folders or not x.startswith("replacement/")]
     by_class = any("/" in x and classes.id_of(x.partition("/")[0]) is not None for x in names)
-    cuts = {}
+    cuts, theirs = {}, None
     if tables and (chosen_by_user or not by_class):
         table = _rows_of_split(tables[0], split.name)
+        theirs = table.rows
         names, labels = _by_youtube_id(table, names), classes.ids_in(table)
         cuts = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
     else:
@@ -40,7 +42,8 @@ def find_clips(
     if (folder := split.root / _REPLACEMENTS).exists():  # CVDF's repairs of corrupted files.
         repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
         paths = [repaired.get(x.rpartition("/")[2].rpartition(".")[0], x) for x in paths]
-    return pd.DataFrame({"path": paths, "label": labels, **cuts})
+    index = None if theirs is None else theirs.index
+    return pd.DataFrame({"path": paths, "label": labels, **cuts}, index=index), theirs
 
 
 def _rows_of_split(table: Table, split: str) -> Table:

@@ -74,6 +74,7 @@ def clips(
         rows = rows[_in_split(table, split)].drop(columns=table.find("split") or [])
     return Recipe(
         table=rows,
+        user_table=table.rows,
         sampler=frames,
         transform=views,
         time_range=None if times is None else "time_range",

@@ -68,7 +68,7 @@ def kinetics400(
     # Lists of paths come before CVDF's tables.
     tables = sorted(found.tables(), key=lambda table: table.find("youtube_id") is not None)
     names = find_classes(folder, tables) if classmap is None else ClassMap.read(folder, classmap)
-    table = find_clips(found, tables, names, chosen_by_user=annotations is not None)
+    table, theirs = find_clips(found, tables, names, chosen_by_user=annotations is not None)
     if table.empty:
         raise folder.not_found(kinetics400, f"no clips of the split {found.name!r}")
     has_lists = table["label"].dtype == object
@@ -87,6 +87,7 @@ def kinetics400(
         table = table.assign(label_name=table["label"].map(name_of))
     return Recipe(
         table=table,
+        user_table=theirs,
         sampler=frames,
         transform=views,
         mean=mean,

@@ -1,7 +1,7 @@
 """Captioned videos for text-to-video training, with Open-Sora-Plan's and Latte's preprocessing."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from zoo import MetadataError, OptionError, Recipe, Row, layouts, sampler, transform
+from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, layouts, sampler, transform
 from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
 from zoo_kit.errors import describe, require
@@ -21,6 +21,9 @@ from ._cleaning import CLEANERS
 
 _COLUMNS = ("path", "prompt")
 """Of a `.txt` with no header."""
+_TIME = OptionOf("sampler")
+_TAKEN = ["path", "video", "caption", "frame_indices", "index", "replaced", "time_range"]
+_TAKEN += ["frame_range", "crop", "input_ids", "attention_mask"]
 
 
 def t2v(
@@ -30,8 +33,13 @@ def t2v(
     num_frames: Annotated[int, "frames in a clip"] = 16,
     stride: Annotated[int, "a clip spans num_frames times this many frames"] = 4,
     size: Annotated[int | tuple[int, int], "what the centre square is resized to"] = 256,
+    target_fps: Annotated[float | None, "frames at this rate, in place of stride", _TIME] = None,
+    lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None,
+    sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None,
     augment: Annotated[bool, "a random window, not the centre one"] = True,
     caption: Annotated[str, "which of a row's captions: first or random"] = "first",
+    caption_dropout: Annotated[float, "the share of captions that are empty"] = 0,
+    keep: Annotated[Sequence[str] | None, "other columns to pass through"] = None,
     cleaning: Annotated[str, "basic, deepfloyd or none"] = "basic",
     tokenizer: Annotated[Any, "a Hugging Face tokenizer, or its name or folder"] = None,
     max_length: Annotated[int, "tokens, padded or truncated"] = 120,
@@ -54,27 +62,36 @@ def t2v(
         caption         the cleaned caption
         input_ids       with a tokenizer: int64 (max_length,), or (1 + num_images, max_length)
         attention_mask  likewise
+        those of keep
 
     Get the data: bring your own, or see https://huggingface.co/datasets/nkp37/OpenVid-1M
     """
-    check.flag("augment", augment)
-    frames = sampler("window", num_frames=num_frames, stride=stride, random=augment)
+    frames, unused = _sampler(
+        num_frames, stride, target_fps, lengths, check.flag("augment", augment)
+    )
     view = transform("center-crop", rounding="nearest") >> transform("resize", size=size)
-    if check.integer("num_images", num_images, least=0) > num_frames and image_metadata is None:
-        raise OptionError(f"num_images={num_images} is more than num_frames={num_frames}")
+    if sizes is not None:
+        view, unused["size"] = transform("fit", sizes=sizes), "beside sizes"
+    fewest = min(lengths or [num_frames])
+    if check.integer("num_images", num_images, least=0) > fewest and image_metadata is None:
+        raise OptionError(f"num_images={num_images} is more than num_frames={fewest}")
     CLEANERS[check.choice("cleaning", cleaning, CLEANERS)]("")  # Fails now if an extra is missing.
     at_random = check.choice("caption", caption, ("first", "random")) == "random"
     max_length = check.integer("max_length", max_length)
-    finish = _Text(at_random, cleaning, _tokenizer(tokenizer), max_length)
-    unused = {} if tokenizer is not None else {"max_length": "without a tokenizer"}
+    dropout = check.number("caption_dropout", caption_dropout, most=1)
+    finish = _Text(at_random, cleaning, _tokenizer(tokenizer), max_length, dropout)
+    unused |= {} if tokenizer is not None else {"max_length": "without a tokenizer"}
     folder, stills = Folder(root), []
     if image_metadata is not None:
         stills = [folder.option_file("image_metadata", image_metadata)]
     if not num_images:
         unused["image_metadata"] = "with num_images=0"
-    table = _clips(folder, metadata, stills)
+    found = _clips(folder, metadata, stills)
+    table = _rows(folder, found, "video") if isinstance(found, Table) else found
     return Recipe(
-        table=table,
+        table=table.assign(**_kept(found, keep)),
+        user_table=found.rows if isinstance(found, Table) else None,
+        short="allow" if lengths is None else "error",
         time_range="time_range" if "time_range" in table else None,
         sampler=frames,
         transform=view,
@@ -88,18 +105,44 @@ def t2v(
     )
 
 
+def _sampler(
+    num_frames: int, stride: int, fps: float | None, lengths: Sequence[int] | None, random: bool
+) -> tuple[Any, dict[str, str]]:
+    """Also gives the options that it makes pointless."""
+    pace = {"stride": stride} if fps is None else {"fps": check.positive("target_fps", fps)}
+    unused = {} if fps is None else {"stride": "beside target_fps"}
+    if lengths is None:
+        name = "window" if fps is None else "steady"
+        return sampler(name, num_frames=num_frames, **pace, random=random), unused
+    longest = sampler("longest", lengths=lengths, **pace, start="random" if random else "centre")
+    return longest, unused | {"num_frames": "beside lengths"}
+
+
+def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:
+    """A column with the name of one of our keys gets an underscore at its end."""
+    names = [keep] if isinstance(keep, str) else keep or []
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise OptionError(f"keep must be a list of columns, not {keep!r}")
+    if not isinstance(found, Table):
+        if names:
+            raise OptionError("keep has no effect where the captions are in no table")
+        return {}
+    return {name + "_" * (name in _TAKEN): found.column(name) for name in names}
+
+
 def _read(path: str) -> Table:
     return layouts.read_captions(path, _COLUMNS)
 
 
-def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> pd.DataFrame:
+def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> Table | pd.DataFrame:
+    """The user's table, or else rows from the files and the captions beside them."""
     if metadata is not None:
-        return _rows(root, layouts.read_metadata(root, metadata, _COLUMNS), "video")
+        return layouts.read_metadata(root, metadata, _COLUMNS)
     of_numbers = []
     if found := layouts.find_table(root, other_than=stills):
         table = _read(found)
         if _is_complete(table) or files.stem(found).lower() == "metadata":
-            return _rows(root, table, "video")
+            return table
         if sum(table.rows.dtypes == TEXT) < 2:  # Scores, say. They hold no captions to miss.
             of_numbers = [files.name(found)]
     walk = root.walk()
@@ -112,7 +155,7 @@ def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> pd.Dat
     # With no captions beside the videos, the table is deeper, or lacks a column and will say so.
     has_none = all(caption is None for caption in captions)
     if has_none and (found := found or layouts.find_table(root, other_than=stills, deep=True)):
-        return _rows(root, _read(found), "video")
+        return _read(found)
     if not videos:
         raise root.not_found(t2v, "no table of captions and no videos")
     if not stills:
@@ -169,7 +212,16 @@ def _paths(table: Table, kind: str) -> "pd.Series[str]":
     if table.find("videoid") and not table.find(kind, f"{kind}_path", *PATH_COLUMNS):
         folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
         return folders + table.text("videoid") + ".mp4"
-    return table.text(layouts.path_column(table, kind))
+    column, stills = layouts.path_column(table, kind), table.find("image", "image_path")
+    if kind == "video" and stills not in (None, column):  # A row may have a still and no video.
+        cells = table.rows[column].astype(TEXT).fillna("")
+        cells = (
+            cells.where(cells != "", table.rows[stills].astype(TEXT))
+            if (cells == "").any()
+            else table.rows[column]
+        )
+        table = Table(table.path, cells.to_frame())
+    return table.text(column)
 
 
 def _tokenizer(given: Any) -> Any:
@@ -192,6 +244,8 @@ class _Text:
     cleaning: str
     tokenizer: Any
     max_length: int
+    dropout: float
+    ignores_clips = True
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         caption = sample["caption"] = self._caption(row, rng)
@@ -213,4 +267,7 @@ class _Text:
     def _caption(self, row: Mapping[str, Any], rng: np.random.Generator) -> str:
         cell = row["caption"]
         choices = [cell] if isinstance(cell, str) else cell or [""]
-        return CLEANERS[self.cleaning](choices[rng.integers(len(choices)) if self.random else 0])
+        caption = choices[rng.integers(len(choices)) if self.random else 0]
+        return (
+            "" if self.dropout and rng.random() < self.dropout else CLEANERS[self.cleaning](caption)
+        )

@@ -8,19 +8,33 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, fields, layouts, ops, sampler
+from zoo import (
+    MetadataError,
+    OptionError,
+    OptionOf,
+    Recipe,
+    Row,
+    fields,
+    layouts,
+    ops,
+    sampler,
+    transform,
+)
 from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
 
 from . import _unified_tables as tables
+from ._prompt_dropout import with_dropout
 
 _Operator = Callable[[Any], Any]
-_SIZE = OptionOf("transform")
+_SIZE, _TIME = OptionOf("transform"), OptionOf("sampler")
 _AUTOMATIC_SIZE = ["max_pixels", "height_division_factor", "width_division_factor"]
 _CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "short"]
 _CLIP += ["output=float", "output=uint8"]
-_CLIP += ["num_frames", "time_division_factor", "time_division_remainder", "target_fps"]
+_LENGTH = ["num_frames", "time_division_factor", "time_division_remainder"]
+_CLIP += [*_LENGTH, "target_fps", "lengths", "sizes"]
 _NOT_ON_A_CACHE = [*_CLIP, "metadata", "follow", "default_caption", "reader", "resize", "threads"]
+_NOT_ON_A_CACHE += ["caption_dropout"]
 
 
 def unified(
@@ -32,13 +46,16 @@ def unified(
     special_operator_map: Annotated[Mapping[str, _Operator] | None, "an operator by column"] = None,
     follow: Annotated[Sequence[str] | None, "columns to align with the row's first video"] = None,
     default_caption: Annotated[str | None, "fills an absent or empty prompt"] = None,
+    caption_dropout: Annotated[float, "the share of prompts that are empty"] = 0,
     repeat: Annotated[int, "multiplies the length"] = 1,
     load_from_cache: Annotated[bool | None, "samples are .pth files; by default if alone"] = None,
     allow_pickle: Annotated[bool, "let those files hold any object, which can run code"] = False,
     num_frames: Annotated[int, "the most frames in a clip"] = 81,
     time_division_factor: Annotated[int, "a shorter clip's length, divided by this..."] = 4,
     time_division_remainder: Annotated[int, "...leaves this"] = 1,
-    target_fps: Annotated[float | None, "take frames at this rate, not every one"] = None,
+    target_fps: Annotated[float | None, "take frames at this rate, not every one", _TIME] = None,
+    lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None,
+    sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None,
     height: Annotated[int | None, "with width, the size of every frame", _SIZE] = None,
     width: Annotated[int | None, "with height, the size of every frame", _SIZE] = None,
     max_pixels: Annotated[int, "otherwise, reduce to this many pixels", _SIZE] = 1920 * 1080,
@@ -76,6 +93,16 @@ def unified(
         picture="shown",
         repeat=check.integer("repeat", repeat),
     )
+    unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
+    if height is None or width is None:
+        unused |= {"height": "without width", "width": "without height"}
+    if lengths is not None:
+        longest = sampler("longest", lengths=lengths, fps=target_fps, start="first")
+        recipe = replace(recipe, sampler=longest, short="error")
+        unused |= dict.fromkeys(_LENGTH, "beside lengths")
+    if sizes is not None:
+        recipe = replace(recipe, transform=transform("fit", sizes=sizes))
+        unused |= dict.fromkeys([*_AUTOMATIC_SIZE, "height", "width"], "beside sizes")
     keys, follow = _names(data_file_keys), _names(follow)
     special = special_operator_map or {}
     if not isinstance(special, Mapping):
@@ -92,18 +119,19 @@ def unified(
         finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
+    recipe = replace(recipe, user_table=table.rows)
     table = tables.with_prompts(table, folder, default_caption)
     times = layouts.time_ranges(table, only_if_named=True)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
     table = tables.from_root(table, folder, ours)
     tables.check_kinds(table, folder, ours)
-    unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
-    if height is None or width is None:
-        unused |= {"height": "without width", "width": "without height"}
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
     sounds = list(filter(tables.is_for_sound, ours))
+    if check.number("caption_dropout", caption_dropout, most=1):
+        operators, dropout = with_dropout(table, operators, caption_dropout)
+        recipe = replace(recipe, finish=dropout)
     followers = _followers(table, follow or (), [x for x in ours if x not in sounds])
     return replace(
         recipe,

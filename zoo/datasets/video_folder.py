@@ -45,7 +45,7 @@ def video_folder(
     walk = folder.walk()
     if not (clips := layouts.clips(walk, layouts.animations(folder, walk))):
         raise folder.not_found(video_folder, "no videos and no folders of frames")
-    labels, lists = find_labels(folder, clips, annotations)
+    labels, lists, other_columns = find_labels(folder, clips, annotations)
     layouts.warn_of_passed_over(folder, clips + lists, None if annotations else "annotations=")
     table, classes = pd.DataFrame({"path": clips}), None
     if classmap is not None and not labels:
@@ -63,6 +63,7 @@ def video_folder(
         table["label_name"] = table["label"].map({-1: "", **dict(enumerate(classes))})
     return Recipe(
         table=table,
+        user_table=other_columns,
         sampler=sampler("uniform", num_frames=num_frames),
         transform=transform("resize", size=size),
         classes=classes,

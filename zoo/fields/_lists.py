@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,16 +24,26 @@ _FAR_OUTSIDE = 2
 
 
 def _as_list(cell: Any) -> list[Any]:
-    """In a CSV, a list is text as JSON or Python writes it."""
+    """In a CSV, a list is text as JSON, Python or NumPy writes it."""
     value = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "(")):
-        for parse in (json.loads, ast.literal_eval):
+        if "..." in cell and not re.search("['\"]", cell):
+            raise BadCell("NumPy shortened it with '...' when it was saved; save a list, or a .npy")
+        for parse in (json.loads, ast.literal_eval, _printed_numbers):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 value = parse(cell.strip())
                 break
     if not isinstance(value, list | tuple):
         raise BadCell("it is empty" if is_blank(cell) else f"{cell!r:.80} is not a list")
     return list(value)
+
+
+def _printed_numbers(text: str) -> Any:
+    """As `[[1. 2.] [nan 4.]]` or `[np.int64(1), nan]`."""
+    text = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", text)
+    text = re.sub(r"(?<=[\w.\]])\s+(?=[-\w\[])", ",", text)
+    text = re.sub(r"\.(?!\d)", ".0", text)
+    return json.loads(text.replace("nan", "NaN").replace("inf", "Infinity"))
 
 
 def _as_numbers(items: list[Any]) -> NDArray[Any] | None:
@@ -116,7 +127,7 @@ class PerFrame(Field):
         elif not (isinstance(cell, np.ndarray) and cell.ndim and cell.dtype != object):
             entries = _as_list(cell)
             if (numbers := _as_numbers(entries)) is not None:
-                entries = numbers.astype(np.float32) if numbers.dtype.kind == "f" else numbers
+                entries = numbers
         if len(entries) != (count := clips[0].info.num_frames):
             raise BadCell(f"{what} has {len(entries)} entries, and the video has {count} frames")
         if isinstance(entries, list):

@@ -9,7 +9,7 @@ from zoo.layouts._classes import ClassMap, class_folders
 from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
 from zoo.layouts._find import find_table, warn_of_passed_over
 from zoo.layouts._folder import Folder, animations, best_folder, clips, video_extensions, videos
-from zoo.layouts._lists import read_list
+from zoo.layouts._lists import best_list, read_list
 from zoo.layouts._metadata import Metadata, read_metadata
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
@@ -17,7 +17,7 @@ from zoo.layouts._table_kinds import lists_in
 
 __all__ = [
     "SPLITS", "ClassMap", "Folder", "Metadata", "Split", "Table", "animations", "best_folder",
-    "caption_columns", "captioned_folders", "class_folders", "clips", "cuts", "find_table",
+    "best_list", "caption_columns", "captioned_folders", "class_folders", "clips", "cuts", "find_table",
     "is_blank", "lists_in", "names_in", "path_column", "read_captions", "read_list",
     "read_metadata", "sidecar_captions", "split_name", "time_ranges", "video_extensions", "videos",
     "warn_of_empty", "warn_of_passed_over",

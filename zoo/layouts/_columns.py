@@ -81,14 +81,27 @@ def time_ranges(table: Table, *, only_if_named: bool = False) -> "pd.Series[Any]
         column if (column := table.find(name)) in named or not only_if_named else None
         for name in ("start", "end", "time_range")
     )
-    if not ((start and end) or both or any(x in _FRAME_RANGES for x in map(plain, table.rows))):
+    if start and not end and (length := table.find("duration")):
+        warn(
+            f"{table.path}: the column {length!r} is not applied, so each clip runs from its start to "
+            f"the video's end; add a column 'end', or set it aside with columns={{'_duration': {length!r}}}"
+        )
+    elif not ((start and end) or both or any(x in _FRAME_RANGES for x in map(plain, table.rows))):
         _warn_of_times(table, takes_seconds=True)
     if not (start or end):
         return table.parsed(both, stretch) if both else None
-    starts, ends = (table.parsed(x, seconds) if x else [None] * len(table) for x in (start, end))
+    starts, ends = (_seconds_in(table, x) if x else [None] * len(table) for x in (start, end))
     pairs = pd.Series(list(zip(starts, ends)), index=table.rows.index, dtype=object)
     column = " and ".join(filter(None, (start, end)))
     return Table(table.path, pairs.to_frame(column)).parsed(column, stretch)
+
+
+def _seconds_in(table: Table, column: str) -> "pd.Series[Any]":
+    """A float32 such as 70.3 stands for that decimal, and not for its own, slightly later, value."""
+    cells = table.rows[column]
+    if cells.dtype == "float32":
+        cells = pd.Series(cells.to_numpy().astype(str).astype(float), cells.index, name=column)
+    return Table(table.path, cells.to_frame()).parsed(column, seconds)
 
 
 def _warn_of_times(table: Table, *, takes_seconds: bool) -> None:

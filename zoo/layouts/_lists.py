@@ -18,25 +18,31 @@ _LAST_NUMBER = re.compile(r"(.*\S)\s++([0-9]{1,9})")
 _FOLDERS_COUNTED = 20
 
 
-def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFrame:
-    """`path` and `label`, and any `frame_range` or `crop`, from the first list whose files exist."""
-
-    def bases(table: Table) -> list[Folder]:
-        folders = split.folders[::-1] if table.find("num_frames") else split.folders
-        return [*(split.root / x for x in folders), split.root, Folder(files.parent(table.path))]
-
-    def base_of(table: Table) -> Folder | None:
-        paths = table.text(path_column(table))
-        if found := best_folder(bases(table), paths):
-            return found
-        if not (table.find("num_frames") and paths.str.contains(" ").any()):
-            return None
-        return best_folder(bases(table), paths.str.replace(r"(\s+[0-9]+)+$", "", regex=True))
-
+def best_list(split: Split, tables: list[Table]) -> Table:
+    """The first list whose files exist, or else the first."""
     if not tables:
         raise RootError(f"{split.root} has no list of the split {split.name!r}")
-    table, found = max(((x, base_of(x)) for x in tables), key=lambda pair: pair[1] is not None)
-    base = found or bases(table)[0]
+    return tables[0] if len(tables) == 1 else max(tables, key=lambda x: bool(_base_of(split, x)))
+
+
+def _bases(split: Split, table: Table) -> list[Folder]:
+    folders = split.folders[::-1] if table.find("num_frames") else split.folders
+    return [*(split.root / x for x in folders), split.root, Folder(files.parent(table.path))]
+
+
+def _base_of(split: Split, table: Table) -> Folder | None:
+    paths, bases = table.text(path_column(table)), _bases(split, table)
+    if found := best_folder(bases, paths):
+        return found
+    if not (table.find("num_frames") and paths.str.contains(" ").any()):
+        return None
+    return best_folder(bases, paths.str.replace(r"(\s+[0-9]+)+$", "", regex=True))
+
+
+def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFrame:
+    """`path` and `label`, and any `frame_range` or `crop`, from the first list whose files exist."""
+    table = best_list(split, tables)
+    base = _base_of(split, table) or _bases(split, table)[0]
     table = _with_numbers_apart(table, base)
     if table.find("column_3") and not table.find("label"):
         raise table.error(

@@ -11,8 +11,7 @@ import torch
 from torch.utils.data import DataLoader, default_collate
 
 from zoo._clip.parts import sampler, transform
-from zoo._dataset.dataset import ClipDataset
-from zoo._dataset.load import load
+from zoo._dataset.load import ClipDataset, load
 from zoo._dataset.overrides import NoEffect
 from zoo._dataset.recipe import Sample
 from zoo.testing import _checks as checks

@@ -11,6 +11,7 @@ _SAMPLERS = {
     "head": ("_by_time:Head", "The first frames, in a count that a VAE takes"),
     "steady": ("_by_time:Steady", "A random or centred window at a set rate"),
     "rate": ("_by_time:Rate", "Frames spread over the whole video, more for a longer one"),
+    "longest": ("_longest:Longest", "A window of the largest of some lengths that fits"),
 }
 
 

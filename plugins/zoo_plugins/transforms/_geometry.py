@@ -3,6 +3,7 @@
 import math
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -193,16 +194,26 @@ class Fit(Scaling):
     """Scale to cover `size`, then crop the centre.
 
     Without a `size`, it is the source's, reduced to `max_pixels` and then rounded down to
-    `multiple_of`.
+    `multiple_of`. Of `sizes`, it is the one whose aspect ratio is nearest.
     """
 
     size: Size | None = None
+    sizes: Sequence[Size] | None = None
     max_pixels: int | None = None
     multiple_of: Size = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_size_or_budget(self.size, self.max_pixels, self.multiple_of)
+        if self.sizes is None:
+            return
+        sizes = self.sizes if isinstance(self.sizes, list | tuple) else ()
+        if not any(isinstance(size, list | tuple) for size in sizes):
+            raise OptionError(f"sizes must be a list of (height, width), not {self.sizes!r}")
+        for size in sizes:
+            check.pair("each of sizes", size)
+        if (self.size, self.max_pixels, self.multiple_of) != (None, None, 1):
+            raise OptionError("size, max_pixels and multiple_of have no effect beside sizes")
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
@@ -214,6 +225,9 @@ class Fit(Scaling):
     def _size(self, height: int, width: int) -> tuple[int, int]:
         if self.size is not None:
             return check.pair("size", self.size)
+        if self.sizes is not None:
+            sizes = [check.pair("sizes", size) for size in self.sizes]
+            return min(sizes, key=lambda x: round(abs(math.log(x[0] * width / x[1] / height)), 12))
         if self.max_pixels and height * width > self.max_pixels:
             excess = math.sqrt(height * width / self.max_pixels)
             height, width = int(height / excess), int(width / excess)

@@ -41,7 +41,8 @@ class Finding:
 @dataclass(frozen=True)
 class Examiner:
     splits: dict[str, Loaded]
-    min_frames: int
+    min_frames: dict[str, int]
+    """By split."""
     quick: bool
 
     def __call__(self, job: tuple[str, list[Use]]) -> Finding:
@@ -69,8 +70,8 @@ class Examiner:
             read: set[str] = set()
             for use in uses:
                 if use.row is not None:
-                    with _noting(path, finding):
-                        self._try_the_row(self.splits[use.split], use.row, path, video, read)
+                    with _noting(path, finding), self.splits[use.split].blaming(use.row):
+                        self._try_the_row(use.split, use.row, path, video, read)
         return finding
 
     def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
@@ -98,9 +99,10 @@ class Examiner:
         decode_all(video, quick=self.quick)
 
     def _try_the_row(
-        self, loaded: Loaded, number: int, path: str, video: Video | None, read: set[str]
+        self, split: str, number: int, path: str, video: Video | None, read: set[str]
     ) -> None:
         """Only a whole sample shows what is wrong in fields, in `finish` and between columns."""
+        loaded = self.splits[split]
         row, rng = loaded.rows[number], np.random.default_rng(0)
         # Appended stills are left out, as they are checked as files of their own.
         loaders = [
@@ -108,7 +110,7 @@ class Examiner:
         ]
         builder = replace(loaded.builder, loaders=loaders)
         if video:
-            replace(builder.pipeline, min_frames=self.min_frames).plan(
+            replace(builder.pipeline, min_frames=self.min_frames[split]).plan(
                 video, rng, builder.cut_of(row)
             )
         if self.quick or row["path"] != path:
@@ -124,7 +126,7 @@ class Examiner:
                 builder(Row(row), number, np.random.default_rng(0), replaced=False, allocate=None)
             beat()
         if video and loaded.field_files.fields:
-            read_field_files(loaded, row, number, video, read)
+            read_field_files(loaded, row, video, read)
 
 
 @contextmanager

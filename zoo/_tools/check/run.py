@@ -8,17 +8,18 @@ from itertools import compress
 from typing import Any
 
 from zoo._clip.notices import Kind
+from zoo._dataset.build import build
 from zoo._dataset.cells import is_blank
-from zoo._dataset.load import build
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import clip_length
 from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.recipe import FAULT
-from zoo._dataset.request import Dataset, Request
+from zoo._dataset.request import Request
 from zoo._processes import parallel
-from zoo._processes.worker import WorkerLost
+from zoo._processes.child import WorkerLost
 from zoo._tools.check.files import Examiner, Finding, Hasher, Use
 from zoo._tools.check.report import Report, summary
+from zoo._tools.requests import Given, requests_of
 from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import without_secrets
@@ -32,8 +33,8 @@ Splits = dict[str, Loaded]
 
 
 def check(
-    name: Dataset | Request,
-    root: files.PathLike,
+    name: Given,
+    root: files.PathLike | None = None,
     *,
     quick: bool = False,
     timeout: float = parallel.TIMEOUT_SECONDS,
@@ -44,25 +45,38 @@ def check(
 ) -> Report:
     """Decode every file of a dataset, and report what is wrong with the files and the rows.
 
+    `name` may also be a loaded dataset or a mix, with no `root`.
+
     Without a `split` among the `options`, every split is checked. `quick` reads only indexes. A
     file counts as hung after `timeout` seconds without progress. `ray` is `True` or a cluster's
     address. `progress` is called with the numbers of files done and in all. A dataset's option
     that has the name of one of these goes in `options={...}`.
     """
     runner = parallel.Runner(workers, ray, progress, timeout)
-    request = Request.of(name, root, options).without_windows()
-    request = request.with_common(missing="unchecked", on_error="raise")
-    with request.access(), warnings.catch_warnings(record=True) as caught:
+    requests = requests_of(name, root, options)
+    checked: Splits = {}
+    uses: dict[str, list[Use]] = defaultdict(list)
+    elsewhere: dict[str, list[Use]] = {}
+    min_frames: dict[str, int] = {}
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
-        checked, others = _splits(request)
-        uses, elsewhere = _uses(checked), _uses(others)
+        for source, request in requests.items():
+            request = request.without_windows().with_common(missing="unchecked", on_error="raise")
+            with request.access():
+                own, others = _splits(request, source)
+                for path, found in _uses(own).items():
+                    uses[path] += found
+                checked, elsewhere = checked | own, elsewhere | _uses(others)
+            min_frames |= {
+                k: clip_length(request, x.builder.pipeline.sampler) for k, x in own.items()
+            }
     for warning in {str(x.message): x for x in caught}.values():  # A split may be loaded twice.
         warnings.warn(warning.message, stacklevel=2)
     checked = {split: loaded.on_one_thread() for split, loaded in checked.items()}
     pipeline = next(iter(checked.values())).builder.pipeline
 
-    examiner = Examiner(checked, clip_length(request, pipeline.sampler), quick)
+    examiner = Examiner(checked, min_frames, quick)
     problems, facts = [], []
     notices: defaultdict[Kind, list[str]] = defaultdict(list)
     for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
@@ -80,12 +94,15 @@ def check(
         problems += _duplicates(splits, set(uses), Hasher(pipeline.opener), runner)
     problems += (problem for loaded in checked.values() for problem in _of_rows(loaded))
     totals = summary(checked, len(uses), facts)
-    return Report(request.entry.name, without_secrets(request.root), sorted(set(problems)), totals)
+    title, place = (request.entry.name, request.root) if "" in requests else ("mix", "")
+    return Report(title, without_secrets(place), sorted(set(problems)), totals)
 
 
-def _splits(request: Request) -> tuple[Splits, Splits]:
+def _splits(request: Request, source: str) -> tuple[Splits, Splits]:
     """The splits to check, and those to look for identical files in."""
     asked, given = build(request, keep_faulty=True), request.own.get("split")
+    if request.chosen:
+        return {source or given or "all": asked}, {}
     found: Splits = {}
     names_a_table = any(key in request.own for key in ("annotations", "metadata"))
     for split in _SPLITS if "split" in request.options and not names_a_table else ():

@@ -27,9 +27,7 @@ def decode_all(video: Video, *, quick: bool = False) -> None:
         beat()
 
 
-def read_field_files(
-    loaded: Loaded, row: dict[str, Any], number: int, video: Video, read: set[str]
-) -> None:
+def read_field_files(loaded: Loaded, row: dict[str, Any], video: Video, read: set[str]) -> None:
     """Every frame of each second video and mask, unless an earlier row had it `read`."""
     builder, info = loaded.builder, video.info
     whole = ClipPlan(
@@ -39,7 +37,7 @@ def read_field_files(
     cut, draws = builder.cut_of(row), map(np.random.default_rng, range(_DRAWS))
     ends = {int(builder.pipeline.plan(video, rng, cut).plan.indices.max()) for rng in draws}
     last = ends.pop() if len(ends) == 1 else row_frames(video.path, info, cut)[-1]
-    with Source(builder.files.root, builder.pipeline, builder.output, number) as source:
+    with Source(builder.files.root, builder.pipeline, builder.output) as source:
         source.lend_to(cells := Row(row))
         for each in loaded.field_files.fields:
             for name in files_of(each, row[each.column]):

@@ -1,6 +1,7 @@
 """`zoo.prepare`."""
 
 import os
+import re
 import shutil
 import warnings
 from collections import Counter
@@ -15,17 +16,19 @@ import pandas as pd
 
 from zoo._clip.picture import looks_different
 from zoo._clip.prepared import Copy, Tag
+from zoo._dataset.build import build
+from zoo._dataset.dataset import BaseDataset
 from zoo._dataset.following import FieldKind
-from zoo._dataset.load import build
 from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
 from zoo._dataset.options import Common
 from zoo._dataset.problems import Problem, problem_with
-from zoo._dataset.request import Dataset, Request
+from zoo._dataset.request import Request
 from zoo._processes import parallel
-from zoo._processes.worker import WorkerLost
+from zoo._processes.child import WorkerLost
 from zoo._tools.prepare import jobs, tables
 from zoo._tools.prepare.options import manifest_for
 from zoo._tools.prepare.writer import SCRATCH, CannotWrite, Writer, atomically
+from zoo._tools.requests import Given, requests_of
 from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -48,9 +51,9 @@ class Result:
 
 
 def prepare(
-    name: Dataset | Request,
-    root: files.PathLike,
-    out: files.PathLike,
+    name: Given,
+    root: files.PathLike | None = None,
+    out: files.PathLike | None = None,
     *,
     side: int | None = None,
     quality: float = 20,
@@ -65,11 +68,33 @@ def prepare(
     is x264's CRF, where lower is better. `ray` is `True` or a cluster's address. `progress` is
     called with the numbers of files done and in all. After any interruption, call it again. A
     dataset's option that has the name of one of these goes in `options={...}`.
+
+    `name` may also be a loaded dataset, with no `root`. Each source of a mix gets a folder in `out`.
     """
     side = None if side is None else check.integer("side", side)
     check.number("quality", quality, most=51)
     runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
-    request = Request.of(name, root, options).without_windows()
+    if out is None and isinstance(name, BaseDataset):
+        root, out = None, root
+    if out is None:
+        raise OptionError("prepare needs out, the folder for the copy")
+    requests = requests_of(name, root, options)
+    if "" in requests:
+        return _prepare(requests[""].without_windows(), out, side, quality, runner)
+    out = files.absolute(out, "out")
+    for source in requests:
+        if not all(re.fullmatch(r"\w[\w. -]*", part) for part in source.split("/")):
+            raise OptionError(f"the source {source!r} needs a name that a folder can have")
+    parts = [
+        _prepare(request.without_windows(), files.join(out, source), side, quality, runner)
+        for source, request in requests.items()
+    ]
+    return Result(out, sum(x.files for x in parts), [p for x in parts for p in x.problems])
+
+
+def _prepare(
+    request: Request, out: files.PathLike, side: int | None, quality: float, runner: parallel.Runner
+) -> Result:
     copy = Copy(_checked_out(request, out), without_secrets(request.root))
     with request.access():
         if Manifest.under(request.root):
@@ -79,13 +104,13 @@ def prepare(
         if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
             raise OptionError(f"{request.root} has no videos to prepare")
         of_fields = loaded.field_files
-        recoded = {*of_fields.columns_of(FieldKind.FRAMES)} - {
-            *of_fields.columns_of(FieldKind.MASK)
-        }
+        masks = of_fields.columns_of(FieldKind.MASK)
+        recoded = [x for x in of_fields.columns_of(FieldKind.FRAMES) if x not in masks]
         copy = replace(copy, recoded_columns=tuple(sorted(recoded)))
         manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
         copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
         media = jobs.media_jobs(loaded, copy)
+        manifest = replace(manifest, rows=tables.rows_kept(request, loaded, copy, media))
         taken = {job.name for job in media}
         extra = [
             *jobs.other_jobs(loaded, copy),

@@ -1,14 +1,20 @@
-"""The two tables of a copy."""
+"""The two tables of a copy, and its list of rows."""
 
 import json
+import warnings
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from zoo._clip.prepared import Copy, Tag
+from zoo._dataset.build import build
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.manifest import FILE_COLUMNS
+from zoo._dataset.request import Request
 from zoo._tools.prepare.jobs import Job
+from zoo_core import ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_kit import files
 
@@ -41,6 +47,24 @@ def of_rows(loaded: Loaded, copy: Copy, present: set[str]) -> pd.DataFrame:
         if table[column].dtype == object:
             table[column] = table[column].map(_as_cell)
     return table
+
+
+def rows_kept(
+    request: Request, loaded: Loaded, copy: Copy, media: list[Job]
+) -> dict[str, list[int]]:
+    """For each file of which `where` or `select` took only some rows, which of its rows those are."""
+    if request.common.where is None and request.chosen is None:
+        return {}
+    everything = request.with_common(where=None, exclude=None, limit=None, missing="unchecked")
+    with warnings.catch_warnings(action="ignore", category=ZooWarning):
+        rows = build(replace(everything, chosen=None), keep_faulty=True).rows
+    taken, names = set(loaded.rows.positions.tolist()), {job.name for job in media}
+    are_taken = defaultdict(list)
+    for position, path in zip(rows.positions.tolist(), rows.column("path")):
+        if (name := copy.name_of(path)) in names:
+            are_taken[name].append(position in taken)
+    some = {name: flags for name, flags in are_taken.items() if not all(flags)}
+    return {name: [n for n, flag in enumerate(flags) if flag] for name, flags in some.items()}
 
 
 def _as_cell(value: Any) -> Any:

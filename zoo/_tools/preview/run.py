@@ -1,25 +1,29 @@
 """`zoo.preview`."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zoo._dataset.dataset import ClipDataset, unwrap
-from zoo._dataset.load import build
+from zoo._dataset.build import build
+from zoo._dataset.dataset import BaseDataset, epoch_of, unwrap
+from zoo._dataset.fetch import Fetch
+from zoo._dataset.load import ClipDataset
 from zoo._dataset.request import Dataset, Request
 from zoo._tools.preview import page, sheet
 from zoo._tools.preview.strips import FPS, Strip, strips_of
-from zoo_core import OptionError
+from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
+from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 
 _FORMATS = (".png", ".gif", ".html", ".htm")
 
 
 def preview(
-    name: Dataset | Request | ClipDataset,
+    name: Dataset | Request | BaseDataset[Any],
     root: PathLike | None = None,
     out: PathLike | None = None,
     *,
@@ -34,23 +38,36 @@ def preview(
     check.integer("count", count)
     if out is not None:
         _format_of(out)
-    if isinstance(name, ClipDataset) and root is None and not options:
+    if isinstance(name, BaseDataset) and root is None and not options:
         dataset = name
-    elif not isinstance(name, ClipDataset) and root is not None:
+    elif not isinstance(name, BaseDataset) and root is not None:
         request = Request.of(name, root, options)
         dataset = ClipDataset(build(request.with_common(seed=request.given.get("seed", 0))))
     else:
         raise OptionError("give zoo.preview a name and a root, or only a dataset and out=")
     loaded = unwrap(dataset)
-    rows = len(loaded.rows)
+    rows = len(loaded.rows) if isinstance(dataset, ClipDataset) else len(dataset)
     indices = np.linspace(0, rows - 1, min(count, rows)).round().astype(int).tolist()
-    strips = [strip for index in indices for strip in strips_of(loaded, dataset[index])]
+    strips = [strip for index in indices for strip in _strips_at(dataset, index)]
     if not strips:
         raise OptionError(f"the samples of {dataset.name} hold no frames to show")
     result = Preview(f"{dataset.name}: {len(indices)} of {len(dataset):,} samples", strips)
     if out is not None:
         result.save(out)
     return result
+
+
+def _strips_at(dataset: BaseDataset[Any], index: int) -> list[Strip]:
+    source, *_ = unwrap(dataset).locate(index, Fetch(epoch_of(dataset)[0]))
+    try:
+        sample = dataset[index]
+    except (DecodeError, MetadataError) as error:
+        if source.on_error != "skip" or error.from_transform:
+            raise
+        warn(f"{error}; its sample is left out")
+        return []
+    is_mixed = isinstance(sample, dict) and not isinstance(dataset, ClipDataset)
+    return strips_of(replace(source, name=sample["source"]) if is_mixed else source, sample)
 
 
 def _format_of(out: PathLike) -> str:

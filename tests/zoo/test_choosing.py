@@ -1,0 +1,252 @@
+"""`where`, `select`, `split` and `with_options`."""
+
+import copy
+import itertools
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zoo
+from tests.support import REPO, cli, one_warning, write
+from tests.zoo.rows import rows
+
+TINY = {"num_frames": 2, "size": 16}
+TABLE = "path,label,caption,Score,start\n" + "".join(
+    f"{name}.mp4,{label},{name} moves,{score},0\n"
+    for name, label, score in zip("abcd", ("yoga", "zumba") * 2, (9, 1, 7, 8))
+)
+
+
+@pytest.fixture
+def root(tmp_path, place):
+    write(tmp_path / "data/train.csv", TABLE)
+    return place(tmp_path / "data", *(f"{name}.mp4" for name in "abcd"))
+
+
+def names(dataset):
+    return "".join(path[-5] for path in dataset.table["path"])
+
+
+@pytest.mark.parametrize("name", ["t2v", "unified", "clips", "kinetics400", "video-folder"])
+@pytest.mark.parametrize("where", ["score > 5", "Score > 5", lambda table: table["score"] > 5])
+def test_where_sees_the_users_columns_and_comes_before_limit(root, name, where):
+    assert names(zoo.load(name, root, where=where)) == "acd"
+    assert names(zoo.load(name, root, where=where, limit=2)) == "ac"
+
+
+def test_where_sees_a_column_as_it_is_written_and_under_both_names(root):
+    assert names(zoo.load("clips", root, where="label == 'zumba'")) == "bd"
+    assert zoo.load("clips", root, where="label_name == 'zumba'").table["label"].tolist() == [1, 1]
+    both = "label.str.startswith('z') and caption == 'zumba' and score in (8, 9)"
+    assert names(zoo.load("t2v", root, columns={"caption": "label"}, where=both)) == "d"
+    reordered = lambda table: table.sort_values("score")["score"] > 7  # noqa: E731
+    assert names(zoo.load("clips", root, where=reordered)) == "ad"
+    report = cli("check", "t2v", root, "where=score in (1, 7)", "--json", "--quick", check=True)
+    assert json.loads(report.stdout)["summary"]["files"] == 2
+
+
+def test_where_follows_the_rows_that_a_dataset_keeps(root):
+    assert names(zoo.load("kinetics400", root, classes=["zumba"], where="score > 5")) == "d"
+    write(
+        root / "train.csv",
+        "path,split,score\na.mp4,val,1\nb.mp4,train,1\nc.mp4,train,\nd.mp4,train,2\n",
+    )
+    assert names(zoo.load("clips", root, split="train", where="score < 2")) == "b"
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("scor > 5", "scor.*the columns are: .*score"),
+        ("score >", "the columns are"),
+        ("score", "True or False for each of 4 rows"),
+        ("score > 99", "leaves no rows"),
+        (lambda table: table[table["score"] > 5], "True or False"),
+        (lambda table: True, "True or False"),
+        ([True] * 4, "select takes a mask"),
+    ],
+)
+def test_a_wrong_where(root, where, message):
+    with pytest.raises(zoo.OptionError, match=message):
+        zoo.load("t2v", root, where=where)
+
+
+def test_a_function_as_where_does_not_reach_the_workers(root):
+    dataset = zoo.load("t2v", root, where=lambda table: table["score"] < 5, **TINY)
+    (batch,) = zoo.loader(dataset, num_workers=1, multiprocessing_context="forkserver")
+    assert batch["caption"] == ["b moves"]
+    with pytest.raises(zoo.OptionError, match="lost its options"):
+        pickle.loads(pickle.dumps(dataset)).with_options(size=8)
+
+
+STRETCHES = (
+    "path,start,end,score\na.mp4,0,1,1\na.mp4,1,2,9\nb.mp4,0,1,1\na.mp4,2,3,8\nc.mp4,0,1,9\n"
+)
+
+
+@pytest.mark.parametrize("as_a_dataset", [False, True])
+def test_a_copy_keeps_the_rows_and_not_the_query(root, tmp_path, as_a_dataset):
+    write(root / "train.csv", STRETCHES)
+    out, options = tmp_path / "copy", {"scale": 16, **TINY}
+    if as_a_dataset:
+        zoo.prepare(zoo.load("clips", root, **options).select([1, 3, 4]), out, workers=1)
+    else:
+        zoo.prepare("clips", root, out, where="score > 5", workers=1, **options)
+    manifest = (out / "zoo-prepared.json").read_text()
+    assert (json.loads(manifest)["version"], "score" in manifest) == (2, False)
+    dataset = zoo.load("clips", out, **options)
+    assert (names(dataset), dataset.table["score"].tolist()) == ("aac", [9, 8, 9])
+    assert names(dataset.select([2, 0]).with_options(augment=False)) == "ca"
+    assert names(zoo.load("clips", out, where="score < 9", **options)) == "a"
+
+
+def test_a_copy_of_whole_files_is_of_version_1(root, tmp_path):
+    out = zoo.prepare(
+        "t2v", root, tmp_path / "copy", where="score < 8", caption_dropout=1, workers=1, **TINY
+    )
+    assert json.loads((tmp_path / "copy/zoo-prepared.json").read_text())["version"] == 1
+    assert [x["caption"] for x in zoo.load("t2v", out, **TINY)] == ["b moves", "c moves"]
+
+
+def test_a_copy_of_version_2_always_opens():
+    dataset = zoo.load("clips", REPO / "tests/prepared-v2", scale=16, augment=False, **TINY)
+    assert [(x["path"][-5], x["score"], x["frame_indices"][0] // 30) for x in dataset] == [
+        ("a", 9, 1),
+        ("a", 8, 2),
+        ("c", 9, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [[1, 3], range(1, 4, 2), (1, -1), slice(1, None, 2), torch.tensor([1, 3]), [False, True] * 2,
+     np.arange(4) % 2 == 1, pd.Series([None, True, False, True], dtype="boolean")],
+)  # fmt: skip
+def test_select(chosen):
+    dataset = rows(4).select(chosen)
+    assert [(x["id"], x["index"]) for x in dataset] == [("a1", 0), ("a3", 1)]
+    assert dataset.select([1]).table["id"].tolist() == ["a3"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "message"),
+    [
+        ([4], "no row 4"),
+        ([], "no rows"),
+        ([True], "1 entries"),
+        ([0.5], "row numbers"),
+        (2, "row numbers"),
+    ],
+)
+def test_a_wrong_selection(chosen, message):
+    with pytest.raises(zoo.OptionError, match=message):
+        rows(4).select(chosen)
+
+
+def test_replacements_stay_inside_a_selection(root):
+    write(root / "b.mp4", "junk")
+    dataset = zoo.load("t2v", root, on_error="replace", **TINY).select([1, 3])
+    with one_warning("b.mp4"):
+        assert {dataset[0]["caption"] for _ in range(10)} == {"d moves"}
+
+
+@given(st.lists(st.integers(1, 9), min_size=2, max_size=4), st.integers(4, 200), st.integers(0, 9))
+def test_split_covers_in_the_shares(weights, count, seed):
+    shares = np.array(weights) / sum(weights)
+    parts = [x.table["id"].tolist() for x in rows(count).split(*shares, seed=seed)]
+    assert sorted(itertools.chain(*parts)) == sorted(f"a{n}" for n in range(count))
+    assert min(map(len, parts)) >= 1
+    assert (shares * count).min() < 1 or np.abs([*map(len, parts)] - shares * count).max() < 1
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=9), st.integers(1, 9), st.integers(0, 9))
+def test_split_by_a_column_is_as_near_as_any(sizes, tenths, seed):
+    groups = np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes)).tolist()
+    first, second = rows(sum(sizes), group=groups).split(
+        tenths / 10, 1 - tenths / 10, by="group", seed=seed
+    )
+    assert not set(first.table["group"]) & set(second.table["group"])
+    assert len(first) + len(second) == sum(sizes)
+    possible = {sum(x) for n in range(1, len(sizes)) for x in itertools.combinations(sizes, n)}
+    distance = lambda size: abs(size - sum(sizes) * tenths / 10)  # noqa: E731
+    assert distance(len(first)) <= min(map(distance, possible)) + 1e-9
+
+
+def test_a_split_depends_on_its_seed_alone(root):
+    def held_out(seed):
+        return rows(40).split(0.9, 0.1, seed=seed)[1].table["id"].tolist()
+
+    assert held_out(0) == held_out(0) != held_out(1)
+    assert sorted(map(names, zoo.load("t2v", root).split(0.5, 0.5, by="label"))) == ["ac", "bd"]
+
+
+@pytest.mark.parametrize(
+    ("shares", "by", "message"),
+    [((0.9, 0.2), None, "add up to 1.1"), ((1,), None, "two shares"), ((1, 0), None, "above 0"),
+     ((0.5, 0.5), "grup", "did you mean 'group'"), ((0.5, 0.5), "group", "too few")],
+)  # fmt: skip
+def test_a_wrong_split(shares, by, message):
+    with pytest.raises(zoo.OptionError, match=message):
+        rows(4, group=[0] * 4).split(*shares, by=by)
+
+
+@pytest.mark.parametrize("moved", [copy.copy, copy.deepcopy, lambda x: x])
+def test_with_options_keeps_the_rows(root, moved):
+    train = zoo.load("clips", root, where="score > 5", seed=0, **TINY).select([2, 0])
+    val, plain = (
+        moved(train).with_options(augment=False),
+        zoo.load("clips", root, augment=False, **TINY),
+    )
+    assert names(val) == "da"
+    assert torch.equal(val[0]["video"], plain[3]["video"])
+    assert not torch.equal(train[0]["video"], plain[3]["video"])
+    assert "shuffle=False" in repr(zoo.loader(val))
+    assert val.with_options(transform=zoo.transform("resize", size=8))[0]["video"].shape == (
+        3,
+        2,
+        8,
+        8,
+    )
+
+
+def test_with_options_and_windows(root):
+    windows = zoo.load("clips", root, **TINY).select([3, 1]).with_options(window_frames=40)
+    some = windows.select([3, 0, 1]).select([0, 1]).with_options(augment=False)
+    assert (names(some), some.table["frame_range"].tolist()) == ("bd", [[40, 80], [0, 40]])
+    assert names(windows.with_options(window_frames=None)) == "db"
+    with pytest.raises(zoo.OptionError, match="window_hop chooses"):
+        some.with_options(window_hop=10)
+
+
+def test_with_options_never_changes_the_rows(kinetics, tmp_path):
+    dataset = zoo.load("kinetics400", shutil.copytree(kinetics, tmp_path / "k"), limit=2)
+    for options, message in (
+        ({"split": "val"}, "same rows"),
+        ({"limit": 1}, "keeps the rows"),
+        ({"siz": 1}, "'size'"),
+    ):
+        with pytest.raises(zoo.OptionError, match=message):
+            dataset.with_options(**options)
+    (tmp_path / "k/train/abseiling/00.mp4").unlink()
+    with pytest.raises(zoo.OptionError, match="files or its table have changed"):
+        dataset.with_options(augment=False)
+
+
+def test_check_takes_only_the_chosen_rows(root):
+    for name in "ab":
+        write(root / f"{name}.mp4", f"junk {name}")
+    dataset = zoo.load("t2v", root, **TINY)
+    for report in (
+        zoo.check(dataset.select([1, 2]), workers=1),
+        zoo.check("t2v", root, where="score < 8", workers=1),
+    ):
+        assert ([x.path[-5] for x in report.problems], report.summary["files"]) == (["b"], 2)
+    with pytest.raises(zoo.OptionError, match="with_options"):
+        zoo.check(dataset, size=8)

@@ -1,0 +1,178 @@
+"""The one place where a recipe becomes rows and a builder of samples."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from zoo._dataset import overrides, selection, user_table
+from zoo._dataset.additions import Additions
+from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns
+from zoo._dataset.exclude import Exclusion
+from zoo._dataset.field_files import FieldFiles
+from zoo._dataset.following import FieldKind
+from zoo._dataset.loaded import Loaded
+from zoo._dataset.prepared import Prepared
+from zoo._dataset.recipe import Recipe
+from zoo._dataset.request import Chosen, Request
+from zoo._dataset.rows import Rows
+from zoo._dataset.windows import as_windows
+from zoo_core import OptionError
+from zoo_kit import check
+
+
+def described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
+    """Calls the dataset's function: on a prepared copy, with the options that that remembers."""
+    prepared = Prepared.at(request)
+    request = prepared.request(request) if prepared else request
+    recipe = prepared.recipe(request.recipe()) if prepared else request.recipe()
+    selection.checked_table(request.entry.name, recipe.table, request.root)
+    return request, recipe, prepared
+
+
+def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
+    """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
+    with request.access():
+        request, recipe, prepared = described(request)
+        name, root, common = request.entry.name, request.root, request.common
+        wanted = None
+        if common.where is not None and request.chosen is None:
+            columns_seen = user_table.every_column(recipe, common.columns)
+            wanted = user_table.matching(columns_seen, common.where)
+        recipe, for_fields = _with_users_columns(recipe, request)
+        pipeline = overrides.pipeline(request, recipe, prepared)
+        output = overrides.output(request, recipe)
+        additions = overrides.additions(request, recipe, pipeline)
+
+        locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
+        columns = FileColumns(root, locate, names, set(recipe.operators))
+        of_fields = FieldFiles(root, pipeline.opener.prepared, tuple(additions.built_in.values()))
+        others = of_fields.columns_of(FieldKind.FRAMES, FieldKind.MASK)
+        rows = selection.rows_of(name, recipe.table, root, recipe.media, recipe.time_range, others)
+        checksum = rows.checksum()
+        exclusion = Exclusion(common.exclude, root, locate, common.encoding)
+        if request.chosen:
+            rows = _chosen(name, rows, checksum, request.chosen)
+            rows = prepared.rows(rows, columns) if prepared else rows
+        else:
+            rows = prepared.rows(prepared.kept(rows), columns) if prepared else rows
+            if wanted is not None and not len(
+                rows := rows.take(np.flatnonzero(wanted[rows.positions]))
+            ):
+                raise OptionError(f"{name}: where leaves no rows")
+            rows = selection.select(name, rows, columns, common, prepared, exclusion, of_fields)
+        if not keep_faulty:
+            selection.refuse_faulty(rows)
+        if request.settings:
+            paths = [*columns.in_rows(rows)[0], *(path for path, *_ in of_fields.in_rows(rows))]
+            overrides.refuse_url_options(request, paths)
+        if prepared:
+            prepared.warn_if_too_small(rows, pipeline)
+            prepared.check_sound(common.audio)
+        pool = _stills(request, recipe, FileColumns(root, locate), prepared, exclusion)
+        if not (prepared or request.chosen):  # A copy lacks what was excluded when it was made.
+            exclusion.warn_if_idle(name)
+
+        builder = SampleBuilder(
+            pipeline,
+            output,
+            columns,
+            _passed_through(recipe, rows, additions, of_fields, for_fields),
+            _loaders(recipe, columns, pool),
+            additions,
+            [finish for finish in (recipe.finish, common.finish) if finish is not None],
+            spawns_clip_rng=recipe.media is not None,
+            time_column=recipe.time_range,
+        )
+        if request.has_windows:
+            rows, builder = as_windows(name, rows, builder, common)
+            if request.chosen and request.chosen.windows is not None:
+                rows = rows.take(request.chosen.windows)
+
+    return Loaded(
+        name=name,
+        root=prepared.copy.root if prepared else root,
+        rows=rows,
+        builder=builder,
+        field_files=of_fields,
+        classes=None if recipe.classes is None else list(recipe.classes),
+        train=recipe.train,
+        repeat=check.integer("repeat", recipe.repeat),
+        seed=None if common.seed is None else int(common.seed),
+        on_error=common.on_error,
+        other_file_columns=tuple(recipe.files),
+        clip_options=overrides.clip_options(request, recipe),
+        table_checksum=checksum,
+    )
+
+
+def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[str]]:
+    """The user's fields and `finish` may read any column, and a field may replace a second video."""
+    fields = request.common.fields
+    if not (fields or request.common.finish):
+        return recipe, []
+    if recipe.media and isinstance(fields, Collection):
+        first, *later = recipe.media
+        recipe = replace(recipe, media=[first, *(x for x in later if x not in fields)])
+    extra = user_table.left_out(recipe)
+    return replace(recipe, table=pd.concat([recipe.table, extra], axis=1)), list(extra.columns)
+
+
+def _chosen(name: str, rows: Rows, checksum: int, chosen: Chosen) -> Rows:
+    if checksum != chosen.table_checksum:
+        raise OptionError(
+            f"{name} no longer has the same rows: an option chooses others, or its files or its "
+            "table have changed; call zoo.load instead"
+        )
+    return rows.take(chosen.positions)
+
+
+def _stills(
+    request: Request,
+    recipe: Recipe,
+    columns: FileColumns,
+    prepared: Prepared | None,
+    exclusion: Exclusion,
+) -> Rows | None:
+    if recipe.still_table is None:
+        return None
+    owner, unlimited = f"the stills of {request.entry.name}", replace(request.common, limit=None)
+    table = selection.checked_table(owner, recipe.still_table, request.root)
+    rows = selection.rows_of(owner, table, request.root)
+    rows = prepared.rows(rows, columns) if prepared else rows
+    return selection.select(owner, rows, columns, unlimited, prepared, exclusion)
+
+
+def _passed_through(
+    recipe: Recipe, rows: Rows, additions: Additions, of_fields: FieldFiles, for_fields: list[str]
+) -> dict[str, str]:
+    """A field takes the place of a column with its key, and of one whose data it reads.
+
+    Columns that start with `_` stay out of the sample, unless the recipe has media columns.
+    """
+    hidden = {*CUT_COLUMNS, recipe.time_range, *additions.fields, *for_fields}
+    hidden.update(of_fields.columns_of(FieldKind.BOXES, FieldKind.PER_FRAME))
+    shown = (x for x in rows.names if x not in hidden and (recipe.media or x[:1] != "_"))
+    return {column: column + "_" * (column in additions.added_keys) for column in shown}
+
+
+def _loaders(recipe: Recipe, columns: FileColumns, pool: Rows | None) -> list[Media | Operator]:
+    count, operators = check.integer("stills", recipe.stills, least=0), recipe.operators
+    if recipe.media is None:
+        media = [Media("path", "video", columns, stills=Stills(count, pool) if count else None)]
+    else:
+        media = [
+            Media(
+                x,
+                x,
+                columns,
+                True,
+                as_sound=x in recipe.sounds,
+                independent=x in recipe.independent,
+            )
+            for x in recipe.media
+            if x not in operators
+        ]
+    return [*media, *(Operator(column, function) for column, function in operators.items())]

@@ -1,0 +1,63 @@
+"""Deals rows out in rounds: all of them in a random order, and then all again in another.
+
+Any place in that stream is computed by itself, so no order is stored and no worker has a state.
+Loader states rely on this never changing.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo._dataset.fetch import Numbers
+
+_PASSES, _LEAST_BITS, _AT_ONCE = 5, 4, 2**16
+
+_Bits = NDArray[np.uint64]
+
+
+def dealt(places: Numbers, sizes: int | Numbers, keys: int | NDArray[Any]) -> Numbers:
+    """The row, below its size, at each place of a stream. Each key has a stream of its own."""
+    arrays = [x.astype(np.uint64) for x in np.broadcast_arrays(places, sizes, keys)]
+    rows = np.empty(len(places), np.int64)
+    for start in range(0, len(rows), _AT_ONCE):
+        place, size, key = (x[start : start + _AT_ONCE] for x in arrays)
+        rows[start : start + _AT_ONCE] = _permuted(place % size, size, _hashed(key) + place // size)
+    return rows
+
+
+def _permuted(values: _Bits, sizes: _Bits, keys: _Bits) -> _Bits:
+    """Each step can be undone, so this permutes the numbers of as many bits as the size has.
+
+    A result that is not below its size is permuted again until it is.
+    """
+    bits = np.maximum(np.frexp(sizes - np.uint64(1))[1], _LEAST_BITS).astype(np.uint64)
+    one, half, key = np.uint64(1), bits // np.uint64(2), keys
+    mask = (one << bits) - one
+    for _ in range(_PASSES):
+        key = _hashed(key)
+        values = (values * (key >> np.uint64(32) | one) + key) & mask
+        values ^= values >> half
+    if len(outside := np.flatnonzero(values >= sizes)):
+        values[outside] = _permuted(values[outside], sizes[outside], keys[outside])
+    return values
+
+
+def _hashed(values: _Bits) -> _Bits:
+    """SplitMix64."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
+
+
+def apportioned(weights: Sequence[float], total: int) -> list[int]:
+    """Counts that add up to `total`, each within one of its share. Larger remainders round up."""
+    whole = sum(map(Fraction, weights))
+    shares = [Fraction(weight) * total / whole for weight in weights]
+    counts = [int(share) for share in shares]
+    for number in sorted(range(len(shares)), key=lambda n: -(shares[n] % 1))[: total - sum(counts)]:
+        counts[number] += 1
+    return counts

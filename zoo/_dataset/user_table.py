@@ -1,0 +1,75 @@
+"""The columns of the user's own table, which a dataset may have renamed, converted or left out."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from zoo._dataset.cells import CUT_COLUMNS, column_among
+from zoo._dataset.recipe import FAULT, Recipe
+from zoo._dataset.selection import KEYS
+from zoo._dataset.splitting import as_mask
+from zoo_core import OptionError, PluginError
+from zoo_kit.errors import describe
+
+
+def _aligned(recipe: Recipe) -> pd.DataFrame:
+    theirs, index = recipe.user_table, recipe.table.index
+    if theirs is None:
+        return pd.DataFrame(index=pd.RangeIndex(len(index)))
+    if not theirs.index.equals(index):
+        if theirs.index.has_duplicates or not index.isin(theirs.index).all():
+            raise PluginError("a recipe's user_table must have each index label of its table once")
+        theirs = theirs.loc[index]
+    return theirs.reset_index(drop=True)
+
+
+def every_column(recipe: Recipe, renamed: Mapping[str, str] | None) -> pd.DataFrame:
+    """The user's columns as they are written, also under the names that `columns=` replaced,
+    and then the dataset's others."""
+    ours, theirs = recipe.table.reset_index(drop=True), _aligned(recipe)
+    table = pd.concat([theirs, ours.drop(columns=theirs.columns, errors="ignore")], axis=1)
+    names = (renamed or {}).items()
+    return table.assign(
+        **{old: table[new] for new, old in names if new in table and old not in table}
+    )
+
+
+def left_out(recipe: Recipe) -> pd.DataFrame:
+    """The user's columns that the recipe's table lacks, for fields and `finish` to read."""
+    taken = [*recipe.table.columns, *CUT_COLUMNS, *KEYS, FAULT]
+    return _aligned(recipe).drop(columns=taken, errors="ignore").set_axis(recipe.table.index)
+
+
+def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np.bool_]:
+    """The option `where`, as a mask."""
+    columns = list(map(str, table.columns))
+    known = f"the columns are: {', '.join(columns)}"
+    try:
+        found = _queried(table, where, columns) if isinstance(where, str) else where(table.copy())
+    except Exception as error:
+        if isinstance(where, str):
+            raise OptionError(f"where={where!r}: {describe(error)}; {known}") from error
+        error.add_note(f"in the function of where=; {known}")
+        raise
+    cells = pd.Series(found if isinstance(found, pd.Series | list) else np.ravel(found))
+    if (
+        np.ndim(found) != 1
+        or pd.api.types.infer_dtype(cells) != "boolean"
+        or len(cells) != len(table)
+    ):
+        shown = f"{type(found).__name__} of the shape {np.shape(found)}"
+        raise OptionError(
+            f"where must give True or False for each of {len(table):,} rows, not a {shown}"
+        )
+    return as_mask(cells)  # type: ignore[no-any-return]
+
+
+def _queried(table: pd.DataFrame, query: str, columns: list[str]) -> Any:
+    """A column may be named in any case, as headers are not always kept in theirs."""
+    words = (a or b for a, b in re.findall(r"`([^`]+)`|([^\W\d]\w*)", query))
+    aliases = {x: table[name] for x in words if (name := column_among(x, columns)) and name != x}
+    return table.assign(**aliases).eval(query, engine="python", local_dict={}, global_dict={})

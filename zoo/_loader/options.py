@@ -1,0 +1,108 @@
+"""`zoo.loader`, which checks its options."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from numpy.typing import ArrayLike
+from torch.utils.data import DataLoader, IterableDataset
+
+from zoo._clip.random import seed_from_torch
+from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._loader.batches import Loader, Transport
+from zoo._loader.collate import unbatched
+from zoo._loader.device import checked_device
+from zoo._loader.draws import Draws
+from zoo._loader.identity import members_of, passes_samples_on
+from zoo._loader.ranks import Ranks
+from zoo._loader.schedule import BatchSize, Schedule
+from zoo_core import OptionError
+from zoo_kit import check
+
+
+def loader(
+    dataset: torch.utils.data.Dataset[Any],
+    batch_size: BatchSize = 1,
+    *,
+    num_workers: int = 0,
+    shuffle: bool | None = None,
+    seed: int | None = None,
+    drop_last: bool = False,
+    buckets: bool | Literal["synced"] = False,
+    rank: int | None = None,
+    world_size: int | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    weights: str | ArrayLike | None = None,
+    balance: str | None = None,
+    sample_timeout: float | None = None,
+    device: str | int | torch.device | None = None,
+    **options: Any,
+) -> Loader:
+    """A sized iterable of batches that shards over ranks, resumes, and can bucket by shape.
+
+    `shuffle=None` shuffles a training split. `seed` governs the order, and the samples of a
+    dataset that has no seed. `rank` and `world_size` come from `torch.distributed` by default.
+    Other `options` are those of torch's DataLoader.
+    """
+    if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
+        raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
+    if {"sampler", "batch_sampler"} & options.keys():
+        raise OptionError("zoo.loader takes no sampler or batch_sampler: it makes its own order")
+    if options.get("in_order") is False:
+        raise OptionError("zoo.loader needs in_order=True, or it could not resume")
+    accepted = check.keywords(DataLoader) | check.keywords(loader)
+    check.names("zoo.loader", ["dataset", *options], accepted)
+    if check.choice("buckets", buckets, (False, True, "synced")) and not isinstance(
+        dataset, BaseDataset
+    ):
+        raise OptionError(
+            "buckets need a dataset straight from zoo.load or zoo.mix; dataset.select takes the "
+            "place of a Subset"
+        )
+    if callable(batch_size) and not buckets:
+        raise OptionError(
+            "a function as batch_size is given each bucket's shape; pass buckets=True"
+        )
+    if not (batch_size is None or callable(batch_size)):
+        batch_size = check.integer("batch_size", batch_size)
+    source = options.pop("generator", None)
+    of_torch = DataLoader(
+        dataset, num_workers=check.integer("num_workers", num_workers, least=0), **options
+    )
+    if sample_timeout is not None and not num_workers:
+        raise OptionError("sample_timeout has no effect without workers; pass num_workers")
+    timeout = (
+        of_torch.timeout or None
+        if sample_timeout is None
+        else check.positive("sample_timeout", sample_timeout)
+    )
+    target = None if device is None else checked_device(device)
+    transport = Transport(
+        of_torch,
+        partial(unbatched, collate_fn) if batch_size is None else collate_fn,
+        timeout,
+        target,
+        pins=bool(options.get("pin_memory", target is not None and target.type == "cuda")),
+        defers=target is not None and collate_fn is None and passes_samples_on(dataset),
+    )
+
+    members, ranks = [unwrap(x) for x in members_of(dataset)], Ranks.given(rank, world_size)
+    draws = Draws.of(dataset, weights, balance)
+    by_default = shuffle is None
+    shuffle = (
+        bool(draws or any(x.train for x in members))
+        if by_default
+        else check.flag("shuffle", shuffle)
+    )
+    if seed is None:
+        seed = next((x.seed for x in members if x.seed is not None), None)
+    if seed is None:
+        # Ranks must shuffle alike, and cannot share a draw without a process group. Nor can they
+        # before their first pass, when a length that depends on the seed may be wanted already.
+        alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
+        seed = 0 if alone or (draws and buckets) else seed_from_torch(source)
+    schedule = Schedule(
+        dataset, batch_size, shuffle, check.flag("drop_last", drop_last), buckets, draws
+    )
+    return Loader(schedule, transport, check.integer("seed", seed, least=0), ranks, by_default)

@@ -1,0 +1,130 @@
+"""From a loader's options to the batches of any epoch, on any rank."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._dataset.fetch import Numbers
+from zoo._dataset.mixed import Mixed
+from zoo._loader.buckets import Buckets, Shape, buckets_of
+from zoo._loader.draws import Draws, repeats
+from zoo._loader.fetch import Task
+from zoo._loader.identity import digest_of, identity_of
+from zoo._loader.order import Batching, Order
+from zoo._loader.progress import Progress
+from zoo._loader.ranks import Ranks
+from zoo_kit import check
+from zoo_kit.errors import warn
+
+BatchSize = int | Callable[[Shape], int] | None
+
+
+class Pass(NamedTuple):
+    tasks: Iterator[Task]
+    length: int
+    """In batches, with those that the epoch has had already."""
+
+
+@dataclass(eq=False)
+class Schedule:
+    dataset: Any
+    batch_size: BatchSize
+    shuffle: bool
+    drop_last: bool
+    by_shape: bool | str
+    draws: Draws | None
+    _drawn: tuple[tuple[int, int], Numbers] | None = None
+    _has_warned: bool = False
+
+    @cached_property
+    def buckets(self) -> Buckets | None:
+        return buckets_of(unwrap(self.dataset).sources) if self.by_shape else None
+
+    @cached_property
+    def _batch_sizes(self) -> int | tuple[int, ...]:
+        if not (callable(function := self.batch_size) and self.buckets):
+            return self.batch_size if isinstance(self.batch_size, int) else 1
+        return tuple(check.integer(f"batch_size({x})", function(x)) for x in self.buckets.shapes)
+
+    def batching(self, world_size: int) -> Batching:
+        return Batching(self._batch_sizes, world_size, self.by_shape == "synced")
+
+    def setup(self) -> dict[str, Any]:
+        """All that the order depends on, besides the seed, the epoch and the batching."""
+        return {
+            "dataset": identity_of(self.dataset),
+            "shuffle": self.shuffle,
+            "drop_last": self.drop_last,
+            "buckets": self.buckets and digest_of(self.buckets.of_rows),
+            "draws": self.draws and self.draws.identity,
+        }
+
+    def order(self, seed: int, epoch: int, batching: Batching) -> Order:
+        """Of the epoch's places. Without `draws`, each place is the dataset's own index."""
+        count, buckets, arranged = len(self.dataset), None, None
+        inside = unwrap(self.dataset) if isinstance(self.dataset, BaseDataset) else None
+        if self.buckets and inside:
+            indices = self._indices(seed, epoch) if self.draws else np.arange(count)
+            buckets = self.buckets.of_rows[inside.rows_at(epoch, indices)]
+        if isinstance(inside, Mixed) and not self.draws:
+            arranged = partial(inside.round_by_round, epoch)
+        size, world_size, synced = batching
+        return Order(
+            count, size, self.shuffle, self.drop_last, world_size, buckets, synced, arranged
+        )
+
+    def _indices(self, seed: int, epoch: int) -> Numbers:
+        assert self.draws is not None
+        if self._drawn is None or self._drawn[0] != (seed, epoch):
+            self._drawn = (seed, epoch), self.draws.indices(seed, epoch)
+        return self._drawn[1]
+
+    def length(self, progress: Progress, batching: Batching) -> int:
+        """Of the whole of a restored epoch, on the rank that has the most batches."""
+        order = self.order(progress.seed, progress.epoch, batching)
+        if not (earlier := progress.earlier(batching)):
+            return order.length(0)
+        rest = order.batches(progress.seed, progress.epoch, 0, earlier)
+        return sum(leg.batches for leg in earlier) + len(rest)
+
+    def from_position(self, progress: Progress, ranks: Ranks) -> Pass:
+        seed, epoch, batching = progress.seed, progress.epoch, self.batching(ranks.world_size)
+        order, earlier = self.order(seed, epoch, batching), progress.earlier(batching)
+        self._warn_of_losses(order)
+        batches, before = (
+            order.batches(seed, epoch, ranks.rank, earlier),
+            sum(x.batches for x in earlier),
+        )
+        drawn = self._indices(seed, epoch) if self.draws else None
+        again = None if drawn is None else repeats(drawn)
+        fills = self.shuffle and ranks.world_size > 1
+
+        def task(number: int) -> Task:
+            places = batches[number]
+            if drawn is None or again is None:
+                return Task(seed, epoch, places, fills=fills)
+            return Task(seed, epoch, drawn[places].tolist(), again[places].tolist(), fills)
+
+        numbers = range(progress.delivered - before, len(batches))
+        return Pass(map(task, numbers), before + len(batches))
+
+    def _warn_of_losses(self, order: Order) -> None:
+        if not order.length(0):
+            warn(
+                f"the loader has no batches: {order.count} samples, batch_size={self.batch_size}, "
+                f"world_size={order.world_size}, drop_last={self.drop_last}"
+            )
+        elif order.synced and self.shuffle and self.buckets and not self._has_warned:
+            counts = np.bincount(self.buckets.of_rows) * max(
+                order.count // len(self.buckets.of_rows), 1
+            )
+            if len(small := np.flatnonzero(counts < order.world_size)):
+                self._has_warned = True
+                warn(
+                    f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
+                    f"samples than there are ranks, so buckets='synced' leaves out their {counts[small].sum():,}"
+                )

@@ -1,0 +1,91 @@
+"""What runs inside a worker process."""
+
+import io
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import torch
+
+from zoo._processes.status import Status, report_in, working_on
+from zoo_kit._heartbeat import report_to
+from zoo_kit.errors import describe
+
+RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
+_WORTH_SHARING = 2**16
+"""In bytes. A smaller tensor is quicker through the pipe than through shared memory."""
+
+
+def serve(
+    function: Any, pipe: Connection, status: Status, counts_beats: bool, prints_to_stderr: bool
+) -> None:
+    """Calls the function on each `(item,)` from the pipe, until an empty tuple comes.
+
+    Only a forked process inherits the function. Another reads it from the pipe, so that a failure
+    to unpickle it can be reported.
+    """
+    sys.stdout = sys.stderr if prints_to_stderr else sys.stdout  # As a command's own process does.
+    report_in(status)
+    report_to(status if counts_beats else None)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may save a checkpoint.
+    torch.set_num_threads(1)
+    _end_with_parent()
+    try:
+        function = pipe.recv() if function is None else function
+    except Exception as error:
+        pipe.send((NOT_STARTED, describe(error)))
+        function = None
+    with suppress(EOFError, ConnectionError):
+        while message := pipe.recv():
+            if function is None:
+                continue  # Leaving with unread input would reset the pipe, and lose the message.
+            working_on("")
+            status.is_ready = True
+            pipe.send_bytes(_answer(function, *message))
+
+
+def _answer(function: Any, item: Any) -> bytes:
+    try:
+        _AnswerPickler(file := io.BytesIO()).dump((RETURNED, function(item)))
+        return file.getvalue()
+    except Exception as error:
+        note = f"In a worker process:\n{''.join(traceback.format_exception(error))}"
+        try:
+            sent = pickle.loads(pickle.dumps(error))
+        except Exception:
+            sent = RuntimeError(describe(error))
+        sent.add_note(note)
+        return pickle.dumps((RAISED, sent))
+
+
+class _AnswerPickler(ForkingPickler):
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is torch.Tensor:
+            with suppress(TypeError, RuntimeError):  # NumPy has no such array.
+                if 0 < value.nbytes < _WORTH_SHARING:
+                    return torch.from_numpy, (value.numpy().copy(),)
+        return NotImplemented
+
+
+def _end_with_parent() -> None:
+    """Have this process exit as soon as the process that asked for it is gone."""
+    parent, parent_id = multiprocessing.parent_process(), os.getppid()
+
+    def watch() -> None:
+        # Under forkserver, the parent's id is the server's, which lives on. Under fork, other
+        # children may hold open the pipe that `is_alive` watches. So both are needed.
+        while parent is not None and parent.is_alive() and os.getppid() == parent_id:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
