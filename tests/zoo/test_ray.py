@@ -60,6 +60,18 @@ def test_to_ray_gives_the_same_samples(address, kinetics, tmp_path, name):
             assert np.array_equal(row[key], value), key
 
 
+def test_to_ray_takes_a_mix_and_leaves_out_what_is_skipped(address, kinetics, tmp_path, place):
+    root = place(tmp_path, "a.mp4", "b.mp4")
+    write(root / "empty.mp4")
+    own = zoo.load("video-folder", root, size=8, on_error="skip", seed=1)
+    labelled = zoo.load("kinetics400", kinetics, limit=2, num_frames=2, scale=32, size=24, seed=1)
+    mixed = zoo.mix({"own": own, "labelled": labelled})
+    rows = sorted(zoo.to_ray(mixed).take_all(), key=lambda row: (row["source"], row["index"]))
+    for row, sample in zip(rows, [labelled[0], labelled[1], own[0], own[1]], strict=True):
+        assert (row["path"], row["label"]) == (sample["path"], sample.get("label"))
+        assert np.array_equal(row["video"], sample["video"])
+
+
 def test_check_is_the_same(address, tmp_path):
     report = zoo.check("kinetics400", faulty_kinetics(tmp_path), ray=True)
     assert found(report) == ALL
