@@ -52,6 +52,30 @@ def test_where_sees_a_column_as_it_is_written_and_under_both_names(root):
     assert json.loads(report.stdout)["summary"]["files"] == 2
 
 
+@pytest.mark.parametrize("table", ["t.jsonl", "t.parquet"])
+def test_a_query_reads_captions_in_lists_as_text(root, table):
+    def load(captions, where):
+        rows = pd.DataFrame({"path": ["a.mp4", "b.mp4"], "cap": captions})
+        if table.endswith("parquet"):
+            rows.to_parquet(root / table)
+        else:
+            rows.to_json(root / table, orient="records", lines=True)
+        return names(zoo.load("t2v", root, metadata=root / table, where=where))
+
+    single, several = [["a dog"], ["a red cap"]], [["a dog", "a pup"], ["a red cap"]]
+    assert load(single, "caption.str.len() > 5") == "b"
+    assert load(single, "cap.notna() and not cap.str.contains('red', na=False)") == "a"
+    assert load(single, "cap == 'a dog'") == "a"
+    assert load(single, "cap.str.get(0) == 'a dog'") == "a"
+    assert load(several, "cap.str.join(' ').str.contains('pup')") == "a"
+    assert load(several, "cap.str.get(0).str.contains('cap')") == "b"
+    assert load(several, lambda rows: rows["cap"].map(len) == 2) == "a"
+    with pytest.raises(zoo.OptionError, match="'cap' holds lists; write cap.str.get"):
+        load(several, "cap.str.contains('dog', na=False)")
+    if table.endswith("jsonl"):
+        assert load([["a dog", "a pup"], "a cat"], "cap.str.get(0) == 'a cat'") == "b"
+
+
 def test_where_follows_the_rows_that_a_dataset_keeps(root):
     assert names(zoo.load("kinetics400", root, classes=["zumba"], where="score > 5")) == "d"
     write(

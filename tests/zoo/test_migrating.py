@@ -173,3 +173,20 @@ def test_any_loader(tmp_path, place):
     with one_warning("d.mp4"):
         batches = [x for rank in (0, 1) for x in zoo.loader(dataset, rank=rank, world_size=2)]
     assert sorted(batch["replaced"].item() for batch in batches) == [False, False, False, True]
+
+
+@row("Subset")
+def test_choosing_and_joining_as_torch_does(tmp_path, place):
+    place(tmp_path, "a.mp4", "b.mp4", "c.mp4", "d.mp4")
+    dataset = zoo.load("video-folder", tmp_path, size=8, seed=0)
+
+    def paths(samples):
+        return [samples[i]["path"] for i in range(len(samples))]
+
+    assert paths(dataset.select([3, 1])) == paths(torch.utils.data.Subset(dataset, [3, 1]))
+    train, val = dataset.split(0.75, 0.25)
+    assert [len(train), len(val)] == [
+        *map(len, torch.utils.data.random_split(dataset, [0.75, 0.25]))
+    ]
+    joined = torch.utils.data.ConcatDataset([train, val])
+    assert sorted(paths(zoo.mix({"train": train, "val": val}))) == sorted(paths(joined))

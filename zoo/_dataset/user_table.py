@@ -15,6 +15,8 @@ from zoo._dataset.splitting import as_mask
 from zoo_core import OptionError, PluginError
 from zoo_kit.errors import describe
 
+_NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'|"[^"]*\"""")
+
 
 def _aligned(recipe: Recipe) -> pd.DataFrame:
     theirs, index = recipe.user_table, recipe.table.index
@@ -70,6 +72,30 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np
 
 def _queried(table: pd.DataFrame, query: str, columns: list[str]) -> Any:
     """A column may be named in any case, as headers are not always kept in theirs."""
-    words = (a or b for a, b in re.findall(r"`([^`]+)`|([^\W\d]\w*)", query))
-    aliases = {x: table[name] for x in words if (name := column_among(x, columns)) and name != x}
-    return table.assign(**aliases).eval(query, engine="python", local_dict={}, global_dict={})
+    uses: dict[str, list[str]] = {}
+    for match in _NAME_OR_TEXT.finditer(query):
+        if word := match["quoted"] or match["plain"]:
+            uses.setdefault(word, []).append(query[match.end() :])
+    named = {
+        word: _as_meant(table[name], word, what_follows)
+        for word, what_follows in uses.items()
+        if (name := column_among(word, columns))
+    }
+    return table.assign(**named).eval(query, engine="python", local_dict={}, global_dict={})
+
+
+def _as_meant(cells: "pd.Series[Any]", name: str, what_follows: list[str]) -> "pd.Series[Any]":
+    """Captions often come in lists, on which pandas' tests of text are false without an error."""
+    lists = [x for x in cells if isinstance(x, list | np.ndarray)] if cells.dtype == object else []
+    if not any(len(x) and isinstance(x[0], str) for x in lists):
+        return cells
+    uses = [x for x in what_follows if not x.startswith((".isna", ".notna", ".isnull", ".notnull"))]
+    takes_apart = [x.startswith((".str[", ".str.get(", ".str.join(")) for x in uses]
+    if all(takes_apart):
+        return cells.map(lambda cell: [cell] if isinstance(cell, str) else cell)
+    if any(takes_apart) or any(len(x) != 1 for x in lists):
+        raise ValueError(
+            f"the column {name!r} holds lists; write {name}.str.get(0) for the first item, "
+            f"or {name}.str.join(' ') for all, or pass a function"
+        )
+    return cells.map(lambda cell: cell[0] if isinstance(cell, list | np.ndarray) else cell)
