@@ -1,5 +1,7 @@
 """The loader's `device`. Where there is a GPU, these run on it too."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.utils.data import ConcatDataset, Subset
@@ -28,9 +30,16 @@ def as_t2v(load):
     return zoo.load("t2v", "/", metadata=table, num_frames=2, size=24, seed=0)
 
 
+def mean_of(other, row, clip):
+    return other[0]["video"].mean()
+
+
 def reading_another(load):
-    other = load()
-    return load(fields={"other": lambda row, clip: other[0]["video"].mean()})
+    return load(fields={"other": partial(mean_of, load())})
+
+
+def first_less_one(samples):
+    return {"video": samples[0]["video"] - 1}
 
 
 CASES = {
@@ -49,11 +58,7 @@ CASES = {
     "uint8": (lambda load: load(output="uint8"), {}, False),
     "reference": (lambda load: load(resize="reference"), {}, False),
     "wrapper": (lambda load: Wrapper(load(), range(5)), {}, False),
-    "collate_fn": (
-        lambda load: load(),
-        {"collate_fn": lambda x: {"video": x[0]["video"] - 1}},
-        False,
-    ),
+    "collate_fn": (lambda load: load(), {"collate_fn": first_less_one}, False),
 }
 
 

@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ def hold_the_gil():
     ctypes.PyDLL(None).sleep(100)
 
 
-def die():
+def die(*ignored):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -90,7 +91,7 @@ def test_a_hang_is_replaced_or_raised(option):
 
 
 def test_the_timeout_is_for_each_sample_and_not_for_the_wait():
-    dataset = rows(6, finish=Fault(lambda: time.sleep(0.4), tuple(f"a{n}" for n in range(6))))
+    dataset = rows(6, finish=Fault(partial(time.sleep, 0.4), tuple(f"a{n}" for n in range(6))))
     batches = iter(zoo.loader(dataset, 5, num_workers=1, sample_timeout=1.5, prefetch_factor=1))
     next(batches), time.sleep(2.2)
     assert len(ids(batches)) == 1
@@ -98,13 +99,9 @@ def test_the_timeout_is_for_each_sample_and_not_for_the_wait():
 
 def test_without_a_timeout_the_file_is_named(monkeypatch):
     monkeypatch.setattr("zoo._loader.workers._WARNING_SECONDS", 0.5)
+    dataset = rows(12, seed=0, finish=Fault(partial(time.sleep, 3)))
     with one_warning("waited .* for /a3"):
-        assert (
-            drawn(
-                zoo.loader(rows(12, seed=0, finish=Fault(lambda: time.sleep(3))), 3, num_workers=1)
-            )
-            == expected()
-        )
+        assert drawn(zoo.loader(dataset, 3, num_workers=1)) == expected()
 
 
 def test_one_death_costs_nothing(tmp_path):
@@ -131,8 +128,8 @@ def test_workers_that_are_killed_from_outside_come_back():
 @pytest.mark.parametrize(
     ("options", "subject"),
     [
-        ({"collate_fn": lambda samples: die()}, "collation"),
-        ({"worker_init_fn": lambda number: die()}, "worker_init_fn"),
+        ({"collate_fn": die}, "collation"),
+        ({"worker_init_fn": die}, "worker_init_fn"),
     ],
 )
 def test_a_death_outside_any_sample_ends_the_run(options, subject):
