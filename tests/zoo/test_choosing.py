@@ -90,7 +90,8 @@ def test_where_follows_the_rows_that_a_dataset_keeps(root):
     [
         ("scor > 5", "scor.*the columns are: .*score"),
         ("score >", "the columns are"),
-        ("score", "True or False for each of 4 rows"),
+        ("score", "True or False for each of 4 rows, not .* values"),
+        ("score = 3", "compare with =="),
         ("score > 99", "leaves no rows"),
         (lambda table: table[table["score"] > 5], "True or False"),
         (lambda table: True, "True or False"),

@@ -58,15 +58,13 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np
         error.add_note(f"in the function of where=; {known}")
         raise
     cells = pd.Series(found if isinstance(found, pd.Series | list) else np.ravel(found))
-    if (
-        np.ndim(found) != 1
-        or pd.api.types.infer_dtype(cells) != "boolean"
-        or len(cells) != len(table)
-    ):
-        shown = f"{type(found).__name__} of the shape {np.shape(found)}"
-        raise OptionError(
-            f"where must give True or False for each of {len(table):,} rows, not a {shown}"
-        )
+    needed = f"where must give True or False for each of {len(table):,} rows"
+    if isinstance(where, str) and isinstance(found, pd.DataFrame):
+        raise OptionError(f"{needed}, and {where!r} assigns; compare with ==")
+    if np.shape(found) != (len(table),):
+        raise OptionError(f"{needed}, not a {type(found).__name__} of the shape {np.shape(found)}")
+    if (kind := pd.api.types.infer_dtype(cells)) != "boolean":
+        raise OptionError(f"{needed}, not {kind} values; compare them with something")
     return as_mask(cells)  # type: ignore[no-any-return]
 
 
