@@ -66,11 +66,15 @@ def encode(
     """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     muxer = {"movflags": "faststart"} if str(path).lower().endswith(".mp4") else {}
+    options = dict(options)
+    if codec == "libx264":  # On a CPU with AVX-512 it otherwise gives other bytes from run to run.
+        given = [options["x264-params"]] if "x264-params" in options else []
+        options["x264-params"] = ":".join([*given, "cpu-independent=1"])
     with av.open(f"file:{path}", "w", container_options=muxer) as container:
         if comment:
             container.metadata["comment"] = comment
         rate = Fraction(fps).limit_denominator(1001)
-        stream = container.add_stream(codec, rate=rate, options=dict(options))
+        stream = container.add_stream(codec, rate=rate, options=options)
         assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
         encoder = stream.codec_context
         encoder.pix_fmt, encoder.thread_count = pix_fmt, 1
