@@ -106,6 +106,8 @@ class _Skipping:
     They are only counted, and `collate_fn` gives the batches of the real loader from there on."""
 
     even_batches = False
+    sampler = None
+    """Lightning 2.5.0 expects every batch sampler to have one."""
 
     def __init__(self, loader: ForTrainers) -> None:
         self._loader, self._dropped = loader, 0
