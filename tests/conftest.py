@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.servers import WebServer
 from tests.support import encode, install_plugin, pattern
 from zoo_core import _registry
 
@@ -25,6 +26,14 @@ def _own_cache(tmp_path_factory, monkeypatch):
         "HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
     )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def web(tmp_path):
+    server = WebServer(tmp_path)
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="session")

@@ -237,3 +237,18 @@ def install_plugin(folder, package, source):
     info = folder / f"{module}-1.0.dist-info"
     write(info / "METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
     write(info / "entry_points.txt", f"[zoo]\n{module} = {module}\n")
+
+
+def noisy_clip(path, frames=200):
+    """Large for its length, so that a few frames are a small part of it."""
+    noise = np.random.default_rng(0).integers(256, size=(frames, 48, 64, 3), dtype=np.uint8)
+    return encode(path, noise, options={"g": "10", "preset": "ultrafast", "crf": "1"})
+
+
+def assert_same(dataset, plain):
+    """The first and the last sample have all that those of `plain` have, but for their paths."""
+    assert len(dataset) == len(plain)
+    for index in (0, len(plain) - 1):
+        ours, theirs = dataset[index], plain[index]
+        for key in theirs.keys() - {"path"}:
+            assert np.array_equal(ours[key], theirs[key]), key

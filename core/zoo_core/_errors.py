@@ -70,7 +70,9 @@ def describe(error: BaseException) -> str:
     """The cause of a foreign exception, in words that fit after a file's name."""
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return os.strerror(error.errno).lower()
-    return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, OSError):
+        return (error.strerror if isinstance(error, ZooError) else None) or str(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -15,6 +15,7 @@ from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
 from zoo_kit._heartbeat import beat
 from zoo_kit.errors import EmptyFile, MissingFile, describe
+from zoo_kit.files._errors import Unreachable
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 __all__ = [
@@ -44,7 +45,7 @@ def opening(path: str) -> Iterator[None]:
         hint = "reader='image' reads folders of frames"
         raise DecodeError(f"{path}: it is a folder; {hint}") from None
     except MetadataError as error:
-        raise DecodeError(error) from None
+        raise (Unreachable if error.kind == Unreachable.kind else DecodeError)(str(error)) from None
     except ZooError:
         raise
     except (OSError, ValueError) as error:

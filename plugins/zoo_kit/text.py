@@ -107,7 +107,11 @@ def _read(path: str, *, as_text: bool) -> bytes:
 
 def read_text(path: str) -> str:
     """With every line ending as a line feed."""
-    text = _decode(path, _read(path, as_text=True)).removeprefix("\ufeff").removesuffix("\x1a")
+    return as_text(path, _read(path, as_text=True))
+
+
+def as_text(path: str, data: bytes) -> str:
+    text = _decode(path, data).removeprefix("\ufeff").removesuffix("\x1a")
     if (at := text.find("\0")) >= 0:
         raise _zero_byte(path, text.count("\n", 0, at) + 1)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

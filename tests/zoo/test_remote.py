@@ -12,18 +12,11 @@ import pytest
 from torch.utils.data import DataLoader
 
 import zoo
-from tests.servers import WebServer
-from tests.support import cli, encode, pattern, plain_decode, write
+from tests.archives import pack
+from tests.support import assert_same, cli, encode, noisy_clip, pattern, plain_decode, write
 from zoo._tools.demo import layouts
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24, "seed": 0}
-
-
-@pytest.fixture
-def web(tmp_path):
-    server = WebServer(tmp_path)
-    yield server
-    server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +45,6 @@ def s3(tmp_path_factory):
 def upload(s3, folder, name):
     fsspec.filesystem("s3", **s3[0]).put(f"{folder}/", f"bucket/{name}/", recursive=True)
     return f"s3://bucket/{name}"
-
-
-def assert_same(remote, local):
-    assert len(remote) == len(local)
-    for index in (0, len(local) - 1):
-        ours, theirs = remote[index], local[index]
-        for key in theirs.keys() - {"path"}:
-            assert np.array_equal(ours[key], theirs[key]), key
 
 
 @pytest.mark.parametrize("name", list(layouts.WRITERS))
@@ -131,21 +116,23 @@ def test_a_prefix_is_listed_once(tmp_path, s3, place):
 
 
 @pytest.mark.parametrize("failure", [503, "silence"])
-def test_failures_of_the_server_are_retried_a_few_times(tmp_path, web, place, failure):
+def test_failures_of_the_server_are_retried_for_a_while(tmp_path, web, place, failure):
     url, options = f"{web.url}/a.mp4", {"storage_options": {"timeout": 0.2}}
     place(tmp_path, "a.mp4")
     web.answer = lambda handler: failure if len(web.requests) in (1, 2, 4, 5) else None
     assert zoo.read_views(url, **options).equal(zoo.read_views(tmp_path / "a.mp4"))
     web.answer = lambda handler: failure
     web.requests.clear()
-    with pytest.raises(zoo.DecodeError, match="a.mp4.*(503|timed out), in each of 4 attempts"):
+    options["storage_options"]["retry_seconds"] = 1
+    cause = r"a.mp4.*(503|timed out), in each of (\d) attempts.*retry_seconds"
+    with pytest.raises(zoo.DecodeError, match=cause) as caught:
         zoo.open_video(url, **options)
-    assert 4 <= len(web.requests) <= 8
+    assert caught.value.kind == "unreachable"
+    assert 3 <= len(web.requests) <= 6
 
 
 def test_a_failure_in_the_middle_of_a_read(tmp_path, web):
-    noise = np.random.default_rng(0).integers(256, size=(200, 48, 64, 3), dtype=np.uint8)
-    encode(tmp_path / "a.mp4", noise, options={"g": "10", "preset": "ultrafast", "crf": "1"})
+    noisy_clip(tmp_path / "a.mp4")
     with zoo.open_video(f"{web.url}/a.mp4") as video:
         web.answer = lambda handler: 403
         with pytest.raises(zoo.DecodeError, match="a.mp4.*403"):
@@ -237,3 +224,21 @@ def test_a_playlist_makes_no_request(tmp_path, web, place):
             with pytest.raises(zoo.DecodeError):
                 zoo.open_video(path, reader)
     assert {path for _, path in web.requests} == {"/a.mp4"}
+
+
+def test_an_object_that_is_replaced_while_it_is_open(tmp_path, s3):
+    data = noisy_clip(tmp_path / "a.mp4").read_bytes()
+    system = fsspec.filesystem("s3", **s3[0])
+    system.pipe("bucket/changing.mp4", data)
+    with zoo.open_video("s3://bucket/changing.mp4", storage_options=s3[0]) as video:
+        system.pipe("bucket/changing.mp4", data[:-1] + b"?")
+        with pytest.raises(zoo.DecodeError, match="changing.mp4: the file changed"):
+            video.read([100])
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_archives_on_s3(kinetics, tmp_path, s3, kind):
+    pack(kinetics, tmp_path / f"k.{kind}")
+    url = f"{upload(s3, tmp_path, kind)}/k.{kind}"
+    remote = zoo.load("kinetics400", url, storage_options=s3[0], **SMALL)
+    assert_same(remote, zoo.load("kinetics400", kinetics, **SMALL))

@@ -27,6 +27,8 @@ def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
         table(f"{kind}: {len(found):,}", [[line] for line in found[:_MOST_PROBLEMS] + more])
     if report.problems:
         say("To leave these files out, save --json to report.json and pass exclude=report.json.")
+        if "unreachable" in messages:
+            say("Unreachable files may well be sound, so exclude leaves them in.")
     else:
         say("No problems." + " Only indexes were read." * settings["quick"])
     return int(bool(report.problems))

@@ -15,6 +15,7 @@ from zoo._clip.sound import read_sound
 from zoo_core import DecodeError
 from zoo_kit import media
 from zoo_kit.errors import describe
+from zoo_kit.files import FileError
 from zoo_kit.readers import open_media
 
 SOUND_RATE = 16_000
@@ -61,5 +62,7 @@ def load_tensors(path: str, map_location: Any = "cpu", *, allow_pickle: bool = F
                 f"{path}: it is damaged, or holds more than tensors and plain values. Loading other "
                 "objects can run code; if you trust the file, pass allow_pickle=True"
             ) from None
+        except FileError:
+            raise
         except Exception as error:
             raise DecodeError(f"{path}: torch cannot load it ({describe(error)})") from error

@@ -27,7 +27,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_video(
-    path: files.PathLike,
+    path: files.Readable,
     reader: str | None = None,
     *,
     threads: int | None = None,
@@ -38,6 +38,7 @@ def open_video(
 ) -> Video:
     """Open a video, an animation, a still or a folder of frames. Use it in a `with` block.
 
+    `path` may also be bytes, or a seekable binary file, which is left open.
     `reader` names a registered reader; by default the extension chooses one, else the content.
     `threads=None` is one decoder thread inside a DataLoader's worker, and all cores outside.
     `picture` is "stored", the default, or "shown" for what a player shows. `background` is what
@@ -46,7 +47,8 @@ def open_video(
     """
     settings = files.Settings.checked(storage_options, cache_dir)
     chosen = Picture.checked(picture, background)
-    return Opener(reader, threads, settings, picture=chosen).open(files.absolute(path))
+    with files.access(settings), files.named(path) as name:
+        return Opener(reader, threads, settings, picture=chosen).open(name)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Opener:
 
     def access(self) -> AbstractContextManager[None]:
         """Within this, URLs are opened with the dataset's options."""
-        return files.access(self.settings)
+        return files.access(self.settings, reads_media=True)
 
     def locate(self, path: str) -> str:
         """Where a file that a row names really is. In a prepared copy it may have another name."""

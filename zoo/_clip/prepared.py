@@ -33,6 +33,8 @@ class Copy:
     source: str
     recoded_columns: tuple[str, ...] = ()
     """Those of fields whose videos are recoded. The files of other fields are as they were."""
+    by_query: bool = False
+    """Whether it has files whose URLs differ only in their queries."""
 
     @property
     def data(self) -> str:
@@ -51,10 +53,15 @@ class Copy:
             return f"{CONVERTED}/{inside}"
         name = self.relative(path)
         ending = ".mp4" if (is_encoded(path) if encoded is None else encoded) else ""
+        if self.by_query and "?" in files.without_signature(path):
+            name = None
         if name is None or name.startswith("../"):
             whole = path if name is None else posixpath.normpath(f"{self.source}/{name}")
-            digest = hashlib.sha256(files.without_signature(whole).encode()).hexdigest()[:16]
+            whole = files.without_signature(whole) if self.by_query else files.as_stored(whole)
+            digest = hashlib.sha256(whole.encode()).hexdigest()[:16]
             return f"{CONVERTED}/outside/{digest}/{files.name(path).removesuffix(ending)}{ending}"
+        if files.is_a_cell(name):  # In the mirror, the Parquet file has the name of its folder.
+            return f"{CONVERTED}/{DATA}/{name}".removesuffix(ending) + ending
         if name.lower().endswith(ending):
             return f"{DATA}/{name}"
         return f"{CONVERTED}/{DATA}/{name}".removesuffix("/.") + ending

@@ -36,7 +36,7 @@ _RUN_UP, _WORTH_A_SEEK = 0.25, 1
 
 
 def read_audio(
-    path: files.PathLike,
+    path: files.Readable,
     rate: int = 16_000,
     start: float = 0,
     end: float | None = None,
@@ -47,16 +47,12 @@ def read_audio(
     """Mono float32 sound, from `start` to `end` in seconds, or else to the end of the sound.
 
     In a video, times count from the first frame, and where it has no sound there are zeros. An
-    `end` past the file is cut.
+    `end` past the file is cut. `path` may also be bytes, or a seekable binary file.
     """
-    path, rate, start = (
-        files.absolute(path),
-        checked_rate("rate", rate),
-        check.number("start", start),
-    )
+    rate, start = checked_rate("rate", rate), check.number("start", start)
     stop = math.inf if end in (None, math.inf) else check.number("end", end, least=start)
     settings = files.Settings.checked(storage_options, cache_dir)
-    with files.access(settings), keeping_interrupts():
+    with files.access(settings, reads_media=True), files.named(path) as path, keeping_interrupts():
         sound = Sound(path, rate)
         samples = sound.read(start, stop)
         wanted = math.inf if stop == math.inf else round((stop - start) * rate)

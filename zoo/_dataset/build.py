@@ -9,7 +9,7 @@ import pandas as pd
 from zoo._dataset import overrides, selection, user_table
 from zoo._dataset.additions import Additions
 from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
-from zoo._dataset.cells import CUT_COLUMNS, FileColumns
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns, names_in
 from zoo._dataset.exclude import Exclusion
 from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.following import FieldKind
@@ -20,10 +20,34 @@ from zoo._dataset.request import Chosen, Request
 from zoo._dataset.rows import Rows
 from zoo._dataset.windows import as_windows
 from zoo_core import OptionError
-from zoo_kit import check
+from zoo_kit import check, files
+from zoo_kit.errors import RootError
+
+_ROWS_TRIED = 1000
 
 
 def described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
+    """The request has the root that the recipe is of: an archive's one folder, if that will do."""
+    if (inner := request.in_its_one_folder()) is None:
+        return _described(request)
+    try:
+        found = _described(inner)
+    except (RootError, OSError) as error:
+        try:
+            return _described(request)
+        except RootError:
+            raise error from None
+    _, recipe, prepared = found
+    return found if prepared or _names_a_file(recipe, inner.root) else _described(request)
+
+
+def _names_a_file(recipe: Recipe, root: str) -> bool:
+    some = recipe.table.iloc[:: len(recipe.table) // _ROWS_TRIED + 1]
+    cells = some.filter(list(recipe.media or ["path"])).to_numpy().ravel()
+    return any(files.exist([files.join(root, name) for cell in cells for name in names_in(cell)]))
+
+
+def _described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
     """Calls the dataset's function: on a prepared copy, with the options that that remembers."""
     prepared = Prepared.at(request)
     request = prepared.request(request) if prepared else request
@@ -85,7 +109,9 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
             [finish for finish in (recipe.finish, common.finish) if finish is not None],
             spawns_clip_rng=recipe.media is not None,
             time_column=recipe.time_range,
+            embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),
         )
+        files.warn_of_faults()
         if request.has_windows:
             rows, builder = as_windows(name, rows, builder, common)
             if request.chosen and request.chosen.windows is not None:
@@ -156,6 +182,12 @@ def _passed_through(
     hidden.update(of_fields.columns_of(FieldKind.BOXES, FieldKind.PER_FRAME))
     shown = (x for x in rows.names if x not in hidden and (recipe.media or x[:1] != "_"))
     return {column: column + "_" * (column in additions.added_keys) for column in shown}
+
+
+def _embedded(rows: Rows, of_media: set[str], of_fields: FieldFiles) -> tuple[str, ...]:
+    """The columns of Parquet cells that hold files, and that no reader or field is to open."""
+    opened = {*of_media, *of_fields.columns_of(FieldKind.PER_FRAME)}
+    return tuple(x for x in rows.names if x not in opened and files.is_a_cell(rows.first_text(x)))
 
 
 def _loaders(recipe: Recipe, columns: FileColumns, pool: Rows | None) -> list[Media | Operator]:

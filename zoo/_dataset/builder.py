@@ -23,7 +23,7 @@ from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
 from zoo._dataset.source import Source
 from zoo_core import OptionError, PluginError
-from zoo_kit import media
+from zoo_kit import files, media
 
 calling_pipeline: ContextVar[Pipeline | None] = ContextVar("calling_pipeline", default=None)
 """An operator is given only its cell. Through this, those of `zoo.ops` find the dataset's reader."""
@@ -42,6 +42,8 @@ class SampleBuilder:
     spawns_clip_rng: bool
     """Whether clips draw from a child of the sample's generator, and not from that itself."""
     time_column: str | None
+    embedded: tuple[str, ...] = ()
+    """Columns whose cells were left in their Parquet file. They are read with their sample."""
 
     def __call__(
         self,
@@ -53,6 +55,10 @@ class SampleBuilder:
         *,
         defers: bool = False,
     ) -> Sample:
+        for column in self.embedded:
+            row[column] = (
+                files.cell(row[column]) if files.is_a_cell(row[column]) else row[column] or None
+            )
         sample = {key: row[column] for column, key in self.passed_through.items()}
         defers = defers and all(getattr(x, "ignores_clips", False) for x in self.finishes)
         output = partial(self.output.deferred if defers else self.output, allocate=allocate)

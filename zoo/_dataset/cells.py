@@ -27,6 +27,17 @@ def names_in(cell: Any) -> list[str]:
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike) and item]
 
 
+def shown(cell: Any) -> str:
+    """For a message: the start of a cell, and never the bytes of a file."""
+    inner = list(cell.values()) if isinstance(cell, dict) else cell
+    items = inner if isinstance(inner, list | tuple) else [inner]
+    if any(
+        isinstance(x, bytes | bytearray) or (isinstance(x, dict) and "bytes" in x) for x in items
+    ):
+        return "embedded bytes"
+    return f"{cell!r:.200}"
+
+
 def is_blank(cell: Any) -> bool:
     """Whether a cell is missing, only spaces, or a list of such cells."""
     if isinstance(cell, list):
@@ -78,7 +89,7 @@ def bounds(name: str, cell: Any) -> list[int] | None:
         if all(0 <= start < end for start, end in zip(numbers[::2], numbers[1::2])):
             return numbers
     raise ValueError(
-        f"{name} must be {CUT_COLUMNS[name]} with each end after its start, not {cell!r}"
+        f"{name} must be {CUT_COLUMNS[name]} with each end after its start, not {shown(cell)}"
     )
 
 
@@ -95,7 +106,7 @@ def seconds(cell: Any) -> float | None:
         return float(plain[1].replace(",", "."))
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
-    raise ValueError(f"a time must be seconds from 0 up, or HH:MM:SS.ff, not {cell!r:.80}")
+    raise ValueError(f"a time must be seconds from 0 up, or HH:MM:SS.ff, not {shown(cell)}")
 
 
 def stretch(cell: Any) -> list[float] | None:
@@ -107,7 +118,7 @@ def stretch(cell: Any) -> list[float] | None:
     if is_blank(pair):
         return None
     if len(pair) != 2:
-        raise ValueError(f"a time range must be [start, end], not {cell!r:.80}")
+        raise ValueError(f"a time range must be [start, end], not {shown(cell)}")
     start, end = seconds(pair[0]) or 0.0, seconds(pair[1])
     if end is not None and end < start:
         raise ValueError(f"the end, {end:.10g} s, is before the start, {start:.10g} s")

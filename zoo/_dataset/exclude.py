@@ -28,6 +28,11 @@ class Exclusion:
 
     def matches(self, paths: list[str]) -> list[bool]:
         found = [_key(path) in self._keys for path in paths]
+        if self._is_a_report:  # One from an earlier release has less of each URL's query.
+            found = [
+                x or ("?" in p and _key(files.as_stored(p)) in self._keys)
+                for x, p in zip(found, paths)
+            ]
         self._matched |= any(found)
         self._example = self._example or next(iter(paths), "")
         return found
@@ -43,7 +48,7 @@ class Exclusion:
 
 def _key(path: str) -> str:
     """The same for all usual spellings of one file."""
-    path = files.without_signature(path) if files.is_url(path) else posixpath.normpath(path)
+    path = files.without_credentials(path) if files.is_url(path) else posixpath.normpath(path)
     return unicodedata.normalize("NFC", path)
 
 
@@ -65,6 +70,9 @@ def _excluded(exclude: Any, root: str) -> tuple[list[str], bool]:
     paths = []
     for item in exclude:
         is_a_report |= isinstance(item, Problem)
+        kind = item.get("kind") if isinstance(item, Mapping) else getattr(item, "kind", None)
+        if kind == "unreachable":  # The store failed, and the file may well be sound.
+            continue
         item = item.get("path") if isinstance(item, Mapping) else item
         if not isinstance(item, files.PATH_TYPES):
             raise OptionError(f"exclude must hold paths, not {item!r}")

@@ -48,6 +48,8 @@ class Fetch:
     """Whether a row that would be skipped is replaced."""
     defers: bool = False
     """Whether the loader normalises the clips itself."""
+    shard_turn: float | None = None
+    """With `shuffle="shards"`, the time at which the turn of the sample's shard began."""
     failures: list[Problem] = field(default_factory=list)
     skipped: list[Exception] = field(default_factory=list)
     """The errors for which the loader is to leave a sample out."""

@@ -86,7 +86,8 @@ class ClipDataset(BaseDataset[Loaded]):
         inherited = {name: value for name, value in old.given.items() if name not in options}
         while True:
             request = replace(
-                Request.of(old.entry, old.root, inherited | options), chosen=old.chosen
+                Request.of(old.entry, old.pattern or old.root, inherited | options),
+                chosen=old.chosen,
             )
             try:
                 return type(self)(build(request), request)

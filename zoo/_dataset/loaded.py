@@ -16,7 +16,7 @@ from zoo._dataset.fetch import Fetch, Numbers, sample_or_replacement
 from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
-from zoo_kit.files import without_signature
+from zoo_kit.files import as_stored, current_access
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,7 @@ class Loaded:
         row = Row(self.rows[number])
         fetch.begin(f"{row['path']} (row {number})")
         with self.builder.pipeline.opener.access(), collecting(fetch.notices), self.blaming(number):
+            current_access().shard_turn = None if replaced else fetch.shard_turn
             return self.builder(row, number, rng, replaced, fetch.allocate, defers=fetch.defers)
 
     def path_of(self, number: int) -> str:
@@ -113,7 +114,7 @@ class Loaded:
     @cached_property
     def identity(self) -> str:
         """The same for the same rows under any root. Loader states store it, so never change it."""
-        digest, root = hashlib.sha256(), without_signature(self.root)
+        digest, root = hashlib.sha256(), as_stored(self.root)
         for lines in self.rows.path_lines(root):
             digest.update(lines)
         files = digest.hexdigest()[:12]

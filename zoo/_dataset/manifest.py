@@ -13,8 +13,8 @@ from zoo_kit import files
 from zoo_kit.tables import TEXT
 from zoo_kit.text import read_bytes
 
-VERSION = 2
-"""It adds `rows`. A copy without those is stored as version 1, which an older release reads too."""
+VERSION = 3
+"""2 adds `rows`, and 3 `needs`. A copy has the lowest that can say it, so that older releases read it."""
 MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
 ROWS_IN_MEMORY = f"{OPTIONS}/metadata.rows"
 """JSON of a `metadata` that was no file: a list of dicts, or a DataFrame's columns by name."""
@@ -37,10 +37,17 @@ class Manifest:
     unreadable: list[dict[str, str]] = field(default_factory=list)
     rows: dict[str, list[int]] = field(default_factory=dict)
     """For files that have only some of their rows in the copy: which, counted from 0."""
+    needs: list[str] = field(default_factory=list)
+    """What a reader must know of: `shards`, `cells` of Parquet, or files that differ in their `queries`."""
 
     def text(self) -> str:
-        fields = {key: value for key, value in asdict(self).items() if key != "rows" or value}
-        return json.dumps({"version": VERSION if self.rows else 1, **fields}, indent=1) + "\n"
+        fields = {
+            key: value
+            for key, value in asdict(self).items()
+            if key not in ("rows", "needs") or value
+        }
+        version = VERSION if self.needs else 2 if self.rows else 1
+        return json.dumps({"version": version, **fields}, indent=1) + "\n"
 
     @classmethod
     def under(cls, root: str) -> "Manifest | None":
@@ -52,7 +59,7 @@ class Manifest:
             return None
         try:
             fields = json.loads(read_bytes(path))
-            if (version := fields.pop("version")) not in (1, VERSION):
+            if (version := fields.pop("version")) not in (1, 2, VERSION):
                 raise MetadataError(later_version(f"{path}: the copy", version, VERSION))
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -31,13 +31,18 @@ _ROWS_CHECKED_FOR_SIZE = 200
 class Prepared:
     def __init__(self, root: str, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.copy = Copy(root, manifest.source, tuple(manifest.settings.get("recoded", ())))
+        self.copy = Copy(
+            root,
+            manifest.source,
+            tuple(manifest.settings.get("recoded", ())),
+            "queries" in manifest.needs,
+        )
         self._files = read_files(root).set_index("path")
 
     @classmethod
     def at(cls, request: Request) -> "Prepared | None":
         root, name = request.root, request.entry.name
-        manifest = Manifest.under(root)
+        manifest = None if request.pattern else Manifest.under(root)
         if manifest is None:
             return None
         if not manifest.complete:
@@ -63,7 +68,7 @@ class Prepared:
         own = {k: value for k, value in manifest.options.items() if k not in common}
         kept = {k: manifest.options[k] for k in common if getattr(request.common, k) is None}
         request = request.with_common(**kept)
-        return replace(request, root=self.copy.data, own={**own, **named, **given})
+        return replace(request.at(self.copy.data), own={**own, **named, **given})
 
     def _option_from(self, names: str | list[str]) -> Any:
         if isinstance(names, list):

@@ -3,14 +3,12 @@
 import base64
 import json
 import logging
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -132,7 +130,7 @@ def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
 def _cache() -> Iterator[sqlite3.Connection]:
     """If the cache cannot be used, files are probed again each time."""
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "zoo")
+        folder = files.cache_folder()
         folder.mkdir(parents=True, exist_ok=True)
         connection = _connect(str(folder / _FILE))
     except (OSError, RuntimeError, sqlite3.Error) as error:

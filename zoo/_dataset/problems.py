@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from zoo_core import DecodeError, MetadataError
 from zoo_core._errors import without_secrets
 from zoo_kit.errors import warn
-from zoo_kit.files import without_signature
+from zoo_kit.files import without_credentials
 
 
 @dataclass(frozen=True, order=True)
@@ -21,11 +21,11 @@ class Problem:
 
     @classmethod
     def of(cls, path: str, error: DecodeError | MetadataError) -> "Problem":
-        return cls(without_signature(path), error.kind, str(error))
+        return cls(without_credentials(path), error.kind, str(error))
 
 
 def problem_with(path: str, kind: str, cause: str) -> Problem:
-    return Problem(without_signature(path), kind, without_secrets(f"{path}: {cause}"))
+    return Problem(without_credentials(path), kind, without_secrets(f"{path}: {cause}"))
 
 
 def warn_of_bad_row(problem: Problem, *, skipped: bool = False) -> None:

@@ -1,5 +1,6 @@
 """A call of `zoo.load`, checked: the dataset, its root, and which options are its own."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from zoo_kit.errors import RootError
 Dataset = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
 TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
+_OF_A_LAYOUT = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
 
 
 def entry_of(dataset: Dataset | Entry) -> Entry:
@@ -70,6 +72,8 @@ class Request:
     """All options, as the caller gave them."""
     chosen: Chosen | None = None
     """It takes the place of `where`, `exclude`, `limit` and `missing`."""
+    pattern: str | None = None
+    """The root as it was given, if that names some shards of the folder `root`."""
 
     @classmethod
     def of(
@@ -96,7 +100,23 @@ class Request:
         check.names(entry.name, given.keys() & declared if takes_any else given, declared | shared)
         own = {name: value for name, value in given.items() if name not in shared}
         common = Common(**{name: value for name, value in given.items() if name in shared})
-        return cls(entry, files.absolute(root, "root"), own, common, given)
+        if pattern := files.Pattern.of(root := files.absolute(root, "root")):
+            return cls(entry, pattern.folder, own, common, given, pattern=root)
+        return cls(entry, root, own, common, given)
+
+    def at(self, root: str) -> "Request":
+        return replace(self, root=root, pattern=None)
+
+    def in_its_one_folder(self) -> "Request | None":
+        """An archive often holds the folder that was packed, and nothing else."""
+        with files.looking_at(self.root):
+            inside = files.locate(self.root, itself=True)
+        if not inside or inside.name or self.pattern or self.root.startswith(files.CHAINED):
+            return None
+        folders, names = files.listing(self.root)
+        if names or len(folders) != 1 or _OF_A_LAYOUT.fullmatch(folders[0]):
+            return None
+        return self.at(files.join(self.root, folders[0]))
 
     def with_common(self, **changes: Any) -> "Request":
         return replace(self, common=replace(self.common, **changes))
@@ -134,7 +154,7 @@ class Request:
             is_listed = self.entry in installed().entries
             raise RootError(f"the root {self.root} does not exist{hint * is_listed}")
         with text.reading(self.common.encoding), renaming(self.common.columns) as names:
-            recipe = self.entry.load()(self.root, **self.own)
+            recipe = self.entry.load()(self.pattern or self.root, **self.own)
             if not isinstance(recipe, Recipe):
                 raise PluginError(f"{self.entry} gave {type(recipe).__name__}, not a zoo.Recipe")
             names.note_asked(getattr(recipe.table, "columns", ()))

@@ -18,7 +18,7 @@ import torch
 from numpy.typing import NDArray
 
 from zoo_core import MetadataError
-from zoo_kit.files import without_signature
+from zoo_kit.files import ARCHIVE, as_stored
 
 _POSITION, _LINE = "\0position", "\0line"
 """Hidden columns: where a row is in the recipe's table, and in the user's file."""
@@ -66,6 +66,24 @@ class Rows:
         cells: list[Any] = self._columns[name][start:stop].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
+    def first_text(self, name: str) -> str | None:
+        """The first cell that is not empty, in a column of text."""
+        cells = self._columns[name]
+        if not (pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type)):
+            return None
+        at = pc.index(pc.not_equal(cells, ""), True).as_py()
+        return str(cells[at].as_py()) if at >= 0 else None
+
+    def archives(self, root: str) -> NDArray[np.int64]:
+        """For each row a number for the archive under `root` that its file is in, or else for the file."""
+        paths = self._columns["path"].combine_chunks()
+        start = root.partition("?")[0]
+        paths = pc.if_else(
+            pc.starts_with(paths, start), pc.utf8_replace_slice(paths, 0, len(start), ""), paths
+        )
+        archives = pc.struct_field(pc.extract_regex(paths, ARCHIVE), "archive")
+        return np.asarray(pc.coalesce(archives, paths).dictionary_encode().indices, np.int64)
+
     @property
     def positions(self) -> NDArray[np.int64]:
         """Where each row is in the recipe's table."""
@@ -87,7 +105,7 @@ class Rows:
         for start in range(0, len(self), _ROWS_AT_ONCE):
             paths = self._columns["path"][start : start + _ROWS_AT_ONCE].combine_chunks()
             if pc.any(pc.match_substring(paths, "://")).as_py():
-                paths = pa.array(list(map(without_signature, paths.to_pylist())))
+                paths = pa.array(list(map(as_stored, paths.to_pylist())))
             paths = paths.cast(pa.string())
             inside = pc.utf8_replace_slice(paths, 0, len(root), "")
             paths = pc.if_else(pc.starts_with(paths, root), inside, paths)

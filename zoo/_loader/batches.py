@@ -131,7 +131,7 @@ class Loader(ForTrainers):
 
     def _pass(self, skipped: int = 0) -> Generator[Any, None, None]:
         # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
-        with self._passes.running(shuffled=self._schedule.shuffle) as progress:
+        with self._passes.running(shuffled=bool(self._schedule.shuffle)) as progress:
             progress.delivered = max(progress.delivered, skipped)
             tasks, length = self._schedule.from_position(progress, self._ranks)
             device = self._transport.device or self._accelerates_device
@@ -228,5 +228,5 @@ class Loader(ForTrainers):
         return state
 
     def __repr__(self) -> str:
-        options = f"batch_size={self.batch_size}, shuffle={self._schedule.shuffle}"
+        options = f"batch_size={self.batch_size}, shuffle={self._schedule.shuffle!r}"
         return f"<loader of {self.dataset!r}, {options}>"

@@ -33,6 +33,8 @@ class Task:
     fills: bool = False
     """Whether the batch may not be empty, as other ranks wait for this step."""
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
+    turns: Sequence[float] = ()
+    """With `shuffle="shards"`: for each index, the time at which the turn of its shard began."""
 
 
 class Delivery(NamedTuple):
@@ -81,7 +83,8 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             for position, index in enumerate(task.indices):
                 shared.offer(position)
                 again = tuple(task.repeats[position : position + 1])
-                current_fetch.set(self._for_index(fetch, index, again))
+                own = replace(fetch, shard_turn=task.turns[position]) if task.turns else fetch
+                current_fetch.set(self._for_index(own, index, again))
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
                 try:
                     fetch.begin(f"sample {index}")

@@ -20,13 +20,15 @@ from zoo._loader.schedule import BatchSize, Schedule
 from zoo_core import OptionError
 from zoo_kit import check
 
+_OURS = "a dataset straight from zoo.load or zoo.mix; dataset.select takes the place of a Subset"
+
 
 def loader(
     dataset: torch.utils.data.Dataset[Any],
     batch_size: BatchSize = 1,
     *,
     num_workers: int = 0,
-    shuffle: bool | None = None,
+    shuffle: bool | Literal["shards"] | None = None,
     seed: int | None = None,
     drop_last: bool = False,
     buckets: bool | Literal["synced"] = False,
@@ -41,9 +43,9 @@ def loader(
 ) -> Loader:
     """A sized iterable of batches that shards over ranks, resumes, and can bucket by shape.
 
-    `shuffle=None` shuffles a training split. `seed` governs the order, and the samples of a
-    dataset that has no seed. `rank` and `world_size` come from `torch.distributed` by default.
-    Other `options` are those of torch's DataLoader.
+    `shuffle=None` shuffles a training split, and `"shards"` mixes a few shards at a time. `seed`
+    governs the order, and the samples of a dataset that has no seed. `rank` and `world_size` come
+    from `torch.distributed` by default. Other `options` are those of torch's DataLoader.
     """
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
@@ -56,10 +58,7 @@ def loader(
     if check.choice("buckets", buckets, (False, True, "synced")) and not isinstance(
         dataset, BaseDataset
     ):
-        raise OptionError(
-            "buckets need a dataset straight from zoo.load or zoo.mix; dataset.select takes the "
-            "place of a Subset"
-        )
+        raise OptionError(f"buckets need {_OURS}")
     if callable(batch_size) and not buckets:
         raise OptionError(
             "a function as batch_size is given each bucket's shape; pass buckets=True"
@@ -90,11 +89,14 @@ def loader(
     members, ranks = [unwrap(x) for x in members_of(dataset)], Ranks.given(rank, world_size)
     draws = Draws.of(dataset, weights, balance)
     by_default = shuffle is None
-    shuffle = (
-        bool(draws or any(x.train for x in members))
-        if by_default
-        else check.flag("shuffle", shuffle)
-    )
+    if shuffle is None:
+        shuffle = bool(draws or any(x.train for x in members))
+    elif not isinstance(shuffle, str):
+        shuffle = check.flag("shuffle", shuffle)
+    elif check.choice("shuffle", shuffle, (True, False, "shards")) and not isinstance(
+        dataset, BaseDataset
+    ):
+        raise OptionError(f"shuffle='shards' needs {_OURS}")
     if seed is None:
         seed = next((x.seed for x in members if x.seed is not None), None)
     if seed is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo._clip.random import Purpose, permutation
 from zoo._dataset.fetch import Numbers
+from zoo._loader.shards import Shards
 
 
 class Batching(NamedTuple):
@@ -33,6 +34,8 @@ class Batches:
     samples: Numbers
     starts: Numbers
     stops: Numbers
+    groups: Numbers | None = None
+    """When shards are shuffled: for each of `samples`, the group of shards that it is read with."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -40,6 +43,14 @@ class Batches:
     def __getitem__(self, number: int) -> list[int]:
         indices: list[int] = self.samples[self.starts[number] : self.stops[number]].tolist()
         return indices
+
+    def groups_in(self, number: int) -> list[int]:
+        groups = self.groups
+        return (
+            []
+            if groups is None
+            else list(groups[self.starts[number] : self.stops[number]].tolist())
+        )
 
     def in_first(self, count: int) -> Numbers:
         starts, sizes = self.starts[:count], (self.stops - self.starts)[:count]
@@ -61,6 +72,7 @@ class Order:
     synced: bool = False
     arranged: Callable[[Numbers], Numbers] | None = None
     """A last change to the shuffled samples."""
+    shards: Shards | None = None
 
     def with_batching(self, batching: Batching) -> "Order":
         size, world_size, synced = batching
@@ -80,6 +92,7 @@ class Order:
         """Of the samples that no rank was handed in the `earlier` legs of the epoch."""
         samples = self._ordered(self.count, seed, epoch, 0)
         samples = self.arranged(samples) if self.arranged and self.shuffle else samples
+        samples = self.shards.in_turn(samples) if self.shards else samples
         for batching, done in earlier:
             is_left = np.ones(self.count, bool)
             of_rank = self.with_batching(batching)._dealt(samples, seed, epoch)  # noqa: SLF001
@@ -92,29 +105,42 @@ class Order:
         world_size = self.world_size
 
         def mine(items: Numbers, rank: int) -> Numbers:
-            return items[rank::world_size][: self._share(len(items), rank)]
+            share = self._share(len(items), rank)
+            return (items[rank * share :] if self.shards else items[rank::world_size])[:share]
+
+        def without_buckets(rank: int) -> Batches:
+            own, groups = self._mixed(mine(samples, rank))
+            return Batches(own, *self._cut(np.array([len(own)])), groups)
 
         if self.buckets is None:
-            return lambda rank: Batches(x := mine(samples, rank), *self._cut(np.array([len(x)])))
+            return without_buckets
+        samples, groups = self._mixed(samples)
         buckets = self.buckets[samples]
-        grouped = samples[np.argsort(buckets, kind="stable")]
+        grouped = samples[places := np.argsort(buckets, kind="stable")]
         starts, stops = self._cut(np.bincount(buckets))
         is_for_all = (stops - starts >= world_size) | (not self.synced)
         if self.shuffle:
             starts, stops = starts[is_for_all], stops[is_for_all]
             order = self._ordered(len(starts), seed, epoch, 1)
+            if groups is not None:  # A batch comes when the shard of its middle sample is due.
+                order, groups = np.argsort(places[(starts + stops) // 2]), groups[places]
         else:  # Steps that some ranks lack come last, so that all the others stay in sync.
             order = np.lexsort((grouped[starts], ~is_for_all))
         if self.synced:
-            return lambda rank: self._part(grouped, starts[order], stops[order], rank)
-        return lambda rank: Batches(grouped, starts[x := mine(order, rank)], stops[x])
+            return lambda rank: Batches(
+                grouped, *self._part(starts[order], stops[order], rank), groups
+            )
+        return lambda rank: Batches(grouped, starts[x := mine(order, rank)], stops[x], groups)
 
-    def _part(self, samples: Numbers, starts: Numbers, stops: Numbers, rank: int) -> Batches:
+    def _mixed(self, samples: Numbers) -> tuple[Numbers, Numbers | None]:
+        return self.shards.mixed(samples) if self.shards else (samples, None)
+
+    def _part(self, starts: Numbers, stops: Numbers, rank: int) -> tuple[Numbers, Numbers]:
         """A rank's part of each step that all ranks share."""
         each, spare = np.divmod(stops - starts, self.world_size)
         spare *= not self.shuffle
         starts, sizes = starts + rank * each + np.minimum(rank, spare), each + (rank < spare)
-        return Batches(samples, starts[sizes > 0], (starts + sizes)[sizes > 0])
+        return starts[sizes > 0], (starts + sizes)[sizes > 0]
 
     def _share(self, total: int, rank: int) -> int:
         """Shuffling ranks get equal shares, so that none waits for another's last step."""

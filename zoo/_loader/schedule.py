@@ -1,9 +1,9 @@
 """From a loader's options to the batches of any epoch, on any rank."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from zoo._loader.identity import digest_of, identity_of
 from zoo._loader.order import Batching, Order
 from zoo._loader.progress import Progress
 from zoo._loader.ranks import Ranks
+from zoo._loader.shards import Shards, Turns, shards_of
 from zoo_kit import check
 from zoo_kit.errors import warn
 
@@ -33,7 +34,7 @@ class Pass(NamedTuple):
 class Schedule:
     dataset: Any
     batch_size: BatchSize
-    shuffle: bool
+    shuffle: bool | Literal["shards"]
     drop_last: bool
     by_shape: bool | str
     draws: Draws | None
@@ -43,6 +44,10 @@ class Schedule:
     @cached_property
     def buckets(self) -> Buckets | None:
         return buckets_of(unwrap(self.dataset).sources) if self.by_shape else None
+
+    @cached_property
+    def _shards(self) -> Numbers | None:
+        return shards_of(unwrap(self.dataset).sources) if self.shuffle == "shards" else None
 
     @cached_property
     def _batch_sizes(self) -> int | tuple[int, ...]:
@@ -65,16 +70,26 @@ class Schedule:
 
     def order(self, seed: int, epoch: int, batching: Batching) -> Order:
         """Of the epoch's places. Without `draws`, each place is the dataset's own index."""
-        count, buckets, arranged = len(self.dataset), None, None
+        count, buckets, shards, arranged = len(self.dataset), None, None, None
         inside = unwrap(self.dataset) if isinstance(self.dataset, BaseDataset) else None
-        if self.buckets and inside:
+        if inside and (self.buckets or self._shards is not None):
             indices = self._indices(seed, epoch) if self.draws else np.arange(count)
-            buckets = self.buckets.of_rows[inside.rows_at(epoch, indices)]
+            rows = inside.rows_at(epoch, indices)
+            buckets = self.buckets.of_rows[rows] if self.buckets else None
+            shards = None if self._shards is None else Shards(self._shards[rows], seed, epoch)
         if isinstance(inside, Mixed) and not self.draws:
             arranged = partial(inside.round_by_round, epoch)
         size, world_size, synced = batching
         return Order(
-            count, size, self.shuffle, self.drop_last, world_size, buckets, synced, arranged
+            count,
+            size,
+            bool(self.shuffle),
+            self.drop_last,
+            world_size,
+            buckets,
+            synced,
+            arranged,
+            shards,
         )
 
     def _indices(self, seed: int, epoch: int) -> Numbers:
@@ -101,13 +116,14 @@ class Schedule:
         )
         drawn = self._indices(seed, epoch) if self.draws else None
         again = None if drawn is None else repeats(drawn)
-        fills = self.shuffle and ranks.world_size > 1
+        fills, turns = bool(self.shuffle) and ranks.world_size > 1, Turns()
 
         def task(number: int) -> Task:
             places = batches[number]
+            task = Task(seed, epoch, places, fills=fills, turns=turns.of(batches.groups_in(number)))
             if drawn is None or again is None:
-                return Task(seed, epoch, places, fills=fills)
-            return Task(seed, epoch, drawn[places].tolist(), again[places].tolist(), fills)
+                return task
+            return replace(task, indices=drawn[places].tolist(), repeats=again[places].tolist())
 
         numbers = range(progress.delivered - before, len(batches))
         return Pass(map(task, numbers), before + len(batches))

@@ -3,7 +3,6 @@
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -91,6 +90,6 @@ def gain_of_prepare(request: Request, seconds: float) -> float:
     local = request.with_common(storage_options=None, cache_dir=None, reader=None)
     with tempfile.TemporaryDirectory() as folder:
         copy = prepare(request, request.root, folder)
-        both = (build(x).on_one_thread() for x in (request, replace(local, root=copy.root)))
+        both = (build(x).on_one_thread() for x in (request, local.at(copy.root)))
         before, after = (rate(x, rows_to_time(x)[0], 0, seconds / 2) for x in both)
     return after / before

@@ -1,6 +1,5 @@
 """`zoo.read_views`: the Kinetics evaluation views of one video."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,7 +18,7 @@ from zoo_kit import check, files
 
 
 def read_views(
-    source: files.PathLike | Sequence[Any] | Any,
+    source: files.Readable | Sequence[Any] | Any,
     *,
     fps: float | None = None,
     num_frames: int = 16,
@@ -42,7 +41,7 @@ def read_views(
 ) -> Any:
     """The views that `kinetics400` evaluates on, as `(clips·crops, C, T, H, W)`.
 
-    `source` is a path, a URL, or uint8 RGB frames with their `fps`: a list of arrays, or one array
+    `source` is a path, a URL, a file or its bytes, or uint8 RGB frames with their `fps`: a list of arrays, or one array
     `(N, H, W, 3)`. The other options are those of `zoo.load("kinetics400", ...)`.
     """
     check.choice("resize", resize, ("decoder", "reference"))
@@ -55,10 +54,11 @@ def read_views(
         reference=("torch", "torch") if resize == "reference" else None,
     )
     rng = np.random.default_rng(0)  # Evaluation draws nothing.
-    if isinstance(source, str | os.PathLike):
+    if files.is_readable(source):
         if fps is not None:
             raise OptionError("fps is for frames in memory; a file has its own rate")
-        clip = pipeline.load(files.absolute(source), rng)
+        with pipeline.opener.access(), files.named(source) as path:
+            clip = pipeline.load(path, rng)
     else:
         if fps is None:
             raise OptionError("frames in memory need their rate: pass fps=...")

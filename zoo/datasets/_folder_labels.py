@@ -39,6 +39,18 @@ def find_labels(root: Folder, clips: list[str], given: PathLike | None) -> Found
     return Found(labels or [], list(lists), _other_columns(root, clips, tables))
 
 
+def of_shards(root: Folder, shards: Table, given: PathLike | None) -> tuple[list[str], Found]:
+    """The clips, with the labels in the shards, or else those of any class folders."""
+    clips = shards.text(layouts.path_column(shards)).tolist()
+    columns = shards.rows.reset_index(drop=True)
+    if given is not None:
+        return clips, find_labels(root, clips, given)
+    if shards.find(*_LABELS):
+        return clips, Found(_labels_in(shards), [], columns)
+    names = [re.sub(r"(?i)[^/]+\.(tar|zip)/|.*\.parquet/.*", "", clip) for clip in clips]
+    return clips, Found(layouts.class_folders(names) or [], [], columns)
+
+
 def _other_columns(root: Folder, clips: list[str], tables: list[Table]) -> pd.DataFrame | None:
     """For each clip, what the lists have besides its path and its label."""
     parts = [
@@ -67,10 +79,14 @@ def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) ->
     return all(label in (name, ids[name]) for name, label in said)
 
 
-def _read(table: Table) -> Labels:
+def _labels_in(table: Table) -> list[Any]:
     cells = table.column(*_LABELS)
     table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), "a clip has several labels")
-    labels = ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
+    return ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
+
+
+def _read(table: Table) -> Labels:
+    labels = _labels_in(table)
     return dict(zip(map(_key, table.text(layouts.path_column(table))), labels))
 
 

@@ -12,7 +12,7 @@ from zoo import MetadataError, layouts
 from zoo.layouts import Folder, Table, names_in
 from zoo_kit import files, media
 from zoo_kit.errors import suggestion, warn
-from zoo_kit.tables import TEXT, is_caption
+from zoo_kit.tables import PATH_COLUMNS, TEXT, is_caption
 
 _USUAL = ("video", "image", "input_audio", "control_video")
 _ROWS_TRIED = 1000
@@ -76,17 +76,18 @@ def _a_file_of_captions(table: Table, root: Folder) -> str | None:
 
 
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
-    """The table with paths that hold from `root`, if they were written from the table's folder."""
+    """The table with paths that hold from `root`, if they were written from the table's folder or its archives."""
     parts = [_from_root(part, root, columns).rows for part in table.parts()]
     return Table(table.path, parts[0] if len(parts) == 1 else pd.concat(parts))
 
 
 def _from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
-    if root.path == table.path or root.path == (folder := table.folder(root)).path:
+    if root.path == table.path or not columns:
         return table
     cells = (cell for column in columns for cell in table.rows[column].iloc[:_ROWS_TRIED])
     names = pd.Series([name for cell in cells for name in names_in(cell)], dtype=TEXT)
-    if layouts.best_folder([root, folder], names) is not folder:
+    folder = layouts.best_folder([root, table.folder(root)], names) if len(names) else None
+    if folder is None or folder is root:
         return table
 
     def moved(cell: Any) -> Any:
@@ -123,8 +124,9 @@ def is_for_sound(column: str) -> bool:
 
 def media_columns(table: Table) -> list[str]:
     """Those in which most cells name media. A column of URLs beside files only says their origin."""
-    known, found = _extensions() + media.TENSORS, {}
-    for name, cells in table.rows.items():
+    known, found, embedded = _extensions() + media.TENSORS, {}, set()
+    # In shards, a key of the JSON may name the file that a clip was cut from.
+    for name, cells in table.rows[table.rows.attrs.get("files", table.rows.columns)].items():
         if is_caption(str(name)) or cells.dtype not in (TEXT, object):
             continue
         filled = cells[cells.notna() & (cells != "")].iloc[:_ROWS_TRIED].tolist()
@@ -132,6 +134,13 @@ def media_columns(table: Table) -> list[str]:
         hits = sum(media.is_a(files.name(path), known) for path in paths)
         if name in _USUAL or (hits and 2 * hits >= len(paths)):
             found[str(name)] = bool(paths) and all("://" in path for path in paths)
+            embedded |= {str(name)} if any(".parquet/" in path for path in paths[:1]) else set()
+    if embedded & {*_USUAL}:  # Such a column may keep the names that the embedded files had.
+        found = {
+            name: x for name, x in found.items() if name in embedded or name not in PATH_COLUMNS
+        }
+    elif embedded != found.keys():  # Beside files, other bytes are passed through.
+        found = {name: x for name, x in found.items() if name not in embedded}
     local = any(not remote for remote in found.values())
     return [name for name, remote in found.items() if name in _USUAL or not (remote and local)]
 

@@ -41,6 +41,7 @@ def clips(
     Layouts:
         a table:      path, and perhaps label, start and end (seconds or HH:MM:SS.ff) and split
         one a split:  train.csv and val.csv, or train/metadata.csv and val/metadata.csv
+        shards:       WebDataset tars of clip.mp4 and clip.cls, or Parquet that holds the videos
         no table:     metadata="**/*.mp4"
 
     Sample:
@@ -59,7 +60,9 @@ def clips(
     views = view_transform(scale, size, crops, augment=augment)
 
     folder = Folder(root)
-    table = layouts.read_metadata(folder, _find(folder) if metadata is None else metadata)
+    table = layouts.read_shards(folder, every_split=True) if metadata is None else None
+    if table is None:
+        table = layouts.read_metadata(folder, _find(folder) if metadata is None else metadata)
     table.require_rows()
     labels = labels_of(table, None if classmap is None else ClassMap.read(folder, classmap))
     column, times = layouts.path_column(table), layouts.time_ranges(table)

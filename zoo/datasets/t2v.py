@@ -51,10 +51,11 @@ def t2v(
     Layouts:
         Open-Sora-Plan:  a JSON array of path and cap; optionally frame_idx or cut, and crop
         WebVid:          a CSV of videoid, page_dir, name; videos/<page_dir>/<videoid>.mp4
-        OpenVid-1M:      a CSV of video, caption; the files in video/
+        OpenVid-1M:      a CSV of video, caption; the files in video/, or in its zips
         Hugging Face:    metadata.csv, .jsonl or .parquet of file_name, text; also in <split>/
         DiffSynth:       metadata.csv, .json or .jsonl of video, prompt
         CogVideoX:       videos.txt and prompts.txt, matched by line
+        shards:          WebDataset tars of clip.mp4 and clip.txt, or Parquet that holds the videos
         no table:        clip.mp4, or a folder of frames, beside clip.txt
 
     Sample:
@@ -138,6 +139,8 @@ def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> Table 
     """The user's table, or else rows from the files and the captions beside them."""
     if metadata is not None:
         return layouts.read_metadata(root, metadata, _COLUMNS)
+    if (shards := layouts.read_shards(root)) is not None:
+        return shards
     of_numbers = []
     if found := layouts.find_table(root, other_than=stills):
         table = _read(found)

@@ -22,6 +22,7 @@ from zoo import (
 )
 from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
+from zoo_kit import media as kinds
 
 from . import _unified_tables as tables
 from ._prompt_dropout import with_dropout
@@ -68,6 +69,7 @@ def unified(
         a table:   metadata.csv, .json, .jsonl, .parquet or .txt (tabs, no header), with prompt
                    and media columns such as video, image, input_audio, control_video
         no table:  media files, each with its prompt in a .txt of the same name
+        shards:    WebDataset tars of clip.mp4 and clip.txt, or Parquet that holds the media
         a cache:   *.pth
 
     Sample:
@@ -167,6 +169,9 @@ def _followers(table: Table, follow: Sequence[str], videos: list[str]) -> list[s
 def _table(
     root: Folder, metadata: Metadata | None, keys: Sequence[str] | None, special: Collection[str]
 ) -> Table | None:
+    loose = (*kinds.ANY, *kinds.TENSORS)
+    if metadata is None and (shards := layouts.read_shards(root, loose=loose)) is not None:
+        return shards
     given = layouts.find_table(root) if metadata is None else metadata
     if given is not None:
         table = layouts.read_metadata(

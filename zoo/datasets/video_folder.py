@@ -8,10 +8,10 @@ import pandas as pd
 
 from zoo import OptionError, Recipe, layouts, sampler, transform
 from zoo.layouts import SPLITS, ClassMap, Folder, Table
-from zoo_kit import files
+from zoo_kit import files, media
 from zoo_kit.files import PathLike
 
-from ._folder_labels import find_labels
+from ._folder_labels import find_labels, of_shards
 
 _SPLITS = {**SPLITS, "eval": "val", "evaluation": "val"}
 _FILLERS = ("videos", "video", "frames", "clips", "set", "split", "data")
@@ -33,6 +33,7 @@ def video_folder(
         folders of frames:   <clip>/1.png, 2.png, ...
         class folders:       <class>/a.mp4, <class>/<clip>/1.png, ...
         a list of labels:    videos, and train.txt or labels.csv ('path label')
+        shards:              WebDataset tars of clip.mp4, and perhaps clip.cls
 
     Sample:
         video       float32 (C, T, H, W), in [-1, 1]
@@ -42,11 +43,15 @@ def video_folder(
     Get the data: bring your own.
     """
     folder = Folder(root)
-    walk = folder.walk()
-    if not (clips := layouts.clips(walk, layouts.animations(folder, walk))):
-        raise folder.not_found(video_folder, "no videos and no folders of frames")
-    labels, lists, other_columns = find_labels(folder, clips, annotations)
-    layouts.warn_of_passed_over(folder, clips + lists, None if annotations else "annotations=")
+    shards = layouts.read_shards(folder, loose=media.STILL, tables=False, every_split=True)
+    if shards is not None:
+        clips, (labels, _, other_columns) = of_shards(folder, shards, annotations)
+    else:
+        walk = folder.walk()
+        if not (clips := layouts.clips(walk, layouts.animations(folder, walk))):
+            raise folder.not_found(video_folder, "no videos and no folders of frames")
+        labels, lists, other_columns = find_labels(folder, clips, annotations)
+        layouts.warn_of_passed_over(folder, clips + lists, None if annotations else "annotations=")
     table, classes = pd.DataFrame({"path": clips}), None
     if classmap is not None and not labels:
         raise OptionError(f"classmap needs class folders or a list of labels; {root} has neither")

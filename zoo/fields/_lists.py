@@ -137,12 +137,13 @@ class PerFrame(Field):
 
 def _load(path: str) -> NDArray[Any]:
     """A local file is mapped, so that only the clip's entries are read. It can run no code."""
+    array: NDArray[Any]
     with open_media(path) as file:
         try:
-            if files.is_url(path):
-                array = np.lib.format.read_array(file, allow_pickle=False)
-            else:
+            if files.is_plain(path):
                 array = np.lib.format.open_memmap(path, "r")
+            else:
+                array = np.lib.format.read_array(file, allow_pickle=False)
         except (ValueError, EOFError, MemoryError) as error:
             raise BadCell(
                 f"{path} is not a NumPy array of plain values ({describe(error)})"

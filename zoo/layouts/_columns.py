@@ -29,12 +29,20 @@ def _names_media(cells: "pd.Series[Any]", extensions: tuple[str, ...]) -> bool:
     return 2 * sum(media.is_a(files.name(cell), extensions) for cell in tried) > len(tried)
 
 
+def _holds_videos(cells: "pd.Series[Any]") -> bool:
+    """Beside files in Parquet cells, a column of paths usually has only the names that they had."""
+    first = cells.iloc[0] if len(cells) else None
+    return files.is_a_cell(first) and media.is_a(files.name(str(first)), video_extensions())
+
+
 def path_column(table: Table, kind: str | None = None) -> str:
     """By its usual name, or else the only column that names videos, or images if that is `kind`."""
     names = list(dict.fromkeys([kind, f"{kind}_path", *PATH_COLUMNS] if kind else PATH_COLUMNS))
     first, usual = table.find(*names), [column for x in names if (column := table.find(x))]
     if first and first in column_names.current().given:
         return first
+    if embedded := [str(x) for x, cells in table.rows.items() if _holds_videos(cells)]:
+        return next((x for x in usual if x in embedded), embedded[0])
     # Beside a column of paths, `video` may hold a title or an id.
     if with_files := [x for x in usual if _names_media(table.rows[x].iloc[:1], media.ANY)]:
         return with_files[0]

@@ -17,16 +17,21 @@ from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
-_MOST_SHOWN, _ROWS_TRIED = 8, 200
+_MOST_SHOWN = 8
 _Column: TypeAlias = "pd.Series[str] | list[str]"
 
 
 class Folder:
-    """A local or remote folder. Names in it have forward slashes, and hidden ones are left out."""
+    """A local or remote folder. Names in it have forward slashes, and hidden ones are left out.
+
+    A tar or a zip is one too. A pattern of shards gives their folder, with nothing else in it.
+    """
 
     def __init__(self, path: PathLike) -> None:
         # A full path is kept as it is written, since `..` after a link cannot be tidied away.
         self.path = path if isinstance(path, str) and os.path.isabs(path) else files.absolute(path)
+        self._pattern = files.Pattern.of(self.path)
+        self.path = self._pattern.folder if self._pattern else self.path
         self._walks: dict[frozenset[str], list[str]] = {}
 
     def __truediv__(self, name: PathLike) -> "Folder":
@@ -53,7 +58,7 @@ class Folder:
 
     @cached_property
     def _listing(self) -> tuple[list[str], list[str]]:
-        return files.listing(self.path)
+        return ([], self.walk()) if self._pattern else files.listing(self.path)
 
     def folders(self) -> list[str]:
         return list(self._listing[0])
@@ -64,7 +69,9 @@ class Folder:
     def walk(self, skip: Collection[str] = ()) -> list[str]:
         """Every file at any depth, sorted. Folders whose lower-case name is in `skip` are left out."""
         if (key := frozenset(skip)) not in self._walks:
-            self._walks[key] = files.walk(self.path, skip)
+            self._walks[key] = (
+                self._pattern.names() if self._pattern else files.walk(self.path, skip)
+            )
         return list(self._walks[key])
 
     def option_file(self, option: str, given: PathLike) -> str:
@@ -80,6 +87,10 @@ class Folder:
         shown = textwrap.indent(textwrap.dedent(layouts), "  ")
         accepted = f" The accepted layouts are:\n{shown}" * bool(layouts)
         return RootError(f"found {what} in {self}. {seen}{accepted}")
+
+
+def is_a_pattern(folder: Folder) -> bool:
+    return folder._pattern is not None  # noqa: SLF001
 
 
 def some_of(names: list[str]) -> str:
@@ -140,13 +151,3 @@ def clips(names: list[str], animated: Collection[str] = ()) -> list[str]:
     stills = (name for name in names if media.is_a(name, media.STILL))
     folders = {name.rpartition("/")[0] for name in stills} - with_videos
     return sorted([*found, *folders - {""}]) or ["."] * len(folders)
-
-
-def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
-    """The first of the folders in which most of a table's paths exist, judged by a sample of them."""
-    there = {folder.path: folder for folder in folders if folder is folders[0] or folder.exists()}
-    for tried in (names[:: len(names) // _ROWS_TRIED + 1], names[: 250 * _ROWS_TRIED]):
-        hits = {path: sum(folder.has(tried)) for path, folder in there.items()}
-        if any(hits.values()):
-            return there[max(hits, key=hits.__getitem__)]
-    return None

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from zoo.layouts._bases import best_folder
 from zoo.layouts._classes import LABEL_COLUMNS, ClassMap, parent_folders
 from zoo.layouts._columns import cuts, path_column
-from zoo.layouts._folder import Folder, best_folder
+from zoo.layouts._folder import Folder
 from zoo.layouts._splits import Split
 from zoo.layouts._table import Table
 from zoo_kit import files, media

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 
 from zoo._dataset import column_names
+from zoo._dataset.cells import shown
 from zoo.layouts._captions import read_captions, sidecar_captions
 from zoo.layouts._folder import Folder
 from zoo.layouts._table import IN_MEMORY, JOINED, Table, is_table
@@ -31,7 +32,7 @@ def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None 
     items = [given] if isinstance(given, files.PATH_TYPES) else given
     if not isinstance(items, list | tuple) or not items:
         forms = "a file, a DataFrame, a list of dicts, a list of files or a glob"
-        raise OptionError(f"metadata must be {forms}, not {given!r:.80}")
+        raise OptionError(f"metadata must be {forms}, not {shown(given)}")
     if all(isinstance(item, Mapping) for item in items):
         names = list(dict.fromkeys(key for item in items for key in item))
         limits.check_cells(IN_MEMORY, len(names), len(items), sum(map(len, items)))
@@ -49,7 +50,7 @@ def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None 
         )
     with text.reading():
         parts = [Table.read(x) if captions is None else read_captions(x, captions) for x in paths]
-    return parts[0] if len(parts) == 1 else _joined(parts)
+    return joined(parts)
 
 
 class Named(NamedTuple):
@@ -62,7 +63,7 @@ class Named(NamedTuple):
 def files_named(root: Folder, given: Any) -> Named:
     """A name that exists is no glob, whatever it holds."""
     if not isinstance(given, files.PATH_TYPES):
-        raise OptionError(f"metadata must list only files or only dicts, not {given!r:.80}")
+        raise OptionError(f"metadata must list only files or only dicts, not {shown(given)}")
     path, written = root.option_file("metadata", given), os.fspath(given).replace(os.sep, "/")
     names = (written.partition("?")[0] if files.is_http(written) else written).split("/")
     first = next((number for number, name in enumerate(names) if has_magic(name)), None)
@@ -105,7 +106,9 @@ def _of_media(root: Folder, paths: list[str], *, with_captions: bool) -> Table:
     return Table(IN_MEMORY, rows)
 
 
-def _joined(parts: list[Table]) -> Table:
+def joined(parts: list[Table]) -> Table:
+    if len(parts) == 1:
+        return parts[0]
     frames = {}
     for part in [part for part in parts if len(part)] or parts[:1]:
         lines = part.rows.index if part.rows.index.name == "line" else range(1, len(part) + 1)

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from zoo._dataset import column_names
-from zoo._dataset.cells import bounds, plain
+from zoo._dataset.cells import bounds, plain, shown
 from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed
-from zoo_kit import files, limits, media, text, workbook
+from zoo_kit import check, files, limits, media, text, workbook
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import TEXT
 
@@ -25,6 +25,8 @@ IN_MEMORY = "the table in metadata="
 """The `path` of a table that is from no file."""
 JOINED = ["file", "line"]
 """The levels of the index of a table that is from several."""
+MEMBER = "member"
+"""The name of the index of a table that is from the members of shards."""
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_STRING})[,\s]*+)++\]")
@@ -39,9 +41,43 @@ def read_labels(
 ) -> pd.DataFrame:
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
     with files.access(files.Settings.checked(storage_options, None)), text.reading(encoding):
-        rows = Table.read(files.absolute(path), loader).rows.reset_index(drop=True)
+        rows = _loaded(files.absolute(path), loader, in_place=False).reset_index(drop=True)
     rows.attrs.pop("header", None)
     return rows
+
+
+def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
+    registry = installed()
+    if loader is not None:
+        entry = registry.get("label_loaders", loader)
+    elif found := registry.for_file("label_loaders", files.name(path)):
+        entry = found
+    else:
+        known = ", ".join(registry.extensions("label_loaders"))
+        cause = f"no label loader takes this kind of file; they take {known}"
+        if media.is_a(files.name(path), workbook.OTHER_FORMATS):
+            cause = "this kind of workbook is not read; save it as .xlsx or CSV"
+        raise MetadataError(f"{path}: {cause}")
+    local = path
+    try:
+        if in_place and "in_place" in check.keywords(entry.load()):
+            rows = entry.load()(path, in_place=True)
+        else:
+            with files.local_copy(path) as local:
+                rows = entry.load()(local)
+    except MetadataError as error:
+        raise MetadataError(str(error).replace(local, path)) from None
+    except files.FileError as error:
+        raise MetadataError(error) from None
+    except ZooError:
+        raise
+    except FileNotFoundError:
+        raise MetadataError(f"{path}: the file does not exist") from None
+    except Exception as error:
+        raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
+    if not isinstance(rows, pd.DataFrame):
+        raise PluginError(f"{entry} gave {type(rows).__name__}, not a pandas.DataFrame")
+    return column_names.current().apply(path, rows)
 
 
 def is_table(name: str) -> bool:
@@ -66,32 +102,7 @@ class Table:
 
     @classmethod
     def read(cls, path: files.PathLike, loader: str | None = None) -> "Table":
-        registry, path = installed(), os.fspath(path)
-        if loader is not None:
-            entry = registry.get("label_loaders", loader)
-        elif found := registry.for_file("label_loaders", files.name(path)):
-            entry = found
-        else:
-            known = ", ".join(registry.extensions("label_loaders"))
-            cause = f"no label loader takes this kind of file; they take {known}"
-            if media.is_a(files.name(path), workbook.OTHER_FORMATS):
-                cause = "this kind of workbook is not read; save it as .xlsx or CSV"
-            raise MetadataError(f"{path}: {cause}")
-        local = path
-        try:
-            with files.local_copy(path) as local:
-                rows = entry.load()(local)
-        except MetadataError as error:
-            raise MetadataError(str(error).replace(local, path)) from None
-        except ZooError:
-            raise
-        except FileNotFoundError:
-            raise MetadataError(f"{path}: the file does not exist") from None
-        except Exception as error:
-            raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
-        if not isinstance(rows, pd.DataFrame):
-            raise PluginError(f"{entry} gave {type(rows).__name__}, not a pandas.DataFrame")
-        return cls(path, column_names.current().apply(path, rows))
+        return cls(os.fspath(path), _loaded(os.fspath(path), loader, in_place=True))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -135,7 +146,9 @@ class Table:
         """A column as text, with no empty cell."""
         cells = self.column(*names)
         if cells.dtype == object:
-            cause = "holds embedded bytes, not names; write them to files, and name those"
+            cause = (
+                "holds embedded bytes, not names; only media in a Parquet file are read in place"
+            )
             self.refuse(cells.map(_is_embedded), f"the column {cells.name!r} {cause}")
         cells = cells.astype(TEXT).fillna("")
         self.refuse(cells == "", f"the column {cells.name!r} is empty")
@@ -175,7 +188,7 @@ class Table:
         """Raise an error for the first row in which `wrong` is true."""
         if len(positions := np.flatnonzero(wrong)):
             at = int(positions[0])
-            found = "" if cells is None else f", not {cells.iloc[at : at + 1].tolist()[0]!r}"
+            found = "" if cells is None else f", not {shown(cells.iloc[at : at + 1].tolist()[0])}"
             raise self.error(at, cause + found)
 
     def require_rows(self) -> None:
@@ -187,7 +200,11 @@ class Table:
         index = self.rows.index
         if isinstance(index, pd.MultiIndex) and index.names == JOINED:
             return MetadataError(f"{index[position][0]}, line {index[position][1]}: {cause}")
-        where = f"line {index[position]}" if index.name == "line" else f"row {position + 1}"
+        where = (
+            f"{index.name} {index[position]}"
+            if index.name in ("line", MEMBER)
+            else f"row {position + 1}"
+        )
         return MetadataError(f"{self.path}, {where}: {cause}")
 
 
@@ -196,7 +213,7 @@ def _as_captions(cell: Any) -> list[str]:
         cell = _written_list(cell)
     items = cell if isinstance(cell, list) else [cell]
     if any(isinstance(item, list | dict) for item in items):
-        raise ValueError(f"a caption must be a string or a list of strings, not {cell!r:.80}")
+        raise ValueError(f"a caption must be a string or a list of strings, not {shown(cell)}")
     captions = [str(item) for item in items if item is not None]
     if max(map(len, captions), default=0) > limits.max_caption_characters():
         raise ValueError(limits.long_caption())

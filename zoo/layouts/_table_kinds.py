@@ -41,7 +41,7 @@ def is_a_first_choice(path: str) -> bool:
     """Whether it is a table of samples that comes before any files of captions."""
     if is_workbook(path):
         return False
-    if is_metadata(path) or media.is_a(path, (".parquet",)):
+    if is_metadata(path) or media.is_a(files.name(path), (".parquet",)):
         return True
     try:
         head = _head(path)
@@ -81,7 +81,7 @@ def lists_in(root: Folder) -> list[str]:
 
 def _names_media(path: str) -> bool:
     try:
-        lines = _first_lines(path)
+        lines = [] if media.is_a(path, (".parquet",)) else _first_lines(path)
     except OSError:
         return False
     count = sum(bool(re.search(file_ending(), line)) for line in lines)

@@ -1,10 +1,26 @@
-"""Files and folders, local or remote. URLs get the options of the dataset that is being loaded."""
+"""Files and folders: local, remote or in archives. URLs get the options of the dataset that is being loaded."""
 
 # isort: skip_file
 from zoo_kit.files._access import Settings, access, current_access
+from zoo_kit.files._archives.contents import ARCHIVE, archive_of, cell, is_a_cell, members_in
+from zoo_kit.files._archives.contents import warn_of_faults
+from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
+from zoo_kit.files._cache import cache_folder
+from zoo_kit.files._errors import FileError
+from zoo_kit.files._given import Readable, is_readable, named
 from zoo_kit.files._lookup import AccessDenied, each, exist, exists, is_folder, listing, local_copy
-from zoo_kit.files._lookup import as_spelled, open_binary, versions, walk
+from zoo_kit.files._lookup import (
+    HIDDEN,
+    as_spelled,
+    is_plain,
+    looking_at,
+    open_binary,
+    versions,
+    walk,
+)
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
-from zoo_kit.files._paths import name, parent, relative, stem, without_signature
+from zoo_kit.files._paths import name, parent, relative, stem
+from zoo_kit.files._patterns import Pattern
+from zoo_kit.files._signatures import as_stored, without_credentials, without_signature
 
 __all__ = ["PathLike", "each", "is_folder", "join", "listing", "name", "parent", "stem"]

@@ -2,14 +2,20 @@
 reader are given only a path."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from zoo_core import OptionError
+from zoo_kit import check
 from zoo_kit.files._paths import PathLike, absolute, is_url
+
+T = TypeVar("T")
+
+RETRY_SECONDS = "retry_seconds"
+"""Our own key in `storage_options`."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,14 @@ class Settings:
         folder = None if cache_dir is None else absolute(cache_dir, "cache_dir")
         if folder and is_url(folder):
             raise OptionError(f"cache_dir must be a local folder, not {folder}")
-        return cls(dict(options or {}), folder)
+        settings = cls(dict(options or {}), folder)
+        check.number(RETRY_SECONDS, settings.retry_seconds)
+        return settings
+
+    @property
+    def retry_seconds(self) -> float:
+        seconds: float = self.options.get(RETRY_SECONDS, 60)
+        return seconds
 
 
 @dataclass
@@ -40,7 +53,24 @@ class Access:
     listings: dict[str, Any] = field(default_factory=dict)
     trees: list[str] = field(default_factory=list)
     """Folders of which every level is in `listings`."""
-    last_file: Any = None
+    archives: dict[str, Any] = field(default_factory=dict)
+    """For each path that is named like an archive, that archive, or `None` if it is none."""
+    faults: dict[str, Any] = field(default_factory=dict)
+    """By archive, what kept some of its members from being read."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """Open files of the user's, by the names that stand for them."""
+    last: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    reads_media: bool = False
+    """Whether data is being read, and not only looked for."""
+    shard_turn: float | None = None
+    """If shards are read one after another: the time at which those that are due now began."""
+
+    def again(self, kind: str, path: str, make: Callable[[], T]) -> T:
+        """Keeps the last thing of each kind, as choosing a reader has just opened the same file."""
+        last = self.last.get(kind)
+        if last is None or last[0] != path:
+            last = self.last[kind] = path, make()
+        return cast(T, last[1])
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -59,7 +89,9 @@ def current_access() -> Access:
     return found if found and found.process == os.getpid() else Access(Settings())
 
 
-def access(settings: Settings | None) -> AbstractContextManager[None]:
+def access(settings: Settings | None, *, reads_media: bool = False) -> AbstractContextManager[None]:
     """Without settings, or with those in force, this goes on in the present context."""
     present = current_access()
-    return (Access(settings) if settings and settings != present.settings else present).entered()
+    present = Access(settings) if settings and settings != present.settings else present
+    present.reads_media |= reads_media
+    return present.entered()

@@ -2,53 +2,114 @@
 
 import hashlib
 import logging
+import math
 import os
-import shutil
-import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
+import filelock
 
+from zoo_kit._heartbeat import beat
 from zoo_kit.check import from_environment
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import current_access
-from zoo_kit.files._paths import without_signature
-from zoo_kit.files._requests import ATTEMPTS, Unreachable
+from zoo_kit.files._download import Download
+from zoo_kit.files._errors import StoreDown
+from zoo_kit.files._signatures import without_signature
 
 _log = logging.getLogger("zoo")
 
-_FOLDER, _DEFAULT_BYTES = "zoo-files-v1", 50 * 2**30
-_ABANDONED_SECONDS = 3600
+_FOLDER, _DEFAULT_BYTES, _CHUNK = "zoo-files-v1", 50 * 2**30, 2**23
+ABANDONED_SECONDS = 3600
+
+_all_used_since: dict[Path, float] = {}
+"""For a full cache, a time after which each of its files was used. It saves a scan at each miss."""
 
 
-def open_cached(url: str) -> BinaryIO | None:
-    """`None` without a cache, or for a file that it cannot hold."""
-    settings = current_access().settings
-    if settings.cache_dir is None:
-        return None
-    cache = Path(settings.cache_dir, _FOLDER)
-    options = settings.options
+def cache_folder() -> Path:
+    """For what is learnt about files, which is never kept beside them."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "zoo")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:40]
+
+
+def key_of(path: str) -> str:
+    """The same path may name another file at another endpoint."""
+    options = current_access().settings.options
     store = options.get("endpoint_url") or options.get("client_kwargs", {}).get("endpoint_url")
-    key = _digest(f"{store} {without_signature(url)}")
-    held = list((cache / key[:3]).glob(f"{key}.*"))
+    return digest(f"{without_signature(path)} at {store or options.get('endpoint')}")
+
+
+def _held(url: str) -> list[Path]:
+    cache, key = current_access().settings.cache_dir, key_of(url)
+    return list(Path(cache, _FOLDER, key[:3]).glob(f"{key}.*")) if cache else []
+
+
+def holds(url: str) -> bool:
+    return bool(_held(url))
+
+
+def version_tag(url: str) -> str:
+    """Names the file's version. If the store is down, it is that of the cached copy."""
+    held = _held(url)
     try:
-        version = remote.version(url, 1 if held else ATTEMPTS)
-    except Unreachable:  # Use the cached copy, though it may be out of date.
-        if held and (file := _open(held[0])):
-            return file
+        return digest(str(remote.version(url, once=bool(held))))[:12]
+    except StoreDown:
+        if held:
+            return held[0].suffix[1:]
         raise
-    path = cache / key[:3] / f"{key}.{_digest(str(version))[:12]}"
-    bound = from_environment("ZOO_CACHE_BYTES", _DEFAULT_BYTES)
-    if version.size > bound:
+
+
+def open_cached(
+    url: str, tag: str | None = None, *, idle_since: float | None = math.inf
+) -> BinaryIO | None:
+    """`None` without a cache, or for a file that it cannot hold.
+
+    To make room, only files that were last used before the time `idle_since` are removed. With
+    `None`, nothing is fetched.
+    """
+    if (folder := current_access().settings.cache_dir) is None:
         return None
-    return _open(path) or _download(url, path, cache, bound, stale=held)
+    cache, key = Path(folder, _FOLDER), key_of(url)
+    path = cache / key[:3] / f"{key}.{tag or version_tag(url)}"
+    if (file := _open(path)) or idle_since is None:
+        return file
+    bound = from_environment("ZOO_CACHE_BYTES", _DEFAULT_BYTES)
+    if remote.version(url).size > bound or idle_since <= _all_used_since.get(cache, -math.inf):
+        return None
+    source = remote.download(url)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(cache / f"{key[:3]}.lock"):  # Other processes wait, and do not fetch it too.
+            if file := _open(path):
+                return file
+            if not _reserve(part := cache / f"{key}.part", source.size, bound, idle_since, url):
+                return None
+            return _fill(part, source, path)
+    except OSError as error:
+        if not error.errno:  # The store failed, not the local disk.
+            raise
+        _log.warning("cannot use the cache in %s: %s", cache, error)
+        return None
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:40]
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waiting for another process is no hang."""
+    lock = filelock.FileLock(path)
+    while not lock.is_locked:
+        beat()
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.25, poll_interval=0.01)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _open(path: Path) -> BinaryIO | None:
@@ -62,30 +123,16 @@ def _open(path: Path) -> BinaryIO | None:
     return file
 
 
-def _download(url: str, path: Path, cache: Path, bound: int, stale: list[Path]) -> BinaryIO | None:
-    with remote.open_ranges(url) as source:
-        scratch = None
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=cache, suffix=".part", delete=False) as file:
-                scratch = Path(file.name)
-                shutil.copyfileobj(source, file, 2**23)
-            scratch.chmod(0o644)
-            with FileLock(cache / "lock"):
-                for old in set(stale) - {path}:
-                    _remove(old)
-                if not path.exists():
-                    _make_room(cache, scratch.stat().st_size, bound)
-                    scratch.replace(path)
-                return _open(path)
-        except OSError as error:
-            if not error.errno:  # The store failed, not the local disk.
-                raise
-            _log.warning("cannot use the cache in %s: %s", cache, error)
-            return None
-        finally:
-            if scratch:
-                scratch.unlink(missing_ok=True)
+def _fill(part: Path, source: Download, path: Path) -> BinaryIO | None:
+    try:
+        with part.open("r+b") as file:
+            for start in range(0, source.size, _CHUNK):
+                file.write(source(start, min(start + _CHUNK, source.size)))
+        with locked(part.parent / "lock"):
+            part.replace(path)
+            return _open(path)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def _remove(path: Path) -> bool:
@@ -96,21 +143,37 @@ def _remove(path: Path) -> bool:
     return True
 
 
-def _make_room(cache: Path, size: int, bound: int) -> None:
-    """A running total saves a scan for each file. Past the bound, the longest unused go first."""
-    counter = cache / "bytes"
-    try:
-        total = int(counter.read_text()) + size
-    except (OSError, ValueError):
-        total = bound + 1
-    if total > bound:
-        files = sorted((x.stat().st_mtime, x.stat().st_size, x) for x in cache.glob("*/*"))
-        total = size + sum(held for _, held, _ in files)
-        for _, held, path in files if total > bound else ():
-            if total > 0.9 * bound and _remove(path):
-                total -= held
-        for part in cache.glob("*.part"):
-            with suppress(FileNotFoundError):
-                if part.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    part.unlink()
-    counter.write_text(str(total))
+def _reserve(part: Path, size: int, bound: int, idle_since: float, url: str) -> bool:
+    """Makes an empty file of the download's size. A running total saves a scan for each."""
+    counter = part.parent / "bytes"
+    with locked(part.parent / "lock"):
+        for stale in (part, *_held(url)):
+            _remove(stale)
+        try:
+            total = int(counter.read_text())
+        except (OSError, ValueError):
+            total = bound
+        if total + size > bound:
+            total = _evict(part.parent, size, bound, idle_since)
+        if fits := total + size <= bound:
+            with part.open("wb") as file:
+                file.truncate(size)
+        counter.write_text(str(total + size * fits))
+    return fits
+
+
+def _evict(cache: Path, size: int, bound: int, idle_since: float) -> int:
+    """The longest unused files go first. Gives the bytes that are left."""
+    files = []
+    for path in (*cache.glob("*/*"), *cache.glob("*.part")):
+        with suppress(FileNotFoundError):
+            files.append(((status := path.stat()).st_mtime, status.st_size, path))
+    total = sum(held for _, held, _ in files)
+    goal = bound if total + size <= bound else min(bound - size, 0.9 * bound)
+    for used, held, path in sorted(files):
+        is_idle = used < (time.time() - ABANDONED_SECONDS if path.suffix == ".part" else idle_since)
+        if total > goal and is_idle and _remove(path):
+            total -= held
+    if total + size > bound and idle_since < math.inf:
+        _all_used_since[cache] = idle_since
+    return total

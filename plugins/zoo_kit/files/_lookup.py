@@ -1,15 +1,19 @@
 """Opening, listing and walking."""
 
+import errno
+import math
 import os
+import re
 import shutil
 import tempfile
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from typing import BinaryIO, NamedTuple, TypeVar
+from itertools import filterfalse
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar
 
 from zoo_core import MetadataError
 from zoo_kit import media
@@ -17,16 +21,29 @@ from zoo_kit.errors import describe, warn
 from zoo_kit.files import _cache as cache
 from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
+from zoo_kit.files._archives.locate import CHAINED, Inside, locate, may_be_inside
+from zoo_kit.files._errors import FileError, Unreachable
+from zoo_kit.files._given import open_given
 from zoo_kit.files._local import Version
 from zoo_kit.files._paths import is_url, join, name, parent
+
+if TYPE_CHECKING:
+    from zoo_kit.files._archives.archive import Archive
+    from zoo_kit.files._archives.index import Index
 
 T = TypeVar("T")
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
+HIDDEN = rf"(?:^|/)(?:\.|(?:{'|'.join(map(re.escape, sorted(_LITTER)))})(?:/|$))"
+"""A pattern for the paths that no listing shows, in any case."""
 _WORTH_A_LISTING, _REQUESTS_AT_ONCE, _DEEPEST = 16, 16, 32
 
 
-class AccessDenied(MetadataError):
+class OutOfReach(MetadataError):
+    kind = Unreachable.kind
+
+
+class AccessDenied(OutOfReach):
     """Some servers say this of every absent file."""
 
 
@@ -37,23 +54,39 @@ class Listing(NamedTuple):
     files: list[str]
 
 
-def open_binary(path: str) -> BinaryIO:
-    """Open a file to read. Failures are `OSError`s."""
+def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
+    """Open a file to read. Failures are `OSError`s. `fills_cache` is false for a look at a part."""
+    if file := open_given(path):
+        return file
+    if inside := locate(path):
+        return inside.archive.open(inside.name, path)
     if not is_url(path):
         return local.open_binary(path)
-    return cache.open_cached(path) or remote.open_ranges(path)
+    return cache.open_cached(
+        path, idle_since=math.inf if fills_cache else None
+    ) or remote.open_ranges(path)
+
+
+def is_plain(path: str) -> bool:
+    """Whether the operating system knows this path, so that any library can open it."""
+    return not (is_url(path) or locate(path) or open_given(path))
 
 
 @contextmanager
 def local_copy(path: str) -> Iterator[str]:
-    """A local file of the same name, for code that cannot open a URL."""
-    if not is_url(path):
+    """A local file or folder of the same name, for code that can open nothing else."""
+    if is_plain(path):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
-        target = os.path.join(folder, os.path.basename(name(path)))
-        with open_binary(path) as source, open(target, "wb") as file:
-            shutil.copyfileobj(source, file, 2**23)
+        target = os.path.join(folder, os.path.basename(name(path)).strip("<>"))
+        inside = locate(path)
+        for inner in walk(path) if inside and inside.archive.index.span(inside.name) else ["."]:
+            os.makedirs(
+                os.path.dirname(copy := os.path.normpath(f"{target}/{inner}")), exist_ok=True
+            )
+            with open_binary(join(path, inner)) as source, open(copy, "wb") as file:
+                shutil.copyfileobj(source, file, 2**23)
         yield target
 
 
@@ -61,31 +94,43 @@ def each(function: Callable[[str], T], paths: Sequence[str]) -> list[T]:
     """`function` of each path, several at once where they are URLs."""
     if len(paths) < 2 or not any(map(is_url, paths[:: len(paths) // 100 + 1])):
         return [function(path) for path in paths]
+    return _at_once(function, paths)
+
+
+def _at_once(function: Callable[[str], T], paths: Sequence[str]) -> list[T]:
     context = copy_context()
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return list(pool.map(lambda path: context.copy().run(function, path), paths))
 
 
 @contextmanager
-def _looking_at(path: str) -> Iterator[None]:
+def looking_at(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = AccessDenied if isinstance(error, PermissionError) else MetadataError
-        raise kind(f"{path}: cannot look at it: {describe(error)}") from None
+        kind = OutOfReach if isinstance(error, Unreachable) else MetadataError
+        kind = AccessDenied if isinstance(error, PermissionError) else kind
+        cause = f"{path}: cannot look at it: {describe(error)}"
+        raise kind(error if type(error) is FileError else cause) from None
 
 
 def exists(path: str) -> bool:
-    if not is_url(path):
-        return os.path.exists(path)
-    with _looking_at(path):
-        return remote.exists(path)
+    if not is_url(path) and os.path.exists(path):
+        return True
+    with looking_at(path):
+        if inside := locate(path):
+            index = inside.archive.index
+            return bool(index.find(inside.name) or index.span(inside.name))
+        return is_url(path) and remote.exists(path)
 
 
 def is_folder(path: str) -> bool:
-    if not is_url(path):
-        return os.path.isdir(path)
-    with _looking_at(path):
+    """A tar or a zip counts as one too."""
+    with looking_at(path):
+        if inside := locate(path, itself=True):
+            return not inside.name or bool(inside.archive.index.span(inside.name))
+        if not is_url(path):
+            return os.path.isdir(path)
         return not media.is_a(name(path), media.ANY) and remote.is_folder(path)
 
 
@@ -94,8 +139,17 @@ def exist(paths: Sequence[str]) -> list[bool]:
     by_folder: dict[str, list[int]] = defaultdict(list)
     for position, path in enumerate(paths):
         by_folder[parent(path) if "://" in path else path.rpartition("/")[0]].append(position)
-    _list_remote([folder for folder in by_folder if is_url(folder)])
     found = [False] * len(paths)
+    for archive, folders in _by_archive(by_folder).items():
+        groups = [(inside.name, by_folder.pop(folder)) for folder, inside in folders]
+        if sum(len(positions) for _, positions in groups) >= len(archive.index.names) // 64:
+            members = set(archive.index.under(""))
+            for inner, positions in groups:
+                prefix = f"{inner}/" * bool(inner)
+                last = name if "://" in paths[positions[0]] else lambda x: x.rpartition("/")[2]
+                for position in positions:
+                    found[position] = prefix + last(paths[position]) in members
+    _list_remote([folder for folder in by_folder if is_url(folder)])
     for folder, positions in by_folder.items():
         many = len(positions) >= _WORTH_A_LISTING and not is_url(folder)
         names = local.certain_names(f"{folder}/") if many else set()
@@ -105,6 +159,28 @@ def exist(paths: Sequence[str]) -> list[bool]:
     for position, there in zip(unsure, each(exists, [paths[position] for position in unsure])):
         found[position] = there
     return found
+
+
+def _by_archive(folders: Iterable[str]) -> dict["Archive", list[tuple[str, Inside]]]:
+    """The folders that lie in archives. Those are indexed here, several at once."""
+    named = [x for x in folders if may_be_inside(f"{x}/") and "::" not in x]
+
+    def find(folder: str) -> Inside | None:
+        with looking_at(folder):
+            return locate(join(folder, ""))
+
+    groups = defaultdict(list)
+    for folder, inside in zip(named, each(find, named)):
+        if inside:
+            groups[inside.archive].append((folder, inside))
+    new = {archive.path: archive for archive in groups if not archive.is_indexed}
+
+    def index(path: str) -> None:
+        with looking_at(path):
+            new[path].index  # noqa: B018
+
+    _at_once(index, list(new))
+    return groups
 
 
 def as_spelled(paths: Sequence[str]) -> list[str]:
@@ -131,32 +207,48 @@ def _forms(text: str) -> list[str]:
 
 
 def _list_remote(folders: list[str]) -> None:
-    if folders:
-        with _looking_at(folders[0]):
+    if folders := [x for x in folders if not x.startswith(CHAINED)]:
+        with looking_at(folders[0]):
             each(remote.try_listing, remote.still_to_list(folders))
 
 
 def versions(paths: Sequence[str]) -> list[Version | None]:
     """For each file its size and a mark of its last change, or `None` if it is absent."""
     if len(paths) > 1:
-        _list_remote(list({parent(path) for path in paths if is_url(path)}))
+        folders = {parent(path) for path in paths if is_url(path)}
+        inside = {folder for group in _by_archive(folders).values() for folder, _ in group}
+        _list_remote(list(folders - inside))
     return each(_version, paths)
 
 
 def _version(path: str) -> Version | None:
-    if not is_url(path):
-        return local.version(path)
     try:
-        return remote.version(path)
+        if inside := locate(path):
+            index = inside.archive.index
+            size = member.size if (member := index.find(inside.name)) else 0
+            return Version(size, inside.archive.tag) if member or index.span(inside.name) else None
+        return remote.version(path) if is_url(path) else local.version(path)
     except OSError:
         return None
 
 
 def listing(folder: str) -> Listing:
-    with _looking_at(folder):
-        entries = remote.entries(folder) if is_url(folder) else local.entries(folder)
+    with looking_at(folder):
+        if inside := locate(folder, itself=True):
+            entries = dict(_index_with(inside).entries(inside.name))
+        else:
+            entries = remote.entries(folder) if is_url(folder) else local.entries(folder)
     names = sorted(entry for entry in entries if _is_listed(entry, folder))
     return Listing([n for n in names if entries[n]], [n for n in names if not entries[n]])
+
+
+def _index_with(folder: Inside) -> "Index":
+    index = folder.archive.index
+    if index.fault and not len(index.names):
+        raise FileError.of(folder.archive.path, index.fault.cause)
+    if folder.name and not index.span(folder.name):
+        raise FileNotFoundError(errno.ENOENT, "not found")
+    return index
 
 
 def _is_listed(entry: str, folder: str) -> bool:
@@ -173,8 +265,12 @@ def walk(root: str, skip: Collection[str] = ()) -> list[str]:
 
     Links are followed, but not in circles. Folders whose lower-case name is in `skip` are not entered.
     """
-    if is_url(root):
-        with _looking_at(root):
+    with looking_at(root):
+        if inside := locate(root, itself=True):
+            names = _index_with(inside).under(inside.name)
+            unwanted = "|".join([HIDDEN, *(f"(?:^|/){re.escape(folder)}/" for folder in skip)])
+            return list(filterfalse(re.compile(unwanted, re.IGNORECASE).search, names))
+        if is_url(root):
             remote.list_tree(root)
     found: list[str] = []
     pending: list[tuple[str, tuple[str, ...]]] = [("", ())]

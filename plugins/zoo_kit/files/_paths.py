@@ -18,9 +18,6 @@ PATH_TYPES = (str, os.PathLike)
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _COMPLETE = re.compile(rf"(?:/|\\\\|[A-Za-z]:[/\\]|{_URL.pattern})")
-_SIGNING = re.compile(
-    r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*="
-)
 
 
 def is_url(path: str) -> bool:
@@ -31,7 +28,7 @@ def is_http(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
-def _split_query(path: str) -> tuple[str, str]:
+def split_query(path: str) -> tuple[str, str]:
     base, mark, query = path.partition("?") if is_http(path) else (path, "", "")
     return base, mark + query
 
@@ -48,11 +45,12 @@ def _plain(path: str) -> str:
 def absolute(path: PathLike, what: str = "path") -> str:
     """A URL, or a path that means the same after the working directory changes."""
     if not isinstance(path, PATH_TYPES) or not os.fspath(path):
-        raise OptionError(f"{what} must be a path or a URL, not {path!r}")
+        found = "bytes" if isinstance(path, bytes | bytearray) else f"{path!r:.200}"
+        raise OptionError(f"{what} must be a path or a URL, not {found}")
     path = _plain(os.fspath(path))
     if not is_url(path):
         return _plain(os.path.abspath(os.path.expanduser(path)))
-    base, query = _split_query(path)
+    base, query = split_query(path)
     return (base if base.endswith("://") else base.rstrip("/")) + query
 
 
@@ -64,7 +62,7 @@ def join(folder: str, path: str) -> str:
         return _plain(path)
     path = path.replace(os.sep, "/").removeprefix("./")
     if is_http(folder):
-        base, query = _split_query(folder)
+        base, query = split_query(folder)
         return f"{base.rstrip('/')}/{quote(path)}{query}"
     return f"{folder.removesuffix('/')}/{path}"
 
@@ -82,7 +80,7 @@ def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
 
 def relative(path: str, folder: str) -> str | None:
     """What `join` would need to give `path` from `folder`, if it starts with that."""
-    path, folder = _split_query(path)[0], _split_query(folder)[0].removesuffix("/")
+    path, folder = split_query(path)[0], split_query(folder)[0].removesuffix("/")
     if path != folder and not path.startswith(f"{folder}/"):
         return None
     inside = path[len(folder) + 1 :] or "."
@@ -90,7 +88,7 @@ def relative(path: str, folder: str) -> str | None:
 
 
 def name(path: str) -> str:
-    last = os.path.basename(_split_query(path)[0].rstrip("/"))
+    last = os.path.basename(split_query(path)[0].rstrip("/"))
     return unquote(last) if is_http(path) else last
 
 
@@ -99,14 +97,5 @@ def stem(path: str) -> str:
 
 
 def parent(path: str) -> str:
-    base, query = _split_query(path)
+    base, query = split_query(path)
     return base.rstrip("/").rpartition("/")[0] + query if is_url(path) else os.path.dirname(path)
-
-
-def without_signature(path: str) -> str:
-    """What names the same file after its credentials are renewed."""
-    if not is_url(path):
-        return path
-    base, query = _split_query(re.sub(r"(?<=://)[^/]*@", "", path, count=1))
-    kept = [item for item in query[1:].split("&") if item and not _SIGNING.match(item)]
-    return f"{base}?{'&'.join(kept)}" if kept else base

@@ -6,20 +6,21 @@ import posixpath
 import re
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urljoin, urlsplit
 
 from zoo_kit.files._access import current_access
+from zoo_kit.files._download import Download
+from zoo_kit.files._errors import StoreDown
 from zoo_kit.files._local import Entries, Version
 from zoo_kit.files._paths import is_http, join, name, parent, relative
-from zoo_kit.files._ranges import Blocks, RangeFile
-from zoo_kit.files._requests import ATTEMPTS, Unreachable, file_system, request
+from zoo_kit.files._ranges import Blocks, range_file
+from zoo_kit.files._requests import request
+from zoo_kit.files._stores import Details, details_of, fetcher, file_system, stamps_of
 
-Details = dict[str, Any]
 Folder = dict[str, Details]
 
 _FOLDER: Details = {"type": "directory"}
-_STAMPS = ("ETag", "etag", "LastModified", "Last-Modified", "mtime", "updated", "last_modified", "created")  # fmt: skip
 _FOLDERS_WORTH_A_TREE = 8
 _LINK = re.compile(r"""<a\s[^>]*?href=["']([^"']+)""", re.IGNORECASE)
 # What to ask a web server for when it does not list its folders.
@@ -27,8 +28,15 @@ _USUAL_TABLES = [f"metadata.{end}" for end in ("csv", "json", "jsonl", "parquet"
 _USUAL_TABLES += ["train.csv", "val.csv", "test.csv"]
 
 
-def _system(url: str) -> tuple[Any, str]:
-    return file_system(url, current_access().settings)
+def _fresh(url: str, method: str) -> Any:
+    """A listing that does not come from the file system's own memory."""
+    system, path = file_system(url)
+
+    def call() -> Any:
+        system.invalidate_cache(path)
+        return getattr(system, method)(path, detail=True)
+
+    return request(url, call), path
 
 
 def _in_a_tree(folder: str) -> bool:
@@ -46,36 +54,41 @@ def _known(url: str) -> Details | bool | None:
     return details or (None if is_http(url) else False)  # An index page need not be complete.
 
 
-def _details(url: str, attempts: int = ATTEMPTS) -> Details:
+def _details(url: str, *, once: bool = False) -> Details:
     known = _known(url)
     if known is False:
         raise FileNotFoundError(2, "not found")
     if isinstance(known, dict) and known.get("size") is not None:
         return known
-    system, path = _system(url)
-    details: Details = request(lambda: system.info(path), attempts)
-    return details
+    return current_access().again(
+        "details", url, lambda: request(url, lambda: details_of(url), once=once)
+    )
 
 
-def version(url: str, attempts: int = ATTEMPTS) -> Version:
-    details = _details(url, attempts)
-    stamp = next((str(details[key]) for key in _STAMPS if details.get(key)), "")
-    return Version(details.get("size") or 0, stamp.strip('"'))
+def version(url: str, *, once: bool = False) -> Version:
+    details = _details(url, once=once)
+    return Version(details.get("size") or 0, next(iter(stamps_of(details).values()), ""))
+
+
+def is_file(url: str) -> bool:
+    """A web server answers for a folder with a page."""
+    details = _details(url)
+    return details.get("type") != "directory" and not details.get("is_a_page")
+
+
+def download(url: str) -> Download:
+    def begin() -> Download:
+        if (details := _details(url)).get("type") == "directory":
+            raise IsADirectoryError(21, "a folder")
+        return Download(url, details)
+
+    return current_access().again("download", url, begin)
 
 
 def open_ranges(url: str) -> BinaryIO:
-    """The blocks of the last file are kept, as choosing a reader has just looked at it."""
-    access = current_access()
-    last = access.last_file
-    if last is None or last[0] != url:
-        details = _details(url)
-        if details.get("type") == "directory":
-            raise IsADirectoryError(21, "a folder")
-        system, path = _system(url)
-        size = details.get("size")
-        blocks = Blocks(lambda start, stop: system.cat_file(path, start=start, end=stop), size)
-        last = access.last_file = url, blocks
-    return cast(BinaryIO, RangeFile(last[1]))
+    source = download(url)
+    blocks = current_access().again("blocks", url, lambda: Blocks(source, source.size))
+    return range_file(blocks, source.size)
 
 
 def exists(url: str) -> bool:
@@ -107,7 +120,7 @@ def try_listing(folder: str) -> Folder | None:
     if folder not in listings:
         try:
             listings[folder] = _list(folder)
-        except Unreachable:
+        except StoreDown:
             raise
         except OSError as error:
             is_absent = isinstance(error, FileNotFoundError) and not is_http(folder)
@@ -118,12 +131,11 @@ def try_listing(folder: str) -> Folder | None:
 
 def _list(folder: str) -> Folder:
     if not is_http(folder):
-        system, path = _system(folder)
-        found = request(lambda: system.ls(path, detail=True))
+        found, path = _fresh(folder, "ls")
         inside = (item for item in found if item["name"].strip("/") != path.strip("/"))
         return {posixpath.basename(item["name"].rstrip("/")): item for item in inside}
-    system, page = _system(join(folder, ""))
-    links = request(lambda: system.cat_file(page)).decode(errors="replace")
+    page = request(folder, lambda: fetcher(join(folder, ""), {})(0, None))
+    links = page.data.decode(errors="replace")
     return _links(join(folder, ""), links)
 
 
@@ -162,9 +174,9 @@ def list_tree(root: str) -> None:
     access = current_access()
     if is_http(root) or _in_a_tree(root):
         return
-    system, path = _system(root)
+    tree, path = _fresh(root, "find")
     folders: dict[str, Folder] = {root: {}}
-    for found, details in request(lambda: system.find(path, detail=True)).items():
+    for found, details in tree.items():
         *above, last = found.strip("/").removeprefix(path.strip("/")).strip("/").split("/")
         folder = root
         for part in above:

@@ -1,76 +1,85 @@
-"""One request to a remote store: which file system makes it, and what happens when it fails."""
+"""One request to a remote store: what its failure means, and for how long it is tried again."""
 
 import errno
+import multiprocessing
+import random
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
-from urllib.parse import quote
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
 
-from zoo_core import OptionError
-from zoo_kit.errors import require
-from zoo_kit.files._access import Settings
-from zoo_kit.files._paths import is_http
+from zoo_core import ZooError
+from zoo_kit._heartbeat import beat
+from zoo_kit.files._access import current_access
+from zoo_kit.files._errors import Denied, FileError, StoreDown
 
 T = TypeVar("T")
 
-ATTEMPTS = 4
-_FIRST_PAUSE_SECONDS, _SILENCE_SECONDS = 0.2, 15
+_ATTEMPTS = 4
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 8
 _WORTH_RETRYING = (408, 429)
+_BROKEN = re.compile("Timeout|Connect|Disconnect|Payload|Incomplete|Proxy|Transport")
+"""In the names of exceptions. Each store's library has its own."""
+
+_have_answered: set[str] = set()
 
 
-class Unreachable(OSError):
-    """The store timed out or failed on its own side, each time."""
+class _Failure(NamedTuple):
+    error: OSError
+    status: int | None = None
+    wait: float = 0
+    """The seconds that the server asked for."""
 
 
-def file_system(url: str, settings: Settings) -> tuple[Any, str]:
-    """fsspec's file system and path for a URL. It caches them by process, so forks are safe."""
-    import fsspec
+def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
+    """Call with retries. Errors keep only the status, as the store's own text may hold secrets.
 
-    options = dict(settings.options)
-    if is_http(url):
-        import aiohttp
-
-        seconds = options.pop("timeout", _SILENCE_SECONDS)
-        if isinstance(seconds, int | float):
-            seconds = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
-        options["client_kwargs"] = {"timeout": seconds, **options.get("client_kwargs", {})}
-        # Already encoded, or a signature would not survive.
-        encoded = quote(url, safe="%/:=&?~+!$,;'@()*[]")
-        return fsspec.filesystem("http", **{**options, "encoded": True}), encoded
-    if url.startswith(("s3://", "s3a://")):
-        require("s3fs", "an s3:// URL", "s3")
-        no_retries = {"retries": {"total_max_attempts": 1}}
-        options["config_kwargs"] = no_retries | options.get("config_kwargs", {})
-    try:
-        system, path = fsspec.core.url_to_fs(url, **{"use_listings_cache": False, **options})
-    except (ImportError, ValueError, TypeError) as error:
-        raise OptionError(
-            f"{url}: fsspec cannot open this kind of URL with these options: {error}"
-        ) from None
-    if hasattr(system, "retries"):
-        system.retries = 1  # Each of our attempts would otherwise be several.
-    return system, path
-
-
-def request(call: Callable[[], T], attempts: int = ATTEMPTS) -> T:
-    """Call with retries. Errors keep only the status, as the store's own text may hold secrets."""
-    earlier = sys.exception()
-    for attempt in range(attempts):
+    Until a store has answered, its URL may be wrong, so it gets only a few attempts.
+    """
+    earlier, access, start = sys.exception(), current_access(), time.monotonic()
+    store, patience = "/".join(url.split("/", 3)[:3]), access.settings.retry_seconds
+    for attempts in count(1):
         try:
-            return call()
+            result = call()
+        except ZooError:
+            raise
         except Exception as error:
-            failure = _translated(error, earlier)
-        if not isinstance(failure, Unreachable):
+            failure = _translated(url, error, earlier)
+        else:
+            _have_answered.add(store)
+            return result
+        if once or not isinstance(failure.error, StoreDown):
             break
-        time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt * (attempt + 1 < attempts))
-    else:
-        failure = Unreachable(f"{failure}, in each of {attempts} attempts")
+        is_real = store in _have_answered or multiprocessing.parent_process()
+        is_patient = is_real or (access.reads_media and failure.status) or failure.wait
+        left = start + patience - time.monotonic()
+        if failure.wait >= left or (attempts >= _ATTEMPTS and not is_patient):
+            cause = f"{failure.error.strerror}, in each of {attempts} attempts"
+            cause += f", and asks to wait {failure.wait:.0f} s" * bool(failure.wait)
+            cause += f"; storage_options={{'retry_seconds': {patience:g}}} is the limit" * bool(
+                is_patient
+            )
+            failure = _Failure(StoreDown.of(url, cause))
+            break
+        # By chance, so that the workers of a large job do not all come back at once.
+        pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(attempts - 1, 10), _LONGEST_PAUSE_SECONDS)
+        _sleep(max(min(pause * random.SystemRandom().uniform(0.7, 1), left), failure.wait))
     try:
-        raise failure
+        raise failure.error
     finally:
         del failure  # The traceback would keep it, and this frame, in a cycle.
+
+
+def _sleep(seconds: float) -> None:
+    """Waiting for a store is no hang."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        beat()
+        time.sleep(min(left, 0.25))
 
 
 def _causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
@@ -80,31 +89,49 @@ def _causes(error: BaseException | None, earlier: BaseException | None) -> Itera
             error = error.__cause__ or error.__context__
 
 
-def _status(error: BaseException) -> int | None:
-    response = getattr(error, "response", None)
+def _answer(error: BaseException) -> tuple[int, Any] | None:
+    """The HTTP status and headers in an error of botocore, httpx, requests, aiohttp or gcsfs."""
+    response: Any = getattr(error, "response", None)
     if isinstance(response, dict):
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        facts = response.get("ResponseMetadata", {})
+        statuses, headers = [facts.get("HTTPStatusCode")], facts.get("HTTPHeaders")
     else:
-        status = getattr(error, "status", None)
-    return status if isinstance(status, int) and status >= 400 else None
+        holder = error if response is None else response
+        statuses = [getattr(holder, name, None) for name in ("status_code", "status")]
+        statuses += [vars(error).get("code"), 403 * str(error).startswith("Forbidden:")]
+        headers = getattr(holder, "headers", None)
+    return next(((x, headers or {}) for x in statuses if isinstance(x, int) and x >= 400), None)
 
 
-def _translated(error: Exception, earlier: BaseException | None) -> OSError:
+def _wait(headers: Any) -> float:
+    """`Retry-After` holds seconds or a date. The Hugging Face Hub has `RateLimit` instead."""
+    text = headers.get("retry-after", "").strip()
+    if text.isdecimal():
+        return float(text)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
+    reset = re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("ratelimit", ""))
+    return float(reset[1]) if reset else 0
+
+
+def _translated(url: str, error: Exception, earlier: BaseException | None) -> _Failure:
     """fsspec calls many failures `FileNotFoundError`, so look at what caused that."""
     causes = list(_causes(error, earlier))
-    status = next(filter(None, map(_status, causes)), None)
+    status, headers = next(filter(None, map(_answer, causes)), (None, {}))
     names = [kind.__name__ for cause in causes for kind in type(cause).__mro__]
-    broke = re.search("Timeout|Connect|Payload|Incomplete", " ".join(names))
+    broke = _BROKEN.search(" ".join(names))
     if status in (404, 410) or (not (status or broke) and isinstance(error, FileNotFoundError)):
-        return FileNotFoundError(errno.ENOENT, "not found")
+        return _Failure(FileNotFoundError(errno.ENOENT, "not found"))
     if status in (401, 403) or (status is None and isinstance(error, PermissionError)):
-        return PermissionError(f"access is denied ({status or 403}); check storage_options")
-    if status and status < 500 and status not in _WORTH_RETRYING:
-        return OSError(f"the server answered {status}")
-    if status or broke:
+        return _Failure(
+            Denied.of(url, f"access is denied ({status or 403}); check storage_options")
+        )
+    if status:
+        kind = StoreDown if status >= 500 or status in _WORTH_RETRYING else FileError
+        return _Failure(kind.of(url, f"the server answered {status}"), status, _wait(headers))
+    if broke:
         timed_out = any("Timeout" in name for name in names)
-        cause = "it timed out" if timed_out else "the connection failed"
-        return Unreachable(f"the server answered {status}" if status else cause)
+        return _Failure(StoreDown.of(url, "it timed out" if timed_out else "the connection failed"))
     is_options_fault = "Credential" in names[0] or isinstance(error, TypeError)
     hint = "; check storage_options" * is_options_fault
-    return OSError(f"the request failed with {type(causes[-1]).__name__}{hint}")
+    return _Failure(FileError.of(url, f"the request failed with {type(causes[-1]).__name__}{hint}"))

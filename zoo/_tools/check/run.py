@@ -58,6 +58,7 @@ def check(
     uses: dict[str, list[Use]] = defaultdict(list)
     elsewhere: dict[str, list[Use]] = {}
     min_frames: dict[str, int] = {}
+    problems: list[Problem] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
@@ -68,6 +69,8 @@ def check(
                 for path, found in _uses(own).items():
                     uses[path] += found
                 checked, elsewhere = checked | own, elsewhere | _uses(others)
+                faults = files.current_access().faults.items()
+                problems += (problem_with(path, *fault) for path, fault in faults)
             min_frames |= {
                 k: clip_length(request, x.builder.pipeline.sampler) for k, x in own.items()
             }
@@ -77,7 +80,7 @@ def check(
     pipeline = next(iter(checked.values())).builder.pipeline
 
     examiner = Examiner(checked, min_frames, quick)
-    problems, facts = [], []
+    facts = []
     notices: defaultdict[Kind, list[str]] = defaultdict(list)
     for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
         if isinstance(finding, WorkerLost):

@@ -31,6 +31,8 @@ class Job:
     """If its sound is wanted."""
     text: str | None = None
     """What to write, if it is from no file."""
+    cells_kept: tuple[str, ...] | None = None
+    """For a Parquet file that holds media: the columns whose bytes stay in it."""
 
 
 def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
@@ -53,6 +55,13 @@ def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
     return list(jobs.values())
 
 
+def differ_by_query(loaded: Loaded, copy: Copy) -> bool:
+    """Whether two URLs would have one name in the copy."""
+    paths = [path for path, *_ in (*loaded.media_files(), *loaded.field_files.in_rows(loaded.rows))]
+    urls = {files.without_signature(path): path for path in paths if files.is_http(path)}
+    return len({copy.name_of(path) for path in urls.values()}) < len(urls)
+
+
 def field_jobs(loaded: Loaded, copy: Copy, media: list[Job]) -> list[Job]:
     """The files of fields that must stay as they are, such as masks."""
     found = loaded.field_files.in_rows(loaded.rows)
@@ -72,18 +81,18 @@ def field_jobs(loaded: Loaded, copy: Copy, media: list[Job]) -> list[Job]:
     return jobs
 
 
-def other_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
+def other_jobs(loaded: Loaded, copy: Copy, under_root: list[str]) -> list[Job]:
     """Files that rows name, and those that the dataset's function may read: tables and small files."""
     root, rows = loaded.root, loaded.rows
     media = (*installed().extensions("readers"), *kinds.ANY, *_ARCHIVES)
-    loose = [files.join(root, name) for name in files.walk(root) if not kinds.is_a(name, media)]
+    loose = [files.join(root, name) for name in under_root if not kinds.is_a(name, media)]
     paths = [
         path
         for path, version in zip(loose, files.versions(loose))
         if version and (is_table(path) or version.size <= _SMALL_BYTES)
     ]
     taken = {"path", *loaded.builder.files.names, *(x.column for x in loaded.field_files.fields)}
-    for column in set(rows.names) - taken:
+    for column in set(rows.names) - taken - set(loaded.builder.embedded):
         tried = _files_in(root, rows.column(column, 0, _ROWS_TRIED))
         if column in loaded.other_file_columns or any(files.exist(tried)):
             named = _files_in(root, rows.column(column))

@@ -41,11 +41,11 @@ def kept(root: str, value: Any) -> Kept | None:
 def _rows(value: Any) -> Kept:
     is_a_frame = isinstance(value, pd.DataFrame)
     rows = in_memory(value).to_dict("list") if is_a_frame else list(map(dict, value))
-    text = json.dumps(rows, default=_as_json)
+    text = json.dumps(rows, default=as_json)
     return Kept(ROWS_IN_MEMORY, [Job("metadata=", ROWS_IN_MEMORY, text=text)])
 
 
-def _as_json(cell: Any) -> Any:
+def as_json(cell: Any) -> Any:
     if hasattr(cell, "total_seconds"):
         return cell.total_seconds()
     if hasattr(cell, "tolist") or isinstance(cell, set):

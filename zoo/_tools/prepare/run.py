@@ -15,7 +15,7 @@ import filelock
 import pandas as pd
 
 from zoo._clip.picture import looks_different
-from zoo._clip.prepared import Copy, Tag
+from zoo._clip.prepared import DATA, Copy, Tag
 from zoo._dataset.build import build
 from zoo._dataset.dataset import BaseDataset
 from zoo._dataset.following import FieldKind
@@ -25,10 +25,11 @@ from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.request import Request
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
-from zoo._tools.prepare import jobs, tables
+from zoo._tools.prepare import jobs, shards, tables
 from zoo._tools.prepare.options import manifest_for
 from zoo._tools.prepare.writer import SCRATCH, CannotWrite, Writer, atomically
 from zoo._tools.requests import Given, requests_of
+from zoo.layouts._shards import recording
 from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -95,11 +96,16 @@ def prepare(
 def _prepare(
     request: Request, out: files.PathLike, side: int | None, quality: float, runner: parallel.Runner
 ) -> Result:
-    copy = Copy(_checked_out(request, out), without_secrets(request.root))
+    out = _checked_out(request, out)
     with request.access():
-        if Manifest.under(request.root):
+        if not request.pattern and Manifest.under(request.root):
             raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
-        loaded = build(request)
+        with recording() as readings:
+            loaded = build(request)
+        if loaded.builder.pipeline.opener.prepared:
+            raise OptionError(f"{loaded.root} is a prepared copy already; prepare from its source")
+        request = replace(request, root=loaded.root)
+        copy = Copy(out, without_secrets(request.root))
         columns = loaded.builder.files
         if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
             raise OptionError(f"{request.root} has no videos to prepare")
@@ -109,15 +115,21 @@ def _prepare(
         copy = replace(copy, recoded_columns=tuple(sorted(recoded)))
         manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
         copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
+        copy = replace(copy, by_query=jobs.differ_by_query(loaded, copy))
         media = jobs.media_jobs(loaded, copy)
         manifest = replace(manifest, rows=tables.rows_kept(request, loaded, copy, media))
         taken = {job.name for job in media}
         extra = [
-            *jobs.other_jobs(loaded, copy),
+            *jobs.other_jobs(loaded, copy, shards.files_under(request, readings)),
+            *shards.table_jobs(copy, readings),
             *jobs.field_jobs(loaded, copy, media),
             *option_jobs,
         ]
         others = list({job.name: job for job in extra if job.name not in taken}.values())
+        others = shards.without_media(others, loaded.builder.embedded)
+        has_cells = any(files.is_a_cell(job.source) for job in media + others)
+        needs = {"shards": readings, "cells": has_cells, "queries": copy.by_query}
+        manifest = replace(manifest, needs=[name for name, is_needed in needs.items() if is_needed])
 
     with _claimed(copy.root, manifest):
         pipeline = loaded.on_one_thread().builder.pipeline
@@ -152,7 +164,7 @@ def _checked_out(request: Request, out: files.PathLike) -> str:
         raise OptionError(f"out must be a local folder, not {path}; upload the finished copy")
     if not files.is_url(root := request.root):
         ours, theirs = Path(path).resolve(), Path(root).resolve()
-        if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+        if (ours.is_relative_to(theirs) and not request.pattern) or theirs.is_relative_to(ours):
             raise OptionError(f"out, {path}, must be outside the source, {root}, and not hold it")
     if os.path.lexists(path) and not Manifest.under(path):
         names = set(os.listdir(path)) if os.path.isdir(path) else {path}
@@ -183,6 +195,7 @@ def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
                         "give a new or empty folder"
                     )
         _write(root, MANIFEST, manifest.text())
+        Path(root, DATA).mkdir(exist_ok=True)  # It stays empty if every file is from elsewhere.
         try:
             yield
         finally:

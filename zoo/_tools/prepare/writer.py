@@ -12,6 +12,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 
 from zoo._clip import sizes
 from zoo._clip.opener import open_video
@@ -23,12 +24,13 @@ from zoo._clip.video import Video, in_chunks
 from zoo._dataset.problems import Problem
 from zoo._tools.encode import Track, encode
 from zoo._tools.prepare.jobs import Job
+from zoo._tools.prepare.shards import slim_table
 from zoo_core import DecodeError, ZooError
 from zoo_kit import files
 from zoo_kit._heartbeat import beat
 from zoo_kit.errors import describe
 from zoo_kit.media import frames_among
-from zoo_kit.readers import Pixels
+from zoo_kit.readers import Pixels, opening
 
 SCRATCH = ".unfinished"
 _DRAWS = 32
@@ -65,6 +67,8 @@ def atomically(root: str, name: str) -> Iterator[Path]:
                 os.fsync(file.fileno())
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch.replace(target)
+    except DecodeError:  # The source failed.
+        raise
     except (OSError, av.FFmpegError) as error:
         raise CannotWrite.to(target, error) from None
     finally:
@@ -85,6 +89,11 @@ class Writer:
                     with atomically(self.copy.root, job.name) as path:
                         path.write_text(job.text, "utf-8")
                     return None
+                if job.cells_kept is not None:
+                    table = slim_table(self.copy, job)
+                    with atomically(self.copy.root, job.name) as path:
+                        pq.write_table(table, path)
+                    return None
                 if not job.encoded:
                     self._copy(job.source, job.name)
                     return None
@@ -95,7 +104,8 @@ class Writer:
                 tag = self._finished(job, version, made_from) or self._encode(job, made_from)
                 self._keep_its_name(job)
             except DecodeError as error:
-                Path(self.copy.root, job.name).unlink(missing_ok=True)
+                if error.kind != "unreachable":  # Otherwise the next run may still use it.
+                    Path(self.copy.root, job.name).unlink(missing_ok=True)
                 return Problem.of(job.source, error)
             return tag
 
@@ -150,19 +160,17 @@ class Writer:
             ours
             and theirs
             and ours.size == theirs.size
-            and (ours == theirs or files.is_url(source))
+            and (ours == theirs or (files.is_url(source) and not files.is_a_cell(source)))
         ):
             return
-        try:
+        with opening(source):
             file = files.open_binary(source)
-        except OSError as error:
-            raise DecodeError(f"{source}: cannot open it: {describe(error)}") from None
         with file, atomically(self.copy.root, name) as path:
             with path.open("wb") as out:
                 while chunk := file.read(2**22):
                     out.write(chunk)
                     beat()
-            if not files.is_url(source):
+            if files.is_plain(source):
                 status = os.stat(source)
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 

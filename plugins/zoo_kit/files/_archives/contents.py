@@ -1,0 +1,67 @@
+"""What tables and the loader need to know of archives, beyond their names."""
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from zoo_kit.errors import warn
+from zoo_kit.files._access import current_access
+from zoo_kit.files._archives.locate import locate
+from zoo_kit.files._errors import FileError
+from zoo_kit.files._lookup import looking_at
+from zoo_kit.files._paths import split_query
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ARCHIVE = r"(?i)^(?P<archive>.*?\.(?:tar|zip|parquet))(?:[/?]|$)"
+"""A pattern for the start of a path that passes through an archive. Loader states rely on it."""
+_CELL = re.compile(r"(?i)\.parquet/[^/]+/\d+\.\w+$")
+
+
+class Listed(NamedTuple):
+    table: "pa.Table"
+    """`name`, `start`, and the `text` of a short caption, label or JSON file."""
+    is_cut_off: bool
+
+
+def archive_of(path: str) -> str:
+    """By the name alone. A path that passes through none gives itself."""
+    return match["archive"] if (match := re.match(ARCHIVE, path)) else path
+
+
+def members_in(folder: str) -> Listed:
+    """Of a tar or a zip, or of a folder in one."""
+    import pyarrow.compute as pc
+
+    with looking_at(folder):
+        if (inside := locate(folder, itself=True)) is None:
+            raise FileError.of(folder, "it is not a file that can be read")
+        index = inside.archive.index
+        table = index.table.select(["name", "start"]).append_column("text", inside.archive.texts())
+    span = index.span(inside.name)
+    table = table.slice(span.start, len(span))
+    if inside.name:
+        names = pc.utf8_replace_slice(table["name"], 0, len(inside.name) + 1, "")
+        table = table.set_column(0, "name", names)
+    return Listed(table, bool(index.fault and index.fault.kind == "cut-off"))
+
+
+def is_a_cell(path: object) -> bool:
+    """Whether it is named as a file in a Parquet cell is."""
+    return isinstance(path, str) and bool(_CELL.search(split_query(path)[0]))
+
+
+def cell(path: str) -> Any:
+    """The cell that such a path stands for, as the table holds it."""
+    inside = locate(path)
+    if not (inside and inside.archive.index.find(inside.name)):
+        raise FileError.of(path, "the table has no such cell")
+    return inside.archive.cell(inside.name)
+
+
+def warn_of_faults() -> None:
+    """One warning for all the archives that this load has found fault with."""
+    if faults := sorted(current_access().faults.items()):
+        (path, fault), *others = faults
+        more = f". {len(others):,} more archive(s) have faults too, which check lists"
+        warn(f"{path}: {fault.cause}{more * bool(others)}")

@@ -1,0 +1,62 @@
+"""Reads a Parquet file, and leaves the files that its cells hold where they are."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zoo_core import MetadataError
+from zoo_kit import files, limits
+from zoo_kit.errors import describe
+from zoo_kit.files._archives import parquet as cells
+from zoo_kit.tables import column_name
+
+__all__ = ["read"]
+
+
+def read(path: str, *, in_place: bool = False, other_than: Collection[str] = ()) -> pa.Table:
+    """With `in_place`, a cell that holds a file is not read, and gives that file's path instead.
+
+    The columns `other_than` are read all the same.
+    """
+    try:
+        with files.open_binary(path, fills_cache=False) as source, cells.reading(path):
+            file = pq.ParquetFile(source)
+            schema = file.schema_arrow
+            limits.check_cells(path, len(schema))
+            names = cells.candidates(schema) if in_place else []
+            paths = _paths(path, file, [x for x in names if column_name(x) not in other_than])
+            _check_size(path, file.metadata, {*paths, *(f"{name}.bytes" for name in paths)})
+            if not paths:
+                return file.read(use_threads=files.is_plain(path))
+            table = file.read([x for x in schema.names if x not in paths], use_threads=False)
+    except FileNotFoundError:
+        raise MetadataError(f"{path}: the file does not exist") from None
+    except OSError as failure:
+        raise MetadataError(f"{path}: {describe(failure)}") from None
+    return pa.table([paths[x] if x in paths else table[x] for x in schema.names], schema.names)
+
+
+def _check_size(path: str, footer: pq.FileMetaData, left_out: set[str]) -> None:
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+    sizes = (x.total_uncompressed_size for x in chunks if x.path_in_schema not in left_out)
+    # A run of equal numbers takes no room in the file, and eight bytes for each in memory.
+    size = max(sum(sizes), 8 * footer.num_rows * footer.num_columns)
+    limits.check_table(path, size, "unpacked, it has")
+
+
+def _paths(path: str, file: pq.ParquetFile, columns: list[str]) -> dict[str, pa.Array]:
+    """For each column that holds files, their paths. A `{bytes, path}` with no bytes gives its own."""
+    schema, count, found = file.schema_arrow, file.metadata.num_rows, {}
+    for column in columns:
+        folder = files.join(path, cells.folder_of(column))
+        names = files.walk(folder) if files.is_folder(folder) else []
+        own: list[str | None] = [None] * count
+        if (is_pair := cells.is_pair(schema.field(column).type)) and len(names) < count:
+            own = cells.names_in(file, column)
+        for name in names:
+            own[int(name.partition(".")[0])] = files.join(folder, name)
+        if names or is_pair:
+            found[column] = pa.array(own, pa.large_string())
+    return found

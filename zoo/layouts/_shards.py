@@ -1,0 +1,238 @@
+"""Finds the shards under a root, tars or zips or Parquet files that hold media, and reads them as one table."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from zoo._dataset import column_names
+from zoo._processes import parallel
+from zoo._processes.cores import cores
+from zoo.layouts import _table_kinds as kinds
+from zoo.layouts import _webdataset as webdataset
+from zoo.layouts._captions import captioned_folders
+from zoo.layouts._find import find_table
+from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
+from zoo.layouts._metadata import joined
+from zoo.layouts._splits import SPLITS
+from zoo.layouts._table import MEMBER, Table
+from zoo_core import MetadataError, ZooError
+from zoo_kit import files, media, text
+from zoo_kit.errors import RootError, warn
+from zoo_kit.tables import TEXT
+
+IN_A_COPY = "zoo-shards.json"
+"""A prepared copy has plain files in place of shards. This file holds what the shards said."""
+_ARCHIVES, _PARQUET = (".tar", ".zip", *files.COMPRESSED_TARS), (".parquet",)
+_NUMBERED = re.compile(r"(?i).*(?:\d|-of-\d+-[0-9a-f]+)(?:\.parquet|_stats\.json)")
+_BYTES_WORTH_PROCESSES, _SHARDS_WORTH_PROCESSES = 2**26, 16
+
+
+class Reading(NamedTuple):
+    shards: list[str]
+    rows: pd.DataFrame | None
+    """`None` for Parquet files, which are tables themselves."""
+
+
+_readings: ContextVar[list[Reading] | None] = ContextVar("shard_readings", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Reading]]:
+    """Tells `prepare` what a dataset's function has read from shards."""
+    token = _readings.set(readings := list[Reading]())
+    try:
+        yield readings
+    finally:
+        _readings.reset(token)
+
+
+def read_shards(
+    root: Folder, *, loose: tuple[str, ...] = (), tables: bool = True, every_split: bool = False
+) -> Table | None:
+    """One table of the shards that `root` names or holds. `None` if it has another layout.
+
+    A folder has another if it holds a video, a file with one of the endings `loose`, or, with
+    `tables`, a table of samples. Of a folder's several splits only `train` is read, unless
+    `every_split` is true; then the column `_split` says which each row is of.
+    """
+    if media.is_a(files.name(root.path), _PARQUET) and not files.is_folder(root.path):
+        return _of_parquet(root, ["."])
+    with files.looking_at(root.path):
+        inside = files.locate(root.path, itself=True)
+    if inside and inside.archive.kind == "tar" and (members := _as_a_shard(root)):
+        return _of_archives(root, ["."], members, loose, every_split)
+    if IN_A_COPY in root.files():
+        return _of_a_copy(root)
+    shards = root.walk() if is_a_pattern(root) else _found(root, loose, tables)
+    if not (is_a_pattern(root) or every_split):
+        shards = _for_training(root, shards)
+    if not shards:
+        return None
+    if media.is_a(shards[0], _PARQUET):
+        return _of_parquet(root, shards)
+    _index_in_processes([root.locate(shard) for shard in shards])
+    return _of_archives(root, shards, webdataset.Members(root, shards), loose, every_split)
+
+
+def _as_a_shard(root: Folder) -> webdataset.Members | None:
+    """One tar may as well be a folder of any layout."""
+    lists = [
+        x
+        for x in kinds.tables_in(root)
+        if kinds.is_metadata(x) or not media.is_a(x, (".json", ".txt"))
+    ]
+    if any(kinds.is_a_first_choice(root.locate(name)) for name in lists):
+        return None
+    members = webdataset.Members(root, ["."])
+    return members if webdataset.described(members) >= 0.5 else None
+
+
+def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
+    """A downloader leaves a numbered Parquet file beside each tar, which is no table of samples."""
+
+    def has_a_table(names: list[str], *, deep: bool) -> bool:
+        numbered = {root.locate(name) for name in names if _NUMBERED.fullmatch(name)}
+        try:
+            with text.only_looking():
+                path = find_table(root, numbered, deep=deep)
+        except RootError:
+            return True
+        return path is not None and (not deep or kinds.is_a_first_choice(path))
+
+    if tables and has_a_table(root.files(), deep=False):
+        return []
+    walk, endings = root.walk(), (*video_extensions(), *loose)
+    if any(media.is_a(name, endings) for name in walk):
+        return []
+    by_kind = ([x for x in walk if media.is_a(x, kind)] for kind in (_ARCHIVES[:1], _ARCHIVES))
+    shards = next(filter(None, by_kind), [])
+    parts = [name for name in walk if media.is_a(name, _PARQUET)]
+    if parts and files.walk(root.locate(f"{parts[0]}/")):
+        shards = parts
+    if not shards or captioned_folders(root) or (tables and has_a_table(walk, deep=True)):
+        return []
+    return shards
+
+
+def _split_of(shard: str) -> str | None:
+    """`train-0001.tar` and `train/0001.tar` are of the split train."""
+    for part in reversed(shard.split("/")):
+        if len(named := {SPLITS.get(x) for x in re.findall("[a-z]+", part.lower())} - {None}) == 1:
+            return named.pop()
+    return None
+
+
+def _for_training(root: Folder, shards: list[str]) -> list[str]:
+    splits = list(map(_split_of, shards))
+    others = [shard for shard, split in zip(shards, splits) if split in ("val", "test")]
+    if not others or "train" not in splits:
+        return shards
+    warn(
+        f"{root}: passed over {len(others):,} shard(s) of other splits than train, such as "
+        f"{others[0]}; a root such as '.../val-*.tar' chooses shards"
+    )
+    return sorted(set(shards) - set(others))
+
+
+def _index_in_processes(paths: list[str]) -> None:
+    """Reading a tar's headers takes a core. Remote shards wait on their store, so threads suffice."""
+    if cores() == 1 or len(paths) < _SHARDS_WORTH_PROCESSES or not files.is_plain(paths[0]):
+        return
+    new = [
+        x for x in paths if (found := files.locate(x, itself=True)) and not found.archive.is_indexed
+    ]
+    if (
+        len(new) >= _SHARDS_WORTH_PROCESSES
+        and sum(map(os.path.getsize, new)) > _BYTES_WORTH_PROCESSES
+    ):
+        for _ in parallel.run(_index, new, timeout=600):
+            pass
+
+
+def _index(path: str) -> None:
+    try:
+        files.members_in(path)
+    except ZooError:  # The parent meets it again, and raises it.
+        return
+
+
+def _of_archives(
+    root: Folder,
+    shards: list[str],
+    members: webdataset.Members,
+    loose: tuple[str, ...],
+    every_split: bool,
+) -> Table | None:
+    source = _source(root, shards)
+    if webdataset.described(members):
+        rows, owners = webdataset.rows(members, source, with_sound=media.SOUND[0] in loose)
+    else:  # Videos or folders of frames, with nothing said of them.
+        names = members.names.to_pylist()
+        found = clips(names) or [name for name in names if media.is_a(name, loose)]
+        rows, numbers = (
+            pd.DataFrame({"path": found}, dtype=TEXT),
+            {x: n for n, x in enumerate(shards)},
+        )
+        owners = np.array([numbers[files.archive_of(name)] for name in found], np.int64)
+    if rows.empty:
+        return None
+    splits = [_split_of(f"{files.name(root.path)}/{shard}") for shard in shards]
+    if every_split and None not in splits and "split" not in rows:
+        rows["_split"] = pd.Series(splits, dtype=TEXT).take(owners).array
+    return _table(root, Reading(shards, rows))
+
+
+def _source(root: Folder, shards: list[str]) -> str:
+    return root.locate(shards[0]) + f" and {len(shards) - 1:,} more" * (len(shards) > 1)
+
+
+def _of_parquet(root: Folder, shards: list[str]) -> Table:
+    return _table(root, Reading(shards, None))
+
+
+def _table(root: Folder, reading: Reading) -> Table:
+    if (readings := _readings.get()) is not None:
+        readings.append(reading)
+    if reading.rows is None:
+        return joined(files.each(Table.read, [root.locate(shard) for shard in reading.shards]))
+    source = _source(root, reading.shards)
+    rows = reading.rows.set_axis(pd.Index(reading.rows["path"], name=MEMBER))
+    renamed = column_names.current().apply(source, rows)
+    # `columns=` may give a column of members another name.
+    of_files = [rows[name] for name in reading.rows.attrs.get("files", ["path"])]
+    renamed.attrs["files"] = [k for k, x in renamed.items() if any(map(x.equals, of_files))]
+    return Table(source, renamed)
+
+
+def stored(reading: Reading, own_name: str) -> dict[str, Any]:
+    """The content of `IN_A_COPY`. `own_name` is that of a root that is a shard itself."""
+    shards = [own_name if shard == "." else shard for shard in reading.shards]
+    if (rows := reading.rows) is None:
+        return {"shards": shards}
+    return {
+        "shards": shards,
+        "files": rows.attrs.get("files", ["path"]),
+        "rows": rows.to_dict("list"),
+    }
+
+
+def _of_a_copy(root: Folder) -> Table:
+    path, rows = root.locate(IN_A_COPY), None
+    try:
+        content = json.loads(text.read_bytes(path))
+        if "rows" in content:
+            rows = pd.DataFrame(
+                {k: webdataset.column(path, k, x) for k, x in content["rows"].items()}
+            )
+            rows.attrs["files"] = content["files"]
+        reading = Reading(content["shards"], rows)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None
+    return _table(root, reading)
