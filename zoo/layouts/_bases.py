@@ -48,9 +48,7 @@ class _Unpacked(Folder):
 
     @cached_property
     def _by_last_part(self) -> dict[str, list[tuple[str, str]]]:
-        files.exist(
-            [files.join(archive, "any") for archive in self._archives]
-        )  # Indexes them at once.
+        files.index_all(self._archives)
         found = defaultdict(list)
         for archive in self._archives:
             try:

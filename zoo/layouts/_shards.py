@@ -1,7 +1,6 @@
 """Finds the shards under a root, tars or zips or Parquet files that hold media, and reads them as one table."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +11,6 @@ import numpy as np
 import pandas as pd
 
 from zoo._dataset import column_names
-from zoo._processes import parallel
-from zoo._processes.cores import cores
 from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
 from zoo.layouts._captions import captioned_folders
@@ -22,7 +19,7 @@ from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
 from zoo.layouts._metadata import joined
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import MEMBER, Table
-from zoo_core import MetadataError, ZooError
+from zoo_core import MetadataError
 from zoo_kit import files, media, text
 from zoo_kit.errors import RootError, warn
 from zoo_kit.tables import TEXT
@@ -31,7 +28,6 @@ IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
 _ARCHIVES, _PARQUET = (".tar", ".zip", *files.COMPRESSED_TARS), (".parquet",)
 _NUMBERED = re.compile(r"(?i).*(?:\d|-of-\d+-[0-9a-f]+)(?:\.parquet|_stats\.json)")
-_BYTES_WORTH_PROCESSES, _SHARDS_WORTH_PROCESSES = 2**26, 16
 
 
 class Reading(NamedTuple):
@@ -77,7 +73,6 @@ def read_shards(
         return None
     if media.is_a(shards[0], _PARQUET):
         return _of_parquet(root, shards)
-    _index_in_processes([root.locate(shard) for shard in shards])
     return _of_archives(root, shards, webdataset.Members(root, shards), loose, every_split)
 
 
@@ -139,28 +134,6 @@ def _for_training(root: Folder, shards: list[str]) -> list[str]:
         f"{others[0]}; a root such as '.../val-*.tar' chooses shards"
     )
     return sorted(set(shards) - set(others))
-
-
-def _index_in_processes(paths: list[str]) -> None:
-    """Reading a tar's headers takes a core. Remote shards wait on their store, so threads suffice."""
-    if cores() == 1 or len(paths) < _SHARDS_WORTH_PROCESSES or not files.is_plain(paths[0]):
-        return
-    new = [
-        x for x in paths if (found := files.locate(x, itself=True)) and not found.archive.is_indexed
-    ]
-    if (
-        len(new) >= _SHARDS_WORTH_PROCESSES
-        and sum(map(os.path.getsize, new)) > _BYTES_WORTH_PROCESSES
-    ):
-        for _ in parallel.run(_index, new, timeout=600):
-            pass
-
-
-def _index(path: str) -> None:
-    try:
-        files.members_in(path)
-    except ZooError:  # The parent meets it again, and raises it.
-        return
 
 
 def _of_archives(

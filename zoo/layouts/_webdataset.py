@@ -34,6 +34,7 @@ class Members:
     def __init__(self, root: Folder, shards: Sequence[str]) -> None:
         self.root = root
         paths = [root.locate(shard) for shard in shards]
+        files.index_all(paths)
         parts = files.each(files.members_in, paths)
         self.cut_shards = [n for n, part in enumerate(parts) if part.is_cut_off]
         owners = np.repeat(np.arange(len(parts)), [len(part.table) for part in parts])

@@ -8,16 +8,9 @@ from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
 from zoo_kit.files._cache import cache_folder
 from zoo_kit.files._errors import FileError
 from zoo_kit.files._given import Readable, is_readable, named
-from zoo_kit.files._lookup import AccessDenied, each, exist, exists, is_folder, listing, local_copy
-from zoo_kit.files._lookup import (
-    HIDDEN,
-    as_spelled,
-    is_plain,
-    looking_at,
-    open_binary,
-    versions,
-    walk,
-)
+from zoo_kit.files._lookup import HIDDEN, AccessDenied, as_spelled, each, exist, exists, index_all
+from zoo_kit.files._lookup import is_folder, is_plain, listing, local_copy, looking_at, open_binary
+from zoo_kit.files._lookup import versions, walk
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
 from zoo_kit.files._paths import name, parent, relative, stem
 from zoo_kit.files._patterns import Pattern

@@ -22,6 +22,7 @@ from zoo_kit.files import _cache as cache
 from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._archives.locate import CHAINED, Inside, locate, may_be_inside
+from zoo_kit.files._archives.many import index_in_processes
 from zoo_kit.files._errors import FileError, Unreachable
 from zoo_kit.files._given import open_given
 from zoo_kit.files._local import Version
@@ -163,7 +164,7 @@ def exist(paths: Sequence[str]) -> list[bool]:
 
 def _by_archive(folders: Iterable[str]) -> dict["Archive", list[tuple[str, Inside]]]:
     """The folders that lie in archives. Those are indexed here, several at once."""
-    named = [x for x in folders if may_be_inside(f"{x}/") and "::" not in x]
+    named = [x for x in folders if may_be_inside(x) and "::" not in x]
 
     def find(folder: str) -> Inside | None:
         with looking_at(folder):
@@ -179,8 +180,14 @@ def _by_archive(folders: Iterable[str]) -> dict["Archive", list[tuple[str, Insid
         with looking_at(path):
             new[path].index  # noqa: B018
 
+    index_in_processes([path for path, x in new.items() if not (is_url(path) or x.outer)])
     _at_once(index, list(new))
     return groups
+
+
+def index_all(archives: Iterable[str]) -> None:
+    """Many at once are quicker than each at its first use."""
+    _by_archive(archives)
 
 
 def as_spelled(paths: Sequence[str]) -> list[str]:
