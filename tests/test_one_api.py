@@ -18,6 +18,8 @@ from tests.support import REPO, python
 
 PARTS = [*(REPO / "plugins/zoo_plugins").rglob("*.py"), *(REPO / "zoo/datasets").glob("*.py")]
 KIT = [x.name for x in pkgutil.iter_modules(zoo_kit.__path__) if not x.name.startswith("_")]
+RELEASED = {("zoo_kit.limits", "check_table"), ("zoo_kit.text", "read_bytes")}
+"""Plugins may use these, so they stay, though the built-in parts reach them only through the kit."""
 
 WITH_THE_COPIES_ALONE = """
 import json, pathlib, sys, warnings
@@ -93,7 +95,7 @@ def test_a_private_name_would_be_noticed(source):
 def test_every_public_name_is_used_by_a_built_in_and_is_in_the_manual(module):
     names = importlib.import_module(module).__all__
     used = {pair for path in PARTS for pair in names_used(path.read_text("utf-8"))}
-    assert [name for name in names if (module, name) not in used] == []
+    assert [name for name in names if (module, name) not in used | RELEASED] == []
     page = (REPO / "docs" / ("kit.md" if "kit" in module else "layouts.md")).read_text("utf-8")
     assert [name for name in names if not re.search(rf"`{name}\b", page)] == []
 

@@ -113,10 +113,10 @@ def strings(cells: Sequence[str | None]) -> pa.ChunkedArray:
 
 def object_column(path: str, name: str, cells: list[Any], lines: Sequence[int]) -> "pd.Series[Any]":
     """A column of a format that has types of its own, which are kept."""
-    kinds = {type(cell) for cell in cells} - {type(None)}
+    kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {str}:
         return text_column(path, name, strings(cells), lines)
-    if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
+    if kinds == {int} and max(map(abs, filter(None, cells)), default=0) < 2**63:
         return pd.Series(cells, dtype="Int64" if None in cells else "int64")
     fits_floats = kinds == {float} or (
         kinds == {int, float} and all(abs(cell) <= 2**53 for cell in cells if isinstance(cell, int))

@@ -164,6 +164,24 @@ def test_a_dataset_that_opens_its_archive_itself(tmp_path, clip):
     assert zoo.load(by_zipfile, packed)[0]["frame_indices"].tolist() == [0, 40]
 
 
+def by_fsspec(root):
+    sampler = zoo.sampler("uniform", num_frames=2)
+    table = pd.DataFrame({"path": [f"tar://a.mp4::{root}"]})
+    return zoo.Recipe(table=table, sampler=sampler, transform=None)
+
+
+def test_a_dataset_whose_root_is_a_compressed_tar(tmp_path, clip):
+    data = pack({"a.mp4": clip.read_bytes()}, tmp_path / "a.tar").read_bytes()
+    packed = write(tmp_path / "a.tar.gz", gzip.compress(data))
+    assert zoo.load(by_fsspec, packed)[0]["frame_indices"].tolist() == [0, 40]
+
+
+def test_a_cut_explains_why_nothing_is_found(tmp_path, clip):
+    data = pack({"notes": "x", "a.mp4": clip.read_bytes()}, tmp_path / "a.tar").read_bytes()
+    with pytest.raises(zoo.MetadataError, match="(?s)found no videos.*cut off inside 'a.mp4'"):
+        zoo.load("video-folder", write(tmp_path / "cut.tar", data[:3000]))
+
+
 def test_the_urls_of_fsspec_use_the_index(tmp_path, web, clip, monkeypatch):
     expected = plain_decode(clip, [60, 3])
     path = pack({"d/a.mp4": clip.read_bytes()}, tmp_path / "a.tar")

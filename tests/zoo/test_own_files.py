@@ -256,11 +256,11 @@ def test_seconds_are_not_ignored_in_silence(tmp_path, place, name):
 
 
 @BOTH
-def test_bytes_in_parquet_stay_out_of_the_message(tmp_path, name):
+def test_bytes_in_a_dataframe_stay_out_of_the_message(tmp_path, name):
     cell = {"bytes": bytes(10**5), "path": "a.mp4"}
-    pd.DataFrame({"video": [cell], "prompt": ["x"]}).to_parquet(tmp_path / "metadata.parquet")
+    rows = pd.DataFrame({"video": [cell], "prompt": ["x"]})
     with pytest.raises(zoo.MetadataError, match="embedded bytes") as caught:
-        zoo.load(name, tmp_path)
+        zoo.load(name, tmp_path, metadata=rows)
     assert len(str(caught.value)) < 400
 
 

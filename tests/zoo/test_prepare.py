@@ -300,8 +300,8 @@ def test_version_1_always_opens(tmp_path):
     for sample in samples:
         assert list(frame_numbers(sample["video"].numpy())) == sample["frame_indices"].tolist()
     shutil.copytree(root, tmp_path, dirs_exist_ok=True)
-    write(tmp_path / "zoo-prepared.json", '{"version": 3}')
-    with pytest.raises(zoo.MetadataError, match="version 3.*upgrade"):
+    write(tmp_path / "zoo-prepared.json", '{"version": 4}')
+    with pytest.raises(zoo.MetadataError, match="version 4.*upgrade"):
         zoo.load("kinetics400", tmp_path)
 
 

@@ -58,7 +58,7 @@ def _described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
 
 def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
     """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
-    with request.access():
+    with request.access(), files.reporting_faults():
         request, recipe, prepared = described(request)
         name, root, common = request.entry.name, request.root, request.common
         wanted = None
@@ -111,7 +111,6 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
             time_column=recipe.time_range,
             embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),
         )
-        files.warn_of_faults()
         if request.has_windows:
             rows, builder = as_windows(name, rows, builder, common)
             if request.chosen and request.chosen.windows is not None:

@@ -53,7 +53,7 @@ class Manifest:
     def under(cls, root: str) -> "Manifest | None":
         path = files.join(root, MANIFEST)
         try:
-            if not files.exists(path):
+            if files.is_unreadable(root) or not files.exists(path):
                 return None
         except files.AccessDenied:
             return None

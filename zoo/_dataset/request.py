@@ -109,8 +109,9 @@ class Request:
 
     def in_its_one_folder(self) -> "Request | None":
         """An archive often holds the folder that was packed, and nothing else."""
-        with files.looking_at(self.root):
-            inside = files.locate(self.root, itself=True)
+        if files.is_unreadable(self.root):
+            return None
+        inside = files.locate(self.root, itself=True)
         if not inside or inside.name or self.pattern or self.root.startswith(files.CHAINED):
             return None
         folders, names = files.listing(self.root)

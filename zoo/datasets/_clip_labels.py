@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
         if classes is not None:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
         return Labels({})
-    cells = table.parsed(column, _parsed)
+    cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
     width, cells = _from_vectors(table, _without_placeholders(cells))
     has_lists = any(isinstance(cell, list) for cell in cells)
     flat = cells.explode().fillna("") if has_lists else cells

@@ -5,6 +5,7 @@ All members of all shards are grouped at once, in Arrow and NumPy, as there may 
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,9 @@ from zoo_kit.errors import warn
 Numbers = NDArray[np.int64]
 
 _TEXTS = {"txt": "caption", "cls": "label", "json": "json"}
-_FIRST_DOT = r"(?s)^(?P<key>(?:.*/)?[^/.]+)\.(?P<suffix>[^/]*)$"
-_LAST_DOT = r"(?s)^(?P<key>.*)\.(?P<suffix>[^/.]*)$"
 _NO_SAMPLE = rf"{files.HIDDEN}|^__[^/]*__/|(?:^|/)[^/.]*$"
 _NAMES_A_FILE = ("path", "video", "image", "input_audio", "control_video")
-_JSON_AT_ONCE = 2**12
+_JSON_AT_ONCE = 2**9
 
 
 class Members:
@@ -91,13 +90,21 @@ def _numbered(values: pa.ChunkedArray) -> tuple[Numbers, Any]:
     return coded.indices.to_numpy().astype(np.int64), coded.dictionary
 
 
+def _split(names: pa.ChunkedArray, mark: str, *, reverse: bool = False) -> list[pa.ChunkedArray]:
+    halves = pc.split_pattern(names, mark, max_splits=1, reverse=reverse)
+    return [pc.list_element(halves, 0), pc.list_element(halves, 1)]
+
+
 def _keys_and_suffixes(names: pa.ChunkedArray) -> list[pa.ChunkedArray]:
     """`v1.2.mp4` beside `v1.2.txt`, with no `v1.txt`, has a dot in its name and not a long suffix."""
-    keys, suffixes = pc.extract_regex(names, _FIRST_DOT).flatten()
+    slash = pa.scalar("/", pa.large_string())
+    folders, lasts = _split(pc.binary_join_element_wise(slash, names, slash), "/", reverse=True)
+    firsts, suffixes = _split(lasts, ".")
+    keys = pc.binary_join_element_wise(folders, firsts, slash)
     is_dotted_text = _matches(suffixes, rf"\.(?:{'|'.join(_TEXTS)})$")
     if not pc.any(is_dotted_text).as_py():
         return [keys, suffixes]
-    stems, endings = pc.extract_regex(names, _LAST_DOT).flatten()
+    stems, endings = _split(pc.binary_join_element_wise(folders, lasts, slash), ".", reverse=True)
     is_video = pc.is_in(pc.utf8_lower(endings), pa.array([x[1:] for x in video_extensions()]))
     pairs = stems.filter(pc.and_(is_video, pc.is_in(stems, stems.filter(is_dotted_text))))
     with_text = keys.filter(pc.is_in(pc.utf8_lower(suffixes), pa.array(list(_TEXTS))))
@@ -225,15 +232,15 @@ def _json_columns(
             values = [_parsed(members.path(owner), x) for owner, x in zip(owners, part)]
         objects = [x if isinstance(x, dict) else {"json": x} for x in values]
         filled += sum(map(len, objects))
-        keys = {
-            **cells,
-            **dict.fromkeys(key for shape in dict.fromkeys(map(tuple, objects)) for key in shape),
-        }
+        shapes = list(dict.fromkeys(map(tuple, objects)))
+        keys = dict.fromkeys(chain(cells, *shapes))
         limits.check_cells(source, len(keys), start + len(part), filled)
-        for key in keys:
+        is_regular = shapes == [tuple(keys)]
+        by_key = zip(*(x.values() if is_regular else map(x.get, keys) for x in objects))
+        for key, more in zip(keys, by_key):
             if key not in cells:
                 cells[key] = [None] * start
-            cells[key] += [x.get(key) for x in objects]
+            cells[key] += more
     return {tables.column_name(key): column(source, key, values) for key, values in cells.items()}
 
 

@@ -3,14 +3,14 @@
 # isort: skip_file
 from zoo_kit.files._access import Settings, access, current_access
 from zoo_kit.files._archives.contents import ARCHIVE, archive_of, cell, is_a_cell, members_in
-from zoo_kit.files._archives.contents import warn_of_faults
+from zoo_kit.files._archives.contents import is_unreadable, reporting_faults
 from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
 from zoo_kit.files._cache import cache_folder
-from zoo_kit.files._errors import FileError
+from zoo_kit.files._errors import AccessDenied, FileError, OutOfReach, looking_at
 from zoo_kit.files._given import Readable, is_readable, named
-from zoo_kit.files._lookup import HIDDEN, AccessDenied, as_spelled, each, exist, exists, index_all
-from zoo_kit.files._lookup import is_folder, is_plain, listing, local_copy, looking_at, open_binary
-from zoo_kit.files._lookup import versions, walk
+from zoo_kit.files._lookup import HIDDEN, exists, is_folder, is_plain, listing, local_copy
+from zoo_kit.files._lookup import open_binary, walk
+from zoo_kit.files._many import as_spelled, each, exist, index_all, versions
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
 from zoo_kit.files._paths import name, parent, relative, stem
 from zoo_kit.files._patterns import Pattern

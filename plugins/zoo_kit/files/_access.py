@@ -53,6 +53,8 @@ class Access:
     listings: dict[str, Any] = field(default_factory=dict)
     trees: list[str] = field(default_factory=list)
     """Folders of which every level is in `listings`."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Of the remote archives in use, so that the store is asked once. `None` until it was."""
     archives: dict[str, Any] = field(default_factory=dict)
     """For each path that is named like an archive, that archive, or `None` if it is none."""
     faults: dict[str, Any] = field(default_factory=dict)

@@ -1,9 +1,11 @@
 """Failures of a store or an archive. They name their file, as they are raised deep inside readers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
-from zoo_core import DecodeError
-from zoo_core._errors import without_secrets
+from zoo_core import DecodeError, MetadataError
+from zoo_core._errors import describe, without_secrets
 
 
 class FileError(DecodeError, OSError):
@@ -37,3 +39,23 @@ class ArchiveCutOff(FileError):
 
 def changed(path: str) -> FileError:
     return FileError.of(path, "the file changed while it was read")
+
+
+class OutOfReach(MetadataError):
+    kind = Unreachable.kind
+
+
+class AccessDenied(OutOfReach):
+    """Some servers say this of every absent file."""
+
+
+@contextmanager
+def looking_at(path: str) -> Iterator[None]:
+    """While files are only looked for, a failure is the fault of the layout, and of no sample."""
+    try:
+        yield
+    except OSError as error:
+        kind = OutOfReach if isinstance(error, Unreachable) else MetadataError
+        kind = AccessDenied if isinstance(error, PermissionError) else kind
+        cause = f"{path}: cannot look at it: {describe(error)}"
+        raise kind(error if type(error) is FileError else cause) from None

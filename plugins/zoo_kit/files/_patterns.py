@@ -8,7 +8,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from zoo_kit.errors import RootError, warn
-from zoo_kit.files._lookup import exist, walk
+from zoo_kit.files._lookup import walk
+from zoo_kit.files._many import exist
 from zoo_kit.files._paths import is_http, join, split_query
 
 _MOST_NAMES = 10**6

@@ -60,9 +60,13 @@ def _details(url: str, *, once: bool = False) -> Details:
         raise FileNotFoundError(2, "not found")
     if isinstance(known, dict) and known.get("size") is not None:
         return known
-    return current_access().again(
+    access = current_access()
+    details: Details = access.details.get(url) or access.again(
         "details", url, lambda: request(url, lambda: details_of(url), once=once)
     )
+    if url in access.details:
+        access.details[url] = details
+    return details
 
 
 def version(url: str, *, once: bool = False) -> Version:

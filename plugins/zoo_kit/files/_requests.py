@@ -25,7 +25,8 @@ _WORTH_RETRYING = (408, 429)
 _BROKEN = re.compile("Timeout|Connect|Disconnect|Payload|Incomplete|Proxy|Transport")
 """In the names of exceptions. Each store's library has its own."""
 
-_have_answered: set[str] = set()
+_has_answered: dict[str, bool] = {}
+"""By store, in this process. It is false for one that was given up on, and never answered."""
 
 
 class _Failure(NamedTuple):
@@ -50,11 +51,12 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
         except Exception as error:
             failure = _translated(url, error, earlier)
         else:
-            _have_answered.add(store)
+            _has_answered[store] = True
             return result
         if once or not isinstance(failure.error, StoreDown):
             break
-        is_real = store in _have_answered or multiprocessing.parent_process()
+        # A worker's store has usually answered its parent.
+        is_real = _has_answered.get(store, multiprocessing.parent_process() is not None)
         is_patient = is_real or (access.reads_media and failure.status) or failure.wait
         left = start + patience - time.monotonic()
         if failure.wait >= left or (attempts >= _ATTEMPTS and not is_patient):
@@ -64,6 +66,7 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
                 is_patient
             )
             failure = _Failure(StoreDown.of(url, cause))
+            _has_answered.setdefault(store, False)
             break
         # By chance, so that the workers of a large job do not all come back at once.
         pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(attempts - 1, 10), _LONGEST_PAUSE_SECONDS)

@@ -1,14 +1,17 @@
 """What tables and the loader need to know of archives, beyond their names."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from zoo_kit.errors import warn
+from zoo_core._errors import without_secrets
+from zoo_kit.errors import RootError, warn
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import locate
-from zoo_kit.files._errors import FileError
-from zoo_kit.files._lookup import looking_at
-from zoo_kit.files._paths import split_query
+from zoo_kit.files._archives.members import Fault
+from zoo_kit.files._errors import FileError, Unreachable, looking_at
+from zoo_kit.files._paths import join, split_query
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,9 +62,32 @@ def cell(path: str) -> Any:
     return inside.archive.cell(inside.name)
 
 
-def warn_of_faults() -> None:
-    """One warning for all the archives that this load has found fault with."""
-    if faults := sorted(current_access().faults.items()):
-        (path, fault), *others = faults
-        more = f". {len(others):,} more archive(s) have faults too, which check lists"
-        warn(f"{path}: {fault.cause}{more * bool(others)}")
+def is_unreadable(path: str) -> bool:
+    """Whether it is an archive with nothing that we can read, which a dataset may still open itself."""
+    try:
+        inside = locate(join(path, ""))
+        return inside is not None and not len(inside.archive.index.names)
+    except FileError as error:
+        if isinstance(error, Unreachable):
+            with looking_at(path):
+                raise
+        return True
+
+
+@contextmanager
+def reporting_faults() -> Iterator[None]:
+    """One warning for all the archives that were found faulty. They may also explain an error."""
+    faults = current_access().faults
+    try:
+        yield
+    except RootError as error:
+        error.args = (without_secrets(f"{error}\n{_summary(faults)}"),) if faults else error.args
+        raise
+    if faults:
+        warn(_summary(faults))
+
+
+def _summary(faults: dict[str, Fault]) -> str:
+    (path, fault), *others = sorted(faults.items())
+    more = f". {len(others):,} more archive(s) have faults too, which check lists"
+    return f"{path}: {fault.cause}{more * bool(others)}"

@@ -74,12 +74,12 @@ def _tables(scan: Scan) -> dict[str, pa.Table]:
 
 
 def _path(key: str, tag: str, part: str) -> Path:
-    return cache_folder() / _FOLDER / key[:2] / f"{key}.{tag}.{part}"
+    return cache_folder().joinpath(_FOLDER, key[:2], f"{key}.{tag}.{part}")
 
 
 def is_kept(key: str, tag: str) -> bool:
     with suppress(OSError, RuntimeError):
-        return all(_path(key, tag, part).exists() for part in (MEMBERS, TEXTS))
+        return _path(key, tag, TEXTS).exists()  # It is written last.
     return False
 
 

@@ -10,7 +10,7 @@ from zoo_kit.files import _cache as cache
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import RETRY_SECONDS, current_access
 from zoo_kit.files._archives.members import plain_name
-from zoo_kit.files._errors import Denied, FileError
+from zoo_kit.files._errors import FileError, StoreDown
 from zoo_kit.files._paths import absolute, is_http, is_url, split_query
 
 if TYPE_CHECKING:
@@ -76,9 +76,12 @@ def _status(path: str) -> os.stat_result | None:
 
 def _remote_tag(url: str) -> str | None:
     try:
+        current_access().details.setdefault(url, None)
         tag = cache.version_tag(url)
         return tag if cache.holds(url) or remote.is_file(url) else None
-    except (FileNotFoundError, Denied):  # Some stores deny a folder, and give the files in it.
+    except StoreDown:
+        raise
+    except OSError:  # Some stores refuse a folder, and give the files in it.
         return None
 
 

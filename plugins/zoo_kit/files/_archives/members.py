@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 STORED, ENCRYPTED, SPARSE, IN_A_ROW_GROUP = 0, -1, -2, -3
 _MOST_LINKS = 8
+_LEADS_OUT = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|$)|^[./]*(?:[A-Za-z]:[/\\]|\\)")
 
 
 class Member(NamedTuple):
@@ -59,7 +60,7 @@ class Scan:
 
     def _checked(self, name: str) -> str:
         """Empty if it is left out. No other can lead out of a folder that it is joined to."""
-        if ".." in name and ".." in re.split(r"[/\\]", name):
+        if _LEADS_OUT.search(name):
             self._leave_out(name, "the name leads outside the archive")
         elif not name.isascii() and name != name.encode(errors="replace").decode():
             self._leave_out(name, "the name is not UTF-8")
