@@ -208,7 +208,7 @@ def test_loading_needs_no_shared_memory(kinetics, monkeypatch):
 
 
 SIGNALLED = """
-import collections, random, signal, sys, time, zoo
+import collections, gc, random, signal, sys, time, zoo
 from tests.support import encode, pattern
 
 def interrupt(*_):
@@ -220,7 +220,9 @@ for end in ("mp4", "mkv", "ts"):
     path = encode(f"{sys.argv[1]}/{end}/a.{end}", pattern(100, 96, 128))
     dataset = zoo.load("video-folder", path.parent, size=8, num_frames=2, on_error="replace")
     dataset[0]
+    gc.freeze()
     for number in range(300):
+        gc.collect()  # Python drops what is raised while it finalises what the last signal left.
         signal.signal(signal.SIGALRM, interrupt if number % 2 else lambda *_: sys.exit(3))
         try:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.006))
