@@ -122,6 +122,36 @@ def test_other_layouts_come_before_a_folders_shards(shards, videos):
     assert [levels(name, shards) for name in ("t2v", "unified", "clips")] == [[3]] * 3
 
 
+def test_a_table_comes_before_the_captions_in_one_tar(tmp_path, videos):
+    members = {"train/a.mp4": videos[1], "train/a.txt": "beside it"}
+    for name, table in [
+        ("train/metadata.csv", "video,caption\na.mp4,listed"),
+        ("all.json", '[{"path": "train/a.mp4", "cap": "listed"}]'),
+    ]:
+        assert (
+            zoo.load("t2v", pack({**members, name: table}, tmp_path / f"{len(name)}.tar"))[0][
+                "caption"
+            ]
+            == "listed"
+        )
+
+
+def test_a_numbered_table_that_is_no_shards_twin(shards):
+    pd.DataFrame({"video": ["k/3.mp4"], "caption": ["a"]}).to_parquet(
+        shards / "captions_v2.parquet"
+    )
+    assert levels("t2v", shards) == [3]
+
+
+@pytest.mark.parametrize("name", list(OPTIONS))
+def test_shards_with_nothing_in_them(tmp_path, name):
+    pack({}, tmp_path / "0.tar"), write(tmp_path / "1.tar", "<html>" * 999)
+    with pytest.raises(zoo.MetadataError, match="(?s)found no.*1.tar: it is not a tar"):
+        zoo.load(name, tmp_path)
+    with pytest.raises(zoo.MetadataError, match="1.tar: it is not a tar"):
+        zoo.load(name, tmp_path / "1.tar")
+
+
 def test_splits(tmp_path, videos):
     for n, (split, label) in enumerate([("train", "dog"), ("val", "cat")]):
         pack({"a.mp4": videos[n], "a.cls": label, "a.txt": "a"}, tmp_path / split / "0.tar")

@@ -175,6 +175,16 @@ def test_the_habits_of_servers_change_no_byte(tmp_path, web, habit):
     assert habit == "always compresses" or web.sent < path.stat().st_size / 2
 
 
+def test_a_file_that_comes_only_whole_is_held_to_the_limit(tmp_path, web, monkeypatch):
+    noisy_clip(tmp_path / "a.mp4")
+    web.ranges = False
+    monkeypatch.setenv("ZOO_MAX_READ_BYTES", "99999")
+    with pytest.raises(
+        zoo.DecodeError, match="a.mp4: its server sends it only whole.*over the limit"
+    ):
+        zoo.open_video(f"{web.url}/a.mp4")
+
+
 def test_a_server_that_knows_no_head(tmp_path, web, clip, place):
     place(tmp_path, "a.mp4")
     web.answer = lambda handler: 501 if handler.command == "HEAD" else None

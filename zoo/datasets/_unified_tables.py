@@ -152,7 +152,9 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
         items = cell if isinstance(cell, list) else [] if pd.isna(cell) else [cell]
         for item in items:
             if isinstance(item, bytes | dict):
-                raise ValueError("a cell holds embedded bytes, not a name; only media in a Parquet file are read in place")
+                raise ValueError(
+                    "a cell holds embedded bytes, not a name; only media in a Parquet file are read in place"
+                )
             if not isinstance(item, str):
                 raise ValueError(f"{item!r:.80} is not a path")
             name = files.name(item)

@@ -13,7 +13,7 @@ import pandas as pd
 from zoo._dataset import column_names
 from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
-from zoo.layouts._captions import captioned_folders
+from zoo.layouts._captions import captioned_folders, sidecars
 from zoo.layouts._find import find_table
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
 from zoo.layouts._metadata import joined
@@ -27,7 +27,7 @@ from zoo_kit.tables import TEXT
 IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
 _ARCHIVES, _PARQUET = (".tar", ".zip", *files.COMPRESSED_TARS), (".parquet",)
-_NUMBERED = re.compile(r"(?i).*(?:\d|-of-\d+-[0-9a-f]+)(?:\.parquet|_stats\.json)")
+_NUMBERED = re.compile(r"(?i)(.*(?:\d|-of-\d+-[0-9a-f]+))(?:\.parquet|_stats\.json)")
 
 
 class Reading(NamedTuple):
@@ -78,42 +78,46 @@ def read_shards(
 
 def _as_a_shard(root: Folder) -> webdataset.Members | None:
     """One tar may as well be a folder of any layout."""
-    lists = [
-        x
-        for x in kinds.tables_in(root)
-        if kinds.is_metadata(x) or not media.is_a(x, (".json", ".txt"))
-    ]
-    if any(kinds.is_a_first_choice(root.locate(name)) for name in lists):
-        return None
     members = webdataset.Members(root, ["."])
-    return members if webdataset.described(members) >= 0.5 else None
+    if webdataset.described(members) < 0.5:
+        return None
+    names = kinds.tables_among(root.walk())
+    return None if any(kinds.lists_samples(root.locate(name)) for name in names) else members
 
 
 def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
-    """A downloader leaves a numbered Parquet file beside each tar, which is no table of samples."""
-
-    def has_a_table(names: list[str], *, deep: bool) -> bool:
-        numbered = {root.locate(name) for name in names if _NUMBERED.fullmatch(name)}
-        try:
-            with text.only_looking():
-                path = find_table(root, numbered, deep=deep)
-        except RootError:
-            return True
-        return path is not None and (not deep or kinds.is_a_first_choice(path))
-
-    if tables and has_a_table(root.files(), deep=False):
+    """The shards of a folder that has no other layout."""
+    if tables and _has_a_table(root, root.files(), deep=False):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
     if any(media.is_a(name, endings) for name in walk):
         return []
-    by_kind = ([x for x in walk if media.is_a(x, kind)] for kind in (_ARCHIVES[:1], _ARCHIVES))
-    shards = next(filter(None, by_kind), [])
-    parts = [name for name in walk if media.is_a(name, _PARQUET)]
-    if parts and files.walk(root.locate(f"{parts[0]}/")):
-        shards = parts
-    if not shards or captioned_folders(root) or (tables and has_a_table(walk, deep=True)):
+    by_kind = ([x for x in walk if media.is_a(x, kind)] for kind in ((".tar",), _ARCHIVES))
+    shards = _holding_media(root, walk) or next(filter(None, by_kind), [])
+    if not shards or (tables and _has_a_table(root, walk, deep=True)):
         return []
-    return shards
+    pictures = [name for name in walk if media.is_a(name, media.STILL)]
+    return [] if any(sidecars(root, pictures)) or captioned_folders(root) else shards
+
+
+def _holding_media(root: Folder, names: list[str]) -> list[str]:
+    """The Parquet files among the names, if the first has files in its cells."""
+    parts = [name for name in names if media.is_a(name, _PARQUET)]
+    return parts if parts and files.holds_files(root.locate(parts[0])) else []
+
+
+def _has_a_table(root: Folder, names: list[str], *, deep: bool) -> bool:
+    """Numbered Parquet files are shards themselves, or what a downloader leaves beside each shard."""
+    stems = {name.rpartition(".")[0] for name in names if media.is_a(name, _ARCHIVES)}
+    numbered = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
+    others = [name for name, stem in numbered.items() if stem in stems]
+    others += _holding_media(root, list(numbered))
+    try:
+        with text.only_looking():
+            path = find_table(root, set(map(root.locate, others)), deep=deep)
+    except RootError:
+        return True
+    return path is not None and (not deep or kinds.is_a_first_choice(path))
 
 
 def _split_of(shard: str) -> str | None:
@@ -149,11 +153,10 @@ def _of_archives(
     else:  # Videos or folders of frames, with nothing said of them.
         names = members.names.to_pylist()
         found = clips(names) or [name for name in names if media.is_a(name, loose)]
-        rows, numbers = (
-            pd.DataFrame({"path": found}, dtype=TEXT),
-            {x: n for n, x in enumerate(shards)},
-        )
-        owners = np.array([numbers[files.archive_of(name)] for name in found], np.int64)
+        of_files = dict(zip(names, members.shards.tolist()))
+        of_folders = {name.rpartition("/")[0]: shard for name, shard in of_files.items()}
+        rows = pd.DataFrame({"path": found}, dtype=TEXT)
+        owners = np.array([of_files.get(x, of_folders.get(x)) for x in found], np.int64)
     if rows.empty:
         return None
     splits = [_split_of(f"{files.name(root.path)}/{shard}") for shard in shards]

@@ -56,6 +56,12 @@ def is_a_first_choice(path: str) -> bool:
         return True
 
 
+def lists_samples(path: str) -> bool:
+    """Among the members of a shard, one JSON object is no table, but a row that has lost its media."""
+    is_a_row = media.is_a(path, (".json",)) and re.match(r"[^[]*{", _head(path))
+    return is_metadata(path) or (not is_a_row and is_a_first_choice(path))
+
+
 def is_a_second_choice(path: str) -> bool:
     """Whether it is a workbook of samples, or a list of captions that has no tabs."""
     try:

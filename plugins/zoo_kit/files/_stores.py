@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from zoo_core import OptionError
+from zoo_kit import limits
 from zoo_kit.errors import require
 from zoo_kit.files._access import RETRY_SECONDS, current_access
 from zoo_kit.files._errors import changed
@@ -148,6 +149,9 @@ async def _web_piece(system: Any, url: str, start: int, stop: int | None) -> Pie
         answer.raise_for_status()
         stamps = stamps_of(answer.headers)
         if answer.status != 206 or not span:
+            limits.check_bytes(
+                url, "its server sends it only whole, as", answer.content_length or 0
+            )
             data = await answer.read()
             return Piece(data, 0, len(data), {} if _is_compressed(answer) else stamps)
         if not _is_compressed(answer):

@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,8 +13,8 @@ from zoo._tools.prepare.jobs import Job
 from zoo._tools.prepare.metadata import as_json
 from zoo.layouts._folder import Folder
 from zoo.layouts._shards import IN_A_COPY, Reading, stored
-from zoo_core import ZooError, ZooWarning
-from zoo_kit import files, media, parquet, tables
+from zoo_core import ZooWarning
+from zoo_kit import files, parquet, tables
 
 
 def files_under(request: Request, readings: list[Reading]) -> list[str]:
@@ -42,18 +41,10 @@ def without_media(jobs: Iterable[Job], kept: Collection[str]) -> list[Job]:
     """Marks the Parquet files that hold media. The cells of the columns `kept` stay in them."""
     return [
         replace(job, cells_kept=tuple(kept))
-        if job.text is None and _holds_files(job.source)
+        if job.text is None and files.holds_files(job.source)
         else job
         for job in jobs
     ]
-
-
-def _holds_files(path: str) -> bool:
-    if not media.is_a(files.name(path), (".parquet",)):
-        return False
-    with suppress(ZooError):  # It is then copied as it is.
-        return bool(files.walk(files.join(path, "")))
-    return False
 
 
 def slim_table(copy: Copy, job: Job) -> pa.Table:

@@ -63,9 +63,8 @@ class Archive:
             read = Blocks(read, size, _SCAN_BLOCK) if isinstance(read, Download) else read
             if self.kind == "zip":
                 return zip.scan(read, size)
-            if self.kind == "tar" and not (
-                size and read(0, min(8, size)).startswith(tar.COMPRESSED)
-            ):
+            head = read(0, min(8, size))
+            if self.kind == "tar" and not head.startswith(tar.COMPRESSED):
                 return tar.scan(read, size)
         file = shlex.quote(name(self.path) if is_url(self.path) else self.path)
         raise FileError.of(
@@ -82,16 +81,14 @@ class Archive:
         if member.method == IN_A_ROW_GROUP:
             data = parquet.bytes_in(self.cell(inner))
             return range_file(lambda start, stop: data[start:stop], len(data))
-        access, key = current_access(), f"{self.tag} {path}"
+        access, key, length = current_access(), f"{self.tag} {path}", member.stop - member.start
         with ExitStack() as stack:
 
             def content() -> ReadRange:
                 read, _ = stack.enter_context(self._ranges(fills_cache=True))
                 is_fetched, read = isinstance(read, Download), part_of(read, member.start)
                 if is_fetched:
-                    read = access.again(
-                        "blocks", key, partial(Blocks, read, member.stop - member.start)
-                    )
+                    read = access.again("blocks", key, partial(Blocks, read, length))
                 return zip.content(path, read, member) if self.kind == "zip" else read
 
             read = content() if member.method == STORED else access.again("unpacked", key, content)

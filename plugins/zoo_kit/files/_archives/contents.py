@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo_core._errors import without_secrets
+from zoo_kit import media
 from zoo_kit.errors import RootError, warn
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import locate
 from zoo_kit.files._archives.members import Fault
 from zoo_kit.files._errors import FileError, Unreachable, looking_at
-from zoo_kit.files._paths import join, split_query
+from zoo_kit.files._paths import join, name, split_query
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,11 +26,6 @@ class Listed(NamedTuple):
     table: "pa.Table"
     """`name`, `start`, and the `text` of a short caption, label or JSON file."""
     is_cut_off: bool
-
-
-def archive_of(path: str) -> str:
-    """By the name alone. A path that passes through none gives itself."""
-    return match["archive"] if (match := re.match(ARCHIVE, path)) else path
 
 
 def members_in(folder: str) -> Listed:
@@ -60,6 +56,12 @@ def cell(path: str) -> Any:
     if not (inside and inside.archive.index.find(inside.name)):
         raise FileError.of(path, "the table has no such cell")
     return inside.archive.cell(inside.name)
+
+
+def holds_files(path: str) -> bool:
+    """Whether it is a Parquet file with files in its cells."""
+    is_parquet = media.is_a(name(path), (".parquet",))
+    return is_parquet and not is_unreadable(path) and locate(join(path, "")) is not None
 
 
 def is_unreadable(path: str) -> bool:
