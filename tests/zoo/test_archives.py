@@ -54,7 +54,7 @@ def test_every_dataset_in_an_archive(tmp_path, web, name):
     plain = zoo.load(name, root, seed=0)
     for packed in (
         pack(root, tmp_path / "a.zip", compression=zipfile.ZIP_DEFLATED),
-        pack(members_of(root, "./the data/"), tmp_path / "b.tar"),
+        pack({"README.md": "x", **members_of(root, "./the data/")}, tmp_path / "b.tar"),
     ):
         assert_same(zoo.load(name, packed, seed=0), plain)
         assert_same(zoo.load(name, f"{web.url}/{packed.name}?sig=1", seed=0), plain)
@@ -105,6 +105,15 @@ def test_links_joined_tars_and_an_archive_in_an_archive(tmp_path, clip):
     joined = write(tmp_path / "all.tar", (tmp_path / "1.tar").read_bytes() + second)
     for name in ("hard.mp4", "d/soft.mp4", "in.zip/b.mp4"):
         assert np.array_equal(frames_of(joined / name), plain_decode(clip, [60, 3]))
+
+
+def test_an_incremental_gnu_tar(tmp_path):
+    data = bytearray(
+        pack({"d/a.txt": "x"}, tmp_path / "a.tar", format=tarfile.GNU_FORMAT).read_bytes()
+    )
+    data[345:369] = b"15314201566\0" * 2
+    data[148:156] = b"%06o\0 " % tarfile.calc_chksums(bytes(data[:512]))[0]
+    assert files.walk(str(write(tmp_path / "b.tar", bytes(data)))) == ["d/a.txt"]
 
 
 def test_a_folder_that_is_only_named_like_an_archive(tmp_path, web, clip, place):
@@ -316,6 +325,7 @@ def test_broken_zips_say_what_is_wrong(tmp_path, clip):
         [
             (data[:-30], "may be cut off"),
             (b"<html>", "not a zip"),
+            (data[:-18] + b"\1" + data[-17:], "one part of"),
             (data[: at + 8] + b"\1" + data[at + 9 :], "it is encrypted"),
             (data[: at + 10] + b"\x09" + data[at + 11 :], "method deflate64"),
             (b"??" + data[2:], "its place in the zip is damaged"),

@@ -82,6 +82,24 @@ def test_a_repository_of_parts(tmp_path, videos):  # noqa: F811
         assert levels("t2v", tmp_path) == [0, 1]
 
 
+def test_a_part_that_is_cut_off(tmp_path, three):
+    paths = [
+        parquet(tmp_path / f"{n}.parquet", {"video": [x], "text": ["a"]})
+        for n, x in enumerate(three)
+    ]
+    write(paths[0], paths[0].read_bytes()[:-99])
+    with one_warning("0.parquet: its footer is missing"):
+        assert levels("t2v", tmp_path) == [1, 5]
+
+
+def test_a_table_that_is_rewritten_after_the_load(tmp_path, three):
+    path = parquet(tmp_path / "rows.parquet", {"video": three, "text": list("abc")})
+    dataset = zoo.load("t2v", tmp_path, **SMALL)
+    parquet(path, {"video": three[:0:-1], "text": list("cb")})
+    with pytest.raises(zoo.DecodeError, match="rows.parquet: it has changed since"):
+        dataset[0]
+
+
 def test_cells_are_read_with_their_sample(tmp_path, web):
     data = noisy_clip(tmp_path / "a.mp4", 100).read_bytes()
     cells = pairs(data + bytes([n]) for n in range(20))

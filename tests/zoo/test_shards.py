@@ -116,7 +116,11 @@ def test_a_downloaders_folder(tmp_path, videos):
 
 def test_other_layouts_come_before_a_folders_shards(shards, videos):
     write(shards / "more/loose.mp4", videos[1]), write(shards / "more/loose.txt", "a")
-    assert [levels(name, shards) for name in ("t2v", "unified", "video-folder")] == [[1]] * 3
+    for name in ("t2v", "unified", "video-folder"):
+        with one_warning(
+            "passed over 3 tars, as it has media outside them, such as more/loose.mp4"
+        ):
+            assert levels(name, shards) == [1]
     shutil.rmtree(shards / "more")
     write(shards / "metadata.csv", "video,caption\ntrain-002.tar/k/3.mp4,a\n")
     assert [levels(name, shards) for name in ("t2v", "unified", "clips")] == [[3]] * 3
@@ -127,6 +131,7 @@ def test_a_table_comes_before_the_captions_in_one_tar(tmp_path, videos):
     for name, table in [
         ("train/metadata.csv", "video,caption\na.mp4,listed"),
         ("all.json", '[{"path": "train/a.mp4", "cap": "listed"}]'),
+        ("captions.json", '{"train/a.mp4": "listed"}'),
     ]:
         assert (
             zoo.load("t2v", pack({**members, name: table}, tmp_path / f"{len(name)}.tar"))[0][
@@ -152,6 +157,20 @@ def test_shards_with_nothing_in_them(tmp_path, name):
         zoo.load(name, tmp_path / "1.tar")
 
 
+def test_shards_of_several_kinds(tmp_path, videos):
+    for n, name in enumerate(["0.tar", "1.zip"]):
+        pack({"a.mp4": videos[n], "a.txt": "a"}, tmp_path / name)
+    write(tmp_path / "2.tar.gz", "x")
+    with one_warning("passed over 1 compressed tar.*2.tar.gz"):
+        assert levels("t2v", tmp_path) == [0, 1]
+
+
+def test_a_shard_that_is_denied(shards, web):
+    web.answer = lambda handler: 403 if "001" in handler.path else None
+    with pytest.raises(zoo.MetadataError, match="train-001.tar.*access is denied"):
+        zoo.load("t2v", f"{web.url}/shards")
+
+
 def test_splits(tmp_path, videos):
     for n, (split, label) in enumerate([("train", "dog"), ("val", "cat")]):
         pack({"a.mp4": videos[n], "a.cls": label, "a.txt": "a"}, tmp_path / split / "0.tar")
@@ -167,6 +186,8 @@ def test_shards_of_plain_videos_and_frames(tmp_path, videos):
     pack({"cat/a.mp4": videos[1], "cat/._a.mp4": "litter"}, tmp_path / "d/0.tar")
     pack(frames, tmp_path / "d/1.tar")
     assert levels("video-folder", tmp_path / "d") == [1, 2]
+    pack({**frames, "dog/b.txt": "a dog"}, tmp_path / "e/0.tar")
+    assert zoo.load("t2v", tmp_path / "e")[0]["caption"] == "a dog"
     assert zoo.load("video-folder", tmp_path / "d").table["label_name"].tolist() == ["cat", "dog"]
 
 
@@ -196,6 +217,17 @@ def test_dots_in_names(tmp_path, videos):
     path = pack({**members, "c.video.mp4": videos[2], "c.txt": "c"}, tmp_path / "0.tar")
     assert zoo.load("t2v", path).table["caption"].tolist() == ["a", "b", "c"]
     assert levels("t2v", path) == [0, 5, 2]
+    members = {"a.mp4": videos[0], "a.txt": "a", "a.1.mp4": videos[1], "a.1.txt": "b"}
+    assert zoo.load("t2v", pack(members, tmp_path / "1.tar")).table["caption"].tolist() == [
+        "a",
+        "b",
+    ]
+    assert (
+        zoo.load("t2v", pack({"a.mp4": videos[0], "a.mp4.txt": "a"}, tmp_path / "2.tar"))[0][
+            "caption"
+        ]
+        == "a"
+    )
 
 
 @pytest.mark.parametrize("single", [False, True])
@@ -226,8 +258,10 @@ def test_captions_as_people_save_them(tmp_path, videos):
     path = pack(
         {"a.mp4": videos[0], "a.json": {}, "b.mp4": videos[0], "b.json": "{'a'"}, tmp_path / "2.tar"
     )
-    with pytest.raises(zoo.MetadataError, match="2.tar/b.json: not valid JSON"):
-        zoo.load("clips", path)
+    with one_warning("2.tar/b.json: not valid JSON.*1 such row"):
+        assert zoo.load("clips", path).table["path"].tolist() == [f"{path}/a.mp4"]
+    with pytest.raises(zoo.MetadataError, match="3.tar/b.json: not valid JSON"):
+        zoo.load("clips", pack({"b.mp4": videos[0], "b.json": "{'a'"}, tmp_path / "3.tar"))
 
 
 @pytest.mark.parametrize("place", ["in the video", "after the video"])

@@ -5,6 +5,7 @@ import time
 from email.utils import formatdate
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zoo
@@ -152,6 +153,21 @@ def test_an_outage_in_the_middle_of_a_file_is_waited_for_once(tmp_path, web, cap
     ):
         video.read([50, 150])
     assert (caught.value.kind, len(web.requests), capfd.readouterr().err) == ("unreachable", 4, "")
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip", "parquet"])
+def test_an_outage_during_a_scan_leaves_no_index(tmp_path, web, clip, kind):
+    if kind == "parquet":
+        pd.DataFrame({"video": [clip.read_bytes()]}).to_parquet(tmp_path / "a.parquet")
+    else:
+        pack({"video/0.mp4": clip.read_bytes()}, tmp_path / f"a.{kind}")
+    url = f"{web.url}/a.{kind}/video/0.mp4"
+    web.answer = lambda handler: 503 if len(web.requests) == 2 else None
+    with pytest.raises(zoo.DecodeError) as caught:
+        zoo.open_video(url, **IMPATIENT)
+    assert caught.value.kind == "unreachable"
+    with zoo.open_video(url) as video:
+        assert video.info.num_frames == 80
 
 
 def test_a_file_that_changes_while_it_is_open(tmp_path, web):

@@ -115,6 +115,7 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
             rows, builder = as_windows(name, rows, builder, common)
             if request.chosen and request.chosen.windows is not None:
                 rows = rows.take(request.chosen.windows)
+        table_versions = files.table_versions()
 
     return Loaded(
         name=name,
@@ -130,6 +131,7 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         other_file_columns=tuple(recipe.files),
         clip_options=overrides.clip_options(request, recipe),
         table_checksum=checksum,
+        table_versions=table_versions,
     )
 
 

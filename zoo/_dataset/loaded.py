@@ -37,6 +37,8 @@ class Loaded:
     """The dataset's options that shape a clip, and do not choose rows."""
     table_checksum: int
     """Of the paths in the recipe's table, before any row was left out."""
+    table_versions: dict[str, str]
+    """Of the Parquet files that hold its media."""
 
     def __len__(self) -> int:
         return len(self.rows) * self.repeat
@@ -68,7 +70,11 @@ class Loaded:
         row = Row(self.rows[number])
         fetch.begin(f"{row['path']} (row {number})")
         with self.builder.pipeline.opener.access(), collecting(fetch.notices), self.blaming(number):
-            current_access().shard_turn = None if replaced else fetch.shard_turn
+            access = current_access()
+            access.tables, access.shard_turn = (
+                self.table_versions,
+                None if replaced else fetch.shard_turn,
+            )
             return self.builder(row, number, rng, replaced, fetch.allocate, defers=fetch.defers)
 
     def path_of(self, number: int) -> str:

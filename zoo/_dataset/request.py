@@ -21,6 +21,7 @@ Dataset = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
 TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
 _OF_A_LAYOUT = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
+_OF_NOTES = re.compile(r"(?i)readme|licen[cs]e")
 
 
 def entry_of(dataset: Dataset | Entry) -> Entry:
@@ -115,6 +116,7 @@ class Request:
         if not inside or inside.name or self.pattern or self.root.startswith(files.CHAINED):
             return None
         folders, names = files.listing(self.root)
+        names = [name for name in names if not _OF_NOTES.match(name)]
         if names or len(folders) != 1 or _OF_A_LAYOUT.fullmatch(folders[0]):
             return None
         return self.at(files.join(self.root, folders[0]))

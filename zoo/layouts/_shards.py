@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ import pandas as pd
 from zoo._dataset import column_names
 from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
-from zoo.layouts._captions import captioned_folders, sidecars
+from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
 from zoo.layouts._find import find_table
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
+from zoo.layouts._member_json import column
+from zoo.layouts._members import Members, described
 from zoo.layouts._metadata import joined
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import MEMBER, Table
@@ -73,13 +76,13 @@ def read_shards(
         return None
     if media.is_a(shards[0], _PARQUET):
         return _of_parquet(root, shards)
-    return _of_archives(root, shards, webdataset.Members(root, shards), loose, every_split)
+    return _of_archives(root, shards, Members(root, shards), loose, every_split)
 
 
-def _as_a_shard(root: Folder) -> webdataset.Members | None:
+def _as_a_shard(root: Folder) -> Members | None:
     """One tar may as well be a folder of any layout."""
-    members = webdataset.Members(root, ["."])
-    if webdataset.described(members) < 0.5:
+    members = Members(root, ["."])
+    if described(members) < 0.5:
         return None
     names = kinds.tables_among(root.walk())
     return None if any(kinds.lists_samples(root.locate(name)) for name in names) else members
@@ -90,20 +93,35 @@ def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
     if tables and _has_a_table(root, root.files(), deep=False):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
-    if any(media.is_a(name, endings) for name in walk):
+    archives = [name for name in walk if media.is_a(name, _ARCHIVES)]
+    tars = [name for name in archives if media.is_a(name, (".tar",))]
+    if found := list(islice((x for x in walk if media.is_a(x, endings)), len(tars) + 1)):
+        if len(found) < len(tars):
+            warn(
+                f"{root}: passed over {len(tars):,} tars, as it has media outside them, such as "
+                f"{found[0]}; a root such as '.../*.tar' reads them"
+            )
         return []
-    by_kind = ([x for x in walk if media.is_a(x, kind)] for kind in ((".tar",), _ARCHIVES))
-    shards = _holding_media(root, walk) or next(filter(None, by_kind), [])
+    shards = _holding_media(root, walk) or archives
     if not shards or (tables and _has_a_table(root, walk, deep=True)):
         return []
     pictures = [name for name in walk if media.is_a(name, media.STILL)]
-    return [] if any(sidecars(root, pictures)) or captioned_folders(root) else shards
+    if any(sidecars(root, pictures)) or captioned_folders(root):
+        return []
+    compressed = [name for name in shards if media.is_a(name, files.COMPRESSED_TARS)]
+    if 0 < len(compressed) < len(shards):
+        warn(
+            f"{root}: passed over {len(compressed):,} compressed tar(s), such as {compressed[0]}, "
+            "which cannot be read in place; decompress any that are shards"
+        )
+        return sorted(set(shards) - set(compressed))
+    return shards
 
 
 def _holding_media(root: Folder, names: list[str]) -> list[str]:
-    """The Parquet files among the names, if the first has files in its cells."""
+    """The Parquet files among the names, if the first or the second has files in its cells."""
     parts = [name for name in names if media.is_a(name, _PARQUET)]
-    return parts if parts and files.holds_files(root.locate(parts[0])) else []
+    return parts if any(files.holds_files(root.locate(name)) for name in parts[:2]) else []
 
 
 def _has_a_table(root: Folder, names: list[str], *, deep: bool) -> bool:
@@ -143,19 +161,21 @@ def _for_training(root: Folder, shards: list[str]) -> list[str]:
 def _of_archives(
     root: Folder,
     shards: list[str],
-    members: webdataset.Members,
+    members: Members,
     loose: tuple[str, ...],
     every_split: bool,
 ) -> Table | None:
     source = _source(root, shards)
-    if webdataset.described(members):
+    if described(members):
         rows, owners = webdataset.rows(members, source, with_sound=media.SOUND[0] in loose)
-    else:  # Videos or folders of frames, with nothing said of them.
+    else:  # Videos or folders of frames, with no row of WebDataset.
         names = members.names.to_pylist()
         found = clips(names) or [name for name in names if media.is_a(name, loose)]
         of_files = dict(zip(names, members.shards.tolist()))
         of_folders = {name.rpartition("/")[0]: shard for name, shard in of_files.items()}
         rows = pd.DataFrame({"path": found}, dtype=TEXT)
+        if members.are((".txt",)).any():
+            rows["caption"] = [x or "" for x in sidecar_captions(_Inside(root, names), found)]
         owners = np.array([of_files.get(x, of_folders.get(x)) for x in found], np.int64)
     if rows.empty:
         return None
@@ -165,12 +185,26 @@ def _of_archives(
     return _table(root, Reading(shards, rows))
 
 
+class _Inside(Folder):
+    """A folder as if its shards were folders."""
+
+    def __init__(self, root: Folder, names: list[str]) -> None:
+        super().__init__(root.path)
+        self._names = names
+
+    def walk(self, skip: Collection[str] = ()) -> list[str]:
+        return self._names
+
+
 def _source(root: Folder, shards: list[str]) -> str:
     return root.locate(shards[0]) + f" and {len(shards) - 1:,} more" * (len(shards) > 1)
 
 
 def _of_parquet(root: Folder, shards: list[str]) -> Table:
-    return _table(root, Reading(shards, None))
+    """A part that is cut off has lost its footer, and so all its rows. The load warns of it."""
+    paths = [root.locate(shard) for shard in shards]
+    whole = [x for x, is_lost in zip(shards, files.each(files.is_damaged, paths)) if not is_lost]
+    return _table(root, Reading(whole or shards, None))
 
 
 def _table(root: Folder, reading: Reading) -> Table:
@@ -204,9 +238,7 @@ def _of_a_copy(root: Folder) -> Table:
     try:
         content = json.loads(text.read_bytes(path))
         if "rows" in content:
-            rows = pd.DataFrame(
-                {k: webdataset.column(path, k, x) for k, x in content["rows"].items()}
-            )
+            rows = pd.DataFrame({k: column(path, k, x) for k, x in content["rows"].items()})
             rows.attrs["files"] = content["files"]
         reading = Reading(content["shards"], rows)
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -58,8 +58,9 @@ def is_a_first_choice(path: str) -> bool:
 
 def lists_samples(path: str) -> bool:
     """Among the members of a shard, one JSON object is no table, but a row that has lost its media."""
-    is_a_row = media.is_a(path, (".json",)) and re.match(r"[^[]*{", _head(path))
-    return is_metadata(path) or (not is_a_row and is_a_first_choice(path))
+    an_object = rf'[^[{{]*{{(?!\s*"[^"]*{file_ending()}")'  # Unless its keys are files.
+    is_a_row = media.is_a(path, (".json",)) and re.match(an_object, _head(path))
+    return is_metadata(path) or (not is_a_row and (is_a_first_choice(path) or _names_media(path)))
 
 
 def is_a_second_choice(path: str) -> bool:

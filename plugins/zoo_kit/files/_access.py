@@ -59,6 +59,8 @@ class Access:
     """For each path that is named like an archive, that archive, or `None` if it is none."""
     faults: dict[str, Any] = field(default_factory=dict)
     """By archive, what kept some of its members from being read."""
+    tables: Mapping[str, str] = field(default_factory=dict)
+    """The version that each Parquet file must still have, as its cells go by their row numbers."""
     given: dict[str, Any] = field(default_factory=dict)
     """Open files of the user's, by the names that stand for them."""
     last: dict[str, tuple[str, Any]] = field(default_factory=dict)

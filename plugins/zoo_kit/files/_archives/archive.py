@@ -57,15 +57,32 @@ class Archive:
         return index.load(self.key, self.tag, index.TEXTS, self.scan)["text"].chunk(0)
 
     def scan(self) -> Scan:
-        with self._ranges() as (read, size):
-            if self.kind == "parquet":
+        """`zipfile` takes a failed read for damage, which must not get into the index."""
+        failures: list[OSError] = []
+        with self._ranges() as (source, size):
+            if isinstance(source, Download) and self.kind != "parquet":
+                source = Blocks(source, size, _SCAN_BLOCK)
+
+            def read(start: int, stop: int) -> bytes:
+                try:
+                    return source(start, stop)
+                except OSError as error:
+                    failures.append(error)
+                    raise
+
+            found = self._scanned(read, size)
+        if failures:
+            raise failures[0]
+        return found
+
+    def _scanned(self, read: ReadRange, size: int) -> Scan:
+        if self.kind == "parquet":
+            with parquet.reading(self.path):
                 return parquet.scan(read, size, self.path)
-            read = Blocks(read, size, _SCAN_BLOCK) if isinstance(read, Download) else read
-            if self.kind == "zip":
-                return zip.scan(read, size)
-            head = read(0, min(8, size))
-            if self.kind == "tar" and not head.startswith(tar.COMPRESSED):
-                return tar.scan(read, size)
+        if self.kind == "zip":
+            return zip.scan(read, size)
+        if self.kind == "tar" and not read(0, min(8, size)).startswith(tar.COMPRESSED):
+            return tar.scan(read, size)
         file = shlex.quote(name(self.path) if is_url(self.path) else self.path)
         raise FileError.of(
             self.path,

@@ -12,6 +12,7 @@ from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import locate
 from zoo_kit.files._archives.members import Fault
 from zoo_kit.files._errors import FileError, Unreachable, looking_at
+from zoo_kit.files._lookup import open_binary
 from zoo_kit.files._paths import join, name, split_query
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def members_in(folder: str) -> Listed:
 
     with looking_at(folder):
         if (inside := locate(folder, itself=True)) is None:
+            open_binary(folder, fills_cache=False).close()  # For the store's own error.
             raise FileError.of(folder, "it is not a file that can be read")
         index = inside.archive.index
         table = index.table.select(["name", "start"]).append_column("text", inside.archive.texts())
@@ -62,6 +64,18 @@ def holds_files(path: str) -> bool:
     """Whether it is a Parquet file with files in its cells."""
     is_parquet = media.is_a(name(path), (".parquet",))
     return is_parquet and not is_unreadable(path) and locate(join(path, "")) is not None
+
+
+def table_versions() -> dict[str, str]:
+    """Of the Parquet files whose cells this load has named."""
+    archives = current_access().archives.items()
+    return {path: x.tag for path, x in archives if x and x.kind == "parquet"}
+
+
+def is_damaged(path: str) -> bool:
+    with looking_at(path):
+        inside = locate(join(path, ""))
+        return inside is not None and inside.archive.index.fault is not None
 
 
 def is_unreadable(path: str) -> bool:

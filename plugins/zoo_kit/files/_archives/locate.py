@@ -61,6 +61,8 @@ def _archive(path: str, kind: str, *, is_a_member: bool) -> "Archive | None":
             tag = _remote_tag(path)
         elif status := _status(path):
             tag = local_tag(status)
+        if tag and current_access().tables.get(path, tag) != tag:
+            raise FileError.of(path, "it has changed since the dataset was loaded; load it again")
         key = cache.key_of(path) if is_url(path) else cache.digest(path)
         known[path] = Archive(path, kind, key, tag, outer) if tag else None
     return cast("Archive | None", known[path])

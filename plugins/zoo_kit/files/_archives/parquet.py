@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from zoo_kit import limits, media
 from zoo_kit.files._archives import pages
-from zoo_kit.files._archives.members import IN_A_ROW_GROUP, Member, Scan
+from zoo_kit.files._archives.members import IN_A_ROW_GROUP, Fault, Member, Scan
 from zoo_kit.files._errors import FileError
 from zoo_kit.files._ranges import ReadRange, range_file
 
@@ -122,13 +122,19 @@ def place_of(member: str) -> tuple[str, int]:
 
 def scan(read: ReadRange, size: int, path: str) -> Scan:
     found = Scan()
-    with reading(path):
+    try:
         table = pq.ParquetFile(range_file(read, size))
-        limits.check_table(path, 8 * table.metadata.num_rows, "unpacked, it has")
-        for name in candidates(schema := table.schema_arrow):
-            names = names_in(table, name) if is_pair(schema.field(name).type) else None
-            for inner, member in _members(Column(path, table.metadata, name), names, read, size):
-                found.add(f"{folder_of(name)}/{inner}", member)
+    except pa.ArrowInvalid:
+        is_cut = read(0, min(4, size)) == b"PAR1"
+        cause = (
+            "its footer is missing or damaged; it may be cut off" if is_cut else "it is not Parquet"
+        )
+        return Scan(damage=Fault("cut-off" if is_cut else "damaged", cause))
+    limits.check_table(path, 8 * table.metadata.num_rows, "unpacked, it has")
+    for name in candidates(schema := table.schema_arrow):
+        names = names_in(table, name) if is_pair(schema.field(name).type) else None
+        for inner, member in _members(Column(path, table.metadata, name), names, read, size):
+            found.add(f"{folder_of(name)}/{inner}", member)
     return found
 
 

@@ -1,5 +1,6 @@
 """Scans an uncompressed tar, from one header to the next."""
 
+import re
 import tarfile
 from functools import partial
 
@@ -14,6 +15,8 @@ _TEXTS = (".txt", ".cls", ".json")
 _LONGEST_TEXT, _MOST_TEXT, _LONGEST_HEADER = 2**16, 2**28, 2**24
 _LONGEST_PADDING = 2**20
 _BLOCK = tarfile.BLOCKSIZE
+_TIME = re.compile("[0-7]{11}/")
+"""An incremental GNU tar has a time where others have a folder, and `tarfile` takes it for one."""
 
 
 def scan(read: ReadRange, size: int) -> Scan:
@@ -43,6 +46,8 @@ def _scan_from(start: int, read: ReadRange, size: int, found: Scan) -> int:
             while (info := tar.next()) and info.size >= 0:
                 first, sparse = info.offset_data, info.issparse()
                 stop = first + info.size
+                if _TIME.match(info.name) and read(first - 255, first - 247) == tarfile.GNU_MAGIC:
+                    info.name = info.name.partition("/")[2]
                 if info.isreg() and not sparse and stop > size:
                     cause = f"it is cut off inside {info.name!a:.200}, and what follows is lost"
                     found.damage = Fault("cut-off", cause)

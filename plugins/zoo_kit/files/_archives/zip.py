@@ -27,6 +27,10 @@ def scan(read: ReadRange, size: int) -> Scan:
         with zipfile.ZipFile(range_file(read, size)) as archive:
             infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
             stops = [info.header_offset for info in infos[1:]] + [archive.start_dir]
+            if any(info.volume for info in infos) or _is_a_last_part(read, size):
+                return Scan(
+                    damage=Fault("damaged", "it is one part of a split zip; join the parts")
+                )
             for info, stop in zip(infos, stops):
                 _add(found, archive, info, min(stop, size))
     except (*_BROKEN, NotImplementedError):
@@ -36,6 +40,11 @@ def scan(read: ReadRange, size: int) -> Scan:
             Fault("cut-off", cause) if starts_well else Fault("damaged", "it is not a zip")
         )
     return found
+
+
+def _is_a_last_part(read: ReadRange, size: int) -> bool:
+    end = read(size - 22, size)
+    return end.startswith(b"PK\5\6") and end[4:6] not in (b"\0\0", b"\xff\xff")
 
 
 def _add(found: Scan, archive: zipfile.ZipFile, info: zipfile.ZipInfo, stop: int) -> None:
