@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable
 
-_PACKAGES = ("zoo", "zoo_core", "zoo_kit", "zoo_plugins")
+_PACKAGES = ("zoo", "zoo_core", "zoo_kit", "zoo_plugins", "contextlib")
 _MOST_LISTED = 40
 
 
