@@ -244,6 +244,28 @@ def test_rows_without_their_media_are_counted(tmp_path, videos, single):
         assert levels("t2v", path if single else tmp_path) == [0, 1, 2]
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, None, 2**62 + 1],
+        [1, 2.5, 3],
+        [0.1, 2, 1e300],
+        [1, 2**70, 3],
+        [True, None, False],
+        ["2020-01-01", 'é\n"', "😀"],
+        [None, 5, 6],
+        [1, "one", [1]],
+    ],
+    ids=str,
+)
+def test_json_values_are_those_of_python(tmp_path, videos, values):
+    members = {}
+    for n, value in enumerate(values):
+        members |= {f"{n}.mp4": videos[0], f"{n}.json": json.dumps({"x": value}, indent=2)}
+    dataset = zoo.load("clips", pack(members, tmp_path / "0.tar"), **OPTIONS["clips"])
+    assert [sample["x"] for sample in dataset] == values
+
+
 def test_captions_as_people_save_them(tmp_path, videos):
     texts = ["café".encode("utf-16"), "\ufeffcafé\r\n", "café" + " " * 70_000, ""]
     members = {

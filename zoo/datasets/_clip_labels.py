@@ -45,6 +45,12 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
         if classes is not None:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
         return Labels({})
+    if (
+        classes is None
+        and (given := table.rows[column]).dtype == "int64"
+        and given.between(-1, 10**17).all()
+    ):
+        return Labels({"label": given})
     cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
     width, cells = _from_vectors(table, _without_placeholders(cells))
     has_lists = any(isinstance(cell, list) for cell in cells)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as pa_json
 
 from zoo.layouts._members import Members, Numbers
 from zoo_core import MetadataError
@@ -13,6 +15,13 @@ from zoo_kit import limits, tables
 from zoo_kit.errors import warn
 
 _JSON_AT_ONCE = 2**9
+_ARROW_TYPES = {
+    str: pa.large_string(),
+    type(None): pa.large_string(),
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+}
 
 
 class JsonColumns(NamedTuple):
@@ -23,6 +32,8 @@ class JsonColumns(NamedTuple):
 def json_columns(members: Members, found: Numbers, places: pa.Array, source: str) -> JsonColumns:
     """`places` says which of the members `found` belongs to each row."""
     texts = members.texts(found).take(places)
+    if (flat := _flat_columns(texts, source)) is not None:
+        return JsonColumns(flat, [])
     cells: dict[str, list[Any]] = {}
     filled, broken = 0, {}
     for start in range(0, len(texts), _JSON_AT_ONCE):
@@ -57,6 +68,34 @@ def json_columns(members: Members, found: Numbers, places: pa.Array, source: str
         warn(f"{fault}; {len(broken):,} such row(s) are left out")
     columns = {tables.column_name(key): column(source, key, x) for key, x in cells.items()}
     return JsonColumns(columns, list(broken))
+
+
+def _flat_columns(texts: pa.ChunkedArray, source: str) -> dict[str, Any] | None:
+    """Arrow parses on all cores. `None` unless all rows fit the keys and the plain types of the first."""
+    try:
+        first = json.loads(texts[0].as_py())
+        schema = pa.schema((key, _ARROW_TYPES[type(value)]) for key, value in first.items())
+        rules = pa_json.ParseOptions(
+            schema, newlines_in_values=True, unexpected_field_behavior="error"
+        )
+        whole = pa.LargeListArray.from_arrays(
+            [0, len(texts)], texts.fill_null("{}").combine_chunks()
+        )
+        lines = pc.binary_join(whole, pa.scalar("\n", pa.large_string()))[0].as_buffer()
+        table = pa_json.read_json(pa.BufferReader(lines), parse_options=rules)
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError, pa.ArrowException):
+        return None
+    limits.check_cells(source, table.num_columns)
+    columns = {}
+    for key, cells in zip(table.column_names, table.columns):
+        name = tables.column_name(key)
+        if cells.type == pa.large_string():
+            columns[name] = pd.Series(cells.fill_null(""), dtype=tables.TEXT)
+        elif cells.null_count:
+            columns[name] = column(source, key, cells.to_pylist())
+        else:
+            columns[name] = pd.Series(cells.to_numpy())
+    return columns if len(table) == len(texts) else None
 
 
 def column(source: str, name: str, cells: list[Any]) -> "pd.Series[Any]":

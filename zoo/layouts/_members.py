@@ -31,7 +31,9 @@ class Members:
         self.cut_shards = [n for n, part in enumerate(parts) if part.is_cut_off]
         owners = np.repeat(np.arange(len(parts)), [len(part.table) for part in parts])
         table = pa.concat_tables(part.table for part in parts).append_column("shard", [owners])
-        table = table.filter(pc.invert(_matches(table["name"], _NO_SAMPLE))).combine_chunks()
+        table = table.combine_chunks()
+        if pc.any(is_no_sample := _matches(table["name"], _NO_SAMPLE)).as_py():
+            table = table.filter(pc.invert(is_no_sample))
         self.shards, self.starts = (table[x].to_numpy() for x in ("shard", "start"))
         self._texts = table["text"]
         prefixes = tables.strings(["" if shard == "." else f"{shard}/" for shard in shards])
