@@ -149,6 +149,7 @@ def million(clips, folder, rounds):
         pack(members, folder / f"shards/{shard:04}.tar")
     rows = []
     for title in ("t2v, building the indexes", "t2v", "clips", "unified", "video-folder"):
+        os.sync()  # Or the disk is still busy with what was written.
         call = f"loading({title.partition(',')[0]!r}, {str(folder / 'shards')!r})"
         code = f"from {__spec__.name} import *; print(json.dumps({call}))"
         rows.append([title, *json.loads(python("-c", code, check=True, timeout=1800).stdout)])

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from zoo._dataset.rows import Rows
 from zoo_kit import files
+from zoo_kit.tables import TEXT
 
 CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
 _SECONDS = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
@@ -64,13 +65,23 @@ class FileColumns:
             return (paths, np.arange(len(paths))) if all(paths) else ([], np.arange(0))
         paths, owners = [], []
         for column in self.names:
+            found, numbers = self._in_column(rows, column)
+            # An operator may look anywhere, so its cells count only if they are found under root.
+            if column not in self.with_operators or any(files.exist(found[:100])):
+                paths += found
+                owners += numbers
+        return paths, np.array(owners, np.int64)
+
+    def _in_column(self, rows: Rows, column: str) -> tuple[list[str], list[int]]:
+        if rows.first_text(column) is None:
             cells = enumerate(rows.column(column))
             found = [(path, number) for number, cell in cells for path in self.in_cell(cell)]
-            # An operator may look anywhere, so its cells count only if they are found under root.
-            if column not in self.with_operators or any(files.exist([x for x, _ in found[:100]])):
-                paths += [path for path, _ in found]
-                owners += [number for _, number in found]
-        return paths, np.array(owners, np.int64)
+            return [path for path, _ in found], [number for _, number in found]
+        names = rows.to_pandas([column])[column].astype(TEXT).fillna("")
+        names = names[names != ""]
+        return list(
+            map(self.locate, files.join_all(self.root, names).tolist())
+        ), names.index.tolist()
 
 
 def bounds(name: str, cell: Any) -> list[int] | None:

@@ -81,6 +81,8 @@ def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) ->
 
 def _labels_in(table: Table) -> list[Any]:
     cells = table.column(*_LABELS)
+    if cells.dtype == "int64":
+        return cells.tolist()
     table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), "a clip has several labels")
     return ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
 
