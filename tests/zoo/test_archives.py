@@ -346,7 +346,7 @@ def test_a_tar_that_is_cut_anywhere_gives_its_whole_members(tmp_path):
     for size in range(0, max(ends.values()) + 1000, 97):
         found = tar.scan(lambda start, stop: data[start:stop], size)
         assert list(found.members) == [name for name, end in ends.items() if end <= size]
-        assert found.damage.kind == "cut-off" or size < 2048
+        assert found.damage.kind == "cut-off" or size < 512
 
 
 @settings(max_examples=150)

@@ -62,8 +62,11 @@ def cell(path: str) -> Any:
 
 def holds_files(path: str) -> bool:
     """Whether it is a Parquet file with files in its cells."""
-    is_parquet = media.is_a(name(path), (".parquet",))
-    return is_parquet and not is_unreadable(path) and locate(join(path, "")) is not None
+    if not media.is_a(name(path), (".parquet",)):
+        return False
+    holds = not is_unreadable(path) and locate(join(path, "")) is not None
+    current_access().faults.pop(path, None)  # A file that is only looked at is not warned of.
+    return holds
 
 
 def table_versions() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+from contextlib import suppress
 from functools import partial
 
 from zoo_kit._heartbeat import beat
@@ -41,31 +42,30 @@ def _scan_from(start: int, read: ReadRange, size: int, found: Scan) -> int:
     file = range_file(lambda at, stop: read(at, min(stop, at + _LONGEST_HEADER)), size)
     file.seek(end := start)
     room = _MOST_TEXT
-    try:
-        with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as tar:
-            while (info := tar.next()) and info.size >= 0:
-                first, sparse = info.offset_data, info.issparse()
-                stop = first + info.size
-                if _TIME.match(info.name) and read(first - 255, first - 247) == tarfile.GNU_MAGIC:
-                    info.name = info.name.partition("/")[2]
-                if info.isreg() and not sparse and stop > size:
-                    cause = f"it is cut off inside {info.name!a:.200}, and what follows is lost"
-                    found.damage = Fault("cut-off", cause)
-                    break
-                if info.isreg():
-                    is_small = not sparse and info.size <= min(_LONGEST_TEXT, room)
-                    is_text = is_small and info.name.lower().endswith(_TEXTS)
-                    room -= info.size * is_text
-                    member = Member(first, stop, info.size, SPARSE if sparse else STORED)
-                    found.add(info.name, member, partial(read, first, stop) if is_text else None)
-                elif info.islnk() or info.issym():
-                    found.add_link(info.name, info.linkname, symbolic=info.issym())
-                end = min(tar.offset, size)
-                beat()
-    except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
-        if size - end < 4 * _BLOCK and start < end:  # A long header, of which the rest is gone.
-            return size
-    return end
+    with suppress(tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
+        tar = tarfile.open(fileobj=file, mode="r:", encoding="utf-8")  # noqa: SIM115 (it owns no file)
+        while (info := tar.next()) and info.size >= 0:
+            first, sparse = info.offset_data, info.issparse()
+            stop = first + info.size
+            if _TIME.match(info.name) and read(first - 255, first - 247) == tarfile.GNU_MAGIC:
+                info.name = info.name.partition("/")[2]
+            if info.isreg() and not sparse and stop > size:
+                cause = f"it is cut off inside {info.name!a:.200}, and what follows is lost"
+                found.damage = Fault("cut-off", cause)
+                break
+            if info.isreg():
+                is_small = not sparse and info.size <= min(_LONGEST_TEXT, room)
+                is_text = is_small and info.name.lower().endswith(_TEXTS)
+                room -= info.size * is_text
+                member = Member(first, stop, info.size, SPARSE if sparse else STORED)
+                found.add(info.name, member, partial(read, first, stop) if is_text else None)
+            elif info.islnk() or info.issym():
+                found.add_link(info.name, info.linkname, symbolic=info.issym())
+            end = min(tar.offset, size)
+            beat()
+    # A PAX or GNU header, by its type, of which the rest is gone.
+    is_half_a_header = _BLOCK <= size - end < 4 * _BLOCK and read(end + 156, end + 157) in b"xgLK"
+    return size if is_half_a_header else end
 
 
 def _after_zeros(read: ReadRange, start: int, size: int) -> int:
