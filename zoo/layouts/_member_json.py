@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as pa_json
 
-from zoo.layouts._members import Members, Numbers
+from zoo._dataset.fetch import Numbers
+from zoo.layouts._members import Members
 from zoo_core import MetadataError
 from zoo_kit import limits, tables
 from zoo_kit.errors import warn

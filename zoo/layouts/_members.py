@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zoo._dataset.fetch import Numbers
 from zoo.layouts._folder import Folder, video_extensions
 from zoo_kit import files, media, tables, text
-
-Numbers = NDArray[np.int64]
 
 TEXTS = {"txt": "caption", "cls": "label", "json": "json"}
 _NO_SAMPLE = rf"{files.HIDDEN}|^__[^/]*__/|(?:^|/)[^/.]*$"

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from zoo._dataset.fetch import Numbers
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._member_json import JsonColumns, json_columns
-from zoo.layouts._members import TEXTS, Members, Numbers
+from zoo.layouts._members import TEXTS, Members
 from zoo_kit import limits, media, tables
 from zoo_kit.errors import warn
 

@@ -14,7 +14,7 @@ from zoo_kit.files._paths import PathLike, absolute, is_url
 
 T = TypeVar("T")
 
-RETRY_SECONDS = "retry_seconds"
+_RETRY_SECONDS = "retry_seconds"
 """Our own key in `storage_options`."""
 
 
@@ -35,13 +35,17 @@ class Settings:
         if folder and is_url(folder):
             raise OptionError(f"cache_dir must be a local folder, not {folder}")
         settings = cls(dict(options or {}), folder)
-        check.number(RETRY_SECONDS, settings.retry_seconds)
+        check.number(_RETRY_SECONDS, settings.retry_seconds)
         return settings
 
     @property
     def retry_seconds(self) -> float:
-        seconds: float = self.options.get(RETRY_SECONDS, 60)
+        seconds: float = self.options.get(_RETRY_SECONDS, 60)
         return seconds
+
+    def for_fsspec(self) -> dict[str, Any]:
+        """A copy of the options, without our own."""
+        return {key: value for key, value in self.options.items() if key != _RETRY_SECONDS}
 
 
 @dataclass

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from zoo_core import OptionError
 from zoo_kit import limits
 from zoo_kit.errors import require
-from zoo_kit.files._access import RETRY_SECONDS, current_access
+from zoo_kit.files._access import current_access
 from zoo_kit.files._errors import changed
 from zoo_kit.files._paths import is_http
 
@@ -46,7 +46,7 @@ def file_system(url: str) -> tuple[Any, str]:
     """fsspec's file system and path for a URL. It caches them by process, so forks are safe."""
     import fsspec
 
-    options = {k: x for k, x in current_access().settings.options.items() if k != RETRY_SECONDS}
+    options = current_access().settings.for_fsspec()
     if is_http(url):
         # Already encoded, or a signature would not survive.
         return _web(options), quote(url, safe="%/:=&?~+!$,;'@()*[]")

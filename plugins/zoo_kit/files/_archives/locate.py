@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from zoo_kit.files import _cache as cache
 from zoo_kit.files import _remote as remote
-from zoo_kit.files._access import RETRY_SECONDS, current_access
+from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.members import plain_name
 from zoo_kit.files._errors import FileError, StoreDown
 from zoo_kit.files._paths import absolute, is_http, is_url, split_query
@@ -90,7 +90,7 @@ def _remote_tag(url: str) -> str | None:
 def _chained(url: str) -> Inside | None:
     """fsspec's `tar://member::archive`. What it alone can read, such as a compressed tar, is left to it."""
     kind, (name, _, outer) = url[:3], url[len("tar://") :].partition("::")
-    options = {k: x for k, x in current_access().settings.options.items() if k != RETRY_SECONDS}
+    options = current_access().settings.for_fsspec()
     outer = outer or options.pop("fo", "")
     if options or not isinstance(outer, str | os.PathLike) or not outer or "::" in str(outer):
         return None
