@@ -60,7 +60,12 @@ def on_each_rank(root, out):
         batches(zoo.loader(load(limit=11 if rank == 2 else 12), 2))
     except zoo.MetadataError as error:
         seen["error"] = str(error)
+    # Torch 2.6 can deadlock if a group is destroyed right after a collective: it joins gloo's
+    # threads with the GIL held, and they need the GIL to free their tensors. Dropping the backend
+    # by itself, as is done here, releases the GIL.
+    backend = dist.group.WORLD._get_backend(torch.device("cpu"))
     dist.destroy_process_group()
+    del backend
     seen["world_size"] = shuffled.state_dict()["world_size"]
     Path(out, f"{rank}.json").write_text(json.dumps(seen))
 
