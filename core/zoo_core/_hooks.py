@@ -17,6 +17,7 @@ class Register(Protocol):
 
     Only readers and label loaders take `extensions` and `priority`. A reader with a `content`
     ("video", "animation" or "still") gets the files that hold that, whatever they are called.
+    `zoo list` groups datasets by their `task`, such as "action recognition".
     """
 
     def __call__(
@@ -28,6 +29,7 @@ class Register(Protocol):
         extensions: Iterable[str] = (),
         priority: int = 0,
         content: str | None = None,
+        task: str = "",
     ) -> None: ...
 
 

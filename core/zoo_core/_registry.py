@@ -46,6 +46,7 @@ class Entry:
     extensions: tuple[str, ...] = ()
     priority: int = 0
     content: str | None = None
+    task: str = ""
 
     def __str__(self) -> str:
         return f"the {singular(self.kind)} {self.name!r} of the package {self.package}"
@@ -214,6 +215,7 @@ def _register(
     extensions: Iterable[str] = (),
     priority: int = 0,
     content: str | None = None,
+    task: str = "",
 ) -> None:
     if not isinstance(name, str) or not name:
         raise PluginError(f"a part's name must be a string, not {name!r}")
@@ -225,4 +227,5 @@ def _register(
         raise PluginError(f"{name!r}: only readers take a content, one of {_CONTENTS}")
     listed = [extensions] if isinstance(extensions, str) else extensions
     ends = tuple("." + extension.lower().lstrip(".") for extension in listed)
-    found.append(Entry(kind, name, target, package, str(summary), ends, int(priority), content))
+    facts = str(summary), ends, int(priority), content, str(task)
+    found.append(Entry(kind, name, target, package, *facts))

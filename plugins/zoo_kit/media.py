@@ -26,6 +26,7 @@ UNREAD = (
 )  # fmt: skip
 """Media that a search of a folder may not take, but must not pass over in silence."""
 _OPTICAL_FLOW = ("flow_x", "flow_y")
+_TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def is_a(name: str, extensions: tuple[str, ...]) -> bool:
@@ -34,9 +35,19 @@ def is_a(name: str, extensions: tuple[str, ...]) -> bool:
 
 def frames_among(names: list[str]) -> list[str]:
     """The frames among a folder's files, in natural order: `2.png` before `10.png`."""
+    if _are_padded_alike(names):
+        return sorted(names) if is_a(names[0], STILL) else []
     stills = [name for name in names if is_a(name, STILL)]
     stills = [name for name in stills if not name.startswith(_OPTICAL_FLOW)] or stills
     return sorted(stills, key=_natural)
+
+
+def _are_padded_alike(names: list[str]) -> bool:
+    """Whether they differ only in digits at the same places, so that a plain sort is the natural one."""
+    if not names or any(map(str.isdigit, names[0].rpartition(".")[2])):
+        return False
+    zeroed = "/".join(names).translate(_TO_ZEROS)
+    return zeroed == "/".join([names[0].translate(_TO_ZEROS)] * len(names))
 
 
 def _natural(name: str) -> tuple[list[int | str], str]:

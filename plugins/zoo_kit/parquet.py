@@ -14,27 +14,35 @@ from zoo_kit.tables import column_name
 __all__ = ["read"]
 
 
-def read(path: str, *, in_place: bool = False, other_than: Collection[str] = ()) -> pa.Table:
+def read(
+    path: str,
+    *,
+    in_place: bool = False,
+    other_than: Collection[str] = (),
+    columns: Collection[str] | None = None,
+) -> pa.Table:
     """With `in_place`, a cell that holds a file is not read, and gives that file's path instead.
 
-    The columns `other_than` are read all the same.
+    The columns `other_than` are read all the same. With `columns`, no others are in the result.
     """
     try:
         with files.open_binary(path, fills_cache=False) as source, cells.reading(path):
             file = pq.ParquetFile(source)
             schema = file.schema_arrow
             limits.check_cells(path, len(schema))
-            names = cells.candidates(schema) if in_place else []
+            wanted = [x for x in schema.names if columns is None or x in columns]
+            names = [x for x in cells.candidates(schema) if x in wanted] if in_place else []
             paths = _paths(path, file, [x for x in names if column_name(x) not in other_than])
-            _check_size(path, file.metadata, {*paths, *(f"{name}.bytes" for name in paths)})
-            if not paths:
+            unread = {*paths, *set(schema.names).difference(wanted)}
+            _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
+            if not unread:
                 return file.read(use_threads=files.is_plain(path))
-            table = file.read([x for x in schema.names if x not in paths], use_threads=False)
+            table = file.read([x for x in wanted if x not in paths], use_threads=False)
     except FileNotFoundError:
         raise MetadataError(f"{path}: the file does not exist") from None
     except OSError as failure:
         raise MetadataError(f"{path}: {describe(failure)}") from None
-    return pa.table([paths[x] if x in paths else table[x] for x in schema.names], schema.names)
+    return pa.table([paths[x] if x in paths else table[x] for x in wanted], wanted)
 
 
 def _check_size(path: str, footer: pq.FileMetaData, left_out: set[str]) -> None:

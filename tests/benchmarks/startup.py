@@ -16,7 +16,7 @@ FILES = 240_000
 
 
 def write_layouts(folder):
-    names = (REPO / "zoo/datasets/kinetics400-classes.txt").read_text().splitlines()
+    names = (REPO / "zoo/datasets/classes/kinetics400.txt").read_text().splitlines()
     table, listed = ["label,youtube_id,time_start,time_end,split"], []
     for place in ("CVDF/train", "CVDF/annotations", *(f"folders/train/{name}" for name in names)):
         (folder / place).mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,6 +14,8 @@ from PIL import Image
 import zoo
 from tests.support import encode, install_plugin, plain_decode, python, write
 from zoo import testing
+from zoo._tools.demo import published
+from zoo._tools.demo.scenes import ball
 from zoo.testing import frame_numbers, numbered_frames, write_video
 from zoo_core._registry import installed
 
@@ -180,6 +183,38 @@ BUILT_INS = {
         dataset_row("video-folder", write_kinetics, *LABEL, **SMALL),
     ],
 }
+
+
+def published_row(name, *extra_keys, **options):
+    def write(self, root):
+        def film(count):
+            return replace(ball("rises", rng, count=count), frames=numbered_frames(count))
+
+        rng = np.random.default_rng(0)
+        published.WRITERS[name](root, film)
+
+    return dataset_row(name, write, *extra_keys, **options)
+
+
+CROP = {"num_frames": 4, "scale": 40, "size": 32}
+OF_A_ROBOT = ["observation.images.top", "observation.state", "action", "task", "task_index"]
+BUILT_INS["datasets", testing.DatasetTests] = [
+    published_row("kinetics600", *LABEL, **CROP),
+    published_row("kinetics700", *LABEL, **CROP),
+    published_row("ucf101", *LABEL, **CROP),
+    published_row("hmdb51", *LABEL, **CROP),
+    published_row("ssv2", *LABEL, "caption", **CROP),
+    published_row("epic-kitchens-100", "verb", "noun", "narration_id", "caption", **CROP),
+    published_row("charades", "label", "caption", **CROP),
+    published_row("ava", "boxes", "label", "video_id", "timestamp", **CROP),
+    published_row("activitynet-captions", "caption", **SMALL),
+    published_row("msr-vtt", "caption", **SMALL),
+    published_row("msvd", "caption", **SMALL),
+    published_row("celeb-df", *LABEL, "video_name", **SMALL),
+    published_row("dfdc", *LABEL, "video_name", "original", **SMALL),
+    published_row("davis", "mask", "video_name", **CROP),
+    published_row("lerobot", *OF_A_ROBOT, "timestamp", "frame_index", "episode_index"),
+]
 
 
 def make_classes():

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from zoo._cli.terminal import table
-from zoo_core._registry import KINDS, installed
+from zoo_core._registry import KINDS, Entry, installed
 from zoo_kit.check import unknown
 
 
@@ -14,7 +14,10 @@ def show(kind: str | None, *, as_json: bool) -> None:
     found = {kind: sorted(registry.of_kind(kind), key=lambda entry: entry.name) for kind in kinds}
     if as_json:
         report: dict[str, list[dict[str, str]]] = {
-            kind: [{"name": e.name, "summary": e.summary, "package": e.package} for e in entries]
+            kind: [
+                {"name": e.name, "summary": e.summary, "package": e.package, **_task(e)}
+                for e in entries
+            ]
             for kind, entries in found.items()
         }
         if registry.broken:
@@ -23,10 +26,19 @@ def show(kind: str | None, *, as_json: bool) -> None:
         return
 
     for title, entries in found.items():
-        rows = [(entry.name, entry.summary, entry.package) for entry in entries]
+        rows: list[tuple[str, ...]] = []
+        tasks = sorted({entry.task for entry in entries}, key=lambda task: (not task, task))
+        for task in tasks:
+            rows += [(f"{task or 'other'}:",)] if any(tasks) else []
+            indent = "  " * any(tasks)
+            rows += ((indent + e.name, e.summary, e.package) for e in entries if e.task == task)
         table(title.replace("_", " ").capitalize(), rows)
     if broken := [(p.package, p.module, f"broken: {p.cause}") for p in registry.broken]:
         table("Broken plugins", broken)
+
+
+def _task(entry: Entry) -> dict[str, str]:
+    return {"task": entry.task} if entry.kind == "datasets" else {}
 
 
 def _kind(word: str) -> str:

@@ -22,8 +22,9 @@ def say(text: str = "", *, bold: bool = False) -> None:
 
 
 def table(title: str, rows: Iterable[Sequence[object]]) -> None:
+    """Among longer rows, one of a single cell is a heading, which sets no column's width."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
+    widths = [max(map(len, column)) for column in zip(*([x for x in cells if len(x) > 1] or cells))]
     say(title, bold=True)
     for row in cells:
         say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())

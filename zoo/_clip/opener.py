@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -58,6 +58,7 @@ class Opener:
     settings: files.Settings | None = None
     prepared: Copy | None = None
     picture: Picture = AS_STORED
+    folder_fps: float | Callable[[str], float] | None = None
     readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
     """Those that were installed when this was made, so that every worker has the same."""
 
@@ -80,6 +81,9 @@ class Opener:
         with keeping_interrupts(), self.access():
             video = self._open(path, self.reader_for(path))
             video = self._as_its_source(video) if self.prepared and is_encoded(path) else video
+        if self.folder_fps and video.from_pictures and video.info.clock is None:
+            fps = self.folder_fps(path) if callable(self.folder_fps) else self.folder_fps
+            video.info = replace(video.info, fps=fps)
         if video.looks_different and not self.picture.stored_on_purpose:
             notice(Kind.PICTURE, looks_different(path, video.looks_different))
         return video

@@ -101,7 +101,7 @@ class Pipeline:
     def _draw(self, file: Video | FileFacts, rng: Generator, cut: Cut) -> tuple[ClipPlan, Steps]:
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
         if is_still:
-            cut = cut._replace(seconds=None) if self.repeats_stills else Cut(box=cut.box)
+            cut = Cut(cut.frames if self.repeats_stills else None, cut.box)
             sampler = sampler if self.repeats_stills else _first_frame
         elif cut.seconds is not None:
             notice_no_clock(file)

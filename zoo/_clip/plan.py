@@ -54,6 +54,8 @@ class Cut(NamedTuple):
     box: Sequence[int] | None = None
     """`[x0, x1, y0, y1]`."""
     seconds: Sequence[float] | None = None
+    times: Sequence[float] | None = None
+    """In seconds. The frames nearest to these take the place of the sampler's choice."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
@@ -119,6 +121,8 @@ def choose_frames(
     path: str, info: VideoInfo, cut: Cut, sampler: Sampler, rng: np.random.Generator, least: int
 ) -> NDArray[np.int64]:
     """The sampler sees only the row's frames. With `least`, there must be enough for a clip."""
+    if cut.times is not None:
+        return _frames_at(path, info, np.asarray(cut.times), must_fit=bool(least))
     frames, whole = row_frames(path, info, cut), info
     start, end = frames.start, frames.stop
     if len(frames) < info.num_frames:
@@ -146,6 +150,24 @@ def choose_frames(
             f"{path}, which has {info.num_frames}"
         )
     indices = indices.astype(np.int64) + start
+    indices.flags.writeable = False
+    return indices
+
+
+def _frames_at(
+    path: str, info: VideoInfo, times: NDArray[np.float64], *, must_fit: bool
+) -> NDArray[np.int64]:
+    """The middle of the clip must be in the video. Times beyond its ends give its first or last frame."""
+    outside = (times < -0.5 / info.fps) | (times > info.timestamps[-1] + 0.5 / info.fps)
+    lasts = f"the video has frames from 0 to {info.timestamps[-1]:.3f} s"
+    if outside[len(times) // 2]:
+        raise MetadataError(f"{path}: its row is at {times[len(times) // 2]:.3f} s, and {lasts}")
+    if must_fit and outside.any():
+        raise TooShort(
+            f"{path}: it is too short: a clip needs the frame at {times[outside][-1]:.3f} s, and "
+            f"{lasts}; short='allow' repeats the nearest"
+        )
+    indices = info.nearest(times)
     indices.flags.writeable = False
     return indices
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo._dataset import overrides, selection, user_table
+from zoo._dataset.about import NothingFound, what_a_root_holds
 from zoo._dataset.additions import Additions
 from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
 from zoo._dataset.cells import CUT_COLUMNS, FileColumns, names_in
@@ -58,6 +59,13 @@ def _described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
 
 def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
     """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
+    try:
+        return _build(request, keep_faulty)
+    except NothingFound as error:
+        raise RootError(f"{error}{what_a_root_holds(request.entry.load())}".rstrip(".")) from None
+
+
+def _build(request: Request, keep_faulty: bool) -> Loaded:
     with request.access(), files.reporting_faults():
         request, recipe, prepared = described(request)
         name, root, common = request.entry.name, request.root, request.common
@@ -90,7 +98,7 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         if not keep_faulty:
             selection.refuse_faulty(rows)
         if request.settings:
-            paths = [*columns.in_rows(rows)[0], *(path for path, *_ in of_fields.in_rows(rows))]
+            paths = [*columns.named(rows).paths, *(path for path, *_ in of_fields.in_rows(rows))]
             overrides.refuse_url_options(request, paths)
         if prepared:
             prepared.warn_if_too_small(rows, pipeline)
@@ -109,6 +117,8 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
             [finish for finish in (recipe.finish, common.finish) if finish is not None],
             spawns_clip_rng=recipe.media is not None,
             time_column=recipe.time_range,
+            timing=recipe.timing,
+            has_users_sampler=common.sampler is not None,
             embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),
         )
         if request.has_windows:
@@ -129,6 +139,7 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         seed=None if common.seed is None else int(common.seed),
         on_error=common.on_error,
         other_file_columns=tuple(recipe.files),
+        annotations=tuple(recipe.annotations),
         clip_options=overrides.clip_options(request, recipe),
         table_checksum=checksum,
         table_versions=table_versions,

@@ -19,7 +19,7 @@ from zoo._clip.plan import ClipPlan, Cut
 from zoo._clip.random import seeded_globals
 from zoo._dataset.additions import Additions
 from zoo._dataset.cells import FileColumns
-from zoo._dataset.recipe import Row, Sample
+from zoo._dataset.recipe import Row, Sample, Timing
 from zoo._dataset.rows import Rows
 from zoo._dataset.source import Source
 from zoo_core import OptionError, PluginError
@@ -42,6 +42,8 @@ class SampleBuilder:
     spawns_clip_rng: bool
     """Whether clips draw from a child of the sample's generator, and not from that itself."""
     time_column: str | None
+    timing: Timing | None
+    has_users_sampler: bool
     embedded: tuple[str, ...] = ()
     """Columns whose cells were left in their Parquet file. They are read with their sample."""
 
@@ -64,8 +66,8 @@ class SampleBuilder:
         output = partial(self.output.deferred if defers else self.output, allocate=allocate)
         with Source(self.files.root, self.pipeline, self.output) as source:
             source.lend_to(row)
-            cut, clip_rng = self.cut_of(row), self._clip_rng(rng)
-            draft = Draft(sample, row, number, cut, rng, clip_rng, source, output)
+            cut_of, clip_rng = partial(self.cut_of, row), self._clip_rng(rng)
+            draft = Draft(sample, row, number, cut_of, rng, clip_rng, source, output)
             for loader in self.loaders:
                 loader.add_to(draft)
             if draft.first_clip and self.additions.added_keys:
@@ -76,8 +78,15 @@ class SampleBuilder:
                     raise PluginError(f"finish, {finish!r}, must return the sample")
         return sample
 
-    def cut_of(self, row: Mapping[str, Any]) -> Cut:
-        return Cut.of(row, self.time_column)
+    def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
+        """Of the file in a column of media, by default the first."""
+        cut = Cut.of(row, self.time_column)
+        if self.timing is None:
+            return cut
+        times, (start, end) = self.timing(row, column or self.files.names[0])
+        if self.has_users_sampler:
+            return cut._replace(seconds=(max(start, 0), end))
+        return cut._replace(times=np.asarray(times, np.float64).tolist())
 
     def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
         """The plan of the row's first clip."""
@@ -108,7 +117,7 @@ class Draft:
     sample: Sample
     row: Row
     number: int
-    cut: Cut
+    cut_of: Callable[[str], Cut]
     rng: Generator
     clip_rng: Generator
     source: Source
@@ -144,7 +153,7 @@ class Media:
         if not isinstance(cell, list):
             value = self._load(paths[0], draft, keep_open=row.plan is None)
         elif all(media.is_a(path, media.STILL) for path in paths):
-            value = load_stills(draft.pipeline, paths, draft.clip_rng, draft.cut)
+            value = load_stills(draft.pipeline, paths, draft.clip_rng, draft.cut_of(self.column))
         else:
             values = (self._load(path, draft) for path in paths)
             value = [draft.output(x) if isinstance(x, Clip) else x for x in values]
@@ -167,13 +176,14 @@ class Media:
         return not self.any_kind or (has_frames(path) and not self.as_sound)
 
     def _load(self, path: str, draft: Draft, *, keep_open: bool = False) -> Any:
+        cut = draft.cut_of(self.column)
         if not self.is_a_clip(path):
-            return load_sound_or_tensors(path, draft.cut)
+            return load_sound_or_tensors(path, cut)
         rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
         if keep_open:  # Fields may ask for its times, its sound or its frames.
             video = draft.source.open(path)
-            return draft.pipeline.load_from(video, rng, draft.cut)
-        return draft.pipeline.load(path, rng, draft.cut)
+            return draft.pipeline.load_from(video, rng, cut)
+        return draft.pipeline.load(path, rng, cut)
 
 
 def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:

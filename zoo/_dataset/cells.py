@@ -3,15 +3,16 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import time, timedelta
+from itertools import accumulate
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from zoo._dataset.rows import Rows
 from zoo_kit import files
@@ -46,6 +47,37 @@ def is_blank(cell: Any) -> bool:
     return pd.isna(cell) is True or not str(cell).strip()
 
 
+class Named(NamedTuple):
+    """The files that rows name: the row `owners[n]` names `paths[places[n]]`.
+
+    A categorical column gives each of its files once, however many rows it has.
+    """
+
+    paths: list[str]
+    places: NDArray[np.int64]
+    owners: NDArray[np.int64]
+
+    @classmethod
+    def each_once(cls, paths: list[str], owners: ArrayLike) -> "Named":
+        return cls(paths, np.arange(len(paths)), np.asarray(owners, np.int64))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Named"]) -> "Named":
+        filled = [part for part in parts if part.paths]
+        if len(filled) < 2:
+            return filled[0] if filled else cls.each_once([], [])
+        starts = accumulate((len(part.paths) for part in filled), initial=0)
+        return cls(
+            [path for part in filled for path in part.paths],
+            np.concatenate([part.places + start for part, start in zip(filled, starts)]),
+            np.concatenate([part.owners for part in filled]),
+        )
+
+    def rows_with(self, is_meant: ArrayLike) -> NDArray[np.int64]:
+        """The rows that name one of the `paths` that a mask marks."""
+        return self.owners.compress(np.asarray(is_meant, bool)[self.places])
+
+
 @dataclass(frozen=True)
 class FileColumns:
     """The columns of a table that name media files, and where those files are."""
@@ -60,28 +92,37 @@ class FileColumns:
 
     def in_rows(self, rows: Rows) -> tuple[list[str], NDArray[np.int64]]:
         """Every file, and for each the number of its row."""
-        if self.names == ("path",):  # Its cells are full paths already.
-            paths = rows.column("path")
-            return (paths, np.arange(len(paths))) if all(paths) else ([], np.arange(0))
-        paths, owners = [], []
-        for column in self.names:
-            found, numbers = self._in_column(rows, column)
-            # An operator may look anywhere, so its cells count only if they are found under root.
-            if column not in self.with_operators or any(files.exist(found[:100])):
-                paths += found
-                owners += numbers
-        return paths, np.array(owners, np.int64)
+        named = self.named(rows)
+        return [named.paths[at] for at in named.places.tolist()], named.owners
 
-    def _in_column(self, rows: Rows, column: str) -> tuple[list[str], list[int]]:
+    def named(self, rows: Rows) -> Named:
+        if self.names == ("path",) and not rows.coded("path"):  # Its cells are full paths already.
+            paths = rows.column("path")
+            paths = paths if all(paths) else []
+            return Named.each_once(paths, np.arange(len(paths)))
+        columns = ((x, self._in_column(rows, x)) for x in self.names)
+        # An operator may look anywhere, so its cells count only if they are found under root.
+        return Named.joined(
+            named
+            for column, named in columns
+            if column not in self.with_operators or any(files.exist(named.paths[:100]))
+        )
+
+    def _in_column(self, rows: Rows, column: str) -> Named:
+        if coded := rows.coded(column):
+            values, codes = coded
+            is_filled = np.array(list(map(bool, values)))
+            paths = [path for value in values for path in self.in_cell(value)]
+            owners = np.flatnonzero(is_filled[codes])
+            return Named(paths, (is_filled.cumsum() - 1)[codes[owners]], owners)
         if rows.first_text(column) is None:
             cells = enumerate(rows.column(column))
             found = [(path, number) for number, cell in cells for path in self.in_cell(cell)]
-            return [path for path, _ in found], [number for _, number in found]
+            return Named.each_once([path for path, _ in found], [number for _, number in found])
         names = rows.to_pandas([column])[column].astype(TEXT).fillna("")
         names = names[names != ""]
-        return list(
-            map(self.locate, files.join_all(self.root, names).tolist())
-        ), names.index.tolist()
+        paths = list(map(self.locate, files.join_all(self.root, names).tolist()))
+        return Named.each_once(paths, names.index)
 
 
 def bounds(name: str, cell: Any) -> list[int] | None:

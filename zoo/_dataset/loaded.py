@@ -33,6 +33,8 @@ class Loaded:
     on_error: str
     other_file_columns: tuple[str, ...]
     """They name files that `finish` reads."""
+    annotations: tuple[str, ...]
+    """The files that the rows are from, if the recipe names them."""
     clip_options: set[str]
     """The dataset's options that shape a clip, and do not choose rows."""
     table_checksum: int
@@ -82,7 +84,7 @@ class Loaded:
 
     def blaming(self, number: int) -> AbstractContextManager[None]:
         """Where several rows may name one file, its path does not say which is wrong."""
-        has_parts = self.builder.time_column or self.builder.additions.fields
+        has_parts = self.builder.time_column or self.builder.timing or self.builder.additions.fields
         return self.rows.blaming(number) if has_parts else nullcontext()
 
     def rng(self, index: int, fetch: Fetch) -> np.random.Generator:

@@ -33,6 +33,8 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
         name, _, value = name.partition("=")
         if not value or str(request.given.get(name)) == value:
             _refuse(request, [name], why)
+    if recipe.timing:
+        _refuse(request, ["window_seconds", "window_frames"], "where each row names its own frames")
     steps = parts.steps_of(recipe.transform)
     if common.transform is not None:
         _refuse(request, _options_of_part(request, "transform", steps), "beside transform")
@@ -44,7 +46,7 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
     copy = prepared.copy if prepared else None
     picture = prepared.picture(common) if prepared else _picture(request, recipe)
     return Pipeline(
-        Opener(common.reader, common.threads, request.settings, copy, picture),
+        Opener(common.reader, common.threads, request.settings, copy, picture, recipe.folder_fps),
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
@@ -109,7 +111,8 @@ def clip_options(request: Request, recipe: Recipe) -> set[str]:
     """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
     steps = parts.steps_of(recipe.transform)
     of_sampler = _options_of_part(request, "sampler", [recipe.sampler])
-    return of_sampler | _options_of_part(request, "transform", steps) | set(_OF_EACH_LOAD)
+    others = {*_options_of_part(request, "sample", ()), *_OF_EACH_LOAD}
+    return of_sampler | _options_of_part(request, "transform", steps) | others
 
 
 def _refuse(request: Request, names: Iterable[str], why: str) -> None:
@@ -151,7 +154,9 @@ def _knows_its_length(sampler: Sampler) -> bool:
 
 
 def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
-    if request.given.get("short", recipe.short) == "allow":
+    # A recipe's rule for the frames that its rows name does not hold for a sampler of the user's.
+    default = "allow" if recipe.timing and request.common.sampler is not None else recipe.short
+    if request.given.get("short", default) == "allow":
         return 0
     count = clip_length(request, sampler)
     if not count:

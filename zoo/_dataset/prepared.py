@@ -137,13 +137,13 @@ class Prepared:
 
     def rows(self, rows: Rows, columns: FileColumns) -> Rows:
         """The rows that were prepared, with their paths in the copy."""
-        paths, owners = columns.in_rows(rows)
-        names = pd.Index([self.copy.name_of(path) for path in paths], dtype=TEXT)
-        rows = rows.without(owners[~names.isin(self._files.index)])
+        named = columns.named(rows)
+        names = pd.Index([self.copy.name_of(path) for path in named.paths], dtype=TEXT)
+        rows = rows.without(named.rows_with(~names.isin(self._files.index)))
         if not len(rows):
             options = self.manifest.options or "no options"
             raise RootError(f"{self.copy.root}, prepared with {options}, holds none of these rows")
-        return rows.with_paths([self.copy.locate(path) for path in rows.column("path")])
+        return rows.with_paths(self.copy.locate)
 
     def warn_if_too_small(self, rows: Rows, pipeline: Pipeline) -> None:
         for number in range(0, len(rows), len(rows) // _ROWS_CHECKED_FOR_SIZE + 1):

@@ -95,6 +95,8 @@ def probe(
         versions = {path: str(v or "") for path, v in zip(paths, files.versions(paths))}
     how = (opener.reader or "") + "+shown" * (opener.picture.kind == "shown") + "+sound" * as_sound
     keys = {path: f"{how}:{files.without_signature(path)}" for path in paths}
+    if fps := opener.folder_fps:
+        keys = {path: f"{fps(path) if callable(fps) else fps} fps {x}" for path, x in keys.items()}
     found: dict[str, Facts | DecodeError] = {}
     with _cache() as cache:
         query = "SELECT facts FROM files WHERE key = ? AND version = ?"

@@ -11,10 +11,13 @@ from zoo_core import Sampler, VideoInfo
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
+    from numpy.typing import ArrayLike
 
     from zoo._clip.plan import ClipPlan
 
 Sample = dict[str, Any]
+
+Timing = Callable[[Mapping[str, Any], str], tuple["ArrayLike", tuple[float, float]]]
 
 FAULT = "_fault"
 """A column for what is wrong with a row. `zoo.load` raises that, unless the row is left out."""
@@ -40,7 +43,8 @@ class Row(dict[str, Any]):
 class OptionOf:
     """In `Annotated`: this option matters only to the `"sampler"`, or to the `"transform"`.
 
-    It is needed only where that part calls the option by another name.
+    It is needed only where that part calls the option by another name. `"sample"` is for any other
+    option that chooses no rows, so that a prepared copy does not remember it.
     """
 
     part: str
@@ -85,6 +89,13 @@ class Recipe:
     """Those of `media` whose videos need not match the row's first, so that none gives a warning."""
     time_range: str | None = None
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
+    timing: Timing | None = None
+    """For rows that name their own frames. From a row and a column of media it gives the seconds
+    of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from."""
+    folder_fps: float | Callable[[str], float] | None = None
+    """The rate of folders of frames, or a function from such a folder to its rate. Else it is 30."""
+    annotations: Sequence[str] = ()
+    """The files that the table is from, which `prepare` takes along from archives and from outside."""
     fields: Mapping[str, Callable[[Row, ClipPlan], Any]] = field(default_factory=dict)
     """By key, what follows the clip: one of `zoo.fields`, or any function of a row and a plan."""
     user_table: pd.DataFrame | None = None

@@ -8,6 +8,7 @@ from functools import partial
 from inspect import Parameter
 from typing import Any, NamedTuple
 
+from zoo._dataset.about import NothingFound
 from zoo._dataset.column_names import renaming
 from zoo._dataset.fetch import Numbers
 from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
@@ -15,7 +16,6 @@ from zoo._dataset.recipe import Recipe
 from zoo_core import OptionError, PluginError
 from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, text
-from zoo_kit.errors import RootError
 
 Dataset = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
@@ -153,9 +153,9 @@ class Request:
         """Call the dataset's function."""
         # A web server may serve the files of a folder without answering for the folder itself.
         if not files.is_http(self.root) and not files.exists(self.root):
-            hint = f"; `zoo info {self.entry.name}` shows what it should hold and where to get the data"
+            hint = f"; `zoo info {self.entry.name}` describes the dataset"
             is_listed = self.entry in installed().entries
-            raise RootError(f"the root {self.root} does not exist{hint * is_listed}")
+            raise NothingFound(f"the root {self.root} does not exist{hint * is_listed}.")
         with text.reading(self.common.encoding), renaming(self.common.columns) as names:
             recipe = self.entry.load()(self.pattern or self.root, **self.own)
             if not isinstance(recipe, Recipe):

@@ -6,8 +6,9 @@ that it touches. Arrow's buffers stay shared.
 
 import pickle
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -66,23 +67,37 @@ class Rows:
         cells: list[Any] = self._columns[name][start:stop].to_pylist()
         return [pickle.loads(cell) for cell in cells] if name in self._pickled else cells
 
+    def coded(self, name: str) -> tuple[list[str], NDArray[np.int32]] | None:
+        """Of a categorical column of text: the values that its rows have, and each row's among those."""
+        kind = self._columns[name].type
+        if not (pa.types.is_dictionary(kind) and _is_text(kind.value_type)):
+            return None
+        cells = self._columns[name].combine_chunks()
+        values = [*cells.dictionary.to_pylist(), ""]
+        codes = np.asarray(cells.indices.cast(pa.int32()).fill_null(len(values) - 1))
+        is_used = np.zeros(len(values), bool)
+        is_used[codes] = True
+        return list(compress(values, is_used)), (is_used.cumsum(dtype=np.int32) - 1)[codes]
+
     def first_text(self, name: str) -> str | None:
         """The first cell that is not empty, in a column of text."""
         cells = self._columns[name]
-        if not (pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type)):
+        if not _is_text(cells.type):
             return None
         at = pc.index(pc.not_equal(cells, ""), True).as_py()
         return str(cells[at].as_py()) if at >= 0 else None
 
     def archives(self, root: str) -> NDArray[np.int64]:
         """For each row a number for the archive under `root` that its file is in, or else for the file."""
-        paths = self._columns["path"].combine_chunks()
+        coded = self.coded("path")
+        paths = pa.array(coded[0]) if coded else self._columns["path"].combine_chunks()
         start = root.partition("?")[0]
         paths = pc.if_else(
             pc.starts_with(paths, start), pc.utf8_replace_slice(paths, 0, len(start), ""), paths
         )
         archives = pc.struct_field(pc.extract_regex(paths, ARCHIVE), "archive")
-        return np.asarray(pc.coalesce(archives, paths).dictionary_encode().indices, np.int64)
+        numbers = np.asarray(pc.coalesce(archives, paths).dictionary_encode().indices, np.int64)
+        return numbers[coded[1]] if coded else numbers
 
     @property
     def positions(self) -> NDArray[np.int64]:
@@ -104,6 +119,7 @@ class Rows:
         """The paths in UTF-8, each without `root` and any signature, and with a line break."""
         for start in range(0, len(self), _ROWS_AT_ONCE):
             paths = self._columns["path"][start : start + _ROWS_AT_ONCE].combine_chunks()
+            paths = paths.cast(pa.large_string())
             if pc.any(pc.match_substring(paths, "://")).as_py():
                 paths = pa.array(list(map(as_stored, paths.to_pylist())))
             paths = paths.cast(pa.string())
@@ -114,13 +130,19 @@ class Rows:
 
     def checksum(self) -> int:
         """Of the paths. It is quick, and for comparing within one run."""
+        if coded := self.coded("path"):
+            return zlib.crc32(coded[1].data, zlib.crc32("\n".join(coded[0]).encode()))
         paths = self._columns["path"].cast(pa.large_string()).chunk(0)
         _, offsets, text = paths.buffers()
         ends = np.frombuffer(offsets, np.int64)[[paths.offset, paths.offset + len(paths)]]
         return zlib.crc32(memoryview(text or b"")[ends[0] : ends[1]], len(paths))
 
-    def with_paths(self, paths: list[str]) -> "Rows":
-        return self.with_columns({"path": pa.array(paths, pa.large_string())})
+    def with_paths(self, change: Callable[[str], str]) -> "Rows":
+        coded = self.coded("path")
+        paths = pa.array(map(change, coded[0] if coded else self.column("path")), pa.large_string())
+        if coded:  # Two paths may have become one.
+            paths = paths.dictionary_encode().take(coded[1])
+        return self.with_columns({"path": paths})
 
     def with_columns(self, columns: dict[str, pa.Array]) -> "Rows":
         return Rows(pa.table({**self._all, **columns}), self._pickled.difference(columns))
@@ -129,7 +151,9 @@ class Rows:
         return Rows(self._table.take(np.asarray(numbers, np.int64)), self._pickled)
 
     def without(self, numbers: NDArray[np.integer[Any]]) -> "Rows":
-        return self.take(np.setdiff1d(np.arange(len(self)), numbers))
+        is_kept = np.ones(len(self), bool)
+        is_kept[numbers] = False
+        return self.take(np.flatnonzero(is_kept)) if len(numbers) else self
 
     def to_pandas(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         columns = {}
@@ -155,6 +179,10 @@ class Rows:
 
 def _unpack(packed: torch.Tensor, pickled: frozenset[str]) -> Rows:
     return Rows(pa.ipc.open_stream(pa.py_buffer(packed.numpy())).read_all(), pickled)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_large_string(kind) or pa.types.is_string(kind))
 
 
 def _pickled(cells: list[Any]) -> pa.Array:

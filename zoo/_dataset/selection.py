@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from zoo._dataset.cells import CUT_COLUMNS, FileColumns, bounds, names_in, stretch
+from zoo._dataset.about import NothingFound
+from zoo._dataset.cells import CUT_COLUMNS, FileColumns, Named, bounds, names_in, stretch
 from zoo._dataset.exclude import Exclusion
 from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.options import Common
@@ -50,10 +51,10 @@ def rows_of(
     lines = table.index.get_level_values(-1).to_numpy(np.int64) if has_lines else None
     table = table.reset_index(drop=True)
     for column in (*named, *other_files):
-        table[column] = _as_spelled(table[column], root)
+        table[column] = _changed(table[column], lambda cells: _as_spelled(cells, root))
     if media or "path" not in table:
         table = _with_first_file(table, media or ())
-    table["path"] = table["path"].astype(TEXT).fillna("")
+    table["path"] = _changed(table["path"], lambda cells: cells.astype(TEXT).fillna(""))
     if media is None and len(empty := np.flatnonzero(table["path"] == "")):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
     parsers: dict[str, Callable[[Any], Any]] = {x: partial(bounds, x) for x in CUT_COLUMNS}
@@ -61,7 +62,19 @@ def rows_of(
     for name in parsers.keys() & set(table.columns):
         cells = enumerate(zip(table[name].tolist(), table["path"].tolist()))
         table[name] = pd.Series([_parsed(parsers[name], n, *x) for n, x in cells], dtype=object)
-    return Rows.of(table.assign(path=files.join_all(root, table["path"])), lines)
+    table["path"] = _changed(table["path"], partial(files.join_all, root))
+    return Rows.of(table, lines)
+
+
+def _changed(
+    cells: "pd.Series[Any]", change: Callable[["pd.Series[Any]"], "pd.Series[Any]"]
+) -> "pd.Series[Any]":
+    """A categorical column of names stays one, so that many rows of few files take little memory."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        return change(cells)
+    # The code of an empty cell, -1, leads to the last of these.
+    names = change(pd.Series([*map(str, cells.cat.categories), ""], dtype=TEXT))
+    return pd.Series(pd.Categorical(names).take(cells.cat.codes.to_numpy()), cells.index)
 
 
 def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
@@ -89,11 +102,15 @@ def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
     if taken := [name for name in media if name in KEYS]:
         raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
     table = table.rename(columns={name: f"{name}_" for name in KEYS})
+    if media and table[media[0]].dtype == "category" and (table[media[0]] != "").all():
+        return table.assign(path=table[media[0]])
     first = pd.Series("", index=table.index, dtype=TEXT)
     for name in media:
         cells = table[name]
         if cells.dtype != TEXT:
-            cells = cells.map(lambda cell: next(iter(names_in(cell)), "")).astype(TEXT)
+            cells = (
+                cells.astype(object).map(lambda cell: next(iter(names_in(cell)), "")).astype(TEXT)
+            )
         first = first.where(first != "", cells.fillna(""))
     return table.assign(path=first)
 
@@ -121,28 +138,28 @@ def select(
     exclusion: Exclusion,
     of_fields: FieldFiles | None = None,
 ) -> Rows:
-    def every_file(rows: Rows) -> tuple[list[str], NDArray[np.int64]]:
-        paths, owners = columns.in_rows(rows)
+    def every_file(rows: Rows) -> Named:
         others = list(of_fields.in_rows(rows)) if of_fields else []
-        numbers = np.array([number for *_, number in others], np.int64)
-        return paths + [path for path, *_ in others], np.append(owners, numbers)
+        paths, owners = [path for path, *_ in others], [number for *_, number in others]
+        return Named.joined([columns.named(rows), Named.each_once(paths, owners)])
 
     if common.exclude is not None:
-        paths, owners = every_file(rows)
-        rows = rows.without(owners[np.array(exclusion.matches(paths), bool)])
+        named = every_file(rows)
+        rows = rows.without(named.rows_with(exclusion.matches(named.paths)))
         if not len(rows):
             raise OptionError(f"{name}: exclude leaves no rows")
     if common.limit is not None and common.limit < len(rows):
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":
         return rows
-    paths, owners = every_file(rows)
-    absent = np.flatnonzero(~np.array(files.exist(paths), bool))
-    if not len(absent):
+    named = every_file(rows)
+    is_absent = ~np.array(files.exist(named.paths), bool)
+    if not (absent := list(dict.fromkeys(compress(named.paths, is_absent)))):
         return rows
-    kept, first, count = rows.without(owners[absent]), paths[absent[0]], len(paths)
+    kept, first, count = rows.without(named.rows_with(is_absent)), absent[0], len(set(named.paths))
     if len(absent) == count:
-        raise RootError(f"{name}: none of the {count:,} files exists; the first tried was {first}")
+        cause = f"none of the {count:,} files exists; the first tried was {first}"
+        raise NothingFound(f"{name}: {cause}.")
     summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {first}"
     if not len(kept):
         hint = "; a copy has the files of the fields that it was prepared with" * bool(prepared)

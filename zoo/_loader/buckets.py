@@ -59,15 +59,17 @@ def _keys(loaded: Loaded) -> Iterator[tuple[_Key, ...] | None]:
         facts = probe(builder.pipeline.opener, paths, as_sound=as_sound)
         shapes[as_sound] = _Shapes(builder, facts)
     planned = builder.media.keys() - builder.files.with_operators
-    has_cuts = builder.time_column or not CUT_COLUMNS.keys().isdisjoint(rows.names)
+    has_cuts = (
+        builder.time_column or builder.timing or not CUT_COLUMNS.keys().isdisjoint(rows.names)
+    )
     optional = [rows.column(x.column) for x in builder.additions.built_in.values() if x.optional]
     output = _Key(None, (builder.output.kind, builder.output.layout))
     for number, row_cells in enumerate(zip(*cells)):
-        cut = builder.cut_of(rows[number]) if has_cuts else WHOLE
+        row = rows[number] if has_cuts else None
         try:
             with loaded.blaming(number):
                 clips = [
-                    shapes[sound].planned(cell, cut)
+                    shapes[sound].planned(cell, builder.cut_of(row, column) if row else WHOLE)
                     if column in planned
                     else shapes[sound].stored(cell)
                     for column, sound, cell in zip(columns, is_sound, row_cells)

@@ -12,7 +12,7 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import DEFAULT_LAYOUT, Output
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.video import Video
-from zoo.datasets.kinetics400 import MEAN, STD, view_transform
+from zoo.layouts._recognition import MEAN, STD, view_transform
 from zoo_core import OptionError
 from zoo_kit import check, files
 
@@ -50,7 +50,7 @@ def read_views(
     pipeline = Pipeline(
         Opener(reader, threads, files.Settings.checked(storage_options, cache_dir)),
         parts.sampler("interval", **timing, minus_interval=minus_interval),
-        parts.steps_of(view_transform(scale, size, crops, augment=False)),
+        parts.steps_of(view_transform(scale, size, crops, random=False)),
         reference=("torch", "torch") if resize == "reference" else None,
     )
     rng = np.random.default_rng(0)  # Evaluation draws nothing.

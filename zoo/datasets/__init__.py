@@ -2,19 +2,46 @@
 
 from zoo_core import Register, hookimpl
 
-_DATASETS = {
-    "clips": "Your own table of videos, or stretches of them, with labels",
-    "kinetics400": "Kinetics-400 action recognition: 400 classes of ten-second clips",
-    "faceforensics": "FaceForensics and FaceForensics++: real and manipulated faces",
-    "t2v": "Videos with captions, for text-to-video training",
-    "mario-actions": "Game frames with the action of each, for world models",
-    "unified": "A table of videos, GIFs, stills and sound, as DiffSynth-Studio has it",
-    "video-folder": "Every video and folder of frames under a root",
+_BY_TASK = {
+    "action recognition": {
+        "kinetics400": "Kinetics-400: 400 classes of ten-second clips",
+        "kinetics600": "Kinetics-600: 600 classes of ten-second clips",
+        "kinetics700": "Kinetics-700: 700 classes of ten-second clips",
+        "ucf101": "UCF101: 101 classes of short clips",
+        "hmdb51": "HMDB51: 51 classes of clips, most from films",
+        "ssv2": "Something-Something V2: 174 things that hands do to objects",
+        "epic-kitchens-100": "EPIC-KITCHENS-100: first-person actions, as verb and noun",
+        "charades": "Charades: home videos, each with several of 157 actions",
+    },
+    "action detection": {"ava": "AVA: people's boxes and actions at keyframes of films"},
+    "video and text": {
+        "activitynet-captions": "ActivityNet Captions: a sentence for each stretch of a video",
+        "msr-vtt": "MSR-VTT: web clips with 20 captions each",
+        "msvd": "MSVD: short web clips with about 40 captions each",
+    },
+    "forgery detection": {
+        "faceforensics": "FaceForensics and FaceForensics++: real and manipulated faces",
+        "celeb-df": "Celeb-DF: real and face-swapped videos of celebrities",
+        "dfdc": "The Deepfake Detection Challenge: real and altered videos of actors",
+    },
+    "segmentation": {"davis": "DAVIS 2016 and 2017: a mask of each object in every frame"},
+    "robots and world models": {
+        "lerobot": "LeRobot v2 and v3: episodes of cameras, states and actions",
+        "mario-actions": "Game frames with the action of each, for world models",
+    },
+    "your own data": {
+        "clips": "Your own table of videos, or stretches of them, with labels",
+        "t2v": "Videos with captions, for text-to-video training",
+        "unified": "A table of videos, GIFs, stills and sound, as DiffSynth-Studio has it",
+        "video-folder": "Every video and folder of frames under a root",
+    },
 }
 
 
 @hookimpl
 def register_datasets(register: Register) -> None:
-    for name, summary in _DATASETS.items():
-        module = name.replace("-", "_")
-        register(name, f"{__name__}.{module}:{module}", summary=summary)
+    for task, datasets in _BY_TASK.items():
+        for name, summary in datasets.items():
+            function = name.replace("-", "_")
+            module = "kinetics" if name.startswith("kinetics") else function
+            register(name, f"{__name__}.{module}:{function}", summary=summary, task=task)

@@ -4,33 +4,20 @@ import ast
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
-from zoo import OptionError, Row, layouts
-from zoo.layouts import ClassMap, Table
+from zoo import OptionError, layouts
+from zoo.layouts import ClassMap, MultiHot, Table
 from zoo_kit.errors import warn
 
 _MOST_IN_A_VECTOR = 10**6
 _PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
 _ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
-
-
-@dataclass(frozen=True)
-class MultiHot:
-    length: int
-    ignores_clips = True
-
-    def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
-        sample["label"] = torch.zeros(self.length, dtype=torch.float32)
-        sample["label"][row["label"]] = 1
-        return sample
 
 
 class Labels(NamedTuple):

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from importlib import resources
 
 from zoo import MetadataError
 from zoo.layouts import SPLITS, ClassMap, Folder, Table
@@ -13,10 +12,8 @@ from zoo_kit.tables import PATH_COLUMNS, TEXT
 _CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)|labels\.(txt|csv)", re.IGNORECASE)
 
 
-def find_classes(root: Folder, tables: list[Table]) -> ClassMap:
+def find_classes(root: Folder, tables: list[Table], official: ClassMap) -> ClassMap:
     """A class map that lies beside a list counts only when the list's classes are not Kinetics'."""
-    shipped = resources.files(__package__) / "kinetics400-classes.txt"
-    official = ClassMap(shipped.read_text("utf-8").splitlines())
     if not tables:
         return official
     table, column = tables[0], tables[0].find("label")

@@ -6,11 +6,26 @@ import pandas as pd
 
 from zoo import layouts
 from zoo.layouts import ClassMap, Split, Table
-from zoo_kit import files
+from zoo_kit import files, text
 from zoo_kit.errors import warn
 from zoo_kit.tables import TEXT
 
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
+
+
+def find_tables(split: Split, *, has_notes: bool) -> list[Table]:
+    """Lists of paths come before CVDF's tables.
+
+    With `has_notes`, `annotations/<split>.txt` may be CVDF's, which has no settled form. It is then
+    read only if there are no class folders, and as CSV if it has the header of one.
+    """
+    name = f"annotations/{split.name}.txt"
+    if not (has_notes and split.root.has([name])[0]):
+        return sorted(split.tables(), key=lambda table: table.find("youtube_id") is not None)
+    if split.folders and split.folder.folders():
+        return split.tables(other_than=[name])
+    is_csv = "youtube_id" in text.read_text(path := split.root.locate(name)).partition("\n")[0]
+    return [Table.read(path, "csv" if is_csv else None), *split.tables(other_than=[name])]
 
 
 def find_clips(

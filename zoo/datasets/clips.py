@@ -2,39 +2,38 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import pandas as pd
 
-from zoo import OptionError, OptionOf, Recipe, layouts, sampler
-from zoo.layouts import SPLITS, ClassMap, Folder, Metadata, Table
+from zoo import OptionError, Recipe, layouts
+from zoo.layouts import SPLITS, ClassMap, Folder, Metadata, Recognition, Table
 from zoo_kit import check, files
 from zoo_kit.files import PathLike
 
 from ._clip_labels import labels_of
-from .kinetics400 import MEAN, STD, view_transform
 
 _Classes = PathLike | Mapping[Any, Any] | Sequence[str] | None
 _OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Clip(Recognition):
+    augment: Annotated[bool, "random start, scale, crop and flip, in the split train"] = True
+
+    def is_random(self, split: str) -> bool:
+        return check.flag("augment", self.augment) and split == "train" and self.crops == 1
+
+
+@layouts.options(clip=_Clip())
 def clips(
     root: str,
     *,
+    clip: _Clip,
     metadata: Annotated[Metadata | None, "the table; by default found in root"] = None,
     split: Annotated[str | None, "keep the rows of this split; by default all"] = None,
     classmap: Annotated[_Classes, "the classes' ids: a file, a mapping or names"] = None,
-    augment: Annotated[bool, "random start, scale, crop and flip, in the split train"] = True,
-    num_frames: Annotated[int, "frames in a clip"] = 16,
-    stride: Annotated[float, "frames between those of a clip, at target_fps"] = 4,
-    target_fps: Annotated[float, "the rate that stride is counted in"] = 30,
-    minus_interval: Annotated[bool, "end a clip one stride early, not one frame"] = False,
-    scale: Annotated[int, "the short side before cropping", OptionOf("transform")] = 256,
-    size: Annotated[int | tuple[int, int], "the crop"] = 224,
-    clips: Annotated[int, "views in time"] = 1,
-    crops: Annotated[int, "views in space: 1, or 3 with nothing random", OptionOf("transform")] = 1,
-    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN,
-    std: Annotated[float | Sequence[float], "divides what is left"] = STD,
 ) -> Recipe:
     """Your own table, with the sampling and crops of Kinetics.
 
@@ -53,12 +52,6 @@ def clips(
     Get the data: bring your own.
     """
     split = None if split is None else _plain_split(split)
-    is_training = check.flag("augment", augment) and split in (None, "train")
-    augment = is_training and check.choice("crops", crops, (1, 3)) == 1
-    timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
-    frames = sampler("interval", **timing, minus_interval=minus_interval, random=augment)
-    views = view_transform(scale, size, crops, augment=augment)
-
     folder = Folder(root)
     table = layouts.read_shards(folder, every_split=True) if metadata is None else None
     if table is None:
@@ -75,16 +68,13 @@ def clips(
     rows = pd.concat([pd.DataFrame(ours), others], axis=1)
     if split is not None:
         rows = rows[_in_split(table, split)].drop(columns=table.find("split") or [])
-    return Recipe(
-        table=rows,
+    return clip.recipe(
+        rows,
+        split or "train",
         user_table=table.rows,
-        sampler=frames,
-        transform=views,
         time_range=None if times is None else "time_range",
-        mean=mean,
-        std=std,
         classes=labels.classes,
-        train=augment,
+        train=clip.is_random(split or "train"),
         finish=labels.finish,
         picture="shown",
     )

@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple
 
 import pandas as pd
 
-from zoo import OptionError, Recipe, layouts, sampler, transform
-from zoo.layouts import SPLITS, Folder
+from zoo import OptionError, Recipe, layouts
+from zoo.layouts import SPLITS, Folder, Forgery
 from zoo_kit import check, files
 from zoo_kit.errors import RootError
 
@@ -15,7 +15,6 @@ _QUALITIES = ("raw", "c0", "c23", "c40")
 _METHODS = ["original", "altered", "Deepfakes", "Face2Face", "FaceSwap", "NeuralTextures"]
 _METHODS += ["FaceShifter", "DeepFakeDetection"]
 _METHOD_OF_FOLDER = {**{name.lower(): name for name in _METHODS}, _ORIGINALS: "original"}
-_CLASSES = ("real", "fake")
 
 
 class _Clip(NamedTuple):
@@ -26,16 +25,14 @@ class _Clip(NamedTuple):
     quality: str | None = None
 
 
+@layouts.options(preprocessing=Forgery(augment=True))
 def faceforensics(
     root: str,
     *,
+    preprocessing: Forgery,
     split: Annotated[str | None, "train, val or test; by default everything"] = None,
     compression: Annotated[str | None, "raw, c23 or c40; by default c23, or the only one"] = None,
     methods: Annotated[Sequence[str] | None, "keep these; 'original' is the real videos"] = None,
-    num_frames: Annotated[int, "frames in a clip"] = 16,
-    stride: Annotated[int, "a clip spans num_frames times this many frames"] = 3,
-    size: Annotated[int | tuple[int, int], "the short side, and the centre crop"] = 256,
-    augment: Annotated[bool, "a random window and a flip, not the centre window"] = True,
 ) -> Recipe:
     """Real and manipulated videos of faces, from the Technical University of Munich.
 
@@ -53,16 +50,12 @@ def faceforensics(
         method      original, Deepfakes, ...; altered in the first FaceForensics; else empty
         video_name  the file's stem
 
+    Size: 1,000 real videos in FaceForensics++, and 1,000 fakes for each method.
+
+    Credit: Rössler, Cozzolino, Verdoliva, Riess, Thies and Nießner (2018, 2019).
+
     Get the data: https://github.com/ondyari/FaceForensics
     """
-    check.flag("augment", augment)
-    frames = sampler("window", num_frames=num_frames, stride=stride, random=augment)
-    height, width = check.pair("size", size)
-    view = transform("fit", size=size)
-    if height == width:
-        crop = transform("center-crop", size=size, rounding="nearest")
-        view = transform("short-side", size=height) >> crop
-
     folder, split = Folder(root), layouts.split_name(split)
     is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(folder.folders())
     clips = list(_plus_plus(folder, compression) if is_plus_plus else _by_folder_names(folder))
@@ -76,22 +69,16 @@ def faceforensics(
         clips = _of_methods(clips, methods)
     if split is not None:
         clips = _of_split(folder, clips, split)
-    labels = [-1 if not clip.method else int(clip.method != "original") for clip in clips]
     table = {
         "path": [clip.path for clip in clips],
-        "label": labels,
-        "label_name": [(*_CLASSES, "")[label] for label in labels],
+        "label": [int(clip.method != "original") if clip.method else -1 for clip in clips],
         "method": [clip.method for clip in clips],
         "video_name": [clip.name for clip in clips],
     }
     has_qualities = is_plus_plus or qualities
-    return Recipe(
-        table=pd.DataFrame(table).sort_values("path"),
-        sampler=frames,
-        transform=view >> transform("flip") if augment else view,
-        classes=_CLASSES,
-        train=augment and split in (None, "train"),
-        reference="torch-scale-factor" if height == width else "torch",
+    return preprocessing.recipe(
+        pd.DataFrame(table).sort_values("path"),
+        split or "train",
         unused={} if has_qualities else {"compression": "on a layout without qualities"},
     )
 

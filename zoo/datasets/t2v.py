@@ -1,50 +1,31 @@
 """Captioned videos for text-to-video training, with Open-Sora-Plan's and Latte's preprocessing."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import compress
 from typing import Annotated, Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from zoo import MetadataError, OptionError, OptionOf, Recipe, Row, layouts, sampler, transform
-from zoo.layouts import Folder, Metadata, Table
-from zoo_kit import check, files
-from zoo_kit.errors import describe, require
+from zoo import MetadataError, OptionError, Recipe, layouts
+from zoo.layouts import Captioned, Folder, Metadata, Table
+from zoo_kit import files
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-from ._cleaning import CLEANERS
-
 _COLUMNS = ("path", "prompt")
 """Of a `.txt` with no header."""
-_TIME = OptionOf("sampler")
 _TAKEN = ["path", "video", "caption", "frame_indices", "index", "replaced", "time_range"]
 _TAKEN += ["frame_range", "crop", "input_ids", "attention_mask"]
 
 
+@layouts.options(clip=Captioned(augment=True))
 def t2v(
     root: str,
     *,
+    clip: Captioned,
     metadata: Annotated[Metadata | None, "the table of captions; by default found in root"] = None,
-    num_frames: Annotated[int, "frames in a clip"] = 16,
-    stride: Annotated[int, "a clip spans num_frames times this many frames"] = 4,
-    size: Annotated[int | tuple[int, int], "what the centre square is resized to"] = 256,
-    target_fps: Annotated[float | None, "frames at this rate, in place of stride", _TIME] = None,
-    lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None,
-    sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None,
-    augment: Annotated[bool, "a random window, not the centre one"] = True,
-    caption: Annotated[str, "which of a row's captions: first or random"] = "first",
-    caption_dropout: Annotated[float, "the share of captions that are empty"] = 0,
     keep: Annotated[Sequence[str] | None, "other columns to pass through"] = None,
-    cleaning: Annotated[str, "basic, deepfloyd or none"] = "basic",
-    tokenizer: Annotated[Any, "a Hugging Face tokenizer, or its name or folder"] = None,
-    max_length: Annotated[int, "tokens, padded or truncated"] = 120,
-    num_images: Annotated[int, "stills to append in time, for joint image training"] = 0,
-    image_metadata: Annotated[PathLike | None, "a table to draw them from; else the clip"] = None,
+    image_metadata: Annotated[PathLike | None, "a table for num_images; else the clip"] = None,
 ) -> Recipe:
     """Videos with captions, from a table or from text files beside them.
 
@@ -67,56 +48,20 @@ def t2v(
 
     Get the data: bring your own, or see https://huggingface.co/datasets/nkp37/OpenVid-1M
     """
-    frames, unused = _sampler(
-        num_frames, stride, target_fps, lengths, check.flag("augment", augment)
-    )
-    view = transform("center-crop", rounding="nearest") >> transform("resize", size=size)
-    if sizes is not None:
-        view, unused["size"] = transform("fit", sizes=sizes), "beside sizes"
-    fewest = min(lengths or [num_frames])
-    if check.integer("num_images", num_images, least=0) > fewest and image_metadata is None:
-        raise OptionError(f"num_images={num_images} is more than num_frames={fewest}")
-    CLEANERS[check.choice("cleaning", cleaning, CLEANERS)]("")  # Fails now if an extra is missing.
-    at_random = check.choice("caption", caption, ("first", "random")) == "random"
-    max_length = check.integer("max_length", max_length)
-    dropout = check.number("caption_dropout", caption_dropout, most=1)
-    finish = _Text(at_random, cleaning, _tokenizer(tokenizer), max_length, dropout)
-    unused |= {} if tokenizer is not None else {"max_length": "without a tokenizer"}
     folder, stills = Folder(root), []
     if image_metadata is not None:
         stills = [folder.option_file("image_metadata", image_metadata)]
-    if not num_images:
-        unused["image_metadata"] = "with num_images=0"
     found = _clips(folder, metadata, stills)
     table = _rows(folder, found, "video") if isinstance(found, Table) else found
-    return Recipe(
-        table=table.assign(**_kept(found, keep)),
+    return clip.recipe(
+        table.assign(**_kept(found, keep)),
+        "train",
         user_table=found.rows if isinstance(found, Table) else None,
-        short="allow" if lengths is None else "error",
         time_range="time_range" if "time_range" in table else None,
-        sampler=frames,
-        transform=view,
-        train=augment,
-        finish=finish,
-        reference="torch-antialiased-aligned",
-        stills=num_images,
-        still_table=_rows(folder, _read(stills[0]), "image") if stills and num_images else None,
+        still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
         picture="shown",
-        unused=unused,
+        unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
-
-
-def _sampler(
-    num_frames: int, stride: int, fps: float | None, lengths: Sequence[int] | None, random: bool
-) -> tuple[Any, dict[str, str]]:
-    """Also gives the options that it makes pointless."""
-    pace = {"stride": stride} if fps is None else {"fps": check.positive("target_fps", fps)}
-    unused = {} if fps is None else {"stride": "beside target_fps"}
-    if lengths is None:
-        name = "window" if fps is None else "steady"
-        return sampler(name, num_frames=num_frames, **pace, random=random), unused
-    longest = sampler("longest", lengths=lengths, **pace, start="random" if random else "centre")
-    return longest, unused | {"num_frames": "beside lengths"}
 
 
 def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:
@@ -225,52 +170,3 @@ def _paths(table: Table, kind: str) -> "pd.Series[str]":
         )
         table = Table(table.path, cells.to_frame())
     return table.text(column)
-
-
-def _tokenizer(given: Any) -> Any:
-    if isinstance(given, str | os.PathLike):
-        auto = require("transformers", "a tokenizer by name", "text").AutoTokenizer
-        try:
-            given = auto.from_pretrained(os.fspath(given), trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise OptionError(f"cannot load the tokenizer {given!r}: {describe(error)}") from error
-    if given is not None and not callable(given):
-        raise OptionError(f"tokenizer must be a tokenizer, or its name or folder, not {given!r}")
-    if getattr(given, "pad_token", "") is None:
-        raise OptionError("the tokenizer cannot pad: set its pad_token, and pass the object")
-    return given
-
-
-@dataclass(frozen=True)
-class _Text:
-    random: bool
-    cleaning: str
-    tokenizer: Any
-    max_length: int
-    dropout: float
-    ignores_clips = True
-
-    def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
-        caption = sample["caption"] = self._caption(row, rng)
-        if self.tokenizer is not None:
-            others = [caption if x == row else self._caption(x, rng) for x in row.stills]
-            tokens = self.tokenizer(
-                [caption, *others],
-                max_length=self.max_length,
-                padding="max_length",
-                truncation=True,
-                add_special_tokens=True,
-                return_attention_mask=True,
-            )
-            for key in ("input_ids", "attention_mask"):
-                values = torch.as_tensor(tokens[key], dtype=torch.int64)
-                sample[key] = values if others else values[0]
-        return sample
-
-    def _caption(self, row: Mapping[str, Any], rng: np.random.Generator) -> str:
-        cell = row["caption"]
-        choices = [cell] if isinstance(cell, str) else cell or [""]
-        caption = choices[rng.integers(len(choices)) if self.random else 0]
-        return (
-            "" if self.dropout and rng.random() < self.dropout else CLEANERS[self.cleaning](caption)
-        )

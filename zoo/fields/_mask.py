@@ -1,7 +1,10 @@
 """A mask of ids."""
 
 import io
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,8 @@ from zoo._clip.picture import Picture
 from zoo._clip.plan import ClipPlan
 from zoo._dataset.following import BadCell, Field, FieldKind
 from zoo._dataset.source import Source
-from zoo_core import MetadataError, View
-from zoo_kit import files, limits, media, pictures
+from zoo_core import MetadataError, OptionError, View
+from zoo_kit import check, files, limits, media, pictures
 from zoo_kit.readers import open_media
 
 Ids = NDArray[Any]
@@ -25,10 +28,22 @@ _LOSSY_OR_NOT = ("hevc", "vp9", "av1")
 class Mask(Field):
     """A folder of palette or grey PNGs, or a lossless video, with a frame for each of the file's.
 
-    It gives int64 ids `(T, H, W)`, each from the nearest pixel.
+    It gives int64 ids `(T, H, W)`, each from the nearest pixel. `ids` maps stored ids to others.
+    With `fill`, a folder may lack pictures: the last number in a name is the index of its frame, and
+    a frame with no picture has that id everywhere.
     """
 
+    _: KW_ONLY
+    ids: Mapping[int, int] | None = field(default=None, hash=False)
+    fill: int | None = None
     _kind = FieldKind.MASK
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.ids, Mapping | None):
+            raise OptionError(f"ids must map ids to ids, as {{255: 1}} does, not {self.ids!r}")
+        for number in chain(*(self.ids or {}).items(), [self.fill or 0]):
+            check.integer("an id of a mask", number, least=-(2**31))
 
     def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
         path, count = self._path(cell, source), clips[0].info.num_frames
@@ -39,15 +54,42 @@ class Mask(Field):
             8 * len(clips) * len(clips[0].indices) * int(np.prod(clips[0].view.shape)),
         )
         try:
-            frames = dict(zip(wanted, read_ids(path, wanted, count, source)))
+            if self.fill is None or not files.is_folder(path):
+                frames = dict(zip(wanted, read_ids(path, wanted, count, source)))
+            else:
+                frames = _numbered(path, wanted, count)
         except MetadataError as error:
             raise BadCell(error) from None
         results = []
         for clip in clips:
             rows, columns = _places(clip.view, clip.info.height, clip.info.width)
-            picked = [_nearest(frames[index], rows, columns) for index in clip.indices.tolist()]
-            results.append(np.stack(picked).astype(np.int64))
+            masks = np.empty((len(clip.indices), *clip.view.shape), np.int64)
+            for mask, index in zip(masks, clip.indices.tolist()):
+                if index in frames:
+                    mask[:] = self._mapped(_nearest(frames[index], rows, columns))
+                else:
+                    mask.fill(self.fill)
+            results.append(masks)
         return results
+
+    def _mapped(self, ids: Ids) -> Ids:
+        if not self.ids:
+            return ids
+        stored = np.unique(ids)
+        return np.array([self.ids.get(x, x) for x in stored.tolist()])[stored.searchsorted(ids)]
+
+
+def _numbered(folder: str, wanted: list[int], count: int) -> dict[int, Ids]:
+    """Those of the wanted frames that have a picture."""
+    names: dict[int, str] = {}
+    for name in media.frames_among(files.listing(folder).files):
+        digits = re.findall("[0-9]+", files.stem(name))
+        if not digits or int(digits[-1]) >= count or int(digits[-1]) in names:
+            cause = f"its name must end in the index of a frame of its own, from 0 to {count - 1}"
+            raise MetadataError(f"the mask {files.join(folder, name)}: {cause}")
+        names[int(digits[-1])] = name
+    there = [index for index in wanted if index in names]
+    return dict(zip(there, files.each(_in_picture, [files.join(folder, names[x]) for x in there])))
 
 
 def read_ids(path: str, wanted: list[int], count: int, source: Source) -> list[Ids]:

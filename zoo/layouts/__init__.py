@@ -5,22 +5,30 @@ They work on local folders, on URLs and in archives, and none opens a video.
 
 from zoo._dataset.cells import is_blank, names_in
 from zoo.layouts._bases import best_folder
+from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
 from zoo.layouts._classes import ClassMap, class_folders
 from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
+from zoo.layouts._download import Download
 from zoo.layouts._find import find_table, warn_of_passed_over
 from zoo.layouts._folder import Folder, animations, clips, video_extensions, videos
+from zoo.layouts._labels import Labels, MultiHot
 from zoo.layouts._lists import best_list, read_list
 from zoo.layouts._metadata import Metadata, read_metadata
+from zoo.layouts._options import options
+from zoo.layouts._plain_files import json_table, read_json, read_lines
+from zoo.layouts._recognition import Forgery, Recognition
 from zoo.layouts._shards import read_shards
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
 from zoo.layouts._table_kinds import lists_in
 
 __all__ = [
-    "SPLITS", "ClassMap", "Folder", "Metadata", "Split", "Table", "animations", "best_folder",
-    "best_list", "caption_columns", "captioned_folders", "class_folders", "clips", "cuts", "find_table",
-    "is_blank", "lists_in", "names_in", "path_column", "read_captions", "read_list",
-    "read_metadata", "read_shards", "sidecar_captions", "split_name", "time_ranges", "video_extensions", "videos",
+    "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery",
+    "Labels", "Metadata", "MultiHot", "Recognition", "Split", "Table", "animations",
+    "best_folder", "best_list", "caption_columns", "captioned_folders", "class_folders", "clips",
+    "cuts", "find_table", "is_blank", "json_table", "lists_in", "names_in", "options",
+    "path_column", "read_captions", "read_json", "read_lines", "read_list", "read_metadata",
+    "read_shards", "sidecar_captions", "split_name", "time_ranges", "video_extensions", "videos",
     "warn_of_empty", "warn_of_passed_over",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
 from typing import Any
 
 from zoo.layouts._class_files import Pairs, as_id, pairs_in
@@ -78,6 +79,11 @@ class ClassMap:
         classes = ClassMap({name: number - 1 for name, number in ids.items()})
         classes._lowered = True
         return classes
+
+    @staticmethod
+    def in_package(package: str | None, name: str) -> "ClassMap":
+        """From a file that a package ships, with a name on each line."""
+        return ClassMap((resources.files(package or "") / name).read_text("utf-8").splitlines())
 
     def id_of(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._ids.get(_plain(name))

@@ -1,9 +1,7 @@
 """Finding files under a root."""
 
-import inspect
 import os
 import re
-import textwrap
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from itertools import compress
@@ -11,6 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from zoo._dataset.about import what_a_root_holds
 from zoo_core._registry import installed
 from zoo_kit import content, files, media
 from zoo_kit.errors import RootError
@@ -81,12 +80,12 @@ class Folder:
 
     def not_found(self, dataset: Callable[..., Any], what: str) -> RootError:
         """An error that says what is here, and shows the `Layouts:` of the dataset's docstring."""
-        names = [f"{name}/" for name in self.folders()] + self.files()
-        seen = f"It holds {some_of(names)}." if names else "It is empty."
-        layouts = (inspect.getdoc(dataset) or "").partition("Layouts:\n")[2].partition("\n\n")[0]
-        shown = textwrap.indent(textwrap.dedent(layouts), "  ")
-        accepted = f" The accepted layouts are:\n{shown}" * bool(layouts)
-        return RootError(f"found {what} in {self}. {seen}{accepted}")
+        return RootError(f"found {what} in {self}. {contents(self)}{what_a_root_holds(dataset)}")
+
+
+def contents(folder: Folder) -> str:
+    names = [f"{name}/" for name in folder.folders()] + folder.files()
+    return f"It holds {some_of(names)}." if names else "It is empty."
 
 
 def is_a_pattern(folder: Folder) -> bool:

@@ -1,6 +1,8 @@
 """Finds the folder and the table of one split."""
 
 import re
+from collections.abc import Collection
+from typing import overload
 
 from zoo.layouts._folder import Folder, videos
 from zoo.layouts._table import Table, is_table, is_workbook
@@ -15,6 +17,10 @@ SPLITS = {
 _USUAL_WORDS = r"videos?|rawframes|frames|\d+(p|px|fps)?|list"
 
 
+@overload
+def split_name(split: str) -> str: ...
+@overload
+def split_name(split: None) -> None: ...
 def split_name(split: str | None) -> str | None:
     """`train`, `val` or `test`, from any usual spelling."""
     if split is not None and str(split).lower() not in SPLITS:
@@ -56,17 +62,18 @@ class Split:
         self._tables = [file for file in self._tables if not is_workbook(file)] or self._tables
         self._tables.sort(key=lambda file: ("frames" in file.lower(), len(files.name(file))))
 
-    def tables(self) -> list[Table]:
-        """The table that the user chose, or else those named after the split."""
+    def tables(self, other_than: Collection[str] = ()) -> list[Table]:
+        """The table that the user chose, or else those named after the split, less some names."""
         if self._table:
             return [Table.read(self._table)]
-        usual = [name for name in self._tables if self._split_of(files.stem(name))]
-        if not usual and len(self._tables) > 1:
+        there = [name for name in self._tables if name not in other_than]
+        usual = [name for name in there if self._split_of(files.stem(name))]
+        if not usual and len(there) > 1:
             raise OptionError(
                 f"{self.root} has several tables for the split {self.name!r}: "
-                f"{', '.join(self._tables)}; choose one with annotations="
+                f"{', '.join(there)}; choose one with annotations="
             )
-        names = usual or self._tables
+        names = usual or there
         in_root = [name for name in names if "/" not in name]
         return [Table.read(self.root.locate(name)) for name in in_root or names]
 

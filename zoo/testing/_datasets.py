@@ -17,7 +17,7 @@ from zoo._dataset.recipe import Sample
 from zoo.testing import _checks as checks
 from zoo.testing._frames import frame_numbers
 
-_KEYS = ("video", "frame_indices", "path", "index", "replaced")
+_KEYS = ("frame_indices", "path", "index", "replaced")
 _SIZE = (48, 64)
 
 
@@ -71,8 +71,9 @@ class DatasetTests:
         dataset = self._load(self._written(tmp_path))
         for index, sample in enumerate(_samples(dataset)):
             keys = set(sample)
-            assert keys == {*_KEYS, *self.extra_keys}, "list a dataset's own keys in `extra_keys`"
-            video, indices, path = sample["video"], sample["frame_indices"], sample["path"]
+            expected = {_key_of(sample), *_KEYS, *self.extra_keys}
+            assert keys == expected, "list a dataset's own keys in `extra_keys`"
+            video, indices, path = _video(sample), sample["frame_indices"], sample["path"]
             assert (video.dtype, indices.dtype) == (torch.float32, torch.int64)
             assert video.ndim in (4, 5), "video must be (C, T, H, W) or (views, C, T, H, W)"
             assert bool(video.isfinite().all()), "video holds NaN or infinity"
@@ -93,7 +94,7 @@ class DatasetTests:
 
     def test_layout(self, tmp_path: Path) -> None:
         root = self._written(tmp_path)
-        usual, other = self._load(root)[0]["video"], self._load(root, layout="T H W C")[0]["video"]
+        usual, other = _video(self._load(root)[0]), _video(self._load(root, layout="T H W C")[0])
         moved = torch.equal(usual.movedim(-4, -1), other)
         assert moved, f"layout='T H W C' gave {other.shape}, and the default {usual.shape}"
 
@@ -137,10 +138,20 @@ def _samples(dataset: ClipDataset) -> list[Sample]:
     return [dataset[index] for index in range(len(dataset))]
 
 
+def _key_of(sample: Sample) -> str:
+    """`video`; or where the clips have keys of their own, as cameras do, that of the first."""
+    clips = (key for key, value in sample.items() if torch.is_tensor(value) and value.ndim > 3)
+    return "video" if "video" in sample else next(clips, "video")
+
+
+def _video(sample: Sample) -> Any:
+    return sample[_key_of(sample)]
+
+
 def _check_frames(sample: Sample) -> None:
-    dtype, shape = sample["video"].dtype, tuple(sample["video"].shape[-3:])
+    dtype, shape = _video(sample).dtype, tuple(_video(sample).shape[-3:])
     assert (dtype, shape) == (torch.uint8, (*_SIZE, 3)), "transform, output or layout was ignored"
-    shown = frame_numbers(sample["video"].reshape(-1, *shape).numpy())
+    shown = frame_numbers(_video(sample).reshape(-1, *shape).numpy())
     listed = sample["frame_indices"].flatten().tolist()
     assert shown == listed, (
         f"{sample['path']}: frame_indices is {listed}, but the frames show {shown} "

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import compress
 from typing import TYPE_CHECKING, TypeVar
 
 from zoo_kit.files import _local as local
@@ -61,10 +62,9 @@ def exist(paths: Sequence[str]) -> list[bool]:
     for folder, positions in list(by_folder.items()):
         if len(positions) >= _WORTH_A_LISTING and not is_url(folder):
             mark(folder, local.certain_names(f"{folder}/"))
-    unsure = [position for position, sure in enumerate(found) if not sure]
-    for position, there in zip(unsure, each(exists, [paths[position] for position in unsure])):
-        found[position] = there
-    return found
+    unsure = list(dict.fromkeys(path for path, sure in zip(paths, found) if not sure))
+    there = set(compress(unsure, each(exists, unsure)))
+    return [sure or path in there for path, sure in zip(paths, found)] if there else found
 
 
 def _by_archive(folders: Iterable[str]) -> dict["Archive", list[tuple[str, Inside]]]:

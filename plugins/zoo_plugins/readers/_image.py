@@ -33,18 +33,14 @@ class ImageReader(BaseReader):
         super().__init__(path)
         self._background = background or WHITE
         self.is_still = not files.is_folder(self.path)
-        self._files = [self.path]
-        if not self.is_still:
-            names = media.frames_among(files.listing(self.path).files)
-            if not names:
-                kinds = ", ".join(media.STILL)
-                raise DecodeError(f"{self.path}: the folder holds no frames ({kinds})")
-            self._files = [files.join(self.path, name) for name in names]
-        self.info = VideoInfo(len(self._files), STILL_FPS, *self._first_size())
+        self._names = ["."] if self.is_still else media.frames_among(files.listing(self.path).files)
+        if not self._names:
+            raise DecodeError(f"{self.path}: the folder holds no frames ({', '.join(media.STILL)})")
+        self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size())
         self._png: av.VideoCodecContext | None = None
 
     def _first_size(self) -> tuple[int, int]:
-        path = self._files[0]
+        path = files.join(self.path, self._names[0])
         data = _content(path)
         if size := _plain_png_size(path, data):
             return size
@@ -59,7 +55,7 @@ class ImageReader(BaseReader):
         # All files first: their small steps then stay in the cache, and remote ones overlap.
         for start in range(0, len(wanted), _FILES_AT_ONCE):
             indices = wanted[start : start + _FILES_AT_ONCE]
-            paths = [self._files[index] for index in indices]
+            paths = [files.join(self.path, self._names[index]) for index in indices]
             for index, path, data in zip(indices, paths, files.each(_content, paths)):
                 write_view(self._decode(path, data), view, slot(index))
 

@@ -34,19 +34,28 @@ class Uniform:
 
 @dataclass(frozen=True, kw_only=True)
 class Segments:
-    """The middle frame of each of `T` equal parts, or a random one."""
+    """The middle frame of each of `T` equal parts, or a random one.
+
+    Several clips lie evenly apart within the parts.
+    """
 
     num_frames: int
     random: bool = False
+    clips: int = 1
 
     def __post_init__(self) -> None:
         check.integer("num_frames", self.num_frames)
+        check.integer("clips", self.clips)
         check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
-        count = self.num_frames
-        places = np.arange(count) + (rng.random(count) if self.random else 0.5)
-        return (places * info.num_frames // count).astype(np.int64).clip(max=info.num_frames - 1)
+        count, clips = self.num_frames, self.clips
+        shares = (
+            rng.random((clips, count)) if self.random else np.arange(0.5, clips)[:, None] / clips
+        )
+        places = np.arange(count) + (shares[0] if clips == 1 else shares)
+        indices: Indices = (places * info.num_frames // count).astype(np.int64)
+        return indices.clip(max=info.num_frames - 1)
 
 
 @dataclass(frozen=True, kw_only=True)

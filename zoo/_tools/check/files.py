@@ -110,11 +110,14 @@ class Examiner:
         ]
         builder = replace(loaded.builder, loaders=loaders)
         if video:
-            replace(builder.pipeline, min_frames=self.min_frames[split]).plan(
-                video, rng, builder.cut_of(row)
-            )
-        if self.quick or row["path"] != path:
+            pipeline = replace(builder.pipeline, min_frames=self.min_frames[split])
+            having = (x for x in builder.files.names if path in builder.files.in_cell(row[x]))
+            pipeline.plan(video, rng, builder.cut_of(row, next(having, None)))
+        # Where each frame is a row, the plans show all that differs from one row to the next.
+        is_like_the_last = builder.timing and not builder.additions.fields and path in read
+        if self.quick or row["path"] != path or is_like_the_last:
             return
+        read.update([path] if builder.timing else ())
         reads_more = (
             builder.finishes or builder.additions.fields or len(loaders) > len(builder.media)
         )

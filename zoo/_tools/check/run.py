@@ -95,7 +95,9 @@ def check(
         unread = {x.path for x in problems if x.kind not in ("too-short", "metadata")}
         splits = {path: x[0].split for path, x in (uses | elsewhere).items() if path not in unread}
         problems += _duplicates(splits, set(uses), Hasher(pipeline.opener), runner)
-    problems += (problem for loaded in checked.values() for problem in _of_rows(loaded))
+    problems += (
+        problem for split, loaded in checked.items() for problem in _of_rows(loaded, split)
+    )
     totals = summary(checked, len(uses), facts)
     title, place = (request.entry.name, request.root) if "" in requests else ("mix", "")
     return Report(title, without_secrets(place), sorted(set(problems)), totals)
@@ -156,7 +158,7 @@ def _duplicates(
             yield problem_with(path, "duplicate", f"it has the same bytes as {kept}{where}")
 
 
-def _of_rows(loaded: Loaded) -> Iterator[Problem]:
+def _of_rows(loaded: Loaded, split: str) -> Iterator[Problem]:
     rows = loaded.rows
     paths = rows.column("path")
     faults = rows.column(FAULT) if FAULT in rows.names else [""] * len(rows)
@@ -165,6 +167,8 @@ def _of_rows(loaded: Loaded) -> Iterator[Problem]:
         for path in () if all(lacking) else compress(paths, lacking):  # A test split has none.
             yield problem_with(path, "no-label", "its row has no label")
     for column in {"caption", "prompt"}.intersection(rows.names):
-        for path, caption, fault in zip(paths, rows.column(column), faults):
-            if is_blank(caption):
+        lacking = list(map(is_blank, rows.column(column)))
+        is_withheld = split == "test" and all(lacking)
+        for path, is_lacking, fault in zip(paths, lacking, faults):
+            if is_lacking and (fault or not is_withheld):
                 yield problem_with(path, "no-caption", fault or f"its {column} is empty")

@@ -4,25 +4,17 @@ import json
 import string
 import wave
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from zoo._tools.demo import published
 from zoo._tools.demo.scenes import MOTIONS, Scene, ball, platform_game
+from zoo._tools.demo.writing import X264, write_clip, write_text
 from zoo._tools.encode import Track, encode
-
-_X264 = {"preset": "superfast", "g": "30"}
-
-
-def _write(path: Path, scene: Scene) -> None:
-    encode(path, scene.frames, 30, _X264)
-
-
-def _write_text(path: Path, lines: list[str]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 def _clips(root: Path, rng: np.random.Generator) -> None:
@@ -35,9 +27,9 @@ def _clips(root: Path, rng: np.random.Generator) -> None:
         frames = np.concatenate([scene.frames for scene in scenes])
         hum = (0.3 * np.sin(np.arange(6 * 16_000) / (6 + number))).astype(np.float32)
         sound = Track(16_000, iter([hum]))
-        encode(root / f"videos/{number}.mp4", frames, 30, _X264, sound=sound)
+        encode(root / f"videos/{number}.mp4", frames, 30, X264, sound=sound)
         outline = (255 * (np.abs(cover - 0.5) < 0.49)).astype(np.uint8)[::2, ..., None]
-        encode(root / f"outlines/{number}.mp4", outline.repeat(3, axis=3), 15, _X264)
+        encode(root / f"outlines/{number}.mp4", outline.repeat(3, axis=3), 15, X264)
         (root / f"masks/{number}").mkdir(parents=True, exist_ok=True)
         for index, mask in enumerate((cover > 0.5).astype(np.uint8)):
             Image.fromarray(mask).save(root / f"masks/{number}/{index:05}.png")
@@ -47,7 +39,7 @@ def _clips(root: Path, rng: np.random.Generator) -> None:
             box = [int(x) for x in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)]
             files = f'outlines/{number}.mp4,masks/{number},"[{box}]",masks/{number}.npy'
             lines.append(f"videos/{number}.mp4,{start},{start + 3},{motion},{split},{files}")
-    _write_text(root / "clips.csv", lines)
+    write_text(root / "clips.csv", lines)
 
 
 def _kinetics400(root: Path, rng: np.random.Generator) -> None:
@@ -55,9 +47,9 @@ def _kinetics400(root: Path, rng: np.random.Generator) -> None:
         lines = ["label,youtube_id,time_start,time_end,split"]
         for label, motion in list(MOTIONS.items()) * per_class:
             video = "".join(rng.choice(list(string.ascii_letters + "-_"), 11))
-            _write(root / split / f"{video}_000000_000010.mp4", ball(motion, rng))
+            write_clip(root / split / f"{video}_000000_000010.mp4", ball(motion, rng))
             lines.append(f"{label},{video},0,10,{split}")
-        _write_text(root / "annotations" / f"{split}.csv", lines)
+        write_text(root / "annotations" / f"{split}.csv", lines)
 
 
 def _any_ball(rng: np.random.Generator, **options: Any) -> Scene:
@@ -67,28 +59,28 @@ def _any_ball(rng: np.random.Generator, **options: Any) -> Scene:
 def _faceforensics(root: Path, rng: np.random.Generator) -> None:
     pairs = {"train": ("000", "003"), "val": ("001", "004"), "test": ("002", "005")}
     for split, pair in pairs.items():
-        _write_text(root / "splits" / f"{split}.json", [json.dumps([pair])])
+        write_text(root / "splits" / f"{split}.json", [json.dumps([pair])])
         for target, source in (pair, pair[::-1]):
             scene = _any_ball(rng)
-            _write(root / f"original_sequences/youtube/c23/videos/{target}.mp4", scene)
+            write_clip(root / f"original_sequences/youtube/c23/videos/{target}.mp4", scene)
             scene.frames[:, 32:64, 48:80] ^= 96  # The "manipulated" patch.
             fake = f"manipulated_sequences/Deepfakes/c23/videos/{target}_{source}.mp4"
-            _write(root / fake, scene)
+            write_clip(root / fake, scene)
 
 
 def _t2v(root: Path, rng: np.random.Generator) -> None:
     rows = []
     for number in range(6):
         scene = _any_ball(rng)
-        _write(root / f"videos/{number}.mp4", scene)
+        write_clip(root / f"videos/{number}.mp4", scene)
         rows.append({"path": f"videos/{number}.mp4", "cap": [scene.caption], "frame_idx": "4:70"})
-    _write_text(root / "captions.json", [json.dumps(rows, indent=1)])
+    write_text(root / "captions.json", [json.dumps(rows, indent=1)])
 
 
 def _mario_actions(root: Path, rng: np.random.Generator) -> None:
     for number in range(4):
         actions = rng.integers(7, size=6).repeat(4).tolist()
-        _write_text(root / f"clip_{number:06}/actions.txt", list(map(str, actions)))
+        write_text(root / f"clip_{number:06}/actions.txt", list(map(str, actions)))
         for position, frame in enumerate(platform_game(actions)):
             Image.fromarray(frame).save(root / f"clip_{number:06}/{position}.png")
 
@@ -97,7 +89,7 @@ def _unified(root: Path, rng: np.random.Generator) -> None:
     lines = ["video,prompt,input_audio"]
     for number, (count, size) in enumerate([(33, (96, 128))] * 2 + [(17, (128, 96))] * 2):
         scene = _any_ball(rng, count=count, size=size)
-        _write(root / f"{number}.mp4", scene)
+        write_clip(root / f"{number}.mp4", scene)
         lines.append(f"{number}.mp4,{scene.caption},tone.wav")
     for number in range(2):
         Image.fromarray(_any_ball(rng).frames[0]).save(root / f"still{number}.png")
@@ -105,13 +97,17 @@ def _unified(root: Path, rng: np.random.Generator) -> None:
     with wave.open(str(root / "tone.wav"), "wb") as sound:
         sound.setparams((1, 2, 22050, 0, "NONE", ""))
         sound.writeframes((8000 * np.sin(np.arange(22050) / 8)).astype("<i2").tobytes())
-    _write_text(root / "metadata.csv", lines)
+    write_text(root / "metadata.csv", lines)
 
 
 def _video_folder(root: Path, rng: np.random.Generator) -> None:
     for motion in ("rises", "sinks"):
         for number in range(2):
-            _write(root / motion / f"{number}.mp4", ball(motion, rng))
+            write_clip(root / motion / f"{number}.mp4", ball(motion, rng))
+
+
+def _published(name: str, root: Path, rng: np.random.Generator) -> None:
+    published.WRITERS[name](root, lambda count: _any_ball(rng, count=count))
 
 
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
@@ -122,6 +118,7 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "mario-actions": _mario_actions,
     "unified": _unified,
     "video-folder": _video_folder,
+    **{name: partial(_published, name) for name in published.WRITERS},
 }
 
 

@@ -91,6 +91,7 @@ def other_jobs(loaded: Loaded, copy: Copy, under_root: list[str]) -> list[Job]:
         for path, version in zip(loose, files.versions(loose))
         if version and (is_table(path) or version.size <= _SMALL_BYTES)
     ]
+    paths += [path for path in loaded.annotations if files.relative(path, root)]
     taken = {"path", *loaded.builder.files.names, *(x.column for x in loaded.field_files.fields)}
     for column in set(rows.names) - taken - set(loaded.builder.embedded):
         tried = _files_in(root, rows.column(column, 0, _ROWS_TRIED))

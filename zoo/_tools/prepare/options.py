@@ -11,6 +11,7 @@ from zoo._dataset.manifest import OPTIONS, Manifest
 from zoo._dataset.request import Request
 from zoo._tools.prepare import metadata
 from zoo._tools.prepare.jobs import Job
+from zoo.layouts._folder import Folder
 from zoo_kit import files
 
 
@@ -22,10 +23,14 @@ def manifest_for(
     Options that shape a clip are not kept: they are the caller's choice at each load.
     """
     named: dict[str, str | list[str]] = {}
-    options, copies = {}, []
+    copies: list[Job] = []
+    options = {}
     for key in sorted(request.own.keys() - loaded.clip_options):
         value = request.own[key]
-        if path := _file_named(request.root, value):
+        if found := _annotations_in(request.root, value, loaded.annotations):
+            named[key] = f"{OPTIONS}/{key}"
+            copies += (Job(path, f"{OPTIONS}/{key}/{name}") for path, name in found.items())
+        elif path := _file_named(request.root, value):
             inside = files.relative(path, request.root)
             named[key] = name = (
                 f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{files.name(path)}"
@@ -51,6 +56,15 @@ def manifest_for(
         settings["recoded"] = list(copy.recoded_columns)
     manifest = Manifest(loaded.name, copy.source, options, named, settings, loaded.classes)
     return manifest, copies
+
+
+def _annotations_in(root: str, value: object, annotations: tuple[str, ...]) -> dict[str, str]:
+    """If an option names a folder that annotations were read from: their names in that."""
+    if not (annotations and isinstance(value, files.PATH_TYPES) and os.fspath(value)):
+        return {}
+    folder = Folder(root).option_file("annotations", value)
+    names = {path: files.relative(path, folder) for path in annotations}
+    return {path: name for path, name in names.items() if name and name != "."}
 
 
 def _file_named(root: str, value: object) -> str | None:

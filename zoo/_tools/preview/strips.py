@@ -119,14 +119,16 @@ def _notes(loaded: Loaded, sample: Sample, place: float) -> list[str]:
 
 
 def _words(loaded: Loaded, sample: Sample) -> str:
-    words = [str(sample[key]) for key in ("caption", "prompt", "text") if key in sample]
-    if torch.is_tensor(label := sample.get("label")) and label.ndim == 1:
+    words = [str(sample[key]) for key in ("caption", "prompt", "text", "task") if key in sample]
+    words += (f"{key} {sample[key]}" for key in ("verb", "noun") if key in sample)
+    if torch.is_tensor(label := sample.get("label")) and label.ndim:
         classes = dict(enumerate(loaded.classes or ()))
-        marked = (f"{classes.get(n, 'label')} ({n})" for n in label.nonzero().flatten().tolist())
+        ids = label.nonzero()[:, -1].unique().tolist()  # Of all boxes, where each has its own.
+        marked = (f"{classes.get(n, 'label')} ({n})" for n in ids)
         words.insert(0, ", ".join(marked) or "no label")
     elif "label" in sample:
         names = {"-1": "no label", **{str(n): x for n, x in enumerate(loaded.classes or ())}}
         name = sample.get("label_name") or names.get(str(sample["label"]), "label")
         method = f", {sample['method']}" if sample.get("method") else ""
         words.insert(0, f"{name} ({sample['label']}){method}")
-    return "; ".join(words)
+    return "; ".join(filter(None, words))

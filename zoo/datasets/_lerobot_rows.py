@@ -1,0 +1,152 @@
+"""Reads the steps of a LeRobot dataset into one flat array for each feature."""
+
+import math
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+
+from zoo import MetadataError
+from zoo_kit import files, parquet
+from zoo_kit.errors import warn
+from zoo_kit.tables import TEXT
+
+from ._lerobot_meta import Meta
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Rows(NamedTuple):
+    table: pd.DataFrame
+    """The cameras' files, the task and each feature of one value. `_row` leads into `features`, and
+    `_episode` into `episodes` and `starts`."""
+    features: dict[str, torch.Tensor]
+    """Tensors, as torch gives those to spawned workers in shared memory."""
+    episodes: NDArray[np.int64]
+    """For each, its first `_row` and the one after its last."""
+    starts: Arrays
+    """For each video, the second at which each episode starts in its file."""
+
+
+def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
+    """An episode whose data file is absent gets rows that name that file, so `missing` applies."""
+    has_data = np.array(meta.root.has(episodes["data"]), bool)
+    texts = [k for k, x in meta.kinds.items() if x == "string" or (x == "image" and k in cameras)]
+    arrays, words = _in_files(
+        meta, list(dict.fromkeys(compress(episodes["data"], has_data))), texts
+    )
+    numbers, steps = arrays["episode_index"], arrays["frame_index"]
+    if not (np.diff(numbers) >= (np.diff(steps) <= 0)).all():
+        order = np.lexsort((steps, numbers))
+        arrays, words = {k: x[order] for k, x in arrays.items()}, words.take(order)
+    spans = [
+        arrays["episode_index"].searchsorted(episodes.index, side) for side in ("left", "right")
+    ]
+    counts = np.where(has_data, spans[1] - spans[0], episodes["length"])
+    _compare(episodes, counts)
+
+    owners = np.repeat(np.arange(len(episodes), dtype=np.int32), counts)
+    steps = np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)
+    rows = np.where(has_data[owners], spans[0][owners] + steps, -1)
+    table: dict[str, Any] = {}
+    for key in cameras or ["path"]:
+        of_episodes = episodes.get(f"path/{key}", episodes["data"]).where(
+            has_data, episodes["data"]
+        )
+        table[key] = pd.Categorical(of_episodes).take(owners)
+    for key in texts:
+        cells = pd.Series(words[key].array.take(rows, allow_fill=True), dtype=TEXT).fillna("")
+        table[key] = (
+            cells.where(rows >= 0, pd.Series(table[key], dtype=TEXT)) if key in cameras else cells
+        )
+    # The row -1 gets the zero at the end.
+    table |= {k: np.append(x, x.dtype.type(0))[rows] for k, x in arrays.items() if x.ndim == 1}
+    table["episode_index"] = episodes.index.to_numpy()[owners]
+    table["task"] = _tasks(meta, table["task_index"], rows >= 0)
+    starts = {key: episodes[f"start/{key}"].to_numpy() for key in cameras if key not in texts}
+    features = {key: torch.from_numpy(values) for key, values in arrays.items()}
+    frame = pd.DataFrame(table | {"_row": rows, "_episode": owners}, copy=False)
+    return Rows(frame, features, np.stack(spans, 1), starts)
+
+
+def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
+    """The features of numbers, and those of text. A picture gives its path."""
+    numbers, columns = meta.numbers, [*meta.numbers, *texts]
+    meta.download.annotations += paths
+
+    def read(path: str) -> tuple[Arrays, dict[str, pa.ChunkedArray]]:
+        table = parquet.read(path, in_place=True, columns=columns)
+        if absent := [key for key in columns if key not in table.column_names]:
+            raise MetadataError(
+                f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists"
+            )
+        try:
+            return {x: _array(meta, x, table[x]) for x in numbers}, {
+                x: table[x].cast(pa.large_string()) for x in texts
+            }
+        except (ValueError, pa.ArrowException) as error:
+            raise MetadataError(f"{path}: {error}") from None
+
+    parts = files.each(read, paths)
+    arrays = {}
+    for (
+        key
+    ) in numbers:  # Each part is dropped once it is copied, so memory peaks little above the end.
+        pieces = [part.pop(key) for part, _ in parts] or [np.zeros(0, meta.kinds[key])]
+        if len(shapes := {piece.shape[1:]: path for piece, path in zip(pieces, paths)}) > 1:
+            raise MetadataError(
+                f"{key!r} has several shapes: {', '.join(f'{x} in {y}' for x, y in shapes.items())}"
+            )
+        arrays[key] = np.concatenate(pieces)
+    chunks = {key: [chunk for _, part in parts for chunk in part[key].chunks] for key in texts}
+    cells = {
+        key: pd.Series(pa.chunked_array(x, pa.large_string()), dtype=TEXT)
+        for key, x in chunks.items()
+    }
+    return arrays, pd.DataFrame(cells, pd.RangeIndex(len(arrays["timestamp"])))
+
+
+def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
+    """`(rows, *shape)`. As in LeRobot, a feature of the shape `[1]` is a scalar."""
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values = getattr(values, "storage", values)  # Of an extension type, such as Array2D.
+    shape: list[int] = []
+    while not values.null_count and pa.types.is_nested(values.type):
+        if not (width := getattr(values.type, "list_size", None)):
+            least, width = (
+                x.as_py() or 0 for x in pc.min_max(pc.list_value_length(values)).values()
+            )
+            if least != width:
+                raise ValueError(f"the cells of {key!r} differ in length, from {least} to {width}")
+        values, shape = values.flatten(), [*shape, width]
+    if values.null_count or not pa.types.is_primitive(values.type):
+        raise ValueError(f"the column {key!r} must hold numbers, and no empty cell")
+    # Some writers store a matrix flat, and some state a shape that the rows do not have.
+    stated = meta.shapes.get(key, ())
+    shape = list(stated) if math.prod(stated) == math.prod(shape) or not len(column) else shape
+    array = values.to_numpy(zero_copy_only=False).astype(meta.kinds[key], copy=False)
+    return array.reshape(len(column), *([] if shape == [1] else shape))  # type: ignore[no-any-return]
+
+
+def _compare(episodes: pd.DataFrame, counts: NDArray[np.int64]) -> None:
+    if len(odd := np.flatnonzero(counts != episodes["length"])):
+        first = episodes.iloc[odd[0]]
+        warn(
+            f"{first['data']} has {counts[odd[0]]:,} rows of episode {first.name}, whose length is "
+            f"{first['length']:,}; {len(odd):,} episode(s) are like this, and have the rows that are there"
+        )
+
+
+def _tasks(meta: Meta, numbers: NDArray[np.int64], has_data: NDArray[np.bool_]) -> pd.Categorical:
+    tasks = meta.tasks()
+    places = tasks.index.get_indexer(pd.Index(numbers))
+    if len(unknown := numbers[(places < 0) & has_data]):
+        raise MetadataError(
+            f"{meta.root / 'meta'}: its tasks lack the task_index {unknown[0]}, which rows have"
+        )
+    return pd.Categorical([*tasks, ""]).take(np.where(has_data, places, -1))

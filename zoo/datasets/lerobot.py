@@ -1,0 +1,61 @@
+"""LeRobot's datasets, in the formats v2.0, v2.1 and v3.0."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from zoo import OptionOf, Recipe, sampler
+
+from ._lerobot_meta import Meta
+from ._lerobot_rows import read_rows
+from ._lerobot_steps import Steps, steps_of
+
+_Offsets = Mapping[str, Sequence[float]] | None
+
+
+def lerobot(
+    root: str,
+    *,
+    split: Annotated[str, "one of the splits in meta/info.json"] = "train",
+    episodes: Annotated[Sequence[int] | None, "keep these episodes; by default all"] = None,
+    cameras: Annotated[Sequence[str] | None, "the keys to decode; by default all"] = None,
+    offsets: Annotated[_Offsets, "by key, seconds from the row", OptionOf("sample")] = None,
+) -> Recipe:
+    """Episodes of a robot, with its cameras, state and action at each step.
+
+    Layouts:
+        v3.0:        meta/info.json, meta/tasks.parquet, meta/episodes/, data/ and videos/
+        v2.0, v2.1:  meta/info.json, meta/tasks.jsonl, meta/episodes.jsonl, data/ and videos/
+
+    Sample:
+        each camera   float32 (C, T, H, W), in [0, 1], at its own size; T is 1 without offsets
+        each feature  a tensor under its LeRobot key; with offsets it has a first axis of T
+        <key>_is_pad  with offsets: bool (T,), true beyond the ends of the episode
+        task          the instruction
+
+    Size: from a few episodes to tens of millions of steps.
+
+    Credit: the format is from Cadene et al. (2024), Hugging Face. Each dataset's card names the
+    people who recorded it.
+
+    Get the data: https://huggingface.co/datasets?other=LeRobot
+    """
+    meta = Meta.read(root)
+    cameras = meta.cameras(cameras)
+    steps = steps_of(meta, cameras, offsets)
+    rows = read_rows(meta, meta.episodes(split, episodes, cameras), cameras)
+    gather = Steps(rows.features, rows.episodes, rows.starts, steps, meta.fps)
+    return Recipe(
+        table=rows.table.assign(**gather.lists_of_pictures(rows.table, meta.pictures)),
+        media=cameras,
+        independent=cameras,
+        sampler=sampler("head", num_frames=1),
+        timing=gather.timing if cameras else None,
+        short="error",
+        transform=None,
+        mean=0,
+        std=1,
+        finish=gather,
+        train=meta.split_named(split) == "train",
+        annotations=meta.download.annotations,
+        unused={"sampler": "beside the offsets of a camera"} if steps.keys() & set(cameras) else {},
+    )

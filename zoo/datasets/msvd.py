@@ -1,0 +1,71 @@
+"""MSVD, the Microsoft Research Video Description Corpus."""
+
+from collections import defaultdict
+
+from zoo import Recipe, layouts
+from zoo.layouts import Captioned, Download, Table
+from zoo_kit import files
+
+_CAPTIONS = ["AllVideoDescriptions.txt", "video_corpus.csv", "MSR Video Description Corpus.csv"]
+_CAPTIONS += ["captions_msvd.json"]
+_OF_SORTED = {"train": slice(1200), "val": slice(1200, 1300), "test": slice(1300, 1970)}
+_STEM = r"(?P<stem>[^#\s,;|][^\s,;|]*?)(?:\.avi)?"
+
+
+@layouts.options(clip=Captioned(num_frames=12, stride=None))
+def msvd(download: Download, clip: Captioned) -> Recipe:
+    """YouTube clips of about ten seconds, each with about 40 English captions.
+
+    Layouts:
+        videos:    YouTubeClips/<youtube_id>_<start>_<end>.avi
+        captions:  AllVideoDescriptions.txt, video_corpus.csv or captions_msvd.json
+        splits:    train_list.txt, val_list.txt and test_list.txt; not needed with all 1,970 clips
+
+    Sample:
+        video    float32 (C, T, H, W), in [-1, 1]: 12 frames spread over the clip
+        caption  the first; caption= takes a random one, or gives a row for each
+
+    Size: 1,200, 100 and 670 clips in train, val and test.
+
+    Credit: Chen and Dolan (2011), with captions from crowd workers. The split is from Venugopalan
+    et al. (2015).
+
+    Get the data: https://www.cs.utexas.edu/users/ml/clamp/videoDescription/
+    """
+    captions, listed = _captions(download.file(*_CAPTIONS)), f"{download.split}_list.txt"
+    if path := download.find(listed):
+        stems = layouts.read_lines(path, _STEM, "-4wsuPCjDBc_5_15").text("stem").tolist()
+    else:  # The corpus also describes clips that were never released.
+        there = {files.stem(name) for name in layouts.videos(download.root.walk())}
+        if not (whole := [stems for stems in (captions, there) if len(stems) == 1970]):
+            counts = f"{len(captions):,} clips have captions and {len(there):,} are there"
+            raise download.not_found(f"no {listed} (it is needed, as {counts}, and not 1,970)")
+        stems = sorted(whole[0])[_OF_SORTED[download.split]]
+    for name in _CAPTIONS:
+        if not captions.keys() >= set(stems) and (path := download.find(name)):
+            captions = _captions(path) | captions
+    table = download.videos(f"YouTubeClips/{stem}.avi" for stem in stems)
+    table["caption"] = [captions.get(stem, []) for stem in stems]
+    layouts.warn_of_empty(
+        table["caption"].loc[download.root.has(table["path"])], download.root.path
+    )
+    return clip.recipe(table, download)
+
+
+def _captions(path: str) -> dict[str, list[str]]:
+    if path.lower().endswith(".json"):
+        table = layouts.json_table(path, layouts.read_json(path))
+        return dict(zip(table.text("key"), table.captions("value")))
+    if path.lower().endswith(".csv"):
+        table = Table.read(path)
+        table = Table(path, table.rows[table.column("language") == "English"])
+        stems = table.text("videoid") + "_" + table.text("start") + "_" + table.text("end")
+    else:
+        table = layouts.read_lines(
+            path, f"{_STEM}(?: (?P<description>.*))?", "-4wsuPCjDBc_5_15 a cat"
+        )
+        stems = table.text("stem")
+    captions: dict[str, list[str]] = defaultdict(list)
+    for stem, caption in zip(stems.tolist(), table.column("description").tolist()):
+        captions[stem] += [caption.strip()] if caption.strip() else []
+    return {stem: texts for stem, texts in captions.items() if texts}

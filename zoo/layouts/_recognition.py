@@ -1,0 +1,119 @@
+"""The clips of the published pipelines for recognising actions and forged faces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import pandas as pd
+
+from zoo._clip.parts import Chain, sampler, transform
+from zoo._dataset.recipe import OptionOf, Recipe
+from zoo.layouts._download import Download, split_and_annotations
+from zoo_core import OptionError, Sampler
+from zoo_kit import check
+
+MEAN, STD = 0.45, 0.225
+_TIME, _SPACE = OptionOf("sampler"), OptionOf("transform")
+_STRIDE = "frames between those of a clip, at target_fps; None spreads them over the video"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recognition:
+    """Options for the sampling and crops of Kinetics."""
+
+    num_frames: Annotated[int, "frames in a clip", _TIME] = 16
+    stride: Annotated[float | None, _STRIDE, _TIME] = 4
+    target_fps: Annotated[float, "the rate that stride is counted in", _TIME] = 30
+    minus_interval: Annotated[bool, "end a clip one stride early, not one frame", _TIME] = False
+    scale: Annotated[int, "the short side before cropping", _SPACE] = 256
+    size: Annotated[int | tuple[int, int], "the crop"] = 224
+    clips: Annotated[int, "views in time", _TIME] = 1
+    crops: Annotated[int, "views in space: 1 or 3", _SPACE] = 1
+    augment: Annotated[bool | None, "a random clip and crop; by default in train"] = None
+    mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN
+    std: Annotated[float | Sequence[float], "divides what is left"] = STD
+
+    def is_random(self, split: str) -> bool:
+        if self.augment is None:
+            return split == "train" and self.clips == self.crops == 1
+        return bool(self.augment)
+
+    def recipe(
+        self, table: pd.DataFrame, split: str | Download, *, flip: bool = True, **fields: Any
+    ) -> Recipe:
+        """`fields` are the recipe's others, and win over those that the options give."""
+        split, annotations = split_and_annotations(split)
+        random, of_stride = self.is_random(split), ("target_fps", "minus_interval")
+        ours: dict[str, Any] = {
+            "annotations": annotations,
+            "sampler": self._sampler(random),
+            "transform": view_transform(self.scale, self.size, self.crops, random, flip=flip),
+            "mean": self.mean,
+            "std": self.std,
+            "train": split == "train" and random and self.clips == 1,
+        }
+        unused = dict.fromkeys(of_stride if self.stride is None else (), "without a stride")
+        return Recipe(table=table, unused=unused | fields.pop("unused", {}), **ours | fields)
+
+    def _check(self) -> None:
+        check.integer("clips", self.clips)
+        check.choice("crops", self.crops, (1, 3))
+        if self.augment is not None:
+            check.flag("augment", self.augment)
+        if self.is_random("train") and self.crops > 1:
+            raise OptionError("crops=3 takes fixed crops and augment=True a random one; choose one")
+        self.recipe(pd.DataFrame(), "train")
+
+    def _sampler(self, random: bool) -> Sampler:
+        if self.stride is None:
+            return sampler("segments", num_frames=self.num_frames, clips=self.clips, random=random)
+        names = ("num_frames", "stride", "target_fps", "clips", "minus_interval")
+        return sampler("interval", **{name: getattr(self, name) for name in names}, random=random)
+
+
+def view_transform(
+    scale: int, size: int | tuple[int, int], crops: int, random: bool, *, flip: bool = True
+) -> Chain:
+    if min(check.pair("size", size)) > check.integer("scale", scale):
+        raise OptionError(f"a crop of size={size} does not fit in a short side of scale={scale}")
+    if random:
+        jitter = transform("short-side", size=(scale, 1.25 * scale), ratio_first=True)
+        cropped = jitter >> transform("random-crop", size=size)
+        return cropped >> transform("flip") if flip else cropped
+    crop = "three-crop" if check.choice("crops", crops, (1, 3)) == 3 else "center-crop"
+    return transform("short-side", size=scale, ratio_first=True) >> transform(crop, size=size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgery:
+    """Options for Latte's preprocessing of FaceForensics."""
+
+    num_frames: Annotated[int, "frames in a clip"] = 16
+    stride: Annotated[int, "a clip spans num_frames times this many frames"] = 3
+    size: Annotated[int | tuple[int, int], "the short side, and the centre crop"] = 256
+    augment: Annotated[bool | None, "a random window and a flip; None does so in train"] = None
+
+    def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
+        """The table's `label` is 0 for real, 1 for fake or -1. It gets a `label_name` after it."""
+        split, annotations = split_and_annotations(split)
+        random = split == "train" if self.augment is None else check.flag("augment", self.augment)
+        frames = sampler("window", num_frames=self.num_frames, stride=self.stride, random=random)
+        height, width = check.pair("size", self.size)
+        view = transform("fit", size=self.size)
+        if height == width:
+            crop = transform("center-crop", size=self.size, rounding="nearest")
+            view = transform("short-side", size=height) >> crop
+        names = table["label"].map({0: "real", 1: "fake", -1: ""})
+        (table := table.copy()).insert(list(table).index("label") + 1, "label_name", names)
+        ours: dict[str, Any] = {
+            "annotations": annotations,
+            "sampler": frames,
+            "transform": view >> transform("flip") if random else view,
+            "classes": ("real", "fake"),
+            "train": random and split == "train",
+            "reference": "torch-scale-factor" if height == width else "torch",
+        }
+        return Recipe(table=table, **ours | fields)
+
+    def _check(self) -> None:
+        self.recipe(pd.DataFrame({"label": []}), "train")
