@@ -1,6 +1,7 @@
 """Reads a Parquet file, and leaves the files that its cells hold where they are."""
 
 from collections.abc import Collection
+from contextlib import ExitStack
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +13,9 @@ from zoo_kit.files._archives import parquet as cells
 from zoo_kit.tables import column_name
 
 __all__ = ["read"]
+
+_WORTH_THREADS = 10_000
+"""In rows."""
 
 
 def read(
@@ -26,8 +30,15 @@ def read(
     The columns `other_than` are read all the same. With `columns`, no others are in the result.
     """
     try:
-        with files.open_binary(path, fills_cache=False) as source, cells.reading(path):
-            file = pq.ParquetFile(source)
+        with (
+            files.open_binary(path, fills_cache=False) as source,
+            cells.reading(path),
+            ExitStack() as stack,
+        ):
+            is_plain = files.is_plain(path)
+            # Arrow reads a file of its own without the GIL.
+            own = stack.enter_context(pa.OSFile(path)) if is_plain else source
+            file = pq.ParquetFile(own, **{"pre_buffer": False} if is_plain else {})
             schema = file.schema_arrow
             limits.check_cells(path, len(schema))
             wanted = [x for x in schema.names if columns is None or x in columns]
@@ -35,9 +46,10 @@ def read(
             paths = _paths(path, file, [x for x in names if column_name(x) not in other_than])
             unread = {*paths, *set(schema.names).difference(wanted)}
             _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
+            threads = is_plain and not paths and file.metadata.num_rows > _WORTH_THREADS
             if not unread:
-                return file.read(use_threads=files.is_plain(path))
-            table = file.read([x for x in wanted if x not in paths], use_threads=False)
+                return file.read(use_threads=threads)
+            table = file.read([x for x in wanted if x not in paths], use_threads=threads)
     except FileNotFoundError:
         raise MetadataError(f"{path}: the file does not exist") from None
     except OSError as failure:

@@ -13,7 +13,7 @@ import torch
 
 import zoo
 from tests.support import python, started_by, write
-from zoo._processes import cores as _cores
+from zoo_kit import _cores
 
 METHODS = multiprocessing.get_all_start_methods()
 

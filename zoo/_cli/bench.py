@@ -9,11 +9,11 @@ from zoo._cli.terminal import say, table
 from zoo._dataset.build import build
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.request import Request
-from zoo._processes.cores import cores
 from zoo._tools import bench
 from zoo_core import ZooError, ZooWarning
 from zoo_core._registry import installed
 from zoo_kit import check
+from zoo_kit._cores import cores
 
 _WORTH_PREPARING = 1.5
 

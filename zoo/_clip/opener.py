@@ -15,9 +15,9 @@ from zoo._clip.picture import AS_STORED, Picture, looks_different
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
-from zoo._processes.cores import cores
 from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import check, content, files
+from zoo_kit._cores import cores
 from zoo_kit.readers import opening
 
 # A decoder that the parent has dropped, but not yet collected, owns threads that a forked child

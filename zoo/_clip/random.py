@@ -31,7 +31,8 @@ def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generato
 def permutation(count: int, seed: int, purpose: Purpose, *position: int) -> NDArray[np.int64]:
     # NumPy promises the same raw bits in every version, but not the same `permutation`.
     bits = generator(seed, purpose, *position).bit_generator.random_raw(count)
-    return np.argsort(bits, kind="stable")
+    order = np.argsort(bits)  # Far quicker than a stable sort, and the same unless there are ties.
+    return order if np.diff(bits[order]).all() else np.argsort(bits, kind="stable")
 
 
 def seed_from_torch(source: torch.Generator | None = None) -> int:

@@ -55,7 +55,7 @@ class FieldFiles:
 
     def in_rows(self, rows: Rows) -> Iterator[tuple[str, Field, int]]:
         """Each file, with the field and the number of the row that name it."""
-        for field in self.fields:
+        for field in (x for x in self.fields if kind_of(x) is not FieldKind.BOXES):
             for number, cell in enumerate(rows.column(field.column)):
                 for name in files_of(field, cell):
                     yield locate_for_field(self.copy, self.root, field.column, name), field, number

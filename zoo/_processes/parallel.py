@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from zoo._processes import ray
 from zoo._processes.child import Settings, WorkerLost
-from zoo._processes.cores import cores
 from zoo._processes.worker import Worker, stop
 from zoo_kit import check
+from zoo_kit._cores import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

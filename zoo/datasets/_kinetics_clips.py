@@ -3,12 +3,14 @@
 import logging
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zoo import layouts
 from zoo.layouts import ClassMap, Split, Table
 from zoo_kit import files, text
 from zoo_kit.errors import warn
-from zoo_kit.tables import TEXT
+from zoo_kit.tables import TEXT, strings
 
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
 
@@ -70,11 +72,17 @@ def _rows_of_split(table: Table, split: str) -> Table:
 
 def _by_youtube_id(table: Table, found: list[str]) -> list[str]:
     """For each row its file among those found, or else the name that it should have."""
-    by_stem = {name.rpartition("/")[2].partition(".")[0]: name for name in reversed(found)}
-    ids = table.text("youtube_id").tolist()
-    starts, ends = table.integers("time_start").tolist(), table.integers("time_end").tolist()
-    stems = (f"{video}_{start:06d}_{end:06d}" for video, start, end in zip(ids, starts, ends))
-    names = [by_stem.get(x) or by_stem.get(video) or f"{x}.mp4" for video, x in zip(ids, stems)]
-    if unlisted := len(set(found) - set(names)):
+    there, ids = strings(found), strings(table.text("youtube_id").tolist())
+    stems = strings([name.rpartition("/")[2].partition(".")[0] for name in found])
+    times = (pa.array(table.integers(name)).cast(there.type) for name in ("time_start", "time_end"))
+    usual = _joined(ids, *(pc.ascii_lpad(x, 6, "0") for x in times), separator="_")
+    places = pc.index_in(usual, stems)
+    places = pc.coalesce(places, pc.index_in(ids, stems)) if places.null_count else places
+    if unlisted := len(found) - pc.count_distinct(places).as_py():
         logging.getLogger("zoo").info("%d clips are not in %s, and left out", unlisted, table.path)
-    return names
+    absent = _joined(usual, pa.scalar("mp4", there.type), separator=".")
+    return list(pc.coalesce(there.take(places), absent).to_numpy())
+
+
+def _joined(*columns: pa.Array, separator: str) -> pa.Array:
+    return pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))

@@ -80,7 +80,7 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
     meta.download.annotations += paths
 
     def read(path: str) -> tuple[Arrays, dict[str, pa.ChunkedArray]]:
-        table = parquet.read(path, in_place=True, columns=columns)
+        table = parquet.read(path, in_place=bool(texts), columns=columns)
         if absent := [key for key in columns if key not in table.column_names]:
             raise MetadataError(
                 f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists"
@@ -92,7 +92,7 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
         except (ValueError, pa.ArrowException) as error:
             raise MetadataError(f"{path}: {error}") from None
 
-    parts = files.each(read, paths)
+    parts = files.each(read, paths, threads=True)
     arrays = {}
     for (
         key

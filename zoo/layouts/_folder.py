@@ -104,7 +104,7 @@ def video_extensions() -> tuple[str, ...]:
 
 def videos(names: Iterable[str]) -> list[str]:
     extensions = video_extensions()
-    return [name for name in names if media.is_a(name, extensions)]
+    return [name for name in names if name.lower().endswith(extensions)]
 
 
 def are_numbered(names: list[str]) -> bool:

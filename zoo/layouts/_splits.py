@@ -86,7 +86,8 @@ class Split:
         """Those under `folder`, relative to it. The folders of other splits are left out."""
         folders = [] if self.folders else self.root.folders()
         others = tuple(f"{name}/" for name in folders if self._split_of(name))
-        return [name for name in videos(self.folder.walk()) if not name.startswith(others)]
+        names = videos(self.folder.walk())
+        return [name for name in names if not name.startswith(others)] if others else names
 
     def _split_of(self, name: str) -> str | None:
         """Its other words must be usual ones, or the class `training dog` would be a split."""

@@ -145,7 +145,7 @@ class Table:
     def text(self, *names: str) -> "pd.Series[str]":
         """A column as text, with no empty cell."""
         cells = self.column(*names)
-        if cells.dtype == object:
+        if cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
             cause = (
                 "holds embedded bytes, not names; only media in a Parquet file are read in place"
             )

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from zoo_kit import media
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 HIDDEN = rf"(?:^|/)(?:\.|(?:{'|'.join(map(re.escape, sorted(_LITTER)))})(?:/|$))"
 """A pattern for the paths that no listing shows, in any case."""
+_STARTS_OF_UNLISTED = {".", *(x[0] for x in _LITTER), *(x[0].upper() for x in _LITTER)}
 _DEEPEST = 32
 
 
@@ -111,9 +112,12 @@ def listing(folder: str) -> Listing:
         if inside := locate(folder, itself=True):
             entries = dict(_index_with(inside).entries(inside.name))
         else:
-            entries = remote.entries(folder) if is_url(folder) else local.entries(folder)
-    names = sorted(entry for entry in entries if _is_listed(entry, folder))
-    return Listing([n for n in names if entries[n]], [n for n in names if not entries[n]])
+            entries = dict(remote.entries(folder)) if is_url(folder) else local.entries(folder)
+    for entry in [x for x in entries if x[:1] in _STARTS_OF_UNLISTED or not x.isascii()]:
+        if not _is_listed(entry, folder):
+            del entries[entry]
+    folders = set(compress(entries, entries.values()))
+    return Listing(sorted(folders), sorted(filterfalse(folders.__contains__, entries)))
 
 
 def _index_with(folder: Inside) -> "Index":

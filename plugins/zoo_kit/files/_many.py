@@ -8,6 +8,7 @@ from contextvars import copy_context
 from itertools import compress
 from typing import TYPE_CHECKING, TypeVar
 
+from zoo_kit._cores import cores
 from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._archives.locate import CHAINED, Inside, locate, may_be_inside
@@ -27,16 +28,23 @@ _NAMES_FOR_A_SEARCH = 64
 """One search of an archive's index takes as long as listing so many of its names."""
 
 
-def each(function: Callable[[str], T], paths: Sequence[str]) -> list[T]:
-    """`function` of each path, several at once where they are URLs."""
-    if len(paths) < 2 or not any(map(is_url, paths[:: len(paths) // 100 + 1])):
-        return [function(path) for path in paths]
-    return _at_once(function, paths)
+def each(function: Callable[[str], T], paths: Sequence[str], *, threads: bool = False) -> list[T]:
+    """`function` of each path, several at once where they are URLs.
+
+    With `threads`, local files get one for each core. That helps a function that releases the GIL.
+    """
+    if len(paths) > 1 and any(map(is_url, paths[:: len(paths) // 100 + 1])):
+        return _at_once(function, paths)
+    if len(paths) > 1 and threads:
+        return _at_once(function, paths, min(cores(), _REQUESTS_AT_ONCE))
+    return [function(path) for path in paths]
 
 
-def _at_once(function: Callable[[str], T], paths: Sequence[str]) -> list[T]:
+def _at_once(
+    function: Callable[[str], T], paths: Sequence[str], count: int = _REQUESTS_AT_ONCE
+) -> list[T]:
     context = copy_context()
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(count) as pool:
         return list(pool.map(lambda path: context.copy().run(function, path), paths))
 
 

@@ -10,6 +10,7 @@ import sys
 from contextlib import ExitStack, suppress
 
 from zoo_core import ZooError
+from zoo_kit._cores import cores
 from zoo_kit.files._archives.locate import locate
 
 _FEWEST_ARCHIVES, _FEWEST_BYTES, _MOST_PROCESSES = 16, 2**26, 16
@@ -17,8 +18,7 @@ _FEWEST_ARCHIVES, _FEWEST_BYTES, _MOST_PROCESSES = 16, 2**26, 16
 
 def index_in_processes(paths: list[str]) -> None:
     """It only fills the cache folder. Whatever fails here is met again by the caller."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = min(cores or 1, _MOST_PROCESSES)
+    count = min(cores(), _MOST_PROCESSES)
     with suppress(OSError), ExitStack() as stack:
         if (
             count == 1
