@@ -56,12 +56,9 @@ class Meta:
             raise MetadataError(f"{path}: {error}") from None
         known = ("video", "image", "string")
         if odd := [key for key, x in kinds.items() if x not in known and not _NUMBERS.fullmatch(x)]:
-            warn(
-                f"{path}: {', '.join(odd)} cannot be read, as of the dtype {kinds[odd[0]]!r}, and are left out"
-            )
-        return cls(
-            download, path, info, fps, {k: x for k, x in kinds.items() if k not in odd}, shapes
-        )
+            named = ", ".join(f"{key} ({kinds.pop(key)})" for key in odd)
+            warn(f"{path}: features of these dtypes cannot be read, and are left out: {named}")
+        return cls(download, path, info, fps, kinds, shapes)
 
     @property
     def root(self) -> Folder:
@@ -169,10 +166,8 @@ class Meta:
             if lacking := sorted(set(kept) - set(numbers[is_wanted])):
                 raise OptionError(f"the split {split!r} has no episode {lacking[0]}")
             return numbers.isin(kept)
-        lacking_count, loose = (
-            len(span) - is_wanted.sum(),
-            (~np.any(list(is_in.values()), axis=0)).sum(),
-        )
+        lacking_count = len(span) - is_wanted.sum()
+        loose = (~np.any(list(is_in.values()), axis=0)).sum()
         if lacking_count or loose:
             warn(
                 f"{self.path}: its splits, {written}, name {lacking_count:,} episode(s) that meta/ does "
@@ -192,10 +187,12 @@ class Meta:
                     numbers // check.integer("chunks_size", self.info.get("chunks_size", 1000)),
                     numbers,
                 ]
-            root, cells = self.root, zip(*(column.tolist() for column in columns))
-            return [
-                root.locate(self.info[form].format(**dict(zip(names, x)), **key)) for x in cells
-            ]
+            root, cells = self.root, list(zip(*(column.tolist() for column in columns)))
+            paths = {
+                x: root.locate(self.info[form].format(**dict(zip(names, x)), **key))
+                for x in set(cells)
+            }
+            return [paths[x] for x in cells]
         except MetadataError:
             raise
         except (AttributeError, LookupError, ValueError) as error:

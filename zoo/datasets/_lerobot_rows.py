@@ -86,22 +86,19 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
                 f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists"
             )
         try:
-            return {x: _array(meta, x, table[x]) for x in numbers}, {
-                x: table[x].cast(pa.large_string()) for x in texts
-            }
+            words = {x: table[x].cast(pa.large_string()) for x in texts}
+            return {x: _array(meta, x, table[x]) for x in numbers}, words
         except (ValueError, pa.ArrowException) as error:
             raise MetadataError(f"{path}: {error}") from None
 
     parts = files.each(read, paths, threads=True)
     arrays = {}
-    for (
-        key
-    ) in numbers:  # Each part is dropped once it is copied, so memory peaks little above the end.
+    # Each part is dropped once it is copied, which keeps the peak of memory down.
+    for key in numbers:
         pieces = [part.pop(key) for part, _ in parts] or [np.zeros(0, meta.kinds[key])]
         if len(shapes := {piece.shape[1:]: path for piece, path in zip(pieces, paths)}) > 1:
-            raise MetadataError(
-                f"{key!r} has several shapes: {', '.join(f'{x} in {y}' for x, y in shapes.items())}"
-            )
+            found = ", ".join(f"{shape} in {path}" for shape, path in shapes.items())
+            raise MetadataError(f"{key!r} has several shapes: {found}")
         arrays[key] = np.concatenate(pieces)
     chunks = {key: [chunk for _, part in parts for chunk in part[key].chunks] for key in texts}
     cells = {

@@ -60,7 +60,7 @@ class Steps:
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         if row["_row"] < 0:
             raise MetadataError(f"{row['path']}: the file does not exist")
-        del sample["_row"], sample["_episode"]
+        sample = {key: value for key, value in sample.items() if key not in ("_row", "_episode")}
         for key, values in self.features.items():
             rows = self._rows(row, key) if key in self.steps else row["_row"]
             sample[key] = torch.from_numpy(np.array(values.numpy()[rows]))
@@ -79,9 +79,9 @@ class Steps:
 
     def lists_of_pictures(self, table: pd.DataFrame, cameras: list[str]) -> dict[str, Any]:
         """For each camera of pictures that has offsets, a column with the list of each row's."""
-        rows, (first, stop) = table["_row"].to_numpy(), self.episodes[table["_episode"]].T
         columns = {}
         for key in self.steps.keys() & set(cameras):
+            rows, (first, stop) = table["_row"].to_numpy(), self.episodes[table["_episode"]].T
             wanted = (rows[:, None] + self.steps[key]).clip(first[:, None], stop[:, None] - 1)
             moves = np.where(rows[:, None] < 0, 0, wanted - rows[:, None])
             paths = pa.array(table[key].take((np.arange(len(rows))[:, None] + moves).ravel()))

@@ -47,10 +47,9 @@ def davis(
     # Two downloads may lie side by side, so the frames beside the list come first.
     frames = Folder(files.parent(files.parent(sets))) / "JPEGImages"
     frames = frames if frames.exists() else download.folder("JPEGImages") or frames
-    there = sorted(frames.folders() if frames.exists() else [], key=lambda x: x != "480p") or [
-        "480p"
-    ]
-    resolution = check.choice("resolution", resolution or there[0], there)
+    there = (frames.exists() and frames.folders()) or ["480p"]
+    usual = "480p" if "480p" in there else there[0]
+    resolution = check.choice("resolution", resolution or usual, there)
     base = Folder(files.parent(frames.path))
     table = pd.DataFrame({"path": (frames / resolution).locate_all(names), "video_name": names})
     table["mask"] = (base / "Annotations" / resolution).locate_all(names)

@@ -33,9 +33,7 @@ class Captioned:
     target_fps: Annotated[float | None, "frames at this rate, in place of stride", _TIME] = None
     lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None
     sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None
-    augment: Annotated[bool | None, "random frames, not the middle ones; None does so in train"] = (
-        None
-    )
+    augment: Annotated[bool | None, "random frames, not the middle; None does so in train"] = None
     caption: Annotated[str, "of a row's captions: first, random, or each as a row"] = "first"
     caption_dropout: Annotated[float, "the share of captions that are empty"] = 0
     cleaning: Annotated[str, "basic, deepfloyd or none"] = "basic"
