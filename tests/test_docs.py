@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 import zoo
+from tests import gallery
 from tests.support import REPO, python, started_by, write
 from zoo._dataset.options import RESERVED
 from zoo._tools.demo import layouts
@@ -117,6 +118,11 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
             ]
+
+
+def test_the_datasets_pages_say_what_their_docstrings_say():
+    stale = [path.name for path, text in gallery.pages().items() if path.read_text("utf-8") != text]
+    assert stale == [], "run: python -m tests.gallery"
 
 
 def test_the_reference_is_complete():

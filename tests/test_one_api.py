@@ -103,6 +103,6 @@ def test_every_public_name_is_used_by_a_built_in_and_is_in_the_manual(module):
 def test_the_layouts_methods_are_in_the_manual():
     page = (REPO / "docs/layouts.md").read_text("utf-8")
     layouts = zoo.layouts
-    owners = (layouts.Folder, layouts.Table, layouts.Split, layouts.ClassMap)
+    owners = (layouts.Folder, layouts.Table, layouts.Split, layouts.ClassMap, layouts.Download)
     names = [name for owner in owners for name in vars(owner) if not name.startswith("_")]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []

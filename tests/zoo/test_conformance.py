@@ -187,7 +187,7 @@ BUILT_INS = {
 
 def published_row(name, *extra_keys, **options):
     def write(self, root):
-        def film(count):
+        def film(count, motion=""):
             return replace(ball("rises", rng, count=count), frames=numbered_frames(count))
 
         rng = np.random.default_rng(0)

@@ -23,6 +23,10 @@ def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
         video    float32 (C, T, H, W), in [-1, 1]: 16 frames spread over the stretch
         caption  its sentence
 
+    Notes:
+        - The official test videos have no captions, so `test` is the second annotation of `val`.
+        - Four stretches in train do not end after they start. They are left out, with a warning.
+
     Size: 37,417, 17,505 and 17,031 stretches in train, val and test, from about 15,000 videos.
 
     Credit: Krishna, Hata, Ren, Fei-Fei and Niebles (2017), with sentences from crowd workers, on

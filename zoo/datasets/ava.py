@@ -31,6 +31,12 @@ def ava(download: Download, clip: Recognition) -> Recipe:
         video_id   the film's
         timestamp  the keyframe's second in the film, from 902 to 1798
 
+    Notes:
+        - A clip needs a `stride`, and takes no `clips`, `minus_interval` or windows.
+        - A video counts as cut at second 900 if `15min` is in a folder's name below root.
+        - The keyframes in `ava_<split>_excluded_timestamps_v2.2.csv` are left out.
+        - A box that the crop leaves out stays, with no area, so that `label` stays in step.
+
     Size: 235, 64 and 131 films in train, val and test, with up to 897 keyframes each.
 
     Credit: Gu et al. (2018), Google Research, with labels from its annotators.

@@ -6,7 +6,6 @@ from zoo import Recipe, layouts
 from zoo.layouts import Download, Forgery
 from zoo_kit import files
 
-# The list's number is 1 for a real video, the reverse of ours, so the folder gives the label.
 _LABELS = {"Celeb-real": 0, "YouTube-real": 0, "Celeb-synthesis": 1}
 _LINE = rf"(?:[01] )?(?P<path>(?P<folder>{'|'.join(_LABELS)})[/\\].+\.\w+)"
 
@@ -24,6 +23,10 @@ def celeb_df(download: Download, clip: Forgery) -> Recipe:
         label       0 real, 1 fake
         label_name  real or fake
         video_name  the file's stem
+
+    Notes:
+        - The folder gives the label. In the list 1 is real, the reverse of ours.
+        - Train is every video that is there and not in the list, so an absent one gives no warning.
 
     Size: 890 real and 5,639 fake videos in version 2, of which 518 are for both val and test.
 

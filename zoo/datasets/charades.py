@@ -19,6 +19,9 @@ def charades(download: Download, labels: Labels, clip: Recognition) -> Recipe:
         label    float32 (157,), 1 for each action in the video; c092 is column 92
         caption  the script
 
+    Notes:
+        - A video with no actions has all zeros. The column `ids` of `dataset.table` lists each one's.
+
     Size: 7,985 videos for training, and 1,863 for both val and test.
 
     Credit: Sigurdsson, Varol, Wang, Farhadi, Laptev and Gupta (2016); written, filmed and labelled

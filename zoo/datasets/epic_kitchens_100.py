@@ -28,6 +28,10 @@ def epic_kitchens_100(download: Download, clip: Recognition, label: _Label = Non
         narration_id  such as P01_01_0
         caption       the narration; empty in test
 
+    Notes:
+        - A video is cut by the timestamps, and a folder of frames by `start_frame` and `stop_frame`.
+        - `label=` takes its names from EPIC_100_verb_classes.csv or EPIC_100_noun_classes.csv.
+
     Size: 67,217, 9,668 and 13,092 actions in train, val and test, from 700 videos.
 
     Credit: Damen et al. (2022), Universities of Bristol and Catania; recorded and narrated by the

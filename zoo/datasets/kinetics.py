@@ -14,7 +14,7 @@ from ._kinetics_classes import find_classes
 from ._kinetics_clips import find_clips, find_tables
 
 
-def _version(count: int, *, size: str, authors: str) -> Callable[..., Recipe]:
+def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable[..., Recipe]:
     name, own = f"kinetics{count}", r"\d+" if count == 400 else count
 
     @layouts.options(labels=Labels(), clip=Recognition())
@@ -43,7 +43,11 @@ def _version(count: int, *, size: str, authors: str) -> Callable[..., Recipe]:
             label       the class's id, the same in every copy; -1 if unknown
             label_name  the class's name; empty if unknown
 
-        Size: {size} clips in train, val and test.
+        Notes:
+            - Class folders win over a table, unless `annotations=` names it.
+            - Each version sorts its own classes, so ids differ between 400, 600 and 700.
+
+        Size: {size} clips in train, val and test{more}.
 
         Credit: {authors} at DeepMind, with labels from crowd workers.
 
@@ -69,7 +73,7 @@ def _version(count: int, *, size: str, authors: str) -> Callable[..., Recipe]:
             table = table.assign(label_name=named)
         return clip.recipe(table, found.name, user_table=theirs, classes=classes)
 
-    facts = {"count": count, "name": name, "size": size, "authors": authors}
+    facts = {"count": count, "name": name, "size": size, "authors": authors, "more": more}
     kinetics.__doc__ = (inspect.getdoc(kinetics) or "").format(**facts)
     kinetics.__name__ = kinetics.__qualname__ = name
     return kinetics
@@ -85,6 +89,7 @@ kinetics600 = _version(
 )
 kinetics700 = _version(
     700,
-    size="about 545,000, 35,000 and 70,000 (in 700-2020 about 540,000, 34,198 and 67,767)",
+    size="about 545,000, 35,000 and 70,000",
+    more="; in 700-2020, about 540,000, 34,198 and 67,767",
     authors="Carreira et al. (2019) and Smaira et al. (2020)",
 )

@@ -32,6 +32,19 @@ def lerobot(
         <key>_is_pad  with offsets: bool (T,), true beyond the ends of the episode
         task          the instruction
 
+    Example:
+        chunks = {"action": [0, 0.1, 0.2], "observation.images.top": [-0.1, 0]}
+        sample = zoo.load("lerobot", "/data/lerobot", offsets=chunks)[0]
+        sample["action"].shape  # (3, 2)
+        sample["observation.images.top_is_pad"]  # [True, False]
+
+    Notes:
+        - An offset is a whole number of rows, to 0.0001 s. Beyond its episode it repeats the first or
+          the last row, whatever `where` keeps.
+        - An episode without its data file or a chosen camera follows `missing`.
+        - `index` is the sample's place in this dataset, and not LeRobot's column.
+        - The features of numbers are read at load, into flat arrays that workers share.
+
     Size: from a few episodes to tens of millions of steps.
 
     Credit: the format is from Cadene et al. (2024), Hugging Face. Each dataset's card names the

@@ -107,7 +107,10 @@ def _video_folder(root: Path, rng: np.random.Generator) -> None:
 
 
 def _published(name: str, root: Path, rng: np.random.Generator) -> None:
-    published.WRITERS[name](root, lambda count: _any_ball(rng, count=count))
+    def film(count: int, motion: str = "") -> Scene:
+        return ball(motion, rng, count=count) if motion else _any_ball(rng, count=count)
+
+    published.WRITERS[name](root, film)
 
 
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {

@@ -3,18 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from zoo._tools.demo.scenes import Scene
+from zoo._tools.demo.scenes import MOTIONS, Scene
 from zoo._tools.demo.writing import write_clip, write_json, write_text
 
-Film = Callable[[int], Scene]
-"""Gives a new scene of so many frames."""
+_FRAMES = 66
 
-_FRAMES = 40
+
+class Film(Protocol):
+    def __call__(self, count: int, motion: str = "") -> Scene:
+        """A new scene of so many frames, by default with any motion."""
 
 
 def _kinetics(count: int, root: Path, film: Film) -> None:
@@ -22,7 +25,7 @@ def _kinetics(count: int, root: Path, film: Film) -> None:
         lines = ["label,youtube_id,time_start,time_end,split"]
         for number, label in enumerate(("abseiling", "jogging")):
             video = f"{split}{count}{number}".ljust(11, "_")
-            write_clip(root / split / f"{video}_000000_000010.mp4", film(_FRAMES))
+            write_clip(root / split / f"{video}_000000_000010.mp4", film(_FRAMES, MOTIONS[label]))
             lines.append(f"{label},{video},0,10,{split}")
         write_text(root / f"annotations/{split}.csv", lines)
 
@@ -37,10 +40,10 @@ def _ucf101(root: Path, film: Film) -> None:
 
 
 def _hmdb51(root: Path, film: Film) -> None:
-    for name in ("climb", "dive"):
+    for name, motion in (("climb", "rises"), ("dive", "sinks")):
         uses = {f"Ball_[{use}]_{name}_f_cm_np1_fr_med_{use}.avi": use for use in (1, 2)}
         for file in uses:
-            write_clip(root / name / file, film(_FRAMES))
+            write_clip(root / name / file, film(_FRAMES, motion))
         lines = [f"{file} {use} " for file, use in uses.items()]
         write_text(root / f"testTrainMulti_7030_splits/{name}_test_split1.txt", lines)
 
@@ -49,7 +52,8 @@ def _ssv2(root: Path, film: Film) -> None:
     for split, first in (("train", 1), ("validation", 3)):
         rows = []
         for number, way in enumerate(("up", "down"), first):
-            write_clip(root / f"20bn-something-something-v2/{number}.webm", film(_FRAMES), 12)
+            scene = film(_FRAMES, "rises" if way == "up" else "sinks")
+            write_clip(root / f"20bn-something-something-v2/{number}.webm", scene, 12)
             label, template = f"moving a ball {way}", f"Moving [something] {way}"
             rows.append({"id": str(number), "label": label, "template": template})
         write_json(root / f"labels/{split}.json", rows)
@@ -58,7 +62,7 @@ def _ssv2(root: Path, film: Film) -> None:
 def _epic_kitchens_100(root: Path, film: Film) -> None:
     header = "narration_id,video_id,start_timestamp,stop_timestamp,narration,verb_class,noun_class"
     for split, video in (("train", "P01_101"), ("validation", "P01_11")):
-        write_clip(root / f"P01/videos/{video}.MP4", film(2 * _FRAMES))
+        write_clip(root / f"P01/videos/{video}.MP4", film(80))
         lines = [header, f"{video}_0,{video},00:00:00.00,00:00:01.20,take ball,0,1"]
         lines.append(f"{video}_1,{video},00:00:01.00,00:00:02.50,put ball,1,1")
         write_text(root / f"EPIC_100_{split}.csv", lines)
@@ -71,14 +75,14 @@ def _charades(root: Path, film: Film) -> None:
         lines = ["id,script,actions,length"]
         for video, actions in zip(videos, ("c150 0.0 1.0;c154 0.5 1.3", "")):
             write_clip(root / f"Charades_v1/{video}.mp4", scene := film(_FRAMES))
-            lines.append(f"{video},{scene.caption},{actions},1.33")
+            lines.append(f"{video},{scene.caption},{actions},2.2")
         write_text(root / f"Charades/Charades_v1_{split}.csv", lines)
 
 
 def _activitynet_captions(root: Path, film: Film) -> None:
     for split in ("train", "val_1"):
         video = f"v_{split}".ljust(13, "0")
-        write_clip(root / f"videos/{video}.mp4", scene := film(2 * _FRAMES))
+        write_clip(root / f"videos/{video}.mp4", scene := film(80))
         times, sentences = [[0, 1.2], [1, 2.7]], [scene.caption, " It goes on."]
         entry = {"duration": 2.67, "timestamps": times, "sentences": sentences}
         write_json(root / f"captions/{split}.json", {video: entry})

@@ -1,0 +1,113 @@
+"""Writes the manual's gallery and the published datasets' pages from what `zoo info` prints.
+
+python -m tests.gallery
+"""
+
+import inspect
+import re
+import textwrap
+from itertools import groupby
+
+from tests.support import REPO
+from zoo._dataset.about import sections
+from zoo._dataset.options import options_of
+from zoo._tools.demo import published
+from zoo_core._registry import installed
+
+FOLDER = REPO / "docs/datasets"
+MARK = "<!-- Written by `python -m tests.gallery` from the docstrings in zoo/datasets. -->"
+INTRODUCTION = """\
+Each loads with `zoo.load(name, root)` from its files as they were downloaded, and opens no video to do
+so. `zoo` downloads nothing, and of the annotations it ships only the names of classes. Each dataset has its
+own licence. `python -m zoo info NAME` prints what its page says."""
+RULES = """\
+## What the published datasets share
+
+- **`split`** is `train`, `val` or `test`, and only that split's files are needed. A dataset with one
+  held-out split gives it under both names.
+- **Annotations** are found by name, in any case, in `root` or up to two folders below it.
+  `annotations=` names another folder, or the split's file.
+- **Videos** are found by stem, with any extension, up to six folders down; or else a folder of frames
+  with that name. Of two copies, the one nearer to `root` wins.
+- **Archives.** What is not there unpacked is read from zips, and videos also from tars. Other archives
+  must be unpacked.
+- **A partial download** gives the rows whose files are there, with one warning; see
+  [`missing`](../api.md#options-of-every-dataset).
+- **Class ids** are those of the published checkpoints, whatever is on disk. An unknown label is -1.
+- **Clips** are cut as for [`kinetics400`](kinetics400.md#options), or with captions alone as for
+  [`t2v`](t2v.md#options), or for forgeries as for [`faceforensics`](faceforensics.md#options). Frames
+  that are spread come from the sampler [`segments`](../parts.md#samplers).
+
+The three Kinetics and `lerobot` find their files as their pages say."""
+
+
+def entries():
+    return [x for x in installed().of_kind("datasets") if x.package == "video-zoo"]
+
+
+def prose(text):
+    """On one line, with links, and with a name such as `<key>` kept from being a tag."""
+    text = re.sub(r"\S*<\w+>\w*", r"`\g<0>`", " ".join(text.split())).replace("|", r"\|")
+    return re.sub(r"https?://[^\s,]+", r"<\g<0>>", text)
+
+
+def table(header, rows):
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def keys(said):
+    return [re.split(r"\s{2,}", f"{line}  ")[:2] for line in said["Sample"].splitlines()]
+
+
+def gallery():
+    parts = ["# Datasets", INTRODUCTION]
+    for task, group in groupby(entries(), lambda entry: entry.task):
+        facts = ["Size", "Get the data", "Credit"] * (task != "your own data")
+        rows = []
+        for entry in group:
+            said = sections(entry.load())
+            name = f"[`{entry.name}`]({entry.name}.md)<br>{entry.summary}"
+            sample = prose(", ".join(key for key, _ in keys(said)))
+            rows.append([name, sample, *(prose(said.get(x, "")) for x in facts)])
+        parts += [
+            f"## {task.capitalize()}",
+            table(["dataset", "sample", *map(str.lower, facts)], rows),
+        ]
+    return [*parts, RULES]
+
+
+def page(entry):
+    said = sections(function := entry.load())
+    example = said.get(
+        "Example", f'train = zoo.load("{entry.name}", "/data/{entry.name}")\nsample = train[0]'
+    )
+    options = [(f"`{x.name}`", f"`{x.default!r}`", x.help) for x in options_of(function).values()]
+    facts = [f"- **{x}:** {prose(said[x])}" for x in ("Size", "Get the data", "Credit")]
+    return [
+        f"# {entry.name}",
+        inspect.getdoc(function).partition("\n\n")[0],
+        "\n".join(facts),
+        f"```python\nimport zoo\n\n{example}\n```",
+        "## Layouts",
+        f"```text\n{said['Layouts']}\n```",
+        "## Sample",
+        table(["key", "value"], [map(prose, row) for row in keys(said)]),
+        "It also has `frame_indices`, `path`, `index` and `replaced`.",
+        *(["## Notes", textwrap.dedent(said["Notes"])] if "Notes" in said else []),
+        "## Options",
+        "The [common options](../api.md#options-of-every-dataset) apply too, and the "
+        "[gallery](README.md#what-the-published-datasets-share) says how files are found.",
+        table(["option", "default", "meaning"], options),
+    ]
+
+
+def pages():
+    parts = {x.name: page(x) for x in entries() if x.name in published.WRITERS}
+    parts["README"] = gallery()
+    return {FOLDER / f"{name}.md": "\n\n".join([MARK, *x]) + "\n" for name, x in parts.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")
