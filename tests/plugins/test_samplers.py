@@ -86,6 +86,7 @@ def test_wrong_options(name, options, message):
 def test_segments():
     assert zoo.sampler("segments", num_frames=4)(info(10)).tolist() == [1, 3, 6, 8]
     assert zoo.sampler("segments", num_frames=4)(info(2)).tolist() == [0, 0, 1, 1]
+    assert zoo.sampler("segments", num_frames=2, clips=2)(info(16)).tolist() == [[2, 10], [6, 14]]
     clips = draws(zoo.sampler("segments", num_frames=4, random=True), 10)
     assert [set(part) for part in clips.T] == [{0, 1, 2}, {2, 3, 4}, {5, 6, 7}, {7, 8, 9}]
     assert len(set(map(tuple, clips))) > 70  # Each part has a draw of its own.

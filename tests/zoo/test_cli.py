@@ -16,6 +16,17 @@ def test_list_imports_nothing_heavy():
     assert result.stdout.index("kinetics400") < result.stdout.index("pyav")
 
 
+def test_list_groups_datasets_by_task():
+    words = [line.split()[0] for line in cli("list", "datasets").stdout.splitlines() if line]
+    assert words[words.index("forgery") :][:5] == [
+        "forgery",
+        "celeb-df",
+        "dfdc",
+        "faceforensics",
+        "robots",
+    ]
+
+
 def test_list_as_json():
     listed = json.loads(cli("list", "--json").stdout)
     assert list(listed) == ["datasets", "readers", "samplers", "transforms", "label_loaders"]

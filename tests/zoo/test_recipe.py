@@ -3,10 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zoo
-from tests.support import cli, plain_decode
+from tests.support import cli, one_warning, plain_decode
 
 DATASETS = """
 from typing import Annotated
@@ -100,3 +101,18 @@ def test_info_prints_the_annotated_help(root):
     lines = cli("info", "mine", root, "num_frames=5").stdout.splitlines()
     assert ["num_frames=2", "how", "many"] in [line.split() for line in lines]
     assert any("(3, 5, 8, 8)" in line for line in lines)
+
+
+def test_categorical_paths_act_as_text_does(tmp_path, place):
+    def outcome(dtype):
+        paths = pd.Series(["b.mp4", "a.mp4", "gone.mp4", "b.mp4", "c.mp4", "gone.mp4"], dtype=dtype)
+        table = pd.DataFrame({"path": paths, "number": range(6)})
+        recipe = zoo.Recipe(table=table, sampler=zoo.sampler("head", num_frames=1), transform=None)
+        with one_warning("1 of 3 files are absent"):
+            loader = zoo.loader(zoo.load(recipe, tmp_path, exclude=["c.mp4"]), seed=0)
+        return sorted((x["number"].item(), x["path"][0]) for x in loader), loader.state_dict()
+
+    place(tmp_path, "a.mp4", "b.mp4", "c.mp4")
+    samples, state = outcome("category")
+    assert samples == [(n, f"{tmp_path}/{x}.mp4") for n, x in ((0, "b"), (1, "a"), (3, "b"))]
+    assert state == outcome("str")[1]

@@ -5,11 +5,12 @@ from collections import defaultdict
 from zoo import Recipe, layouts
 from zoo.layouts import Captioned, Download, Table
 from zoo_kit import files
+from zoo_kit.tables import TEXT
 
 _CAPTIONS = ["AllVideoDescriptions.txt", "video_corpus.csv", "MSR Video Description Corpus.csv"]
 _CAPTIONS += ["captions_msvd.json"]
 _OF_SORTED = {"train": slice(1200), "val": slice(1200, 1300), "test": slice(1300, 1970)}
-_STEM = r"(?P<stem>[^#\s,;|][^\s,;|]*?)(?:\.avi)?"
+_STEM = r"(?P<stem>[\w-]+)(?:\.\w+)?"
 
 
 @layouts.options(clip=Captioned(num_frames=12, stride=None))
@@ -58,14 +59,15 @@ def _captions(path: str) -> dict[str, list[str]]:
         return dict(zip(table.text("key"), table.captions("value")))
     if path.lower().endswith(".csv"):
         table = Table.read(path)
-        table = Table(path, table.rows[table.column("language") == "English"])
-        stems = table.text("videoid") + "_" + table.text("start") + "_" + table.text("end")
+        table = Table(path, table.rows[table.captions("language").str.lower() == "english"])
+        start, end = (table.integers(name).astype(TEXT) for name in ("start", "end"))
+        stems = table.text("videoid") + "_" + start + "_" + end
     else:
         table = layouts.read_lines(
             path, f"{_STEM}(?: (?P<description>.*))?", "-4wsuPCjDBc_5_15 a cat"
         )
         stems = table.text("stem")
     captions: dict[str, list[str]] = defaultdict(list)
-    for stem, caption in zip(stems.tolist(), table.column("description").tolist()):
+    for stem, caption in zip(stems.tolist(), table.column("description").astype(TEXT).fillna("")):
         captions[stem] += [caption.strip()] if caption.strip() else []
     return {stem: texts for stem, texts in captions.items() if texts}

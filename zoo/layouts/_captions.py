@@ -110,7 +110,7 @@ def captioned_folders(root: Folder) -> list[str]:
 
 
 def warn_of_empty(captions: "pd.Series[Any]", source: str, hint: str = "") -> None:
-    texts = captions.map("".join) if captions.dtype == object else captions
+    texts = captions if captions.dtype == TEXT else captions.map("".join).astype(TEXT)
     if len(texts) and all(media.is_a(x, _SIDECARS) for x in texts.iloc[:100]):
         warn(
             f"{source}: its captions, such as {texts.iloc[0]!r}, are names of files, which are not "

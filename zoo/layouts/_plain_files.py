@@ -15,7 +15,7 @@ from zoo_core import MetadataError
 from zoo_kit import limits, tables, text
 from zoo_kit.files import PathLike
 
-_SEPARATOR = r"[\s,;|]"
+_SEPARATOR = r"[\s\p{Z},;|]"
 
 
 def read_lines(path: PathLike, pattern: str, example: str) -> Table:
@@ -27,10 +27,12 @@ def read_lines(path: PathLike, pattern: str, example: str) -> Table:
     path = os.fspath(path)
     lines = pc.split_pattern(pa.array([text.read_text(path)], pa.large_string()), "\n").flatten()
     lines = pc.utf8_trim_whitespace(lines)
+    if pc.any(is_quoted := pc.starts_with(lines, '"')).as_py():  # A program quoted every cell.
+        lines = pc.if_else(is_quoted, pc.replace_substring(lines, '"', ""), lines)
     cells = pc.extract_regex(lines, f"^(?:{pattern.replace(' ', f'{_SEPARATOR}+')}){_SEPARATOR}*$")
     is_a_row = np.asarray(cells.is_valid())
     others = np.flatnonzero(~is_a_row)
-    is_filler = pc.match_substring_regex(lines.take(others), f"^(#|{_SEPARATOR}*$)")
+    is_filler = pc.match_substring_regex(lines.take(others), f"^(#|sep=.$|{_SEPARATOR}*$)")
     for at in others[~np.asarray(is_filler)].tolist():
         cause = f"expected a line such as {example!r}, not {shown(lines[at].as_py())}"
         raise text.error(path, at + 1, f"{cause}; start a title or a header with '# '")
@@ -69,6 +71,8 @@ def json_table(path: PathLike, value: Any, member: str | None = None) -> Table:
         raise MetadataError(
             f"{path}: expected an array or an object of objects, not {shown(value)}"
         )
+    if not value:
+        raise MetadataError(f"{path}: {member or 'it'} has no entries")
     names = dict.fromkeys(name for row in value for name in row)
     limits.check_cells(path, len(names), len(value), sum(map(len, value)))
     rows = {name: pd.Series([row.get(name) for row in value], dtype=object) for name in names}

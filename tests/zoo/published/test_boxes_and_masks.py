@@ -131,3 +131,10 @@ def test_the_lists_of_2016_in_the_download_of_2017_give_one_object(tmp_path):
     ids = write_sequence(tmp_path, "2016/val.txt")
     (sample,) = zoo.load("davis", tmp_path, split="val", year=2016, **AS_IT_IS)
     assert np.array_equal(sample["mask"], np.where(ids == 2, 1, ids)[:8])
+
+
+def test_a_mask_beyond_the_last_frame_is_named(tmp_path):
+    write_sequence(tmp_path, "2017/val.txt")
+    (tmp_path / "JPEGImages/480p/car/00011.jpg").unlink()
+    with pytest.raises(zoo.MetadataError, match=r"00011\.png: .* from 0 to 10"):
+        zoo.load("davis", tmp_path, split="val")[0]

@@ -48,6 +48,20 @@ def test_ucf101_as_frames_has_its_own_rate_and_no_flow(tmp_path):
     assert sample["video"][:, 0, 0, 0].tolist() == (2 * sample["frame_indices"]).tolist()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"YoYo/a.avi","101"',
+        "sep=;\nYoYo/a.avi;101;;\n;;",
+        "# A title\nYoYo\\a.avi\xa0101",
+        "YoYo/a.avi\t101",
+    ],
+)
+def test_a_list_as_people_save_it(tmp_path, place, text):
+    write(place(tmp_path, "YoYo/a.avi") / "trainlist01.txt", text)
+    assert cells(zoo.load("ucf101", tmp_path), "path", "label") == [[f"{tmp_path}/YoYo/a.avi", 100]]
+
+
 def test_a_bad_line_is_named(tmp_path):
     write(tmp_path / "trainlist01.txt", "YoYo/a.avi 101\n\nYoYo\n")
     with pytest.raises(zoo.MetadataError, match=r"trainlist01\.txt.*3.*such as 'Archery/"):
@@ -175,13 +189,16 @@ def test_msr_vtt_in_one_file_is_split_by_number(tmp_path, place):
     assert (splits[2][0]["caption"], splits[2][0]["video"].shape[1]) == ("video7010 0", 12)
     each = zoo.load("msr-vtt", tmp_path, caption="each")
     assert [x["caption"] for x in each] == [f"video6512 {n}" for n in range(3)]
+    write(tmp_path / "MSRVTT_JSFUSION_test.csv", "video_id,sentence\n")
+    with pytest.raises(zoo.MetadataError, match="no rows"):
+        zoo.load("msr-vtt", tmp_path, split="test", protocol="1k-a")
 
 
 MSVD = {
     "AllVideoDescriptions.txt": "# A header\n\n-a_b_1_2 a cat, eating\n-a_b_1_2 a pet\n",
     "MSR Video Description Corpus.csv": (
         'VideoID,Start,End,Language,Description\n-a_b,1,2,English,"a cat, eating"\n'
-        "-a_b,1,2,German,eine Katze\n-a_b,1,2,English,\n-a_b,1,2,English,a pet\n"
+        "-a_b,1,2,German,eine Katze\n-a_b,1,2,English,\n-a_b,1.0,2,english,a pet\n"
     ),
     "captions_msvd.json": '{"-a_b_1_2": ["a cat, eating", "a pet"]}',
 }
