@@ -19,7 +19,8 @@ from tests.support import REPO, python
 PARTS = [*(REPO / "plugins/zoo_plugins").rglob("*.py"), *(REPO / "zoo/datasets").glob("*.py")]
 KIT = [x.name for x in pkgutil.iter_modules(zoo_kit.__path__) if not x.name.startswith("_")]
 RELEASED = {("zoo_kit.limits", "check_table"), ("zoo_kit.text", "read_bytes")}
-"""Plugins may use these, so they stay, though the built-in parts reach them only through the kit."""
+RELEASED |= {("zoo_kit.errors", "describe"), ("zoo_kit.errors", "require")}
+"""Plugins may use these, so they stay, though built-ins reach them only through shared code."""
 
 WITH_THE_COPIES_ALONE = """
 import json, pathlib, sys, warnings

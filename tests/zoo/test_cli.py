@@ -30,7 +30,9 @@ def test_list_groups_datasets_by_task():
 def test_list_as_json():
     listed = json.loads(cli("list", "--json").stdout)
     assert list(listed) == ["datasets", "readers", "samplers", "transforms", "label_loaders"]
-    assert all(set(e) == {"name", "summary", "package"} for kind in listed.values() for e in kind)
+    for kind, entries in listed.items():
+        keys = {"name", "summary", "package", *["task"] * (kind == "datasets")}
+        assert all(set(entry) == keys for entry in entries)
     assert list(json.loads(cli("list", "samplers", "--json").stdout)) == ["samplers"]
 
 
@@ -50,7 +52,7 @@ def test_info(kinetics):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["info", "kinetics"], "did you mean 'kinetics400'"),
+        (["info", "kinetic400"], "did you mean 'kinetics400'"),
         (["info", "kinetics400", "/no/such/root"], "does not exist"),
         (["info", "kinetics400", ".", "size"], "key=value"),
         (["list", "reeders"], "did you mean 'readers'"),

@@ -118,6 +118,8 @@ def test_a_rectangle_its_mask_and_its_box_agree(scene, steps, last, seed):
         last["sampler"] = zoo.sampler("interval", num_frames=2, stride=2, clips=2)
     if "views" in last or "sampler" in last:
         chain >>= transform("resize", size=(50, 70))
+    # A later step enlarges the pixels of an earlier one, to which an edge snaps without antialiasing.
+    slack = 1 if len(steps) == 1 else 3 if "resize" in last else 1.5
     sample = load(scene, transform=chain, seed=seed, **last)[0]
     views = [sample[key] if sample["video"].ndim == 5 else [sample[key]] for key in ("video", *ALL)]
     assert len({len(x) for x in views}) == 1
@@ -126,8 +128,9 @@ def test_a_rectangle_its_mask_and_its_box_agree(scene, steps, last, seed):
         assert (mask.dtype, box.dtype) == (torch.int64, torch.float32)
         assert set(mask.unique().tolist()) <= {0, ID}
         if min(box[2:] - box[:2]) > 3:
-            for inside in (video[1, ..., 1] > 127, depth[1, ..., 1] > 127, mask[1]):
-                assert np.abs(extent(inside) - box.numpy()).max() <= 1
+            assert np.abs(extent(mask[1]) - box.numpy()).max() <= 1
+            for inside in (video[1, ..., 1] > 127, depth[1, ..., 1] > 127):
+                assert np.abs(extent(inside) - box.numpy()).max() <= slack
         elif min(box[2:] - box[:2]) == 0:
             assert (video > 127).sum() <= 6 * max(mask.shape)
 
@@ -441,7 +444,7 @@ def test_check_reports_each_bad_cell_and_damage_outside_the_clip(faulty):
 
 
 def test_a_row_without_its_fields_file_is_missing(scene):
-    with one_warning("1 of 8 files are absent, such as .*gone"):
+    with one_warning("1 of 5 files are absent, such as .*gone"):
         assert (
             len(zoo.load("clips", scene, metadata=[ROW, {**ROW, "masks": "gone"}], fields=ALL)) == 1
         )

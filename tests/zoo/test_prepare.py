@@ -45,7 +45,7 @@ def assert_same(source, copy, most=4.0, scale=127.5):
                 assert ours[key] == theirs[key]
             elif ours[key].ndim >= 4 and key != "grid":
                 assert ours[key].shape == theirs[key].shape
-                assert (ours[key] - theirs[key]).abs().mean() * scale < most
+                assert (ours[key].float() - theirs[key]).abs().mean() * scale < most
             else:
                 assert ours[key].equal(theirs[key])
 
@@ -69,15 +69,16 @@ def root(tmp_path):
 def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
     root = layouts.write(tmp_path, name)
     rows = {"split": "val", "per_class": 1} if name == "kinetics400" else {}
-    size = {"kinetics400": SMALL, "unified": {"height": 48, "width": 64}}.get(name, {"size": 64})
+    sizes = {"kinetics400": SMALL, "unified": {"height": 48, "width": 64}, "lerobot": {}}
+    size = sizes.get(name, {"size": 64})
     before = contents(root)
     result = zoo.prepare(name, root, tmp_path / "copy", **rows, **size)
     assert (contents(root), result.problems) == (before, [])
     root = root.rename(tmp_path / "elsewhere")
     out = (tmp_path / "copy").rename(tmp_path / "moved")
     copy = zoo.load(name, out, seed=1, **size)
-    scale = 57 if name in ("kinetics400", "clips") else 127.5
-    assert_same(zoo.load(name, root, seed=1, **rows, **size), copy, scale=scale)
+    source = zoo.load(name, root, seed=1, **rows, **size)
+    assert_same(*(x.with_options(output="uint8") for x in (source, copy)), scale=1)
     table = pd.read_csv(out / "table.csv")
     assert [str(out / path) for path in table.path] == copy.table.path.tolist()
     with av.open(str(out / table.path[0])) as container:

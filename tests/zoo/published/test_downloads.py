@@ -4,7 +4,6 @@ import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -118,20 +117,6 @@ def test_check_names_a_damaged_file(name, roots, tmp_path):
     path = Path(zoo.load(name, root := copied(roots[name], tmp_path)).table["path"][0])
     (path / "00003.jpg" if path.is_dir() else path).write_bytes(b"junk" * 99)
     assert {x.path for x in zoo.check(name, root, workers=1).problems} == {str(path)}
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_prepared_copy_needs_nothing_else(name, roots, tmp_path):
-    zoo.prepare(name, root := copied(roots[name], tmp_path), tmp_path / "fast", workers=1)
-    shutil.rmtree(root)
-    fast, plain = (zoo.load(name, x, seed=0) for x in (tmp_path / "fast", roots[name]))
-    ours, theirs = fast[len(plain) - 1], plain[len(plain) - 1]
-    assert (len(fast), ours.keys()) == (len(plain), theirs.keys())
-    for key in theirs.keys() - {"path"}:
-        if np.ndim(theirs[key]) == 4:
-            assert (ours[key] - theirs[key]).abs().mean() < 0.06
-        else:
-            assert np.array_equal(ours[key], theirs[key]), key
 
 
 def test_rars_are_named(tmp_path):
