@@ -26,9 +26,9 @@ RULES = """\
 - **`split`** is `train`, `val` or `test`, and only that split's files are needed. A dataset with one
   held-out split gives it under both names.
 - **Annotations** are found by name, in any case, in `root` or up to two folders below it.
-  `annotations=` names another folder, or the split's file.
-- **Videos** are found by stem, with any extension, up to six folders down; or else a folder of frames
-  with that name. Of two copies, the one nearer to `root` wins.
+  `annotations=` names another folder, or the split's file. Two that differ, equally near, give a warning.
+- **Videos** that are not in their usual place are found by stem, with any extension, up to six folders
+  down; or else a folder of frames with that name. Of two copies, the one nearer to `root` wins.
 - **Archives.** What is not there unpacked is read from zips, and videos also from tars. Other archives
   must be unpacked.
 - **A partial download** gives the rows whose files are there, with one warning; see

@@ -14,7 +14,7 @@ _KEY, _CORNERS = ["video_id", "timestamp"], ["x0", "y0", "x1", "y1"]
 _ID = r"(?P<video_id>[^\s,;|]+)"
 _SECOND = r"(?P<timestamp>\d{1,6})"
 _BOX = " ".join(rf"(?P<{name}>-?\d+(?:\.\d+)?)" for name in _CORNERS)
-_LINE = rf"{_ID} {_SECOND} {_BOX} (?P<action>\d{{1,6}})(?: [\d.]+)?"
+_LINE = rf"{_ID} {_SECOND}(?: {_BOX} (?P<action>\d{{1,6}})(?: [\d.]+)?)?"
 _SECONDS = range(902, 1799)
 
 
@@ -26,9 +26,19 @@ def keyframes(download: Download) -> pd.DataFrame:
     version = "v2.1" if path.lower().endswith(f"v2.1.{ending}") else "v2.2"
     if split == "test":
         times = download.find(f"ava_included_timestamps_{version}.txt", beside=path)
-        table = _without_boxes(layouts.read_lines(path, _ID, "1j20qq1JyX4"), times)
+        films = layouts.read_lines(path, _ID, "1j20qq1JyX4").text("video_id")
+        listed = layouts.read_lines(times, _SECOND, "0902") if times else None
+        seconds = _SECONDS if listed is None else listed.integers("timestamp")
+        table = _without_boxes(
+            pd.MultiIndex.from_product([films, seconds], names=_KEY).to_frame(False)
+        )
     else:
-        table = _merged(layouts.read_lines(path, _LINE, "1j20qq1JyX4,0902,0.1,0.1,0.7,0.9,12,0"))
+        lines = layouts.read_lines(path, _LINE, "1j20qq1JyX4,0902,0.1,0.1,0.7,0.9,12,0")
+        is_bare = lines.rows["action"] == ""  # A keyframe in which there is nobody.
+        table = _merged(Table(path, lines.rows[~is_bare]))
+        if is_bare.any():
+            bare = _without_boxes(lines.rows.loc[is_bare, _KEY].astype({"timestamp": "int64"}))
+            table = pd.concat([table, bare]).drop_duplicates(_KEY).sort_index()
     if excluded := download.find(f"ava_{split}_excluded_timestamps_{version}.csv", beside=path):
         pairs = layouts.read_lines(excluded, f"{_ID} {_SECOND}", "5BDj0ow5hnA,1038").rows
         left_out = pd.MultiIndex.from_frame(pairs.astype({"timestamp": "int64"}))
@@ -36,17 +46,10 @@ def keyframes(download: Download) -> pd.DataFrame:
     return table
 
 
-def _without_boxes(films: Table, times: str | None) -> pd.DataFrame:
-    seconds = (
-        layouts.read_lines(times, _SECOND, "0902").integers("timestamp") if times else _SECONDS
-    )
-    table = pd.MultiIndex.from_product([films.text("video_id"), seconds], names=_KEY).to_frame(
-        False
-    )
-    nothing = pd.arrays.ArrowExtensionArray(
-        pa.repeat(pa.scalar([], pa.list_(pa.int64())), len(table))
-    )
-    return table.assign(boxes=nothing, _actions=nothing)
+def _without_boxes(keys: pd.DataFrame) -> pd.DataFrame:
+    kinds = {"boxes": pa.list_(pa.float64(), 4), "_actions": pa.list_(pa.int64())}
+    empty = {k: pa.repeat(pa.scalar([], pa.list_(x)), len(keys)) for k, x in kinds.items()}
+    return keys.assign(**{k: pd.arrays.ArrowExtensionArray(x) for k, x in empty.items()})
 
 
 def _merged(table: Table) -> pd.DataFrame:

@@ -15,19 +15,24 @@ from zoo_kit.tables import TEXT, strings
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
 
 
-def find_tables(split: Split, *, has_notes: bool) -> list[Table]:
+def find_tables(split: Split, *, widely: bool) -> list[Table]:
     """Lists of paths come before CVDF's tables.
 
-    With `has_notes`, `annotations/<split>.txt` may be CVDF's, which has no settled form. It is then
-    read only if there are no class folders, and as CSV if it has the header of one.
+    `widely` also finds DeepMind's tables in their own folder, and CVDF's `annotations/<split>.txt`.
+    That has no settled form. It comes first if it has the header of a CSV, and else last.
     """
     name = f"annotations/{split.name}.txt"
-    if not (has_notes and split.root.has([name])[0]):
-        return sorted(split.tables(), key=lambda table: table.find("youtube_id") is not None)
-    if split.folders and split.folder.folders():
-        return split.tables(other_than=[name])
-    is_csv = "youtube_id" in text.read_text(path := split.root.locate(name)).partition("\n")[0]
-    return [Table.read(path, "csv" if is_csv else None), *split.tables(other_than=[name])]
+    tables = split.tables(other_than=[name] * widely)
+    tables.sort(key=lambda table: table.find("youtube_id") is not None)
+    if not widely or (split.folders and split.folder.folders()):
+        return tables
+    if split.root.has([name])[0]:
+        if "youtube_id" in text.read_text(path := split.root.locate(name)).partition("\n")[0]:
+            return [Table.read(path, "csv"), *tables]
+        return tables or [Table.read(path)]
+    names = [f"{word}.csv" for word, meant in layouts.SPLITS.items() if meant == split.name]
+    found = None if tables else layouts.Download(split.root).find(*names)
+    return [Table.read(found)] if found else tables
 
 
 def find_clips(

@@ -16,6 +16,14 @@ from zoo_kit.errors import warn
 _NUMBERS = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
 _OF_EVERY_ROW = {"timestamp": "float32", "frame_index": "int64", "episode_index": "int64"}
 _OF_EVERY_ROW["task_index"] = "int64"
+_CAMERAS = ("video", "image")
+
+
+def _keys(option: str, chosen: Sequence[str], known: list[str]) -> list[str]:
+    if not isinstance(chosen, Sequence):
+        raise OptionError(f"{option} must be a list of keys, not {chosen!r}")
+    keys = [chosen] if isinstance(chosen, str) else chosen
+    return list(dict.fromkeys(check.choice(option.removesuffix("s"), x, known) for x in keys))
 
 
 @dataclass(frozen=True)
@@ -30,16 +38,14 @@ class Meta:
     shapes: dict[str, tuple[int, ...]]
 
     @classmethod
-    def read(cls, root: str) -> "Meta":
+    def read(cls, root: str, chosen: Sequence[str] | None) -> "Meta":
         download = Download(root)
-        if len(found := download.find_all("meta/info.json")) > 1:
-            if (own := download.root.locate("meta/info.json")) not in found:
-                raise OptionError(
-                    f"{root} holds {len(found)} datasets, such as {found[0]}; root is one's folder"
-                )
-            found = [own]
-        if not found:
+        own = download.find("./meta/info.json")
+        if not (found := [own] if own else download.find_all("meta/info.json")):
             raise download.not_found("no meta/info.json")
+        if len(found := [x for x in found if ".zip/" not in x] or found) > 1:
+            hint = "root is the folder of one"
+            raise OptionError(f"{root} holds {len(found)} datasets, such as {found[0]}; {hint}")
         info = layouts.read_json(path := found[0])
         try:
             if not re.fullmatch(r"v?[23]\.\d+", version := str(info["codebase_version"])):
@@ -48,13 +54,18 @@ class Meta:
                 )
             features = {key: x for key, x in info["features"].items() if key != "index"}
             kinds = _OF_EVERY_ROW | {key: str(x["dtype"]) for key, x in features.items()}
-            shapes = {key: tuple(map(int, x.get("shape") or ())) for key, x in features.items()}
+            shapes = {
+                key: tuple(int(n or 0) for n in x.get("shape") or ()) for key, x in features.items()
+            }
             fps = check.positive("fps", info["fps"])
         except KeyError as error:
             raise MetadataError(f"{path}: the key {error} is absent") from None
         except (AttributeError, TypeError, ValueError) as error:
             raise MetadataError(f"{path}: {error}") from None
-        known = ("video", "image", "string")
+        if chosen is not None:
+            kept = {*_OF_EVERY_ROW, *_keys("features", chosen, list(kinds))}
+            kinds = {key: x for key, x in kinds.items() if key in kept or x in _CAMERAS}
+        known = (*_CAMERAS, "string")
         if odd := [key for key, x in kinds.items() if x not in known and not _NUMBERS.fullmatch(x)]:
             named = ", ".join(f"{key} ({kinds.pop(key)})" for key in odd)
             warn(f"{path}: features of these dtypes cannot be read, and are left out: {named}")
@@ -78,11 +89,8 @@ class Meta:
         return str(self.info["codebase_version"]).lstrip("v").startswith("3")
 
     def cameras(self, chosen: Sequence[str] | None) -> list[str]:
-        known = [key for key, kind in self.kinds.items() if kind in ("video", "image")]
-        if not isinstance(chosen, Sequence | None):
-            raise OptionError(f"cameras must be a list of keys, not {chosen!r}")
-        chosen = [chosen] if isinstance(chosen, str) else known if chosen is None else chosen
-        return list(dict.fromkeys(check.choice("camera", key, known) for key in chosen))
+        known = [key for key, kind in self.kinds.items() if kind in _CAMERAS]
+        return known if chosen is None else _keys("cameras", chosen, known)
 
     def split_named(self, split: str) -> str:
         return SPLITS.get(str(split).lower(), split)

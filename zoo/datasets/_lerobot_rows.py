@@ -86,10 +86,10 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
                 f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists"
             )
         try:
-            words = {x: table[x].cast(pa.large_string()) for x in texts}
+            words = {x: _text(x, table[x]) for x in texts}
             return {x: _array(meta, x, table[x]) for x in numbers}, words
         except (ValueError, pa.ArrowException) as error:
-            raise MetadataError(f"{path}: {error}") from None
+            raise MetadataError(f"{path}: {error}; features= chooses those to read") from None
 
     parts = files.each(read, paths, threads=True)
     arrays = {}
@@ -108,6 +108,14 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
     return arrays, pd.DataFrame(cells, pd.RangeIndex(len(arrays["timestamp"])))
 
 
+def _text(key: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_nested(column.type):
+        if not pc.all(pc.equal(pc.list_value_length(column), 1)).as_py():
+            raise ValueError(f"the cells of {key!r} must each hold one text")
+        column = pc.list_element(column, 0)
+    return column.cast(pa.large_string())
+
+
 def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
     """`(rows, *shape)`. As in LeRobot, a feature of the shape `[1]` is a scalar."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -121,6 +129,7 @@ def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
             if least != width:
                 raise ValueError(f"the cells of {key!r} differ in length, from {least} to {width}")
         values, shape = values.flatten(), [*shape, width]
+    values = values.fill_null(math.nan) if pa.types.is_floating(values.type) else values
     if values.null_count or not pa.types.is_primitive(values.type):
         raise ValueError(f"the column {key!r} must hold numbers, and no empty cell")
     # Some writers store a matrix flat, and some state a shape that the rows do not have.

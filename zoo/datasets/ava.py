@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo import ClipPlan, OptionError, Recipe, Row, fields, layouts, sampler
 from zoo.layouts import ClassMap, Download, Recognition
+from zoo_kit import files
 
 from ._ava_keyframes import ACTIONS, keyframes
 
@@ -46,6 +47,8 @@ def ava(download: Download, clip: Recognition) -> Recipe:
     if clip.stride is None or clip.clips > 1 or clip.minus_interval:
         cause = "it needs a stride, and takes neither clips nor minus_interval"
         raise OptionError(f"a clip of ava is centred on its keyframe: {cause}")
+    if "15min" in files.name(download.root.path) and layouts.videos(download.root.files()):
+        raise OptionError(f"root must be above {download.root}, whose name says that films are cut")
     rows = keyframes(download)
     table = download.videos("videos/" + rows["video_id"] + ".mp4").join(rows)
     videos = layouts.videos(table["path"].unique())

@@ -1,10 +1,9 @@
 """Celeb-DF."""
 
-import pandas as pd
-
 from zoo import Recipe, layouts
 from zoo.layouts import Download, Forgery
 from zoo_kit import files
+from zoo_kit.errors import warn
 
 _LABELS = {"Celeb-real": 0, "YouTube-real": 0, "Celeb-synthesis": 1}
 _LINE = rf"(?:[01] )?(?P<path>(?P<folder>{'|'.join(_LABELS)})[/\\].+\.\w+)"
@@ -36,12 +35,17 @@ def celeb_df(download: Download, clip: Forgery) -> Recipe:
     """
     path = download.file("List_of_testing_videos.txt")
     listed = layouts.read_lines(path, _LINE, "1 YouTube-real/00170.mp4").rows
-    table = download.videos(listed["path"]).assign(label=listed["folder"].map(_LABELS))
+    labels = dict(zip(listed["path"], listed["folder"].map(_LABELS)))
     if download.split == "train":
-        held_out, folders = set(map(files.stem, listed["path"])), map(download.folder, _LABELS)
-        found = [(x, label) for x, label in zip(folders, _LABELS.values()) if x]
-        rows = [(x.locate(name), label) for x, label in found for name in layouts.clips(x.walk())]
-        if not (rows := [row for row in rows if files.stem(row[0]) not in held_out]):
+        held_out, labels = set(map(files.stem, labels)), {}
+        for name, label in _LABELS.items():
+            folder = download.folder(name)
+            stems = map(files.stem, layouts.clips(folder.walk()) if folder else ())
+            labels |= {f"{name}/{stem}.mp4": label for stem in stems if stem not in held_out}
+        if not labels:
             raise download.not_found("no videos but those of the list")
-        table = pd.DataFrame(rows, columns=["path", "label"])
-    return clip.recipe(table.assign(video_name=table["path"].map(files.stem)), download)
+        if len(kinds := set(labels.values())) == 1:
+            warn(f"{download.root} has no {'real' if 1 in kinds else 'fake'} videos for training")
+    names = list(map(files.stem, labels))
+    table = download.videos(labels).assign(label=list(labels.values()), video_name=names)
+    return clip.recipe(table, download)

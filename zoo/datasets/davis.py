@@ -53,10 +53,11 @@ def davis(
     base = Folder(files.parent(frames.path))
     table = pd.DataFrame({"path": (frames / resolution).locate_all(names), "video_name": names})
     table["mask"] = (base / "Annotations" / resolution).locate_all(names)
-    # 2016 has one object. Its own masks draw that as 255, and those of 2017 split it into several.
-    ids = dict.fromkeys(range(2, _VOID), 1) if year == 2016 or files.name(sets) == "2016" else None
-    ids = {255: 1} if (base / "ImageSets/480p").exists() and files.name(sets) != "2017" else ids
-    recipe = clip.recipe(table, download, fields={"mask": fields.Mask("mask", ids=ids, fill=_VOID)})
+    # 2016 has one object. Its own masks draw that in white, and those of 2017 split it into several.
+    is_2016 = year == 2016 or files.name(sets) in _LISTS[2016]
+    ids = dict.fromkeys(range(2, _VOID), 1) if is_2016 else None
+    mask = fields.Mask("mask", ids=ids, white=1, fill=_VOID)
+    recipe = clip.recipe(table, download, fields={"mask": mask})
     if clip.stride is None or clip.clips > 1 or clip.minus_interval:
         return recipe
     count, fps = clip.num_frames, clip.target_fps / clip.stride

@@ -5,10 +5,13 @@ import re
 import pandas as pd
 
 from zoo import Recipe, layouts
-from zoo.layouts import SPLITS, Download, Forgery, Table
+from zoo.layouts import Download, Forgery, Table
 from zoo_kit import files
+from zoo_kit.errors import warn
 
 _LABELS = {"REAL": 0, "FAKE": 1, "0": 0, "1": 1}
+_LIST = "metadata.json"
+_HELD_OUT = re.compile("/(val|validation|test)/", re.IGNORECASE)
 
 
 @layouts.options(clip=Forgery())
@@ -18,7 +21,8 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
     Layouts:
         train:      dfdc_train_part_<n>/ or train_sample_videos/, each with videos and metadata.json;
                     any of them, in root or train/, or one of them as root
-        val, test:  validation/ and test/, each with labels.csv; or Kaggle's unlabelled test_videos/
+        val, test:  validation/ and test/, each with labels.csv, or one of them as root; or
+                    Kaggle's unlabelled test_videos/
 
     Sample:
         video       float32 (C, T, H, W), in [-1, 1]: 16 frames at stride 3
@@ -35,12 +39,10 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
     """
     labels = "validation/labels.csv" if download.split == "val" else "test/labels.csv"
     if download.split == "train":
-        paths = [x for x in download.find_all("metadata.json") if not _is_held_out(download, x)]
-        if not (paths := sorted(paths, key=lambda path: (len(path), path))):
-            raise download.not_found("no part with a metadata.json")
-        table = pd.concat(_rows(layouts.json_table(x, layouts.read_json(x)), "key") for x in paths)
-    elif download.split == "val" or download.find_all(labels):
-        table = _rows(Table.read(download.file(labels)), "filename")
+        parts = (layouts.json_table(path, layouts.read_json(path)) for path in _parts(download))
+        table = pd.concat(_rows(part, "key") for part in parts)
+    elif download.split == "val" or download.find_all(labels) or download.find("./labels.csv"):
+        table = _rows(Table.read(download.file(labels, "./labels.csv")), "filename")
     elif folder := download.folder("test_videos"):
         videos = folder.locate_all(layouts.videos(folder.walk()))
         table = pd.DataFrame({"path": videos, "label": -1, "original": ""})
@@ -51,9 +53,17 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
     return clip.recipe(table.assign(path=download.videos(table["path"])["path"]), download)
 
 
-def _is_held_out(download: Download, path: str) -> bool:
-    folders = re.findall("([^/]+)/", path.removeprefix(download.root.path))
-    return any(SPLITS.get(name.lower(), "train") != "train" for name in folders)
+def _parts(download: Download) -> list[str]:
+    """The `metadata.json` of each part for training, in the order of their numbers."""
+    root, found = download.root, download.find_all(_LIST, depth=3)
+    paths = [x for x in found if not _HELD_OUT.search(x.removeprefix(root.path))]
+    if not paths:
+        raise download.not_found(f"no part with a {_LIST}")
+    folders = (x / name for x in (root, root / "train") if x.exists() for name in x.folders())
+    bare = [x for x in folders if "_part_" in files.name(x.path) and not x.has([_LIST])[0]]
+    if lost := [x for x in bare if not any(f"/{files.name(x.path)}/" in path for path in paths)]:
+        warn(f"{lost[0]} has no {_LIST}; {len(lost)} such part(s) are left out")
+    return sorted(paths, key=lambda path: (len(path), path))
 
 
 def _rows(table: Table, column: str) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Kinetics-400, -600 and -700, with the sampling and crops of the published pipelines."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -44,7 +45,8 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
             label_name  the class's name; empty if unknown
 
         Notes:
-            - Class folders win over a table, unless `annotations=` names it.
+            - Class folders win over a table, unless `annotations=` names it. Their clips are the rows,
+              so an absent one gives no warning.
             - Each version sorts its own classes, so ids differ between 400, 600 and 700.
 
         Size: {size} clips in train, val and test{more}.
@@ -55,10 +57,12 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
         """
         folder = Folder(root)
         if count != 400 and (inner := [x for x in folder.folders() if _is_of_cvdf(x, count)]):
+            if annotations is not None and folder.has([os.fspath(annotations)])[0]:
+                annotations = folder.locate(annotations)
             folder /= inner[-1]
         found = Split(folder, split, annotations, words=f"kinetics({own})?|k{own}")
         official = ClassMap.in_package(__package__, f"classes/{name}.txt")
-        tables = find_tables(found, has_notes=count != 400 and annotations is None)
+        tables = find_tables(found, widely=count != 400 and annotations is None)
         if labels.classmap is None:
             names = find_classes(folder, tables, official)
         else:

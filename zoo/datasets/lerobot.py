@@ -18,6 +18,7 @@ def lerobot(
     split: Annotated[str, "one of the splits in meta/info.json"] = "train",
     episodes: Annotated[Sequence[int] | None, "keep these episodes; by default all"] = None,
     cameras: Annotated[Sequence[str] | None, "the keys to decode; by default all"] = None,
+    features: Annotated[Sequence[str] | None, "the other keys to read; by default all"] = None,
     offsets: Annotated[_Offsets, "by key, seconds from the row", OptionOf("sample")] = None,
 ) -> Recipe:
     """Episodes of a robot, with its cameras, state and action at each step.
@@ -43,6 +44,7 @@ def lerobot(
           the last row, whatever `where` keeps.
         - An episode without its data file or a chosen camera follows `missing`.
         - `index` is the sample's place in this dataset, and not LeRobot's column.
+        - Every camera gives 8-bit RGB, also one that stores depth in 16 bits.
         - The features of numbers are read at load, into flat arrays that workers share.
 
     Size: from a few episodes to tens of millions of steps.
@@ -52,11 +54,14 @@ def lerobot(
 
     Get the data: https://huggingface.co/datasets?other=LeRobot
     """
-    meta = Meta.read(root)
+    meta = Meta.read(root, features)
     cameras = meta.cameras(cameras)
     steps = steps_of(meta, cameras, offsets)
     rows = read_rows(meta, meta.episodes(split, episodes, cameras), cameras)
     gather = Steps(rows.features, rows.episodes, rows.starts, steps, meta.fps)
+    unused = dict.fromkeys(() if cameras else ("transform", "output", "layout"), "with no camera")
+    if steps.keys() & set(cameras) or set(cameras) <= set(meta.pictures):
+        unused["sampler"] = "unless a camera is a video, and none has offsets"
     return Recipe(
         table=rows.table.assign(**gather.lists_of_pictures(rows.table, meta.pictures)),
         media=cameras,
@@ -70,5 +75,5 @@ def lerobot(
         finish=gather,
         train=meta.split_named(split) == "train",
         annotations=meta.download.annotations,
-        unused={"sampler": "beside the offsets of a camera"} if steps.keys() & set(cameras) else {},
+        unused=unused,
     )

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Annotated
 
+import pandas as pd
+
 from zoo import Recipe, layouts
 from zoo.layouts import SPLITS, Captioned, Download, Table
 from zoo_kit import check
@@ -32,34 +34,36 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
     Get the data: https://www.microsoft.com/en-us/research/publication/msr-vtt-a-large-video-description-dataset-for-bridging-video-and-language/
     """
     if check.choice("protocol", protocol, ("full", "1k-a")) == "full":
-        splits, captions = _read(download.file(_PARTS[download.split == "test"], _WHOLE))
-        ids = [video for video, split in splits.items() if split == download.split]
+        videos, captions = _read(download.file(_PARTS[download.split == "test"], _WHOLE))
+        rows = Table(videos.path, videos.rows[_splits(videos) == download.split])
     elif download.split == "train":
-        ids = Table.read(download.file("MSRVTT_train.9k.csv")).text("video_id").tolist()
+        rows = Table.read(download.file("MSRVTT_train.9k.csv"))
         if not (paths := [path for name in _PARTS if (path := download.find(name, _WHOLE))]):
             raise download.not_found(f"no {_PARTS[0]} or {_WHOLE}")
         captions = {k: x for path in dict.fromkeys(paths) for k, x in _read(path)[1].items()}
     else:
         rows = Table.read(download.file("MSRVTT_JSFUSION_test.csv"))
-        ids = rows.text("video_id").tolist()
-        captions = {video: [sentence] for video, sentence in zip(ids, rows.text("sentence"))}
-    table = download.videos(f"videos/{video}.mp4" for video in ids)
+        captions = {video: [x] for video, x in zip(rows.text("video_id"), rows.text("sentence"))}
+    table = download.videos("videos/" + (ids := rows.text("video_id")) + ".mp4")
     table["caption"] = [captions.get(video, []) for video in ids]
-    layouts.warn_of_empty(
-        table["caption"].loc[download.root.has(table["path"])], download.root.path
-    )
-    return clip.recipe(table, download)
+    present = table.loc[download.root.has(table["path"])]
+    layouts.warn_of_empty(present["caption"], download.root.path)
+    return clip.recipe(table, download, user_table=rows.rows)
 
 
-def _read(path: str) -> tuple[dict[str, str | None], dict[str, list[str]]]:
-    """Each video's split, and its captions."""
+def _read(path: str) -> tuple[Table, dict[str, list[str]]]:
+    """The videos, and the captions of each."""
     data, captions = layouts.read_json(path), defaultdict(list)
     videos, sentences = (layouts.json_table(path, data, name) for name in ("videos", "sentences"))
     for video, caption in zip(sentences.text("video_id").tolist(), sentences.column("caption")):
         captions[video].append(str(caption or ""))
-    ids = videos.text("video_id")
-    if videos.find("split") and not path.lower().endswith(_WHOLE.lower()):
-        return dict(zip(ids, map(SPLITS.get, videos.text("split").str.lower()))), captions
-    numbers = Table(path, ids.str.removeprefix("video").to_frame()).integers("video_id")
-    splits = ("train" if n <= 6512 else "val" if n <= 7009 else "test" for n in numbers)
-    return dict(zip(ids, splits)), captions
+    return videos, captions
+
+
+def _splits(videos: Table) -> "pd.Series[str]":
+    if videos.find("split") and not videos.path.lower().endswith(_WHOLE.lower()):
+        return videos.text("split").str.lower().map(SPLITS)
+    numbers = Table(videos.path, videos.text("video_id").str.removeprefix("video").to_frame())
+    return numbers.integers("video_id").map(
+        lambda n: "train" if n <= 6512 else "val" if n <= 7009 else "test"
+    )

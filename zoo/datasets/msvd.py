@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from zoo import Recipe, layouts
+from zoo import MetadataError, Recipe, layouts
 from zoo.layouts import Captioned, Download, Table
 from zoo_kit import files
 from zoo_kit.tables import TEXT
@@ -26,6 +26,9 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
         video    float32 (C, T, H, W), in [-1, 1]: 12 frames spread over the clip
         caption  the first; caption= takes a random one, or gives a row for each
 
+    Notes:
+        - The CSV also describes clips that were never released. With it, `prepare` needs the lists.
+
     Size: 1,200, 100 and 670 clips in train, val and test.
 
     Credit: Chen and Dolan (2011), with captions from crowd workers. The split is from Venugopalan
@@ -34,6 +37,8 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
     Get the data: https://www.cs.utexas.edu/users/ml/clamp/videoDescription/
     """
     captions, listed = _captions(download.file(*_CAPTIONS)), f"{download.split}_list.txt"
+    if not captions:
+        raise MetadataError(f"{download.annotations[0]}: it holds no English captions")
     if path := download.find(listed):
         stems = layouts.read_lines(path, _STEM, "-4wsuPCjDBc_5_15").text("stem").tolist()
     else:  # The corpus also describes clips that were never released.
@@ -47,9 +52,8 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
             captions = _captions(path) | captions
     table = download.videos(f"YouTubeClips/{stem}.avi" for stem in stems)
     table["caption"] = [captions.get(stem, []) for stem in stems]
-    layouts.warn_of_empty(
-        table["caption"].loc[download.root.has(table["path"])], download.root.path
-    )
+    present = table.loc[download.root.has(table["path"])]
+    layouts.warn_of_empty(present["caption"], download.root.path)
     return clip.recipe(table, download)
 
 

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -29,12 +30,14 @@ class Mask(Field):
     """A folder of palette or grey PNGs, or a lossless video, with a frame for each of the file's.
 
     It gives int64 ids `(T, H, W)`, each from the nearest pixel. `ids` maps stored ids to others.
+    `white` is the id for 255 in a picture that has only black and white, and no palette.
     With `fill`, a folder may lack pictures: the last number in a name is the index of its frame, and
     a frame with no picture has that id everywhere.
     """
 
     _: KW_ONLY
     ids: Mapping[int, int] | None = field(default=None, hash=False)
+    white: int | None = None
     fill: int | None = None
     _kind = FieldKind.MASK
 
@@ -42,7 +45,7 @@ class Mask(Field):
         super().__post_init__()
         if not isinstance(self.ids, Mapping | None):
             raise OptionError(f"ids must map ids to ids, as {{255: 1}} does, not {self.ids!r}")
-        for number in chain(*(self.ids or {}).items(), [self.fill or 0]):
+        for number in chain(*(self.ids or {}).items(), [self.fill or 0, self.white or 0]):
             check.integer("an id of a mask", number, least=-(2**31))
 
     def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
@@ -55,9 +58,9 @@ class Mask(Field):
         )
         try:
             if self.fill is None or not files.is_folder(path):
-                frames = dict(zip(wanted, read_ids(path, wanted, count, source)))
+                frames = dict(zip(wanted, read_ids(path, wanted, count, source, self.white)))
             else:
-                frames = _numbered(path, wanted, count)
+                frames = _numbered(path, wanted, count, self.white)
         except MetadataError as error:
             raise BadCell(error) from None
         results = []
@@ -79,7 +82,7 @@ class Mask(Field):
         return np.array([self.ids.get(x, x) for x in stored.tolist()])[stored.searchsorted(ids)]
 
 
-def _numbered(folder: str, wanted: list[int], count: int) -> dict[int, Ids]:
+def _numbered(folder: str, wanted: list[int], count: int, white: int | None) -> dict[int, Ids]:
     """Those of the wanted frames that have a picture."""
     names: dict[int, str] = {}
     for name in media.frames_among(files.listing(folder).files):
@@ -89,10 +92,13 @@ def _numbered(folder: str, wanted: list[int], count: int) -> dict[int, Ids]:
             raise MetadataError(f"the mask {files.join(folder, name)}: {cause}")
         names[int(digits[-1])] = name
     there = [index for index in wanted if index in names]
-    return dict(zip(there, files.each(_in_picture, [files.join(folder, names[x]) for x in there])))
+    paths = [files.join(folder, names[index]) for index in there]
+    return dict(zip(there, files.each(partial(_in_picture, white=white), paths)))
 
 
-def read_ids(path: str, wanted: list[int], count: int, source: Source) -> list[Ids]:
+def read_ids(
+    path: str, wanted: list[int], count: int, source: Source, white: int | None = None
+) -> list[Ids]:
     def check_length(length: int) -> None:
         if length != count:
             raise MetadataError(f"the mask {path} has {length} frames, and the video has {count}")
@@ -110,16 +116,22 @@ def read_ids(path: str, wanted: list[int], count: int, source: Source) -> list[I
             notice(Kind.MASK_CODEC, f"the mask {path}: {cause}. Grey FFV1 and PNG are safe")
         return list(video.read_ids(wanted))
     check_length(len(paths))
-    return files.each(_in_picture, [paths[index] for index in wanted])
+    return files.each(partial(_in_picture, white=white), [paths[index] for index in wanted])
 
 
-def _in_picture(path: str) -> Ids:
+def _in_picture(path: str, white: int | None) -> Ids:
     with open_media(path) as file:
         data = io.BytesIO(file.read())
     with pictures.decoding(path), pictures.open_picture(path, data) as image:
         if image.format in ("JPEG", "MPO") or image.mode == "F":
             raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")
-        values = np.asarray(pictures.upright(image))
+        ids = _one_channel(path, np.asarray(pictures.upright(image)))
+    if white is not None and image.mode != "P" and np.isin(ids, (0, 255)).all():
+        return np.where(ids == 255, white, 0)
+    return ids
+
+
+def _one_channel(path: str, values: Ids) -> Ids:
     if values.ndim == 2:
         return values
     if values.shape[2] > 2 and (values[..., :1] != values[..., 1:3]).any():

@@ -2,27 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
 from typing import Annotated, Any, cast
 
 import pandas as pd
 
 from zoo._dataset.about import NothingFound
-from zoo.layouts._folder import Folder, contents, some_of, videos
+from zoo.layouts._folder import Folder, contents, some_of
+from zoo.layouts._search import Search
 from zoo.layouts._splits import split_name
-from zoo_core import ZooError
 from zoo_kit import files, media
+from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
-_ANNOTATION_DEPTH, _VIDEO_DEPTH = 2, 6
+_ANNOTATION_DEPTH = 2
 _CROWDED = 64
 """A folder with more folders than this holds classes or clips, and those hold no annotations."""
 _OF_ANNOTATIONS = re.compile(r"(?i)\D+|.*(annot|label|list|split|caption).*")
-_READ_IN_PLACE = (".zip", ".tar")
 _TO_UNPACK = (".rar", ".7z", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class Download:
@@ -40,7 +37,6 @@ class Download:
         self.root, self.split = Folder(root), split_name(split) or "train"
         self.annotations: list[str] = []
         """The files that were found, for the recipe's field of that name."""
-        self._listings: dict[str, tuple[list[str], list[str]]] = {}
         self._bases, self._chosen = [self.root.path], None
         if annotations is not None:
             given = self.root.option_file("annotations", annotations)
@@ -48,17 +44,26 @@ class Download:
                 raise NothingFound(f"annotations: {given} does not exist.")
             self._chosen = None if files.is_folder(given) else given
             self._bases.insert(0, files.parent(given) if self._chosen else given)
+        self._search = Search(self.root.path, self._bases)
 
     def file(self, *names: str) -> str:
         """The split's own annotations: the file that the user chose, or else as `find`, or an error."""
         if self._chosen:
             self.annotations.append(self._chosen)
-        if path := self._chosen or self.find(*names):
-            return path
-        raise self.not_found(f"no {' or '.join(names)}")
+            return self._chosen
+        if not (path := self.find(*names)):
+            raise self.not_found(f"no {' or '.join(x.removeprefix('./') for x in names)}")
+        namesakes = next(found for x in names if path in (found := list(self._named([x]))))
+        rivals = [x for x in namesakes if x.count("/") == path.count("/")]
+        if len(rivals) > 1 and len({x and x.size for x in files.versions(rivals)}) > 1:
+            warn(f"{some_of(rivals)} differ, and the first is used; root or annotations= chooses")
+        return path
 
     def find(self, *names: str, beside: str | None = None) -> str | None:
-        """The first of these files that is there, in any case: two folders down, or `beside` a file."""
+        """The first of these files that is there, in any case: two folders down, or `beside` a file.
+
+        A name that starts with `./` counts only in the root itself, or in the user's folder.
+        """
         found = self._named(names)
         if beside:
             found = (path for name in names for path in self._at(files.parent(beside), name))
@@ -66,9 +71,11 @@ class Download:
             self.annotations.append(path)
         return path
 
-    def find_all(self, name: str) -> list[str]:
-        """The file that the user chose, or else every file of that name."""
-        found = [self._chosen] if self._chosen else list(self._named([name]))
+    def find_all(self, name: str, depth: int = _ANNOTATION_DEPTH) -> list[str]:
+        """The file that the user chose, or else every file of that name, those in zips too."""
+        found = [self._chosen] if self._chosen else []
+        for base in self._bases:
+            found = found or [y for x in self._near(base, True, depth) for y in self._at(x, name)]
         self.annotations += found
         return found
 
@@ -83,42 +90,29 @@ class Download:
         alias: Callable[[str], str] | None = None,
         other_than: str = "flow",
     ) -> pd.DataFrame:
-        """A table whose `path` is, for each usual path, the video with that stem, or else such a folder of frames.
+        """A table whose `path` is each usual path, or else a video or a folder of frames with its stem.
 
-        Where there is neither, the path stays, for `missing` to deal with. `alias` gives another
+        Where there is none, the path stays, for `missing` to deal with. `alias` gives another
         stem to try. Folders in whose names the pattern `other_than` is found are not entered.
         """
         paths = pd.Series(usual if isinstance(usual, pd.Series) else list(usual), dtype=TEXT)
         codes, distinct = paths.factorize()
         names = cast(list[str], distinct.tolist())
-        stems = [name.rpartition("/")[2].rpartition(".")[0] for name in names]
-        aliases = list(map(alias, stems)) if alias else stems
-        wanted, skipped = {*stems, *aliases}, re.compile(other_than, re.IGNORECASE)
-        found = self._clips(wanted, skipped, packed=False)
-        if wanted.isdisjoint(found):
-            found = self._clips(wanted, skipped, packed=True)
-        if wanted.isdisjoint(found) and self._packed():
+        # Of two versions of a dataset under one root, that of the annotations gives the videos.
+        homes = [files.parent(path) for path in self.annotations[:1]]
+        found = self._search.as_named(names, [*map(files.parent, homes), *homes])
+        others = [name for name in names if name not in found]
+        found |= self._search.by_stem(others, alias, re.compile(other_than, re.IGNORECASE))
+        if not found and self._search.seen(_TO_UNPACK):
             raise self.not_found("none of the videos")
-        located = [found.get(x) or found.get(y, name) for name, x, y in zip(names, stems, aliases)]
+        located = [found.get(name, name) for name in names]
         return pd.Series(located, dtype=TEXT).take(codes).set_axis(paths.index).to_frame("path")
 
     def not_found(self, what: str) -> NothingFound:
         """An error that says what is here. `zoo.load` adds the layouts, and where to get the data."""
-        places, packed = " or ".join(self._bases), self._packed()
+        places, packed = " or ".join(self._bases), self._search.seen(_TO_UNPACK)
         hint = f" Unpack {some_of(packed)} first, and then any archives that come out of that."
         return NothingFound(f"found {what} in {places}. {contents(self.root)}{hint * bool(packed)}")
-
-    def _packed(self) -> list[str]:
-        names = (name for _, names in self._listings.values() for name in names)
-        return [name for name in names if media.is_a(name, _TO_UNPACK)]
-
-    def _list(self, folder: str) -> tuple[list[str], list[str]]:
-        """Below the root, what cannot be listed is passed over, as `lost+found` or half a zip."""
-        if folder not in self._listings:
-            self._listings[folder] = [], []
-            with suppress(*() if folder in self._bases else (OSError, ZooError)):
-                self._listings[folder] = files.listing(folder)
-        return self._listings[folder]
 
     def _named(self, names: Iterable[str], *, of_folders: bool = False) -> Iterator[str]:
         """Nearest to the user's folder or the root first. Zips count only if nothing else is found."""
@@ -126,20 +120,21 @@ class Download:
             has_one = False
             for base in self._bases:
                 for name in names:
-                    for folder in self._near(base, packed):
-                        for path in self._at(folder, name, of_folders):
+                    depth = 0 if name.startswith("./") else _ANNOTATION_DEPTH
+                    for folder in self._near(base, packed, depth):
+                        for path in self._at(folder, name.removeprefix("./"), of_folders):
                             has_one = True
                             yield path
                 if has_one:
                     return
 
-    def _near(self, base: str, packed: bool) -> Iterator[str]:
+    def _near(self, base: str, packed: bool, deepest: int) -> Iterator[str]:
         level = [base]
-        for depth in range(_ANNOTATION_DEPTH + 1):
+        for depth in range(deepest + 1):
             below: list[str] = []
             for folder in level:
                 yield folder
-                inner, names = self._list(folder)
+                inner, names = self._search.listing(folder)
                 if len(inner) > _CROWDED:
                     inner = [] if depth else list(filter(_OF_ANNOTATIONS.fullmatch, inner))
                 zips = [name for name in names if media.is_a(name, (".zip",))] if packed else []
@@ -148,46 +143,10 @@ class Download:
 
     def _at(self, folder: str, name: str, of_folders: bool = False) -> Iterator[str]:
         first, _, rest = name.lower().partition("/")
-        entries = self._list(folder)[0 if rest or of_folders else 1]
+        entries = self._search.listing(folder)[0 if rest or of_folders else 1]
         for entry in (x for x in entries if len(x) == len(first) and x.lower() == first):
             path = files.join(folder, entry)
             yield from self._at(path, rest, of_folders) if rest else [path]
-
-    def _clips(self, wanted: set[str], skipped: re.Pattern[str], *, packed: bool) -> dict[str, str]:
-        """Paths by stem. Of two copies the one nearer to the root wins, and a video over frames.
-
-        Folders of frames hold millions of files, so once one proves to be such, none beside it is
-        listed. They are told by their names, which differ from a wanted one only in digits.
-        """
-        shapes = {stem.translate(_NO_DIGITS) for stem in wanted}
-        found: dict[str, str] = {}
-        frames: dict[str, str] = {}
-        level = [("", self.root.path)]
-        for _ in range(_VIDEO_DEPTH + 1):
-            below: list[tuple[str, str]] = []
-            of_frames = set()  # The names of folders at this depth that hold folders of frames.
-            for prefix, folder in level:
-                inner, names = self._list(folder)
-                for name in videos(names):
-                    found.setdefault(name.rpartition(".")[0], prefix + name)
-                if packed:
-                    inner = inner + [name for name in names if media.is_a(name, _READ_IN_PLACE)]
-                stems = {x: x[:-4] if media.is_a(x, _READ_IN_PLACE) else x for x in inner}
-                alike = (x for x, stem in stems.items() if stem.translate(_NO_DIGITS) in shapes)
-                tried = (files.join(folder, name) for name in islice(alike, 3))
-                if files.name(folder) in of_frames or any(map(self._holds_frames, tried)):
-                    of_frames.add(files.name(folder))
-                    for name, stem in stems.items():
-                        frames.setdefault(stem, prefix + name)
-                else:
-                    entered = (name for name in inner if not skipped.search(name))
-                    below += ((f"{prefix}{name}/", files.join(folder, name)) for name in entered)
-            level = [] if wanted <= found.keys() else below
-        return frames | found
-
-    def _holds_frames(self, folder: str) -> bool:
-        names = self._list(folder)[1]
-        return any(media.is_a(name, media.STILL) for name in names) and not videos(names)
 
 
 def split_and_annotations(source: "str | Download") -> tuple[str, list[str]]:

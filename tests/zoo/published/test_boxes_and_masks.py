@@ -56,6 +56,22 @@ def test_lines_of_one_box_are_merged_and_excluded_keyframes_left_out(ava):
     assert sample["label"].nonzero().tolist() == [[0, 0], [0, 79], [1, 11]]
 
 
+def test_a_copy_takes_along_what_lies_beside_the_chosen_table(ava, place):
+    write(ava / "annotations/ava_val_excluded_timestamps_v2.2.csv", "film,0905\n")
+    root, table = place(ava / "root", "videos_15min/film.mp4"), ava / "annotations/ava_val_v2.2.csv"
+    zoo.prepare("ava", root, ava / "fast", split="val", annotations=table, workers=1)
+    assert zoo.load("ava", ava / "fast").table["timestamp"].tolist() == [904]
+    with pytest.raises(zoo.OptionError, match="root must be above"):
+        zoo.load("ava", root / "videos_15min", split="val", annotations=table)
+
+
+def test_a_line_with_no_box_is_a_keyframe_with_nobody(ava):
+    frame_folder(ava / "frames/film", range(200))
+    write(ava / "annotations/ava_val_v2.2.csv", f"film,0903\nfilm,0904,,,,,,\n{LINES}")
+    found = [(x["timestamp"], len(x["boxes"])) for x in zoo.load("ava", ava, split="val")]
+    assert found == [(903, 0), (904, 2), (905, 1)]
+
+
 def test_avas_test_split_has_no_boxes(tmp_path):
     frame_folder(tmp_path / "frames/film", range(100))
     write(tmp_path / "annotations/ava_test_v2.1.txt", "film\n")
@@ -127,8 +143,17 @@ def test_a_frame_with_no_mask_is_void(tmp_path):
     assert (sample["mask"][1:] == 255).all()
 
 
-def test_the_lists_of_2016_in_the_download_of_2017_give_one_object(tmp_path):
-    ids = write_sequence(tmp_path, "2016/val.txt")
+@pytest.mark.parametrize("listed", ["2016/val.txt", "480p/val.txt", "2017/val.txt"])
+def test_a_black_and_white_mask_is_one_object(tmp_path, listed):
+    ids = write_sequence(tmp_path, listed)
+    Image.fromarray(np.uint8(255) * (ids[0] == 1)).save(tmp_path / "Annotations/480p/car/00000.png")
+    (sample,) = zoo.load("davis", tmp_path, split="val", **AS_IT_IS)
+    assert np.array_equal(sample["mask"][0], ids[0] == 1)
+
+
+@pytest.mark.parametrize("listed", ["2016/val.txt", "480p/val.txt"])
+def test_the_lists_of_2016_in_the_download_of_2017_give_one_object(tmp_path, listed):
+    ids = write_sequence(tmp_path, listed)
     (sample,) = zoo.load("davis", tmp_path, split="val", year=2016, **AS_IT_IS)
     assert np.array_equal(sample["mask"], np.where(ids == 2, 1, ids)[:8])
 

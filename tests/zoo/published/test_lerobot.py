@@ -141,6 +141,8 @@ def test_a_rows_neighbours_are_there_whatever_is_selected(robot):
         ({"offsets": {"acton": [0]}}, "did you mean 'action'"),
         ({"offsets": {"action": 0}}, "a list of seconds"),
         ({"offsets": {"front": [0]}, "cameras": []}, "front"),
+        ({"cameras": [], "sampler": "head"}, "no effect"),
+        ({"features": ["state"]}, "state"),
         ({"cameras": ["back"]}, "back"),
         ({"episodes": [3]}, "no episode 3"),
         ({"split": "val"}, "train"),
@@ -166,6 +168,24 @@ def test_only_the_chosen_cameras_are_needed(v3):
     shutil.rmtree(v3 / "videos")
     batch = next(iter(zoo.loader(zoo.load("lerobot", v3, cameras=[]), 4, shuffle=False)))
     assert batch["action"][:, 0].tolist() == [0, 1, 2, 3]
+    assert zoo.check("lerobot", v3, cameras=[], workers=1).problems == []
+
+
+def test_features_that_are_odd(tmp_path):
+    root = write_robot(tmp_path, "v2.1")
+    odd = {
+        "word": [["up"]] * 5,
+        "force": [None, 1.0, 2.0, 3.0, 4.0],
+        "points": [[1], [], [], [], []],
+    }
+    rows = pq.read_table(path := root / "data/chunk-1/2.parquet")
+    pq.write_table(pa.table({**rows.to_pydict(), **odd}), path)
+    features = {"word": {"dtype": "string", "shape": [1]}, "force": {"dtype": "float32"}}
+    change_info(root, features={**features, "points": {"dtype": "int64", "shape": [None]}})
+    with pytest.raises(zoo.MetadataError, match="'points' differ in length.*features= chooses"):
+        zoo.load("lerobot", root, episodes=[2])
+    sample = zoo.load("lerobot", root, episodes=[2], features=list(features))[0]
+    assert (sample["word"], sample["force"].isnan(), "points" in sample) == ("up", True, False)
 
 
 def test_an_episode_without_its_rows_follows_missing(robot):

@@ -112,9 +112,19 @@ def test_kinetics600s_class_folders_win_over_its_incomplete_table(tmp_path, plac
         assert cells(dataset, "label", "label_name") == [[598, "yoga"], [599, "zumba"]]
 
 
+def test_kinetics600s_text_file_counts_first_only_as_a_table(tmp_path, place):
+    root = place(tmp_path / "k600", "val/a_000000_000010.mp4", "val/b_000000_000010.mp4")
+    text = "label,youtube_id,time_start,time_end\nzumba,a,0,10\n"
+    write(root / "annotations/val.csv", text)
+    for notes, expected in (("b,0,10,yoga\n", [599]), (f"{text}yoga,b,0,10\n", [599, 598])):
+        write(root / "annotations/val.txt", notes)
+        assert zoo.load("kinetics600", tmp_path, split="val").table["label"].tolist() == expected
+    assert len(zoo.load("kinetics600", tmp_path, annotations="k600/annotations/val.csv")) == 1
+
+
 def test_kinetics700_takes_deepminds_own_table(tmp_path, place):
     text = "label,youtube_id,time_start,time_end,split\nzumba,-a_b,7,17,validate\n"
-    write(place(tmp_path, "val/-a_b_000007_000017.mp4") / "validate.csv", text)
+    write(place(tmp_path, "val/-a_b_000007_000017.mp4") / "kinetics700_2020/validate.csv", text)
     dataset = zoo.load("kinetics700", tmp_path, split="val")
     assert (dataset[0]["label"], "time_range" in dataset.table) == (699, False)
 
@@ -141,9 +151,12 @@ def test_epic_kitchens_goes_by_time_in_videos(tmp_path, place, clip):
 def test_epic_kitchens_goes_by_number_in_frames(tmp_path, in_tars):
     frames = tmp_path / "root/P01/rgb_frames"
     for video in ("P01_01", "P01_101"):
-        frame_folder(folder := (tmp_path if in_tars else frames) / video, range(1, 101))
+        frame_folder(
+            folder := (tmp_path if in_tars and video == "P01_101" else frames) / video,
+            range(1, 101),
+        )
         frame_folder(tmp_path / "root/P01/flow_frames" / video, [0])
-        if in_tars:
+        if in_tars and video == "P01_101":
             frames.mkdir(exist_ok=True)
             pack(members_of(folder, "./"), frames / f"{video}.tar")
     write(tmp_path / "root/EPIC_100_train.csv", EPIC)
@@ -181,7 +194,10 @@ def test_activitynet_drops_empty_stretches_and_finds_videos_without_their_prefix
 def test_msr_vtt_in_one_file_is_split_by_number(tmp_path, place):
     ids = [f"video{n}" for n in (6512, 6513, 7009, 7010)]
     sentences = [{"video_id": x, "caption": f"{x} {n}"} for n in range(3) for x in ids[::-1]]
-    data = {"videos": [{"video_id": x, "start time": 99} for x in ids], "sentences": sentences}
+    data = {
+        "videos": [{"video_id": x, "start time": 99, "category": int(x[-1])} for x in ids],
+        "sentences": sentences,
+    }
     write(tmp_path / "annotation/MSRVTT_data.json", json.dumps(data))
     place(tmp_path / "videos/all", *(f"{x}.mp4" for x in ids))
     splits = [zoo.load("msr-vtt", tmp_path, split=x) for x in ("train", "val", "test")]
@@ -189,6 +205,8 @@ def test_msr_vtt_in_one_file_is_split_by_number(tmp_path, place):
     assert (splits[2][0]["caption"], splits[2][0]["video"].shape[1]) == ("video7010 0", 12)
     each = zoo.load("msr-vtt", tmp_path, caption="each")
     assert [x["caption"] for x in each] == [f"video6512 {n}" for n in range(3)]
+    chosen = zoo.load("msr-vtt", tmp_path, split="val", caption="each", where="category == 9")
+    assert stems(chosen) == 3 * ["video7009"]
     write(tmp_path / "MSRVTT_JSFUSION_test.csv", "video_id,sentence\n")
     with pytest.raises(zoo.MetadataError, match="no rows"):
         zoo.load("msr-vtt", tmp_path, split="test", protocol="1k-a")
@@ -218,9 +236,37 @@ def test_celeb_df_is_labelled_by_folder_and_trains_on_the_rest(tmp_path, place):
     held_out = ["YouTube-real/00170.mp4", "Celeb-synthesis/id1_id0_0007.mp4"]
     place(tmp_path, *held_out, "YouTube-real/00000.mp4", "Celeb-synthesis/id0_id1_0000.mp4")
     write(tmp_path / "List_of_testing_videos.txt", f"1 {held_out[0]}\r\n0 {held_out[1]}\r\n")
+    frame_folder(tmp_path / "YouTube-real/frames/00000", [0, 1])
     train, test = (zoo.load("celeb-df", tmp_path, split=x) for x in ("train", "test"))
     assert cells(train, "video_name", "label") == [["00000", 0], ["id0_id1_0000", 1]]
     assert cells(test, "video_name", "label_name") == [["00170", "real"], ["id1_id0_0007", "fake"]]
+
+
+def test_two_versions_of_celeb_df_side_by_side(tmp_path, place):
+    for version, more in (("Celeb-DF", ""), ("Celeb-DF-v2", "\n")):
+        root = place(tmp_path / version, "Celeb-real/a.mp4", "Celeb-real/b.mp4")
+        listed = write(root / "List_of_testing_videos.txt", f"1 Celeb-real/a.mp4{more}")
+    with one_warning("Celeb-DF-v2/List_of_testing_videos.txt differ, and the first is used"):
+        zoo.load("celeb-df", tmp_path, split="test")
+    test = zoo.load("celeb-df", tmp_path, split="test", annotations=listed)
+    with one_warning("no fake videos"):
+        train = zoo.load("celeb-df", tmp_path, annotations=listed)
+    assert cells(test, "path") + cells(train, "path") == [
+        [f"{root}/Celeb-real/{x}.mp4"] for x in "ab"
+    ]
+
+
+def test_dfdcs_parts_however_they_were_unpacked(tmp_path, place, clip):
+    deep = place(tmp_path / "train/dfdc_train_part_00/dfdc_train_part_0", "a.mp4")
+    write(deep / "metadata.json", '{"a.mp4": {"label": "REAL"}}')
+    part = {"b.mp4": clip.read_bytes(), "metadata.json": b'{"b.mp4": {"label": "FAKE"}}'}
+    pack(
+        {f"dfdc_train_part_1/{k}": x for k, x in part.items()}, tmp_path / "dfdc_train_part_01.zip"
+    )
+    place(tmp_path, "crops/a.mp4", "crops/b.mp4", "dfdc_train_part_2/c.mp4")
+    with one_warning("dfdc_train_part_2 has no metadata.json"):
+        paths = sorted(zoo.load("dfdc", tmp_path).table["path"])
+    assert paths == [f"{tmp_path}/dfdc_train_part_01.zip/dfdc_train_part_1/b.mp4", f"{deep}/a.mp4"]
 
 
 def test_dfdcs_splits(tmp_path, place):
@@ -235,3 +281,4 @@ def test_dfdcs_splits(tmp_path, place):
         for x in ("train", "val", "test")
     ]
     assert found == [[["2", 1, "gone.mp4"], ["10", 0, ""]], [["a", 1, ""]], [["b", -1, ""]]]
+    assert stems(zoo.load("dfdc", tmp_path / "validation", split="val")) == ["a"]

@@ -76,6 +76,8 @@ class Examiner:
 
     def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
         """Whether rows want the file's frames, and its sound. Of a video they may want both."""
+        if not self.splits[uses[0].split].builder.loaders:  # Its samples open no file.
+            return False, False
         if not has_frames(path):
             return False, media.is_a(path, media.SOUND)
         as_sound: list[bool] = []
