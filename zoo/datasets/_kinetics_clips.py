@@ -42,8 +42,12 @@ def find_clips(
     if lists := [table for table in tables if not table.find("youtube_id")]:
         best = layouts.best_list(split, lists)
         return layouts.read_list(split, [best], classes), best.rows
-    names = [x for x in split.videos() if split.folders or not x.startswith("replacement/")]
-    by_class = any("/" in x and classes.id_of(x.partition("/")[0]) is not None for x in names)
+    # Half a million names are handled in Arrow, which is quicker than lists.
+    names = strings(split.videos())
+    if not split.folders:
+        names = names.filter(pc.invert(pc.starts_with(names, "replacement/")))
+    tops = _before(names.filter(pc.match_substring(names, "/")), "/").unique().to_pylist()
+    by_class = any(classes.id_of(top) is not None for top in tops)
     cuts, theirs = {}, None
     if tables and (chosen_by_user or not by_class):
         table = _rows_of_split(tables[0], split.name)
@@ -51,21 +55,21 @@ def find_clips(
         names, labels = _by_youtube_id(table, names), classes.ids_in(table)
         cuts = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
     else:
-        labels = classes.ids_by_folder(split.folder, names)
+        labels = classes.ids_by_folder(split.folder, listed := names.to_pylist())
         if split.folders:
-            layouts.warn_of_passed_over(split.folder, names)
+            layouts.warn_of_passed_over(split.folder, listed)
         if (loose := labels.count(-1)) and split.name != "test":
             warn(
                 f"{loose:,} clips in {split.folder} are in no class folder and no table, so their "
                 "label is -1; annotations= names a table"
             )
     prefix = f"{split.folders[0]}/" if split.folders else ""
-    paths = [prefix + name for name in names]
+    paths = prefix + pd.Series(names, dtype=TEXT)
     if (folder := split.root / _REPLACEMENTS).exists():  # CVDF's repairs of corrupted files.
         repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
-        paths = [repaired.get(x.rpartition("/")[2].rpartition(".")[0], x) for x in paths]
+        paths = paths.map(lambda x: repaired.get(x.rpartition("/")[2].rpartition(".")[0], x))
     index = None if theirs is None else theirs.index
-    return pd.DataFrame({"path": paths, "label": labels, **cuts}, index=index), theirs
+    return pd.DataFrame({"path": paths.array, "label": labels, **cuts}, index=index), theirs
 
 
 def _rows_of_split(table: Table, split: str) -> Table:
@@ -75,18 +79,23 @@ def _rows_of_split(table: Table, split: str) -> Table:
     return table
 
 
-def _by_youtube_id(table: Table, found: list[str]) -> list[str]:
+def _by_youtube_id(table: Table, found: pa.Array) -> pa.Array:
     """For each row its file among those found, or else the name that it should have."""
-    there, ids = strings(found), strings(table.text("youtube_id").tolist())
-    stems = strings([name.rpartition("/")[2].partition(".")[0] for name in found])
-    times = (pa.array(table.integers(name)).cast(there.type) for name in ("time_start", "time_end"))
+    ids = pa.array(table.text("youtube_id"), found.type)
+    is_flat = not pc.any(pc.match_substring(found, "/")).as_py()
+    stems = _before(found if is_flat else pc.replace_substring_regex(found, "^.*/", ""), ".")
+    times = (pa.array(table.integers(name)).cast(found.type) for name in ("time_start", "time_end"))
     usual = _joined(ids, *(pc.ascii_lpad(x, 6, "0") for x in times), separator="_")
     places = pc.index_in(usual, stems)
     places = pc.coalesce(places, pc.index_in(ids, stems)) if places.null_count else places
-    if unlisted := len(found) - pc.count_distinct(places).as_py():
+    if unlisted := len(found) - len(places.drop_null().unique()):
         logging.getLogger("zoo").info("%d clips are not in %s, and left out", unlisted, table.path)
-    absent = _joined(usual, pa.scalar("mp4", there.type), separator=".")
-    return list(pc.coalesce(there.take(places), absent).to_numpy())
+    absent = _joined(usual, pa.scalar("mp4", found.type), separator=".")
+    return pc.coalesce(found.take(places), absent)
+
+
+def _before(names: pa.Array, mark: str) -> pa.Array:
+    return pc.list_element(pc.split_pattern(names, mark, max_splits=1), 0)
 
 
 def _joined(*columns: pa.Array, separator: str) -> pa.Array:
