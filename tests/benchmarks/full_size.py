@@ -1,6 +1,7 @@
 """The time from `zoo.load` to the first batch of 8, for each published dataset at its full size.
 
 Every video is a link to one small clip, so this measures the tables and the search for files.
+Each figure is the median of three processes.
 
     python -m tests.benchmarks.full_size FOLDER [NAME ...]
 """
@@ -28,7 +29,7 @@ dataset = zoo.load(sys.argv[1], sys.argv[2])
 loaded = time.perf_counter()
 next(iter(zoo.loader(dataset, 8)))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-print(f"{len(dataset):,} | {loaded - start:.1f} s | {time.perf_counter() - start:.1f} s | {peak:.1f} GB")
+print(len(dataset), loaded - start, time.perf_counter() - start, peak)
 """
 
 
@@ -215,10 +216,14 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    print("| dataset | rows | loaded | first batch | peak memory |\n|---|---|---|---|---|")
+    print(
+        "| dataset | rows | loaded, s | first batch, s | peak memory, GB |\n|---|---|---|---|---|"
+    )
     for case in sys.argv[2:] or CASES:
         if not (root := Path(sys.argv[1], case)).exists():
             root.mkdir(parents=True)
             CASES[case](root)
-        result = python("-c", MEASURE, case.split()[0], root)
-        print(f"| {case} | {result.stdout.strip() or result.stderr} |", flush=True)
+        results = [python("-c", MEASURE, case.split()[0], root) for _ in range(3)]
+        assert not any(x.returncode for x in results), results[0].stderr
+        rows, loaded, first, peak = np.median([np.float64(x.stdout.split()) for x in results], 0)
+        print(f"| {case} | {rows:,.0f} | {loaded:.1f} | {first:.1f} | {peak:.1f} |", flush=True)

@@ -53,7 +53,9 @@ class Download:
             return self._chosen
         if not (path := self.find(*names)):
             raise self.not_found(f"no {' or '.join(x.removeprefix('./') for x in names)}")
-        namesakes = next(found for x in names if path in (found := list(self._named([x]))))
+        depth = min(path.count("/") - self._bases[0].count("/") - 1, _ANNOTATION_DEPTH)
+        each = (list(self._named([name], deepest=max(depth, 0))) for name in names)
+        namesakes = next((found for found in each if path in found), [])
         rivals = [x for x in namesakes if x.count("/") == path.count("/")]
         if len(rivals) > 1 and len({x and x.size for x in files.versions(rivals)}) > 1:
             warn(f"{some_of(rivals)} differ, and the first is used; root or annotations= chooses")
@@ -114,13 +116,15 @@ class Download:
         hint = f" Unpack {some_of(packed)} first, and then any archives that come out of that."
         return NothingFound(f"found {what} in {places}. {contents(self.root)}{hint * bool(packed)}")
 
-    def _named(self, names: Iterable[str], *, of_folders: bool = False) -> Iterator[str]:
+    def _named(
+        self, names: Iterable[str], *, of_folders: bool = False, deepest: int = _ANNOTATION_DEPTH
+    ) -> Iterator[str]:
         """Nearest to the user's folder or the root first. Zips count only if nothing else is found."""
         for packed in (False, True):
             has_one = False
             for base in self._bases:
                 for name in names:
-                    depth = 0 if name.startswith("./") else _ANNOTATION_DEPTH
+                    depth = 0 if name.startswith("./") else deepest
                     for folder in self._near(base, packed, depth):
                         for path in self._at(folder, name.removeprefix("./"), of_folders):
                             has_one = True
