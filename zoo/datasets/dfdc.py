@@ -5,13 +5,12 @@ import re
 import pandas as pd
 
 from zoo import Recipe, layouts
-from zoo.layouts import Download, Forgery, Table
+from zoo.layouts import SPLITS, Download, Forgery, Table
 from zoo_kit import files
 from zoo_kit.errors import warn
 
 _LABELS = {"REAL": 0, "FAKE": 1, "0": 0, "1": 1}
 _LIST = "metadata.json"
-_HELD_OUT = re.compile("/(val|validation|test)/", re.IGNORECASE)
 
 
 @layouts.options(clip=Forgery())
@@ -56,7 +55,7 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
 def _parts(download: Download) -> list[str]:
     """The `metadata.json` of each part for training, in the order of their numbers."""
     root, found = download.root, download.find_all(_LIST, depth=3)
-    paths = [x for x in found if not _HELD_OUT.search(x.removeprefix(root.path))]
+    paths = [x for x in found if not _is_held_out(download, x)]
     if not paths:
         raise download.not_found(f"no part with a {_LIST}")
     folders = (x / name for x in (root, root / "train") if x.exists() for name in x.folders())
@@ -64,6 +63,11 @@ def _parts(download: Download) -> list[str]:
     if lost := [x for x in bare if not any(f"/{files.name(x.path)}/" in path for path in paths)]:
         warn(f"{lost[0]} has no {_LIST}; {len(lost)} such part(s) are left out")
     return sorted(paths, key=lambda path: (len(path), path))
+
+
+def _is_held_out(download: Download, path: str) -> bool:
+    folders = re.findall("([^/]+)/", path.removeprefix(download.root.path))
+    return any(SPLITS.get(name.lower(), "train") != "train" for name in folders)
 
 
 def _rows(table: Table, column: str) -> pd.DataFrame:

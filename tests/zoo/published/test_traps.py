@@ -269,6 +269,14 @@ def test_dfdcs_parts_however_they_were_unpacked(tmp_path, place, clip):
     assert paths == [f"{tmp_path}/dfdc_train_part_01.zip/dfdc_train_part_1/b.mp4", f"{deep}/a.mp4"]
 
 
+@pytest.mark.parametrize("folder", ["valid", "Validate", "testing"])
+def test_dfdc_never_trains_on_a_held_out_folder(tmp_path, place, folder):
+    for name, video in (("dfdc_train_part_0", "a.mp4"), (folder, "b.mp4")):
+        entries = json.dumps({video: {"label": "REAL"}})
+        write(place(tmp_path / name, video) / "metadata.json", entries)
+    assert stems(zoo.load("dfdc", tmp_path)) == ["a"]
+
+
 def test_dfdcs_splits(tmp_path, place):
     for part, entry in ((10, {"label": "REAL"}), (2, {"label": "FAKE", "original": "gone.mp4"})):
         folder = place(tmp_path / f"train/dfdc_train_part_{part}", f"{part}.mp4")
