@@ -5,7 +5,6 @@ python -m tests.gallery
 
 import inspect
 import re
-import textwrap
 from itertools import groupby
 
 from tests.support import REPO
@@ -94,7 +93,7 @@ def page(entry):
         "## Sample",
         table(["key", "value"], [map(prose, row) for row in keys(said)]),
         "It also has `frame_indices`, `path`, `index` and `replaced`.",
-        *(["## Notes", textwrap.dedent(said["Notes"])] if "Notes" in said else []),
+        *(["## Notes", said["Notes"]] if "Notes" in said else []),
         "## Options",
         "The [common options](../api.md#options-of-every-dataset) apply too, and the "
         "[gallery](README.md#what-the-published-datasets-share) says how files are found.",

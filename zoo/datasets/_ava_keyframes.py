@@ -26,24 +26,31 @@ def keyframes(download: Download) -> pd.DataFrame:
     version = "v2.1" if path.lower().endswith(f"v2.1.{ending}") else "v2.2"
     if split == "test":
         times = download.find(f"ava_included_timestamps_{version}.txt", beside=path)
-        films = layouts.read_lines(path, _ID, "1j20qq1JyX4").text("video_id")
-        listed = layouts.read_lines(times, _SECOND, "0902") if times else None
-        seconds = _SECONDS if listed is None else listed.integers("timestamp")
-        table = _without_boxes(
-            pd.MultiIndex.from_product([films, seconds], names=_KEY).to_frame(False)
-        )
+        table = _every_second(layouts.read_lines(path, _ID, "1j20qq1JyX4"), times)
     else:
-        lines = layouts.read_lines(path, _LINE, "1j20qq1JyX4,0902,0.1,0.1,0.7,0.9,12,0")
-        is_bare = lines.rows["action"] == ""  # A keyframe in which there is nobody.
-        table = _merged(Table(path, lines.rows[~is_bare]))
-        if is_bare.any():
-            bare = _without_boxes(lines.rows.loc[is_bare, _KEY].astype({"timestamp": "int64"}))
-            table = pd.concat([table, bare]).drop_duplicates(_KEY).sort_index()
+        table = _labelled(layouts.read_lines(path, _LINE, "1j20qq1JyX4,0902,0.1,0.1,0.7,0.9,12,0"))
     if excluded := download.find(f"ava_{split}_excluded_timestamps_{version}.csv", beside=path):
         pairs = layouts.read_lines(excluded, f"{_ID} {_SECOND}", "5BDj0ow5hnA,1038").rows
         left_out = pd.MultiIndex.from_frame(pairs.astype({"timestamp": "int64"}))
         table = table[~pd.MultiIndex.from_frame(table[_KEY]).isin(left_out)]
     return table
+
+
+def _every_second(films: Table, times: str | None) -> pd.DataFrame:
+    ids = films.text("video_id")
+    listed = layouts.read_lines(times, _SECOND, "0902") if times else None
+    seconds = _SECONDS if listed is None else listed.integers("timestamp")
+    return _without_boxes(pd.MultiIndex.from_product([ids, seconds], names=_KEY).to_frame(False))
+
+
+def _labelled(lines: Table) -> pd.DataFrame:
+    """A line with no box is a keyframe in which there is nobody."""
+    is_bare = lines.rows["action"] == ""
+    table = _merged(Table(lines.path, lines.rows[~is_bare]))
+    if not is_bare.any():
+        return table
+    bare = _without_boxes(lines.rows.loc[is_bare, _KEY].astype({"timestamp": "int64"}))
+    return pd.concat([table, bare]).drop_duplicates(_KEY).sort_index()
 
 
 def _without_boxes(keys: pd.DataFrame) -> pd.DataFrame:

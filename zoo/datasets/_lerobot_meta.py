@@ -67,9 +67,10 @@ class Meta:
             kinds = {key: x for key, x in kinds.items() if key in kept or x in _CAMERAS}
         known = (*_CAMERAS, "string")
         if odd := [key for key, x in kinds.items() if x not in known and not _NUMBERS.fullmatch(x)]:
-            named = ", ".join(f"{key} ({kinds.pop(key)})" for key in odd)
+            named = ", ".join(f"{key} ({kinds[key]})" for key in odd)
             warn(f"{path}: features of these dtypes cannot be read, and are left out: {named}")
-        return cls(download, path, info, fps, kinds, shapes)
+        readable = {key: x for key, x in kinds.items() if key not in odd}
+        return cls(download, path, info, fps, readable, shapes)
 
     @property
     def root(self) -> Folder:

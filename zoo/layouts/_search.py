@@ -33,7 +33,7 @@ class Search:
     def seen(self, endings: tuple[str, ...]) -> list[str]:
         """Among the files that have been listed so far."""
         names = (name for _, names in self._listings.values() for name in names)
-        return [name for name in names if name.lower().endswith(endings)]
+        return [name for name in names if media.is_a(name, endings)]
 
     def as_named(self, paths: list[str], homes: list[str]) -> dict[str, str]:
         """Those that exist as they are written, from one of `homes` or else from the root."""

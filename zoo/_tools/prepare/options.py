@@ -36,12 +36,9 @@ def manifest_for(
                 f"{DATA}/{inside}" if inside else f"{OPTIONS}/{key}/{files.name(path)}"
             )
             copies.append(Job(path, name))
-            beside = (
-                {}
-                if inside
-                else _annotations_in(request.root, files.parent(path), loaded.annotations)
-            )
-            copies += (Job(x, f"{OPTIONS}/{key}/{other}") for x, other in beside.items())
+            if not inside:  # The mirror lacks the annotations that were read beside it.
+                beside = _annotations_in(request.root, files.parent(path), loaded.annotations)
+                copies += (Job(x, f"{OPTIONS}/{key}/{other}") for x, other in beside.items())
         elif key == "metadata" and (kept := metadata.kept(request.root, value)):
             named[key] = kept.names
             copies += kept.jobs
