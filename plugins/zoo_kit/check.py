@@ -11,8 +11,8 @@ from zoo_core._errors import OptionError, unknown
 from zoo_core._view import INTERPOLATIONS
 
 __all__ = [
-    "INTERPOLATIONS", "call", "channels", "choice", "flag", "integer", "interval", "number", "pair",
-    "positive", "unknown",
+    "INTERPOLATIONS", "call", "channels", "choice", "flag", "from_environment", "integer",
+    "interval", "number", "pair", "positive", "unknown",
 ]  # fmt: skip
 
 T = TypeVar("T")

@@ -16,11 +16,12 @@ from zoo_kit import check, files, limits
 from zoo_kit._heartbeat import beat
 from zoo_kit.errors import EmptyFile, MissingFile, describe
 from zoo_kit.files._errors import Unreachable
+from zoo_kit.files._kept_index import KeptIndex
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 __all__ = [
-    "STILL_FPS", "WHITE", "BaseReader", "Colour", "Pixels", "Slot", "beat", "open_media",
-    "write_view",
+    "STILL_FPS", "WHITE", "BaseReader", "Colour", "KeptIndex", "Pixels", "Slot", "beat",
+    "open_media", "write_view",
 ]  # fmt: skip
 
 Pixels = NDArray[np.uint8]

@@ -6,6 +6,14 @@ import statistics
 import time
 from pathlib import Path
 
+import torch
+
+
+def as_in_a_large_dataset():
+    """One thread, and no reader kept: the few files here come again far sooner than real ones."""
+    torch.set_num_threads(1)
+    os.environ["ZOO_KEPT_READER_BYTES"] = "0"
+
 
 def interleaved(ways, rounds, clock=time.process_time, check=None):
     """The seconds of each way in each round.

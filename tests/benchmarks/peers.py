@@ -6,6 +6,7 @@ A peer takes a `Job`, whose frames and geometry are already decided, and gives u
 
 import importlib.util
 import time
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ import cv2  # isort: skip (decord must come after torch)
 import decord  # isort: skip
 
 import zoo
+from tests.support import plain_open
 from zoo._clip.prepared import Tag
 from zoo._dataset.dataset import unwrap
 from zoo_core import View
@@ -72,12 +74,9 @@ class Job:
 @cache
 def keyframes(path):
     """Told to OpenCV and to the floor for free."""
-    with av.open(path) as container:
-        return [
-            n
-            for n, entry in enumerate(container.streams.video[0].index_entries)
-            if entry.is_keyframe
-        ]
+    with plain_open(path) as container:
+        packets = (packet for packet in container.demux(video=0) if packet.size)
+        return [number for number, packet in enumerate(packets) if packet.is_keyframe]
 
 
 def _first(job):
@@ -102,16 +101,21 @@ def _from_bgr(job, frame, out):
     cv2.cvtColor(frame[view.rows.kept, view.columns.kept], cv2.COLOR_BGR2RGB, dst=out)
 
 
-def with_opencv(job):
+def _numbered_pngs(job):
+    return [f"{job.path}/{index}.png" for index in job.wanted]
+
+
+def with_opencv(job, pictures=_numbered_pngs):
     """Grabs the frames in between, and seeks only where that is quicker: past a keyframe."""
     out, position = np.empty((len(job.wanted), *job.view.shape, 3), np.uint8), 0
     if Path(job.path).is_dir():
-        for slot, index in zip(out, job.wanted):
-            _from_bgr(job, cv2.imread(f"{job.path}/{index}.png"), slot)
+        for slot, path in zip(out, pictures(job)):
+            _from_bgr(job, cv2.imread(path), slot)
         return torch.from_numpy(out).permute(0, 3, 1, 2)
     capture = cv2.VideoCapture(job.path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    keys = keyframes(job.path)
     for slot, index in zip(out, job.wanted):
-        if any(position < key <= index - 16 for key in keyframes(job.path)):
+        if bisect_right(keys, position) < bisect_right(keys, index - 16):
             if not position and job.dataset == "faceforensics":
                 capture.grab()
             capture.set(cv2.CAP_PROP_POS_FRAMES, index)

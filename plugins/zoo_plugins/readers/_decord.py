@@ -51,7 +51,9 @@ class DecordReader(VerifiedReader):
     def _safe_keys(self) -> list[int]:
         """decord numbers packets, so a keyframe will do only if that is its frame's number too."""
         index = self._reference.stream.index
-        if index is None or not len(index.pts) == len(self._video) == self.info.num_frames:
+        if index is None or self._reference.stream.survey:
+            return []
+        if not len(index.pts) == len(self._video) == self.info.num_frames:
             return []
         keys = index.keys[index.frame_of[index.keys] == index.keys].tolist()
         return sorted(set(keys) & set(self._video.get_key_indices()) - {0})

@@ -44,7 +44,8 @@ class OpenCVReader(VerifiedReader):
             self._start = self._video.get(cv2.CAP_PROP_POS_MSEC)
 
     def _jump(self, index: int) -> int:
-        packets = self._reference.stream.index
+        stream = self._reference.stream
+        packets = None if stream.survey else stream.index
         if packets is None or packets.by_dts or self._start is None:
             return self._at
         key = packets.keys_for([max(index - _SEEK_MARGIN, 0)])[0]

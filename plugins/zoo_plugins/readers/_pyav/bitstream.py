@@ -5,11 +5,12 @@ from collections.abc import Iterator
 _START_CODE = b"\0\0\1"
 _HOLE = bytes(32)
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
-_H264_SLICE, _H264_SEI, _H264_SPS = 1, 6, 7
+_H264_SLICE, _H264_SEI, _H264_SPS, _H264_PPS = 1, 6, 7, 8
+_H264_USER_DATA = bytes([_H264_SEI, 5])
 _SEI_ORIENTATION, _SEI_OTHER_TRANSFER = 47, 147
 _SQUARE, _EXPLICIT_ASPECT = 1, 255
 _SDR_TRANSFERS = (1, 2, 4, 5, 6, 7, 13, 14, 15)
-_HEVC_SPS = 33
+_HEVC_VPS, _HEVC_SPS, _HEVC_PPS = 32, 33, 34
 NEARLY_SQUARE = 0.01
 """Scaling 16:9 to 854×480 leaves pixels of 1280:1281, which nobody would call stretched."""
 MPEG4_PLACEHOLDER_BYTES = 8
@@ -64,6 +65,17 @@ def has_hole(codec: str, packet: bytes, prefix: int) -> bool:
         for unit in _units(packet, prefix)
         if (unit[0] & 31 in (1, 5) if codec == "h264" else unit[0] >> 1 & 63 < 32)
     )
+
+
+def sets_parameters(codec: str, packet: bytes, prefix: int) -> bool:
+    """Whether an H.264 or HEVC packet has a parameter set, or names its encoder."""
+    if int.from_bytes(packet[:prefix]) + prefix == len(packet):
+        heads = [packet[prefix : prefix + 2]]
+    else:
+        heads = [unit[:2] for unit in _units(packet, prefix)]
+    if codec == "hevc":
+        return any(_HEVC_VPS <= head[0] >> 1 & 63 <= _HEVC_PPS for head in heads if head)
+    return any(x == _H264_USER_DATA or x[0] & 31 in (_H264_SPS, _H264_PPS) for x in heads if x)
 
 
 def ends_in_filling(packet: bytes) -> bool:

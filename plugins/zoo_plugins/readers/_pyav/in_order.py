@@ -13,7 +13,8 @@ from zoo_kit.readers import beat
 
 from . import bitstream
 from .framing import HOLE
-from .index import Loss, Numbers
+from .index import Index, Loss, Numbers
+from .observed import Observed
 from .planned import Frames
 from .scan import time_gaps
 from .source import Source
@@ -28,10 +29,11 @@ class Survey:
     loss: Loss | None
 
 
-def _pictures(source: Source) -> Iterator[av.VideoFrame | str]:
+def _pictures(source: Source, observed: Observed | None = None) -> Iterator[av.VideoFrame | str]:
     """Frames until the end, or until a packet is refused. Then the reason comes last."""
     source.reopen()
-    source.packets_decoded = 2**62
+    source.packets_decoded, source.may_have_learnt = 2**62, True
+    decode = observed.decode if observed else source.decoder.decode
     started = False
     try:
         for number, packet in enumerate(source.from_start()):
@@ -41,14 +43,14 @@ def _pictures(source: Source) -> Iterator[av.VideoFrame | str]:
                 yield "it is damaged: there is a hole"
                 return
             try:
-                frames = source.decoder.decode(packet)
+                frames = decode(packet)
             except av.FFmpegError:
                 if started:
                     raise
                 continue  # A stream that was cut before a keyframe starts with packets like this.
             started |= bool(frames)
             yield from frames
-        yield from source.decoder.decode(None)
+        yield from decode(None)
     except av.FFmpegError as error:
         yield f"it is damaged ({reason(error)})"
 
@@ -57,11 +59,13 @@ def walk(source: Source) -> Frames:
     return enumerate(frame for frame in _pictures(source) if not isinstance(frame, str))
 
 
-def survey(source: Source) -> Survey:
+def survey(source: Source) -> tuple[Survey, Index | None]:
+    """With an index, if the decode showed where each frame is from."""
+    observed = Observed.of(source)
     stamps: list[int | None] = []
     damaged: list[bool] = []
     loss, tainted, since_anchor = None, False, 0
-    for frame in _pictures(source):
+    for frame in _pictures(source, observed):
         if isinstance(frame, str):
             loss = Loss(len(stamps), frame)
             break
@@ -78,7 +82,8 @@ def survey(source: Source) -> Survey:
         gaps = (at for at in time_gaps(pts).tolist() if mask[max(at - 8, 0) : at + 8].any())
         if (gap := next(gaps, None)) is not None:
             loss = Loss(gap + 1, HOLE)
-    return Survey(pts, mask, loss)
+    is_sound = not (loss or mask.any())
+    return Survey(pts, mask, loss), observed.index() if observed and is_sound else None
 
 
 def _times(stamps: list[int | None]) -> Numbers | None:

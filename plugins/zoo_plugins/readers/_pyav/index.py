@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ Numbers = NDArray[np.int64]
 ONE_PICTURE_A_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
 HEADER_TELLS = ("vp8", "vp9", "mpeg4")
 _DEEPEST_REORDERING = 64
+ARRAYS = ("pts", "stamps", "sizes", "keys", "packet_of", "checksums")
+"""The fields that an index is stored by."""
 
 
 class Loss(NamedTuple):
@@ -39,24 +42,40 @@ class Index:
     """Packets are numbered in decoding order, and frames in the order in which they are shown."""
 
     pts: Numbers
+    """Rises in the order in which the packets are shown."""
+    stamps: Numbers
+    """The container's times, to seek by."""
     sizes: Numbers
     keys: Numbers
     packet_of: Numbers
-    frame_of: Numbers
-    """-1 for a packet that shows nothing."""
     reordered: bool
     by_dts: bool = False
-    """The container has no presentation times, and `pts` holds decoding times."""
-    checksums: dict[int, int] = field(default_factory=dict)
-    """Of keyframes, where times alone may not identify a packet after a seek."""
+    """The container has no presentation times, and `stamps` holds decoding times."""
+    checksums: Numbers | None = None
+    """One for each keyframe, where times alone may not identify a packet after a seek."""
     holes: Collection[int] = ()
     """Packets of which the container has lost a part."""
+    frame_of: Numbers = field(init=False)
+    """-1 for a packet that shows nothing."""
+
+    def __post_init__(self) -> None:
+        self.frame_of = np.full(len(self.pts), -1, np.int64)
+        self.frame_of[self.packet_of] = np.arange(len(self.packet_of))
+
+    @cached_property
+    def shown_by(self) -> Numbers:
+        """For each packet, the last frame that it or an earlier one shows."""
+        return np.maximum.accumulate(self.frame_of)
+
+    @cached_property
+    def _key_times(self) -> Numbers:
+        return self.pts[self.keys]
 
     def keys_for(self, frames: list[int]) -> list[int]:
         """The leading frames of an open group of pictures need the keyframe before their own."""
         packets = self.packet_of[frames]
         by_place = np.searchsorted(self.keys, packets, side="right")
-        by_time = np.searchsorted(self.pts[self.keys], self.pts[packets], side="right")
+        by_time = np.searchsorted(self._key_times, self.pts[packets], side="right")
         keys: list[int] = self.keys[np.minimum(by_place, by_time) - 1].tolist()
         return keys
 
@@ -87,9 +106,7 @@ def build(pts: Numbers, sizes: Numbers, keys: Numbers, shown: NDArray[np.bool_])
         or pts[packet_of[0]] < pts[0]  # It needs a keyframe from before the file starts.
     ):
         return None
-    frame_of = np.full(len(pts), -1, np.int64)
-    frame_of[packet_of] = np.arange(len(packet_of))
-    return Index(pts, sizes, keys, packet_of, frame_of, reordered=bool(moved))
+    return Index(pts, pts, sizes, keys, packet_of, reordered=bool(moved))
 
 
 def from_tables(track: mp4.Track, source: Source) -> Index | None:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 import av
-import numpy as np
 from av.video.frame import PictureType
 
 from zoo_core import DecodeError
@@ -60,7 +59,6 @@ def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
 
 def walk(source: Source, index: Index, key: int) -> Frames:
     """Every frame from a keyframe on, each held back until all that it can depend on is sound."""
-    shown_by = np.maximum.accumulate(index.frame_of)
     held: deque[tuple[int, av.VideoFrame]] = deque()
     due = None
     for number, frame in _decode(source, index, key, len(index.pts) - 1, None):
@@ -68,7 +66,7 @@ def walk(source: Source, index: Index, key: int) -> Frames:
             raise WrongIndex
         due = number + 1
         held.append((number, frame))
-        while held and shown_by[index.packet_of[held[0][0]]] <= number:
+        while held and index.shown_by[index.packet_of[held[0][0]]] <= number:
             yield held.popleft()
 
 
@@ -131,7 +129,7 @@ def _sound_packets(
     source: Source, index: Index, packets: Iterator[Packet], first: int, last: int
 ) -> Iterator[tuple[int, Packet]]:
     """Refuses a packet that is not whole, or not the one that the index expects."""
-    codec, prefix, scanned = source.codec, source.prefix, bool(index.checksums)
+    codec, prefix, scanned = source.codec, source.prefix, index.checksums is not None
     ahead: Packet | None = None
     for number in range(first, last + 1):
         packet, ahead = next(packets, None) if ahead is None else ahead, None
@@ -148,6 +146,7 @@ def _sound_packets(
             raise WrongIndex
         if prefix:
             data = bytes(packet)
+            source.may_have_learnt |= number > 0 and bitstream.sets_parameters(codec, data, prefix)
             hole = bitstream.has_hole(codec, data, prefix)
             if not hole and bitstream.ends_in_filling(data):  # Padding, or the start of a hole?
                 ahead = next(packets, None)
@@ -165,11 +164,12 @@ def _near(index: Index, packet: int) -> int:
 def _from_key(source: Source, index: Index, key: int) -> Iterator[Packet]:
     """Packets from `key` on. A seek may land anywhere, so look for the packet itself."""
     # Parameter sets from later on would stay in force, and libvpx cannot be flushed.
-    if source.packets_decoded > (0 if source.uses_libvpx else key + 1):
+    goes_back = source.packets_decoded > key + 1 and source.may_have_learnt
+    if goes_back or (source.uses_libvpx and source.packets_decoded):
         source.reopen()
     if key == 0 and source.untouched:
         return source.from_start()
-    stamp = int(index.pts[key])
+    stamp = int(index.stamps[key])
     for seconds in _SEEK_BACK_SECONDS:
         try:
             packets = source.from_time(stamp - int(seconds / source.tick))
@@ -184,6 +184,8 @@ def _from_key(source: Source, index: Index, key: int) -> Iterator[Packet]:
 
 
 def _is_packet(packet: Packet, index: Index, key: int) -> bool:
-    if (packet.dts if index.by_dts else packet.pts) != index.pts[key]:
+    if (packet.dts if index.by_dts else packet.pts) != index.stamps[key]:
         return False
-    return not index.checksums or zlib.crc32(memoryview(packet)) == index.checksums[key]
+    if index.checksums is None:
+        return True
+    return bool(zlib.crc32(memoryview(packet)) == index.checksums[index.keys.searchsorted(key)])

@@ -14,17 +14,17 @@ from zoo_kit import limits
 from zoo_kit.errors import CutOff
 from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
-from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Pixels, Slot, open_media
+from zoo_kit.readers import WHITE, BaseReader, Colour, Pixels, Slot, open_media
 
-from . import bitstream
+from . import kept_streams
 from .colour import Painter, UnknownColours
-from .convert import Converter, Orientation
+from .convert import Converter
 from .deinterlace import Deinterlacer
+from .facts import Facts
 from .framing import CUT_SHORT, ends_too_soon
 from .ids import Ids
-from .look import HDR_TRANSFERS, Look
+from .opening import open_stream
 from .planned import Sink
-from .stream import FrameStream
 
 MOST_THREADS = 16
 _PIXELS_WORTH_THREADS = 2**20
@@ -40,19 +40,17 @@ class PyAVReader(BaseReader):
     ) -> None:
         super().__init__(path)
         self._shown, self._background = picture == "shown", background
-        self._last_read: int | None = None
         threads, composited = min(threads, MOST_THREADS), background is not None
         with ExitStack() as stack:
             file = stack.enter_context(open_media(self.path))
             try:
                 with file_errors():
-                    self.stream = FrameStream(self.path, file, threads, alpha=composited)
-                    stack.callback(self.stream.close)
-                    self.stream.find_frames()
-                    self._describe()
+                    opened = open_stream(self.path, file, threads, stack, alpha=composited)
             except av.FFmpegError as error:
                 raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
+            self.stream, self._sweep = opened.stream, opened.sweep
             self.stream.count_is_public = True
+            self._describe(opened.facts)
             self.looks_different = self._look.left_out(shown=self._shown, composited=composited)
             self._deinterlacer = Deinterlacer(self.stream, self._look.parity)
             self._resources = stack.pop_all()
@@ -69,20 +67,14 @@ class PyAVReader(BaseReader):
     def fault(self) -> DecodeError | None:
         if loss := self.stream.loss:
             return loss.kind(f"{self.path}: {loss.cause}")
-        is_cut = self.stream.track and ends_too_soon(self.stream.source)
+        is_cut = self.stream.has_tables and ends_too_soon(self.stream.source)
         return CutOff(f"{self.path}: {CUT_SHORT}") if is_cut else None
 
-    def _describe(self) -> None:
-        stream = self.stream
-        if not stream.num_frames:
-            raise DecodeError(f"{self.path}: its video stream has no frame that can be decoded")
-        first = self._first_frame()
-        self._look = Look.of(stream.source, first)
-        self.orientation = Orientation.of(first) if first else Orientation()
-        sized = first or stream.source.decoder
-        size = stored = sized.height, sized.width
+    def _describe(self, facts: Facts) -> None:
+        stream, self._look, self.orientation = self.stream, facts.look, facts.orientation
+        size = stored = facts.height, facts.width
         if self._shown:
-            size = sized.height, max(round(sized.width * self._look.pixel_aspect), 1)
+            size = facts.height, max(round(facts.width * self._look.pixel_aspect), 1)
         limits.check_frame(self.path, *size)
         if self.orientation.transposed:
             size, stored = size[::-1], stored[::-1]
@@ -90,38 +82,27 @@ class PyAVReader(BaseReader):
         whole = pts is not None and len(pts) == stream.num_frames
         clock = partial(np.multiply, pts - pts[0], tick) if whole and pts is not None else None
         other = None if stored == size else stored
-        self.info = VideoInfo(
-            stream.num_frames, self._rate(), *size, clock=clock, stored_size=other
-        )
-
-    def _first_frame(self) -> av.VideoFrame | None:
-        """`None` where the headers tell all that decoding it would."""
-        stream, source = self.stream, self.stream.source
-        if stream.index and stream.track and stream.track.upright and source.first_packet:
-            size = bitstream.h264_plain_size(source.extradata, bytes(source.first_packet))
-            is_plain = source.codec == "h264" and source.decoder.color_trc not in HDR_TRANSFERS
-            if is_plain and size == (source.decoder.height, source.decoder.width):
-                return None
-        frames: dict[int, av.VideoFrame] = {}
-        stream.decode([0], frames.__setitem__)
-        if stream.index and source.codec == "h264" and frames[0].interlaced_frame:
-            stream.count_by_decoding()  # Each field may have a packet of its own.
-        return frames[0]
-
-    def _rate(self) -> float:
-        source, pts = self.stream.source, self.stream.pts
-        header = float(source.stream.average_rate or 0)
-        if pts is None or len(pts) < 2:
-            rate = header or float(source.stream.guessed_rate or 0)
-            return rate if 0 < rate < 1000 else STILL_FPS  # 1000 and up is a time base.
-        measured = float((len(pts) - 1) / (int(pts[-1] - pts[0]) * source.tick))
-        # An MP4's average is worked out from these same times, and counts the last frame's length.
-        tolerance = 0.25 if self.stream.track else max(0.02, 1.5 / len(pts))
-        return header if abs(header - measured) <= min(tolerance, 0.25) * measured else measured
+        self.info = VideoInfo(stream.num_frames, facts.rate, *size, clock=clock, stored_size=other)
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
-        converter = self._converter(view)
-        self._decode(wanted, lambda number, frame: converter.write(frame, slot(number)))
+        converter, room = self._converter(view), self._advance(wanted)
+        written = self._sweep.pixels_in(
+            (view, (self._shown, self._background, slot(wanted[0]).strides)), room // 4
+        )
+        missing = []
+        for number in wanted:
+            if (pixels := written.get(number)) is None:
+                missing.append(number)
+            else:
+                slot(number)[:] = pixels
+
+        def write(number: int, frame: av.VideoFrame) -> None:
+            converter.write(frame, out := slot(number))
+            if written.room:
+                written.add(number, out.copy("K"), out.nbytes)
+
+        if missing:
+            self._decode(missing, write)
 
     def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[Pixels]:
         results, targets = [], defaultdict(list)
@@ -135,7 +116,8 @@ class PyAVReader(BaseReader):
             for converter, out in targets[number]:
                 converter.write(frame, out)
 
-        self._decode(sorted(targets), write)
+        self._advance(wanted := sorted(targets))
+        self._decode(wanted, write)
         return results
 
     def read_ids(self, indices: Sequence[int]) -> NDArray[np.uint16]:
@@ -146,7 +128,8 @@ class PyAVReader(BaseReader):
             for place in np.flatnonzero(np.equal(indices, number)):
                 self.orientation.stored_array(result[place])[..., 0] = ids.of(frame)
 
-        self._decode(sorted(set(indices)), write)
+        self._advance(wanted := sorted(set(indices)))
+        self._decode(wanted, write)
         return result[..., 0]
 
     def _converter(self, view: View) -> Converter:
@@ -160,9 +143,15 @@ class PyAVReader(BaseReader):
         )
         return Converter(view, self.orientation, painter, source.threads if large else 1)
 
+    def _advance(self, wanted: list[int]) -> int:
+        """Tells the sweep of a read. Gives the bytes in which frames are kept for the next one."""
+        self._sweep.advance(wanted)
+        room = kept_streams.bound() if self._sweep.overlaps else 0
+        self.stream.recent.keep_from(wanted[0] - 1, room // 2)  # Deinterlacing looks one back.
+        return room
+
     def _decode(self, wanted: list[int], sink: Sink) -> None:
-        onwards = self._last_read is not None and 0 <= wanted[0] - self._last_read <= 16
-        self._last_read = wanted[-1]
+        onwards = self._sweep.moves_on
 
         def write(number: int, frame: av.VideoFrame) -> None:
             if self._shown and frame.interlaced_frame:  # Only some frames of a stream may be.

@@ -16,7 +16,6 @@ from .framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
 from .index import Index, Loss, Numbers
 from .source import Packet, Source
 
-_WITHOUT_PTS = ("avi", "asf")
 _TIGHTLY_PACKED = ("matroska", "flv")
 _WITHOUT_FRAMING = ("mpegts", "mpeg")
 
@@ -52,13 +51,13 @@ def scan(source: Source) -> tuple[Index | None, Loss | None]:
         and not _discards_in_the_middle(found.discarded, shown)
         # Here a gap in time is the only sign of a hole, and the decoder has to confirm it.
         and not (source.format in _WITHOUT_FRAMING and len(time_gaps(np.sort(stamps)[:-8])))
-        and not (source.format in _WITHOUT_PTS and source.decoder.has_b_frames)
+        and not (source.has_only_dts and source.decoder.has_b_frames)
     )
     keys = np.array(list(found.checksums), np.int64)
     result = index.build(stamps, sizes, keys, shown) if trusted else None
     if result:
-        result.by_dts, result.checksums = source.format in _WITHOUT_PTS, found.checksums
-        result.holes = found.holes
+        result.by_dts, result.holes = source.has_only_dts, found.holes
+        result.checksums = np.array(list(found.checksums.values()), np.int64)
     return result, loss
 
 
@@ -105,7 +104,7 @@ def _note(found: _Packets, packet: Packet, source: Source) -> None:
     number = len(found.sizes)
     if not number:
         source.first_packet = packet
-    stamp = packet.dts if source.format in _WITHOUT_PTS else packet.pts
+    stamp = packet.dts if source.has_only_dts else packet.pts
     pictures: int | None = 1
     if source.codec in index.HEADER_TELLS:
         pictures = bitstream.pictures_shown(source.codec, bytes(packet))

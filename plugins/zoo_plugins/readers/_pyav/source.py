@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -24,24 +24,67 @@ else:
 
 # WebM keeps alpha in a second bitstream beside each packet, which only libvpx decodes.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_WITHOUT_PTS = ("avi", "asf")
+_STARTS_AFRESH_AT_A_KEYFRAME = ("av1", "vp8", "vp9")
+# With these, the header and the packets give the decoder all that it needs.
+_PLAIN_FORMATS = ("avi", "matroska", "mov", "mpegts")
+_PLAIN_CODECS = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
+_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
+
+
+class Probed(NamedTuple):
+    """What FFmpeg's probing found. It takes a decoded frame or more, so it is not done twice."""
+
+    format: str
+    codec: str
+    stream: int
+    tags: list[int]
 
 
 class Source:
     def __init__(
-        self, path: str, file: BinaryIO, *, threads: int, probe: bool, alpha: bool = False
+        self,
+        path: str,
+        file: BinaryIO,
+        *,
+        threads: int,
+        probe: bool,
+        alpha: bool = False,
+        known: Probed | None = None,
     ) -> None:
         self.path, self.file, self.threads, self.probe = path, file, threads, probe
         self._wants_alpha = alpha
+        is_plain = known and known.format in _PLAIN_FORMATS and known.codec in _PLAIN_CODECS
+        self._known = known if is_plain else None
         self._open()
 
+    def distrust_headers(self) -> None:
+        """From the next open on, FFmpeg probes the file itself."""
+        self.probe, self._known = True, None
+
     def _open(self) -> None:
-        self.container = open_container(self.path, self.file, probe=self.probe)
+        known = self._known
+        format = known.format if known else None
+        self.container = open_container(self.path, self.file, probe=self.probe, format=format)
         try:
-            self.stream = _best_video(self.path, self.container)
+            self.stream = self._known_video() or _best_video(self.path, self.container)
             self._configure()
         except BaseException:
             self.close()
             raise
+
+    def _known_video(self) -> VideoStream | None:
+        if not (known := self._known):
+            return None
+        for stream in self.container.streams.video:
+            if stream.index == known.stream and stream.codec_context is not None:
+                for name, value in zip(_TAGS, known.tags):
+                    setattr(stream.codec_context, name, value)
+                return stream
+        self.container.close()  # The header does not name the stream.
+        self.distrust_headers()
+        self.container = open_container(self.path, self.file)
+        return None
 
     def _configure(self) -> None:
         for other in self.container.streams:
@@ -51,6 +94,9 @@ class Source:
         limits.check_frame(self.path, self.decoder.height, self.decoder.width)
         self.codec: str = self.decoder.codec.canonical_name
         self.format = self.container.format.name.split(",")[0]
+        tags = [int(getattr(self.decoder, name)) for name in _TAGS]
+        self.probed = Probed(self.format, self.codec, self.stream.index, tags)
+        self.has_only_dts = self.format in _WITHOUT_PTS
         self.tick = self.stream.time_base or Fraction(1, 90000)
         self.extradata = self.decoder.extradata or b""
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
@@ -76,7 +122,9 @@ class Source:
         self.untouched = True
         self.first_packet: Packet | None = None
         self.packets_decoded = 0
-        """How far into the stream the decoder has been. What it learnt there, it keeps."""
+        """How far into the stream the decoder is."""
+        self.may_have_learnt = not (self.prefix or self.codec in _STARTS_AFRESH_AT_A_KEYFRAME)
+        """Whether it may hold parameters that are wrong for earlier frames."""
 
     def reopen(self) -> None:
         self.close()

@@ -1,5 +1,6 @@
 """The frames of a file's video stream by number, in the quickest way that is sure to be right."""
 
+from contextlib import suppress
 from typing import BinaryIO
 
 import av
@@ -9,21 +10,28 @@ from . import in_order, index, mp4, planned
 from .index import Index, Loss, Numbers
 from .planned import Damaged, Frames, Sink, WrongIndex
 from .scan import scan
-from .source import Source
+from .source import Probed, Source
+from .sweep import Recent
 
 
 class FrameStream:
-    def __init__(self, path: str, file: BinaryIO, threads: int, *, alpha: bool) -> None:
+    def __init__(
+        self, path: str, file: BinaryIO, threads: int, known: Probed | None, *, alpha: bool
+    ) -> None:
+        """With what is `known` from an earlier open, the caller sets `index` and `survey` too."""
         self.path = path
-        self.track = mp4.video_track(file)
+        self.track = None if known else mp4.video_track(file)
         # For H.264 the MP4 header has all that probing would find.
         probe = self.track is None or self.track.sample_type != b"avc1"
-        self.source = Source(path, file, threads=threads, probe=probe, alpha=alpha)
+        self.source = Source(path, file, threads=threads, probe=probe, alpha=alpha, known=known)
         self.index: Index | None = None
         self.survey: in_order.Survey | None = None
         self.loss: Loss | None = None
         self.count_is_public = False
         """Once the count has been handed out, finding another one is an error."""
+        self.has_faltered = False
+        """Whether a quick attempt has failed."""
+        self.recent: Recent[av.VideoFrame] = Recent()
         self._cursor: Frames | None = None
         self._failed = False
         self._at: tuple[int, av.VideoFrame] | None = None
@@ -34,15 +42,17 @@ class FrameStream:
         if self.index is None:
             self.index, self.loss = scan(self.source)
         if self.index is None:
-            self.count_by_decoding()
+            self.count_by_decoding(seeks=True)
 
-    def count_by_decoding(self) -> None:
+    def count_by_decoding(self, *, seeks: bool) -> None:
+        """`seeks` is whether later reads may start at the keyframes that this finds."""
         self.index, self._cursor, self._at = None, None, None
-        self.source.probe = True
-        self.survey = in_order.survey(self.source)
+        self.source.distrust_headers()
+        self.survey, observed = in_order.survey(self.source)
         if self.survey.loss and self.source.threads > 1:  # Threads make the decoder stricter.
             self.source.threads = 1
-            self.survey = in_order.survey(self.source)
+            self.survey, observed = in_order.survey(self.source)
+        self.index = observed if seeks and not self.loss else None
         losses = [loss for loss in (self.loss, self.survey.loss) if loss]
         if losses:
             promised = max(self.source.stream.frames, *(loss.promised for loss in losses))
@@ -51,9 +61,22 @@ class FrameStream:
     @property
     def pts(self) -> Numbers | None:
         """When each frame is shown, in ticks, if the stream says so."""
-        if self.index:
-            return self.index.pts[self.index.packet_of]
-        return self.survey.pts if self.survey else None
+        if self.survey:
+            return self.survey.pts
+        return self.index.pts[self.index.packet_of] if self.index else None
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether the index is from an MP4's header."""
+        return self.index is not None and self.index.checksums is None
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether nothing wrong has been seen, so that what was learnt is worth keeping."""
+        is_damaged = (self.survey and self.survey.damaged.any()) or (
+            self.index and self.index.holes
+        )
+        return not (self.loss or is_damaged or self.has_faltered or self._failed)
 
     @property
     def num_frames(self) -> int:
@@ -80,14 +103,23 @@ class FrameStream:
             try:
                 self._attempt(wanted, sink, hurry=not onwards)
             except (Damaged, WrongIndex):
-                self._attempt_with_care(wanted, sink)
+                self.has_faltered = True
+                self._attempt_again(wanted, sink, has_hurried=not onwards)
         except Damaged as error:
             raise error.kind(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
         self._failed = False
 
+    def _attempt_again(self, wanted: list[int], sink: Sink, *, has_hurried: bool) -> None:
+        self._cursor = self._at = None  # They read from the container that is about to be closed.
+        self.recent.keep_from(0, room=0)
+        if not has_hurried:  # A first read might skip the damage, and this one must fare the same.
+            self.source.reopen()
+            with suppress(Damaged, WrongIndex):
+                return self._attempt(wanted, sink, hurry=True)
+        return self._attempt_with_care(wanted, sink)
+
     def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
         """Without skipping and threads, what is still flagged is damage in the file itself."""
-        self._cursor = self._at = None  # They read from the container that is about to be closed.
         self.source.threads = 1
         self.source.reopen()
         try:
@@ -96,15 +128,15 @@ class FrameStream:
             self._attempt_without_index(wanted, sink)
 
     def _attempt_without_index(self, wanted: list[int], sink: Sink) -> None:
-        before, promised = (self.index, self.loss), self.num_frames
-        self.count_by_decoding()
+        before, promised = (self.index, self.survey, self.loss), self.num_frames
+        self.count_by_decoding(seeks=False)
         if not self.loss and self.num_frames != promised and self.count_is_public:
             cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
             self.loss = Loss(0, cause)
         try:
             self._attempt(wanted, sink, hurry=False)
         except Damaged:  # The index is not at fault, and still finds the frames past the damage.
-            (self.index, self.loss), self.survey = before, None
+            self.index, self.survey, self.loss = before
             self._cursor = self._at = None
             raise
 
@@ -123,7 +155,7 @@ class FrameStream:
             else:
                 keys = self.index.keys_for(wanted) if self.index else [0] * len(wanted)
                 for number, key in zip(wanted, keys):
-                    sink(number, self._walk_to(number, key))
+                    sink(number, self.recent.get(number) or self._walk_to(number, key))
         except BaseException:
             self._cursor = self._at = None
             raise
@@ -141,10 +173,13 @@ class FrameStream:
             at = self._at = next(cursor, None)
             if not at or at[0] > number:
                 raise WrongIndex if self.index else Damaged("the file changed while it was read")
+            if self.recent.room:
+                self.recent.add(*at, sum(plane.buffer_size for plane in at[1].planes))
         return at[1]
 
     def close(self) -> None:
         self._cursor = self._at = None
+        self.recent.keep_from(0, room=0)
         self.source.close()
 
 

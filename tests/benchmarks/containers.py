@@ -1,0 +1,124 @@
+"""A clip from each kind of file against every peer, at a training size and at full size.
+
+python -m tests.benchmarks.containers MEDIA [--files FOLDER] [--only WORDS]
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import zoo
+from tests.benchmarks import measure, peers, workloads
+from tests.benchmarks.container_peers import PEERS
+from tests.benchmarks.kinds import kinds
+
+SIDE = 224
+
+
+def dataset_of(kind, *, scaled):
+    """Each epoch has another clip."""
+    span = (kind.frames - 1) * kind.stride + 1
+
+    def sampler(info, rng):
+        return rng.integers(info.num_frames - span + 1) + np.arange(0, span, kind.stride)
+
+    square = zoo.transform("short-side", size=SIDE) >> zoo.transform("center-crop", size=SIDE)
+    whole = zoo.transform("flip", p=0)
+    root = kind.path.parent
+    options = {"sampler": sampler, "transform": square if scaled else whole, "output": "uint8"}
+    return workloads.load("clips", root, metadata=[kind.path.name], layout="T C H W", **options)
+
+
+def is_right(frames, job, reference):
+    """Whether each frame is near a plain decode's, and no nearer to one of its neighbours."""
+
+    def distance(frame, number):
+        plain = torch.from_numpy(reference[number % len(reference)]).permute(2, 0, 1)[None].float()
+        plain = F.interpolate(plain, job.whole_size, mode="bilinear", antialias=True)
+        return F.avg_pool2d(plain[0][:, *job.kept] - frame, 4).abs().mean()
+
+    for frame, number in zip(frames, job.wanted):
+        own, *others = (distance(frame, number + step) for step in (0, -1, 1))
+        if own > workloads.MOST_DIFFERENT or own > 1.25 * min(others) + 0.1:
+            return False
+    return len(frames) == len(job.wanted)
+
+
+def first_open(dataset):
+    """A clip with an empty cache folder."""
+    kept = os.environ["XDG_CACHE_HOME"]
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        start = time.process_time()
+        dataset[0]
+        seconds = time.process_time() - start
+    os.environ["XDG_CACHE_HOME"] = kept
+    return seconds
+
+
+def compare(kind, reference, rounds, *, scaled):
+    """The times of each way, and the names of those that gave a wrong frame."""
+    dataset, jobs = dataset_of(kind, scaled=scaled), []
+    for epoch in range(rounds):
+        dataset.set_epoch(epoch)
+        jobs.append(peers.Job.of(dataset, 0))
+
+    def ours(epoch):
+        dataset.set_epoch(epoch)
+        return dataset[0]["video"]
+
+    ways = {name: lambda epoch, way=way: way(jobs[epoch]) for name, way in PEERS.items()}
+    ways, wrong = {"zoo": ours, **ways}, set()
+    for name, way in list(ways.items()):
+        try:
+            if not all(is_right(way(n), jobs[n], reference) for n in range(min(rounds, 4))):
+                wrong.add(name)
+        except (RuntimeError, IndexError, TypeError, peers.cv2.error):
+            del ways[name]  # It does not take this file, or fails in it.
+    assert "zoo" in ways.keys() - wrong, kind
+    times = measure.interleaved(ways, rounds)
+    return times, wrong, [first_open(dataset) for _ in range(3)]
+
+
+def table(files, rounds, *, scaled):
+    rows, leads = [], []
+    for title, kind in files.items():
+        times, wrong, first = compare(kind, kind.reference(), rounds, scaled=scaled)
+        ours = times.pop("zoo")
+        leads.append(min(measure.ratio(x, ours)[0] for x in times.values()))
+        cells = [
+            measure.shown(times[name], ours) + " wrong" * (name in wrong) if name in times else ""
+            for name in PEERS
+        ]
+        rows.append([title, *map(workloads.milliseconds, (first, ours)), *cells])
+    print(f"{SIDE}×{SIDE}" if scaled else "Full size", "in uint8; the peers as multiples of ours\n")
+    measure.print_table(["file", "first open, ms", "later, ms", *PEERS], rows)
+    mean = statistics.geometric_mean(leads)
+    print(f"Against the fastest peer: geometric mean {mean:.2f}, least {min(leads):.2f}\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    measure.media(parser)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--files", type=Path, help="keep the files here, for the next run")
+    parser.add_argument("--only", default="", help="the kinds with this in their name")
+    arguments = parser.parse_args()
+    measure.as_in_a_large_dataset()
+    print(measure.hardware(), "\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
+        files = kinds(arguments.media, arguments.files or Path(scratch))
+        files = {title: kind for title, kind in files.items() if arguments.only in title}
+        for scaled in (True, False):
+            table(files, arguments.rounds, scaled=scaled)
+
+
+if __name__ == "__main__":
+    main()
