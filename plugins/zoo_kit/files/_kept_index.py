@@ -24,9 +24,9 @@ class KeptIndex:
     """Bytes that belong to one version of an open file. `kind` names the reader and its format."""
 
     def __init__(self, kind: str, path: str, file: BinaryIO) -> None:
-        self._kind, self._path = kind, path
+        self._name = digest(f"{kind} {key_of(path)}")
         stamp = _stamp(path, file)
-        self.version = stamp and f"{kind} {key_of(path)} {stamp}"
+        self.version = stamp and f"{self._name} {stamp}"
         """Differs once the file has changed. `None` where that cannot be told, and nothing is kept."""
 
     def read(self) -> bytes | None:
@@ -44,7 +44,7 @@ class KeptIndex:
         if not self.version or _blocks(len(content)) > (room := _bound() // _DISK_BLOCK):
             return
         try:
-            place = self._place()
+            place = Path(self._place())
             place.parent.mkdir(parents=True, exist_ok=True)
             _reserve(place.parents[1], _blocks(len(content)), room)
             scratch = place.with_suffix(f".{uuid.uuid4().hex}")
@@ -55,11 +55,10 @@ class KeptIndex:
 
     def forget(self) -> None:
         with suppress(OSError, RuntimeError):
-            self._place().unlink()
+            os.unlink(self._place())
 
-    def _place(self) -> Path:
-        name = digest(f"{self._kind} {key_of(self._path)}")
-        return cache_folder().joinpath(_FOLDER, name[:2], name)
+    def _place(self) -> str:
+        return f"{cache_folder()}/{_FOLDER}/{self._name[:2]}/{self._name}"
 
     def _checksum(self, data: bytes) -> bytes:
         return digest(f"{self.version} {len(data)} {zlib.crc32(data)}").encode()

@@ -17,7 +17,7 @@ MPEG4_PLACEHOLDER_BYTES = 8
 """An MPEG-4 packet up to this size may say "no picture", or stand in for a packed one."""
 
 
-class _Bits:
+class Bits:
     def __init__(self, data: bytes) -> None:
         self._value, self._left = int.from_bytes(data), 8 * len(data)
 
@@ -67,6 +67,12 @@ def has_hole(codec: str, packet: bytes, prefix: int) -> bool:
     )
 
 
+def is_unreferenced_h264(packet: memoryview, prefix: int) -> bool:
+    """Whether a packet is one slice that no other frame refers to."""
+    is_one_unit = 0 < int.from_bytes(packet[:prefix]) == len(packet) - prefix
+    return is_one_unit and packet[prefix] == _H264_SLICE
+
+
 def sets_parameters(codec: str, packet: bytes, prefix: int) -> bool:
     """Whether an H.264 or HEVC packet has a parameter set, or names its encoder."""
     if int.from_bytes(packet[:prefix]) + prefix == len(packet):
@@ -100,7 +106,7 @@ def h264_plain_size(extradata: bytes, first_packet: bytes) -> tuple[int, int] | 
                 and {_SEI_ORIENTATION, _SEI_OTHER_TRANSFER} & set(_sei_types(_payload(unit)))
             ):
                 return None
-        return _h264_size(_Bits(_payload(parameters)))
+        return _h264_size(Bits(_payload(parameters)))
     except (ValueError, IndexError):
         return None
 
@@ -112,7 +118,7 @@ def h264_coding(extradata: bytes, first_packet: bytes) -> tuple[bool, bool]:
     else:
         units = (extradata + first_packet).split(b"\0\0\1")
         parameters = next((unit for unit in units if unit and unit[0] & 31 == _H264_SPS), b"")
-    bits = _Bits(_payload(parameters[:32]))
+    bits = Bits(_payload(parameters[:32]))
     try:
         if bits.take(24) >> 16 not in _H264_HIGH_PROFILES:
             return False, False
@@ -141,7 +147,7 @@ def _sei_types(payload: bytes) -> Iterator[int]:
         position += numbers[1]
 
 
-def _h264_size(bits: _Bits) -> tuple[int, int] | None:
+def _h264_size(bits: Bits) -> tuple[int, int] | None:
     """Follows the syntax of a sequence parameter set as far as the colour description."""
     profile, chroma = bits.take(24) >> 16, 1
     bits.golomb()  # id
@@ -169,7 +175,7 @@ def _h264_size(bits: _Bits) -> tuple[int, int] | None:
     return (height, width) if not bits.take() or _h264_is_plainly_shown(bits) else None
 
 
-def _h264_is_plainly_shown(bits: _Bits) -> bool:
+def _h264_is_plainly_shown(bits: Bits) -> bool:
     if bits.take() and (aspect := bits.take(8)) > _SQUARE:
         if aspect != _EXPLICIT_ASPECT:
             return False
@@ -203,7 +209,7 @@ def pictures_shown(codec: str, packet: bytes) -> int | None:
         plain = len(packet) > MPEG4_PLACEHOLDER_BYTES and packet.count(_START_CODE + b"\xb6") == 1
         return 1 if plain else None
     try:
-        return sum(_vp9_is_shown(_Bits(packet[at : at + 2])) for at in _vp9_frame_starts(packet))
+        return sum(_vp9_is_shown(Bits(packet[at : at + 2])) for at in _vp9_frame_starts(packet))
     except ValueError:
         return None
 
@@ -218,7 +224,7 @@ def _vp9_frame_starts(packet: bytes) -> Iterator[int]:
         position += int.from_bytes(table[1 + frame * width :][:width], "little")
 
 
-def _vp9_is_shown(bits: _Bits) -> int:
+def _vp9_is_shown(bits: Bits) -> int:
     if bits.take(2) != 2:
         raise ValueError("no frame marker")
     if bits.take(2) == 3:  # The last profile has one more bit.

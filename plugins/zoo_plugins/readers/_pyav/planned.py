@@ -16,7 +16,7 @@ from zoo_core import DecodeError
 from zoo_kit.errors import CutOff
 from zoo_kit.ffmpeg import reason
 
-from . import bitstream
+from . import av1, bitstream
 from .index import Index
 from .source import Packet, Source
 
@@ -40,13 +40,17 @@ class WrongIndex(Exception):
     """The decoder disagrees with the index."""
 
 
-def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
-    """Skip unwanted frames that nothing refers to, and stop at the last wanted packet of a run.
+def can_pick(source: Source, index: Index) -> bool:
+    """Times in decoding order may simply be wrong, and only a decode that skips nothing shows that.
 
-    Only for an index whose times show reordering. Times in decoding order may simply be wrong,
-    and only a decode that skips nothing can show that.
+    AV1 has no other order.
     """
-    skips = bitstream.may_skip_unreferenced(source.codec, source.extradata)
+    return index.reordered or source.codec == "av1"
+
+
+def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
+    """Skip unwanted frames that nothing refers to, and stop at the last wanted packet of a run."""
+    skips = source.codec == "av1" or bitstream.may_skip_unreferenced(source.codec, source.extradata)
     for key, packets in index.runs(wanted):
         due = len(packets)
         for number, frame in _decode(source, index, key, max(packets), packets if skips else None):
@@ -113,7 +117,10 @@ def _feed(
         decoder.decode(None)
     decoder.flush_buffers()
     decoder.skip_frame, skipping = "DEFAULT", False
-    for number, packet in _sound_packets(source, index, packets, key, last):
+    packets_due = _sound_packets(source, index, packets, key, last, keep)
+    if keep is not None and source.codec == "av1":
+        packets_due, keep = _referenced_av1(packets_due, keep), None
+    for number, packet in packets_due:
         if keep is not None and skipping != (number not in keep):
             skipping = not skipping
             decoder.skip_frame = "NONREF" if skipping else "DEFAULT"
@@ -125,10 +132,32 @@ def _feed(
     yield from decoder.decode(None)
 
 
-def _sound_packets(
-    source: Source, index: Index, packets: Iterator[Packet], first: int, last: int
+def _referenced_av1(
+    packets: Iterator[tuple[int, Packet]], keep: set[int]
 ) -> Iterator[tuple[int, Packet]]:
-    """Refuses a packet that is not whole, or not the one that the index expects."""
+    """Those not in `keep` are cut down to what later frames need."""
+    sequence = None
+    for number, packet in packets:
+        data = memoryview(packet)
+        if packet.is_keyframe:
+            sequence = av1.Sequence.of(data)
+        size = sequence.referenced_bytes(data) if sequence and number not in keep else len(data)
+        if size:
+            yield number, packet if size == len(data) else av.Packet(bytes(data[:size]))
+
+
+def _sound_packets(
+    source: Source,
+    index: Index,
+    packets: Iterator[Packet],
+    first: int,
+    last: int,
+    keep: set[int] | None,
+) -> Iterator[tuple[int, Packet]]:
+    """Refuses a packet that is not whole, or not the one that the index expects.
+
+    H.264 packets that are not in `keep`, and that the decoder would only skip, are left out.
+    """
     codec, prefix, scanned = source.codec, source.prefix, index.checksums is not None
     ahead: Packet | None = None
     for number in range(first, last + 1):
@@ -144,6 +173,9 @@ def _sound_packets(
             raise Damaged(f"it is damaged: there is a hole at about frame {_near(index, number)}")
         if packet.is_discard and index.frame_of[number] >= 0:
             raise WrongIndex
+        may_go = prefix and keep is not None and number not in keep and codec == "h264"
+        if may_go and bitstream.is_unreferenced_h264(memoryview(packet), prefix):
+            continue
         if prefix:
             data = bytes(packet)
             source.may_have_learnt |= number > 0 and bitstream.sets_parameters(codec, data, prefix)

@@ -28,6 +28,8 @@ from .planned import Sink
 
 MOST_THREADS = 16
 _PIXELS_WORTH_THREADS = 2**20
+_PIXELS_IN_A_BATCH = 2**21
+"""Frames are converted some at a time, as that code and the decoder's push each other out of cache."""
 
 
 class PyAVReader(BaseReader):
@@ -152,11 +154,18 @@ class PyAVReader(BaseReader):
 
     def _decode(self, wanted: list[int], sink: Sink) -> None:
         onwards = self._sweep.moves_on
+        waiting: list[tuple[int, av.VideoFrame]] = []
 
         def write(number: int, frame: av.VideoFrame) -> None:
             if self._shown and frame.interlaced_frame:  # Only some frames of a stream may be.
                 self._look = self._look._replace(interlaced=True)
-            sink(number, frame)
+            waiting.append((number, frame))
+            if len(waiting) * frame.height * frame.width > _PIXELS_IN_A_BATCH:
+                write_waiting()
+
+        def write_waiting() -> None:
+            while waiting:
+                sink(*waiting.pop(0))
 
         try:
             with file_errors():
@@ -164,6 +173,7 @@ class PyAVReader(BaseReader):
                     self.stream.decode(wanted, write, onwards=onwards)
                 if self._shown and self._look.interlaced:
                     self._deinterlacer.decode(wanted, write, onwards=onwards)
+                write_waiting()
         except (av.FFmpegError, UnknownColours) as error:
             raise DecodeError(f"{self.path}: cannot decode it ({reason(error)})") from None
 

@@ -149,7 +149,7 @@ class FrameStream:
         if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
             raise Damaged(f"frame {damaged[0]} is damaged")
         try:
-            if hurry and self.index and self.index.reordered:
+            if hurry and self.index and planned.can_pick(self.source, self.index):
                 self._cursor = self._at = None
                 planned.pick(self.source, self.index, wanted, sink)
             else:
