@@ -38,7 +38,11 @@ for line in sys.stdin:
 
 def inside(checkout):
     path = os.pathsep.join(str(checkout / folder) for folder in (".", "core", "plugins"))
-    return {"cwd": checkout, "env": {**os.environ, "PYTHONPATH": path}, "text": True}
+    return {
+        "cwd": checkout,
+        "env": {**os.environ, "PYTHONPATH": path, "ZOO_KEPT_READER_BYTES": "0"},
+        "text": True,
+    }
 
 
 def clip_time(server, name, index):

@@ -8,8 +8,6 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import torch
-
 import zoo
 from tests.benchmarks import measure
 from tests.benchmarks.long_files import repeated
@@ -57,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     measure.media(parser)
     source = parser.parse_args().media.resolve() / CLIP
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     print(measure.hardware(), "\n")
     with tempfile.TemporaryDirectory() as folder:
         rows = list(sound(source, folder))

@@ -7,8 +7,6 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import torch
-
 from tests.benchmarks import measure, peers, workloads
 
 
@@ -25,7 +23,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     with tempfile.TemporaryDirectory() as root:
         Path(root, "test").symlink_to(arguments.folder.resolve())
         dataset = workloads.load("kinetics400", root)

@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import av
-import torch
 
 import zoo
 from tests.benchmarks import measure
@@ -51,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     measure.media(parser)
     media = parser.parse_args().media
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         tiny = encode(Path(folder, "tiny.mp4"), pattern(300, 96, 128), options={"g": "30"})

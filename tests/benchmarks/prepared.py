@@ -7,8 +7,6 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import torch
-
 import zoo
 from tests.benchmarks import measure, peers, workloads
 
@@ -22,7 +20,7 @@ def main():
     measure.media(parser)
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         clips = filter(workloads.is_720p, sorted(arguments.media.glob("kinetics/*.mp4")))

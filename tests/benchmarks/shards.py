@@ -16,7 +16,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 import webdataset
 from torch.utils.data import DataLoader
 
@@ -193,7 +192,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     clips = [x.read_bytes() for x in sorted((arguments.media / "kinetics").glob("*.mp4"))]
     print(measure.hardware(), "\n")
     for name in arguments.parts:

@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--no-loader", action="store_true")
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    measure.as_in_a_large_dataset()
     print(measure.hardware(), "\n")
     with tempfile.TemporaryDirectory() as scratch:
         datasets = workloads.datasets(arguments.media, Path(scratch))

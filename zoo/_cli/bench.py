@@ -1,7 +1,9 @@
 """`zoo bench`."""
 
+import os
 import sys
 import warnings
+from unittest.mock import patch
 
 import torch
 
@@ -18,6 +20,8 @@ from zoo_kit._cores import cores
 _WORTH_PREPARING = 1.5
 
 
+# A few rows are loaded again and again, and a kept reader would make those seem quicker than the rest.
+@patch.dict(os.environ, ZOO_KEPT_READER_BYTES="0")
 def run(request: Request, seconds: float) -> None:
     check.positive("--seconds", seconds)
     loaded = build(request)

@@ -17,6 +17,8 @@ from .stream import FrameStream
 from .sweep import Sweep
 
 _MOST_KEPT, _MOST_REMEMBERED, _DEFAULT_BYTES = 8, 16, 2**28
+_MOST_SWEPT_TOGETHER = 4
+"""Such as a robot's cameras. With more files in between, a read that moves on does so by chance."""
 _PICTURES_IN_A_DECODER, _BYTES_FOR_A_PACKET = 18, 150
 
 
@@ -63,7 +65,7 @@ class Opened:
 
 # Threads share these without a lock: each change is one step, and whoever pops a stream owns it.
 _kept: OrderedDict[str, Opened] = OrderedDict()
-_remembered: OrderedDict[str, Sweep] = OrderedDict()
+_closed: OrderedDict[str, Sweep] = OrderedDict()
 """The files that were closed last, with only the place of their last read."""
 _inherited: list[Opened] = []
 
@@ -74,27 +76,33 @@ def bound() -> int:
 
 def take(key: str | None, file: BinaryIO) -> tuple[Opened | None, Sweep | None]:
     """The file's kept stream, and if it was open a moment ago, how it was being read."""
-    if opened := _kept.pop(key or "", None):
+    is_next = key in list(_closed)[-_MOST_SWEPT_TOGETHER:]
+    opened, sweep = _kept.pop(key or "", None), _closed.pop(key or "", None)
+    if opened:
         opened.file.borrow(file)
-        return opened, opened.sweep
-    return None, _remembered.pop(key or "", None)
+        sweep = opened.sweep
+    if sweep and not is_next:
+        sweep.end()
+    return opened, sweep
 
 
 def give_back(key: str | None, opened: Opened, *, comes_again: bool) -> None:
     """Most files of a shuffled dataset come once in an epoch, so those are only remembered."""
-    room = bound() if key and opened.process == os.getpid() and opened.stream.is_sound else 0
-    if key and comes_again and opened.bytes <= room:
-        opened.file.give_back()
-        _close(_kept.pop(key, None))
-        _kept[key] = opened
-    else:
+    room = bound()
+    if not (key and room and opened.process == os.getpid() and opened.stream.is_sound):
         opened.stream.close()
-        if key and room:
-            _remembered[key] = opened.sweep.without_pixels()
+    else:
+        _closed[key] = opened.sweep.without_pixels()
+        if comes_again and opened.bytes <= room:
+            opened.file.give_back()
+            _close(_kept.pop(key, None))
+            _kept[key] = opened
+        else:
+            opened.stream.close()
     with suppress(KeyError):
-        while len(_remembered) > _MOST_REMEMBERED:
-            _remembered.popitem(last=False)
-        while len(_kept) > _MOST_KEPT or sum(x.bytes for x in list(_kept.values())) > bound():
+        while len(_closed) > _MOST_REMEMBERED:
+            _closed.popitem(last=False)
+        while len(_kept) > _MOST_KEPT or sum(x.bytes for x in list(_kept.values())) > room:
             _close(_kept.popitem(last=False)[1])
 
 
@@ -105,7 +113,7 @@ def _close(opened: Opened | None) -> None:
 
 @atexit.register
 def _close_all() -> None:
-    _remembered.clear()
+    _closed.clear()
     with suppress(KeyError):
         while True:
             _close(_kept.popitem()[1])

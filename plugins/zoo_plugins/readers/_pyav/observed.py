@@ -10,7 +10,7 @@ from .index import Index
 from .source import Packet, Source
 
 # From an I-frame on, these give what a plain decode gives.
-_CAN_START_AT_A_KEYFRAME = ("flv1", "h264", "hevc", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv2")
+_CAN_START_AT_A_KEYFRAME = ("flv1", "h264", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv2")
 
 
 class Observed:

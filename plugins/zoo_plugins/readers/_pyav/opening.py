@@ -25,7 +25,7 @@ def open_stream(
         opened = _open(path, Lent(file), threads, kept, sweep or Sweep(), alpha=alpha)
 
     def close() -> None:
-        if opened.stream.has_faltered:
+        if opened.stream.doubts_index:
             kept.forget()
         kept_streams.give_back(key, opened, comes_again=sweep is not None)
 

@@ -6,7 +6,8 @@ is from. Nothing is assumed: a frame that is flagged, missing or out of order en
 
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import av
@@ -22,6 +23,8 @@ from .source import Packet, Source
 
 Sink = Callable[[int, av.VideoFrame], None]
 Frames = Iterator[tuple[int, av.VideoFrame]]
+Keep = Container[int] | None
+"""The packets whose frames must come out. `None` for all."""
 
 # These decoders learn the encoder's build, and so its bugs, from the first packet alone.
 _LEARN_FROM_FIRST_PACKET = ("h264", "mpeg4")
@@ -40,6 +43,17 @@ class WrongIndex(Exception):
     """The decoder disagrees with the index."""
 
 
+@dataclass
+class Onwards:
+    """The packets of the frames from `first` on. A reader that moves ahead raises it."""
+
+    index: Index
+    first: int
+
+    def __contains__(self, packet: object) -> bool:
+        return isinstance(packet, int) and self.index.frame_of.item(packet) >= self.first
+
+
 def can_pick(source: Source, index: Index) -> bool:
     """Times in decoding order may simply be wrong, and only a decode that skips nothing shows that.
 
@@ -50,10 +64,9 @@ def can_pick(source: Source, index: Index) -> bool:
 
 def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
     """Skip unwanted frames that nothing refers to, and stop at the last wanted packet of a run."""
-    skips = source.codec == "av1" or bitstream.may_skip_unreferenced(source.codec, source.extradata)
     for key, packets in index.runs(wanted):
         due = len(packets)
-        for number, frame in _decode(source, index, key, max(packets), packets if skips else None):
+        for number, frame in _decode(source, index, key, max(packets), packets):
             if frame.pts in packets:
                 sink(number, frame)
                 due -= 1
@@ -61,12 +74,15 @@ def pick(source: Source, index: Index, wanted: list[int], sink: Sink) -> None:
             raise WrongIndex
 
 
-def walk(source: Source, index: Index, key: int) -> Frames:
-    """Every frame from a keyframe on, each held back until all that it can depend on is sound."""
+def walk(source: Source, index: Index, key: int, keep: Onwards | None) -> Frames:
+    """Every frame from a keyframe on, each held back until all that it can depend on is sound.
+
+    Those before `keep` may be skipped.
+    """
     held: deque[tuple[int, av.VideoFrame]] = deque()
     due = None
-    for number, frame in _decode(source, index, key, len(index.pts) - 1, None):
-        if due is not None and number != due:
+    for number, frame in _decode(source, index, key, len(index.pts) - 1, keep):
+        if due is not None and number > max(due, keep.first if keep else 0):
             raise WrongIndex
         due = number + 1
         held.append((number, frame))
@@ -74,7 +90,11 @@ def walk(source: Source, index: Index, key: int) -> Frames:
             yield held.popleft()
 
 
-def _decode(source: Source, index: Index, key: int, last: int, keep: set[int] | None) -> Frames:
+def _decode(source: Source, index: Index, key: int, last: int, keep: Keep) -> Frames:
+    if source.codec != "av1" and not bitstream.may_skip_unreferenced(
+        source.codec, source.extradata
+    ):
+        keep = None
     previous, entered = -1, key == 0
     try:
         for frame in _feed(source, index, key, last, keep):
@@ -106,9 +126,7 @@ def _is_entry(source: Source, frame: av.VideoFrame, key: int) -> bool:
     return frame.pts == key and (is_intra or source.uses_libvpx)
 
 
-def _feed(
-    source: Source, index: Index, key: int, last: int, keep: set[int] | None
-) -> Iterator[av.VideoFrame]:
+def _feed(source: Source, index: Index, key: int, last: int, keep: Keep) -> Iterator[av.VideoFrame]:
     packets = _from_key(source, index, key)
     decoder = source.decoder
     if key and not source.packets_decoded and source.codec in _LEARN_FROM_FIRST_PACKET:
@@ -133,7 +151,7 @@ def _feed(
 
 
 def _referenced_av1(
-    packets: Iterator[tuple[int, Packet]], keep: set[int]
+    packets: Iterator[tuple[int, Packet]], keep: Container[int]
 ) -> Iterator[tuple[int, Packet]]:
     """Those not in `keep` are cut down to what later frames need."""
     sequence = None
@@ -152,7 +170,7 @@ def _sound_packets(
     packets: Iterator[Packet],
     first: int,
     last: int,
-    keep: set[int] | None,
+    keep: Keep,
 ) -> Iterator[tuple[int, Packet]]:
     """Refuses a packet that is not whole, or not the one that the index expects.
 

@@ -55,16 +55,11 @@ class Source:
         self.path, self.file, self.threads, self.probe = path, file, threads, probe
         self._wants_alpha = alpha
         is_plain = known and known.format in _PLAIN_FORMATS and known.codec in _PLAIN_CODECS
-        self._known = known if is_plain else None
+        self.known = known if is_plain else None
         self._open()
 
-    def distrust_headers(self) -> None:
-        """From the next open on, FFmpeg probes the file itself."""
-        self.probe, self._known = True, None
-
     def _open(self) -> None:
-        known = self._known
-        format = known.format if known else None
+        format = self.known.format if self.known else None
         self.container = open_container(self.path, self.file, probe=self.probe, format=format)
         try:
             self.stream = self._known_video() or _best_video(self.path, self.container)
@@ -74,7 +69,7 @@ class Source:
             raise
 
     def _known_video(self) -> VideoStream | None:
-        if not (known := self._known):
+        if not (known := self.known):
             return None
         for stream in self.container.streams.video:
             if stream.index == known.stream and stream.codec_context is not None:
@@ -82,7 +77,7 @@ class Source:
                     setattr(stream.codec_context, name, value)
                 return stream
         self.container.close()  # The header does not name the stream.
-        self.distrust_headers()
+        self.known = None
         self.container = open_container(self.path, self.file)
         return None
 

@@ -29,10 +29,11 @@ class FrameStream:
         self.loss: Loss | None = None
         self.count_is_public = False
         """Once the count has been handed out, finding another one is an error."""
-        self.has_faltered = False
-        """Whether a quick attempt has failed."""
+        self.doubts_index = False
+        """Whether the decoder has disagreed with it."""
         self.recent: Recent[av.VideoFrame] = Recent()
         self._cursor: Frames | None = None
+        self._onwards: planned.Onwards | None = None
         self._failed = False
         self._at: tuple[int, av.VideoFrame] | None = None
 
@@ -46,8 +47,8 @@ class FrameStream:
 
     def count_by_decoding(self, *, seeks: bool) -> None:
         """`seeks` is whether later reads may start at the keyframes that this finds."""
-        self.index, self._cursor, self._at = None, None, None
-        self.source.distrust_headers()
+        self.index = self._cursor = self._at = self._onwards = None
+        self.source.probe, self.source.known = True, None
         self.survey, observed = in_order.survey(self.source)
         if self.survey.loss and self.source.threads > 1:  # Threads make the decoder stricter.
             self.source.threads = 1
@@ -76,7 +77,7 @@ class FrameStream:
         is_damaged = (self.survey and self.survey.damaged.any()) or (
             self.index and self.index.holes
         )
-        return not (self.loss or is_damaged or self.has_faltered or self._failed)
+        return not (self.loss or is_damaged or self.doubts_index or self._failed)
 
     @property
     def num_frames(self) -> int:
@@ -101,18 +102,17 @@ class FrameStream:
         self._failed = True
         try:
             try:
-                self._attempt(wanted, sink, hurry=not onwards)
+                self._attempt(wanted, sink, hurry=True, onwards=onwards)
             except (Damaged, WrongIndex):
-                self.has_faltered = True
-                self._attempt_again(wanted, sink, has_hurried=not onwards)
+                self._attempt_again(wanted, sink, onwards=onwards)
         except Damaged as error:
             raise error.kind(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
         self._failed = False
 
-    def _attempt_again(self, wanted: list[int], sink: Sink, *, has_hurried: bool) -> None:
+    def _attempt_again(self, wanted: list[int], sink: Sink, *, onwards: bool) -> None:
         self._cursor = self._at = None  # They read from the container that is about to be closed.
         self.recent.keep_from(0, room=0)
-        if not has_hurried:  # A first read might skip the damage, and this one must fare the same.
+        if onwards:  # A first read might skip the damage, and this one must fare the same.
             self.source.reopen()
             with suppress(Damaged, WrongIndex):
                 return self._attempt(wanted, sink, hurry=True)
@@ -120,7 +120,7 @@ class FrameStream:
 
     def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
         """Without skipping and threads, what is still flagged is damage in the file itself."""
-        self.source.threads = 1
+        self.source.threads, self.source.known = 1, None
         self.source.reopen()
         try:
             self._attempt(wanted, sink, hurry=False)
@@ -129,6 +129,7 @@ class FrameStream:
 
     def _attempt_without_index(self, wanted: list[int], sink: Sink) -> None:
         before, promised = (self.index, self.survey, self.loss), self.num_frames
+        self.doubts_index = True
         self.count_by_decoding(seeks=False)
         if not self.loss and self.num_frames != promised and self.count_is_public:
             cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
@@ -140,7 +141,9 @@ class FrameStream:
             self._cursor = self._at = None
             raise
 
-    def _attempt(self, wanted: list[int], sink: Sink, *, hurry: bool) -> None:
+    def _attempt(
+        self, wanted: list[int], sink: Sink, *, hurry: bool, onwards: bool = False
+    ) -> None:
         if self.loss and wanted[-1] >= min(self.loss.first, self._found):
             cause = f"{self.loss.cause}; only the first {self.loss.first} frames are sound"
             raise Damaged(cause, self.loss.kind)
@@ -149,23 +152,27 @@ class FrameStream:
         if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
             raise Damaged(f"frame {damaged[0]} is damaged")
         try:
-            if hurry and self.index and planned.can_pick(self.source, self.index):
+            skips = hurry and self.index is not None and planned.can_pick(self.source, self.index)
+            if skips and self.index and not onwards:
                 self._cursor = self._at = None
                 planned.pick(self.source, self.index, wanted, sink)
             else:
+                if skips and self.index:
+                    self._onwards = self._onwards or planned.Onwards(self.index, 0)
+                    self._onwards.first = wanted[0]
                 keys = self.index.keys_for(wanted) if self.index else [0] * len(wanted)
                 for number, key in zip(wanted, keys):
-                    sink(number, self.recent.get(number) or self._walk_to(number, key))
+                    sink(number, self.recent.get(number) or self._walk_to(number, key, skips))
         except BaseException:
             self._cursor = self._at = None
             raise
 
-    def _walk_to(self, number: int, key: int) -> av.VideoFrame:
+    def _walk_to(self, number: int, key: int, skips: bool) -> av.VideoFrame:
         at, cursor = self._at, self._cursor
         if not at or not cursor or at[0] > number or key > self.source.packets_decoded:
             at = None
             cursor = self._cursor = (
-                planned.walk(self.source, self.index, key)
+                planned.walk(self.source, self.index, key, self._onwards if skips else None)
                 if self.index
                 else in_order.walk(self.source)
             )

@@ -66,5 +66,8 @@ class Sweep:
         self.pixels.keep_from(self.span[0] if self.span else 0, room * is_of_use)
         return self.pixels
 
+    def end(self) -> None:
+        self.span = None
+
     def without_pixels(self) -> "Sweep":
         return replace(self, pixels=Recent())
