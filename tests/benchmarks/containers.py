@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -51,15 +52,15 @@ def is_right(frames, job, reference):
     return len(frames) == len(job.wanted)
 
 
-def first_open(dataset):
+def first_open(way, epoch):
     """A clip with an empty cache folder."""
-    kept = os.environ["XDG_CACHE_HOME"]
-    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.dict(os.environ, XDG_CACHE_HOME=folder, ZOO_KEPT_READER_BYTES="0"),
+    ):
         start = time.process_time()
-        dataset[0]
-        seconds = time.process_time() - start
-    os.environ["XDG_CACHE_HOME"] = kept
-    return seconds
+        way(epoch)
+        return time.process_time() - start
 
 
 def compare(kind, reference, rounds, *, scaled):
@@ -70,20 +71,24 @@ def compare(kind, reference, rounds, *, scaled):
         jobs.append(peers.Job.of(dataset, 0))
 
     def ours(epoch):
-        dataset.set_epoch(epoch)
-        return dataset[0]["video"]
+        if scaled:
+            dataset.set_epoch(epoch)
+            return dataset[0]["video"]
+        with zoo.open_video(kind.path, threads=1) as video:
+            return torch.from_numpy(video.read(jobs[epoch].indices)).permute(0, 3, 1, 2)
 
     ways = {name: lambda epoch, way=way: way(jobs[epoch]) for name, way in PEERS.items()}
     ways, wrong = {"zoo": ours, **ways}, set()
     for name, way in list(ways.items()):
         try:
-            if not all(is_right(way(n), jobs[n], reference) for n in range(min(rounds, 4))):
+            if not all(is_right(way(n), jobs[n], reference) for n in range(min(rounds, 3))):
                 wrong.add(name)
         except (RuntimeError, IndexError, TypeError, peers.cv2.error):
             del ways[name]  # It does not take this file, or fails in it.
     assert "zoo" in ways.keys() - wrong, kind
     times = measure.interleaved(ways, rounds)
-    return times, wrong, [first_open(dataset) for _ in range(3)]
+    first = measure.interleaved({"first": lambda n: first_open(ours, n)}, min(rounds, 3))
+    return times, wrong, first["first"]
 
 
 def table(files, rounds, *, scaled):
@@ -91,14 +96,15 @@ def table(files, rounds, *, scaled):
     for title, kind in files.items():
         times, wrong, first = compare(kind, kind.reference(), rounds, scaled=scaled)
         ours = times.pop("zoo")
+        extra = [a - b for a, b in zip(first, ours)]
         leads.append(min(measure.ratio(x, ours)[0] for x in times.values()))
         cells = [
             measure.shown(times[name], ours) + " wrong" * (name in wrong) if name in times else ""
             for name in PEERS
         ]
-        rows.append([title, *map(workloads.milliseconds, (first, ours)), *cells])
+        rows.append([title, *map(workloads.milliseconds, (ours, extra)), *cells])
     print(f"{SIDE}×{SIDE}" if scaled else "Full size", "in uint8; the peers as multiples of ours\n")
-    measure.print_table(["file", "first open, ms", "later, ms", *PEERS], rows)
+    measure.print_table(["file", "zoo, ms", "a first open adds", *PEERS], rows)
     mean = statistics.geometric_mean(leads)
     print(f"Against the fastest peer: geometric mean {mean:.2f}, least {min(leads):.2f}\n")
 

@@ -23,7 +23,7 @@ import decord  # isort: skip
 import zoo
 from tests.support import plain_open
 from zoo._clip.prepared import Tag
-from zoo._dataset.dataset import unwrap
+from zoo._dataset.dataset import epoch_of, unwrap
 from zoo_core import View
 from zoo_kit.pixels import normalize
 
@@ -39,6 +39,7 @@ class Job:
     mean: float
     std: float
     dataset: str
+    epoch: int
 
     @classmethod
     def of(cls, dataset, index):
@@ -52,7 +53,9 @@ class Job:
         last = builder.pipeline.steps[-1]
         crop = last.options["size"] if last.name == "three-crop" else None
         mean, std = builder.output.mean[0], builder.output.std[0]
-        return cls(plan.path, plan.indices, view, crop, mean, std, dataset.name)
+        return cls(
+            plan.path, plan.indices, view, crop, mean, std, dataset.name, epoch_of(dataset)[0]
+        )
 
     @property
     def wanted(self):

@@ -21,7 +21,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     measure.as_in_a_large_dataset()
-    rows = []
+    rows, totals = [], []
     with tempfile.TemporaryDirectory() as scratch:
         clips = filter(workloads.is_720p, sorted(arguments.media.glob("kinetics/*.mp4")))
         root = workloads.linked(Path(scratch, "source/val/yoga"), clips).parents[1]
@@ -42,6 +42,7 @@ def main():
                 }
 
             times = workloads.time_clip(copy, index, arguments.rounds, others)
+            totals.append(dict(times))
             ours = times.pop("zoo")
             error = ((source[index]["video"] - copy[index]["video"]) * 0.225).square().mean()
             share = size([copy.table.path[index]]) / size([original.path])
@@ -62,6 +63,9 @@ def main():
     )
     header = ["", "zoo on the copy, ms", *times, "size", "PSNR in RGB, dB"]
     measure.print_table([header[0], *(row[0] for row in rows)], list(zip(header, *rows))[1:])
+    total = workloads.summed(totals)
+    lead = min(measure.ratio(x, total["zoo"]) for name, x in total.items() if "source" in name)
+    print("The fastest peer on the sources, in total: {:.1f} ± {:.1f}\n".format(*lead))
 
 
 if __name__ == "__main__":

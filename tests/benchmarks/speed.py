@@ -7,6 +7,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,18 +20,29 @@ PEERS = ("torchcodec", "decord", "OpenCV")
 FULL_SIZE = "full size, then resize"
 
 
-def others(job):
+def in_uint8(dataset, index, job):
+    """The seconds for what a worker makes when the loader has `device=`."""
+    dataset.set_epoch(job.epoch)
+    start = time.process_time()
+    dataset[index]
+    return time.process_time() - start
+
+
+def others(dataset, index, job):
     ways = {**workloads.peers_for(job), "floor": peers.floor}
+    if workloads.is_720p(job.path):
+        ways["uint8"] = partial(in_uint8, dataset.with_options(output="uint8"), index)
     is_variant = job.three_crop or job.indices.size == 8
     return ways if is_variant else {**ways, FULL_SIZE: peers.full_size_as_published}
 
 
 def on_one_thread(datasets, rounds):
-    rows, leads, over_floor = [], {}, []
+    rows, leads = [], {}
     for title, dataset in datasets.items():
         count = rounds * (10 if dataset.name == "mario-actions" else 1)
         clips = [
-            workloads.time_clip(dataset, index, count, others) for index in range(len(dataset))
+            workloads.time_clip(dataset, index, count, partial(others, dataset, index))
+            for index in range(len(dataset))
         ]
         times = workloads.summed(clips)
         ours = times["zoo"]
@@ -43,14 +55,24 @@ def on_one_thread(datasets, rounds):
         ]
         large = [clip for clip, path in zip(clips, dataset.table.path) if workloads.is_720p(path)]
         floor = workloads.summed(large) if large else None
-        over_floor.append(
-            f"{measure.ratio(floor['zoo'], floor['floor'])[0] - 1:+.0%}" if floor else ""
-        )
+        over_floor = [
+            f"{measure.ratio(floor[name], floor['floor'])[0] - 1:+.0%}" if floor else ""
+            for name in ("zoo", "uint8")
+        ]
         spent = (workloads.milliseconds(times[name], len(clips)) for name in ("zoo", "floor"))
-        rows.append([title, *spent, over_floor[-1], *cells])
+        rows.append([title, *spent, *over_floor, *cells])
     print("CPU time of a clip on one thread; the peers as multiples of ours\n")
     measure.print_table(
-        ["workload", "zoo, ms", "floor, ms", "over the floor on 720p", *PEERS, FULL_SIZE], rows
+        [
+            "workload",
+            "zoo, ms",
+            "floor, ms",
+            "over the floor on 720p",
+            "in uint8",
+            *PEERS,
+            FULL_SIZE,
+        ],
+        rows,
     )
     _print_lead(leads)
     return leads

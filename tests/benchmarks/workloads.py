@@ -78,7 +78,8 @@ def time_clip(dataset, index, rounds, others):
 
 def summed(times):
     """The times of several clips, added up in each round."""
-    return {name: [sum(seconds) for seconds in zip(*(t[name] for t in times))] for name in times[0]}
+    names = [name for name in times[0] if all(name in t for t in times)]
+    return {name: [sum(seconds) for seconds in zip(*(t[name] for t in times))] for name in names}
 
 
 def milliseconds(seconds, clips=1):

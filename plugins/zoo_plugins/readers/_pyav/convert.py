@@ -120,7 +120,8 @@ class Converter:
         """
         top, left = rows.start & -2, columns.start & -_VECTOR
         bottom, right = rows.stop + 1 & -2, columns.stop + _VECTOR - 1 & -_VECTOR
-        frame = _cropped(frame, name, slice(top, bottom), slice(left, right))
+        if (top, bottom, left, right) != (0, frame.height, 0, frame.width):
+            frame = _cropped(frame, name, slice(top, bottom), slice(left, right))
         part = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
         if _is_planar(out):
             planar = self._colour.reformat(frame, format="gbrp", threads=self._threads)
