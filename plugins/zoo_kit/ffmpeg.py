@@ -15,16 +15,9 @@ __all__ = ["decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "re
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 # With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
 _NOTHING_ELSE = {"protocol_whitelist": "none"}
-# With no decoder allowed, probing reads a packet or two and decodes nothing.
-_NO_PROBING = {
-    "codec_whitelist": "none",
-    "analyzeduration": "1",
-    "skip_estimate_duration_from_pts": "1",
-}
-_NO_PROBING_OF = {
-    "mov": {"probesize": "32", "fflags": "+noparse+nofillin"},  # An MP4 needs no parser.
-    "mpegts": {},  # Its header is searched for within `probesize`.
-}
+# With no decoder allowed, probing reads one packet and decodes nothing.
+_NO_PROBING = {"codec_whitelist": "none", "probesize": "32", "analyzeduration": "1"}
+_NO_PARSER = {"fflags": "+noparse+nofillin"}
 # HMDB51's tags are not UTF-8. av 18 has to be told to put up with that; av 19 always does.
 _LENIENT_TAGS: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
@@ -36,7 +29,7 @@ def open_container(
     file.seek(0)
     options = {**_NOTHING_ELSE, "max_pixels": decoder_pixel_limit()}
     if format := format or (None if probe else "mov"):
-        options |= _NO_PROBING | _NO_PROBING_OF.get(format, {"probesize": "32"})
+        options |= _NO_PROBING | (_NO_PARSER if format == "mov" else {})
     source: Any = Callbacks(file)
     try:
         with file_errors():

@@ -3,13 +3,15 @@
 import os
 import shutil
 import tarfile
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
 import zoo
 from tests.plugins.test_pyav_kinds import CONTAINERS, coding
-from tests.support import encode, pattern, plain_decode, real, real_videos
+from tests.support import REPO, encode, pattern, plain_decode, plain_frames, real, real_videos
 from zoo_plugins.readers._pyav import planned, stream
 
 KINDS = [(codec, end) for codec, ends in CONTAINERS.items() for end in ends]
@@ -180,3 +182,73 @@ def test_check_fills_it(tmp_path, mkv, passes):
     passes.clear()
     zoo.load("clips", tmp_path, metadata=["a.mkv"], size=32, scale=32)[0]
     assert passes == []
+
+
+def assert_exact_at_every_open(path):
+    for index, expected in enumerate(plain_decode(path)):
+        assert np.array_equal(read(path, [index])[0], expected), index
+
+
+def test_packed_mpeg4_with_two_b_frames():
+    """Skipping one of these loses the next, whose bytes are held back by a packet.
+
+    The file is FFmpeg's `testsrc2`, encoded with `-c:v libxvid -bf 2 -g 12`.
+    """
+    assert_exact_at_every_open(REPO / "tests/golden/packed-xvid.avi")
+
+
+def written(path, source, packets, *, sound_lead=0):
+    """Packets of `source`'s kind, each its bytes and whether it is a keyframe."""
+    with av.open(str(source)) as container, av.open(str(path), "w") as output:
+        video = output.add_stream_from_template(container.streams.video[0])
+        video.codec_context.extradata, video.time_base = None, Fraction(1, 25)
+        sound = output.add_stream("mp2", 48000, layout="mono") if sound_lead else None
+        for start in range(0, 48000 * 3 * bool(sound), 1152):
+            frame = av.AudioFrame.from_ndarray(np.zeros((1, 1152), np.int16), "s16", "mono")
+            frame.sample_rate, frame.pts = 48000, start
+            output.mux(sound.encode(frame))
+        for number, (data, is_keyframe) in enumerate(packets, 25 * sound_lead):
+            packet = av.Packet(data)
+            packet.pts = packet.dts = number
+            packet.time_base, packet.is_keyframe, packet.stream = (
+                Fraction(1, 25),
+                is_keyframe,
+                video,
+            )
+            output.mux(packet)
+    return path
+
+
+def packets_of(path):
+    with av.open(str(path)) as container:
+        return [(bytes(x), x.is_keyframe) for x in container.demux(video=0) if x.size]
+
+
+def test_a_recording_that_starts_with_sound_and_between_keyframes(tmp_path):
+    source = encode(tmp_path / "whole.ts", 40, codec="mpeg4", fps=25, options={"g": "12"})
+    assert_exact_at_every_open(
+        written(tmp_path / "a.ts", source, packets_of(source)[5:], sound_lead=1)
+    )
+
+
+def test_a_mask_in_a_stream_that_starts_with_sound(tmp_path):
+    source = encode(tmp_path / "whole.ts", 20, fps=25, pix_fmt="gray", options={"qp": "0"})
+    path, ids = written(tmp_path / "a.ts", source, packets_of(source), sound_lead=1), []
+    for _ in range(2):
+        with zoo.open_video(path) as video:
+            ids.append(video.read_ids([3])[0])
+    (luma, *_) = list(plain_frames(source))[3].frame.planes
+    assert np.array_equal(ids, [np.frombuffer(luma, np.uint8).reshape(48, -1)[:, :64]] * 2)
+
+
+def test_joined_parts_whose_parameters_come_once(tmp_path):
+    def bare(data):
+        units = data.split(b"\0\0\1")[1:]
+        return b"".join(b"\0\0\0\1" + x.rstrip(b"\0") for x in units if x[0] & 31 not in (7, 8))
+
+    packets = []
+    for quality in ("18", "35"):
+        options = coding("libx264", 12, 2, False) | {"crf": quality}
+        first, *rest = packets_of(source := encode(tmp_path / "a.ts", 36, fps=25, options=options))
+        packets += [first, *((bare(data), is_keyframe) for data, is_keyframe in rest)]
+    assert_exact_at_every_open(written(tmp_path / "a.avi", source, packets))

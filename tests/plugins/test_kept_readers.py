@@ -178,8 +178,12 @@ def read(index):
         return video.read([index]).tobytes()
 expected = read(9)
 read(1), read(2)
+held = zoo.open_video(sys.argv[1], threads=2)
+held.read([3])
+read(4), read(5)
 if not (child := os.fork()):
-    sys.exit(read(9) != expected)
+    held.close()
+    os._exit(read(9) != expected)
 sys.exit(os.waitpid(child, 0)[1] != 0 or read(9) != expected)
 """
     assert python("-c", code, clip).returncode == 0

@@ -23,7 +23,7 @@ class Ids:
         self._path, self._rgb, self._is_grey = path, VideoReformatter(), False
         can_be_exact = source.decoder.codec.lossless or source.codec in ("vp9", "hevc", "av1")
         if source.codec == "h264":
-            first = bytes(source.first_packet or b"")
+            first = bytes(source.peek() or b"")
             can_be_exact, self._is_grey = bitstream.h264_coding(source.extradata, first)
         if not can_be_exact:
             raise self._error(f"it is lossy {source.codec}, which changes ids")

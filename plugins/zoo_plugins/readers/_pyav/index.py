@@ -20,7 +20,7 @@ Numbers = NDArray[np.int64]
 ONE_PICTURE_A_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
 HEADER_TELLS = ("vp8", "vp9", "mpeg4")
 _DEEPEST_REORDERING = 64
-ARRAYS = ("pts", "stamps", "sizes", "keys", "packet_of", "checksums")
+ARRAYS = ("pts", "stamps", "sizes", "keys", "packet_of", "checksums", "fingerprints")
 """The fields that an index is stored by."""
 
 
@@ -49,10 +49,13 @@ class Index:
     keys: Numbers
     packet_of: Numbers
     reordered: bool
+    """Whether frames are known to come out in another order, so that some may be skipped."""
     by_dts: bool = False
     """The container has no presentation times, and `stamps` holds decoding times."""
     checksums: Numbers | None = None
     """One for each keyframe, where times alone may not identify a packet after a seek."""
+    fingerprints: Numbers | None = None
+    """One for each frame, where only a plain decode showed which it is."""
     holes: Collection[int] = ()
     """Packets of which the container has lost a part."""
     frame_of: Numbers = field(init=False)

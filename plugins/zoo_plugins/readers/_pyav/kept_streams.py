@@ -68,6 +68,7 @@ _kept: OrderedDict[str, Opened] = OrderedDict()
 _closed: OrderedDict[str, Sweep] = OrderedDict()
 """The files that were closed last, with only the place of their last read."""
 _inherited: list[Opened] = []
+"""Those of the parent process. Closing one would wait for threads that are gone."""
 
 
 def bound() -> int:
@@ -89,7 +90,9 @@ def take(key: str | None, file: BinaryIO) -> tuple[Opened | None, Sweep | None]:
 def give_back(key: str | None, opened: Opened, *, comes_again: bool) -> None:
     """Most files of a shuffled dataset come once in an epoch, so those are only remembered."""
     room = bound()
-    if not (key and room and opened.process == os.getpid() and opened.stream.is_sound):
+    if opened.process != os.getpid():
+        _inherited.append(opened)
+    elif not (key and room and opened.stream.is_sound):
         opened.stream.close()
     else:
         _closed[key] = opened.sweep.without_pixels()
@@ -120,7 +123,7 @@ def _close_all() -> None:
 
 
 def _disown() -> None:
-    """What another thread kept during the fork. Closing it would wait for threads that are gone."""
+    """What another thread kept during the fork."""
     _inherited.extend(_kept.values())
     _kept.clear()
 

@@ -9,8 +9,16 @@ from av.video.frame import PictureType
 from .index import Index
 from .source import Packet, Source
 
-# From an I-frame on, these give what a plain decode gives.
+# From an I-frame on, these usually give what a plain decode gives. Fingerprints show when not.
 _CAN_START_AT_A_KEYFRAME = ("flv1", "h264", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv2")
+
+
+def fingerprint(frame: av.VideoFrame) -> int:
+    """A checksum of the brightness, and of the tags by which it becomes RGB."""
+    plane, depth = frame.planes[0], 1 + (frame.format.components[0].bits > 8)
+    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
+    luma = np.ascontiguousarray(rows[:, : plane.width * depth])
+    return zlib.crc32(luma.data, frame.colorspace << 8 | frame.color_range)
 
 
 class Observed:
@@ -23,8 +31,10 @@ class Observed:
         self._sizes: list[int] = []
         self._checksums: dict[int, int] = {}
         self._packet_of: list[int] = []
+        self._fingerprints: list[int] = []
         self._keys: list[int] = []
         self._is_plain, self._has_fields = True, False
+        self._b_frames = self._most_b_frames = 0
 
     @classmethod
     def of(cls, source: Source) -> "Observed | None":
@@ -61,6 +71,9 @@ class Observed:
             return
         frame.pts = self._times[number]
         self._packet_of.append(number)
+        self._fingerprints.append(fingerprint(frame))
+        self._b_frames = self._b_frames + 1 if frame.pict_type == PictureType.B else 0
+        self._most_b_frames = max(self._most_b_frames, self._b_frames)
         self._has_fields |= frame.interlaced_frame
         if number in self._checksums and frame.key_frame and frame.pict_type == PictureType.I:
             self._keys.append(number)
@@ -81,7 +94,10 @@ class Observed:
             or (np.diff(stamps[keys]) <= 0).any()
         ):
             return None
-        reordered = bool((np.diff(packet_of) < 0).any())
+        # Of packed B-frames in a row, each waits in the packet before, and is lost if that is skipped.
+        may_be_lost = self._source.codec == "mpeg4" and self._most_b_frames > 1
+        reordered = bool((np.diff(packet_of) < 0).any()) and not may_be_lost
         checksums = np.array([self._checksums[key] for key in self._keys], np.int64)
+        prints = np.array(self._fingerprints, np.int64)
         sizes, by_dts = np.array(self._sizes, np.int64), self._source.has_only_dts
-        return Index(order, stamps, sizes, keys, packet_of, reordered, by_dts, checksums)
+        return Index(order, stamps, sizes, keys, packet_of, reordered, by_dts, checksums, prints)

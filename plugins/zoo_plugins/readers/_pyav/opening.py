@@ -38,10 +38,12 @@ def _open(
 ) -> Opened:
     if data := kept.read():
         found = Findings.from_bytes(data)
-        stream = FrameStream(path, file.as_file(), threads, found.probed, alpha=alpha)
+        # With no index, frames go by their count, which must start where it did before.
+        known = found.probed if found.index else None
+        stream = FrameStream(path, file.as_file(), threads, known, is_new=False, alpha=alpha)
         stream.index, stream.survey = found.index, found.survey
         return Opened(stream, found.facts, file, sweep)
-    stream = FrameStream(path, file.as_file(), threads, None, alpha=alpha)
+    stream = FrameStream(path, file.as_file(), threads, None, is_new=True, alpha=alpha)
     try:
         stream.find_frames()
         facts = Facts.of(stream)

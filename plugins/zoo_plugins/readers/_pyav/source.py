@@ -27,7 +27,7 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _WITHOUT_PTS = ("avi", "asf")
 _STARTS_AFRESH_AT_A_KEYFRAME = ("av1", "vp8", "vp9")
 # With these, the header and the packets give the decoder all that it needs.
-_PLAIN_FORMATS = ("avi", "matroska", "mov", "mpegts")
+_PLAIN_FORMATS = ("avi", "matroska", "mov")
 _PLAIN_CODECS = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
 _TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
 
@@ -39,6 +39,8 @@ class Probed(NamedTuple):
     codec: str
     stream: int
     tags: list[int]
+    extradata: str
+    """In hexadecimal. Probing takes it from the first packets if the header has none."""
 
 
 class Source:
@@ -75,6 +77,7 @@ class Source:
             if stream.index == known.stream and stream.codec_context is not None:
                 for name, value in zip(_TAGS, known.tags):
                     setattr(stream.codec_context, name, value)
+                stream.codec_context.extradata = bytes.fromhex(known.extradata) or None
                 return stream
         self.container.close()  # The header does not name the stream.
         self.known = None
@@ -90,10 +93,10 @@ class Source:
         self.codec: str = self.decoder.codec.canonical_name
         self.format = self.container.format.name.split(",")[0]
         tags = [int(getattr(self.decoder, name)) for name in _TAGS]
-        self.probed = Probed(self.format, self.codec, self.stream.index, tags)
         self.has_only_dts = self.format in _WITHOUT_PTS
         self.tick = self.stream.time_base or Fraction(1, 90000)
         self.extradata = self.decoder.extradata or b""
+        self.probed = Probed(self.format, self.codec, self.stream.index, tags, self.extradata.hex())
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
         self.has_side_alpha = self.codec in _ALPHA_DECODERS and any(
             (key.lower(), value) == ("alpha_mode", "1")

@@ -1,6 +1,7 @@
 """The frames of a file's video stream by number, in the quickest way that is sure to be right."""
 
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
 import av
@@ -8,6 +9,7 @@ import numpy as np
 
 from . import in_order, index, mp4, planned
 from .index import Index, Loss, Numbers
+from .observed import fingerprint
 from .planned import Damaged, Frames, Sink, WrongIndex
 from .scan import scan
 from .source import Probed, Source
@@ -16,11 +18,18 @@ from .sweep import Recent
 
 class FrameStream:
     def __init__(
-        self, path: str, file: BinaryIO, threads: int, known: Probed | None, *, alpha: bool
+        self,
+        path: str,
+        file: BinaryIO,
+        threads: int,
+        known: Probed | None,
+        *,
+        is_new: bool,
+        alpha: bool,
     ) -> None:
-        """With what is `known` from an earlier open, the caller sets `index` and `survey` too."""
+        """Unless it `is_new`, the caller sets `index` and `survey` from an earlier open."""
         self.path = path
-        self.track = None if known else mp4.video_track(file)
+        self.track = mp4.video_track(file) if is_new else None
         # For H.264 the MP4 header has all that probing would find.
         probe = self.track is None or self.track.sample_type != b"avc1"
         self.source = Source(path, file, threads=threads, probe=probe, alpha=alpha, known=known)
@@ -74,9 +83,8 @@ class FrameStream:
     @property
     def is_sound(self) -> bool:
         """Whether nothing wrong has been seen, so that what was learnt is worth keeping."""
-        is_damaged = (self.survey and self.survey.damaged.any()) or (
-            self.index and self.index.holes
-        )
+        has_holes = self.index and self.index.holes
+        is_damaged = has_holes or (self.survey and self.survey.damaged.any())
         return not (self.loss or is_damaged or self.doubts_index or self._failed)
 
     @property
@@ -124,11 +132,17 @@ class FrameStream:
         self.source.reopen()
         try:
             self._attempt(wanted, sink, hurry=False)
-        except WrongIndex:
-            self._attempt_without_index(wanted, sink)
+        except (Damaged, WrongIndex) as error:
+            if self.survey and self.index:  # A plain decode has shown the stream to be sound.
+                self.index = None
+                self._attempt(wanted, sink, hurry=False)
+            elif isinstance(error, WrongIndex):
+                self._attempt_without_index(wanted, sink)
+            else:
+                raise
 
     def _attempt_without_index(self, wanted: list[int], sink: Sink) -> None:
-        before, promised = (self.index, self.survey, self.loss), self.num_frames
+        before, promised = (self.index, self.loss), self.num_frames
         self.doubts_index = True
         self.count_by_decoding(seeks=False)
         if not self.loss and self.num_frames != promised and self.count_is_public:
@@ -137,7 +151,7 @@ class FrameStream:
         try:
             self._attempt(wanted, sink, hurry=False)
         except Damaged:  # The index is not at fault, and still finds the frames past the damage.
-            self.index, self.survey, self.loss = before
+            (self.index, self.loss), self.survey = before, None
             self._cursor = self._at = None
             raise
 
@@ -151,6 +165,8 @@ class FrameStream:
             raise Damaged(f"it is damaged: only {self._found} frames decode")
         if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
             raise Damaged(f"frame {damaged[0]} is damaged")
+        if self.index and self.index.fingerprints is not None:
+            sink = partial(_verified, self.index.fingerprints, sink)
         try:
             skips = hurry and self.index is not None and planned.can_pick(self.source, self.index)
             if skips and self.index and not onwards:
@@ -188,6 +204,12 @@ class FrameStream:
         self._cursor = self._at = None
         self.recent.keep_from(0, room=0)
         self.source.close()
+
+
+def _verified(fingerprints: Numbers, sink: Sink, number: int, frame: av.VideoFrame) -> None:
+    if fingerprint(frame) != fingerprints[number]:
+        raise WrongIndex
+    sink(number, frame)
 
 
 def _named(wanted: list[int]) -> str:
