@@ -7,9 +7,7 @@ import argparse
 import os
 import statistics
 import tempfile
-import time
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -52,17 +50,6 @@ def is_right(frames, job, reference):
     return len(frames) == len(job.wanted)
 
 
-def first_open(way, epoch):
-    """A clip with an empty cache folder."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, XDG_CACHE_HOME=folder, ZOO_KEPT_READER_BYTES="0"),
-    ):
-        start = time.process_time()
-        way(epoch)
-        return time.process_time() - start
-
-
 def compare(kind, reference, rounds, *, scaled):
     """The times of each way, and the names of those that gave a wrong frame."""
     dataset, jobs = dataset_of(kind, scaled=scaled), []
@@ -86,25 +73,22 @@ def compare(kind, reference, rounds, *, scaled):
         except (RuntimeError, IndexError, TypeError, peers.cv2.error):
             del ways[name]  # It does not take this file, or fails in it.
     assert "zoo" in ways.keys() - wrong, kind
-    times = measure.interleaved(ways, rounds)
-    first = measure.interleaved({"first": lambda n: first_open(ours, n)}, min(rounds, 3))
-    return times, wrong, first["first"]
+    return measure.interleaved(ways, rounds), wrong
 
 
 def table(files, rounds, *, scaled):
     rows, leads = [], []
     for title, kind in files.items():
-        times, wrong, first = compare(kind, kind.reference(), rounds, scaled=scaled)
+        times, wrong = compare(kind, kind.reference(), rounds, scaled=scaled)
         ours = times.pop("zoo")
-        extra = [a - b for a, b in zip(first, ours)]
         leads.append(min(measure.ratio(x, ours)[0] for x in times.values()))
         cells = [
             measure.shown(times[name], ours) + " wrong" * (name in wrong) if name in times else ""
             for name in PEERS
         ]
-        rows.append([title, *map(workloads.milliseconds, (ours, extra)), *cells])
+        rows.append([title, workloads.milliseconds(ours), *cells])
     print(f"{SIDE}×{SIDE}" if scaled else "Full size", "in uint8; the peers as multiples of ours\n")
-    measure.print_table(["file", "zoo, ms", "a first open adds", *PEERS], rows)
+    measure.print_table(["file", "zoo, ms", *PEERS], rows)
     mean = statistics.geometric_mean(leads)
     print(f"Against the fastest peer: geometric mean {mean:.2f}, least {min(leads):.2f}\n")
 
