@@ -77,8 +77,10 @@ def bound() -> int:
 
 def take(key: str | None, file: BinaryIO) -> tuple[Opened | None, Sweep | None]:
     """The file's kept stream, and if it was open a moment ago, how it was being read."""
+    if not key or not bound():
+        return None, None
     is_next = key in list(_closed)[-_MOST_SWEPT_TOGETHER:]
-    opened, sweep = _kept.pop(key or "", None), _closed.pop(key or "", None)
+    opened, sweep = _kept.pop(key, None), _closed.pop(key, None)
     if opened:
         opened.file.borrow(file)
         sweep = opened.sweep
