@@ -97,14 +97,10 @@ class PyAVReader(BaseReader):
                 missing.append(number)
             else:
                 slot(number)[:] = pixels
-
-        def write(number: int, frame: av.VideoFrame) -> None:
-            converter.write(frame, out := slot(number))
-            if written.room:
-                written.add(number, out.copy("K"), out.nbytes)
-
         if missing:
-            self._decode(missing, write)
+            self._decode(missing, lambda number, frame: converter.write(frame, slot(number)))
+        for number in missing if written.room else ():  # Only now are they known to be right.
+            written.add(number, slot(number).copy("K"), slot(number).nbytes)
 
     def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[Pixels]:
         results, targets = [], defaultdict(list)
