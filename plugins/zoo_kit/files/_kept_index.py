@@ -14,7 +14,9 @@ from zoo_kit.files._cache import cache_folder, digest, key_of
 from zoo_kit.files._lookup import version
 from zoo_kit.files._paths import is_url
 
-_FOLDER, _DEFAULT_BYTES, _HEAD_BYTES = "indexes-v1", 2 * 2**30, 2**15
+_FOLDER, _DEFAULT_BYTES = "indexes-v1", 2 * 2**30
+_HEAD_BYTES, _REMOTE_HEAD_BYTES = 2**15, 2**10
+"""Of a remote file, only what a reader fetches anyway."""
 _DISK_BLOCK = 4096
 _LEDGER = "blocks"
 """This file has a byte for each block in use. Any process can append to it, and none needs a lock."""
@@ -75,7 +77,8 @@ def _stamp(path: str, file: BinaryIO) -> str | None:
     else:
         return None
     file.seek(0)
-    return f"{mark} {zlib.crc32(file.read(_HEAD_BYTES))}"
+    head = file.read(_REMOTE_HEAD_BYTES if is_url(path) else _HEAD_BYTES)
+    return f"{mark} {zlib.crc32(head)}"
 
 
 def _bound() -> int:
