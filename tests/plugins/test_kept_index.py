@@ -11,7 +11,16 @@ import pytest
 
 import zoo
 from tests.plugins.test_pyav_kinds import CONTAINERS, coding
-from tests.support import REPO, encode, pattern, plain_decode, plain_frames, real, real_videos
+from tests.support import (
+    REPO,
+    encode,
+    pattern,
+    plain_decode,
+    plain_frames,
+    python,
+    real,
+    real_videos,
+)
 from zoo_plugins.readers._pyav import planned, stream
 
 KINDS = [(codec, end) for codec, ends in CONTAINERS.items() for end in ends]
@@ -178,8 +187,10 @@ def test_members_and_urls_are_kept_and_bytes_are_not(tmp_path, mkv, web, passes)
 
 
 def test_check_fills_it(tmp_path, mkv, passes):
-    zoo.check("clips", tmp_path, metadata=["a.mkv"], size=32, scale=32)
-    passes.clear()
+    """In a process of its own, as a running fork server would keep an earlier cache folder."""
+    python(
+        "-m", "zoo", "check", "clips", tmp_path, "metadata=*.mkv", "size=32", "scale=32", check=True
+    )
     zoo.load("clips", tmp_path, metadata=["a.mkv"], size=32, scale=32)[0]
     assert passes == []
 
