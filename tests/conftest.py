@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.servers import WebServer
 from tests.support import encode, install_plugin, pattern
 from zoo_core import _registry
+from zoo_plugins.readers._pyav import planned
 
 settings.register_profile(
     "zoo", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -85,3 +86,17 @@ def plugin(tmp_path_factory, monkeypatch):
     _registry._resolve.cache_clear()
     for module in modules:
         sys.modules.pop(module, None)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The packets whose frames came out of the decoder."""
+    numbers, feed = [], planned._feed
+
+    def counting(*arguments):
+        for frame in feed(*arguments):
+            numbers.append(frame.pts)
+            yield frame
+
+    monkeypatch.setattr(planned, "_feed", counting)
+    return numbers

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import zoo
 from tests.plugins.test_pyav_kinds import coding
 from tests.support import encode, pattern, plain_decode, python
-from zoo_plugins.readers._pyav import kept_streams, planned, stream
+from zoo_plugins.readers._pyav import kept_streams, stream
 
 KINDS = {
     "h264.mp4": "libx264", "h264.ts": "libx264", "h264.avi": "libx264", "hevc.mkv": "libx265",
@@ -45,19 +45,6 @@ def videos(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _nothing_kept():
     kept_streams._close_all()
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    frames, feed = [], planned._feed
-
-    def counting(*arguments):
-        for frame in feed(*arguments):
-            frames.append(frame.pts)
-            yield frame
-
-    monkeypatch.setattr(planned, "_feed", counting)
-    return frames
 
 
 def read(path, indices, threads=1):

@@ -6,7 +6,6 @@ import torch.nn.functional as F
 
 import zoo
 from tests.support import encode, floats, pattern, plain_decode, plain_times, real, real_videos
-from zoo_plugins.readers._pyav import planned
 
 
 def assert_exact(path, count=None, reads=4, expected=None):
@@ -53,20 +52,6 @@ def test_a_made_clip(clip):
     info = assert_exact(clip)
     assert info == zoo.VideoInfo(80, 30.0, 48, 64)
     assert np.allclose(info.timestamps, np.arange(80) / 30)
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The packets whose frames came out of the decoder."""
-    numbers, feed = [], planned._feed
-
-    def counting(*arguments):
-        for frame in feed(*arguments):
-            numbers.append(frame.pts)
-            yield frame
-
-    monkeypatch.setattr(planned, "_feed", counting)
-    return numbers
 
 
 def test_an_ordinary_mp4_decodes_only_what_is_needed(tmp_path, decoded):
