@@ -35,14 +35,14 @@ from zoo_kit.readers import Pixels, opening
 SCRATCH = ".unfinished"
 _DRAWS = 32
 """How many plans decide the size, for a transform that scales at random."""
-# A keyframe every 16 frames keeps the run-up to a clip short. Without a pyramid no B-frame is a
-# reference, so the reader skips all that it does not want. The rest is what is simple to decode,
+# Of each 32 frames only three are references: the keyframe, and the frames after the two runs of
+# B-frames. The reader skips all others that it does not want. The rest is what is simple to decode,
 # with the bits spent on matching the source and not on pleasing the eye. Open groups would load
-# 8% faster, but decord gives wrong frames from them.
+# faster still, but decord gives wrong frames from them.
 _X264 = {
     "preset": "faster",
     "tune": "fastdecode",
-    "x264-params": "keyint=16:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none:pbratio=1.2:ref=1:"
+    "x264-params": "keyint=32:scenecut=0:bframes=15:b-adapt=0:b-pyramid=none:ref=1:"
     "partitions=i8x8:psy=0:aq-mode=0",
 }
 
