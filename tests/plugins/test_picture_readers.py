@@ -174,3 +174,42 @@ def test_kinetics_frame_lists(tmp_path):
     sample = zoo.load("kinetics400", tmp_path, **options)[0]
     assert (sample["label_name"], sample["frame_indices"].tolist()) == ("yoga", [3, 4, 5])
     assert np.abs(sample["video"].numpy() - frames[3:6, :, 8:56].astype(int)).mean() < 4
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"subsampling": 0, "quality": 100},
+        {"subsampling": 1, "optimize": True, "comment": "a remark"},
+        {"progressive": True},
+        {"restart_marker_rows": 1},
+        {"keep_rgb": True},
+    ],
+)
+def test_jpegs_have_the_pixels_that_pillow_gives(tmp_path, mode, options):
+    Image.fromarray(pattern(1, 49, 67)[0]).convert(mode).save(tmp_path / "a.jpg", **options)
+    with Image.open(tmp_path / "a.jpg") as image:
+        assert np.array_equal(read_all(tmp_path / "a.jpg")[0], image.convert("RGB"))
+
+
+def test_a_jpeg_with_changed_bytes_fares_as_it_does_in_pillow(tmp_path):
+    """It is the second frame, as the first is opened for its size."""
+    Image.fromarray(pattern(1)[0]).save(tmp_path / "0.jpg")
+    whole, rng, refused = (tmp_path / "0.jpg").read_bytes(), np.random.default_rng(0), 0
+    for number in range(300):
+        data = bytearray(whole)
+        data[rng.integers(2, len(data))] = rng.choice([0, 1, 255, 217])
+        write(tmp_path / "1.jpg", bytes(data if number % 5 else data[: rng.integers(3, len(data))]))
+        try:
+            with Image.open(tmp_path / "1.jpg") as image:
+                expected = np.asarray(image.convert("RGB"))
+        except (OSError, SyntaxError):
+            refused += 1
+            with pytest.raises(zoo.DecodeError, match=r"1\.jpg"):
+                read_all(tmp_path)
+            continue
+        frames = read_all(tmp_path)
+        assert expected.shape != frames[1].shape or np.array_equal(frames[1], expected)
+    assert 60 <= refused < 200

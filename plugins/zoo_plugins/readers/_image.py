@@ -5,6 +5,7 @@ import struct
 
 import av
 import numpy as np
+from PIL import Image
 
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
@@ -20,8 +21,9 @@ from zoo_kit.readers import (
     write_view,
 )
 
+from . import _jpeg
+
 _NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
-_HOLE = bytes(256)
 _FILES_AT_ONCE = 32
 _EIGHT_BIT_RGB = b"\x08\x02"
 
@@ -62,9 +64,10 @@ class ImageReader(BaseReader):
     def _decode(self, path: str, data: bytes) -> Pixels:
         if _plain_png_size(path, data) and (pixels := self._decode_png(data)) is not None:
             return pixels
-        with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
-            pixels = pictures.shown(image, self._background)
-        if _is_jpeg_with_a_hole(data):
+        if (pixels := _decode_plain_jpeg(path, data)) is None:
+            with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
+                pixels = pictures.shown(image, self._background)
+        if _jpeg.has_hole(data):
             raise DecodeError(f"{path}: it is damaged: there is a hole in it")
         if data.startswith(PNG):
             with pictures.decoding(path):
@@ -98,21 +101,15 @@ def _content(path: str) -> bytes:
         return file.read()
 
 
-def _is_jpeg_with_a_hole(data: bytes) -> bool:
-    """Decoders turn zeros into a picture. They are sound only if they code for empty blocks."""
-    if not data.startswith(b"\xff\xd8") or _HOLE not in data:
-        return False
-    position, zeros_end_a_block, baseline = 2, False, False
-    while data[position : position + 1] == b"\xff" and data[position + 1 : position + 2] != b"\xda":
-        end = position + 2 + int.from_bytes(data[position + 2 : position + 4])
-        marker, tables = data[position + 1 : position + 2], data[position + 4 : end]
-        baseline |= marker == b"\xc0"
-        while marker == b"\xc4" and len(tables) > 17:
-            zeros_end_a_block |= tables[0] >> 4 == 1 and tables[17] == 0 and tables[0] & 15 == 0
-            tables = tables[17 + sum(tables[1:17]) :]
-        position = end
-    scan = data[position:].partition(b"\xff\xd9")[0]
-    return baseline and not zeros_end_a_block and _HOLE in scan
+def _decode_plain_jpeg(path: str, data: bytes) -> Pixels | None:
+    """With Pillow's decoder alone, as opening a small picture takes a third as long again."""
+    if not (size := _jpeg.plain_size(data)):
+        return None
+    limits.check_frame(path, *size)
+    try:
+        return np.asarray(Image.frombytes("RGB", size[::-1], data, "jpeg", "RGB", ""))
+    except ValueError:  # Opening it gives the cause.
+        return None
 
 
 def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:
