@@ -28,6 +28,7 @@ class Loaded:
     field_files: FieldFiles
     classes: list[str] | None
     train: bool
+    has_windows: bool
     repeat: int
     seed: int | None
     on_error: str

@@ -21,6 +21,7 @@ from zoo._loader.passes import Passes
 from zoo._loader.progress import Progress, damaged
 from zoo._loader.ranks import ALONE, Ranks, agree
 from zoo._loader.schedule import Schedule
+from zoo._loader.sweeps import marked
 from zoo._loader.trainers import ForTrainers
 from zoo._loader.workers import Workers
 from zoo_kit import check
@@ -150,7 +151,7 @@ class Loader(ForTrainers):
         transport, options = self._transport, self._transport.of_torch
         pinned = pinner(transport.device) if transport.pins else None
         if not options.num_workers:
-            deliveries = map(self._fetcher().__getitem__, tasks)
+            deliveries = map(self._fetcher(), tasks)
             yield from map(pinned, deliveries) if pinned else deliveries
             return
         workers, self._idle = self._idle, None
@@ -161,7 +162,7 @@ class Loader(ForTrainers):
             workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
         is_kept = options.persistent_workers
         try:
-            yield from workers.deliveries(tasks)
+            yield from workers.deliveries(marked(tasks, self.dataset))
         except (Exception, KeyboardInterrupt, SystemExit):
             is_kept = False
             raise

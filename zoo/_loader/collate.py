@@ -22,10 +22,13 @@ def collate(
     The keys in `ragged` give a list where their shapes differ. For others that is an error.
     """
 
+    # If this called itself, the reference cycle would hold the batch until garbage is collected.
     def column(key: object, values: list[Any]) -> Any:
         if all(isinstance(value, Unnormalised) for value in values):
-            return Unnormalised(*(column(key, list(part)) for part in zip(*values)))
-        values = [x.normalised() if isinstance(x, Unnormalised) else x for x in values]
+            return Unnormalised(*(stacked(key, list(part)) for part in zip(*values)))
+        return stacked(key, [x.normalised() if isinstance(x, Unnormalised) else x for x in values])
+
+    def stacked(key: object, values: list[Any]) -> Any:
         if all(isinstance(value, torch.Tensor) for value in values):
             if len({value.shape for value in values}) > 1:
                 if key in ragged:

@@ -15,6 +15,7 @@ from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._dataset.dataset import current_fetch, unwrap
 from zoo._dataset.fetch import Fetch, Numbers
 from zoo._dataset.problems import Problem
+from zoo._loader.buffers import Buffers
 from zoo._loader.collate import collate
 from zoo._loader.identity import members_of
 from zoo._loader.shared_batch import SharedBatch
@@ -35,6 +36,8 @@ class Task:
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
     turns: Sequence[float] = ()
     """With `shuffle="shards"`: for each index, the time at which the turn of its shard began."""
+    goes_on: bool = False
+    """Whether its windows go on through a video from those of the task before."""
 
 
 class Delivery(NamedTuple):
@@ -69,13 +72,16 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             self._members = members if wanted is None else [x[wanted[x]] for x in members]
             self._largest = np.argsort(-sizes, kind="stable")[:2].tolist()
 
-    def __getitem__(self, task: Task) -> Delivery:
-        delivery = self._delivery(task, fills=False)
-        return self._delivery(task, fills=True) if delivery.is_empty and task.fills else delivery
+    def __call__(self, task: Task, buffers: Buffers | None = None) -> Delivery:
+        """A worker has `buffers`."""
+        delivery = self._delivery(task, buffers, fills=False)
+        if delivery.is_empty and task.fills:
+            return self._delivery(task, buffers, fills=True)
+        return delivery
 
-    def _delivery(self, task: Task, *, fills: bool) -> Delivery:
-        shared, custom = SharedBatch(len(task.indices)), self._collate_fn
-        allocate = shared.allocate if torch.utils.data.get_worker_info() and not custom else None
+    def _delivery(self, task: Task, buffers: Buffers | None, *, fills: bool) -> Delivery:
+        shared, custom = SharedBatch(len(task.indices), buffers), self._collate_fn
+        allocate = shared.allocate if buffers and not custom else None
         settings: dict[str, Any] = {"lost": task.lost, "fills": fills, "defers": self._defers}
         fetch = Fetch(task.epoch, task.seed, self._pools(task), allocate, **settings)
         samples, skipped, token = [], set(), current_fetch.set(fetch)

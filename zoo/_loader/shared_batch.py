@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
+from zoo._loader.buffers import Buffers
+
 
 class SharedBatch:
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, count: int, buffers: Buffers | None) -> None:
+        self._count, self._buffers = count, buffers
         self._batch: torch.Tensor | None = None
         self._offered: int | None = None
 
@@ -21,12 +23,10 @@ class SharedBatch:
 
     def allocate(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor | None:
         position, self._offered = self._offered, None
-        # Torch's own collation allocates in this way. There is no public one that skips a copy.
-        new_shared = getattr(torch.UntypedStorage, "_new_shared", None)
-        if position is None or new_shared is None:
+        if position is None or self._buffers is None:
             return None
         if self._batch is None:
-            storage = new_shared(self._count * math.prod(shape) * dtype.itemsize)
+            storage = self._buffers.storage(self._count * math.prod(shape) * dtype.itemsize)
             flat = torch.empty(0, dtype=dtype, device="cpu").set_(storage)
             self._batch = flat.view(self._count, *shape)
         fits = (self._batch.shape[1:], self._batch.dtype) == (shape, dtype)

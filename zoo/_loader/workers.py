@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,16 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils import worker as torch_worker
 
 from zoo._dataset.fetch import Fetch
+from zoo._loader.buffers import Buffers
 from zoo._loader.fetch import Delivery, Fetcher, Task
+from zoo._loader.sweeps import assigned
 from zoo._processes.child import Settings, WorkerLost
 from zoo._processes.worker import Worker, stop
 from zoo_kit.errors import warn
 
 _WARNING_SECONDS, _GRACE_SECONDS = 300, 2
+_BATCHES_IN_USE = 2
+"""A training loop holds one batch until it has the next."""
 
 
 @dataclass
@@ -30,13 +34,18 @@ class _InWorker:
     count: int
     base_seed: int
     users_function: Callable[[int], None] | None
+    buffers: Buffers
     is_set_up: bool = False
 
-    def __call__(self, task: Task) -> Delivery:
+    def __call__(self, task: Task | None) -> Delivery | None:
+        """`None` says that a pass is over."""
+        if task is None:
+            self.buffers.release()
+            return None
         if not self.is_set_up:
             Fetch(0, lost=task.lost).begin("worker_init_fn")
             self._set_up()
-        return self.fetcher[task]
+        return self.fetcher(task, self.buffers)
 
     def _set_up(self) -> None:
         """Torch has no public way to make a process one of its workers."""
@@ -68,12 +77,13 @@ class Workers:
         self.stop = weakref.finalize(self, stop, self._workers, _GRACE_SECONDS)
         settings = Settings(timeout, counts_beats=False, context=options.multiprocessing_context)
         for number in range(count := options.num_workers):
-            function = _InWorker(fetcher, number, count, base_seed, options.worker_init_fn)
+            buffers = Buffers(self._in_flight // count + _BATCHES_IN_USE)
+            function = _InWorker(fetcher, number, count, base_seed, options.worker_init_fn, buffers)
             self._workers.append(Worker(function, settings, self._news, on_arrival))
 
     def deliveries(self, tasks: Iterator[Task]) -> Generator[Delivery, None, None]:
-        """In the order of the tasks, which the workers take in turn."""
-        waiting = zip(cycle(self._workers), tasks)
+        """In the order of the tasks."""
+        waiting = assigned(tasks, self._workers, self._in_flight)
         given: deque[tuple[Worker, Task]] = deque()
 
         def give(count: int) -> None:
@@ -90,6 +100,7 @@ class Workers:
         finally:
             for worker in self._workers:
                 worker.forget()
+                worker.tell(None)
 
     def _delivery(self, worker: Worker, task: Task) -> Delivery:
         """If a sample loses its worker, the batch is loaded again with that sample as a bad one."""

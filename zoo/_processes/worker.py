@@ -59,6 +59,11 @@ class Worker:
         self._jobs.append(job := _Job(item))
         self._submit(job)
 
+    def tell(self, item: Any) -> None:
+        """Gives an item whose result is not wanted, if the process has had any before."""
+        if self._is_fed:
+            self._submit(_Job(item))
+
     def _submit(self, job: _Job) -> None:
         if not self._is_fed:  # Not sooner, so that a pool is forked before it has threads.
             arguments = (self.child, self._queue)
@@ -76,7 +81,7 @@ class Worker:
             try:
                 result = _NOT_RUN if is_lost or child.died_idle else child.call(item)
                 is_lost = result is _NOT_RUN or isinstance(result, WorkerLost)
-                convert = None if is_lost else self._on_arrival
+                convert = None if is_lost or result is None else self._on_arrival
                 outcome.set_result(convert(result) if convert else result)
             except Exception as error:
                 outcome.set_exception(error)

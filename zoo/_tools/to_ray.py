@@ -33,7 +33,7 @@ def to_ray(dataset: BaseDataset[Any]) -> Any:
 
     def load(row: dict[str, Any]) -> list[dict[str, Any]]:
         fetcher = ray.fetched(shared)
-        delivery = fetcher[Task(seed, epoch, [int(row["id"])])]
+        delivery = fetcher(Task(seed, epoch, [int(row["id"])]))
         for problem in delivery.failures:
             warn_of_bad_row(problem, skipped=delivery.is_empty)
         for kind, message in delivery.notices.items():
