@@ -154,6 +154,15 @@ def test_the_folder_may_be_deleted_or_unwritable(mkv, cache):
     assert np.array_equal(read(mkv, [33]), plain_decode(mkv, [33]))
 
 
+def test_a_write_that_fails_leaves_no_file(mkv, cache):
+    told(mkv)
+    (index,) = cache.glob("*/*")
+    index.unlink()
+    index.mkdir()
+    assert np.array_equal(read(mkv, [33]), plain_decode(mkv, [33]))
+    assert list(cache.glob("*/*")) == [index]
+
+
 def test_the_folder_stays_within_its_bound(tmp_path, mkv, cache, passes, monkeypatch):
     monkeypatch.setenv("ZOO_INDEX_BYTES", str(10 * 4096))
     for number in range(30):

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -160,6 +161,17 @@ def _reserve(part: Path, size: int, bound: int, idle_since: float, url: str) -> 
                 file.truncate(size)
         counter.write_text(str(total + size * fits))
     return fits
+
+
+def write_whole(path: Path, *parts: bytes) -> None:
+    """Another process finds the old file or the new one, and a failure leaves nothing behind."""
+    scratch = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        with scratch.open("wb") as file:
+            file.writelines(parts)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def _evict(cache: Path, size: int, bound: int, idle_since: float) -> int:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import uuid
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from zoo_kit.check import from_environment
-from zoo_kit.files._cache import cache_folder, digest, key_of
+from zoo_kit.files._cache import cache_folder, digest, key_of, write_whole
 from zoo_kit.files._lookup import version
 from zoo_kit.files._paths import is_url
 
@@ -49,9 +48,7 @@ class KeptIndex:
             place = Path(self._place())
             place.parent.mkdir(parents=True, exist_ok=True)
             _reserve(place.parents[1], _blocks(len(content)), room)
-            scratch = place.with_suffix(f".{uuid.uuid4().hex}")
-            scratch.write_bytes(content)
-            scratch.replace(place)
+            write_whole(place, content)
         except (OSError, RuntimeError) as error:
             _say_once(getattr(error, "strerror", None) or str(error))
 

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import os
-import uuid
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -13,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from zoo_kit.files._archives.members import Fault, Member, Scan
-from zoo_kit.files._cache import cache_folder, locked
+from zoo_kit.files._cache import cache_folder, locked, write_whole
 
 _log = logging.getLogger("zoo")
 
@@ -111,16 +109,11 @@ def load(key: str, tag: str, part: str, scan: Callable[[], Scan]) -> pa.Table:
 
 def _write(path: Path, table: pa.Table) -> None:
     """Arrow's stream format, and then its checksum."""
-    sink, scratch = pa.BufferOutputStream(), path.with_suffix(f".{uuid.uuid4().hex}")
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_batch(pa.record_batch([x.chunk(0) for x in table.columns], table.schema))
     data = sink.getvalue()
-    try:
-        with scratch.open("wb") as file:
-            file.writelines([data, zlib.crc32(data).to_bytes(4)])
-        os.replace(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    write_whole(path, data, zlib.crc32(data).to_bytes(4))
 
 
 def _read(path: Path) -> pa.Table | None:
