@@ -23,15 +23,26 @@ def dataset(tmp_path_factory):
     return zoo.load("clips", path.parent, metadata="*.mp4", augment=False, **options)
 
 
-def inode(storage):
-    return os.fstat(storage._get_shared_fd()).st_ino
+def inode(tensor):
+    """Of the file that it is a mapping of."""
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return next(x.split()[4] for x in lines if int(x.partition("-")[0], 16) == tensor.data_ptr())
+
+
+def lend(pool, size=2**16):
+    return pool.lend((size,), torch.uint8).tensor
+
+
+def shared_and_negated(sample, row, rng):
+    sample["video"].share_memory_().neg_()
+    return sample
 
 
 def test_a_loop_that_keeps_nothing_needs_few_buffers(dataset):
     seen = set()
     for index, batch in enumerate(zoo.loader(dataset, num_workers=1, shuffle=False)):
         assert torch.equal(batch["video"][0], dataset[index]["video"])
-        seen.add(inode(batch["video"].untyped_storage()))
+        seen.add(inode(batch["video"]))
     assert len(seen) <= 8
 
 
@@ -44,26 +55,41 @@ def test_parts_of_batches_that_are_kept_stay_as_they_were(dataset, monkeypatch, 
     assert all((part == dataset[n]["video"][1].numpy()).all() for n, part in kept.items())
 
 
+def test_batches_may_be_shared_again_in_another_way(dataset, monkeypatch):
+    kept = []
+    for batch in zoo.loader(dataset, num_workers=1, shuffle=False):
+        monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", "file_system")
+        kept.append(batch["video"].share_memory_())
+    assert torch.equal(torch.cat(kept), torch.stack([x["video"] for x in dataset]))
+
+
+def test_a_clip_that_is_shared_and_changed_in_the_worker_arrives_changed(dataset):
+    loader = zoo.loader(dataset.with_options(finish=shared_and_negated), 2, num_workers=1)
+    assert torch.equal(
+        torch.cat([x["video"] for x in loader]), -torch.stack([x["video"] for x in dataset])
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_buffer_that_only_another_process_holds_is_not_lent():
     pool, (waits, ends) = buffers.Buffers(2), os.pipe()
-    first = inode(storage := pool.storage(2**16))
+    first = inode(tensor := lend(pool))
     if not (child := os.fork()):
         os._exit(len(os.read(waits, 1)))
-    del storage
-    assert inode(pool.storage(2**16)) != first
+    del tensor
+    assert inode(held := lend(pool)) != first
     os.write(ends, b"x")
     os.waitpid(child, 0)
-    assert inode(larger := pool.storage(2**17)) == first
-    assert larger.fill_(1).nbytes() == 2**17
+    assert inode(larger := lend(pool, 2**17)) == first
+    assert (larger.fill_(1).sum(), held.sum()) == (2**17, 0)
     pool.release()
 
 
 def test_where_locks_do_not_hold_nothing_is_lent_twice(monkeypatch):
     monkeypatch.setattr(buffers.fcntl, "flock", lambda *_: None)
     pool = buffers.Buffers(2)
-    storages = [pool.storage(16).fill_(value) for value in range(3)]
-    assert [storage[0] for storage in storages] == [0, 1, 2]
+    assert pool.lend((16,), torch.uint8)
+    assert pool.lend((16,), torch.uint8) is None
 
 
 def test_persistent_workers_free_their_buffers_after_a_pass(dataset):

@@ -1,6 +1,6 @@
 """Which worker gets a batch of windows."""
 
-from itertools import groupby
+from functools import partial
 
 import pytest
 import torch
@@ -12,7 +12,6 @@ from zoo._loader.sweeps import assigned, marked
 from zoo_plugins.readers._pyav import planned
 
 COUNT = 120
-DECODED = []
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +28,20 @@ def windows(root, **options):
     return zoo.load("clips", root, metadata="*.mp4", **usual | options)
 
 
-def count_frames(_):
-    feed = planned._feed
-    planned._feed = lambda *arguments: (DECODED.append(1) or x for x in feed(*arguments))
+def count_frames(counts, worker):
+    def counting(*arguments):
+        for frame in feed(*arguments):
+            counts[worker] += 1
+            yield frame
+
+    feed, planned._feed = planned._feed, counting
 
 
-def with_the_count(samples):
-    count, DECODED[:] = len(DECODED), []
-    return torch.stack([x["video"] for x in samples]), torch.utils.data.get_worker_info().id, count
-
-
-def test_two_workers_decode_each_video_about_once(root):
-    dataset = windows(root)
-    options = {"shuffle": False, "collate_fn": with_the_count, "worker_init_fn": count_frames}
-    videos, workers, counts = zip(*zoo.loader(dataset, 2, num_workers=2, **options))
-    assert 2 * COUNT <= sum(counts) <= 2 * COUNT * 1.3
-    assert [worker for worker, _ in groupby(workers)] == [0, 1]
+def test_each_of_two_workers_decodes_one_video_once(root):
+    dataset, counts = windows(root), torch.zeros(2).share_memory_()
+    options = {"shuffle": False, "worker_init_fn": partial(count_frames, counts)}
+    videos = [batch["video"] for batch in zoo.loader(dataset, 2, num_workers=2, **options)]
+    assert all(COUNT <= count <= COUNT * 1.3 for count in counts)
     assert torch.equal(torch.cat(videos), torch.stack([x["video"] for x in dataset]))
 
 
@@ -55,6 +52,8 @@ def test_two_workers_decode_each_video_about_once(root):
         ({}, [[2, 3], [0, 1], [9]], [False, False, False]),  # Back, and then a gap.
         ({}, [[27], [28, 29], [30], [31]], [False, True, False, True]),  # 29 is in the next video.
         ({"transform": torch.clone}, [[0], [1]], [False, False]),
+        ({"finish": lambda sample, *_: sample}, [[0], [1]], [False, False]),
+        ({"fields": {"one": lambda *_: 1}}, [[0], [1]], [False, False]),
         ({"window_frames": None, "window_hop": None}, [[0], [1]], [False, False]),
     ],
 )

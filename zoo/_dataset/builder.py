@@ -62,7 +62,7 @@ class SampleBuilder:
                 files.cell(row[column]) if files.is_a_cell(row[column]) else row[column] or None
             )
         sample = {key: row[column] for column, key in self.passed_through.items()}
-        defers = defers and all(getattr(x, "ignores_clips", False) for x in self.finishes)
+        defers = defers and self.finish_ignores_clips
         output = partial(self.output.deferred if defers else self.output, allocate=allocate)
         with Source(self.files.root, self.pipeline, self.output) as source:
             source.lend_to(row)
@@ -77,6 +77,10 @@ class SampleBuilder:
                 if (sample := finish(sample, row, rng)) is None:
                     raise PluginError(f"finish, {finish!r}, must return the sample")
         return sample
+
+    @property
+    def finish_ignores_clips(self) -> bool:
+        return all(getattr(x, "ignores_clips", False) for x in self.finishes)
 
     def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
         """Of the file in a column of media, by default the first."""

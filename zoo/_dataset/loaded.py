@@ -28,7 +28,6 @@ class Loaded:
     field_files: FieldFiles
     classes: list[str] | None
     train: bool
-    has_windows: bool
     repeat: int
     seed: int | None
     on_error: str
@@ -42,6 +41,7 @@ class Loaded:
     """Of the paths in the recipe's table, before any row was left out."""
     table_versions: dict[str, str]
     """Of the Parquet files that hold its media."""
+    has_windows: bool = False
 
     def __len__(self) -> int:
         return len(self.rows) * self.repeat

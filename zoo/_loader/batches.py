@@ -162,7 +162,9 @@ class Loader(ForTrainers):
             workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
         is_kept = options.persistent_workers
         try:
-            yield from workers.deliveries(marked(tasks, self.dataset))
+            yield from workers.deliveries(
+                tasks if transport.collate_fn else marked(tasks, self.dataset)
+            )
         except (Exception, KeyboardInterrupt, SystemExit):
             is_kept = False
             raise

@@ -2,12 +2,19 @@
 
 A buffer is a file in memory, and is lent with a lock on it. Linux releases that lock only when no
 process has the lent descriptor, or a mapping of it, any more. So nobody's tensor is ever overwritten.
+
+Torch is not told that the memory is shared. It would take a buffer that comes again for the batch
+that it brought before.
 """
 
 import ctypes
+import math
+import mmap
 import os
 import sys
+import weakref
 from contextlib import suppress
+from multiprocessing import reduction
 from typing import Any
 
 import torch
@@ -17,10 +24,32 @@ if sys.platform == "linux":
 
     _libc = ctypes.CDLL(None)  # Not every build of Python has `os.memfd_create`.
 
-_Storage: Any = torch.UntypedStorage
-"""Torch has no public way to allocate what it hands to another process without a copy."""
 _CLOSE_ON_EXEC, _MAP_ALL_PAGES = 1, 22
 """Linux's `MFD_CLOEXEC` and `MADV_POPULATE_READ`."""
+
+
+class Lent:
+    """A buffer in use. Sent to another process, it arrives as its tensor."""
+
+    def __init__(self, descriptor: int, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+        weakref.finalize(self, os.close, descriptor)
+        self._descriptor = descriptor
+        os.ftruncate(descriptor, math.prod(shape) * dtype.itemsize)
+        memory = mmap.mmap(descriptor, 0)
+        with suppress(OSError):  # Before Linux 5.14, each page is mapped when it is first written.
+            memory.madvise(_MAP_ALL_PAGES)
+        self.tensor = torch.frombuffer(memory, dtype=dtype).view(shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (reduction.DupFd(self._descriptor), self.tensor.shape, self.tensor.dtype)
+
+
+def _received(sent: Any, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    descriptor = sent.detach()
+    try:
+        return torch.frombuffer(mmap.mmap(descriptor, 0), dtype=dtype).view(shape)
+    finally:
+        os.close(descriptor)
 
 
 class Buffers:
@@ -28,28 +57,18 @@ class Buffers:
         self._most = most if sys.platform == "linux" else 0
         self._descriptors: list[int] = []
 
-    def storage(self, size: int) -> Any:
-        if self._most and size and torch.multiprocessing.get_sharing_strategy() != "file_system":
-            with suppress(OSError):
-                if (storage := self._lent(size)) is not None:
-                    return storage
-        return _Storage._new_shared(size)  # noqa: SLF001
-
-    def _lent(self, size: int) -> Any:
-        if (lent := self._locked()) is None:
-            return None
-        try:
-            os.ftruncate(lent, size)
-            storage = _Storage._new_shared_fd_cpu(lent, size)  # noqa: SLF001
-            # Unlike a duplicate, a descriptor that is opened anew does not share the lock.
-            self._descriptors.append(os.open(f"/proc/self/fd/{lent}", os.O_RDWR))
-        finally:
-            os.close(lent)
-        if _lock(self._descriptors[-1]):  # A sandbox whose locks do not hold.
-            self._most = 0
-            self.release()
-        _libc.madvise(ctypes.c_void_p(storage.data_ptr()), ctypes.c_size_t(size), _MAP_ALL_PAGES)
-        return storage
+    def lend(self, shape: tuple[int, ...], dtype: torch.dtype) -> Lent | None:
+        """`None` if all are in use, or the system has no such buffers."""
+        with suppress(OSError):
+            if math.prod(shape) and (descriptor := self._locked()) is not None:
+                lent = Lent(descriptor, shape, dtype)
+                # Unlike a duplicate, a descriptor that is opened anew does not share the lock.
+                self._descriptors.append(os.open(f"/proc/self/fd/{descriptor}", os.O_RDWR))
+                if _lock(self._descriptors[-1]):  # A sandbox whose locks do not hold.
+                    self._most = 0
+                    self.release()
+                return lent
+        return None
 
     def _locked(self) -> int | None:
         """A buffer that is free again, or else a new one if there is room."""

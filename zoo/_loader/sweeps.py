@@ -41,11 +41,12 @@ def marked(tasks: Iterator[Task], dataset: Any) -> Iterator[Task]:
 
 
 def _is_mostly_decoding_windows(loaded: Loaded) -> bool:
-    """A prepared copy is quick to seek in, and a transform on pixels needs every worker."""
-    pipeline = loaded.builder.pipeline
+    """A prepared copy is quick to seek in, and other work on a clip may need every worker."""
+    builder, pipeline = loaded.builder, loaded.builder.pipeline
     return (
         loaded.has_windows
-        and not (pipeline.opener.prepared or pipeline.reference)
+        and builder.finish_ignores_clips
+        and not (pipeline.opener.prepared or pipeline.reference or builder.additions.fields)
         and all(offers(step.function, "plan_view") for step in pipeline.steps)
     )
 
