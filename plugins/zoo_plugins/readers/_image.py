@@ -102,7 +102,7 @@ def _content(path: str) -> bytes:
 
 
 def _decode_plain_jpeg(path: str, data: bytes) -> Pixels | None:
-    """With Pillow's decoder alone, as opening a small picture takes a third as long again."""
+    """With Pillow's decoder alone, as opening a small picture takes a sixth as long again."""
     if not (size := _jpeg.plain_size(data)):
         return None
     limits.check_frame(path, *size)
