@@ -151,7 +151,7 @@ def chart(leads, path):
     axes.invert_yaxis()
     axes.set_xlabel("CPU time of a clip on one thread, as a multiple of zoo's")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper right")
+    figure.legend(frameon=False, loc="outside upper center", ncols=4)
     figure.savefig(path, dpi=110)
 
 
