@@ -18,7 +18,7 @@ def size(paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     measure.media(parser)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     measure.as_in_a_large_dataset()
     rows, totals = [], []
