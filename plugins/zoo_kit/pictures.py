@@ -81,7 +81,7 @@ def _from_deep_grey(image: Image.Image, background: Colour) -> Pixels:
     values = np.asarray(image)
     white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
     grey = np.rint(np.nan_to_num(values * (255 / white))).clip(0, 255).astype(np.uint8)
-    pixels = np.repeat(grey[..., None], 3, axis=2)
+    pixels: Pixels = np.repeat(grey[..., None], 3, axis=2)
     if isinstance(key := image.info.get("transparency"), int):
         pixels[values == key] = background
     return pixels

@@ -223,7 +223,7 @@ class Stills:
         if self.rows is None:
             if self.count > length:
                 raise OptionError(f"cannot take {self.count} stills from a clip of {length} frames")
-            chosen = np.linspace(0, length - 1, self.count).astype(np.int64)
+            chosen = np.linspace(0, length - 1, self.count).astype(np.int64).tolist()
             row.stills = [dict(row)] * self.count
             return replace(clip, views=[torch.cat([view, view[chosen]]) for view in clip.views])
         numbers = rng.choice(len(self.rows), self.count, replace=len(self.rows) < self.count)

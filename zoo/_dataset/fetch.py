@@ -94,7 +94,7 @@ def _replacements(
     """Rows to try after `first`, none twice."""
     tried = {first}
     for pool in pools:
-        for place in rng.choice(len(pool), min(len(pool), most), replace=False):
+        for place in rng.choice(len(pool), min(len(pool), most), replace=False).tolist():
             if (number := int(pool[place])) not in tried:
                 tried.add(number)
                 yield number

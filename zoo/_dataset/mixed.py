@@ -112,7 +112,7 @@ class Mixed:
         # A replacement is from the same source if the first pool, which is sorted, has any.
         pools: list[Pool] = [range(first, stop)]
         if fetch.pools:
-            low, high = np.searchsorted(fetch.pools[0], [first, stop])
+            low, high = np.searchsorted(fetch.pools[0], [first, stop]).tolist()
             pools = [fetch.pools[0][low:high], *fetch.pools]
         within = replace(fetch, pools=pools)
         return sample_or_replacement(build, path_of, first + row, loaded.on_error, rng, within)

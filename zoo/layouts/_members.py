@@ -44,7 +44,9 @@ class Members:
         self.suffixes: list[str] = spellings.to_pylist()
 
     def are(self, endings: tuple[str, ...]) -> NDArray[np.bool_]:
-        return np.array([media.is_a(f".{x}", endings) for x in self.suffixes], bool)[self.kinds]
+        by_suffix = np.array([media.is_a(f".{x}", endings) for x in self.suffixes], bool)
+        by_member: NDArray[np.bool_] = by_suffix[self.kinds]
+        return by_member
 
     @property
     def are_texts(self) -> NDArray[np.bool_]:

@@ -144,7 +144,7 @@ def _enough(view: View, frame: av.VideoFrame) -> tuple[int, int]:
 
 
 def _is_planar(pixels: Pixels) -> bool:
-    return pixels.strides[2] != 1
+    return bool(pixels.strides[2] != 1)
 
 
 def _is_even(frame: av.VideoFrame) -> bool:

@@ -50,7 +50,8 @@ class Ids:
             raise self._error(
                 "it is YUV with limited range, in which some of its ids cannot be told apart"
             )
-        return _LUMA_OF_ID.searchsorted(values)
+        ids: NDArray[Any] = _LUMA_OF_ID.searchsorted(values)
+        return ids
 
     def _error(self, cause: str) -> MetadataError:
         hint = "save it as grey FFV1, or as a folder of grey or palette PNGs"

@@ -89,7 +89,8 @@ class Observed:
         order[packet_of] = np.arange(len(packet_of))
         if (
             (order >= 0).sum() != len(packet_of)
-            or (keys[0], packet_of[0]) != (0, 0)
+            or keys[0] != 0
+            or packet_of[0] != 0
             or (np.diff(keys) <= 0).any()
             or (np.diff(stamps[keys]) <= 0).any()
         ):
