@@ -258,14 +258,16 @@ class Changed(Subset):
     __getitems__ = None
 
     def __getitem__(self, index):
-        sample = self.dataset[index]
-        return {"turned": sample["video"].transpose(-1, -2), "shared": sample["video"].is_shared()}
+        video = self.dataset[index]["video"]
+        room = video.untyped_storage().nbytes() // video.nbytes
+        return {"turned": video.transpose(-1, -2), "clips in its memory": room}
 
 
 def test_workers_write_into_the_batch_unless_the_sample_is_changed(kinetics):
     dataset = Changed(load(kinetics, seed=0), range(4))
     (batch,) = zoo.loader(dataset, 4, num_workers=1, shuffle=False)
-    assert batch["shared"].all()
+    assert batch["clips in its memory"].tolist() == [4] * 4
+    assert dataset[0]["clips in its memory"] == 1
     assert batch["turned"].equal(torch.stack([dataset[n]["turned"] for n in range(4)]))
 
 
