@@ -51,7 +51,9 @@ def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
     usual = (f"videos/{video}.mp4" for video in theirs["video_id"])
     table = download.videos(usual, alias=lambda stem: stem.removeprefix("v_"))
     table = table.join(theirs[["caption", "time_range"]])
-    return clip.recipe(table, download, time_range="time_range", user_table=theirs)
+    return clip.recipe(
+        table, download, time_range="time_range", user_table=theirs, picture="stored"
+    )
 
 
 def _pairs(cell: Any) -> list[list[float]]:

@@ -76,7 +76,6 @@ def clips(
         classes=labels.classes,
         train=clip.is_random(split or "train"),
         finish=labels.finish,
-        picture="shown",
     )
 
 

@@ -79,6 +79,7 @@ def faceforensics(
     return preprocessing.recipe(
         pd.DataFrame(table).sort_values("path"),
         split or "train",
+        picture="stored",
         unused={} if has_qualities else {"compression": "on a layout without qualities"},
     )
 

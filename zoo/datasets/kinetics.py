@@ -75,7 +75,7 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
         if table["label"].dtype == object:
             named = table["label"].map(lambda ids: [[*classes, ""][x] for x in ids])
             table = table.assign(label_name=named)
-        return clip.recipe(table, found.name, user_table=theirs, classes=classes)
+        return clip.recipe(table, found.name, user_table=theirs, classes=classes, picture="stored")
 
     facts = {"count": count, "name": name, "size": size, "authors": authors, "more": more}
     kinetics.__doc__ = (inspect.getdoc(kinetics) or "").format(**facts)

@@ -55,6 +55,7 @@ def mario_actions(
         finish=_Actions(latent_scale, num_actions),
         reference="pillow",
         files=["_actions"],
+        picture="stored",
     )
 
 

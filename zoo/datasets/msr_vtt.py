@@ -48,7 +48,7 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
     table["caption"] = [captions.get(video, []) for video in ids]
     present = table.loc[download.root.has(table["path"])]
     layouts.warn_of_empty(present["caption"], download.root.path)
-    return clip.recipe(table, download, user_table=rows.rows)
+    return clip.recipe(table, download, user_table=rows.rows, picture="stored")
 
 
 def _read(path: str) -> tuple[Table, dict[str, list[str]]]:

@@ -54,7 +54,7 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
     table["caption"] = [captions.get(stem, []) for stem in stems]
     present = table.loc[download.root.has(table["path"])]
     layouts.warn_of_empty(present["caption"], download.root.path)
-    return clip.recipe(table, download)
+    return clip.recipe(table, download, picture="stored")
 
 
 def _captions(path: str) -> dict[str, list[str]]:

@@ -73,6 +73,7 @@ def video_folder(
         transform=transform("resize", size=size),
         classes=classes,
         train=not _is_for_evaluation(root, clips),
+        picture="shown",
         reference=("torch-uint8", "pillow-lanczos"),
     )
 

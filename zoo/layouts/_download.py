@@ -155,3 +155,8 @@ class Download:
 
 def split_and_annotations(source: "str | Download") -> tuple[str, list[str]]:
     return (source.split, source.annotations) if isinstance(source, Download) else (source, [])
+
+
+def default_picture(source: "str | Download") -> str:
+    """A published benchmark keeps the stored pixels, as its published results come from those."""
+    return "stored" if isinstance(source, Download) else "shown"

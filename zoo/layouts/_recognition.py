@@ -8,7 +8,7 @@ import pandas as pd
 
 from zoo._clip.parts import Chain, sampler, transform
 from zoo._dataset.recipe import OptionOf, Recipe
-from zoo.layouts._download import Download, split_and_annotations
+from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler
 from zoo_kit import check
 
@@ -42,10 +42,12 @@ class Recognition:
         self, table: pd.DataFrame, split: str | Download, *, flip: bool = True, **fields: Any
     ) -> Recipe:
         """`fields` are the recipe's others, and win over those that the options give."""
+        picture = default_picture(split)
         split, annotations = split_and_annotations(split)
         random, of_stride = self.is_random(split), ("target_fps", "minus_interval")
         ours: dict[str, Any] = {
             "annotations": annotations,
+            "picture": picture,
             "sampler": self._sampler(random),
             "transform": view_transform(self.scale, self.size, self.crops, random, flip=flip),
             "mean": self.mean,
@@ -95,6 +97,7 @@ class Forgery:
 
     def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
         """The table's `label` is 0 for real, 1 for fake or -1. It gets a `label_name` after it."""
+        picture = default_picture(split)
         split, annotations = split_and_annotations(split)
         random = split == "train" if self.augment is None else check.flag("augment", self.augment)
         frames = sampler("window", num_frames=self.num_frames, stride=self.stride, random=random)
@@ -107,6 +110,7 @@ class Forgery:
         (table := table.copy()).insert(list(table).index("label") + 1, "label_name", names)
         ours: dict[str, Any] = {
             "annotations": annotations,
+            "picture": picture,
             "sampler": frames,
             "transform": view >> transform("flip") if random else view,
             "classes": ("real", "fake"),
