@@ -59,6 +59,11 @@ class Prepared:
             warn(f"{root} lacks {len(lost):,} unreadable source files, such as {lost[0]['path']}")
         return cls(root, manifest)
 
+    def described(self, request: Request) -> tuple[Request, Recipe]:
+        """The call as it applies to the copy, and its recipe."""
+        request = self.request(request)
+        return request, self.recipe(request.recipe())
+
     def request(self, request: Request) -> Request:
         """The same call on the mirror, with the options that chose the copy's rows."""
         manifest = self.manifest
