@@ -1,25 +1,25 @@
 """Reads a table's or a caption's file as text."""
 
+import codecs
 import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from typing import Any
 
 import charset_normalizer
 
 from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, limits
-from zoo_kit.errors import describe, warn
+from zoo_kit.errors import describe
 
 __all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_BYTES = 4096
-_WESTERN = "cp1252"
-_NARROW = ["utf_8", "utf_32", "utf_16", _WESTERN]
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WIDE = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
 """Any even number of bytes is UTF-16 of some kind, so without a mark only zero bytes speak for it."""
 _QUOTED = r'"(?:[^"\n]|"")*+(?:\n(?:[^"\t]|"")*+)?"(?=[\t\n]|\Z)'
@@ -27,14 +27,8 @@ _QUOTED = r'"(?:[^"\n]|"")*+(?:\n(?:[^"\t]|"")*+)?"(?=[\t\n]|\Z)'
 _CELL = re.compile(rf"({_QUOTED}|[^\t\n]*)([\t\n]?)")
 
 
-@dataclass
-class _Reading:
-    encoding: str | None
-    guessed: dict[str, str] = field(default_factory=dict)
-    """The files that were taken for Windows-1252, each with a piece of its text."""
-
-
-_reading: ContextVar[_Reading | None] = ContextVar("reading", default=None)
+_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+_on_bad_bytes: ContextVar[str] = ContextVar("on_bad_bytes", default="strict")
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -45,36 +39,25 @@ def check_encoding(encoding: str | None) -> None:
 
 
 @contextmanager
-def reading(encoding: str | None = None) -> Iterator[_Reading]:
-    """Within this, files have that encoding. Without one, all guesses share one warning."""
+def reading(encoding: str | None = None) -> Iterator[str | None]:
+    """Within this, files have that encoding, or else that of an outer block. Yields the one in force."""
     check_encoding(encoding)
-    if encoding is None and (outer := _reading.get()):
-        yield outer
-        return
-    token = _reading.set(current := _Reading(encoding))
+    token = _encoding.set(encoding or _encoding.get())
     try:
-        yield current
+        yield _encoding.get()
     finally:
-        _reading.reset(token)
-    if current.guessed:
-        (path, piece), *others = current.guessed.items()
-        warn(
-            f"{path}{f' and {len(others):,} more' * bool(others)}: the text is not UTF-8, and is "
-            f"read as Windows-1252: {piece!r}. Pass encoding='cp1252' if that is right, and else "
-            "its encoding, such as 'gbk'"
-        )
+        _encoding.reset(token)
 
 
 @contextmanager
 def only_looking() -> Iterator[None]:
-    """For a file that is read only to see what it is. It is warned of if it is read in earnest."""
-    with warnings.catch_warnings(), reading() as current:
-        warnings.simplefilter("ignore", ZooWarning)
-        before = dict(current.guessed)
-        try:
+    """For a file that is read only to see what it is. Reading it in earnest warns, or refuses its encoding."""
+    token = _on_bad_bytes.set("replace")
+    try:
+        with warnings.catch_warnings(action="ignore", category=ZooWarning):
             yield
-        finally:
-            current.guessed = before
+    finally:
+        _on_bad_bytes.reset(token)
 
 
 def error(path: str, line: int, cause: str) -> MetadataError:
@@ -123,32 +106,40 @@ def _zero_byte(path: str, line: int) -> MetadataError:
 
 
 def _decode(path: str, data: bytes) -> str:
-    with reading() as current:
-        encoding = current.encoding or _encoding_of(data)
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as failure:
-            line = data.count(b"\n", 0, failure.start) + 1
-            cause = f"the text is not valid {encoding}; pass its encoding=, or save it as UTF-8"
-            raise error(path, line, cause) from None
-        if encoding == _WESTERN and not current.encoding:
-            at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
-            current.guessed[path] = text[max(at - 20, 0) : at + 20]
-        return text
+    encoding = _encoding.get() or _encoding_of(data)
+    try:
+        return data.decode(encoding, _on_bad_bytes.get())
+    except UnicodeDecodeError as failure:
+        line = data.count(b"\n", 0, failure.start) + 1
+        cause = (
+            f"the text is not valid {encoding}; pass its encoding=, such as 'gbk', 'cp1251' or "
+            "'cp1252', or save it as UTF-8"
+        )
+        raise error(path, line, cause) from None
 
 
 def _encoding_of(data: bytes) -> str:
-    """The high threshold accepts any text that decodes, however odd a caption looks."""
-    matches = charset_normalizer.from_bytes(
-        data,
-        steps=1,
-        chunk_size=64,
-        threshold=100,
-        cp_isolation=_WIDE if 0 in data[:4] else _NARROW,
-        preemptive_behaviour=False,
-    )
-    names = [name for match in matches for name in match.could_be_from_charset]
-    return "utf_8" if "utf_8" in names or not names else names[0]
+    """A UTF, or Windows-1252 for Western text. For anything else it is UTF-8, which will fail."""
+    if 0 in data[:4] or data.startswith(_UTF16_MARKS):
+        # Only the width and the byte order are open, so no text is too odd.
+        options: dict[str, Any] = {"cp_isolation": _WIDE, "threshold": 100}
+    elif _starts_as_utf8(data):
+        return "utf_8"
+    else:
+        # The library judges a few samples, which in a large table could all be plain ASCII.
+        data = b"\n".join(line for line in data.splitlines() if not line.isascii())
+        options = {"cp_isolation": ["cp1252"]}
+    matches = charset_normalizer.from_bytes(data, preemptive_behaviour=False, **options)
+    return matches[0].encoding if matches else "utf_8"
+
+
+def _starts_as_utf8(data: bytes) -> bool:
+    """Whether it is UTF-8, or has UTF-8 characters before a fault, as a damaged file does."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as failure:
+        return not data[: failure.start].isascii()
+    return True
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:

@@ -19,22 +19,34 @@ def columns(path, **options):
     return zoo.read_labels(path, **options).to_dict("list")
 
 
+@pytest.mark.parametrize("caption", ["a sign reads “café…”", "Größe", "¿qué pasó?", "20°C – warm"])
+def test_western_text_needs_no_encoding(tmp_path, caption):
+    path = write(tmp_path / "t.csv", f"video,caption\na.mp4,{caption}\n".encode("cp1252"))
+    assert columns(path)["caption"] == [caption]
+
+
+@pytest.mark.parametrize("plain_rows", [0, 500])
 @pytest.mark.parametrize(
     ("encoding", "caption"),
     [
-        ("cp1252", "a sign reads “café…”"),
-        ("cp1250", "Pes běží přes řeku"),
-        ("cp1254", "Köpek koşuyor"),
-        ("cp1251", "привет"),
-        ("mac_roman", "Un café à Paris"),
-        ("gbk", "a 狗 runs"),
+        ("gbk", "一只小猫在沙发上睡觉"),
+        ("cp1251", "кошка спит на диване у окна"),
+        ("shift_jis", "猫がソファで寝ている"),
+        ("cp1253", "η γάτα κοιμάται"),
     ],
 )
-def test_a_code_page_is_named_or_warned_of(tmp_path, encoding, caption):
-    path = write(tmp_path / "t.csv", f"video,caption\na.mp4,{caption}\n".encode(encoding))
-    assert columns(path, encoding=encoding)["caption"] == [caption]
-    with one_warning(r"t\.csv.*Windows-1252.*encoding="):
-        assert columns(path)["caption"] == [caption.encode(encoding).decode("cp1252")]
+def test_other_scripts_need_their_encoding(tmp_path, encoding, caption, plain_rows):
+    text = "video,caption\n" + "b.mp4,a dog runs in the park\n" * plain_rows + f"a.mp4,{caption}\n"
+    path = write(tmp_path / "t.csv", text.encode(encoding))
+    assert columns(path, encoding=encoding)["caption"][-1] == caption
+    with pytest.raises(zoo.MetadataError, match=rf"t\.csv, line {plain_rows + 2}: .*encoding="):
+        columns(path)
+
+
+def test_damaged_utf8_is_not_read_as_western_text(tmp_path):
+    path = write(tmp_path / "t.csv", "text\nun café au lait\nun thé".encode()[:-1])
+    with pytest.raises(zoo.MetadataError, match="line 3: .*encoding="):
+        columns(path)
 
 
 @pytest.mark.parametrize("caption", ["Ã©", "☕🐕‍🦺 ¯\\_(ツ)_/¯", "\x7f\x1b[0m", "charset=gbk é"])

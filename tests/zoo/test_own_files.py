@@ -95,12 +95,17 @@ def test_files_of_captions(tmp_path, place, name, file):
 
 
 @BOTH
-def test_all_guessed_encodings_share_one_warning(tmp_path, place, name):
-    for stem in "abc":
-        write(place(tmp_path, f"{stem}.mp4") / f"{stem}.txt", "a 狗".encode("gbk"))
-    with one_warning("a.txt and 2 more: .*encoding="):
+def test_captions_in_another_script_need_their_encoding(tmp_path, place, name):
+    caption = "一只小猫在沙发上睡觉"
+    write(place(tmp_path, "a.mp4") / "a.txt", caption.encode("gbk"))
+    with pytest.raises(zoo.MetadataError, match="a.txt, line 1: .*encoding="):
         pairs(name, tmp_path)
-    assert {text for _, text in pairs(name, tmp_path, encoding="gbk")} == {"a 狗"}
+    assert pairs(name, tmp_path, encoding="gbk") == [("a.mp4", caption)]
+    # The search for a table must not skip one that it cannot decode.
+    write(tmp_path / "a.txt", "a cat")
+    write(tmp_path / "rows.csv", f"video,prompt\nframes,{caption}\n".encode("gbk"))
+    with pytest.raises(zoo.MetadataError, match="rows.csv, line 2: .*encoding="):
+        pairs(name, tmp_path)
 
 
 @BOTH

@@ -95,13 +95,13 @@ def test_highlights_are_not_clipped(tmp_path, transfer):
 def test_stored_pixels_that_look_different_are_told_of_once(tmp_path):
     path = hdr(tmp_path / "a.mp4", HLG)
     hdr(tmp_path / "b.mp4", PQ)
-    for name, options in (("video-folder", {}), ("unified", {"resize": "reference"})):
+    for name, options in (("faceforensics", {}), ("unified", {"resize": "reference"})):
         with one_warning(r"a\.mp4 has HDR.*picture='shown'"):
             list(zoo.load(name, tmp_path, **options))
     stored = zoo.load("unified", tmp_path, picture="stored", **RAW)[0]["video"]
     assert np.array_equal(stored, plain_decode(path))
     with one_warning("HDR.*2 files"):
-        report = zoo.check("video-folder", tmp_path, num_frames=2, workers=1)
+        report = zoo.check("faceforensics", tmp_path, num_frames=2, workers=1)
     assert (report.problems, report.summary["looks_different"]) == ([], {"HDR": 2})
 
 
@@ -115,9 +115,9 @@ def test_a_copy_has_the_picture_that_it_was_prepared_with(tmp_path):
     with pytest.raises(zoo.OptionError, match="prepared with picture='shown'"):
         zoo.load("video-folder", shown, picture="stored")
     with one_warning("HDR"):
-        stored = zoo.prepare("video-folder", root, tmp_path / "stored", workers=1)
+        stored = zoo.prepare("faceforensics", root, tmp_path / "stored", workers=1)
     with one_warning("HDR"):
-        zoo.load("video-folder", stored)[0]
+        zoo.load("faceforensics", stored)[0]
 
 
 def wide_pixels(path):

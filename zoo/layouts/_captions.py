@@ -75,8 +75,7 @@ def _key(name: str) -> str:
 def sidecar_captions(root: Folder, names: list[str]) -> list[str | None]:
     """The text of the caption's file for each clip under `root`, or `None` where there is none."""
     found = sidecars(root, names)
-    with text.reading():
-        texts = iter(files.each(_caption, [root.locate(name) for name in found if name]))
+    texts = iter(files.each(_caption, [root.locate(name) for name in found if name]))
     return [name and next(texts) for name in found]
 
 

@@ -63,8 +63,8 @@ class Members:
             is_odd = _matches(texts, "[\\x00\r\ufeff]").fill_null(True).to_numpy()
         except pa.ArrowInvalid:
             texts, is_odd = tables.strings([""] * len(members)), np.ones(len(members), bool)
-        with text.reading() as reading:
-            if len(odd := np.flatnonzero(is_odd | bool(reading.encoding))):
+        with text.reading() as encoding:
+            if len(odd := np.flatnonzero(is_odd | bool(encoding))):
                 held = dict(zip(map(self.path, members[odd]), data.take(odd).to_pylist()))
 
                 def read(path: str) -> str:
@@ -72,7 +72,7 @@ class Members:
                     return text.read_text(path) if content is None else text.as_text(path, content)
 
                 found = files.each(read, list(held))
-                mask = pa.array(is_odd | bool(reading.encoding))
+                mask = pa.array(is_odd | bool(encoding))
                 texts = pc.replace_with_mask(texts, mask, pa.array(found, pa.large_string()))
         return pc.utf8_trim_whitespace(texts)
 

@@ -14,7 +14,7 @@ from zoo.layouts._captions import read_captions, sidecar_captions
 from zoo.layouts._folder import Folder
 from zoo.layouts._table import IN_MEMORY, JOINED, Table, is_table
 from zoo_core import MetadataError, OptionError
-from zoo_kit import files, limits, tables, text
+from zoo_kit import files, limits, tables
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
 
@@ -48,8 +48,7 @@ def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None 
         raise OptionError(
             f"metadata names both tables and other files, such as {table} and {other}"
         )
-    with text.reading():
-        parts = [Table.read(x) if captions is None else read_captions(x, captions) for x in paths]
+    parts = [Table.read(x) if captions is None else read_captions(x, captions) for x in paths]
     return joined(parts)
 
 
