@@ -5,6 +5,7 @@ from types import ModuleType
 
 from zoo_core import DecodeError, MetadataError, OptionError, PluginError
 from zoo_core._errors import describe, suggestion, warn
+from zoo_kit._blame import UNSUPPORTED
 
 __all__ = ["CutOff", "RootError", "describe", "require", "suggestion", "warn"]
 
@@ -19,6 +20,12 @@ class EmptyFile(DecodeError):
 
 class CutOff(DecodeError):
     kind = "cut-off"
+
+
+class Unsupported(DecodeError):
+    """The file may be intact, but needs another codec, reader or option, or a higher limit."""
+
+    kind = UNSUPPORTED
 
 
 class RootError(MetadataError, OptionError):

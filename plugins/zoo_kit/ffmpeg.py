@@ -7,8 +7,10 @@ from av.container import InputContainer
 
 from zoo_core import DecodeError
 from zoo_kit import limits
+from zoo_kit._blame import outside_kind
 from zoo_kit._callbacks import Callbacks, file_errors
 from zoo_kit.errors import CutOff
+from zoo_kit.files import sparing
 
 __all__ = ["decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "reason"]
 
@@ -35,12 +37,14 @@ def open_container(
         with file_errors():
             container: InputContainer = av.open(source, "r", format, options, **_LENIENT_TAGS)
     except (av.FFmpegError, EOFError) as error:
+        with sparing(path):
+            detail = reason(error)
         file.seek(0)
         kind, cause = DecodeError, "it is not a media file, or its header is damaged"
         if is_mp4(file.read(8)):
             kind = CutOff
             cause = "its MP4 index (moov) is missing or damaged; the file may be cut short"
-        raise kind(f"{path}: {cause} ({reason(error)})") from None
+        raise kind(f"{path}: {cause} ({detail})") from None
     return container
 
 
@@ -50,6 +54,9 @@ def decoder_pixel_limit() -> str:
 
 
 def reason(error: Exception) -> str:
+    """The damage that an error reports. One that shows no damage, as a lack of memory, is raised."""
+    if outside_kind(error):
+        raise error
     return str(getattr(error, "strerror", None) or error)
 
 

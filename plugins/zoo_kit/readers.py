@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
+from zoo_kit._blame import ABSENT
 from zoo_kit._heartbeat import beat
-from zoo_kit.errors import EmptyFile, MissingFile, describe
-from zoo_kit.files._errors import Unreachable
+from zoo_kit.errors import EmptyFile, MissingFile, Unsupported, describe
+from zoo_kit.files._errors import sparing
 from zoo_kit.files._kept_index import KeptIndex
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
@@ -38,19 +39,21 @@ WHITE: Colour = (255, 255, 255)
 def opening(path: str) -> Iterator[None]:
     """Makes a failure to reach a media file that file's error."""
     try:
-        yield
+        with sparing(path):
+            yield
     except FileNotFoundError:
         status = " (404)" * files.is_url(path)
         raise MissingFile(f"{path}: the file does not exist{status}") from None
     except IsADirectoryError:
         hint = "reader='image' reads folders of frames"
-        raise DecodeError(f"{path}: it is a folder; {hint}") from None
+        raise Unsupported(f"{path}: it is a folder; {hint}") from None
     except MetadataError as error:
-        raise (Unreachable if error.kind == Unreachable.kind else DecodeError)(str(error)) from None
+        raise DecodeError(error) from None
     except ZooError:
         raise
     except (OSError, ValueError) as error:
-        raise DecodeError(f"{path}: cannot open it: {describe(error)}") from error
+        kind = MissingFile if getattr(error, "errno", None) in ABSENT else DecodeError
+        raise kind(f"{path}: cannot open it: {describe(error)}") from error
 
 
 def open_media(path: str) -> BinaryIO:

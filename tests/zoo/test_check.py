@@ -9,12 +9,12 @@ from tests.support import cli, encode, pattern, python, write
 from zoo._tools.demo import layouts
 
 UNRULY = """
-import os, signal, time, zoo
+import os, time, zoo
 
 def reader(path):
     if path.endswith("hang.bad"):
         time.sleep(600)
-    os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(3)
 
 @zoo.hookimpl
 def register_readers(register):

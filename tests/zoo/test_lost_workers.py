@@ -1,8 +1,10 @@
 """Samples that are skipped, that hang, and that kill their worker."""
 
 import ctypes
+import faulthandler
 import multiprocessing
 import os
+import resource
 import signal
 import time
 from dataclasses import dataclass
@@ -30,6 +32,12 @@ def hold_the_gil():
 
 def die(*ignored):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def crash():
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.abort()
 
 
 def refuse():
@@ -61,8 +69,8 @@ def expected(**options):
 
 @pytest.mark.parametrize(
     ("action", "kind", "method"),
-    [(sleep, "hang", "fork"), (hold_the_gil, "hang", "fork"), (die, "crash", "fork"), (refuse, "damaged", "fork"),
-     (sleep, "hang", "forkserver"), (die, "crash", "forkserver")],
+    [(sleep, "hang", "fork"), (hold_the_gil, "hang", "fork"), (die, "killed", "fork"), (refuse, "damaged", "fork"),
+     (sleep, "hang", "forkserver"), (crash, "crash", "forkserver")],
 )  # fmt: skip
 def test_it_costs_one_sample(action, kind, method):
     dataset = rows(12, seed=0, finish=Fault(action), on_error="skip")
@@ -178,7 +186,7 @@ def test_check_tries_a_file_again_after_one_death(tmp_path, place):
     assert marker.exists()
     assert [
         x.kind for x in zoo.check("clips", root, metadata=table, finish=Fault(die)).problems
-    ] == ["crash"]
+    ] == ["killed"]
 
 
 @pytest.mark.filterwarnings("ignore:.*junk")

@@ -8,6 +8,7 @@ from zoo._cli.progress import shown
 from zoo._cli.terminal import say, table
 from zoo._dataset.request import Request
 from zoo._tools.check.run import check
+from zoo_kit._blame import is_files_fault
 
 _MOST_VALUES, _MOST_PROBLEMS = 6, 50
 
@@ -27,8 +28,8 @@ def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
         table(f"{kind}: {len(found):,}", [[line] for line in found[:_MOST_PROBLEMS] + more])
     if report.problems:
         say("To leave these files out, save --json to report.json and pass exclude=report.json.")
-        if "unreachable" in messages:
-            say("Unreachable files may well be sound, so exclude leaves them in.")
+        if spared := [kind for kind in sorted(messages) if not is_files_fault(kind)]:
+            say(f"Files that are {' or '.join(spared)} may be intact, so exclude leaves them in.")
     else:
         say("No problems." + " Only indexes were read." * settings["quick"])
     return int(bool(report.problems))

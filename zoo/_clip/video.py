@@ -25,7 +25,7 @@ from zoo_core import (
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
 from zoo_kit._callbacks import file_errors
-from zoo_kit.errors import describe
+from zoo_kit.errors import MissingFile, Unsupported, describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
 from zoo_kit.readers import Indices, Pixels, checked_indices
 
@@ -36,12 +36,15 @@ _EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault", "looks_diff
 @contextmanager
 def blaming_the_file(path: str, reader: object) -> Iterator[None]:
     try:
-        with file_errors():
+        with files.sparing(path), file_errors():
             yield
     except (ZooError, MemoryError):
         raise
     except Exception as error:
-        raise DecodeError(f"{path}: {reader} cannot read it: {describe(error)}") from error
+        kind = DecodeError
+        if isinstance(error, FileNotFoundError):  # It may also be a program that the reader runs.
+            kind = Unsupported if files.version(path) else MissingFile
+        raise kind(f"{path}: {reader} cannot read it: {describe(error)}") from error
 
 
 class Video:

@@ -11,6 +11,7 @@ from zoo._dataset.problems import Problem
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import later_version
 from zoo_kit import files
+from zoo_kit._blame import is_files_fault
 from zoo_kit.errors import warn
 from zoo_kit.text import lines, read_bytes, read_text, reading
 
@@ -71,7 +72,7 @@ def _excluded(exclude: Any, root: str) -> tuple[list[str], bool]:
     for item in exclude:
         is_a_report |= isinstance(item, Problem)
         kind = item.get("kind") if isinstance(item, Mapping) else getattr(item, "kind", None)
-        if kind == "unreachable":  # The store failed, and the file may well be sound.
+        if not is_files_fault(kind):
             continue
         item = item.get("path") if isinstance(item, Mapping) else item
         if not isinstance(item, files.PATH_TYPES):

@@ -20,16 +20,6 @@ Numbers = NDArray[np.int64]
 Pool = Sequence[int] | Numbers
 
 
-class Hang(DecodeError, RuntimeError):
-    """It is a `RuntimeError` too, as torch's own loader raises for a lost worker."""
-
-    kind = "hang"
-
-
-class Crash(DecodeError, RuntimeError):
-    kind = "crash"
-
-
 @dataclass(frozen=True)
 class Fetch:
     """The epoch and seed to load a sample with, its output buffer, and a list for bad files."""
@@ -58,7 +48,7 @@ class Fetch:
     def begin(self, subject: str) -> None:
         """Names what is to blame if this process now hangs or dies."""
         if lost := self.lost.get(working_on(subject)):
-            raise (Hang if lost.kind == "hang" else Crash)(f"{subject}: {lost.cause}")
+            raise lost.error(subject)
 
 
 def sample_or_replacement(
@@ -85,7 +75,9 @@ def sample_or_replacement(
             failed += 1
             if failed == most or (number := next(others, -1)) < 0:
                 cause = f"{failed} rows in a row failed to load; the last: {error}"
-                raise type(error)(cause) from error
+                last = type(error)(cause)
+                last.kind = error.kind
+                raise last from error
 
 
 def _replacements(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from zoo_core import DecodeError, MetadataError
 from zoo_core._errors import without_secrets
+from zoo_kit._blame import outside_cause
 from zoo_kit.errors import warn
 from zoo_kit.files import without_credentials
 
@@ -21,7 +22,8 @@ class Problem:
 
     @classmethod
     def of(cls, path: str, error: DecodeError | MetadataError) -> "Problem":
-        return cls(without_credentials(path), error.kind, str(error))
+        kind, _ = outside_cause(error) or (error.kind, error)
+        return cls(without_credentials(path), kind, str(error))
 
 
 def problem_with(path: str, kind: str, cause: str) -> Problem:

@@ -1,6 +1,7 @@
 """One worker process, from its start to its end. It may hang or crash without harm to its parent."""
 
 import multiprocessing
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -9,14 +10,20 @@ from dataclasses import dataclass
 from multiprocessing import util
 from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any
 
 from zoo._processes.serve import NOT_STARTED, RAISED, serve
 from zoo._processes.status import Status
-from zoo_core import ZooError
+from zoo_core import DecodeError, ZooError
+from zoo_kit._blame import KILLED, UNREACHABLE
 from zoo_kit.errors import describe
 
 _START_SECONDS, _TICK_SECONDS = 300.0, 0.1
+_OWN_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")
+"""A decoder's fault ends its process with one of these. Any other signal is from outside."""
+_CRASH_CODES = [-getattr(signal, name) for name in _OWN_SIGNALS if hasattr(signal, name)]
+_STOPPED, _IN_DISK_WAIT = ("T", "t"), "D"
 _NO_GUARD = (
     "a worker process could not start, and printed its error above. Workers that are not forked "
     "import the main script, so that script needs the guard `if __name__ == '__main__':`"
@@ -31,14 +38,28 @@ class StartError(ZooError, RuntimeError):
     """A worker process could not start."""
 
 
+class LostError(DecodeError, RuntimeError):
+    """A worker was lost. It is a `RuntimeError` too, as torch's own loader raises one then."""
+
+
 @dataclass(frozen=True)
 class WorkerLost:
-    """Stands for the result of an item whose process hung or crashed."""
+    """Stands for the result of an item whose process timed out or died."""
 
     kind: str
+    """`hang` or `unreachable` after a timeout, and `crash` or `killed` after a death."""
     cause: str
     subject: str = ""
     """What the process last said that it was `working_on`."""
+
+    @property
+    def died(self) -> bool:
+        return self.kind in ("crash", KILLED)
+
+    def error(self, name: str) -> LostError:
+        error = LostError(f"{name}: {self.cause}")
+        error.kind = self.kind
+        return error
 
 
 @dataclass(frozen=True)
@@ -67,8 +88,10 @@ class _PickledAtStart:
 class Child:
     def __init__(self, function: Callable[[Any], Any], settings: Settings) -> None:
         context: Any = settings.context or multiprocessing.get_context()
-        self._settings, self._is_busy = settings, False
-        self._status = context.RawValue(Status, time.monotonic() + _START_SECONDS)
+        self._settings = settings
+        self._status = context.RawValue(Status)
+        self.stalled_for = 0.0
+        """The seconds for which the item in hand has been watched without making progress."""
         self._pipe, far_end = context.Pipe()
         self._unsent = _PickledAtStart(function)
         given = function if context.get_start_method() == "fork" else self._unsent
@@ -89,16 +112,10 @@ class Child:
     def subject(self) -> str:
         return str(self._status.subject.decode(errors="replace"))
 
-    @property
-    def stalled_for(self) -> float:
-        """The seconds since the item in hand last made progress."""
-        return float(time.monotonic() - self._status.value) if self._is_busy else 0
-
     def call(self, item: Any) -> Any:
         """The function's result, or `WorkerLost`, after which the process is dead."""
         if self._status.is_ready:
-            self._status.value, self._status.subject = time.monotonic(), b""
-        self._is_busy = True
+            self._status.subject = b""
         try:
             with suppress(ConnectionError):  # Below, this finds out why it died.
                 if self._unsent.data:
@@ -107,17 +124,11 @@ class Child:
                 self._pipe.send((item,))
             return self._result()
         finally:
-            self._is_busy = False
+            self.stalled_for = 0
 
     def _result(self) -> Any:
-        timeout = self._settings.timeout
-        while not wait([self._pipe], _TICK_SECONDS):  # On Windows, `poll` raises once it has died.
-            if not self._process.is_alive():
-                return self._crash()
-            if timeout is not None and self.stalled_for > timeout:
-                self._kill()
-                what = "made no progress for" if self._settings.counts_beats else "timed out after"
-                return WorkerLost("hang", f"reading it {what} {timeout:g} seconds", self.subject)
+        if lost := self._watch():
+            return lost
         try:
             outcome, value = self._pipe.recv()
         except (EOFError, OSError) as error:  # A tensor's memory also comes from a living process.
@@ -131,13 +142,50 @@ class Child:
             raise value
         return value
 
+    def _watch(self) -> WorkerLost | None:
+        """Waits for an answer. Time in which either process was suspended does not count."""
+        progress, waited, last_tick = self._status.value, 0.0, time.monotonic()
+        while not wait([self._pipe], _TICK_SECONDS):  # On Windows, `poll` raises once it has died.
+            if not self._process.is_alive():
+                return self._crash()
+            now = time.monotonic()
+            step, last_tick = min(now - last_tick, 2 * _TICK_SECONDS), now
+            if self._status.value != progress:
+                progress, waited, self.stalled_for = self._status.value, 0, 0
+                continue
+            state = _state(self._process.pid)
+            if state in _STOPPED:
+                continue
+            self.stalled_for += step
+            if self._status.is_waiting or state == _IN_DISK_WAIT:
+                waited += step
+            if lost := self._timed_out(waited):
+                return lost
+        return None
+
+    def _timed_out(self, waited: float) -> WorkerLost | None:
+        """`waited` is the part of the stall that was spent on a store, a lock or the disk."""
+        timeout, is_ready = self._settings.timeout, self._status.is_ready
+        if timeout is None or self.stalled_for <= (timeout if is_ready else _START_SECONDS):
+            return None
+        self._kill()
+        if not is_ready:
+            raise StartError(f"a worker process did not start in {_START_SECONDS:g} seconds")
+        what = "made no progress for" if self._settings.counts_beats else "timed out after"
+        cause = f"reading it {what} {timeout:g} seconds"
+        if self._status.is_waiting or waited > self.stalled_for / 2:
+            return WorkerLost(UNREACHABLE, f"{cause} of waiting for its storage", self.subject)
+        return WorkerLost("hang", cause, self.subject)
+
     def _crash(self) -> WorkerLost:
         self._kill()
-        code = self._process.exitcode
-        if not self._status.is_ready and (code or 0) >= 0:  # No signal ended it.
+        code = self._process.exitcode or 0
+        if not self._status.is_ready and code >= 0:  # No signal ended it.
             raise StartError(f"{_NO_GUARD} (exit code {code})")
         cause = f"the process that read it died with exit code {code}"
-        return WorkerLost("crash", cause, self.subject)
+        if self._status.is_ready and (code >= 0 or code in _CRASH_CODES):
+            return WorkerLost("crash", cause, self.subject)
+        return WorkerLost(KILLED, f"{cause}, as when memory runs out", self.subject)
 
     def ask_to_end(self) -> None:
         """Not during `call`."""
@@ -153,3 +201,11 @@ class Child:
     def _kill(self) -> None:
         self._process.kill()
         self._process.join()
+
+
+def _state(pid: int) -> str:
+    """Linux's letter for what a process is doing. It is empty on other systems."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1].decode()
+    except OSError:
+        return ""

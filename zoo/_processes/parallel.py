@@ -1,5 +1,6 @@
 """Runs a function over many files in worker processes, and outlives those that hang or crash."""
 
+import multiprocessing
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -30,6 +31,9 @@ def run(
     timeout: float = TIMEOUT_SECONDS,
 ) -> Generator[tuple[int, Result | WorkerLost], None, None]:
     """The position and the result of each item, as they finish. Exceptions are raised here."""
+    if multiprocessing.current_process().daemon:  # As in a `Pool`. It may have no children.
+        yield from enumerate(map(function, items))
+        return
     waiting = iter(enumerate(items))
     count = min(workers or cores(), len(items))
     news, pool = threading.Event(), []

@@ -35,7 +35,7 @@ def serve(
     """
     sys.stdout = sys.stderr if prints_to_stderr else sys.stdout  # As a command's own process does.
     report_in(status)
-    report_to(status if counts_beats else None)
+    report_to(status, counts_beats=counts_beats)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may save a checkpoint.
     torch.set_num_threads(1)

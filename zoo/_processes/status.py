@@ -10,6 +10,7 @@ class Status(ctypes.Structure):
     _fields_ = (
         ("value", ctypes.c_double),  # The `time.monotonic()` of the last progress.
         ("is_ready", ctypes.c_bool),
+        ("is_waiting", ctypes.c_bool),  # For a store or a lock.
         ("subject", ctypes.c_char * (_LONGEST_SUBJECT + 1)),
     )
 

@@ -95,7 +95,7 @@ class Worker:
         if not job.outcome.done():
             return False
         result = None if job.outcome.exception() else job.outcome.result()
-        if isinstance(result, WorkerLost) and result.kind == "crash":
+        if isinstance(result, WorkerLost) and result.died:
             if result.subject in job.crashes:
                 return True
             job.crashes.add(result.subject)

@@ -7,7 +7,7 @@ from zoo_kit.files._archives.contents import is_damaged, is_unreadable, reportin
 from zoo_kit.files._archives.contents import table_versions
 from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
 from zoo_kit.files._cache import cache_folder
-from zoo_kit.files._errors import AccessDenied, FileError, looking_at
+from zoo_kit.files._errors import AccessDenied, FileError, looking_at, sparing
 from zoo_kit.files._given import Readable, is_readable, named
 from zoo_kit.files._lookup import HIDDEN, exists, is_folder, is_plain, listing, local_copy
 from zoo_kit.files._lookup import open_binary, walk

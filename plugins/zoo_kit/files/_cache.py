@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import filelock
 
-from zoo_kit._heartbeat import beat
+from zoo_kit._heartbeat import beat, waiting
 from zoo_kit.check import from_environment
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import current_access
@@ -105,7 +105,7 @@ def locked(path: Path) -> Iterator[None]:
     lock = filelock.FileLock(path)
     while not lock.is_locked:
         beat()
-        with suppress(filelock.Timeout):
+        with waiting(), suppress(filelock.Timeout):
             lock.acquire(timeout=0.25, poll_interval=0.01)
     try:
         yield

@@ -1,11 +1,14 @@
 """Failures of a store or an archive. They name their file, as they are raised deep inside readers."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from zoo_core import DecodeError, MetadataError
+from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_core._errors import describe, without_secrets
+from zoo_kit._blame import UNREACHABLE, UNSUPPORTED, outside_cause
+from zoo_kit.errors import Unsupported
 
 
 class FileError(DecodeError, OSError):
@@ -20,13 +23,13 @@ class FileError(DecodeError, OSError):
 
 
 class Unreachable(FileError):
-    """The store did not give the file, which may well be sound."""
+    """The store or the machine did not give the file, which may well be intact."""
 
-    kind = "unreachable"
+    kind = UNREACHABLE
 
 
 class Denied(Unreachable, PermissionError):
-    """As when a signature has expired."""
+    """The store refused the credentials, as when a signature has expired."""
 
 
 class StoreDown(Unreachable):
@@ -37,16 +40,46 @@ class ArchiveCutOff(FileError):
     kind = "cut-off"
 
 
+class UnsupportedArchive(FileError, Unsupported):
+    """An archive, or a member, is stored in a way that is not read."""
+
+
+def error_of_kind(kind: str) -> type[FileError]:
+    classes = (Unreachable, ArchiveCutOff, UnsupportedArchive)
+    return next((x for x in classes if x.kind == kind), FileError)
+
+
 def changed(path: str) -> FileError:
-    return FileError.of(path, "the file changed while it was read")
+    return Unreachable.of(path, "the file changed while it was read")
 
 
 class OutOfReach(MetadataError):
-    kind = Unreachable.kind
+    kind = UNREACHABLE
 
 
 class AccessDenied(OutOfReach):
     """Some servers say this of every absent file."""
+
+
+@contextmanager
+def sparing(path: str) -> Iterator[None]:
+    """Gives a failure that is not the file's fault its true kind and cause, whatever wrapped it."""
+    earlier = sys.exception()
+    try:
+        yield
+    except Exception as error:
+        found = outside_cause(error, earlier)
+        if found is None or type(error) is MemoryError:
+            raise
+        kind, cause = found
+        if cause is error and isinstance(error, DecodeError):
+            raise
+        if isinstance(error, ZooError) and not isinstance(error, DecodeError | MetadataError):
+            raise  # A missing extra or a wrong option ends the run.
+        message = str(cause)
+        if not isinstance(cause, ZooError):
+            message = f"{path}: cannot read it: {describe(cause)}"
+        raise (Unsupported if kind == UNSUPPORTED else Unreachable)(message) from error
 
 
 @contextmanager
@@ -55,7 +88,8 @@ def looking_at(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = OutOfReach if isinstance(error, Unreachable) else MetadataError
+        kind = OutOfReach if outside_cause(error) else MetadataError
         kind = AccessDenied if isinstance(error, PermissionError) else kind
-        cause = f"{path}: cannot look at it: {describe(error)}"
-        raise kind(error if type(error) is FileError else cause) from None
+        if isinstance(error, FileError) and not isinstance(error, Denied | StoreDown):
+            raise kind(error) from None
+        raise kind(f"{path}: cannot look at it: {describe(error)}") from None

@@ -71,9 +71,10 @@ def check(
                 checked, elsewhere = checked | own, elsewhere | _uses(others)
                 faults = files.current_access().faults.items()
                 problems += (problem_with(path, *fault) for path, fault in faults)
-            min_frames |= {
-                k: clip_length(request, x.builder.pipeline.sampler) for k, x in own.items()
-            }
+            allows_short = request.given.get("short") == "allow"
+            for split, loaded in own.items():
+                sampler = loaded.builder.pipeline.sampler
+                min_frames[split] = 0 if allows_short else clip_length(request, sampler)
     for warning in {str(x.message): x for x in caught}.values():  # A split may be loaded twice.
         warnings.warn(warning.message, stacklevel=2)
     checked = {split: loaded.on_one_thread() for split, loaded in checked.items()}
