@@ -1,5 +1,6 @@
 """Loads what is not one video: a list of stills, sound, or cached tensors."""
 
+import math
 import pickle
 from copy import deepcopy
 from dataclasses import replace
@@ -28,6 +29,12 @@ def has_frames(path: str) -> bool:
 def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
     if media.is_a(path, media.TENSORS):
         return load_tensors(path)
+    if cut.may_be_applied and cut.seconds and cut.seconds[1] < math.inf:
+        # Twice the segment's length is enough to tell whether the file goes on beyond that.
+        start, end = cut.seconds
+        head = read_sound(path, SOUND_RATE, 0, 2 * (end - start) + 1)
+        if cut.for_duration(len(head) / SOUND_RATE).seconds is None:
+            return torch.from_numpy(head)
     return torch.from_numpy(read_sound(path, SOUND_RATE, *(cut.seconds or ())))
 
 

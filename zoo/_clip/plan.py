@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from zoo._clip.notices import Kind, notice
 from zoo._clip.parts import Steps, frames_needed, offers, plan_view
@@ -22,6 +22,8 @@ class ClipPlan:
     indices: NDArray[np.int64]
     """`(T,)` or `(clips, T)`, counted from the start of the file."""
     view: View
+    segment: Sequence[float] | None = None
+    """The start and end of the row in this file, in seconds, if it has those."""
 
     @property
     def timestamps(self) -> NDArray[np.float64]:
@@ -45,6 +47,8 @@ class FileFacts(NamedTuple):
     info: VideoInfo
     is_still: bool = False
     from_pictures: bool = False
+    lacks_rate: bool = False
+    """Whether it is a prepared copy of a folder of frames whose rate was not given."""
 
 
 class Cut(NamedTuple):
@@ -56,6 +60,8 @@ class Cut(NamedTuple):
     seconds: Sequence[float] | None = None
     times: Sequence[float] | None = None
     """In seconds. The frames nearest to these take the place of the sampler's choice."""
+    may_be_applied: bool = False
+    """Whether the file may hold only `seconds` of a longer video, to which those times refer."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
@@ -63,10 +69,30 @@ class Cut(NamedTuple):
             row.get("frame_range"), row.get("crop"), row[time_column] if time_column else None
         )
 
+    def for_file(self, info: VideoInfo) -> "Cut":
+        """This cut, without its seconds if the file was already cut to them."""
+        return self.for_duration(info.duration) if self.may_be_applied and self.seconds else self
+
+    def for_duration(self, duration: float) -> "Cut":
+        """Like `for_file`, for a file that lasts so many seconds."""
+        if not (self.may_be_applied and self.seconds):
+            return self
+        start, end = self.seconds
+        mismatch = abs(end - start - duration)
+        is_as_long = mismatch <= max(_CUT_SLACK_SECONDS, _CUT_SLACK_SHARE * duration)
+        # A segment that starts near 0 is about as long as the whole video too, but it fits in that.
+        overshoot = end - duration
+        was_cut = is_as_long and overshoot > mismatch + SAME_TIME
+        return self._replace(seconds=None if was_cut else self.seconds, may_be_applied=False)
+
 
 WHOLE = Cut()
 SAME_TIME = 1e-6
 """In seconds. Times that are closer differ only by the rounding of floats."""
+_MILLISECOND = 1e-3
+_FRAMES_TRIED = 64
+_CUT_SLACK_SECONDS, _CUT_SLACK_SHARE = 0.25, 0.1
+"""How far the length of a cut file may be from that of its segment, as tools cut at keyframes."""
 
 
 class TooShort(DecodeError):
@@ -82,13 +108,55 @@ def notice_no_clock(file: Video | FileFacts) -> None:
         )
 
 
+def lacks_rate(file: Video | FileFacts, folder_fps: object) -> bool:
+    """Whether a file is a folder of frames, or a copy of one, whose rate nobody gave."""
+    is_a_folder = file.from_pictures and not file.is_still and file.info.clock is None
+    return (is_a_folder and folder_fps is None) or getattr(file, "lacks_rate", False)
+
+
+def require_rate(file: Video | FileFacts, folder_fps: object) -> None:
+    """Refuses to count seconds in a file that has no times."""
+    if lacks_rate(file, folder_fps):
+        raise OptionError(
+            f"{file.path}: a folder of frames has no times, so seconds cannot be found in it. Give "
+            "its rate with folder_fps=, as a number or a column's name, also to prepare; or count "
+            "frames, with frame_range or window_frames"
+        )
+
+
+def snapped(info: VideoInfo, times: ArrayLike) -> NDArray[np.float64]:
+    """The times, each moved to that of its nearest frame if only rounding keeps the two apart.
+
+    Tables round to a millisecond. If the file's clock does too, the two errors can add up.
+    """
+    times, frames = np.asarray(times, np.float64), info.timestamps
+    after = frames.searchsorted(times)
+    earlier, later = frames.take(after - 1, mode="clip"), frames.take(after, mode="clip")
+    nearest = np.where(times - earlier < later - times - SAME_TIME, earlier, later)
+    reach = _MILLISECOND if _has_a_rounded_clock(info) else _MILLISECOND / 2
+    return np.where(np.abs(nearest - times) < reach + SAME_TIME, nearest, times)
+
+
+def _has_a_rounded_clock(info: VideoInfo) -> bool:
+    """Whether the frames are an uneven number of whole milliseconds apart, as in Matroska."""
+    steps = np.diff(info.timestamps[:_FRAMES_TRIED]) / _MILLISECOND
+    whole = steps.round()
+    return bool((whole != whole[:1]).any() and np.abs(steps - whole).max() < 0.01)
+
+
+def frame_ranges(info: VideoInfo, segments: ArrayLike) -> NDArray[np.int64]:
+    """For each `[start, end]` in seconds, the first frame and the one after the last.
+
+    Those are the frames with `start ≤ t < end`, or if there is none, the one on show at `start`.
+    """
+    segments = snapped(info, segments)
+    ranges = info.timestamps.searchsorted(segments)
+    on_show = info.timestamps.searchsorted(segments[:, :1], "right") + np.array([-1, 0])
+    return np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges)
+
+
 def frames_between(info: VideoInfo, start: float, end: float) -> range:
-    """Those with `start ≤ t < end`, or if there is none, the one on show at `start`."""
-    first, stop = info.timestamps.searchsorted([start - SAME_TIME, end - SAME_TIME]).tolist()
-    if first == stop:
-        stop = int(info.timestamps.searchsorted(start + SAME_TIME))
-        first = stop - 1
-    return range(first, stop)
+    return range(*frame_ranges(info, [[start, end]])[0].tolist())
 
 
 def end_of(info: VideoInfo, index: int) -> float:
@@ -98,23 +166,38 @@ def end_of(info: VideoInfo, index: int) -> float:
 
 def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
     """The frames that a row stands for."""
+    cut = cut.for_file(info)
     start, end = 0, info.num_frames
     if cut.frames is not None:
         start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
         if start >= end or cut.frames[1] > end + 1:  # Tools disagree by one on a video's length.
-            cause = f"{path}: its row asks for frames {start} to {cut.frames[1]}, but it has {info.num_frames}"
-            if start >= end:
-                raise MetadataError(cause)
-            notice(Kind.RANGE, f"{cause}; such a row is sampled from the frames that are there")
+            raise MetadataError(
+                f"{path}: its row asks for frames {start} to {cut.frames[1]}, but it has "
+                f"{info.num_frames}. Correct the row or the file, or skip it with on_error='skip'"
+            )
     if cut.seconds is not None:
         starts = f"{path}: its row starts at {cut.seconds[0]:.10g} s"
         if cut.seconds[0] > info.duration - SAME_TIME:
-            raise MetadataError(f"{starts}, past the video's end at {info.duration:.3f} s")
+            raise MetadataError(
+                f"{starts}, past the video's end at {info.duration:.3f} s. If the files are cut "
+                "already, set the table's times aside, as columns={'_start': ..., '_end': ...} does"
+            )
         timed = frames_between(info, *cut.seconds)
         start, end = max(start, timed.start), min(end, timed.stop)
         if start >= end:
             raise MetadataError(f"{starts}, and shares no frame with its frame_range, {cut.frames}")
     return range(start, end)
+
+
+def for_audio(cut: Cut, video: FileFacts | ClipPlan) -> Cut:
+    """The cut for an audio file beside a video: a range of the video's frames becomes seconds."""
+    if cut.frames is None or video.info.num_frames == 1:
+        return cut
+    frames = row_frames(video.path, video.info, cut)
+    if cut.seconds and frames == row_frames(video.path, video.info, cut._replace(frames=None)):
+        return cut
+    start, end = float(video.info.timestamps[frames[0]]), end_of(video.info, frames[-1])
+    return Cut(seconds=(start, end))
 
 
 def choose_frames(
@@ -127,7 +210,7 @@ def choose_frames(
     start, end = frames.start, frames.stop
     if len(frames) < info.num_frames:
         info = replace(info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end])
-        if whole.clock:
+        if whole.clock or whole.last_duration:
             info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
     if cut.seconds and frames == frames_between(whole, *cut.seconds):
         # Stretches of one length then last equally long, however the frames fall in them.
@@ -158,7 +241,9 @@ def _frames_at(
     path: str, info: VideoInfo, times: NDArray[np.float64], *, must_fit: bool
 ) -> NDArray[np.int64]:
     """The middle of the clip must be in the video. Times beyond its ends give its first or last frame."""
-    outside = (times < -0.5 / info.fps) | (times > info.timestamps[-1] + 0.5 / info.fps)
+    half_a_frame = 0.5 / info.fps
+    latest = max(info.timestamps[-1] + half_a_frame, info.duration - half_a_frame)
+    outside = (times < -half_a_frame) | (times > latest)
     lasts = f"the video has frames from 0 to {info.timestamps[-1]:.3f} s"
     if outside[len(times) // 2]:
         raise MetadataError(f"{path}: its row is at {times[len(times) // 2]:.3f} s, and {lasts}")

@@ -94,7 +94,10 @@ class Tag:
     """The source's size and time of change, and any options that changed its pixels."""
     stored_size: tuple[int, int] | None = None
     looks_different: tuple[str, ...] = ()
-    """These two are as the source's reader gave them, and are written only if they say something."""
+    last_duration: float | None = None
+    """These three are as the source's reader gave them, and are written only if they say something."""
+    lacks_rate: bool = False
+    """Whether the source is a folder of frames whose rate was not given."""
 
     def comment(self) -> str:
         return json.dumps({"zoo": 1, **{k: x for k, x in asdict(self).items() if x}})
@@ -117,8 +120,14 @@ class CopyReader:
     def __init__(self, video: Video, tag: Tag) -> None:
         self._video, self._picture = video, tag.picture
         self.info: VideoInfo = replace(
-            video.info, fps=tag.fps, height=tag.height, width=tag.width, stored_size=tag.stored_size
+            video.info,
+            fps=tag.fps,
+            height=tag.height,
+            width=tag.width,
+            stored_size=tag.stored_size,
+            last_duration=tag.last_duration,
         )
+        self.lacks_rate = tag.lacks_rate
         self.looks_different = tag.looks_different
 
     def read_view(self, indices: Indices, view: View) -> Pixels:

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
-from zoo._clip.plan import FileFacts
+from zoo._clip.plan import FileFacts, lacks_rate
+from zoo._dataset.fetch import Crash, Hang
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
 from zoo_core import DecodeError, VideoInfo
@@ -28,7 +29,7 @@ _log = logging.getLogger("zoo")
 Facts = dict[str, Any]
 """A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`; or `shapes`."""
 
-_FILE = "shapes-v3.sqlite"
+_FILE = "shapes-v4.sqlite"
 _WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
 
 
@@ -55,9 +56,11 @@ class _Probe:
                 "height": int(info.height),
                 "width": int(info.width),
                 "last_time": float(info.timestamps[-1]),
+                "last_duration": float(info.last_duration or 0) or None,
                 "steps": _packed(info.timestamps) if info.clock else None,
                 "still": bool(video.is_still),
                 "pictures": bool(video.from_pictures),
+                "lacks_rate": lacks_rate(video, self.opener.folder_fps),
                 "stored_size": info.stored_size,
             }
 
@@ -77,7 +80,8 @@ def file_of(path: str, facts: Facts) -> FileFacts:
     clock = None if facts["steps"] is None else partial(_unpacked, facts)
     sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
     info = VideoInfo(*sizes, clock=clock, stored_size=facts["stored_size"])
-    return FileFacts(path, info, facts["still"], facts["pictures"])
+    info = replace(info, last_duration=facts["last_duration"])
+    return FileFacts(path, info, facts["still"], facts["pictures"], facts["lacks_rate"])
 
 
 def _shapes(value: Any) -> list[Any]:
@@ -124,7 +128,8 @@ def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
     one_thread = replace(prober, opener=replace(prober.opener, threads=1))
     for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
         if isinstance(facts, WorkerLost):
-            facts = DecodeError(f"{paths[position]}: {facts.cause}")
+            error = Hang if facts.kind == "hang" else Crash
+            facts = error(f"{paths[position]}: {facts.cause}")
         yield paths[position], facts
 
 

@@ -7,8 +7,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zoo._clip.notices import Notices, collecting
-from zoo._clip.plan import SAME_TIME, Cut, FileFacts, end_of, notice_no_clock, row_frames
+from zoo._clip.plan import (
+    SAME_TIME,
+    Cut,
+    FileFacts,
+    end_of,
+    frame_ranges,
+    require_rate,
+    row_frames,
+    snapped,
+)
 from zoo._dataset.builder import SampleBuilder
 from zoo._dataset.options import Common
 from zoo._dataset.probe import file_of, probe
@@ -33,7 +41,6 @@ def as_windows(
     firsts = [next(iter(builder.clip_files(rows[n])), "") for n in range(len(rows))]
     facts = probe(builder.pipeline.opener, [path for path in dict.fromkeys(firsts) if path])
     ranges: list[Windows] = []
-    notices: Notices = {}
     errors, file = [], None
     for number, path in enumerate(firsts):
         try:
@@ -43,8 +50,11 @@ def as_windows(
                 ranges.append(_ONE_FRAME)
                 continue
             file = file if file and file.path == path else file_of(path, found)
-            with collecting(notices), rows.blaming(number):
-                ranges.append(_windows(file, builder.cut_of(rows[number]), common))
+            cut = builder.cut_of(rows[number])
+            if common.window_seconds or cut.seconds:
+                require_rate(file, builder.pipeline.opener.folder_fps)
+            with rows.blaming(number):
+                ranges.append(_windows(file, cut.for_file(file.info), common))
         except (DecodeError, MetadataError) as error:
             errors.append(error)
             if common.on_error == "raise" or len(errors) == len(rows):
@@ -52,8 +62,6 @@ def as_windows(
             ranges.append(np.empty((0, 4)))
     if errors:
         warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
-    for message in notices.values():
-        warn(message)
     sources = np.repeat(np.arange(len(rows)), [len(x) for x in ranges])
     frames, seconds = np.hsplit(np.concatenate(ranges), 2)
     pairs = {"frame_range": frames.astype(np.int64)} | (
@@ -70,8 +78,6 @@ def as_windows(
 def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:
     if file.is_still:
         return _ONE_FRAME
-    if common.window_seconds or cut.seconds:
-        notice_no_clock(file)
     frames = row_frames(file.path, file.info, cut)
     if common.window_seconds:
         hop = common.window_hop or common.window_seconds
@@ -86,15 +92,14 @@ def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: fl
     times = info.timestamps[frames.start : frames.stop]
     start, end = float(times[0]), end_of(info, frames[-1])
     if cut.seconds and cut.frames is None:
-        start, end = cut.seconds[0], min(cut.seconds[1], info.duration)
+        start, end = snapped(info, cut.seconds).tolist()
+        end = min(end, info.duration)
     if (count := math.floor((end - start - length + SAME_TIME) / hop) + 1) < 1:
         return np.array([[frames.start, frames.stop, start, end]])
     if count > _MOST_FOR_EACH_FRAME * len(frames) + 10_000:
         raise OptionError(f"a hop of {hop:g} s gives {count:,} windows of {len(frames):,} frames")
     starts = start + hop * np.arange(count)
-    if times[-1] >= starts[-1] + length - SAME_TIME:
+    if times[-1] >= snapped(info, starts[-1] + length):
         starts = np.append(starts, end - length)
     seconds = np.stack([starts, starts + length], 1)
-    ranges = info.timestamps.searchsorted(seconds - SAME_TIME)
-    on_show = info.timestamps.searchsorted(starts + SAME_TIME)[:, None] + [-1, 0]
-    return np.hstack([np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges), seconds])
+    return np.hstack([frame_ranges(info, seconds), seconds])
