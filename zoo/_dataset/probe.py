@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.plan import FileFacts, lacks_rate
-from zoo._dataset.fetch import Crash, Hang
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
 from zoo_core import DecodeError, VideoInfo
@@ -128,8 +127,7 @@ def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
     one_thread = replace(prober, opener=replace(prober.opener, threads=1))
     for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
         if isinstance(facts, WorkerLost):
-            error = Hang if facts.kind == "hang" else Crash
-            facts = error(f"{paths[position]}: {facts.cause}")
+            facts = facts.error(paths[position])
         yield paths[position], facts
 
 
