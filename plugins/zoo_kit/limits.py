@@ -1,6 +1,9 @@
 """Limits that stop a lying header or a wrong request before memory is allocated."""
 
-from zoo_core import DecodeError, MetadataError
+import math
+import os
+
+from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit.check import from_environment
 
 __all__ = ["check_cells", "check_frame", "check_table"]
@@ -37,6 +40,24 @@ def check_bytes(path: str, subject: str, size: int) -> None:
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"
         )
+
+
+def check_sample(count: int, height: int, width: int, value_bytes: int) -> None:
+    """Refuses options that ask for more frames in one sample than memory can hold."""
+    size = count * height * width * 3 * value_bytes
+    limit = min(from_environment(_READ, 2**34), _memory_bytes())
+    if size > limit:
+        raise OptionError(
+            f"a sample of {count:,} frames of {height}×{width} takes {size:,} bytes, over the limit "
+            f"of {limit:,}, which is the less of the machine's memory and {_READ}; lower "
+            "num_frames, clips or views"
+        )
+
+
+def _memory_bytes() -> float:
+    if not hasattr(os, "sysconf"):  # As on Windows.
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def check_table(path: str, size: int, subject: str = "it has") -> None:

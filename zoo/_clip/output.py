@@ -37,6 +37,8 @@ class Output:
     layout: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    given_statistics: tuple[str, ...] = ()
+    """Which of `mean` and `std` the user gave, and so expects to apply."""
 
     @classmethod
     def checked(cls, kind: str, layout: str, mean: Any, std: Any) -> "Output":
@@ -50,6 +52,11 @@ class Output:
     def __call__(self, clip: Clip, allocate: Allocate | None = None) -> Any:
         if clip.final and self.kind != "float":
             raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")
+        if clip.final and self.given_statistics:
+            raise OptionError(
+                f"{' and '.join(self.given_statistics)} can have no effect, as the transform gives "
+                "floats, which keep their values; have it give uint8, or normalise in it"
+            )
         if self.kind == "pil":
             images = [to_images(view) for view in clip.views]
             return images if clip.stacked else images[0]

@@ -3,17 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
-from zoo._clip.random import or_from_torch, seeded_globals
-from zoo_core import PluginError, Sampler, VideoInfo, View, ZooError
+from zoo._clip.random import global_states, or_from_torch, seeded_globals, turns
+from zoo_core import OptionError, PluginError, Sampler, VideoInfo, View, ZooError
 from zoo_core._errors import FrameTooSmall
 from zoo_core._registry import installed, pickles, singular
 from zoo_kit import check
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_uint8
+
+_OTHER_SEEDS = 8
 
 
 def sampler(name: str, /, **options: Any) -> "SamplerPart":
@@ -68,6 +72,10 @@ class Part:
 class SamplerPart(Part):
     def __call__(self, info: VideoInfo, rng: np.random.Generator | None = None) -> Any:
         return self.function(info, or_from_torch(rng))
+
+
+class FixedPart(Part):
+    """A step under `augment=False` that has no fixed form, and so must not depend on its draws."""
 
 
 Steps = tuple[Part, ...]
@@ -167,18 +175,50 @@ def run(
 
 def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:
     with _blaming_the_transform():
-        planned = step.function.plan_view(view, rng)
+        planned = _checked_draws(step, partial(step.function.plan_view, view), rng)
     if not isinstance(planned, View):
         raise PluginError(f"plan_view of the transform {step!r} gave {planned!r}, not a zoo.View")
     return planned
 
 
 def _call(step: Part, frames: Any, rng: np.random.Generator) -> Any:
+    def given() -> Any:
+        if not torch.is_tensor(frames):
+            return frames
+        if isinstance(step, FixedPart):  # It may run again, and may change its input.
+            return frames.clone(memory_format=torch.contiguous_format)
+        return frames if step.name else frames.contiguous()
+
     with _blaming_the_transform():
         if step.name is not None:
-            return step.function(frames, rng)
+            return _checked_draws(step, lambda rng: step.function(given(), rng), rng)
         with seeded_globals(rng):
-            return step.function(frames.contiguous() if torch.is_tensor(frames) else frames)
+            return _checked_draws(step, lambda rng: step.function(given()), rng)
+
+
+def _checked_draws(step: Part, run: Callable[[Generator], Any], rng: Generator) -> Any:
+    """Run a step. A `FixedPart` that draws is run again under other seeds, and must give the same."""
+    if not isinstance(step, FixedPart):
+        return run(rng)
+    with turns.of_transforms:
+        before = rng.bit_generator.state, global_states()
+        result = run(rng)
+        has_drawn = before != (rng.bit_generator.state, global_states())
+    for seed in range(_OTHER_SEEDS if has_drawn else 0):
+        other_rng = np.random.default_rng(seed)
+        with seeded_globals(other_rng):
+            if not _is_same(run(other_rng), result):
+                raise OptionError(
+                    f"augment=False cannot fix the step {step!r}, which is random; give an "
+                    "evaluation a transform of its own, or use the steps of zoo.transform"
+                )
+    return result
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, torch.Tensor):
+        return torch.equal(first, second)
+    return first == second if isinstance(first, View) else np.array_equal(first, second)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The one way for a clip: open, plan, read, transform."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from zoo._clip import parts
-from zoo._clip.notices import Kind, notice
 from zoo._clip.opener import Opener
 from zoo._clip.parts import Steps
 from zoo._clip.plan import (
@@ -24,10 +23,11 @@ from zoo._clip.plan import (
     notice_no_clock,
     row_view,
 )
+from zoo._clip.random import branch, seeded_globals
 from zoo._clip.video import Video, read_in_rgb
 from zoo_core import DecodeError, OptionError, Sampler, VideoInfo, View
 from zoo_core._errors import FrameTooSmall
-from zoo_kit.limits import TooLarge
+from zoo_kit.limits import TooLarge, check_sample
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
 from zoo_kit.readers import Indices
 
@@ -76,6 +76,8 @@ class Pipeline:
     """Whether a still is repeated for each frame that the sampler wants, or gives just one."""
     draws: int | None = None
     """The option `views`."""
+    gives_floats: bool = False
+    """Whether its clips will be normalised, and so take four bytes for each value."""
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
@@ -87,8 +89,11 @@ class Pipeline:
 
     def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
         """What the reader is to give."""
-        draws = [self._draw(file, rng, cut) for _ in range(self.draws or 1)]
-        plan, rest = draws[0]
+        with self._seeding_the_sampler(rng):
+            plan, rest = self._draw(file, rng, cut)
+            self._refuse_too_many_frames(plan, rest)
+            others = [self._draw(file, rng, cut) for _ in range((self.draws or 1) - 1)]
+        draws = [(plan, rest), *others]
         if self.draws is None:
             return Planned(plan, [plan.view] * len(np.atleast_2d(plan.indices)), rest)
         if plan.indices.ndim == 2:
@@ -97,6 +102,19 @@ class Pipeline:
         indices = np.stack([x.indices for x, _ in draws])
         indices.flags.writeable = False
         return Planned(replace(plan, indices=indices), [x.view for x, _ in draws], rest)
+
+    def _seeding_the_sampler(self, rng: Generator) -> AbstractContextManager[None]:
+        """A plain function may draw from the global generators, and not from its `rng`."""
+        if isinstance(self.sampler, parts.Part) or self.sampler is _first_frame:
+            return nullcontext()
+        return seeded_globals(branch(rng))
+
+    def _refuse_too_many_frames(self, plan: ClipPlan, rest: Steps) -> None:
+        """Options that ask for more frames than the file has are to blame for the size themselves."""
+        count = plan.indices.size * (self.draws or 1)
+        if self.draws or count > plan.info.num_frames:
+            value_bytes = 4 if self.gives_floats and not rest else 1
+            check_sample(count, *plan.view.shape, value_bytes)
 
     def _draw(self, file: Video | FileFacts, rng: Generator, cut: Cut) -> tuple[ClipPlan, Steps]:
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
@@ -135,7 +153,7 @@ class Pipeline:
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
         views = [view for tensor in tensors for view in (tensor if tensor.ndim == 5 else [tensor])]
         if steps:
-            _notice_other_axes(steps[-1], clips[0].shape, views[0].shape)
+            _refuse_other_axes(steps[-1], clips[0].shape, views[0].shape)
         if self.draws and len(views) != self.draws:
             raise views_clash("a transform that gives several crops")
         if self.draws:
@@ -195,7 +213,7 @@ def _as_tensor(output: Any, steps: Steps) -> torch.Tensor:
     return plain
 
 
-def _notice_other_axes(step: object, given: torch.Size, made: torch.Size) -> None:
+def _refuse_other_axes(step: object, given: torch.Size, made: torch.Size) -> None:
     first, second, *_, last = made
     if first in (1, 3) and first != given[0] and second != 3 and (second == given[0] or second > 4):
         axes, order = "(C, T, H, W)", "1, 0, 2, 3"
@@ -203,11 +221,10 @@ def _notice_other_axes(step: object, given: torch.Size, made: torch.Size) -> Non
         axes, order = "(T, H, W, C)", "0, 3, 1, 2"
     else:
         return
-    notice(
-        Kind.AXES,
-        f"the transform {step!r} gives the shape {tuple(made)}, which looks like {axes}, but is "
-        f"taken as (T, C, H, W) with {second} channels. End it with .permute({order}), and choose "
-        "the sample's axes with layout=",
+    raise OptionError(
+        f"the transform {step!r} gives the shape {tuple(made)}, which looks like {axes}, and it "
+        f"must give (T, C, H, W). End it with .permute({order}), and choose the sample's axes "
+        "with layout="
     )
 
 

@@ -1,11 +1,13 @@
 """Where every random draw comes from."""
 
 import os
+import pickle
 import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 import torch
@@ -33,6 +35,26 @@ def permutation(count: int, seed: int, purpose: Purpose, *position: int) -> NDAr
     bits = generator(seed, purpose, *position).bit_generator.random_raw(count)
     order = np.argsort(bits)  # Far quicker than a stable sort, and the same unless there are ties.
     return order if np.diff(bits[order]).all() else np.argsort(bits, kind="stable")
+
+
+def for_globals(rng: np.random.Generator) -> np.random.Generator:
+    """The stream that seeds the global generators for the sample that `rng` was made for."""
+    seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq)
+    return generator(cast(int, seeds.entropy), Purpose.GLOBALS, *seeds.spawn_key[1:])
+
+
+def branch(rng: np.random.Generator) -> np.random.Generator:
+    """Another stream that follows from the state of `rng`, which it leaves as it is."""
+    return np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped())
+
+
+def global_states() -> tuple[object, ...]:
+    """The states of Python's, NumPy's and torch's global generators, in a form that compares."""
+    return (
+        random.getstate(),
+        pickle.dumps(np.random.get_state()),
+        torch.get_rng_state().numpy().tobytes(),
+    )
 
 
 def seed_from_torch(source: torch.Generator | None = None) -> int:

@@ -135,6 +135,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         field_files=of_fields,
         classes=None if recipe.classes is None else list(recipe.classes),
         train=recipe.train,
+        split_by=recipe.split_by,
         has_windows=request.has_windows,
         repeat=check.integer("repeat", recipe.repeat),
         seed=None if common.seed is None else int(common.seed),

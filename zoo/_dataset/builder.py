@@ -1,6 +1,7 @@
 """From a row to a sample: the row's cells, then its media, fields and `finish`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -12,11 +13,10 @@ import torch
 from numpy.random import Generator
 
 from zoo._clip.media import has_frames, joined, load_sound_or_tensors, load_stills
-from zoo._clip.notices import Kind, notice
 from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan, Cut
-from zoo._clip.random import seeded_globals
+from zoo._clip.random import for_globals, seeded_globals
 from zoo._dataset.additions import Additions
 from zoo._dataset.cells import FileColumns
 from zoo._dataset.recipe import Row, Sample, Timing
@@ -62,6 +62,8 @@ class SampleBuilder:
                 files.cell(row[column]) if files.is_a_cell(row[column]) else row[column] or None
             )
         sample = {key: row[column] for column, key in self.passed_through.items()}
+        if "path" in sample:  # Samples are logged, and stored with predictions.
+            sample["path"] = files.without_credentials(sample["path"])
         defers = defers and self.finish_ignores_clips
         output = partial(self.output.deferred if defers else self.output, allocate=allocate)
         with Source(self.files.root, self.pipeline, self.output) as source:
@@ -70,12 +72,15 @@ class SampleBuilder:
             draft = Draft(sample, row, number, cut_of, rng, clip_rng, source, output)
             for loader in self.loaders:
                 loader.add_to(draft)
-            if draft.first_clip and self.additions.added_keys:
-                self.additions.add_to(sample, row, draft.first_clip, source)
-            sample.update(index=number, replaced=replaced)
-            for finish in self.finishes:
-                if (sample := finish(sample, row, rng)) is None:
-                    raise PluginError(f"finish, {finish!r}, must return the sample")
+            runs_users_code = self.additions.fields or self.finishes
+            with seeded_globals(for_globals(rng)) if runs_users_code else nullcontext():
+                if draft.first_clip and self.additions.added_keys:
+                    self.additions.add_to(sample, row, draft.first_clip, source)
+                sample.update(index=number, replaced=replaced)
+                for finish in self.finishes:
+                    sample = finish(sample, row, rng)
+                    if sample is None:
+                        raise PluginError(f"finish, {finish!r}, must return the sample")
         return sample
 
     @property
@@ -174,7 +179,7 @@ class Media:
             and row.plan
             and not (isinstance(cell, list) or self.independent)
         ):
-            _notice_misalignment(self.column, value.plan, row.plan)
+            _refuse_misalignment(self.column, value.plan, row.plan)
 
     def is_a_clip(self, path: str) -> bool:
         return not self.any_kind or (has_frames(path) and not self.as_sound)
@@ -190,7 +195,7 @@ class Media:
         return draft.pipeline.load(path, rng, cut)
 
 
-def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
+def _refuse_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
     """A row's second video, such as a control video, usually belongs frame by frame to its first."""
     if min(plan.info.num_frames, first.info.num_frames) == 1:
         return
@@ -204,10 +209,10 @@ def _notice_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
             f"{x.info.fps:.4g} fps)"
             for x in (plan, first)
         ]
-        notice(
-            Kind.ALIGNMENT,
-            f"in the column {column!r}, {facts[0]} is not aligned with {facts[1]}: each is sampled "
-            f"and scaled alone. follow=[{column!r}] aligns it, and follow=[] says that it need not be",
+        raise OptionError(
+            f"in the column {column!r}, {facts[0]} is not aligned with {facts[1]}. "
+            f"follow=[{column!r}] aligns it; follow=[], or a recipe's `independent`, says that it "
+            "need not be"
         )
 
 

@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
-import numpy as np
 import pandas as pd
 import torch
 
 from zoo._clip.notices import Kind
 from zoo._clip.plan import ClipPlan
 from zoo._dataset.fetch import Fetch, Numbers
+from zoo._dataset.grouping import related_rows
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.mixed import Mixed
 from zoo._dataset.problems import warn_of_bad_row
@@ -76,8 +76,15 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
         return self._at_this_epoch(self._with_rows(row_numbers(rows, row_count(self))))
 
     def split(self, *shares: float, by: str | None = None, seed: int = 0) -> list[Self]:
-        """Disjoint datasets that cover this one. Rows with one value in the column `by` stay together."""
-        groups = np.arange(row_count(self)) if by is None else groups_of(column_of(self, by))
+        """Disjoint datasets that cover this one.
+
+        Rows with one value in the column `by` stay together. By default, rows that share frames
+        do, and those that the dataset knows to be related, such as the steps of an episode.
+        """
+        if by is None:
+            groups = related_rows(self._loaded.sources, self._split_columns())
+        else:
+            groups = groups_of(column_of(self, by))
         return [self.select(rows) for rows in split_rows(groups, shares, seed)]
 
     def with_options(self, **options: Any) -> Self:
@@ -97,6 +104,10 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
     @abstractmethod
     def _column(self, name: str) -> "pd.Series[Any]":
         """Of `table`, or else of the user's own table."""
+
+    @abstractmethod
+    def _split_columns(self) -> list["pd.Series[Any] | None"]:
+        """For each source, the cells of its recipe's `split_by`."""
 
     def _checked(self, index: int) -> int:
         if isinstance(index, slice | list | tuple | range):

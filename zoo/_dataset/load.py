@@ -109,6 +109,10 @@ class ClipDataset(BaseDataset[Loaded]):
             raise check.unknown(f"column of {self.name},", name, list(table.columns))
         return table[column].iloc[rows.positions].reset_index(drop=True)
 
+    def _split_columns(self) -> list["pd.Series[Any] | None"]:
+        name = self._loaded.split_by
+        return [None if name is None else self._column(name)]
+
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs no options, which may hold a whole table. Another copy keeps them as
         bytes, so that it loads even where the dataset's function cannot be imported."""

@@ -41,6 +41,8 @@ class Loaded:
     """Of the paths in the recipe's table, before any row was left out."""
     table_versions: dict[str, str]
     """Of the Parquet files that hold its media."""
+    split_by: str | None = None
+    """The column whose rows `split` keeps together."""
     has_windows: bool = False
 
     def __len__(self) -> int:

@@ -110,6 +110,10 @@ class Mix(BaseDataset[Mixed]):
             return pd.Series(pd.Categorical.from_codes(codes, pd.Index(list(self._sources))))
         return pd.concat([column_of(x, name) for x in self._sources.values()], ignore_index=True)
 
+    def _split_columns(self) -> list["pd.Series[Any] | None"]:
+        sources = self._sources.values()
+        return [column for source in sources for column in source._split_columns()]  # noqa: SLF001
+
     def __repr__(self) -> str:
         parts = zip(self._sources, counts_of(self, len(self)))
         return f"<mix: {len(self):,} samples, {', '.join(f'{n:,} of {x!r}' for x, n in parts)}>"

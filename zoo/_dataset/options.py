@@ -41,6 +41,8 @@ class Common:
     encoding: Annotated[str | None, "of tables and caption files, such as gbk"] = None
     picture: Annotated[str | None, "shown, as in a player, or stored"] = None
     background: Annotated[Sequence[int] | None, "the colour behind transparency; else white"] = None
+    folder_fps: Annotated[float | str | None, "the rate of folders of frames, or its column"] = None
+    augment: Annotated[bool | None, "False fixes the random steps of sampler and transform"] = None
     timestamps: Annotated[bool, "adds the frames' seconds from the file's first frame"] = False
     window_seconds: Annotated[float | None, "turns each row into windows of this length"] = None
     window_frames: Annotated[int | None, "the same, counted in frames"] = None
@@ -78,6 +80,10 @@ class Common:
             raise OptionError(f"where must be {hint}, not {self.where!r:.80}")
         if not (self.finish is None or callable(self.finish)):
             raise OptionError(f"finish must be a callable, not {self.finish!r}")
+        if not (self.folder_fps is None or isinstance(self.folder_fps, str)):
+            check.positive("folder_fps", self.folder_fps)
+        if self.augment is not None:
+            check.flag("augment", self.augment)
         check.flag("timestamps", self.timestamps)
         if self.views is not None:
             check.integer("views", self.views)

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from zoo._clip import parts
+from zoo._clip.fixing import fixed_sampler, fixed_steps
 from zoo._clip.opener import Opener
 from zoo._clip.output import Output
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.additions import Additions, Audio
 from zoo._dataset.field_files import checked_fields
+from zoo._dataset.folder_rates import folder_rate
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
@@ -20,6 +22,7 @@ from zoo_kit import check, files
 from zoo_kit.pixels import REFERENCES
 
 _OF_CLIPS = ("timestamps", "window_seconds", "window_frames", "views", "audio", "fields")
+_MOST_VIEWS = 2**16
 _OF_EACH_LOAD = ("mean", "std", "augment", "caption_dropout")
 
 
@@ -45,20 +48,33 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
     sampler = _sampler(request, recipe)
     copy = prepared.copy if prepared else None
     picture = prepared.picture(common) if prepared else _picture(request, recipe)
+    folder_fps = folder_rate(request, recipe)
+    if request.given.get("augment") is not None and not request.given["augment"]:
+        # A dataset that has the option itself has fixed its own sampler and transform already.
+        is_common = common.augment is not None
+        if is_common or common.sampler is not None:
+            sampler = fixed_sampler(sampler)
+        if is_common or common.transform is not None:
+            steps = fixed_steps(steps)
     return Pipeline(
-        Opener(common.reader, common.threads, request.settings, copy, picture, recipe.folder_fps),
+        Opener(common.reader, common.threads, request.settings, copy, picture, folder_fps),
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,
         min_frames=_min_frames(request, recipe, sampler),
         repeats_stills=recipe.media is None,
         draws=_draws(request, sampler, steps),
+        gives_floats=common.output == "float",
     )
 
 
 def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None:
     if request.common.views is None:
         return None
+    if request.common.views > _MOST_VIEWS:
+        raise OptionError(
+            f"views={request.common.views:,} is more than memory can hold; the most is {_MOST_VIEWS:,}"
+        )
     if (clips := getattr(sampler, "options", {}).get("clips", 1)) != 1:
         raise views_clash(f"clips={clips}")
     if any(parts.offers(step.function, "plan_views") for step in steps):
@@ -74,7 +90,8 @@ def output(request: Request, recipe: Recipe) -> Output:
         _refuse(request, unused, f"with output={common.output!r}")
     elif any(getattr(s.function, "normalizes", False) for s in parts.steps_of(common.transform)):
         _refuse(request, ["mean", "std"], "beside a transform that normalises")
-    return result
+    given = [name for name in ("mean", "std") if request.given.get(name) is not None]
+    return replace(result, given_statistics=tuple(given))
 
 
 def additions(request: Request, recipe: Recipe, pipeline: Pipeline) -> Additions:

@@ -86,14 +86,14 @@ class Recipe:
     sounds: Sequence[str] = ()
     """Those of `media` that give sound even where they name a video."""
     independent: Sequence[str] = ()
-    """Those of `media` whose videos need not match the row's first, so that none gives a warning."""
+    """Those of `media` whose videos need not match the row's first in rate and shape."""
     time_range: str | None = None
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
     timing: Timing | None = None
     """For rows that name their own frames. From a row and a column of media it gives the seconds
     of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from."""
     folder_fps: float | Callable[[str], float] | None = None
-    """The rate of folders of frames, or a function from such a folder to its rate. Else it is 30."""
+    """The rate of folders of frames, or a function from such a folder to its rate."""
     annotations: Sequence[str] = ()
     """The files that the table is from, which `prepare` takes along from archives and from outside."""
     fields: Mapping[str, Callable[[Row, ClipPlan], Any]] = field(default_factory=dict)
@@ -101,8 +101,10 @@ class Recipe:
     user_table: pd.DataFrame | None = None
     """The user's table as it was read, if `table` changes or lacks some of its columns. Rows match
     by their index labels. It is for `where`, `weights`, fields and the like, and not for samples."""
-    picture: str = "stored"
-    """The default of the option `picture`."""
+    split_by: str | None = None
+    """A column of either table, such as an episode. `split` keeps rows with one value together."""
+    picture: str = "shown"
+    """The default of the option `picture`. A published benchmark says "stored"."""
     short: str = "allow"
     """The default of the option `short`."""
     unused: Mapping[str, str] = field(default_factory=dict)

@@ -60,7 +60,10 @@ def split_rows(groups: Numbers, shares: Sequence[float], seed: int) -> list[Numb
         raise OptionError(f"the shares must add up to 1, and these add up to {sum(shares):g}")
     sizes = np.bincount(groups)
     if len(sizes) < len(shares):
-        raise OptionError(f"{len(sizes)} row(s) or group(s) are too few for {len(shares)} parts")
+        raise OptionError(
+            f"{len(sizes)} row(s) or group(s) are too few for {len(shares)} parts. Rows that share "
+            "frames, an episode or a value of `by` are one group; select takes any rows"
+        )
     order = permutation(len(sizes), check.integer("seed", seed, least=0), Purpose.SPLIT)
     parts = np.empty(len(sizes), np.int64)
     parts[order] = _parts_of(sizes[order], shares)

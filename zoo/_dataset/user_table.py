@@ -1,5 +1,6 @@
 """The columns of the user's own table, which a dataset may have renamed, converted or left out."""
 
+import keyword
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zoo._dataset.cells import CUT_COLUMNS, column_among
+from zoo._dataset.comparing import Column, NotAValue, Table
 from zoo._dataset.recipe import FAULT, Recipe
 from zoo._dataset.selection import KEYS
 from zoo._dataset.splitting import as_mask
@@ -16,6 +18,7 @@ from zoo_core import OptionError, PluginError
 from zoo_kit.errors import describe
 
 _NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'|"[^"]*\"""")
+_ASSIGNMENT = re.compile(r"^\s*x\s*=(?!=)")
 
 
 def _aligned(recipe: Recipe) -> pd.DataFrame:
@@ -51,7 +54,12 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np
     columns = list(map(str, table.columns))
     known = f"the columns are: {', '.join(columns)}"
     try:
-        found = _queried(table, where, columns) if isinstance(where, str) else where(table.copy())
+        if isinstance(where, str):
+            found = _queried(table, where, columns)
+        else:
+            found = where(Table(table.copy()))
+    except NotAValue as error:
+        raise OptionError(f"where: {error}") from None
     except Exception as error:
         if isinstance(where, str):
             raise OptionError(f"where={where!r}: {describe(error)}; {known}") from error
@@ -59,8 +67,6 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np
         raise
     cells = pd.Series(found if isinstance(found, pd.Series | list) else np.ravel(found))
     needed = f"where must give True or False for each of {len(table):,} rows"
-    if isinstance(where, str) and isinstance(found, pd.DataFrame):
-        raise OptionError(f"{needed}, and {where!r} assigns; compare with ==")
     if np.shape(found) != (len(table),):
         raise OptionError(f"{needed}, not a {type(found).__name__} of the shape {np.shape(found)}")
     if (kind := pd.api.types.infer_dtype(cells)) != "boolean":
@@ -79,7 +85,20 @@ def _queried(table: pd.DataFrame, query: str, columns: list[str]) -> Any:
         for word, what_follows in uses.items()
         if (name := column_among(word, columns))
     }
-    return table.assign(**named).eval(query, engine="python", local_dict={}, global_dict={})
+    # Pandas would make plain Series of a DataFrame's columns, so they are given as variables.
+    variables = {_variable(word): Column(cells) for word, cells in named.items()}
+    variables.setdefault("index", Column(table.index))
+    query = _NAME_OR_TEXT.sub(
+        lambda x: _variable(x["quoted"]) if x["quoted"] in named else x[0], query
+    )
+    if _ASSIGNMENT.search(_NAME_OR_TEXT.sub("x", query)):
+        raise ValueError("it assigns; compare with ==")
+    return pd.eval(query, engine="python", resolvers=[variables], local_dict={}, global_dict={})
+
+
+def _variable(column: str) -> str:
+    is_usable = column.isidentifier() and not keyword.iskeyword(column)
+    return column if is_usable else f"column_{column.encode().hex()}"
 
 
 def _as_meant(cells: "pd.Series[Any]", name: str, what_follows: list[str]) -> "pd.Series[Any]":

@@ -1,16 +1,36 @@
 """Samplers that count frames. `N` is a video's frame count, `T` a clip's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zoo_core import VideoInfo
+from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
 
 Indices = NDArray[np.int64]
+
+_MOST_FRAMES = 2**20
+
+
+def check_length(num_frames: int, clips: int = 1) -> None:
+    """Refuses a count whose indices alone would take long to make, whatever the frames' size."""
+    count = check.integer("num_frames", num_frames) * check.integer("clips", clips)
+    if count > _MOST_FRAMES:
+        raise OptionError(
+            f"num_frames={num_frames:,} in {clips:,} clip(s) is more than memory can hold; a "
+            f"sample has at most {_MOST_FRAMES:,} frames"
+        )
+
+
+class MaybeRandom:
+    """The base of the dataclasses that have the option `random`."""
+
+    def without_randomness(self: Any) -> Any:
+        return replace(self, random=False)
 
 
 def _spread(start: float, end: float, count: int, info: VideoInfo) -> Indices:
@@ -26,14 +46,14 @@ class Uniform:
     num_frames: int
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+        check_length(self.num_frames)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         return np.arange(self.num_frames, dtype=np.int64) * info.num_frames // self.num_frames
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segments:
+class Segments(MaybeRandom):
     """The middle frame of each of `T` equal parts, or a random one.
 
     Several clips lie evenly apart within the parts.
@@ -44,8 +64,7 @@ class Segments:
     clips: int = 1
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
-        check.integer("clips", self.clips)
+        check_length(self.num_frames, self.clips)
         check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
@@ -67,7 +86,7 @@ class Range:
     end: float
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+        check_length(self.num_frames)
         check.number("end", self.end, least=check.number("start", self.start, least=-math.inf))
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
@@ -75,7 +94,7 @@ class Range:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Window:
+class Window(MaybeRandom):
     """Spread over `T·stride` frames, or over the whole of a shorter video."""
 
     num_frames: int
@@ -83,7 +102,7 @@ class Window:
     random: bool = True
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+        check_length(self.num_frames)
         check.integer("stride", self.stride)
         check.flag("random", self.random)
 
@@ -96,7 +115,7 @@ class Window:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interval:
+class Interval(MaybeRandom):
     """Windows that last as long as `T·stride` frames do at `target_fps`."""
 
     num_frames: int
@@ -107,10 +126,9 @@ class Interval:
     random: bool = False
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+        check_length(self.num_frames, self.clips)
         check.positive("stride", self.stride)
         check.positive("target_fps", self.target_fps)
-        check.integer("clips", self.clips)
         check.flag("minus_interval", self.minus_interval)
         check.flag("random", self.random)
 

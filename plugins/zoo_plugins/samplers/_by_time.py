@@ -8,7 +8,7 @@ import numpy as np
 from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
 
-from ._by_index import Indices
+from ._by_index import Indices, MaybeRandom, check_length
 
 _ROUNDING = 0.999e-3
 """In seconds: what a container that keeps milliseconds can add to the time between two frames."""
@@ -61,7 +61,7 @@ class Head:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steady:
+class Steady(MaybeRandom):
     """The frames nearest to the times `start + i / fps`.
 
     The start is any frame from which the clip fits, or the middle one of those, or else the first.
@@ -72,7 +72,7 @@ class Steady:
     random: bool = True
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+        check_length(self.num_frames)
         check.positive("fps", self.fps)
         check.flag("random", self.random)
 

@@ -1,6 +1,7 @@
 """A sampler whose length depends on the video."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Longest:
         check.choice("start", start, ("random", "centre", "first"))
         if check.integer("stride", stride) > 1 and (fps is not None or start == "first"):
             raise OptionError("stride has no effect beside fps, or with start='first'")
+        self._options: dict[str, Any] = {"lengths": lengths, "stride": stride, "fps": fps}
+        self._start = start
         self._samplers: list[Head | Steady | Window] = []
         for count in sorted({check.integer("a length", length) for length in lengths}):
             if start == "first":
@@ -46,6 +49,9 @@ class Longest:
             return np.zeros(1, np.int64)
         filled = [x for x in self._samplers if _needed(x, info) <= info.num_frames]
         return (filled or self._samplers[:1])[-1](info, rng)
+
+    def without_randomness(self) -> "Longest":
+        return Longest(**self._options, start="centre") if self._start == "random" else self
 
     def frames_needed(self, info: VideoInfo) -> int:
         return _needed(self._samplers[0], info)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -45,6 +45,9 @@ class ColorJitter:
             return frames
         shared = self._draw(rng) if self.consistent else None
         return from_images([_jitter(x, shared or self._draw(rng)) for x in to_images(frames)])
+
+    def without_randomness(self) -> None:
+        return None
 
     def _draw(self, rng: np.random.Generator) -> list[tuple[str, float]]:
         spreads = ((name, getattr(self, name)) for name in _ENHANCERS)
@@ -90,6 +93,10 @@ class Blur:
         sigmas = rng.uniform(self.radius_min, self.radius_max, count)
         pairs = zip(to_images(frames), np.resize(sigmas, len(frames)).tolist())
         return from_images([x.filter(ImageFilter.GaussianBlur(sigma)) for x, sigma in pairs])
+
+    def without_randomness(self) -> Self | None:
+        is_fixed = self.p == 1 and self.radius_min == self.radius_max
+        return self if is_fixed else None
 
 
 @dataclass(frozen=True, kw_only=True)

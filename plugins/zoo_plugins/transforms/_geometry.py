@@ -25,6 +25,10 @@ class Geometric(ABC):
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         return apply_view(frames, self.plan_view(View.whole(*frames.shape[-2:]), rng))
 
+    def without_randomness(self) -> "Geometric | None":
+        """The step under `augment=False`, or `None` if it is dropped. Random steps override this."""
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling(Geometric):
@@ -117,6 +121,9 @@ class ShortSide(Scaling):
     def at_largest_zoom(self) -> Self:
         return replace(self, size=int(np.max(self.size)))
 
+    def without_randomness(self) -> Self:
+        return replace(self, size=int(np.min(self.size)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class CenterCrop(Geometric):
@@ -152,6 +159,9 @@ class RandomCrop(Geometric):
         top, left = (int(rng.integers(room + 1)) for room in _room(view.shape, size))
         return view.cropped(top, left, *size)
 
+    def without_randomness(self) -> CenterCrop:
+        return CenterCrop(size=self.size)
+
 
 @dataclass(frozen=True, kw_only=True)
 class RandomResizedCrop(Scaling):
@@ -176,6 +186,9 @@ class RandomResizedCrop(Scaling):
 
     def at_largest_zoom(self) -> Self:
         return replace(self, scale=(self.scale[0],) * 2, ratio=(1, 1))
+
+    def without_randomness(self) -> "Fit":
+        return Fit(size=self.size, interpolation=self.interpolation)
 
     def _box(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
@@ -246,6 +259,9 @@ class Flip(Geometric):
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         return view.flipped() if rng.random() < self.p else view
+
+    def without_randomness(self) -> Self | None:
+        return self if self.p == 1 else None
 
 
 @dataclass(frozen=True, kw_only=True)

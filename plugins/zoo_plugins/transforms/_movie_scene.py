@@ -1,6 +1,7 @@
 """Prepares shot keyframes for scene segmentation, from configs in ModelScope's form."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -72,6 +73,9 @@ class MovieScene:
     def eval(self) -> Self:
         self.is_train = False
         return self
+
+    def without_randomness(self) -> Self:
+        return copy(self).eval()
 
     def statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         steps = self._train if self.is_train else self._eval
