@@ -51,8 +51,7 @@ def _names_a_file(recipe: Recipe, root: str) -> bool:
 def _described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
     """Calls the dataset's function: on a prepared copy, with the options that that remembers."""
     prepared = Prepared.at(request)
-    request = prepared.request(request) if prepared else request
-    recipe = prepared.recipe(request.recipe()) if prepared else request.recipe()
+    request, recipe = prepared.described(request) if prepared else (request, request.recipe())
     selection.checked_table(request.entry.name, recipe.table, request.root)
     return request, recipe, prepared
 

@@ -105,6 +105,10 @@ class Recipe:
     """A column of either table, such as an episode. `split` keeps rows with one value together."""
     picture: str = "shown"
     """The default of the option `picture`. A published benchmark says "stored"."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What a prepared copy stores for the dataset's `layouts.from_rows` function, as JSON."""
+    picture: str = "stored"
+    """The default of the option `picture`."""
     short: str = "allow"
     """The default of the option `short`."""
     unused: Mapping[str, str] = field(default_factory=dict)
