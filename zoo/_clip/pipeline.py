@@ -20,7 +20,7 @@ from zoo._clip.plan import (
     FileFacts,
     choose_frames,
     fold,
-    notice_no_clock,
+    require_rate,
     row_view,
 )
 from zoo._clip.random import branch, seeded_globals
@@ -122,7 +122,8 @@ class Pipeline:
             cut = Cut(cut.frames if self.repeats_stills else None, cut.box)
             sampler = sampler if self.repeats_stills else _first_frame
         elif cut.seconds is not None:
-            notice_no_clock(file)
+            require_rate(file, self.opener.folder_fps)
+            cut = cut.for_file(info)
         indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)
         # Several clips share the steps up to a second scaling. From there each draws its own.
         with _naming_the_file(path):
@@ -131,7 +132,7 @@ class Pipeline:
         hint = getattr(rest[0].function, "reader_size", None) if rest else None
         if hint and not self.reference and not view.scales and (size := hint(*view.shape)):
             view = view.scaled(int(size[0]), int(size[1]))
-        return ClipPlan(path, info, indices, view), rest
+        return ClipPlan(path, info, indices, view, cut.seconds), rest
 
     def read(self, video: Video, planned: Planned) -> list[torch.Tensor]:
         """The planned frames of each clip, `(T, C, H, W)`."""

@@ -116,6 +116,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
             [finish for finish in (recipe.finish, common.finish) if finish is not None],
             spawns_clip_rng=recipe.media is not None,
             time_column=recipe.time_range,
+            may_be_cut=recipe.may_be_cut,
             timing=recipe.timing,
             has_users_sampler=common.sampler is not None,
             embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),

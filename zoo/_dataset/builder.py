@@ -15,7 +15,7 @@ from numpy.random import Generator
 from zoo._clip.media import has_frames, joined, load_sound_or_tensors, load_stills
 from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
-from zoo._clip.plan import ClipPlan, Cut
+from zoo._clip.plan import ClipPlan, Cut, for_audio
 from zoo._clip.random import for_globals, seeded_globals
 from zoo._dataset.additions import Additions
 from zoo._dataset.cells import FileColumns
@@ -42,6 +42,7 @@ class SampleBuilder:
     spawns_clip_rng: bool
     """Whether clips draw from a child of the sample's generator, and not from that itself."""
     time_column: str | None
+    may_be_cut: bool
     timing: Timing | None
     has_users_sampler: bool
     embedded: tuple[str, ...] = ()
@@ -89,7 +90,7 @@ class SampleBuilder:
 
     def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
         """Of the file in a column of media, by default the first."""
-        cut = Cut.of(row, self.time_column)
+        cut = Cut.of(row, self.time_column)._replace(may_be_applied=self.may_be_cut)
         if self.timing is None:
             return cut
         times, (start, end) = self.timing(row, column or self.files.names[0])
@@ -187,7 +188,8 @@ class Media:
     def _load(self, path: str, draft: Draft, *, keep_open: bool = False) -> Any:
         cut = draft.cut_of(self.column)
         if not self.is_a_clip(path):
-            return load_sound_or_tensors(path, cut)
+            plan = draft.row.plan
+            return load_sound_or_tensors(path, for_audio(cut, plan) if plan else cut)
         rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
         if keep_open:  # Fields may ask for its times, its sound or its frames.
             video = draft.source.open(path)

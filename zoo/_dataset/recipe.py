@@ -89,6 +89,8 @@ class Recipe:
     """Those of `media` whose videos need not match the row's first in rate and shape."""
     time_range: str | None = None
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
+    may_be_cut: bool = False
+    """Whether a file that lasts about as long as its row's `time_range` counts as already cut."""
     timing: Timing | None = None
     """For rows that name their own frames. From a row and a column of media it gives the seconds
     of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from."""

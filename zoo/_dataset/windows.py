@@ -70,9 +70,8 @@ def as_windows(
     columns = {key: pa.FixedSizeListArray.from_arrays(x.ravel(), 2) for key, x in pairs.items()}
     rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
     keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
-    return rows, replace(
-        builder, passed_through=keys, time_column=_SECONDS if common.window_seconds else None
-    )
+    time_column = _SECONDS if common.window_seconds else None
+    return rows, replace(builder, passed_through=keys, time_column=time_column, may_be_cut=False)
 
 
 def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._clip.media import SOUND_RATE
-from zoo._clip.plan import WHOLE, Cut
+from zoo._clip.plan import WHOLE, Cut, FileFacts, for_audio
 from zoo._dataset.builder import SampleBuilder
 from zoo._dataset.cells import CUT_COLUMNS, is_blank
 from zoo._dataset.fetch import Numbers
@@ -64,12 +64,20 @@ def _keys(loaded: Loaded) -> Iterator[tuple[_Key, ...] | None]:
     )
     optional = [rows.column(x.column) for x in builder.additions.built_in.values() if x.optional]
     output = _Key(None, (builder.output.kind, builder.output.layout))
+
+    def cut_of(row: dict[str, Any], column: str, paths: list[str]) -> Cut:
+        cut = builder.cut_of(row, column)
+        if cut.frames is None or all(map(builder.media[column].is_a_clip, paths)):
+            return cut
+        videos = builder.clip_files(row)
+        return for_audio(cut, shapes[False].file(videos[0])) if videos else cut
+
     for number, row_cells in enumerate(zip(*cells)):
         row = rows[number] if has_cuts else None
         try:
             with loaded.blaming(number):
                 clips = [
-                    shapes[sound].planned(cell, builder.cut_of(row, column) if row else WHOLE)
+                    shapes[sound].planned(cell, cut_of(row, column, cell) if row else WHOLE)
                     if column in planned
                     else shapes[sound].stored(cell)
                     for column, sound, cell in zip(columns, is_sound, row_cells)
@@ -85,6 +93,12 @@ class _Shapes:
     def __init__(self, builder: SampleBuilder, facts: dict[str, Facts | DecodeError]) -> None:
         self._builder, self._facts = builder, facts
         self._known: dict[str, _Key] = {}
+
+    def file(self, path: str) -> FileFacts:
+        facts = self._facts[path]
+        if isinstance(facts, DecodeError):
+            raise facts
+        return file_of(path, facts)
 
     def stored(self, paths: list[str]) -> _Key:
         """What a user's operator makes of a file is unknown, so only like files go together."""
@@ -116,5 +130,6 @@ class _Shapes:
 
 
 def _sound_length(whole: int, cut: Cut) -> int:
-    start, end = (time * SOUND_RATE for time in cut.seconds or (0, math.inf))
+    seconds = cut.for_duration(whole / SOUND_RATE).seconds
+    start, end = (time * SOUND_RATE for time in seconds or (0, math.inf))
     return round(min(end, whole) - start)

@@ -14,6 +14,19 @@ _ROUNDING = 0.999e-3
 """In seconds: what a container that keeps milliseconds can add to the time between two frames."""
 
 
+def hold(info: VideoInfo) -> float:
+    """The seconds for which a last frame stays on show beyond the usual, or 0.
+
+    The last frame of any segment may last up to two frames, by where the segment's ends fall.
+    """
+    extra = (info.last_duration or 0) - 1 / info.fps
+    return extra if extra * info.fps > 0.999 else 0
+
+
+def is_one_frame(info: VideoInfo) -> bool:
+    return info.num_frames == 1 and not hold(info)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Head:
     """The first `T` frames, or those nearest to the times `i / target_fps`.
@@ -37,13 +50,13 @@ class Head:
             check.positive("target_fps", self.target_fps)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
-        if self.target_fps is None or info.num_frames == 1:
+        if self.target_fps is None or is_one_frame(info):
             return np.arange(self._count(info.num_frames), dtype=np.int64)
         available = math.ceil(self._seconds(info) * self.target_fps)
         return info.nearest(np.arange(self._count(available)) / self.target_fps)
 
     def frames_needed(self, info: VideoInfo) -> int:
-        if self.target_fps is None or info.num_frames == 1:
+        if self.target_fps is None or is_one_frame(info):
             return self.num_frames
         lacking = (self.num_frames - 1) / self.target_fps - self._seconds(info)
         return info.num_frames + math.floor(lacking * info.fps) + 1
@@ -51,7 +64,7 @@ class Head:
     @staticmethod
     def _seconds(info: VideoInfo) -> float:
         """The video's length, less the rounding of containers that keep times in milliseconds."""
-        return float(info.timestamps[-1]) + 1 / info.fps - 1e-3
+        return float(info.timestamps[-1]) + 1 / info.fps + hold(info) - 1e-3
 
     def _count(self, available: int) -> int:
         if available >= self.num_frames:
@@ -86,7 +99,8 @@ class Steady(MaybeRandom):
 
     def _slack(self, info: VideoInfo) -> float:
         """The latest time at which a clip can start."""
-        return float(info.timestamps[-1]) - (self.num_frames - 1) / self.fps + _ROUNDING
+        last = float(info.timestamps[-1]) + hold(info)
+        return last - (self.num_frames - 1) / self.fps + _ROUNDING
 
 
 @dataclass(frozen=True, kw_only=True)

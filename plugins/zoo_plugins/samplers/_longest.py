@@ -9,7 +9,7 @@ from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
 
 from ._by_index import Indices, Window
-from ._by_time import Head, Steady
+from ._by_time import Head, Steady, is_one_frame
 
 
 class Longest:
@@ -45,7 +45,7 @@ class Longest:
                 self._samplers.append(Steady(num_frames=count, fps=fps, random=start == "random"))
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
-        if info.num_frames == 1:
+        if is_one_frame(info):
             return np.zeros(1, np.int64)
         filled = [x for x in self._samplers if _needed(x, info) <= info.num_frames]
         return (filled or self._samplers[:1])[-1](info, rng)
