@@ -109,8 +109,6 @@ class Recipe:
     """The default of the option `picture`. A published benchmark says "stored"."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What a prepared copy stores for the dataset's `layouts.from_rows` function, as JSON."""
-    picture: str = "stored"
-    """The default of the option `picture`."""
     short: str = "allow"
     """The default of the option `short`."""
     unused: Mapping[str, str] = field(default_factory=dict)
