@@ -1,13 +1,18 @@
 """Every public name, with the parameters of those that are called."""
 
+import importlib
 import inspect
+import pkgutil
 import re
+
+from click.testing import CliRunner
 
 import zoo
 import zoo_core
+import zoo_kit
 from tests.released import programs
-from tests.support import cli
-from zoo import ops, testing
+from zoo import fields, layouts, ops, testing
+from zoo._cli import app
 from zoo_core._registry import installed
 
 COMMANDS = ("list", "info", "demo", "check", "preview", "prepare", "bench")
@@ -32,7 +37,9 @@ def members(title, owner):
 
 
 def of_modules():
-    for module in (zoo, ops, testing, zoo_core):
+    kit = (x.name for x in pkgutil.iter_modules(zoo_kit.__path__) if not x.name.startswith("_"))
+    kit = (importlib.import_module(f"zoo_kit.{name}") for name in kit)
+    for module in (zoo, ops, testing, zoo_core, fields, layouts, *kit):
         for name in module.__all__:
             title, value = f"{module.__name__}.{name}", getattr(module, name)
             if isinstance(value, type) and issubclass(value, BaseException):
@@ -51,6 +58,9 @@ def of_results(data, scratch):
     with zoo.open_video(data / "video_folder/cats/a.mp4") as video:
         results = {
             "dataset": dataset,
+            "mix": zoo.mix({"only": dataset}),
+            "plan": dataset.plan(0),
+            "view": dataset.plan(0).view,
             "loader": zoo.loader(dataset),
             "video": video,
             "info": video.info,
@@ -72,11 +82,15 @@ def of_parts():
             yield from ((f"{entry.kind}: {end}", None) for end in entry.extensions)
 
 
+def output_of(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
 def of_commands():
     for command in COMMANDS:
-        text = cli(command, "--help", check=True).stdout.partition("Options:")[2]
+        text = output_of(command, "--help").partition("Options:")[2]
         yield from ((f"zoo {command} {flag}", None) for flag in re.findall(r"--[\w-]+", text))
-    common = cli("info", "t2v", check=True).stdout.partition("Options of every dataset")[2]
+    common = output_of("info", "t2v").partition("Options of every dataset")[2]
     yield from ((f"option: {word}", None) for word in re.findall(r"(?m)^  (\w+=.+?)  ", common))
 
 

@@ -1,4 +1,4 @@
-"""What commit 663a481 released still holds. Only pixels may move, and only by rounding."""
+"""What commits 663a481 and 59ec32b released still holds. Only pixels and audio may move, by rounding."""
 
 import json
 import shutil
@@ -8,14 +8,19 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.released import data as files
 from tests.released import names, programs
+from tests.released.second import data as files
+from tests.released.second import programs as second
 from tests.support import write
 
 HERE = Path(__file__).parent
 SAMPLES, STATES, NAMES, REPORT = (
     json.loads((HERE / f"{name}.json").read_text())
     for name in ("samples", "states-v1", "names", "report-v1")
+)
+SECOND_SAMPLES, SECOND_STATES, SECOND_NAMES = (
+    json.loads((HERE / f"second/{name}.json").read_text())
+    for name in ("samples", "states", "names")
 )
 MEAN_ROUNDING, WORST_ROUNDING = 3, 12
 
@@ -34,7 +39,7 @@ def first_plugin(plugin):
 
 
 def differences(now, then, where=""):
-    if where.endswith("/pixels") and len(now) == len(then):
+    if where.endswith(("/pixels", "/waveform")) and len(now) == len(then):
         errors = np.abs(np.subtract(now, then))
         if errors.mean() > MEAN_ROUNDING or errors.max() > WORST_ROUNDING:
             yield f"{where}: off by {errors.mean():.1f} on average, and up to {errors.max()}"
@@ -62,6 +67,37 @@ def test_a_crop_that_moved_by_a_pixel_would_be_noticed(data, change):
     for index in (0, 2, 4, 6, 10):
         then = SAMPLES["kinetics400, train"][f"epoch 0, index {index}"]["video"]
         assert list(differences(programs.seen(change(dataset[index]["video"]), data), then))
+
+
+@pytest.mark.parametrize("case", SECOND_SAMPLES)
+def test_seeded_samples_of_the_second_release(data, case):
+    assert list(differences(second.samples(data, case), SECOND_SAMPLES[case])) == []
+
+
+@pytest.mark.parametrize(
+    ("case", "key"),
+    [
+        ("audio", "audio"),
+        ("audio and views", "audio"),
+        ("fields", "mask"),
+        ("fields", "depth"),
+        ("fields", "corners"),
+        ("charades", "label"),
+        ("lerobot, v3", "observation.images.top"),
+    ],
+)
+def test_a_value_that_moved_by_one_place_would_be_noticed(data, case, key):
+    value, then = second.datasets(data)[case]()[0][key], SECOND_SAMPLES[case]["epoch 0, index 0"]
+    assert list(differences(second.seen(value.roll(1, -1), data, key), then[key]))
+
+
+@pytest.mark.parametrize("case", SECOND_STATES)
+def test_a_state_of_the_second_release_goes_on_as_it_did(data, case):
+    """So does the state that today's loader gives at the same step."""
+    for state in (SECOND_STATES[case]["state"], second.interrupted(data, case)):
+        loader = second.loaders(data)[case]()
+        loader.load_state_dict(state)
+        assert list(differences(second.batches(data, loader), SECOND_STATES[case]["batches"])) == []
 
 
 @pytest.mark.parametrize("case", STATES)
@@ -127,9 +163,10 @@ def accepts_old_calls(now, then):
 
 def test_names_and_signatures(data, tmp_path):
     now = names.public(data, tmp_path)
-    assert sorted(NAMES.keys() - now.keys()) == []
-    called = {name: then for name, then in NAMES.items() if then is not None}
-    assert [name for name, then in called.items() if not accepts_old_calls(now[name], then)] == []
+    for pinned in (NAMES, SECOND_NAMES):
+        assert sorted(pinned.keys() - now.keys()) == []
+        called = {name: then for name, then in pinned.items() if then is not None}
+        assert [x for x, then in called.items() if not accepts_old_calls(now[x], then)] == []
 
 
 @pytest.mark.parametrize(
