@@ -137,8 +137,8 @@ def test_a_state_of_a_shuffled_evaluation_folder_goes_on_as_it_was(tmp_path, pla
 
 
 def test_an_exclude_that_matches_nothing(kinetics):
-    with one_warning("exclude matches no file.*nope.mp4.*00.mp4"):
-        assert len(load(kinetics, exclude=["nope.mp4"])) == 12
+    with pytest.raises(zoo.OptionError, match="exclude matches no file.*nope.mp4.*00.mp4"):
+        load(kinetics, exclude=["nope.mp4"])
     assert len(load(kinetics, exclude=[])) == 12
     assert len(load(kinetics, exclude={"problems": [{"path": "val/yoga/01.mp4"}]})) == 12
 

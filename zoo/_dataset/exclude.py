@@ -5,17 +5,21 @@ import os
 import posixpath
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
-from zoo._dataset.problems import Problem
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import later_version
-from zoo_kit import files
+from zoo_kit import files, media
 from zoo_kit._blame import is_files_fault
-from zoo_kit.errors import warn
 from zoo_kit.text import lines, read_bytes, read_text, reading
 
 REPORT_VERSION = 1
+_PATHS_TRIED = 200
+
+
+class IdleExclusion(OptionError):
+    """`exclude` matches no file of the dataset, and is not meant for other files either."""
 
 
 class Exclusion:
@@ -24,43 +28,111 @@ class Exclusion:
     ) -> None:
         with reading(encoding):
             self._paths, self._is_a_report = _excluded(() if exclude is None else exclude, root)
+        self._root = root
         self._keys = {_key(locate(path)) for path in self._paths}
-        self._matched, self._example = False, ""
+        self._matched = False
+        self._files: list[str] = []
 
     def matches(self, paths: list[str]) -> list[bool]:
-        found = [_key(path) in self._keys for path in paths]
-        if self._is_a_report:  # One from an earlier release has less of each URL's query.
-            found = [
-                x or ("?" in p and _key(files.as_stored(p)) in self._keys)
-                for x, p in zip(found, paths)
-            ]
+        if not self._keys:
+            return [False] * len(paths)
+        keys = [_key(path) for path in paths]
+        unmatched = self._keys.difference(keys)
+        wanted = self._keys | _short_of_queries(unmatched, keys, is_a_report=self._is_a_report)
+        if not self._is_a_report:  # A report tells a file from its duplicate in a linked folder.
+            wanted |= _through_links(unmatched, keys)
+        found = [key in wanted for key in keys]
         self._matched |= any(found)
-        self._example = self._example or next(iter(paths), "")
+        self._files += paths
         return found
 
     def warn_if_idle(self, name: str) -> None:
-        """A report may well be of another split. A list that matches nothing has the wrong paths."""
-        if self._paths and not self._matched and not self._is_a_report:
-            warn(
-                f"{name}: exclude matches no file, so nothing is left out; it names "
-                f"{self._paths[0]}, and the files are such as {self._example}"
+        """Paths that match nothing are right only if they are of another split or dataset."""
+        if self._matched or not self._paths or not self._files:
+            return
+        tried = self._paths[:: len(self._paths) // _PATHS_TRIED + 1]
+        if moved := self._moved(tried):
+            raise IdleExclusion(
+                f"{name}: exclude matches no file; it names {moved[0]}, but the dataset has that "
+                f"file at {moved[1]}. Give the paths relative to the root"
             )
+        if not self._is_a_report and not any(map(self._is_of_another_split, tried)):
+            raise IdleExclusion(
+                f"{name}: exclude matches no file; it names {tried[0]}, and the files are such as "
+                f"{self._files[0]}. Give each file's path, in full or relative to the root"
+            )
+
+    def _moved(self, paths: list[str]) -> tuple[str, str] | None:
+        """An excluded path under an earlier root, or in a copy, and the same file here."""
+        ours = {files.relative(path, self._root): path for path in self._files}
+        for path in paths:
+            parts = path.partition("?")[0].split("/")
+            tails = ("/".join(parts[start:]) for start in range(len(parts)))
+            here = next((ours[tail] for tail in tails if tail in ours), None)
+            if here is None or files.relative(path, self._root):
+                continue
+            theirs, own = files.versions([path, here])
+            is_a_copy = theirs and own and theirs.size == own.size
+            if is_a_copy or not (theirs or files.exists(files.parent(path))):
+                return path, here
+        return None
+
+    def _is_of_another_split(self, path: str) -> bool:
+        """Whether it exists, and is the kind of file or folder that a row names."""
+        name = files.name(path)
+        if media.is_a(name, media.ANY + media.TENSORS):
+            return files.exists(path)
+        if posixpath.splitext(name)[1] != posixpath.splitext(files.name(self._files[0]))[1]:
+            return False
+        return files.exists(path) and not any(files.relative(own, path) for own in self._files)
 
 
 def _key(path: str) -> str:
     """The same for all usual spellings of one file."""
-    path = files.without_credentials(path) if files.is_url(path) else posixpath.normpath(path)
+    path = files.without_signature(path) if files.is_url(path) else posixpath.normpath(path)
     return unicodedata.normalize("NFC", path)
+
+
+def _short_of_queries(excluded: set[str], keys: list[str], *, is_a_report: bool) -> set[str]:
+    """The URLs among `keys` that are excluded but for their secrets, which a report leaves out."""
+    plain = set(map(files.without_credentials, filter(files.is_url, excluded)))
+    owners: dict[str, str] = {}
+    found = set()
+    for key in filter(files.is_url, keys if plain else ()):
+        form = files.without_credentials(key)
+        if form in plain and owners.setdefault(form, key) != key:
+            raise OptionError(
+                f"exclude names {form}, which stands for several URLs that differ in what looks "
+                "like a secret; list those to leave out with their whole query"
+            )
+        # A report from an earlier release has less of each URL's query.
+        if form in plain or (is_a_report and files.as_stored(form) in plain):
+            found.add(key)
+    return found
+
+
+def _through_links(excluded: set[str], keys: list[str]) -> set[str]:
+    """The local paths among `keys` that are excluded by way of a link to their folder."""
+    real_folder = cache(os.path.realpath)
+
+    def real(path: str) -> tuple[str, str]:
+        folder, name = posixpath.split(path)
+        return real_folder(folder), name
+
+    places = {real(path) for path in excluded if not files.is_url(path)}
+    names = {name for _, name in places}
+    alike = (key for key in keys if key.rpartition("/")[2] in names)
+    return {key for key in alike if real(key) in places}
 
 
 def _excluded(exclude: Any, root: str) -> tuple[list[str], bool]:
     """Absolute paths, and whether they are from a report of `check` or a list of its problems."""
     source = "the report"
-    if isinstance(exclude, files.PATH_TYPES):
-        source = f"the report {os.fspath(exclude)}"
-        exclude = _in_file(os.fspath(exclude), root)
     if hasattr(exclude, "problems"):
         exclude = {"problems": exclude.problems, "root": getattr(exclude, "root", None)}
+    elif isinstance(exclude, files.PATH_TYPES):
+        source = f"the report {os.fspath(exclude)}"
+        exclude = _in_file(os.fspath(exclude), root)
     checked_root, is_a_report = None, isinstance(exclude, Mapping)
     if isinstance(exclude, Mapping):
         if (version := exclude.get("version", REPORT_VERSION)) != REPORT_VERSION:
@@ -70,8 +142,8 @@ def _excluded(exclude: Any, root: str) -> tuple[list[str], bool]:
         raise OptionError("exclude must be paths, or a report of check with its 'problems'")
     paths = []
     for item in exclude:
-        is_a_report |= isinstance(item, Problem)
         kind = item.get("kind") if isinstance(item, Mapping) else getattr(item, "kind", None)
+        is_a_report |= kind is not None
         if not is_files_fault(kind):
             continue
         item = item.get("path") if isinstance(item, Mapping) else item

@@ -43,6 +43,11 @@ class Settings:
         seconds: float = self.options.get(_RETRY_SECONDS, 60)
         return seconds
 
+    @property
+    def has_retry_limit(self) -> bool:
+        """Whether the user has set `retry_seconds`."""
+        return _RETRY_SECONDS in self.options
+
     def for_fsspec(self) -> dict[str, Any]:
         """A copy of the options, without our own."""
         return {key: value for key, value in self.options.items() if key != _RETRY_SECONDS}
@@ -61,6 +66,8 @@ class Access:
     """Of the remote archives in use, so that the store is asked once. `None` until it was."""
     archives: dict[str, Any] = field(default_factory=dict)
     """For each path that is named like an archive, that archive, or `None` if it is none."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """For each URL that is named like an archive, why its server did not give it."""
     faults: dict[str, Any] = field(default_factory=dict)
     """By archive, what kept some of its members from being read."""
     tables: Mapping[str, str] = field(default_factory=dict)

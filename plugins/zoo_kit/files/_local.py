@@ -5,6 +5,8 @@ import os
 import stat
 from typing import BinaryIO, NamedTuple
 
+from zoo_kit._blame import outside_kind
+
 
 class Version(NamedTuple):
     size: int
@@ -27,12 +29,35 @@ def open_binary(path: str) -> BinaryIO:
     return open(path, "rb")
 
 
-def version(path: str) -> Version | None:
+def status(path: str) -> os.stat_result | None:
+    """`None` for an absent file. A failure of the disk is raised, as it shows no absence.
+
+    A path that may not be looked at counts as absent, as tables often name other users' folders.
+    """
     try:
-        status = os.stat(path)
-    except (OSError, ValueError):
+        return os.stat(path)
+    except (OSError, ValueError) as error:
+        if _is_disk_failure(error):
+            raise
         return None
-    return Version(status.st_size, str(status.st_mtime_ns))
+
+
+def is_denied(path: str) -> bool:
+    """Whether permissions hide if the file exists."""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def _is_disk_failure(error: Exception) -> bool:
+    return outside_kind(error) is not None and not isinstance(error, PermissionError)
+
+
+def version(path: str) -> Version | None:
+    found = status(path)
+    return None if found is None else Version(found.st_size, str(found.st_mtime_ns))
 
 
 def entries(folder: str) -> Entries:
@@ -43,7 +68,9 @@ def entries(folder: str) -> Entries:
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
-    except OSError:  # A link that points at itself.
+    except OSError as error:  # A link may point at itself.
+        if _is_disk_failure(error):
+            raise
         return False
 
 

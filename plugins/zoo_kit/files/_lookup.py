@@ -5,22 +5,26 @@ import math
 import os
 import re
 import shutil
+import stat
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import compress, filterfalse
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from zoo_core import MetadataError
 from zoo_kit import media
-from zoo_kit.errors import warn
 from zoo_kit.files import _cache as cache
 from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
+from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import Inside, locate
-from zoo_kit.files._errors import FileError, looking_at
+from zoo_kit.files._errors import Unreachable, error_of_kind, looking_at
 from zoo_kit.files._given import open_given
 from zoo_kit.files._local import Version
-from zoo_kit.files._paths import is_url, join, name
+from zoo_kit.files._paths import is_url, join, name, relative
+from zoo_kit.files._stand_ins import refuse_lfs_pointer
 
 if TYPE_CHECKING:
     from zoo_kit.files._archives.index import Index
@@ -31,6 +35,7 @@ HIDDEN = rf"(?:^|/)(?:\.|(?:{'|'.join(map(re.escape, sorted(_LITTER)))})(?:/|$))
 """A pattern for the paths that no listing shows, in any case."""
 _STARTS_OF_UNLISTED = {".", *(x[0] for x in _LITTER), *(x[0].upper() for x in _LITTER)}
 _DEEPEST = 32
+_HOLD_SAMPLES = (*media.ANY, *media.TENSORS, ".tar", ".zip", ".parquet")
 
 
 class Listing(NamedTuple):
@@ -42,6 +47,19 @@ class Listing(NamedTuple):
 
 def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
     """Open a file to read. Failures are `OSError`s. `fills_cache` is false for a look at a part."""
+    sys.audit("zoo.open", path)  # `prepare` learns from this which files a dataset reads.
+    try:
+        file = _open(path, fills_cache)
+    except FileNotFoundError:
+        for archive, message in current_access().refusals.items():
+            if relative(path, archive):  # The server knows no path inside an archive.
+                raise Unreachable(message) from None
+        raise
+    refuse_lfs_pointer(path, file)
+    return file
+
+
+def _open(path: str, fills_cache: bool) -> BinaryIO:
     if file := open_given(path):
         return file
     if inside := locate(path):
@@ -63,7 +81,12 @@ def local_copy(path: str) -> Iterator[str]:
     if is_plain(path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="zoo-")
+    except OSError as error:
+        cause = f"there is no temporary folder for a copy of it: {error.strerror}"
+        raise Unreachable.of(path, cause) from None
+    with scratch as folder:
         inside = locate(path)
         target = os.path.join(
             folder, os.path.basename(inside.name if inside else name(path)).strip("<>")
@@ -77,9 +100,9 @@ def local_copy(path: str) -> Iterator[str]:
 
 
 def exists(path: str) -> bool:
-    if not is_url(path) and os.path.exists(path):
-        return True
     with looking_at(path):
+        if not is_url(path) and local.status(path):
+            return True
         if inside := locate(path):
             index = inside.archive.index
             return bool(index.find(inside.name) or index.span(inside.name))
@@ -92,7 +115,8 @@ def is_folder(path: str) -> bool:
         if inside := locate(path, itself=True):
             return not inside.name or bool(inside.archive.index.span(inside.name))
         if not is_url(path):
-            return os.path.isdir(path)
+            status = local.status(path)
+            return status is not None and stat.S_ISDIR(status.st_mode)
         return not media.is_a(name(path), media.ANY) and remote.is_folder(path)
 
 
@@ -114,7 +138,7 @@ def listing(folder: str) -> Listing:
         else:
             entries = dict(remote.entries(folder)) if is_url(folder) else local.entries(folder)
     for entry in [x for x in entries if x[:1] in _STARTS_OF_UNLISTED or not x.isascii()]:
-        if not _is_listed(entry, folder):
+        if not _is_listed(entry, folder, is_a_folder=entries[entry]):
             del entries[entry]
     folders = set(compress(entries, entries.values()))
     return Listing(sorted(folders), sorted(filterfalse(folders.__contains__, entries)))
@@ -123,19 +147,23 @@ def listing(folder: str) -> Listing:
 def _index_with(folder: Inside) -> "Index":
     index = folder.archive.index
     if index.fault and not len(index.names):
-        raise FileError.of(folder.archive.path, index.fault.cause)
+        raise error_of_kind(index.fault.kind).of(folder.archive.path, index.fault.cause)
     if folder.name and not index.span(folder.name):
         raise FileNotFoundError(errno.ENOENT, "not found")
     return index
 
 
-def _is_listed(entry: str, folder: str) -> bool:
+def _is_listed(entry: str, folder: str, *, is_a_folder: bool) -> bool:
     if entry.startswith(".") or entry.lower() in _LITTER:
         return False
-    if not entry.isascii() and entry != entry.encode(errors="replace").decode():
-        warn(f"{folder}: {entry!a} is left out because its name is not UTF-8; rename it")
-        return False
-    return True
+    if entry == entry.encode(errors="replace").decode():
+        return True
+    if is_a_folder or media.is_a(entry, _HOLD_SAMPLES):
+        raise MetadataError(
+            f"{folder}: the name {os.fsencode(entry)!r} is not UTF-8, so no row can hold it; "
+            "rename it, as `convmv` does for a whole folder"
+        )
+    return False
 
 
 def walk(root: str, skip: Collection[str] = ()) -> list[str]:

@@ -48,8 +48,11 @@ def _at_once(
         return list(pool.map(lambda path: context.copy().run(function, path), paths))
 
 
-def exist(paths: Sequence[str]) -> list[bool]:
-    """Which paths exist. A folder or an archive that holds many of them is listed once instead."""
+def exist(paths: Sequence[str], *, or_denied: bool = False) -> list[bool]:
+    """Which paths exist. A folder or an archive that holds many of them is listed once instead.
+
+    With `or_denied`, a local file that permissions hide counts too.
+    """
     by_folder: dict[str, list[int]] = defaultdict(list)
     for position, path in enumerate(paths):
         by_folder[parent(path) if "://" in path else path.rpartition("/")[0]].append(position)
@@ -72,6 +75,8 @@ def exist(paths: Sequence[str]) -> list[bool]:
             mark(folder, local.certain_names(f"{folder}/"))
     unsure = list(dict.fromkeys(path for path, sure in zip(paths, found) if not sure))
     there = set(compress(unsure, each(exists, unsure)))
+    if or_denied:
+        there.update(filter(local.is_denied, set(unsure) - there))
     return [sure or path in there for path, sure in zip(paths, found)] if there else found
 
 

@@ -16,7 +16,8 @@ from zoo_kit.files._local import Entries, Version
 from zoo_kit.files._paths import is_http, join, name, parent, relative
 from zoo_kit.files._ranges import Blocks, range_file
 from zoo_kit.files._requests import request
-from zoo_kit.files._stores import Details, details_of, fetcher, file_system, stamps_of
+from zoo_kit.files._stores import details_of, fetcher, file_system
+from zoo_kit.files._web import Details, stamps_of
 
 Folder = dict[str, Details]
 

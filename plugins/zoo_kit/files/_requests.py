@@ -6,22 +6,25 @@ import random
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from zoo_core import ZooError
-from zoo_kit._heartbeat import beat
+from zoo_kit._blame import causes
+from zoo_kit._heartbeat import beat, waiting
 from zoo_kit.files._access import current_access
-from zoo_kit.files._errors import Denied, FileError, StoreDown
+from zoo_kit.files._errors import Denied, StoreDown, Unreachable
 
 T = TypeVar("T")
 
 _ATTEMPTS = 4
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 8
 _WORTH_RETRYING = (408, 429)
+_LONGEST_WINDOW_SECONDS, _MOST_WINDOWS = 330, 3
+"""The Hub's rate limit has windows of five minutes. Other workers may use up the next one too."""
 _BROKEN = re.compile("Timeout|Connect|Disconnect|Payload|Incomplete|Proxy|Transport")
 """In the names of exceptions. Each store's library has its own."""
 
@@ -36,6 +39,7 @@ class _Failure(NamedTuple):
     """The seconds that the server asked for."""
 
 
+@waiting()
 def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
     """Call with retries. Errors keep only the status, as the store's own text may hold secrets.
 
@@ -43,6 +47,7 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
     """
     earlier, access, start = sys.exception(), current_access(), time.monotonic()
     store, patience = "/".join(url.split("/", 3)[:3]), access.settings.retry_seconds
+    windows_left = 0 if access.settings.has_retry_limit else _MOST_WINDOWS
     for attempts in count(1):
         try:
             result = call()
@@ -55,6 +60,9 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
             return result
         if once or not isinstance(failure.error, StoreDown):
             break
+        if windows_left and failure.status == 429 and 0 < failure.wait <= _LONGEST_WINDOW_SECONDS:
+            windows_left -= 1
+            start += failure.wait  # The wait does not count towards the limit.
         # A worker's store has usually answered its parent.
         is_real = _has_answered.get(store, multiprocessing.parent_process() is not None)
         is_patient = is_real or (access.reads_media and failure.status) or failure.wait
@@ -85,13 +93,6 @@ def _sleep(seconds: float) -> None:
         time.sleep(min(left, 0.25))
 
 
-def _causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(8):
-        if error is not None and error is not earlier:
-            yield error
-            error = error.__cause__ or error.__context__
-
-
 def _answer(error: BaseException) -> tuple[int, Any] | None:
     """The HTTP status and headers in an error of botocore, httpx, requests, aiohttp or gcsfs."""
     response: Any = getattr(error, "response", None)
@@ -119,10 +120,13 @@ def _wait(headers: Any) -> float:
 
 def _translated(url: str, error: Exception, earlier: BaseException | None) -> _Failure:
     """fsspec calls many failures `FileNotFoundError`, so look at what caused that."""
-    causes = list(_causes(error, earlier))
-    status, headers = next(filter(None, map(_answer, causes)), (None, {}))
-    names = [kind.__name__ for cause in causes for kind in type(cause).__mro__]
+    chain = list(causes(error, earlier))
+    status, headers = next(filter(None, map(_answer, chain)), (None, {}))
+    names = [kind.__name__ for cause in chain for kind in type(cause).__mro__]
     broke = _BROKEN.search(" ".join(names))
+    if headers.get("x-error-code") == "RepoNotFound":  # The Hub says so of a private one too.
+        cause = f"its repository is absent or private ({status}); check the name and the token"
+        return _Failure(Denied.of(url, cause))
     if status in (404, 410) or (not (status or broke) and isinstance(error, FileNotFoundError)):
         return _Failure(FileNotFoundError(errno.ENOENT, "not found"))
     if status in (401, 403) or (status is None and isinstance(error, PermissionError)):
@@ -130,11 +134,12 @@ def _translated(url: str, error: Exception, earlier: BaseException | None) -> _F
             Denied.of(url, f"access is denied ({status or 403}); check storage_options")
         )
     if status:
-        kind = StoreDown if status >= 500 or status in _WORTH_RETRYING else FileError
+        kind = StoreDown if status >= 500 or status in _WORTH_RETRYING else Unreachable
         return _Failure(kind.of(url, f"the server answered {status}"), status, _wait(headers))
     if broke:
         timed_out = any("Timeout" in name for name in names)
         return _Failure(StoreDown.of(url, "it timed out" if timed_out else "the connection failed"))
     is_options_fault = "Credential" in names[0] or isinstance(error, TypeError)
     hint = "; check storage_options" * is_options_fault
-    return _Failure(FileError.of(url, f"the request failed with {type(causes[-1]).__name__}{hint}"))
+    cause = f"the request failed with {type(chain[-1]).__name__}{hint}"
+    return _Failure(Unreachable.of(url, cause))

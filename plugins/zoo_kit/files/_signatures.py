@@ -14,7 +14,10 @@ _SCHEMES = {
 """By the parameter that holds the signature, all that belong to it: of S3, Google Cloud Storage,
 their older forms and content networks, and Azure."""
 _SECRET = re.compile(
-    r".*(?:token|secret|session(?:_?id)?|signature|password)|sig|expires|policy|x-(?:amz|goog)-.*"
+    r".*(?:token|secret|session(?:_?id)?|signature|passw(?:or)?d|credentials?|hmac|jwt)_*"
+    r"|(?:.*(?:api|access|auth|private|secret|subscription)[-_]?)?key(?:_?id)?"
+    r"|(?:.*[-_])?(?:auth|authorization|pass|pwd|sig|sid|ticket)|rlkey|code|hash|md5|hdnts|hdnea"
+    r"|expires|policy|x-(?:amz|goog)-.*"
 )
 _LOOSE = re.compile(r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*=")
 
@@ -30,6 +33,9 @@ def without_signature(path: str) -> str:
 
 def without_credentials(path: str) -> str:
     """Also without whatever is named like a secret. It is for reports."""
+    if "::" in path and path.startswith(("tar://", "zip://")):
+        member, _, archive = path.partition("::")
+        return f"{member}::{without_credentials(archive)}"
     return _without(without_signature(path), lambda item: _SECRET.fullmatch(_name(item)))
 
 

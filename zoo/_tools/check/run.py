@@ -10,6 +10,7 @@ from typing import Any
 from zoo._clip.notices import Kind
 from zoo._dataset.build import build
 from zoo._dataset.cells import is_blank
+from zoo._dataset.exclude import IdleExclusion
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import clip_length
 from zoo._dataset.problems import Problem, problem_with
@@ -106,14 +107,28 @@ def check(
 
 def _splits(request: Request, source: str) -> tuple[Splits, Splits]:
     """The splits to check, and those to look for identical files in."""
-    asked, given = build(request, keep_faulty=True), request.own.get("split")
+    given = request.own.get("split")
     if request.chosen:
-        return {source or given or "all": asked}, {}
+        return {source or given or "all": build(request, keep_faulty=True)}, {}
+    if isinstance(request.common.exclude, Iterator):  # Each split reads it again.
+        request = request.with_common(exclude=list(request.common.exclude))
+    refusals: list[IdleExclusion | None] = []
+
+    def built(request: Request) -> Loaded:
+        """It is enough that `exclude` fits one of the splits."""
+        try:
+            loaded, refusal = build(request, keep_faulty=True), None
+        except IdleExclusion as error:
+            loaded, refusal = build(request.with_common(exclude=None), keep_faulty=True), error
+        refusals.append(refusal)
+        return loaded
+
+    asked = built(request)
     found: Splits = {}
     names_a_table = any(key in request.own for key in ("annotations", "metadata"))
     for split in _SPLITS if "split" in request.options and not names_a_table else ():
         try:
-            other = build(replace(request, own={**request.own, "split": split}), keep_faulty=True)
+            other = built(replace(request, own={**request.own, "split": split}))
         except OptionError:  # It has no such split.
             continue
         except MetadataError:
@@ -122,6 +137,8 @@ def _splits(request: Request, source: str) -> tuple[Splits, Splits]:
             continue  # A fault in a split that was not asked for does not matter.
         if all(other.identity != loaded.identity for loaded in found.values()):
             found[split] = other
+    if refusals[0] and all(refusals):
+        raise refusals[0]
     others = {split: other for split, other in found.items() if other.identity != asked.identity}
     if given:
         return {given: asked}, others

@@ -14,16 +14,18 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zoo_kit._blame import UNREACHABLE
 from zoo_kit.files import _cache as cache
 from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives import index, parquet, tar, zip
-from zoo_kit.files._archives.members import ENCRYPTED, IN_A_ROW_GROUP, SPARSE, STORED, Scan
+from zoo_kit.files._archives.members import ENCRYPTED, IN_A_ROW_GROUP, SPARSE, STORED, Fault, Scan
 from zoo_kit.files._download import Download
-from zoo_kit.files._errors import ArchiveCutOff, FileError, changed
+from zoo_kit.files._errors import UnsupportedArchive, changed, error_of_kind
 from zoo_kit.files._paths import is_url, name
 from zoo_kit.files._ranges import Blocks, ReadRange, part_of, range_file, ranges_of
+from zoo_kit.files._stand_ins import LFS_CAUSE, is_lfs_pointer
 
 _SCAN_BLOCK = 2**12
 """A scan of a remote tar hops from header to header, and should fetch little besides."""
@@ -76,6 +78,8 @@ class Archive:
         return found
 
     def _scanned(self, read: ReadRange, size: int) -> Scan:
+        if is_lfs_pointer(read, size):
+            return Scan(damage=Fault(UNREACHABLE, LFS_CAUSE))
         if self.kind == "parquet":
             with parquet.reading(self.path):
                 return parquet.scan(read, size, self.path)
@@ -84,7 +88,7 @@ class Archive:
         if self.kind == "tar" and not read(0, min(8, size)).startswith(tar.COMPRESSED):
             return tar.scan(read, size)
         file = shlex.quote(name(self.path) if is_url(self.path) else self.path)
-        raise FileError.of(
+        raise UnsupportedArchive.of(
             self.path,
             f"it is a compressed tar, which cannot be read in place; unpack it with: tar -xf {file}",
         )
@@ -94,7 +98,7 @@ class Archive:
         if (member := self.index.find(inner)) is None:
             raise self._no_file(inner, path)
         if member.method in _UNREADABLE:
-            raise FileError.of(path, f"{_UNREADABLE[member.method]}; unpack the archive")
+            raise UnsupportedArchive.of(path, f"{_UNREADABLE[member.method]}; unpack the archive")
         if member.method == IN_A_ROW_GROUP:
             data = parquet.bytes_in(self.cell(inner))
             return range_file(lambda start, stop: data[start:stop], len(data))
@@ -116,8 +120,8 @@ class Archive:
             return IsADirectoryError(errno.EISDIR, "a folder")
         fault = self.index.fault
         if fault and (fault.kind == "cut-off" or not len(self.index.names)):
-            kind = ArchiveCutOff if fault.kind == "cut-off" else FileError
-            return kind.of(path, f"it is not among the whole members of its archive: {fault.cause}")
+            cause = f"it is not among the whole members of its archive: {fault.cause}"
+            return error_of_kind(fault.kind).of(path, cause)
         return FileNotFoundError(errno.ENOENT, "not found")
 
     def cell(self, inner: str) -> Any:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from zoo_core import MetadataError
 from zoo_core._errors import without_secrets
 from zoo_kit import media
 from zoo_kit.errors import RootError, warn
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import locate
-from zoo_kit.files._archives.members import Fault
+from zoo_kit.files._archives.members import AMBIGUOUS, Fault
 from zoo_kit.files._errors import FileError, Unreachable, looking_at
 from zoo_kit.files._lookup import open_binary
 from zoo_kit.files._paths import join, name, split_query
@@ -102,6 +103,9 @@ def reporting_faults() -> Iterator[None]:
     except RootError as error:
         error.args = (without_secrets(f"{error}\n{_summary(faults)}"),) if faults else error.args
         raise
+    for path, fault in faults.items():
+        if fault.kind == AMBIGUOUS:
+            raise MetadataError(f"{path}: {fault.cause}")
     if faults:
         warn(_summary(faults))
 

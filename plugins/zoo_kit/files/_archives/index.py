@@ -17,7 +17,7 @@ _log = logging.getLogger("zoo")
 
 MEMBERS, TEXTS = "members", "texts"
 """The two files of an index. Workers need only the first."""
-_FOLDER = "archives-v1"
+_FOLDER = "archives-v2"
 _WORTH_MAPPING = 2**17
 """A larger file is mapped, so that all processes share it."""
 _AFTER_SLASH = chr(ord("/") + 1)

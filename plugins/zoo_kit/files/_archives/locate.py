@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from urllib.parse import unquote
 
 from zoo_kit.files import _cache as cache
+from zoo_kit.files import _local as local
 from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.members import plain_name
-from zoo_kit.files._errors import FileError, StoreDown
+from zoo_kit.files._errors import FileError, StoreDown, Unreachable
 from zoo_kit.files._paths import absolute, is_http, is_url, split_query
+from zoo_kit.files._stand_ins import sent_a_page
 
 if TYPE_CHECKING:
     from zoo_kit.files._archives.archive import Archive
@@ -59,32 +61,32 @@ def _archive(path: str, kind: str, *, is_a_member: bool) -> "Archive | None":
             tag = outer.archive.tag if outer.archive.index.find(outer.name) else None
         elif is_url(path):
             tag = _remote_tag(path)
-        elif status := _status(path):
+        elif (status := local.status(path)) and stat.S_ISREG(status.st_mode):
             tag = local_tag(status)
         if tag and current_access().tables.get(path, tag) != tag:
-            raise FileError.of(path, "it has changed since the dataset was loaded; load it again")
+            cause = "it has changed since the dataset was loaded; load it again"
+            raise Unreachable.of(path, cause)
         key = cache.key_of(path) if is_url(path) else cache.digest(path)
         known[path] = Archive(path, kind, key, tag, outer) if tag else None
     return cast("Archive | None", known[path])
 
 
-def _status(path: str) -> os.stat_result | None:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status if stat.S_ISREG(status.st_mode) else None
-
-
 def _remote_tag(url: str) -> str | None:
+    access = current_access()
     try:
-        current_access().details.setdefault(url, None)
+        access.details.setdefault(url, None)
         tag = cache.version_tag(url)
-        return tag if cache.holds(url) or remote.is_file(url) else None
+        if cache.holds(url) or remote.is_file(url):
+            return tag
+        if is_http(url):
+            access.refusals[url] = str(sent_a_page(url))
     except StoreDown:
         raise
-    except OSError:  # Some stores refuse a folder, and give the files in it.
-        return None
+    except Unreachable as error:  # Some stores refuse a folder, and give the files in it.
+        access.refusals[url] = str(error)
+    except FileNotFoundError:
+        pass
+    return None
 
 
 def _chained(url: str) -> Inside | None:
@@ -100,8 +102,8 @@ def _chained(url: str) -> Inside | None:
         archive = found.archive if found else _archive(outer, kind, is_a_member=False)
         if not archive or archive.kind != kind or not len(archive.index.names):
             return None
-    except FileError as error:
-        if error.kind == "unreachable":
-            raise
+    except Unreachable:
+        raise
+    except FileError:
         return None
     return Inside(archive, plain_name(f"{name}/{found.name if found else ''}"))

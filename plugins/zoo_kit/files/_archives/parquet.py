@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from zoo_kit import limits, media
+from zoo_kit._blame import outside_kind
 from zoo_kit.files._archives import pages
 from zoo_kit.files._archives.members import IN_A_ROW_GROUP, Fault, Member, Scan
 from zoo_kit.files._errors import FileError
@@ -65,6 +66,8 @@ def reading(path: str) -> Iterator[None]:
     except FileError:
         raise
     except (pa.ArrowException, OSError) as failure:
+        if outside_kind(failure):
+            raise
         cause = re.sub(r"[^ -~]", "", str(failure).partition("\n")[0])[:200]
         raise FileError.of(path, f"it is not Parquet, or is damaged ({cause})") from None
 

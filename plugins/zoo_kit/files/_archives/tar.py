@@ -58,7 +58,8 @@ def _scan_from(start: int, read: ReadRange, size: int, found: Scan) -> int:
                 is_text = is_small and info.name.lower().endswith(_TEXTS)
                 room -= info.size * is_text
                 member = Member(first, stop, info.size, SPARSE if sparse else STORED)
-                found.add(info.name, member, partial(read, first, stop) if is_text else None)
+                text = partial(read, first, stop) if is_text else None
+                found.add(info.name, member, text, read)
             elif info.islnk() or info.issym():
                 found.add_link(info.name, info.linkname, symbolic=info.issym())
             end = min(tar.offset, size)

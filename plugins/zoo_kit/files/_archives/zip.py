@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from zoo_kit import limits
+from zoo_kit._blame import UNSUPPORTED, outside_kind
 from zoo_kit._heartbeat import beat
 from zoo_kit.files._archives.members import ENCRYPTED, STORED, Fault, Member, Scan
-from zoo_kit.files._errors import FileError
+from zoo_kit.files._errors import FileError, UnsupportedArchive
 from zoo_kit.files._ranges import ReadRange, part_of, range_file
 
 _HEADER = struct.Struct("<4s22xHH")
@@ -29,7 +30,7 @@ def scan(read: ReadRange, size: int) -> Scan:
             stops = [info.header_offset for info in infos[1:]] + [archive.start_dir]
             if any(info.volume for info in infos) or _is_a_last_part(read, size):
                 return Scan(
-                    damage=Fault("damaged", "it is one part of a split zip; join the parts")
+                    damage=Fault(UNSUPPORTED, "it is one part of a split zip; join the parts")
                 )
             for info, stop in zip(infos, stops):
                 _add(found, archive, info, min(stop, size))
@@ -93,10 +94,12 @@ def _unpacked(path: str, read: ReadRange, length: int, member: Member) -> bytes:
     except NotImplementedError:
         method = zipfile.compressor_names.get(member.method, member.method)  # type: ignore[attr-defined]
         cause = f"it is compressed by the method {method}, which is not read; unpack the zip"
-        raise FileError.of(path, cause) from None
+        raise UnsupportedArchive.of(path, cause) from None
     except FileError:
         raise
-    except (*_BROKEN, OSError):
+    except (*_BROKEN, OSError) as error:  # bz2 reports damage as an `OSError`.
+        if outside_kind(error):
+            raise
         out = io.BytesIO()
     if out.tell() != member.size:
         raise FileError.of(path, "it is damaged: it does not unpack to what the zip lists")

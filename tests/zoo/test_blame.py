@@ -1,0 +1,268 @@
+"""A file is called damaged only if its bytes are, and no other failure gets it excluded."""
+
+import errno
+import io
+import multiprocessing
+import os
+import signal
+import tarfile
+import threading
+import time
+
+import av
+import pandas as pd
+import pytest
+
+import zoo
+from tests.archives import pack
+from tests.servers import Handler, WebServer
+from tests.support import write
+from zoo._processes import parallel
+from zoo_kit import files
+from zoo_kit.files import _local
+from zoo_plugins.readers._pyav.source import Source
+
+pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
+
+SMALL = {"num_frames": 2, "size": 8, "on_error": "skip"}
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 123456\n"
+PLACES = ["a.mp4", "a.tar/video/0.mp4", "a.zip/video/0.mp4", "a.parquet/video/0.mp4"]
+
+
+@pytest.fixture
+def stored(tmp_path, clip, place):
+    """A folder with the same clip in each of `PLACES`."""
+    for kind in ("tar", "zip"):
+        pack({"video/0.mp4": clip.read_bytes()}, tmp_path / f"a.{kind}")
+    pd.DataFrame({"video": [clip.read_bytes()]}).to_parquet(tmp_path / "a.parquet")
+    return place(tmp_path, "a.mp4")
+
+
+def failure_of(path, **options):
+    with pytest.raises(zoo.DecodeError) as caught, zoo.open_video(path, **options) as video:
+        video.read([0, 70])
+    return caught.value
+
+
+def failures(dataset, **options):
+    loader = zoo.loader(dataset, shuffle=False, **options)
+    list(loader)
+    return loader.failures
+
+
+def fail_reads(monkeypatch, code, after=0):
+    """Makes each local file give an error in place of its bytes from some position on."""
+
+    class Failing(io.FileIO):
+        def read(self, size=-1):
+            if size < 0 or self.tell() + size > after:
+                raise OSError(code, os.strerror(code))
+            return super().read(size)
+
+    monkeypatch.setattr(_local, "open", lambda path, mode: Failing(path), raising=False)
+
+
+@pytest.mark.parametrize("name", PLACES)
+@pytest.mark.parametrize(
+    ("code", "after"), [(errno.EIO, 0), (errno.ESTALE, 600), (errno.EACCES, 0), (errno.ENOMEM, 600)]
+)
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_a_failing_disk(stored, monkeypatch, name, code, after, is_indexed):
+    if is_indexed:
+        files.exists(f"{stored}/{name}")
+    with monkeypatch.context() as patch:
+        fail_reads(patch, code, after)
+        error = failure_of(stored / name)
+    assert (error.kind, os.strerror(code).lower() in str(error)) == ("unreachable", True)
+    with zoo.open_video(stored / name) as video:
+        assert video.info.num_frames == 80
+
+
+def test_a_failure_that_a_row_wraps_is_not_excluded(tmp_path, place):
+    def finish(sample, row, rng):
+        try:
+            raise OSError(errno.EMFILE, "no more")
+        except OSError:
+            raise zoo.MetadataError("its labels cannot be read") from None
+
+    root = place(tmp_path, "a.mp4")
+    found = failures(zoo.load("video-folder", root, finish=finish, **SMALL))
+    assert [x.kind for x in found] == ["unreachable"]
+    assert len(zoo.load("video-folder", root, exclude=found)) == 1
+
+
+@pytest.mark.parametrize("ending", ["mp4", "mkv"])
+def test_ffmpeg_runs_out_of_memory(tmp_path, clip, monkeypatch, ending):
+    def refuse(*arguments, **options):
+        raise av.error.MemoryError(errno.ENOMEM, "Cannot allocate memory")
+
+    path = write(tmp_path / f"a.{ending}", clip.read_bytes())
+    for owner, name in ((Source, "_demux"), (av, "open")):
+        monkeypatch.setattr(owner, name, refuse)
+        assert failure_of(path, threads=1).kind == "unreachable"
+
+
+def test_a_stale_handle_is_no_absence(tmp_path, place, monkeypatch):
+    root, real = place(tmp_path, "a.mp4", "b.mp4"), os.stat
+
+    def stat(path, **options):
+        if str(path).endswith("b.mp4"):
+            raise OSError(errno.ESTALE, "stale")
+        return real(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    with pytest.raises(zoo.MetadataError, match="b.mp4.*stale file handle"):
+        zoo.load("clips", root, metadata=[{"path": "a.mp4"}, {"path": "b.mp4"}])
+
+
+@pytest.mark.parametrize("status", [202, 204, 304, 400, 402, 405, 407, 418, 451, 501])
+def test_any_status_is_the_servers_fault(web, status):
+    web.answer = lambda handler: status
+    error = failure_of(f"{web.url}/a.mp4", storage_options={"retry_seconds": 0})
+    assert (error.kind, str(status) in str(error)) == ("unreachable", True)
+
+
+class Gate(Handler):
+    """It answers with the server's `page`, where there is one, for the files that exist."""
+
+    def send_file(self, path):
+        return self.reply(200, *self.server.page) if self.server.page else super().send_file(path)
+
+
+@pytest.mark.parametrize("name", PLACES)
+@pytest.mark.parametrize(
+    "page",
+    [
+        (b"<!DOCTYPE html><form>Log in</form>", {"Content-Type": "text/html"}),
+        (b'\n{"error": "quota"}', {}),
+        (b"Too many downloads", {"Content-Type": "text/plain"}),
+    ],
+)
+def test_a_page_in_place_of_a_file(stored, name, page):
+    with WebServer(stored, Gate) as server:
+        url, server.page = f"{server.url}/{name}", page
+        error = failure_of(url, cache_dir=stored / "cache")
+        assert (error.kind, "login or error page" in str(error)) == ("unreachable", True)
+        server.page = None
+        zoo.open_video(url, cache_dir=stored / "cache").close()
+
+
+def test_a_page_in_place_of_a_table(tmp_path):
+    write(tmp_path / "a.csv", "path\na.mp4\n")
+    with WebServer(tmp_path, Gate) as server:
+        server.page = b"<html>\n<body>Log in</body>\n</html>", {}
+        with pytest.raises(zoo.MetadataError, match="login or error page"):
+            zoo.read_labels(f"{server.url}/a.csv")
+
+
+def test_a_page_that_was_saved_as_a_video_is_damaged(tmp_path, web):
+    path = write(tmp_path / "a.mp4", "<html>Not found</html>")
+    pack({"a.mp4": path.read_bytes()}, tmp_path / "a.tar")
+    assert failure_of(path).kind == failure_of(f"{web.url}/a.tar/a.mp4").kind == "damaged"
+
+
+def test_a_refused_archive_does_not_make_its_members_missing(stored, web):
+    web.answer = lambda handler: 403 if handler.path.endswith(".tar") else None
+    assert failure_of(f"{web.url}/{PLACES[1]}").kind == "unreachable"
+
+
+@pytest.mark.parametrize("name", [*PLACES, "a.jpg", "a.gif"])
+def test_a_git_lfs_pointer(tmp_path, web, name):
+    write(tmp_path / name.partition("/")[0], POINTER)
+    for root in (tmp_path, web.url):
+        error = failure_of(f"{root}/{name}")
+        assert (error.kind, "git lfs pull" in str(error)) == ("unreachable", True)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "name"),
+    [
+        ("t2v", "metadata.csv"),
+        ("t2v", "metadata.jsonl"),
+        ("t2v", "data/train-00000-of-00001.parquet"),
+        ("t2v", "0.tar"),
+        ("video-folder", "0.zip"),
+        ("clips", "0.tar"),
+        ("clips", "metadata.parquet"),
+    ],
+)
+def test_a_clone_without_git_lfs(tmp_path, dataset, name):
+    write(tmp_path / name, POINTER)
+    with pytest.raises(zoo.ZooError, match="Git LFS pointer"):
+        zoo.load(dataset, tmp_path)
+
+
+def test_a_timeout_that_is_spent_on_the_store_is_no_hang(tmp_path, web, place):
+    place(tmp_path, "a.mp4")
+    dataset = zoo.load("video-folder", web.url, **SMALL)
+    web.answer = lambda handler: 503
+    found = failures(dataset, num_workers=1, sample_timeout=1, multiprocessing_context="fork")
+    assert [x.kind for x in found] == ["unreachable"]
+
+
+def stop_itself(item):
+    time.sleep(0.15)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return item
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/stat"), reason="needs /proc")
+def test_a_worker_that_is_suspended_does_not_hang():
+    earlier, done = set(multiprocessing.active_children()), threading.Event()
+
+    def wake():
+        while not done.wait(1.5):
+            for child in set(multiprocessing.active_children()) - earlier:
+                os.kill(child.pid, signal.SIGCONT)
+
+    threading.Thread(target=wake, daemon=True).start()
+    try:
+        assert list(parallel.run(stop_itself, ["a"], timeout=0.8)) == [(0, "a")]
+    finally:
+        done.set()
+
+
+def test_a_daemon_works_without_children(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert list(parallel.run(lambda item: os.getpid(), ["a"])) == [(0, os.getpid())]
+
+
+def test_check_allows_what_short_allows(tmp_path, place):
+    root, options = place(tmp_path, "a.mp4"), {"num_frames": 99, "quick": True}
+    assert [x.kind for x in zoo.check("video-folder", root, **options).problems] == ["too-short"]
+    assert zoo.check("video-folder", root, short="allow", **options).problems == []
+
+
+@pytest.mark.parametrize(
+    "query", ["api_key", "apiKey", "key", "auth", "jwt", "X-Auth-Token", "code"]
+)
+def test_a_failure_holds_no_secret(tmp_path, stored, web, query):
+    url = web.url.replace("//", "//user:dummy@") + f"/a.mp4?v=3&{query}=dummy"
+    rows = [{"path": url}, {"path": f"tar://a.mp4::{url.replace('a.mp4', 'a.tar')}"}]
+    dataset = zoo.load("clips", tmp_path, metadata=rows, missing="unchecked", **SMALL)
+    web.answer = lambda handler: 403
+    found = failures(dataset)
+    assert (found[0].path, len(found)) == (f"{web.url}/a.mp4?v=3", 2)
+    assert "dummy" not in repr(found)
+
+
+def test_names_that_are_not_utf8(tmp_path, clip, place):
+    name = os.fsdecode(b"caf\xe9")
+    pack({f"{name}.mp4": clip.read_bytes()}, tmp_path / "a.tar", format=tarfile.GNU_FORMAT)
+    assert zoo.load("video-folder", tmp_path / "a.tar")[0]["path"].endswith("caf%E9.mp4")
+    root = place(tmp_path / "plain", "a.mp4")
+    write(root / f"{name}.log")
+    assert len(zoo.load("video-folder", root)) == 1
+    with pytest.raises(zoo.MetadataError, match=r"caf\\xe9.mp4' is not UTF-8"):
+        zoo.load("video-folder", place(root, f"{name}.mp4"))
+
+
+def test_members_of_one_name(tmp_path, clip):
+    def joined(name, *contents):
+        parts = [pack({"a.mp4": data}, tmp_path / "part.tar").read_bytes() for data in contents]
+        return write(tmp_path / name, b"".join(parts))
+
+    data = clip.read_bytes()
+    assert len(zoo.load("video-folder", joined("same.tar", data, data))) == 1
+    with pytest.raises(zoo.MetadataError, match="hidden by a later member.*a.mp4"):
+        zoo.load("video-folder", joined("other.tar", data[::-1], data))
