@@ -145,23 +145,6 @@ def test_a_bad_cell(root, row, cause):
         load(root, f"path,label,start,end\na.mp4,0,0,1\n{row}\n")
 
 
-@pytest.mark.parametrize(
-    ("header", "hint"),
-    [
-        ("start_time,end_time", "{'start': 'start_time', 'end': 'end_time'}"),
-        ("start,duration", "add a column 'end'"),
-    ],
-)
-def test_times_under_other_names(root, header, hint):
-    with one_warning(f"not applied.*{hint}"):
-        load(root, f"path,{header}\na.mp4,1,2\n")
-    columns = dict(zip(("start", "end"), header.split(",")))
-    assert load(root, f"path,{header}\na.mp4,1,2\n", columns=columns).table["time_range"][0] == [
-        1,
-        2,
-    ]
-
-
 def test_no_table(root):
     with pytest.raises(zoo.MetadataError, match=r'(?s)no table.*metadata="\*\*/\*.mp4"'):
         zoo.load("clips", root)

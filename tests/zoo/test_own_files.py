@@ -207,10 +207,7 @@ def test_a_column_of_captions_that_is_not_known(tmp_path, place):
     ("text", "message"),
     [
         ("video,caption\na.mp4,a.txt\n", "names of files"),
-        ("video,fps\na.mp4,30\n", "a.txt are not read"),
         ("video,caption_model,story\na.mp4,llava,A dog\n", "'story' is it"),
-        ("video,prompt,start,duration\na.mp4,x,0:01.5,2\n", "'start' and 'duration'"),
-        ('video,prompt,timestamp\na.mp4,x,"[0.2, 0.5]"\n', "'timestamp' are not applied"),
     ],
 )
 def test_other_tables_that_would_mislead(tmp_path, place, text, message):
@@ -250,14 +247,6 @@ def test_a_caption_past_the_limit(tmp_path, place, name):
         write(place(tmp_path, "a.mp4") / file, text)
         with pytest.raises(zoo.MetadataError, match=f"{file}.*ZOO_MAX_CAPTION_CHARACTERS"):
             zoo.load(name, tmp_path)
-
-
-@BOTH
-def test_seconds_are_not_ignored_in_silence(tmp_path, place, name):
-    write(place(tmp_path, "a.mp4") / "t.csv", "video,prompt,Start Time,End Time\na.mp4,x,1,2\n")
-    with one_warning("'start time' and 'end time' are not applied"):
-        zoo.load(name, tmp_path)
-    assert len(zoo.load(name, tmp_path, columns={"_start": "start time"})) == 1
 
 
 @BOTH

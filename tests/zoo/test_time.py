@@ -10,7 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
-from tests.support import encode, frame_folder, one_warning, plain_decode, plain_times, timed, write
+from tests.support import (
+    encode,
+    frame_folder,
+    greys,
+    one_warning,
+    plain_decode,
+    plain_times,
+    timed,
+    write,
+)
 
 RAW = {"output": "uint8", "layout": "T H W C"}
 WHOLE = {**RAW, "transform": zoo.transform("flip", p=0)}
@@ -77,24 +86,40 @@ def test_a_recipe_names_its_column(tmp_path, place):
         )
 
 
-@pytest.mark.parametrize("name", ["t2v", "unified"])
-def test_captioned_tables_take_seconds_only_when_told(tmp_path, place, name):
-    write(place(tmp_path, "a.mp4") / "metadata.csv", "video,prompt,start,end\na.mp4,x,1,1.1\n")
-    with one_warning("not applied.*columns={'start': 'start', 'end': 'end'}"):
-        assert len(zoo.load(name, tmp_path, sampler=every_frame)[0]["frame_indices"]) == 80
-    dataset = zoo.load(
-        name, tmp_path, sampler=every_frame, columns={"start": "start", "end": "end"}
-    )
-    assert dataset[0]["frame_indices"].tolist() == [30, 31, 32]
-
-
-def test_seconds_in_a_folder_of_frames_are_a_guess(tmp_path):
+def test_seconds_in_a_folder_of_frames_need_its_rate(tmp_path):
     frame_folder(tmp_path / "a", range(9))
-    with one_warning("folder of frames.*30 frames each"):
-        sample = zoo.load(
-            "clips", tmp_path, metadata=[{"path": "a", "end": 0.1}], sampler=every_frame
-        )[0]
-    assert sample["frame_indices"].tolist() == [0, 1, 2]
+    options = {"metadata": [{"path": "a", "end": 0.5}], "sampler": every_frame}
+    with pytest.raises(zoo.OptionError, match="a folder of frames has no times.*folder_fps="):
+        zoo.load("clips", tmp_path, **options)[0]
+    with pytest.raises(zoo.OptionError, match="folder_fps="):
+        zoo.load("clips", tmp_path, metadata=["a"], window_seconds=0.1)
+    sample = zoo.load("clips", tmp_path, folder_fps=10, **options)[0]
+    assert sample["frame_indices"].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("end", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize("rate", ["30000/1001", "24000/1001", "24", "60"])
+def test_a_time_in_milliseconds_means_the_frame_that_it_was_written_for(tmp_path, rate, end):
+    encode(tmp_path / f"a.{end}", greys(range(40), 16), fps=Fraction(rate))
+    shots = [range(first, first + 4) for first in range(36)]
+    written = [f"{float(number / Fraction(rate)):.3f}" for number in range(40)]
+    rows = [{"path": f"a.{end}", "start": written[x.start], "end": written[x.stop]} for x in shots]
+    assert windows(tmp_path, rows) == list(map(list, shots))
+    assert windows(tmp_path, rows, window_frames=4) == list(map(list, shots))
+    assert windows(tmp_path, rows, window_seconds=1) == list(map(list, shots))
+
+
+def test_a_time_that_rounding_cannot_explain_stays_as_it_is(tmp_path):
+    encode(tmp_path / "a.mp4", greys(range(10), 16), fps=10)
+    assert windows(tmp_path, [{"path": "a.mp4", "start": 0.201, "end": 0.501}]) == [[3, 4, 5]]
+
+
+def test_a_frame_range_past_the_video(tmp_path, place):
+    rows = [{"path": "a.mp4", "frame_range": [78, stop]} for stop in (81, 82)]
+    dataset = zoo.load("clips", place(tmp_path, "a.mp4"), metadata=rows, sampler=every_frame)
+    assert dataset.plan(0).indices.tolist() == [78, 79]
+    with pytest.raises(zoo.MetadataError, match="a.mp4: .* frames 78 to 82, but it has 80"):
+        dataset[1]
 
 
 def test_a_column_with_a_new_keys_name_keeps_its_meaning_until_asked(tmp_path, place):

@@ -8,13 +8,9 @@ from enum import IntEnum
 
 class Kind(IntEnum):
     PICTURE = 0
-    AXES = 1
-    RANGE = 2
-    ALIGNMENT = 3
-    CLOCK = 4
-    FOLDER_LENGTH = 5
-    BOXES = 6
-    MASK_CODEC = 7
+    FOLDER_LENGTH = 1
+    BOXES = 2
+    MASK_CODEC = 3
 
 
 Notices = dict[Kind, str]

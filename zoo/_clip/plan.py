@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._clip.notices import Kind, notice
 from zoo._clip.parts import Steps, frames_needed, offers, plan_view
 from zoo._clip.video import Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
@@ -99,15 +98,6 @@ class TooShort(DecodeError):
     kind = "too-short"
 
 
-def notice_no_clock(file: Video | FileFacts) -> None:
-    if file.from_pictures and file.info.clock is None:
-        notice(
-            Kind.CLOCK,
-            f"{file.path} is a folder of frames, which has no times, so its seconds are counted at "
-            f"{file.info.fps:g} frames each; frame_range and window_frames count frames instead",
-        )
-
-
 def lacks_rate(file: Video | FileFacts, folder_fps: object) -> bool:
     """Whether a file is a folder of frames, or a copy of one, whose rate nobody gave."""
     is_a_folder = file.from_pictures and not file.is_still and file.info.clock is None
@@ -180,7 +170,7 @@ def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
         if cut.seconds[0] > info.duration - SAME_TIME:
             raise MetadataError(
                 f"{starts}, past the video's end at {info.duration:.3f} s. If the files are cut "
-                "already, set the table's times aside, as columns={'_start': ..., '_end': ...} does"
+                "already, columns={'_start': ...} with the column of starts sets the times aside"
             )
         timed = frames_between(info, *cut.seconds)
         start, end = max(start, timed.start), min(end, timed.stop)

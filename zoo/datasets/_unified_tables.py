@@ -35,25 +35,28 @@ def from_folder(root: Folder) -> Table:
     return Table(root.path, rows)
 
 
-def with_prompts(table: Table, root: Folder, default: str | None) -> Table:
+def with_prompts(
+    table: Table, root: Folder, default: str | None, with_operators: Collection[str]
+) -> Table:
     """`prompt` is a copy of the column of captions, if that has another name."""
     rows, found = table.rows, layouts.caption_columns(table)
+    operated = [column for key in with_operators if (column := table.find(key))]
     if column := table.find("prompt", *(found if len(found) == 1 else ())):
         if rows[column].dtype == TEXT:
             table.captions(column)  # Holds them to the limit.
-            if default is None:
-                hint = "write them, in the table or in a .txt beside each file, or pass default_caption="
-                layouts.warn_of_empty(rows[column], table.path, hint)
+            if column not in operated and "prompt" not in with_operators:
+                _check_prompts(rows[column], table.path, default)
         rows = rows.assign(prompt=rows[column])
     elif default is None and (found := found or _with_sentences(table)):
         warn(
             f"{table.path} has no column 'prompt', so samples have none; if {found[0]!r} is it, "
             f"pass columns={{'prompt': {found[0]!r}}}, and else default_caption="
         )
-    elif default is None and (name := _a_file_of_captions(table, root)):
-        warn(
-            f"{table.path} has no column 'prompt', so samples have none, and files such as {name} "
-            "are not read; add that column, or pass default_caption="
+    elif default is None and (name := _a_file_of_captions(rows.drop(columns=operated), root)):
+        raise MetadataError(
+            f"{table.path} has no column 'prompt', and {name} may hold one. Put the text in that "
+            "column; or pass metadata='**/*.mp4' to read the file beside each clip, or "
+            "default_caption= to read none"
         )
     if default is not None:
         cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
@@ -62,15 +65,34 @@ def with_prompts(table: Table, root: Folder, default: str | None) -> Table:
     return Table(table.path, rows)
 
 
+def _check_prompts(prompts: "pd.Series[str]", path: str, default: str | None) -> None:
+    if default is not None:
+        prompts = prompts[prompts.fillna("").str.strip() != ""]
+    hint = "write them, in the table or in a .txt beside each file, or pass default_caption="
+    layouts.warn_of_empty(prompts, path, hint)
+
+
+def time_ranges(table: Table, media: Sequence[str], ours: Sequence[str]) -> "pd.Series[Any] | None":
+    """`ours` are the columns of `media` that have no operator."""
+    times = layouts.time_ranges(table)
+    if times is not None and media and not ours:
+        raise MetadataError(
+            f"{table.path}: an operator gets only its cell, so it cannot apply the table's times. "
+            "Leave the operator out; or if the files are cut already, set the times aside with "
+            "columns={'_start': ...}, which names the column of starts"
+        )
+    return times
+
+
 def _with_sentences(table: Table) -> list[str]:
     texts = {str(k): x.iloc[:_ROWS_TRIED] for k, x in table.rows.items() if x.dtype == TEXT}
     texts = {k: x for k, x in texts.items() if not x.str.lower().str.endswith(media.ANY).any()}
     return [name for name, cells in texts.items() if cells.str.contains(_PROSE).any()]
 
 
-def _a_file_of_captions(table: Table, root: Folder) -> str | None:
+def _a_file_of_captions(rows: pd.DataFrame, root: Folder) -> str | None:
     """One that the first row names, or that lies beside its media."""
-    names = (name for cell in table.rows.iloc[0] for name in names_in(cell) if "://" not in name)
+    names = (name for cell in rows.iloc[0] for name in names_in(cell) if "://" not in name)
     texts = [f"{x.rpartition('.')[0]}.txt" for x in names if media.is_a(x, (*media.ANY, ".txt"))]
     return next(compress(texts, root.has(texts)), None)
 

@@ -73,6 +73,7 @@ def clips(
         split or "train",
         user_table=table.rows,
         time_range=None if times is None else "time_range",
+        may_be_cut=not table.find("start", "end", "time_range"),
         classes=labels.classes,
         train=clip.is_random(split or "train"),
         finish=labels.finish,

@@ -14,6 +14,7 @@ from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _COLUMNS = ("path", "prompt")
 """Of a `.txt` with no header."""
+_FRAME_RANGES = ("frame_idx", "cut")
 _TAKEN = ["path", "video", "caption", "frame_indices", "index", "replaced", "time_range"]
 _TAKEN += ["frame_range", "crop", "input_ids", "attention_mask"]
 
@@ -33,6 +34,7 @@ def t2v(
         Open-Sora-Plan:  a JSON array of path and cap; optionally frame_idx or cut, and crop
         WebVid:          a CSV of videoid, page_dir, name; videos/<page_dir>/<videoid>.mp4
         OpenVid-1M:      a CSV of video, caption; the files in video/, or in its zips
+        Panda-70M:       a CSV of path, and lists in timestamp and caption; a row for each range
         Hugging Face:    metadata.csv, .jsonl or .parquet of file_name, text; also in <split>/
         DiffSynth:       metadata.csv, .json or .jsonl of video, prompt
         CogVideoX:       videos.txt and prompts.txt, matched by line
@@ -53,11 +55,19 @@ def t2v(
         stills = [folder.option_file("image_metadata", image_metadata)]
     found = _clips(folder, metadata, stills)
     table = _rows(folder, found, "video") if isinstance(found, Table) else found
+    table = table.assign(**_kept(found, keep))
+    theirs = None
+    if isinstance(found, Table):
+        theirs = found.rows
+        if theirs.index.has_duplicates:  # All rows of a JSON array may be on one line.
+            table, theirs = table.reset_index(drop=True), theirs.reset_index(drop=True)
+        table = _with_times(table, found)
     return clip.recipe(
-        table.assign(**_kept(found, keep)),
+        table,
         "train",
-        user_table=found.rows if isinstance(found, Table) else None,
+        user_table=theirs,
         time_range="time_range" if "time_range" in table else None,
+        may_be_cut=True,
         still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
         picture="shown",
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
@@ -133,10 +143,29 @@ def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
     paths = pd.concat([_located(root, part, kind) for part in table.parts()])
     captions = table.captions(_caption_column(table))
     layouts.warn_of_empty(captions, table.path)
-    cuts = layouts.cuts(table, "frame_idx", "cut", timed=True)
-    if kind == "video" and (times := layouts.time_ranges(table, only_if_named=True)) is not None:
-        cuts["time_range"] = times
+    cuts = layouts.cuts(table, *_FRAME_RANGES, timed=True)
     return pd.DataFrame({"path": paths, "caption": captions, **cuts})
+
+
+def _with_times(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """A row with a list of time ranges, as in Panda-70M, becomes a row for each, with its caption."""
+    times = layouts.time_ranges(table, *_FRAME_RANGES, several=True)
+    if times is None:
+        return rows
+    ranges = [cell if cell and not isinstance(cell[0], float) else [cell] for cell in times]
+    if all(len(cell) == 1 for cell in ranges):
+        return rows.assign(time_range=times)
+    captions = []
+    for position, (cell, caption) in enumerate(zip(ranges, rows["caption"])):
+        texts = caption if isinstance(caption, list) else [caption]
+        if len(cell) == 1:
+            captions.append([texts])
+        elif len(cell) == len(texts):
+            captions.append([[text] for text in texts])
+        else:
+            cause = f"it has {len(cell)} time ranges and {len(texts)} caption(s), not one for each"
+            raise table.error(position, cause)
+    return rows.assign(time_range=ranges, caption=captions).explode(["time_range", "caption"])
 
 
 def _located(root: Folder, table: Table, kind: str) -> "pd.Series[str]":

@@ -122,12 +122,12 @@ def unified(
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
     recipe = replace(recipe, user_table=table.rows)
-    table = tables.with_prompts(table, folder, default_caption)
-    times = layouts.time_ranges(table, only_if_named=True)
+    table = tables.with_prompts(table, folder, default_caption, special)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
     table = tables.from_root(table, folder, ours)
     tables.check_kinds(table, folder, ours)
+    times = tables.time_ranges(table, media, ours)
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
     sounds = list(filter(tables.is_for_sound, ours))
@@ -139,6 +139,7 @@ def unified(
         recipe,
         table=table.rows if times is None else table.rows.assign(_time_range=times),
         time_range=None if times is None else "_time_range",
+        may_be_cut=True,
         media=[column for column in media if column not in followers],
         fields={column: fields.Frames(column, optional=True) for column in followers},
         independent=() if follow is None else ours,

@@ -8,7 +8,7 @@ from zoo.layouts._bases import best_folder
 from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
 from zoo.layouts._classes import ClassMap, class_folders
-from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
+from zoo.layouts._columns import caption_columns, cuts, path_column
 from zoo.layouts._download import Download
 from zoo.layouts._find import find_table, warn_of_passed_over
 from zoo.layouts._folder import Folder, animations, clips, video_extensions, videos
@@ -22,6 +22,7 @@ from zoo.layouts._shards import read_shards
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
 from zoo.layouts._table_kinds import lists_in
+from zoo.layouts._times import time_ranges
 
 __all__ = [
     "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery",

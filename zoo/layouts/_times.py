@@ -1,0 +1,167 @@
+"""The columns of a table that give each row's start and end."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo._dataset import column_names
+from zoo._dataset.cells import is_blank, plain, seconds, stretch
+from zoo.layouts._table import Table
+from zoo_core import MetadataError
+from zoo_kit import media
+
+_ROLES = {"start": "start|begin", "end": "end|stop", "duration": "duration"}
+_IN_SECONDS = "(clip|segment|video)?(time|t)?({})(time|timestamp|ts)?(s|secs?|seconds?)?"
+_RANGE_NAMES = re.compile("timestamps?|timeranges?|segments?|spans?")
+_TIMES = re.compile(r"(?!\d{4}-\d\d-\d\d)\W*+(?:\d[\d.:,]*+ ?(?:e|m?s|days?)?\W*+)++")
+"""One or more times in any notation, as text. A date is none."""
+_NUMPY_TYPE = re.compile(r"np\.\w+|array|dtype=\w+")
+_SEVERAL = re.compile(r"[\[(]|\d\W*[-, ]\W*\d+[.:]")
+_INNERMOST_LIST = re.compile(r"[\[(][^\[\]()]*[\])]")
+
+
+def time_ranges(
+    table: Table, *ranges: str, only_if_named: bool = False, several: bool = False
+) -> "pd.Series[Any] | None":
+    """A recipe's `time_range`: from a start with an end or a duration, or from a column of both.
+
+    `ranges` are other names for `frame_range`. With `only_if_named`, times are refused unless the
+    user's `columns=` names them. With `several`, a cell may be a list of ranges.
+    """
+    found = _by_our_names(table)
+    if only_if_named and column_names.current().given.keys().isdisjoint(found.values()):
+        refuse_times(table, "apply only if named, as in columns={'start': ..., 'end': ...}")
+        return None
+    if found or not table.find("frame_range", *ranges):
+        found = _with_other_names(table, found)
+    if "time_range" in found:
+        return table.parsed(found["time_range"], _one_or_several if several else _one)
+    if not found:
+        return None
+    blank = [None] * len(table)
+    starts, ends, lengths = (_seconds_in(table, found[x]) if x in found else blank for x in _ROLES)
+    pairs = [
+        (start, end if length is None else (start or 0) + length)
+        for start, end, length in zip(starts, ends, lengths)
+    ]
+    column = " and ".join(found.values())
+    cells = pd.Series(pairs, index=table.rows.index, dtype=object)
+    return Table(table.path, cells.to_frame(column)).parsed(column, stretch)
+
+
+def refuse_times(table: Table, cause: str) -> None:
+    """Raises an error if the table has a start and an end, which would else be ignored."""
+    columns = _columns_of_times(table)
+    if found := _start_and_end(columns) or _range_columns(table, columns):
+        raise _error(table, found, cause)
+
+
+def _by_our_names(table: Table) -> dict[str, str]:
+    """The columns `start` and `end`, or else `time_range`. Those named with `columns=` come first."""
+    found = {x: column for x in ("start", "end", "time_range") if (column := table.find(x))}
+    given = column_names.current().given
+    if "_start" in table.rows or "time_range" in given:
+        found = {role: column for role, column in found.items() if column in given}
+    # A first and a last image may have these names too.
+    found = {role: x for role, x in found.items() if not media.is_a(_first(table, x), media.ANY)}
+    return {role: x for role, x in found.items() if role != "time_range"} or found
+
+
+def _with_other_names(table: Table, ours: dict[str, str]) -> dict[str, str]:
+    """Completes the columns that were found. Under other names, a start or an end alone is none."""
+    if "time_range" in ours or len(ours) == 2:
+        return ours
+    table.find("duration")  # So that `columns=` may name it.
+    columns = _columns_of_times(table)
+    named = {
+        role: [ours[role]] if role in ours else _in_seconds(columns, words)
+        for role, words in _ROLES.items()
+    }
+    last = "end" if named["end"] else "duration"
+    if named["start"] and named[last]:
+        chosen = {role: named[role] for role in ("start", last)}
+    elif ours:
+        return ours
+    elif both := _range_columns(table, columns):
+        chosen = {"time_range": both}
+    else:
+        unsure = "may not be seconds. If they are, name them, as in columns={'start': ..., 'end': "
+        refuse_times(table, unsure + "...}; frames go in a column frame_range, as [start, end]")
+        return {}
+    for role, rivals in chosen.items():
+        if len(rivals) > 1 and role not in rivals:
+            raise _error(table, rivals, f"could each be the {role}; columns= chooses one")
+    return {role: role if role in rivals else rivals[0] for role, rivals in chosen.items()}
+
+
+def _columns_of_times(table: Table) -> list[str]:
+    """Those with a name that may be of a time, and cells that are. `_start` sets them all aside."""
+    if "_start" in table.rows:
+        return []
+    hint = re.compile("|".join([*_ROLES.values(), _RANGE_NAMES.pattern]))
+    names = [x for x in table.rows.columns if isinstance(x, str) and x[:1] != "_"]
+    return [x for x in names if hint.search(plain(x)) and _TIMES.fullmatch(_first(table, x))]
+
+
+def _first(table: Table, column: str) -> str:
+    """The first cell that is filled, as text."""
+    cells = table.rows[column].dropna()
+    cells = cells[cells != ""] if cells.dtype != object else cells
+    first = next((cell for cell in cells if not is_blank(cell)), "")
+    return _NUMPY_TYPE.sub("", str(first))
+
+
+def _in_seconds(columns: Iterable[str], words: str) -> list[str]:
+    return [x for x in columns if re.fullmatch(_IN_SECONDS.format(words), plain(x))]
+
+
+def _range_columns(table: Table, columns: Iterable[str]) -> list[str]:
+    named = (column for column in columns if _RANGE_NAMES.fullmatch(plain(column)))
+    return [column for column in named if _SEVERAL.search(_first(table, column))]
+
+
+def _start_and_end(columns: Iterable[str]) -> list[str]:
+    """Two whose names differ only as those of a start and an end do, in any unit."""
+    spelled = {plain(column): column for column in columns}
+    for name in filter(re.compile(_ROLES["start"]).search, spelled):
+        twins = [re.sub(_ROLES["start"], word, name) for word in ("end", "stop", "duration")]
+        for twin in filter(spelled.__contains__, [*twins, "duration"]):
+            return [spelled[name], spelled[twin]]
+    return []
+
+
+def _error(table: Table, columns: list[str], cause: str) -> MetadataError:
+    return MetadataError(
+        f"{table.path}: the times in {' and '.join(map(repr, columns))} {cause}. If the files are "
+        f"cut already, columns={{'_start': {columns[0]!r}}} sets the table's times aside"
+    )
+
+
+def _seconds_in(table: Table, column: str) -> "pd.Series[Any]":
+    """A float32 such as 70.3 stands for that decimal, and not for its own, slightly later, value."""
+    cells = table.rows[column]
+    if cells.dtype == "float32":
+        cells = pd.Series(cells.to_numpy().astype(str).astype(float), cells.index, name=column)
+    return Table(table.path, cells.to_frame()).parsed(column, seconds)
+
+
+def _one_or_several(cell: Any) -> Any:
+    """A range, or a list of them if the cell has more than one."""
+    if isinstance(cell, str):
+        items = _INNERMOST_LIST.findall(cell) or [cell]
+    elif isinstance(cell, list | tuple | np.ndarray) and all(np.ndim(item) for item in cell):
+        items = list(cell) or [None]
+    else:
+        items = [cell]
+    found = [stretch(item) for item in items]
+    return found if len(found) > 1 else found[0]
+
+
+def _one(cell: Any) -> Any:
+    found = _one_or_several(cell)
+    if found and not isinstance(found[0], float):
+        raise ValueError(f"there are {len(found)} time ranges; give each a row of its own")
+    return found
