@@ -121,7 +121,7 @@ class Pipeline:
         if is_still:
             cut = Cut(cut.frames if self.repeats_stills else None, cut.box)
             sampler = sampler if self.repeats_stills else _first_frame
-        elif cut.seconds is not None:
+        elif cut.seconds is not None or cut.lookup:
             require_rate(file, self.opener.folder_fps)
             cut = cut.for_file(info)
         indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)

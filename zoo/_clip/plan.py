@@ -1,6 +1,6 @@
 """Decides which frames a clip has and which part of the picture, without touching a pixel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -61,6 +61,8 @@ class Cut(NamedTuple):
     """In seconds. The frames nearest to these take the place of the sampler's choice."""
     may_be_applied: bool = False
     """Whether the file may hold only `seconds` of a longer video, to which those times refer."""
+    lookup: "Callable[[VideoInfo], Cut] | None" = None
+    """Gives the cut, where that depends on the frames that the file has."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
@@ -70,6 +72,8 @@ class Cut(NamedTuple):
 
     def for_file(self, info: VideoInfo) -> "Cut":
         """This cut, without its seconds if the file was already cut to them."""
+        if self.lookup:
+            return self.lookup(info)
         return self.for_duration(info.duration) if self.may_be_applied and self.seconds else self
 
     def for_duration(self, duration: float) -> "Cut":

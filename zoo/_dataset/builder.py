@@ -22,7 +22,7 @@ from zoo._dataset.cells import FileColumns
 from zoo._dataset.recipe import Row, Sample, Timing
 from zoo._dataset.rows import Rows
 from zoo._dataset.source import Source
-from zoo_core import OptionError, PluginError
+from zoo_core import OptionError, PluginError, VideoInfo
 from zoo_kit import files, media
 
 calling_pipeline: ContextVar[Pipeline | None] = ContextVar("calling_pipeline", default=None)
@@ -93,10 +93,9 @@ class SampleBuilder:
         cut = Cut.of(row, self.time_column)._replace(may_be_applied=self.may_be_cut)
         if self.timing is None:
             return cut
-        times, (start, end) = self.timing(row, column or self.files.names[0])
-        if self.has_users_sampler:
-            return cut._replace(seconds=(max(start, 0), end))
-        return cut._replace(times=np.asarray(times, np.float64).tolist())
+        timed = self.timing(row, column or self.files.names[0])
+        apply = partial(_with_timing, cut, timed, self.has_users_sampler)
+        return cut._replace(lookup=apply) if callable(timed) else apply(None)
 
     def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
         """The plan of the row's first clip."""
@@ -118,6 +117,13 @@ class SampleBuilder:
 
     def _clip_rng(self, rng: Generator) -> Generator:
         return rng.spawn(1)[0] if self.spawns_clip_rng else rng
+
+
+def _with_timing(cut: Cut, timed: Any, for_a_sampler: bool, info: VideoInfo | None) -> Cut:
+    times, (start, end) = timed(info) if callable(timed) else timed
+    if for_a_sampler:
+        return cut._replace(seconds=(max(start, 0), end))
+    return cut._replace(times=np.asarray(times, np.float64).tolist())
 
 
 @dataclass

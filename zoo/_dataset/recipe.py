@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Sample = dict[str, Any]
 
-Timing = Callable[[Mapping[str, Any], str], tuple["ArrayLike", tuple[float, float]]]
+Times = tuple["ArrayLike", tuple[float, float]]
+Timing = Callable[[Mapping[str, Any], str], Times | Callable[[VideoInfo], Times]]
 
 FAULT = "_fault"
 """A column for what is wrong with a row. `zoo.load` raises that, unless the row is left out."""
@@ -93,7 +94,8 @@ class Recipe:
     """Whether a file that lasts about as long as its row's `time_range` counts as already cut."""
     timing: Timing | None = None
     """For rows that name their own frames. From a row and a column of media it gives the seconds
-    of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from."""
+    of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from.
+    It may instead give a function from the video's `VideoInfo` to those two."""
     folder_fps: float | Callable[[str], float] | None = None
     """The rate of folders of frames, or a function from such a folder to its rate."""
     annotations: Sequence[str] = ()

@@ -1,7 +1,7 @@
 """What the folder `meta/` of a LeRobot dataset says."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,14 @@ import pandas as pd
 from zoo import MetadataError, OptionError, layouts
 from zoo.layouts import SPLITS, Download, Folder, Table
 from zoo_kit import check, files, parquet
-from zoo_kit.errors import warn
 
 _NUMBERS = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
 _OF_EVERY_ROW = {"timestamp": "float32", "frame_index": "int64", "episode_index": "int64"}
 _OF_EVERY_ROW["task_index"] = "int64"
 _CAMERAS = ("video", "image")
+_PLACE = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
+"""The columns that say where an episode is in a camera's videos."""
+CHOOSE = "correct that, or choose other episodes with episodes="
 
 
 def _keys(option: str, chosen: Sequence[str], known: list[str]) -> list[str]:
@@ -24,6 +26,11 @@ def _keys(option: str, chosen: Sequence[str], known: list[str]) -> list[str]:
         raise OptionError(f"{option} must be a list of keys, not {chosen!r}")
     keys = [chosen] if isinstance(chosen, str) else chosen
     return list(dict.fromkeys(check.choice(option.removesuffix("s"), x, known) for x in keys))
+
+
+def _parquet_files(folder: Folder) -> list[str]:
+    names = folder.walk() if folder.exists() else []
+    return [folder.locate(name) for name in names if name.endswith(".parquet")]
 
 
 @dataclass(frozen=True)
@@ -65,12 +72,7 @@ class Meta:
         if chosen is not None:
             kept = {*_OF_EVERY_ROW, *_keys("features", chosen, list(kinds))}
             kinds = {key: x for key, x in kinds.items() if key in kept or x in _CAMERAS}
-        known = (*_CAMERAS, "string")
-        if odd := [key for key, x in kinds.items() if x not in known and not _NUMBERS.fullmatch(x)]:
-            named = ", ".join(f"{key} ({kinds[key]})" for key in odd)
-            warn(f"{path}: features of these dtypes cannot be read, and are left out: {named}")
-        readable = {key: x for key, x in kinds.items() if key not in odd}
-        return cls(download, path, info, fps, readable, shapes)
+        return cls(download, path, info, fps, kinds, shapes)
 
     @property
     def root(self) -> Folder:
@@ -86,7 +88,13 @@ class Meta:
         return [key for key, kind in self.kinds.items() if kind == "image"]
 
     @property
-    def _is_v3(self) -> bool:
+    def others(self) -> list[str]:
+        """The features that are neither cameras, numbers nor text, such as annotations in lists."""
+        known = (*_CAMERAS, "string")
+        return [key for key, x in self.kinds.items() if x not in known and key not in self.numbers]
+
+    @property
+    def is_v3(self) -> bool:
         return str(self.info["codebase_version"]).lstrip("v").startswith("3")
 
     def cameras(self, chosen: Sequence[str] | None) -> list[str]:
@@ -98,7 +106,7 @@ class Meta:
 
     def tasks(self) -> "pd.Series[str]":
         """Their text, by `task_index`."""
-        if self._is_v3:
+        if self.is_v3:
             path = self._file("meta/tasks.parquet")
             table = Table(path, parquet.read(path).to_pandas(ignore_metadata=True))
         else:
@@ -110,21 +118,52 @@ class Meta:
     def episodes(
         self, split: str, chosen: Sequence[int] | None, cameras: list[str]
     ) -> pd.DataFrame:
-        """By `episode_index`: its `length`, its `data` file, and each video's `path/` and `start/`."""
+        """By `episode_index`: `length`, the `data` file, and each video's `path/`, `start/` and `end/`."""
         videos = [key for key in cameras if self.kinds[key] == "video"]
         table = self._episode_table(videos)
         numbers = table.integers("episode_index")
         table.refuse(numbers.duplicated(), "each episode_index must be there once", numbers)
-        table = Table(table.path, table.rows[self._is_wanted(numbers, split, chosen)])
+        is_wanted = self._is_wanted(numbers, split, chosen)
+        found: dict[str, Any] = {}
+        for key in videos:
+            found[f"start/{key}"], found[f"end/{key}"] = self._segments(table, key, is_wanted)
+        table = Table(table.path, table.rows[is_wanted])
         numbers, lengths = table.integers("episode_index"), table.integers("length")
         table.refuse(~lengths.between(0, 10**8), "a length is a number of steps", lengths)
-        found: dict[str, Any] = {"length": lengths, "data": self._paths(table, "data_path", "data")}
+        found |= {"length": lengths, "data": self._paths(table, "data_path", "data")}
         for key in videos:
             found[f"path/{key}"] = self._paths(table, "video_path", f"videos/{key}", video_key=key)
-            starts = table.column(f"videos/{key}/from_timestamp") if self._is_v3 else 0 * lengths
-            found[f"start/{key}"] = pd.to_numeric(starts, errors="coerce").astype("float64")
-            table.refuse(found[f"start/{key}"].isna(), f"{key} needs a from_timestamp in seconds")
         return pd.DataFrame(found).set_axis(numbers).sort_index()
+
+    def stored_episodes(self, other_than: Collection[str] = ()) -> dict[int, str]:
+        """For each episode that has rows in a file under `data/`, that file."""
+
+        def read(path: str) -> list[int]:
+            rows = parquet.read(path, columns=["episode_index"]).to_pandas(ignore_metadata=True)
+            return rows["episode_index"].explode().unique().tolist() if rows.size else []
+
+        paths = sorted(set(_parquet_files(self.root / "data")).difference(other_than))
+        numbers = files.each(read, paths, threads=True)
+        return {number: path for path, own in zip(paths, numbers) for number in own}
+
+    def _segments(self, table: Table, key: str, is_wanted: Any) -> tuple[Any, Any]:
+        """The seconds at which the wanted episodes start and end in a camera's files."""
+        if not self.is_v3:
+            return 0.0, np.inf
+        cells = table.rows.reindex(columns=[f"videos/{key}/{name}" for name in _PLACE])
+        places = cells.apply(pd.to_numeric, errors="coerce").astype(float).set_axis(_PLACE, axis=1)
+        starts, ends = places["from_timestamp"], places["to_timestamp"].fillna(np.inf)
+        table.refuse(is_wanted & starts.isna(), f"{key} needs a from_timestamp in seconds")
+        filled = places[(ends > starts) & (table.rows["length"] != 0)].sort_values("from_timestamp")
+        is_shared = filled.duplicated(list(_PLACE[:3]), keep=False).reindex_like(starts)
+        table.refuse(
+            is_wanted & is_shared.eq(True),
+            f"an episode has the same file and from_timestamp of {key} as another; {CHOOSE}",
+        )
+        # Some writers leave to_timestamp out, or count it from the rows and not from the frames.
+        following = filled.groupby(list(_PLACE[:2]))["from_timestamp"].shift(-1)
+        ends = ends.clip(upper=following.reindex_like(ends))
+        return starts[is_wanted], ends[is_wanted]
 
     def _file(self, name: str) -> str:
         if not (path := self.download.find(name.removeprefix("meta/"), beside=self.path)):
@@ -132,19 +171,14 @@ class Meta:
         return path
 
     def _episode_table(self, videos: list[str]) -> Table:
-        if not self._is_v3:
+        if not self.is_v3:
             return Table.read(self._file("meta/episodes.jsonl"))
         folder = self.root / "meta/episodes"
-        names = [x for x in folder.walk() if x.endswith(".parquet")] if folder.exists() else []
-        if not (paths := [folder.locate(name) for name in names]):
+        if not (paths := _parquet_files(folder)):
             raise self.download.not_found("no meta/episodes/*/*.parquet")
         self.download.annotations += paths
         columns = ["episode_index", "length", "data/chunk_index", "data/file_index"]
-        columns += (
-            f"videos/{k}/{x}"
-            for k in videos
-            for x in ("chunk_index", "file_index", "from_timestamp")
-        )
+        columns += (f"videos/{key}/{name}" for key in videos for name in _PLACE)
         parts = files.each(
             lambda x: parquet.read(x, columns=columns).to_pandas(ignore_metadata=True), paths
         )
@@ -164,9 +198,10 @@ class Meta:
             raise MetadataError(
                 f"{self.path}: splits must be as {{'train': '0:50'}}, not {written!r}"
             ) from None
-        span = spans[check.choice("split", self.split_named(split), spans)]
-        is_in = {name: numbers.between(x.start, x.stop - 1) for name, x in spans.items()}
-        is_wanted = is_in[self.split_named(split)]
+        name = check.choice("split", self.split_named(split), spans)
+        is_in = {key: numbers.between(x.start, x.stop - 1) for key, x in spans.items()}
+        is_loose = ~np.any(list(is_in.values()), axis=0)
+        is_wanted = is_in[name] | is_loose
         if chosen is not None:
             kept = [
                 check.integer("an episode", x, least=0)
@@ -175,19 +210,25 @@ class Meta:
             if lacking := sorted(set(kept) - set(numbers[is_wanted])):
                 raise OptionError(f"the split {split!r} has no episode {lacking[0]}")
             return numbers.isin(kept)
-        lacking_count = len(span) - is_wanted.sum()
-        loose = (~np.any(list(is_in.values()), axis=0)).sum()
-        if lacking_count or loose:
-            warn(
-                f"{self.path}: its splits, {written}, name {lacking_count:,} episode(s) that meta/ does "
-                f"not list, and omit {loose:,} that it does; those are left out"
+        # Tools that add or delete episodes often leave the splits as they were.
+        if is_loose.any() and list(spans) != ["train"]:
+            raise MetadataError(
+                f"{self.path}: none of its splits, {written}, has the episode "
+                f"{numbers[is_loose].min()}; {CHOOSE}"
             )
+        if is_in[name].sum() < len(spans[name]):
+            stored = self.stored_episodes()
+            if unlisted := sorted(x for x in stored.keys() - set(numbers) if x in spans[name]):
+                raise MetadataError(
+                    f"{stored[unlisted[0]]} has rows of the episode {unlisted[0]}, which the split "
+                    f"{split!r} names and meta/ does not list; {CHOOSE}"
+                )
         return is_wanted
 
     def _paths(self, table: Table, form: str, prefix: str, **key: str) -> list[str]:
         """Each episode's file, from the format string `form` of `info.json`."""
         try:
-            if self._is_v3:
+            if self.is_v3:
                 names = ("chunk_index", "file_index")
                 columns = [table.integers(f"{prefix}/{name}") for name in names]
             else:

@@ -1,7 +1,6 @@
 """Reads the steps of a LeRobot dataset into one flat array for each feature."""
 
 import math
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from numpy.typing import NDArray
 
 from zoo import MetadataError
 from zoo_kit import files, parquet
-from zoo_kit.errors import warn
 from zoo_kit.tables import TEXT
 
-from ._lerobot_meta import Meta
+from ._lerobot_meta import CHOOSE, Meta
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -24,22 +22,28 @@ Arrays = dict[str, NDArray[Any]]
 class Rows(NamedTuple):
     table: pd.DataFrame
     """The cameras' files, the task and each feature of one value. `_row` leads into `features`, and
-    `_episode` into `episodes` and `starts`."""
+    `_episode` into `episodes` and `segments`."""
     features: dict[str, torch.Tensor]
     """Tensors, as torch gives those to spawned workers in shared memory."""
     episodes: NDArray[np.int64]
     """For each, its first `_row` and the one after its last."""
-    starts: Arrays
-    """For each video, the second at which each episode starts in its file."""
+    segments: Arrays
+    """For each video, the seconds at which each episode starts and ends in its file."""
 
 
 def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
     """An episode whose data file is absent gets rows that name that file, so `missing` applies."""
-    has_data = np.array(meta.root.has(episodes["data"]), bool)
     texts = [k for k, x in meta.kinds.items() if x == "string" or (x == "image" and k in cameras)]
-    arrays, words = _in_files(
-        meta, list(dict.fromkeys(compress(episodes["data"], has_data))), texts
-    )
+    has_data = np.array(meta.root.has(episodes["data"]), bool)
+    arrays, words = _in_files(meta, episodes["data"][has_data], texts)
+    is_unseen = ~episodes.index.isin(arrays["episode_index"]) & (episodes["length"] > 0)
+    if meta.is_v3 and is_unseen.any():
+        # LeRobot's converter listed the first episode of a file in the file before it.
+        stored = pd.Series(meta.stored_episodes(other_than=set(episodes["data"])), dtype=object)
+        moved = stored[stored.index.isin(episodes.index[is_unseen])]
+        if len(moved):
+            arrays, words = _in_files(meta, pd.concat([episodes["data"][has_data], moved]), texts)
+    has_data |= episodes.index.isin(arrays["episode_index"])
     numbers, steps = arrays["episode_index"], arrays["frame_index"]
     if not (np.diff(numbers) >= (np.diff(steps) <= 0)).all():
         order = np.lexsort((steps, numbers))
@@ -48,7 +52,12 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
         arrays["episode_index"].searchsorted(episodes.index, side) for side in ("left", "right")
     ]
     counts = np.where(has_data, spans[1] - spans[0], episodes["length"])
-    _compare(episodes, counts)
+    for number in np.flatnonzero(counts != episodes["length"]):
+        raise MetadataError(
+            f"{episodes['data'].iloc[number]}: {counts[number]:,} rows have the episode_index "
+            f"{episodes.index[number]}, and meta/ gives that episode a length of "
+            f"{episodes['length'].iloc[number]:,}; {CHOOSE}"
+        )
 
     owners = np.repeat(np.arange(len(episodes), dtype=np.int32), counts)
     steps = np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)
@@ -64,32 +73,45 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
         table[key] = (
             cells.where(rows >= 0, pd.Series(table[key], dtype=TEXT)) if key in cameras else cells
         )
+    table |= {key: words[key].array.take(rows, allow_fill=True) for key in meta.others}
     # The row -1 gets the zero at the end.
     table |= {k: np.append(x, x.dtype.type(0))[rows] for k, x in arrays.items() if x.ndim == 1}
     table["episode_index"] = episodes.index.to_numpy()[owners]
     table["task"] = _tasks(meta, table["task_index"], rows >= 0)
-    starts = {key: episodes[f"start/{key}"].to_numpy() for key in cameras if key not in texts}
+    videos = [key for key in cameras if key not in texts]
+    segments = {key: episodes[[f"start/{key}", f"end/{key}"]].to_numpy() for key in videos}
     features = {key: torch.from_numpy(values) for key, values in arrays.items()}
     frame = pd.DataFrame(table | {"_row": rows, "_episode": owners}, copy=False)
-    return Rows(frame, features, np.stack(spans, 1), starts)
+    return Rows(frame, features, np.stack(spans, 1), segments)
 
 
-def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
-    """The features of numbers, and those of text. A picture gives its path."""
-    numbers, columns = meta.numbers, [*meta.numbers, *texts]
+def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
+    """The features of numbers, and all others, in these episodes' files. An image gives its path."""
+    listed = data.index.groupby(pd.Index(data))
+    paths, numbers, others = list(dict.fromkeys(data)), meta.numbers, meta.others
+    columns = [*numbers, *texts, *others]
     meta.download.annotations += paths
 
     def read(path: str) -> tuple[Arrays, dict[str, pa.ChunkedArray]]:
         table = parquet.read(path, in_place=bool(texts), columns=columns)
         if absent := [key for key in columns if key not in table.column_names]:
             raise MetadataError(
-                f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists"
+                f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists; "
+                "features= chooses those to read"
             )
         try:
-            words = {x: _text(x, table[x]) for x in texts}
-            return {x: _array(meta, x, table[x]) for x in numbers}, words
+            words = {x: _text(x, table[x]) for x in texts} | {x: table[x] for x in others}
+            arrays = {x: _array(meta, x, table[x]) for x in numbers}
         except (ValueError, pa.ArrowException) as error:
             raise MetadataError(f"{path}: {error}; features= chooses those to read") from None
+        # In v2 the names of the files pair an episode's rows with its videos.
+        found = arrays["episode_index"]
+        for other in () if meta.is_v3 else found[~np.isin(found, listed[path])]:
+            raise MetadataError(
+                f"{path}: it is the file of the episode {listed[path][0]}, and its rows have the "
+                f"episode_index {other}; {CHOOSE}"
+            )
+        return arrays, words
 
     parts = files.each(read, paths, threads=True)
     arrays = {}
@@ -105,6 +127,9 @@ def _in_files(meta: Meta, paths: list[str], texts: list[str]) -> tuple[Arrays, p
         key: pd.Series(pa.chunked_array(x, pa.large_string()), dtype=TEXT)
         for key, x in chunks.items()
     }
+    for key in others:
+        values = [value for _, part in parts for value in part[key].to_pylist()]
+        cells[key] = pd.Series(values, dtype=object)
     return arrays, pd.DataFrame(cells, pd.RangeIndex(len(arrays["timestamp"])))
 
 
@@ -137,15 +162,6 @@ def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
     shape = list(stated) if math.prod(stated) == math.prod(shape) or not len(column) else shape
     array = values.to_numpy(zero_copy_only=False).astype(meta.kinds[key], copy=False)
     return array.reshape(len(column), *([] if shape == [1] else shape))  # type: ignore[no-any-return]
-
-
-def _compare(episodes: pd.DataFrame, counts: NDArray[np.int64]) -> None:
-    if len(odd := np.flatnonzero(counts != episodes["length"])):
-        first = episodes.iloc[odd[0]]
-        warn(
-            f"{first['data']} has {counts[odd[0]]:,} rows of episode {first.name}, whose length is "
-            f"{first['length']:,}; {len(odd):,} episode(s) are like this, and have the rows that are there"
-        )
 
 
 def _tasks(meta: Meta, numbers: NDArray[np.int64], has_data: NDArray[np.bool_]) -> pd.Categorical:

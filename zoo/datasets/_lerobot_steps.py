@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from zoo import MetadataError, OptionError, Row
+from zoo import MetadataError, OptionError, Row, VideoInfo
 from zoo_kit import check
 
-from ._lerobot_meta import Meta
+from ._lerobot_meta import CHOOSE, Meta
 
 Numbers = NDArray[np.int64]
 
 _TOLERANCE_SECONDS = 1e-4
+_TOLERANCE_STEPS = 0.25
+"""How far a row's time may be from that of its frame."""
 _NOW = np.zeros(1, np.int64)
 
 
@@ -52,7 +55,7 @@ class Steps:
 
     features: dict[str, torch.Tensor]
     episodes: Numbers
-    starts: dict[str, NDArray[np.float64]]
+    segments: dict[str, NDArray[np.float64]]
     steps: dict[str, Numbers]
     fps: float
     ignores_clips = True
@@ -68,19 +71,71 @@ class Steps:
             sample[f"{key}_is_pad"] = torch.from_numpy(self._rows(row, key) != row["_row"] + steps)
         return sample
 
-    def timing(self, row: Mapping[str, Any], camera: str) -> tuple[Any, tuple[float, float]]:
-        """A sampler of the user's chooses from the row's step to the end of its episode."""
-        if camera not in self.starts or row["_row"] < 0:
+    def timing(self, row: Mapping[str, Any], camera: str) -> Any:
+        if camera not in self.segments or row["_row"] < 0:
             return [0], (0, math.inf)
-        rows = [*self._rows(row, camera), row["_row"], self.episodes[row["_episode"], 1] - 1]
-        within = self.features["timestamp"].numpy()[rows].astype(np.float64)
-        *times, now, last = self.starts[camera][row["_episode"]] + within
-        return times, (now - 0.5 / self.fps, last + 0.5 / self.fps)
+        cells = {key: row[key] for key in (camera, "episode_index", "_row", "_episode")}
+        return partial(self._times, cells, camera)
+
+    def _times(
+        self, row: Mapping[str, Any], camera: str, info: VideoInfo
+    ) -> tuple[NDArray[np.float64], tuple[float, float]]:
+        """The times of the row's frames, and the segment from its own to its episode's last."""
+        first, _ = self.episodes[row["_episode"]]
+        frames, times = self._frames(row, camera, info), info.timestamps
+        steps = np.append(self._rows(row, camera), row["_row"]) - first
+        if steps.max() >= len(frames):
+            start, _ = self.segments[camera][row["_episode"]]
+            seconds = start + float(self.features["timestamp"][first + steps.max()])
+            raise MetadataError(
+                f"{row[camera]}: its row is at {seconds:.3f} s, and the episode "
+                f"{row['episode_index']} has frames for only its first {len(frames):,} rows"
+            )
+        own, last = frames[steps[-1]], frames[-1]
+        after = times[last + 1] if last + 1 < len(times) else info.duration
+        segment = (times[max(own - 1, 0)] + times[own]) / 2, (times[last] + after) / 2
+        return times[frames[steps[:-1]]], segment
+
+    def _frames(self, row: Mapping[str, Any], camera: str, info: VideoInfo) -> Numbers:
+        """The frame of each row of the episode, as far as its video goes.
+
+        LeRobot writes a frame for each row, whatever the row's timestamp is. Where the counts
+        differ, each timestamp must be that of a frame, and no two rows may share one.
+        """
+        (start, end), times = self.segments[camera][row["_episode"]], info.timestamps
+        seconds = self.features["timestamp"].numpy()[slice(*self.episodes[row["_episode"]])]
+        tolerance = _TOLERANCE_STEPS / self.fps
+        margin = 0.5 / info.fps
+        first, stop = times.searchsorted([start - margin, end - margin])
+        if first == stop:
+            return np.arange(0)
+        if stop - first == len(seconds) and abs(times[first] - start) <= tolerance:
+            return np.arange(first, stop)
+        wanted = start + seconds.astype(np.float64)
+        if wanted[-1] > times[stop - 1] + tolerance:
+            # Only a video that was cut short explains this, and then no frame is skipped.
+            frames = np.arange(first, stop)[: len(wanted)]
+        else:
+            frames = info.nearest(wanted).clip(first, stop - 1)
+        is_on_time = np.abs(times[frames] - wanted[: len(frames)]) <= tolerance
+        if not (is_on_time.all() and (np.diff(frames) > 0).all()):
+            raise MetadataError(
+                f"{row[camera]}: the episode {row['episode_index']} has {len(seconds):,} rows and, "
+                f"from {start:.3f} s, {stop - first:,} frames, and the rows' timestamps do not "
+                f"each name a frame of their own; {CHOOSE}"
+            )
+        return frames
 
     def lists_of_pictures(self, table: pd.DataFrame, cameras: list[str]) -> dict[str, Any]:
         """For each camera of pictures that has offsets, a column with the list of each row's."""
         columns = {}
         for key in self.steps.keys() & set(cameras):
+            if (table[key] == "").any():
+                episode = table["episode_index"][table[key] == ""].iloc[0]
+                raise MetadataError(
+                    f"rows of the episode {episode} have no image of {key!r}, which its offsets "
+                    f"need; {CHOOSE}"
+                )
             rows, (first, stop) = table["_row"].to_numpy(), self.episodes[table["_episode"]].T
             wanted = (rows[:, None] + self.steps[key]).clip(first[:, None], stop[:, None] - 1)
             moves = np.where(rows[:, None] < 0, 0, wanted - rows[:, None])

@@ -29,7 +29,7 @@ def lerobot(
 
     Sample:
         each camera   float32 (C, T, H, W), in [0, 1], at its own size; T is 1 without offsets
-        each feature  a tensor under its LeRobot key; with offsets it has a first axis of T
+        each feature  under its LeRobot key. Numbers are a tensor, with offsets of T rows
         <key>_is_pad  with offsets: bool (T,), true beyond the ends of the episode
         task          the instruction
 
@@ -42,6 +42,10 @@ def lerobot(
     Notes:
         - An offset is a whole number of rows, to 0.0001 s. Beyond its episode it repeats the first or
           the last row, whatever `where` keeps.
+        - Where an episode has as many frames as rows, they are paired in order. Otherwise a row
+          gets the frame at its `timestamp`, to a quarter of a step. A row with no frame of its own
+          is a `MetadataError`, and so is an episode whose rows disagree with `meta/`.
+        - If `train` is the only split, it has every episode. `split()` keeps an episode on one side.
         - An episode without its data file or a chosen camera follows `missing`.
         - `index` is the sample's place in this dataset, and not LeRobot's column.
         - Every camera gives 8-bit RGB, also one that stores depth in 16 bits.
@@ -58,7 +62,7 @@ def lerobot(
     cameras = meta.cameras(cameras)
     steps = steps_of(meta, cameras, offsets)
     rows = read_rows(meta, meta.episodes(split, episodes, cameras), cameras)
-    gather = Steps(rows.features, rows.episodes, rows.starts, steps, meta.fps)
+    gather = Steps(rows.features, rows.episodes, rows.segments, steps, meta.fps)
     unused = dict.fromkeys(() if cameras else ("transform", "output", "layout"), "with no camera")
     if steps.keys() & set(cameras) or set(cameras) <= set(meta.pictures):
         unused["sampler"] = "unless a camera is a video, and none has offsets"
@@ -67,12 +71,14 @@ def lerobot(
         media=cameras,
         independent=cameras,
         sampler=sampler("head", num_frames=1),
-        timing=gather.timing if cameras else None,
+        timing=gather.timing,
         short="error",
         transform=None,
         mean=0,
         std=1,
         finish=gather,
+        split_by="episode_index",
+        facts={"keys": ["episode_index", "task_index"]},
         train=meta.split_named(split) == "train",
         annotations=meta.download.annotations,
         unused=unused,

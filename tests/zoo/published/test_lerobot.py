@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -177,15 +178,18 @@ def test_features_that_are_odd(tmp_path):
         "word": [["up"]] * 5,
         "force": [None, 1.0, 2.0, 3.0, 4.0],
         "points": [[1], [], [], [], []],
+        "notes": [[{"role": "user", "text": "Stop."}], [], [], [], []],
     }
     rows = pq.read_table(path := root / "data/chunk-1/2.parquet")
     pq.write_table(pa.table({**rows.to_pydict(), **odd}), path)
     features = {"word": {"dtype": "string", "shape": [1]}, "force": {"dtype": "float32"}}
+    features["notes"] = {"dtype": "language"}
     change_info(root, features={**features, "points": {"dtype": "int64", "shape": [None]}})
     with pytest.raises(zoo.MetadataError, match="'points' differ in length.*features= chooses"):
         zoo.load("lerobot", root, episodes=[2])
     sample = zoo.load("lerobot", root, episodes=[2], features=list(features))[0]
     assert (sample["word"], sample["force"].isnan(), "points" in sample) == ("up", True, False)
+    assert sample["notes"] == [{"role": "user", "text": "Stop."}]
 
 
 def test_an_episode_without_its_rows_follows_missing(robot):
@@ -203,6 +207,140 @@ def test_a_video_that_ends_early_gives_no_wrong_frame(v3):
     with pytest.raises(zoo.ZooError, match=r"file-0\.mp4: its row is at 1\.000 s"):
         zoo.load("lerobot", v3)[30]
     assert {x.path for x in zoo.check("lerobot", v3, workers=1).problems} == {str(path)}
+
+
+def change_rows(path, change):
+    pq.write_table(pa.Table.from_pandas(change(pq.read_table(path).to_pandas())), path)
+
+
+def change_episodes(root, column, values):
+    """Of the first two episodes of v3, which share their files."""
+    path = root / "meta/episodes/chunk-000/file-0.parquet"
+    change_rows(path, lambda rows: rows.assign(**{column: values}))
+
+
+def shown(root, **options):
+    """For each step that gives a sample, the number of its frame."""
+    dataset, found = zoo.load("lerobot", root, cameras=["front"], **PIXELS, **options), {}
+    for index in range(len(dataset)):
+        with suppress(zoo.MetadataError):
+            sample = dataset[index]
+            found[int(sample["action"][0])] = frame_numbers(sample["front"])[-1]
+    return found
+
+
+def own_frames(*steps):
+    return {number: number for numbers in steps for number in numbers}
+
+
+@pytest.mark.parametrize("end", [None, 4 / FPS, 7 / FPS], ids=["absent", "right", "by its rows"])
+def test_an_episode_that_lacks_frames_borrows_none(v3, end):
+    encode(v3 / "videos/front/chunk-0/file-0.mp4", frames_of("front")[np.r_[:4, 7:47]])
+    change_episodes(v3, "videos/front/from_timestamp", [0, 4 / FPS])
+    change_episodes(v3, "videos/front/to_timestamp", [end, 44 / FPS])
+    assert shown(v3) == own_frames(range(4), range(7, 52))
+    assert shown(v3, episodes=[0], offsets={"front": [0, 1 / FPS]}) == {0: 1, 1: 2, 2: 3}
+    last = shown(v3, episodes=[0], sampler=lambda info, rng: [info.num_frames - 1])
+    assert last == dict.fromkeys(range(4), 3)
+    with pytest.raises(zoo.MetadataError, match="file-0.mp4.*episode 0 .* only its first 4 rows"):
+        zoo.load("lerobot", v3)[4]
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+@pytest.mark.parametrize(
+    "clock",
+    [lambda x: 0.7 * x, lambda x: 2 * x, lambda x: x + 1.7e9, lambda x: x * np.nan],
+    ids=["fast", "slow", "since 1970", "absent"],
+)
+def test_a_frame_for_each_row_goes_by_order_whatever_the_clock(tmp_path, version, clock):
+    root = write_robot(tmp_path, version)
+    for path in root.glob("data/*/*"):
+        change_rows(path, lambda rows: rows.assign(timestamp=clock(rows["timestamp"])))
+    assert shown(root, episodes=[0, 2]) == own_frames(range(7), range(47, 52))
+    assert shown(root, episodes=[0], offsets={"front": [0.1]})[1] == 4
+    assert shown(root, episodes=[0], sampler=zoo.sampler("head", num_frames=1))[5] == 5
+
+
+@pytest.mark.parametrize(
+    ("frames", "rate", "times", "expected"),
+    [
+        (np.arange(21), 90, np.arange(7), range(0, 21, 3)),
+        (np.arange(12), FPS, [0, 1, 4, 5, 6, 9, 10], [0, 1, 4, 5, 6, 9, 10]),
+        (np.arange(8), FPS, np.arange(7) * 0.7, []),
+        (np.arange(6), FPS, np.arange(7) * 2, []),
+        (np.arange(8), FPS, np.zeros(7), []),
+        (np.arange(4), 15, np.arange(7), []),
+    ],
+    ids=["a faster camera", "dropped rows", "fast", "slow", "no clock", "a slower camera"],
+)
+def test_other_counts_go_by_exact_times_or_not_at_all(tmp_path, frames, rate, times, expected):
+    root, times = write_robot(tmp_path, "v2.1"), np.float32(times) / FPS
+    encode(root / "videos/front/chunk-0/0.mp4", frames_of("front")[frames], fps=rate)
+    change_rows(root / "data/chunk-0/0.parquet", lambda rows: rows.assign(timestamp=times))
+    assert shown(root, episodes=[0]) == dict(enumerate(expected))
+
+
+def test_a_start_that_does_not_say_which_frames_are_meant(v3):
+    change_episodes(v3, "videos/front/from_timestamp", [0, 6.6 / FPS])
+    with pytest.raises(zoo.MetadataError, match="episode 1 has 40 rows.*timestamps"):
+        zoo.load("lerobot", v3)[7]
+    change_episodes(v3, "videos/front/from_timestamp", [0, 0])
+    with pytest.raises(zoo.MetadataError, match="same file and from_timestamp of front"):
+        zoo.load("lerobot", v3)
+    assert shown(v3, episodes=[2]) == own_frames(range(47, 52))
+
+
+def test_rows_that_say_another_episode_than_their_file(tmp_path):
+    root = write_robot(tmp_path, "v2.1")
+    change_rows(root / "data/chunk-0/1.parquet", lambda rows: rows.assign(episode_index=0))
+    for episodes in (None, [1]):
+        with pytest.raises(zoo.MetadataError, match=r"1\.parquet.*the episode_index 0"):
+            zoo.load("lerobot", root, episodes=episodes)
+
+
+def test_an_episode_that_lacks_rows(robot):
+    change_rows(min(robot.glob("data/*/*")), lambda rows: rows.drop(3).reset_index(drop=True))
+    with pytest.raises(zoo.MetadataError, match="6 rows have the episode_index 0.*length of 7"):
+        zoo.load("lerobot", robot)
+
+
+@pytest.mark.parametrize("episodes", [None, [2]])
+def test_an_episode_that_is_listed_in_another_data_file(v3, episodes):
+    listed = v3 / "meta/episodes/chunk-000/file-1.parquet"
+    change_rows(listed, lambda rows: rows.assign(**{"data/file_index": 0}))
+    assert shown(v3, episodes=episodes) == own_frames(range(47 if episodes else 0, 52))
+
+
+def test_splits_that_are_out_of_date(v3):
+    for train in ("0:2", "0:9"):
+        change_info(v3, splits={"train": train})
+        assert len(zoo.load("lerobot", v3)) == 52
+    change_info(v3, splits={"train": "0:1", "test": "1:2"})
+    with pytest.raises(zoo.MetadataError, match="none of its splits.*the episode 2"):
+        zoo.load("lerobot", v3)
+    assert len(zoo.load("lerobot", v3, episodes=[0, 2])) == 12
+    change_info(v3, splits={"train": "0:3"})
+    (v3 / "meta/episodes/chunk-000/file-1.parquet").unlink()
+    with pytest.raises(zoo.MetadataError, match=r"file-1\.parquet has rows of the episode 2"):
+        zoo.load("lerobot", v3)
+
+
+def test_offsets_need_each_rows_image(tmp_path):
+    root = write_robot(tmp_path, "v2.1", "image")
+    images = [None, *map(png, frames_of("front")[1:7])]
+    change_rows(root / "data/chunk-0/0.parquet", lambda rows: rows.assign(front=images))
+    with pytest.raises(zoo.MetadataError, match="episode 0 have no image of 'front'"):
+        zoo.load("lerobot", root, offsets={"front": [0, 0.1]})
+
+
+@pytest.mark.parametrize("cameras", [None, []])
+def test_split_keeps_an_episode_on_one_side(robot, cameras):
+    parts = zoo.load("lerobot", robot, cameras=cameras).split(0.8, 0.1, 0.1)
+    assert sorted(part.table["episode_index"].unique().tolist() for part in parts) == [
+        [0],
+        [1],
+        [2],
+    ]
 
 
 def test_a_sampler_stays_in_the_episode(v3):
