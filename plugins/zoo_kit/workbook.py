@@ -36,6 +36,7 @@ def as_csv(path: str) -> str:
                 visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
                 sheets = [sheet for sheet in visible if any(_rows(sheet))]
                 sheets.sort(key=lambda x: max(map(len, islice(_rows(x), _ROWS_TRIED))) < 2)
+                _refuse_parts(path, sheets)
                 csv.writer(out, lineterminator="\n").writerows(_padded(path, sheets[:1]))
     except (ZooError, MemoryError):
         raise
@@ -48,6 +49,17 @@ def as_csv(path: str) -> str:
             f"over, such as {others[0]!r}; hide the sheets that are not the table"
         )
     return out.getvalue()
+
+
+def _refuse_parts(path: str, sheets: list[Any]) -> None:
+    """Sheets with one header are parts of one table, such as its splits."""
+    headers = [next(filter(None, _rows(sheet))) for sheet in sheets]
+    for sheet, header in zip(sheets[1:], headers[1:]):
+        if header == headers[0]:
+            raise MetadataError(
+                f"{path}: the sheets {sheets[0].title!r} and {sheet.title!r} have the same columns, "
+                "and only one is read; hide the others, or save each as CSV"
+            )
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:

@@ -143,6 +143,8 @@ def test_a_workbook_has_the_rules_of_a_csv(tmp_path):
 def test_other_sheets_and_other_workbooks(tmp_path):
     with one_warning("1 more .* passed over"):
         assert columns(workbook(tmp_path / "t.xlsx", [["id"], [1]], [["x"]])) == {"id": [1]}
+    with pytest.raises(zoo.MetadataError, match="have the same columns"):
+        columns(workbook(tmp_path / "t.xlsx", [["id"], [1]], [["id"], [2]]))
     with pytest.raises(zoo.MetadataError, match=r"t\.xls: .*save it as \.xlsx or CSV"):
         columns(write(tmp_path / "t.xls", b"\xd0\xcf\x11\xe0"))
 

@@ -97,17 +97,11 @@ def test_what_is_unclear_is_an_error(tmp_path, name, text, cause):
         names_in(tmp_path, name, text)
 
 
-@pytest.mark.parametrize(
-    ("text", "names", "taken"),
-    [
-        ("emotion\nhappy\nsad\n", ["happy", "sad"], "a header"),
-        ("sport\na\nb\nc\nd\ne\n", [*"abcde"], "a header"),
-        ("book\ndrink\nname\ngo\n", ["book", "drink", "name", "go"], "class 0"),
-    ],
-)
-def test_a_first_line_that_is_guessed(tmp_path, text, names, taken):
-    with one_warning(f"taken for {taken}"):
-        assert names_in(tmp_path, "c.csv", text) == names
+@pytest.mark.parametrize("text", ["action\ncomedy\n", "sport\na\nb\nc\n", "book\nname\ngo\n"])
+def test_a_first_line_that_could_be_a_header(tmp_path, text):
+    with pytest.raises(zoo.MetadataError, match="could be a header or class 0"):
+        names_in(tmp_path, "c.csv", text)
+    assert names_in(tmp_path, "c.csv", f"name\n{text}") == text.split()
 
 
 @pytest.mark.parametrize(
@@ -158,16 +152,16 @@ def test_a_list_that_counts_from_one(tmp_path, place, folders):
 
 def test_a_list_of_other_classes_is_not_silently_given_kinetics_names(tmp_path, place):
     write(place(tmp_path, "Cats/a.mp4", "Dogs/a.mp4") / "train.txt", "Cats/a.mp4 0\nDogs/a.mp4 1\n")
-    with one_warning("not classes of Kinetics.*classmap="):
+    with pytest.raises(zoo.ZooError, match="not classes of Kinetics.*classmap="):
         labelled(tmp_path)
 
 
-def test_a_class_map_that_is_passed_over(tmp_path, place):
+def test_a_class_map_beside_a_list(tmp_path, place):
     write(place(tmp_path, "train/a.mp4") / "train.txt", "train/a.mp4 0\n")
     write(tmp_path / "label_map.txt", "abseiling\nair drumming\n")
     assert labelled(tmp_path) == [(0, "abseiling")]
     write(tmp_path / "label_map.txt", "1 cat\n2 dog\n")
-    with one_warning("label_map.txt is passed over.*classmap="):
+    with pytest.raises(zoo.ZooError, match="label_map.txt has other classes.*classmap="):
         labelled(tmp_path)
 
 
@@ -175,9 +169,29 @@ def test_which_column_is_the_label(tmp_path, place):
     write(place(tmp_path, "a.mp4") / "train.csv", "id,path,action\n1,a.mp4,zumba\n")
     assert labelled(tmp_path) == [(399, "zumba")]
     write(tmp_path / "train.csv", "path,what\na.mp4,zumba\n")
-    with one_warning("no column of labels.*columns="):
-        assert labelled(tmp_path) == [(-1, "")]
+    with pytest.raises(zoo.ZooError, match="no column of labels.*columns="):
+        labelled(tmp_path)
     assert labelled(tmp_path, columns={"label": "what"}) == [(399, "zumba")]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_clip_outside_the_class_folders(tmp_path, place, listed):
+    place(tmp_path, "val/zumba/a.mp4", "val/b.mp4")
+    if listed:
+        write(tmp_path / "val.txt", "zumba/a.mp4\nb.mp4")
+    with pytest.raises(zoo.MetadataError, match="no class folder.*where='label >= 0'"):
+        labelled(tmp_path)
+    assert labelled(tmp_path, where="label >= 0") == [(399, "zumba")]
+
+
+def test_two_lists_of_one_split(tmp_path, place):
+    write(place(tmp_path, "a.mp4") / "val.txt", "a.mp4 399\n")
+    write(tmp_path / "val.csv", "path,label\na.mp4,zumba\n")
+    assert labelled(tmp_path) == [(399, "zumba")]
+    write(tmp_path / "val.csv", "path,label\na.mp4,398\n")
+    with pytest.raises(zoo.OptionError, match="val.csv and .*val.txt differ.*annotations="):
+        labelled(tmp_path)
+    assert labelled(tmp_path, annotations="val.csv") == [(398, "yoga")]
 
 
 def test_bare_paths_are_labelled_by_their_folders(tmp_path, place):
@@ -236,10 +250,10 @@ def test_a_tables_frame_range(tmp_path, place):
     ]
 
 
-def test_a_count_above_the_folders_is_told_once(tmp_path):
+def test_a_count_above_the_folders_is_an_error(tmp_path):
     frame_folder(tmp_path / "a", range(4))
     dataset = zoo.load(
         "kinetics400", write(tmp_path / "val.txt", "a 60 3\n").parent, scale=32, size=32
     )
-    with one_warning("frames 0 to 60, but it has 4"):
-        dataset[0], dataset[0]
+    with pytest.raises(zoo.MetadataError, match="frames 0 to 60, but it has 4"):
+        dataset[0]

@@ -98,13 +98,14 @@ def test_a_tab_list(tmp_path, place):
     assert rows(tmp_path, classmap=classmap) == [("val/arm_wrestling/a.mp4", 1)]
 
 
-def test_a_list_that_numbered_its_folders_warns(tmp_path, place):
+def test_a_list_that_numbered_its_folders(tmp_path, place):
     place(tmp_path, "yoga/a.mp4")
     write(tmp_path / "val.csv", "yoga/a.mp4 1\n")
-    with pytest.warns(
-        zoo.ZooWarning, match="line 1: the id is 1, but the folder 'yoga' is class 398"
-    ):
-        assert rows(tmp_path) == [("yoga/a.mp4", 1)]
+    cause = "line 1: the id is 1, but the folder 'yoga' is class 398"
+    with pytest.raises(zoo.MetadataError, match=cause):
+        rows(tmp_path)
+    assert rows(tmp_path, classmap={"yoga": 1}) == [("yoga/a.mp4", 1)]
+    assert rows(tmp_path, columns={"_label": "label"}) == [("yoga/a.mp4", 398)]
 
 
 @pytest.mark.parametrize(

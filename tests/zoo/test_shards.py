@@ -117,13 +117,20 @@ def test_a_downloaders_folder(tmp_path, videos):
 def test_other_layouts_come_before_a_folders_shards(shards, videos):
     write(shards / "more/loose.mp4", videos[1]), write(shards / "more/loose.txt", "a")
     for name in ("t2v", "unified", "video-folder"):
-        with one_warning(
-            "passed over 3 tars, as it has media outside them, such as more/loose.mp4"
-        ):
-            assert levels(name, shards) == [1]
+        with pytest.raises(zoo.OptionError, match="media both in tars.*more/loose.mp4"):
+            levels(name, shards)
+    assert levels("t2v", shards, metadata="**/*.mp4") == [1]
     shutil.rmtree(shards / "more")
     write(shards / "metadata.csv", "video,caption\ntrain-002.tar/k/3.mp4,a\n")
     assert [levels(name, shards) for name in ("t2v", "unified", "clips")] == [[3]] * 3
+
+
+def test_a_preview_or_an_unpacked_copy_beside_a_tar(tmp_path, videos):
+    pack({"a.mp4": videos[1], "a.txt": "a"}, tmp_path / "0.tar")
+    write(tmp_path / "preview.mp4", videos[5])
+    assert levels("t2v", tmp_path) == levels("video-folder", tmp_path) == [1]
+    (tmp_path / "preview.mp4").rename(tmp_path / "a.mp4")
+    assert levels("video-folder", tmp_path) == [5]
 
 
 def test_a_table_comes_before_the_captions_in_one_tar(tmp_path, videos):
@@ -160,9 +167,13 @@ def test_shards_with_nothing_in_them(tmp_path, name):
 def test_shards_of_several_kinds(tmp_path, videos):
     for n, name in enumerate(["0.tar", "1.zip"]):
         pack({"a.mp4": videos[n], "a.txt": "a"}, tmp_path / name)
-    write(tmp_path / "2.tar.gz", "x")
-    with one_warning("passed over 1 compressed tar.*2.tar.gz"):
-        assert levels("t2v", tmp_path) == [0, 1]
+    write(tmp_path / "0.tar.gz", "x"), write(tmp_path / "1.zip.001", "x")
+    assert levels("t2v", tmp_path) == [0, 1]
+    for name in ("2.tar.gz", "3.tar.aa"):
+        write(tmp_path / name, "x")
+        with pytest.raises(zoo.OptionError, match=f"cannot be read in place.*{name}"):
+            levels("t2v", tmp_path)
+    assert levels("t2v", tmp_path / "*.tar") == [0]
 
 
 def test_a_shard_that_is_denied(shards, web):
@@ -208,8 +219,9 @@ def test_several_media_in_a_row(tmp_path, videos):
     path = pack(
         {"a.left.mp4": videos[1], "a.right.mp4": videos[2], "a.txt": "a"}, tmp_path / "1.tar"
     )
-    with one_warning("1 rows have several media files"):
-        assert levels("t2v", path) == [1]
+    with pytest.raises(zoo.MetadataError, match="several media files.*columns={'path': 'left'}"):
+        levels("t2v", path)
+    assert [levels("t2v", path, columns={"path": x}) for x in ("left", "right")] == [[1], [2]]
 
 
 def test_dots_in_names(tmp_path, videos):
@@ -280,8 +292,11 @@ def test_captions_as_people_save_them(tmp_path, videos):
     path = pack(
         {"a.mp4": videos[0], "a.json": {}, "b.mp4": videos[0], "b.json": "{'a'"}, tmp_path / "2.tar"
     )
-    with one_warning("2.tar/b.json: not valid JSON.*1 such row"):
-        assert zoo.load("clips", path).table["path"].tolist() == [f"{path}/a.mp4"]
+    for name in ("clips", "video-folder"):
+        with pytest.raises(zoo.MetadataError, match="2.tar/b.json: not valid JSON.*exclude="):
+            zoo.load(name, path)
+        rest = zoo.load(name, path, exclude=[f"{path}/b.mp4"])
+        assert rest.table["path"].tolist() == [f"{path}/a.mp4"]
     with pytest.raises(zoo.MetadataError, match="3.tar/b.json: not valid JSON"):
         zoo.load("clips", pack({"b.mp4": videos[0], "b.json": "{'a'"}, tmp_path / "3.tar"))
 

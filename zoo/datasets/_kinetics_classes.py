@@ -3,10 +3,9 @@
 import re
 from contextlib import suppress
 
-from zoo import MetadataError
+from zoo import MetadataError, OptionError
 from zoo.layouts import SPLITS, ClassMap, Folder, Table
 from zoo_kit import files, text
-from zoo_kit.errors import warn
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)|labels\.(txt|csv)", re.IGNORECASE)
@@ -31,14 +30,14 @@ def find_classes(root: Folder, tables: list[Table], official: ClassMap) -> Class
         if column and any(
             official.id_of(x) not in (at, at - 1) for at, x in enumerate(theirs.names) if x
         ):
-            warn(
-                f"{path} is passed over, and the classes are Kinetics'; classmap= takes a class map"
+            raise OptionError(
+                f"{path} has other classes than Kinetics; pass it as classmap= if the ids of "
+                f"{table.path} go with it, and else move it away"
             )
-            return official
     if column and folders:
-        warn(
+        raise OptionError(
             f"{table.path}: its ids go with folders such as {folders[0]!r}, which are not classes of "
-            "Kinetics, yet label_name has Kinetics' names; classmap= gives the right ones"
+            "Kinetics; classmap= gives their names"
         )
     return official
 

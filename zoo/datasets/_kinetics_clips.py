@@ -1,6 +1,7 @@
 """The clips of one Kinetics split: from a list, from CVDF's table, or from class folders."""
 
 import logging
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 from zoo import layouts
 from zoo.layouts import ClassMap, Split, Table
 from zoo_kit import files, text
-from zoo_kit.errors import warn
 from zoo_kit.tables import TEXT, strings
 
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
@@ -48,28 +48,31 @@ def find_clips(
         names = names.filter(pc.invert(pc.starts_with(names, "replacement/")))
     tops = _before(names.filter(pc.match_substring(names, "/")), "/").unique().to_pylist()
     by_class = any(classes.id_of(top) is not None for top in tops)
-    cuts, theirs = {}, None
+    more: dict[str, list[Any]] = {}
+    theirs = None
     if tables and (chosen_by_user or not by_class):
         table = _rows_of_split(tables[0], split.name)
         theirs = table.rows
         names, labels = _by_youtube_id(table, names), classes.ids_in(table)
-        cuts = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
+        more = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
     else:
         labels = classes.ids_by_folder(split.folder, listed := names.to_pylist())
         if split.folders:
             layouts.warn_of_passed_over(split.folder, listed)
-        if (loose := labels.count(-1)) and split.name != "test":
-            warn(
-                f"{loose:,} clips in {split.folder} are in no class folder and no table, so their "
-                "label is -1; annotations= names a table"
+        if -1 in labels and split.name != "test":
+            fault = (
+                "{} is in no class folder and no table, so it has no label; annotations= names a "
+                "table, where='label >= 0' leaves such clips out, and the dataset 'clips' needs none"
             )
+            rows = zip(split.folder.locate_all(listed), labels)
+            more["_fault"] = [fault.format(path) if label == -1 else "" for path, label in rows]
     prefix = f"{split.folders[0]}/" if split.folders else ""
     paths = prefix + pd.Series(names, dtype=TEXT)
     if (folder := split.root / _REPLACEMENTS).exists():  # CVDF's repairs of corrupted files.
         repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
         paths = paths.map(lambda x: repaired.get(x.rpartition("/")[2].rpartition(".")[0], x))
     index = None if theirs is None else theirs.index
-    return pd.DataFrame({"path": paths.array, "label": labels, **cuts}, index=index), theirs
+    return pd.DataFrame({"path": paths.array, "label": labels, **more}, index=index), theirs
 
 
 def _rows_of_split(table: Table, split: str) -> Table:

@@ -6,10 +6,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from zoo.layouts._folder import Folder, _Column
+from zoo.layouts._folder import Folder, _Column, differ, some_of
 from zoo_core import MetadataError
 from zoo_kit import files, media
-from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
@@ -69,13 +68,14 @@ class _Unpacked(Folder):
         ]
 
     def locate(self, name: PathLike) -> str:
-        return next(iter(self._matches(os.fspath(name))), None) or super().locate(name)
+        found = self._matches(os.fspath(name))
+        if len(found) > 1 and differ(found):
+            raise MetadataError(
+                f"the table's {os.fspath(name)!r} fits members that differ: {some_of(found)}; write "
+                f"it as {files.relative(found[0], self.path)!r}, or pass one archive as root"
+            )
+        return found[0] if found else super().locate(name)
 
     def locate_all(self, names: _Column) -> "pd.Series[str]":
         cells = pd.Series(names, dtype=TEXT)
-        if twice := [found for name in cells if len(found := self._matches(name)) > 1]:
-            warn(
-                f"{len(twice):,} name(s) of the table fit several members of archives, and the first "
-                f"is taken, as {twice[0][0]} is before {twice[0][1]}"
-            )
         return cells.map(lambda name: name and self.locate(name)).astype(TEXT)

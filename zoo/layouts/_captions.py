@@ -110,10 +110,11 @@ def captioned_folders(root: Folder) -> list[str]:
 
 def warn_of_empty(captions: "pd.Series[Any]", source: str, hint: str = "") -> None:
     texts = captions if captions.dtype == TEXT else captions.map("".join).astype(TEXT)
-    if len(texts) and all(media.is_a(x, _SIDECARS) for x in texts.iloc[:100]):
-        warn(
-            f"{source}: its captions, such as {texts.iloc[0]!r}, are names of files, which are not "
-            "read; put their text in the table, or each file beside its clip with no table"
+    tried = [caption for caption in texts.iloc[:100] if caption]
+    if tried and all(media.is_a(caption, _SIDECARS) for caption in tried):
+        raise MetadataError(
+            f"{source}: its captions, such as {tried[0]!r}, are names of files; put their text in "
+            "the table, or pass metadata='**/*.mp4' to read the file beside each clip"
         )
     if count := int((texts.str.strip() == "").sum()):
         message = f"{source}: {count:,} of {len(captions):,} captions are empty"

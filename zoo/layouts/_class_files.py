@@ -14,7 +14,6 @@ from zoo._dataset.column_names import renaming
 from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError
 from zoo_kit import files, media, text, workbook
-from zoo_kit.errors import warn
 
 Pairs = list[tuple[Any, Any]]
 
@@ -211,15 +210,12 @@ def _first_name(path: str, lines: list[str], is_csv: bool) -> int:
         return 0
     first, *rest = map(str.lower, lines)
     is_sorted = rest == sorted(rest)
-    is_a_header = bool(_CSV_HEADING.fullmatch(plain(first))) or (
-        is_sorted and len(rest) > 4 and first > rest[0]
-    )
-    if is_a_header or not is_sorted or [first] > rest:
-        warn(
-            f"{path}: its first line, {lines[0]!r}, is taken for {'a header' if is_a_header else 'class 0'}; "
-            "to leave no doubt, put the header 'name' above the classes"
+    if _CSV_HEADING.fullmatch(plain(first)) or not is_sorted or [first] > rest:
+        raise MetadataError(
+            f"{path}: its first line, {lines[0]!r}, could be a header or class 0; put the header "
+            "'name' above the classes, or give classmap= the names as a list"
         )
-    return int(is_a_header)
+    return 0
 
 
 def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Pairs:

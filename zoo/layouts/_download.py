@@ -7,11 +7,12 @@ from typing import Annotated, Any, cast
 import pandas as pd
 
 from zoo._dataset.about import NothingFound
-from zoo.layouts._folder import Folder, contents, some_of
+from zoo._dataset.packed import unpacking_hint
+from zoo.layouts._folder import Folder, contents, differ, some_of
 from zoo.layouts._search import Search
 from zoo.layouts._splits import split_name
+from zoo_core import OptionError
 from zoo_kit import files, media
-from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
@@ -19,7 +20,6 @@ _ANNOTATION_DEPTH = 2
 _CROWDED = 64
 """A folder with more folders than this holds classes or clips, and those hold no annotations."""
 _OF_ANNOTATIONS = re.compile(r"(?i)\D+|.*(annot|label|list|split|caption).*")
-_TO_UNPACK = (".rar", ".7z", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 
 
 class Download:
@@ -53,12 +53,6 @@ class Download:
             return self._chosen
         if not (path := self.find(*names)):
             raise self.not_found(f"no {' or '.join(x.removeprefix('./') for x in names)}")
-        depth = min(path.count("/") - self._bases[0].count("/") - 1, _ANNOTATION_DEPTH)
-        each = (list(self._named([name], deepest=max(depth, 0))) for name in names)
-        namesakes = next((found for found in each if path in found), [])
-        rivals = [x for x in namesakes if x.count("/") == path.count("/")]
-        if len(rivals) > 1 and len({x and x.size for x in files.versions(rivals)}) > 1:
-            warn(f"{some_of(rivals)} differ, and the first is used; root or annotations= chooses")
         return path
 
     def find(self, *names: str, beside: str | None = None) -> str | None:
@@ -70,6 +64,8 @@ class Download:
         if beside:
             found = (path for name in names for path in self._at(files.parent(beside), name))
         if path := next(found, None):
+            if not beside:
+                self._refuse_rivals(path, names)
             self.annotations.append(path)
         return path
 
@@ -105,16 +101,24 @@ class Download:
         found = self._search.as_named(names, [*map(files.parent, homes), *homes])
         others = [name for name in names if name not in found]
         found |= self._search.by_stem(others, alias, re.compile(other_than, re.IGNORECASE))
-        if not found and self._search.seen(_TO_UNPACK):
+        if not found and unpacking_hint(self._search.seen()):
             raise self.not_found("none of the videos")
         located = [found.get(name, name) for name in names]
         return pd.Series(located, dtype=TEXT).take(codes).set_axis(paths.index).to_frame("path")
 
     def not_found(self, what: str) -> NothingFound:
         """An error that says what is here. `zoo.load` adds the layouts, and where to get the data."""
-        places, packed = " or ".join(self._bases), self._search.seen(_TO_UNPACK)
-        hint = f" Unpack {some_of(packed)} first, and then any archives that come out of that."
-        return NothingFound(f"found {what} in {places}. {contents(self.root)}{hint * bool(packed)}")
+        places, hint = " or ".join(self._bases), unpacking_hint(self._search.seen())
+        return NothingFound(f"found {what} in {places}. {contents(self.root)}{hint}")
+
+    def _refuse_rivals(self, path: str, names: Iterable[str]) -> None:
+        """Two versions of a dataset under one root have lists of one name, equally near."""
+        depth = min(path.count("/") - self._bases[0].count("/") - 1, _ANNOTATION_DEPTH)
+        each = (list(self._named([name], deepest=max(depth, 0))) for name in names)
+        namesakes = next((found for found in each if path in found), [])
+        rivals = [x for x in namesakes if x.count("/") == path.count("/")]
+        if len(rivals) > 1 and differ(rivals, as_text=True):
+            raise OptionError(f"{some_of(rivals)} differ; choose one with root or annotations=")
 
     def _named(
         self, names: Iterable[str], *, of_folders: bool = False, deepest: int = _ANNOTATION_DEPTH

@@ -54,6 +54,10 @@ def find_table(root: Folder, other_than: Collection[str] = (), *, deep: bool = F
     return the_only_one(list(filter(kinds.is_metadata, others)) or of_videos or others)
 
 
+def is_a_cover(name: str) -> bool:
+    return bool(_COVER.search(name.rpartition("/")[2]))
+
+
 def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None = None) -> None:
     """One warning that counts the media under `root` that are not among the names `taken`.
 
@@ -66,7 +70,7 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
     endings = (*media.ANY, *media.UNREAD, *video_extensions())
 
     def is_lost(name: str) -> bool:
-        if name in taken or not media.is_a(name, endings) or _COVER.search(name.rpartition("/")[2]):
+        if name in taken or not media.is_a(name, endings) or is_a_cover(name):
             return False
         is_a_frame = media.is_a(name, media.STILL) and (name.rpartition("/")[0] or ".") in taken
         stem = name.rpartition(".")[0]

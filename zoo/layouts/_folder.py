@@ -10,13 +10,15 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from zoo._dataset.about import what_a_root_holds
+from zoo._dataset.packed import unpacking_hint
 from zoo_core._registry import installed
-from zoo_kit import content, files, media
+from zoo_kit import content, files, media, text
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
 _MOST_SHOWN = 8
+_BYTES_COMPARED = 1 << 16
 _Column: TypeAlias = "pd.Series[str] | list[str]"
 
 
@@ -80,7 +82,8 @@ class Folder:
 
     def not_found(self, dataset: Callable[..., Any], what: str) -> RootError:
         """An error that says what is here, and shows the `Layouts:` of the dataset's docstring."""
-        return RootError(f"found {what} in {self}. {contents(self)}{what_a_root_holds(dataset)}")
+        here = contents(self) + unpacking_hint(self.files())
+        return RootError(f"found {what} in {self}. {here}{what_a_root_holds(dataset)}")
 
 
 def contents(folder: Folder) -> str:
@@ -95,6 +98,19 @@ def is_a_pattern(folder: Folder) -> bool:
 def some_of(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_SHOWN:,} more" * (len(names) > _MOST_SHOWN)
     return ", ".join(names[:_MOST_SHOWN]) + more
+
+
+def differ(paths: list[str], *, as_text: bool = False) -> bool:
+    """Whether files are not copies of one: by their size and first bytes, or as text by their words."""
+    if as_text:
+        return len({tuple(text.read_bytes(path).split()) for path in paths}) > 1
+    return any(map(files.is_folder, paths)) or len(set(map(_size_and_head, paths))) > 1
+
+
+def _size_and_head(path: str) -> tuple[int, bytes]:
+    with files.looking_at(path), files.open_binary(path) as file:
+        head = file.read(_BYTES_COMPARED)
+        return file.seek(0, os.SEEK_END), head
 
 
 def video_extensions() -> tuple[str, ...]:

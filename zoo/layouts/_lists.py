@@ -6,24 +6,46 @@ from typing import Any
 
 import pandas as pd
 
+from zoo._dataset.recipe import FAULT
 from zoo.layouts._bases import best_folder
 from zoo.layouts._classes import LABEL_COLUMNS, ClassMap, parent_folders
 from zoo.layouts._columns import cuts, path_column
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import Split
 from zoo.layouts._table import Table
+from zoo_core import MetadataError, OptionError
 from zoo_kit import files, media
 from zoo_kit.errors import RootError, warn
 
 _LAST_NUMBER = re.compile(r"(.*\S)\s++([0-9]{1,9})")
 _FOLDERS_COUNTED = 20
+_NO_LABELS = ("num_frames", "offset", "frame_range", "crop", "split")
 
 
 def best_list(split: Split, tables: list[Table]) -> Table:
-    """The first list whose files exist, or else the first."""
+    """The list whose files exist, or else the first. Several that name other clips are an error."""
     if not tables:
         raise RootError(f"{split.root} has no list of the split {split.name!r}")
-    return tables[0] if len(tables) == 1 else max(tables, key=lambda x: bool(_base_of(split, x)))
+    usable = tables if len(tables) == 1 else [x for x in tables if _base_of(split, x)]
+    best, *others = usable or tables[:1]
+    for other in others:
+        # Extraction fails for some videos, so a list of frames may differ from that of the videos.
+        is_alike = bool(other.find("num_frames")) == bool(best.find("num_frames"))
+        if is_alike and _differ(best, other):
+            raise OptionError(f"{best.path} and {other.path} differ; choose one with annotations=")
+    return best
+
+
+def _differ(*tables: Table) -> bool:
+    """Whether they have other clips, or other labels where both have ids or both have names."""
+    labels = [x.rows[column] for x in tables if (column := x.find(*LABEL_COLUMNS))]
+    are_comparable = len(labels) == len(tables) and len({cells.dtype for cells in labels}) == 1
+    contents = set()
+    for number, table in enumerate(tables):
+        stems = map(files.stem, table.text(path_column(table)))
+        rows = zip(stems, map(str, labels[number])) if are_comparable else stems
+        contents.add(frozenset(rows))
+    return len(contents) > 1
 
 
 def _bases(split: Split, table: Table) -> list[Folder]:
@@ -53,6 +75,8 @@ def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFr
         )
     paths = table.text(path_column(table))
     clips = pd.DataFrame({"path": base.locate_all(paths), "label": _labels(table, classes)})
+    if table.find(*LABEL_COLUMNS) is None and (clips["label"] == -1).any():
+        clips = clips.assign(**_unlabelled(split, table, clips["label"].tolist()))
     if table.find("num_frames"):
         counts = table.integers("num_frames")
         table.refuse(counts < 1, "a folder needs at least one frame", counts)
@@ -117,17 +141,7 @@ def _labels(table: Table, classes: ClassMap) -> list[Any]:
     column, folders = table.find(*LABEL_COLUMNS), parent_folders(table)
     ids = {folder: classes.id_of(folder) for folder in set(folders)}
     if column is None:
-        labels = [-1 if (number := ids[folder]) is None else number for folder in folders]
-        if 0 < (loose := labels.count(-1)) < len(labels):
-            cause = f"{loose:,} clips have no label and no class folder, so their label is -1"
-            warn(f"{table.error(labels.index(-1), cause)}; classmap= gives other classes")
-        elif loose and len(table.rows.columns) > 1 and "test" not in files.stem(table.path).lower():
-            columns = ", ".join(map(str, table.rows.columns))
-            warn(
-                f"{table.path} has no column of labels, so each is -1; columns={{'label': ...}} "
-                f"names one of: {columns}"
-            )
-        return labels
+        return [-1 if (number := ids[folder]) is None else number for folder in folders]
     cells = table.rows[column]
     if cells.dtype == object and any(isinstance(cell, list) for cell in cells):
         flat = iter(classes.ids_in(Table(table.path, cells.explode().to_frame())))
@@ -135,10 +149,35 @@ def _labels(table: Table, classes: ClassMap) -> list[Any]:
         warn(f"{table.path}: some clips have several labels, so every label is a list")
         return [[x for x in islice(flat, count) if x >= 0] for count in counts]
     labels = classes.ids_in(table)
-    # A list whose author numbered the folders on disk has other ids, and only this shows it.
+    # A list whose author numbered the folders on disk has other ids, and only this shows it. A few
+    # rows may have been labelled anew, so a folder counts only if none of its rows has its id.
+    agreeing = {folder for folder, label in zip(folders, labels) if label == ids[folder]}
     for row, (folder, label) in enumerate(zip(folders, labels)):
-        if ids[folder] is not None and label not in (ids[folder], -1):
-            cause = f"the id is {label}, but the folder {folder!r} is class {ids[folder]}"
-            warn(f"{table.error(row, cause)}. The list's ids are kept; classmap= names them")
-            break
+        if ids[folder] is None or label == -1 or folder in agreeing:
+            continue
+        if classes.id_of(str(cells.iloc[row])) is None:
+            raise table.error(
+                row,
+                f"the id is {label}, but the folder {folder!r} is class {ids[folder]}; classmap= "
+                f"names the list's ids, and columns={{'_label': {column!r}}} takes the folders'",
+            )
     return labels
+
+
+def _unlabelled(split: Split, table: Table, labels: list[int]) -> dict[str, list[str]]:
+    """For a list with no labels: a column of faults if only some of its clips are in class folders."""
+    if max(labels) >= 0:
+        cause = (
+            "the clip has no label and no class folder; classmap= gives other classes, and "
+            "where='label >= 0' leaves such clips out"
+        )
+        rows = enumerate(labels)
+        return {FAULT: [str(table.error(row, cause)) if x == -1 else "" for row, x in rows]}
+    known = {path_column(table), *map(table.find, _NO_LABELS)}
+    others = [str(x) for x in table.rows.columns if x not in known and str(x)[:1] != "_"]
+    if others and split.name != "test" and "test" not in files.stem(table.path).lower():
+        raise MetadataError(
+            f"{table.path} has no column of labels; columns={{'label': ...}} names one of: "
+            f"{', '.join(others)}. The dataset 'clips' reads a table without labels"
+        )
+    return {}

@@ -11,9 +11,7 @@ import pyarrow.json as pa_json
 
 from zoo._dataset.fetch import Numbers
 from zoo.layouts._members import Members
-from zoo_core import MetadataError
 from zoo_kit import limits, tables
-from zoo_kit.errors import warn
 
 _JSON_AT_ONCE = 2**9
 _ARROW_TYPES = {
@@ -27,14 +25,15 @@ _ARROW_TYPES = {
 
 class JsonColumns(NamedTuple):
     columns: dict[str, Any]
-    broken_rows: list[int]
+    faults: dict[int, str]
+    """What is wrong with the rows whose JSON cannot be read."""
 
 
 def json_columns(members: Members, found: Numbers, places: pa.Array, source: str) -> JsonColumns:
     """`places` says which of the members `found` belongs to each row."""
     texts = members.texts(found).take(places)
     if (flat := _flat_columns(texts, source)) is not None:
-        return JsonColumns(flat, [])
+        return JsonColumns(flat, {})
     cells: dict[str, list[Any]] = {}
     filled, broken = 0, {}
     for start in range(0, len(texts), _JSON_AT_ONCE):
@@ -61,14 +60,13 @@ def json_columns(members: Members, found: Numbers, places: pa.Array, source: str
             if key not in cells:
                 cells[key] = [None] * start
             cells[key] += more
-    if broken:
-        row, cause = next(iter(broken.items()))
-        fault = f"{members.path(found[places[row].as_py()])}: not valid JSON: {cause}"
-        if len(broken) == len(texts):
-            raise MetadataError(fault)
-        warn(f"{fault}; {len(broken):,} such row(s) are left out")
+    faults = {
+        row: f"{members.path(found[places[row].as_py()])}: not valid JSON: {cause}; exclude= with "
+        "the row's media file leaves the row out"
+        for row, cause in broken.items()
+    }
     columns = {tables.column_name(key): column(source, key, x) for key, x in cells.items()}
-    return JsonColumns(columns, list(broken))
+    return JsonColumns(columns, faults)
 
 
 def _flat_columns(texts: pa.ChunkedArray, source: str) -> dict[str, Any] | None:

@@ -30,10 +30,9 @@ class Search:
                 self._listings[folder] = files.listing(folder)
         return self._listings[folder]
 
-    def seen(self, endings: tuple[str, ...]) -> list[str]:
-        """Among the files that have been listed so far."""
-        names = (name for _, names in self._listings.values() for name in names)
-        return [name for name in names if media.is_a(name, endings)]
+    def seen(self) -> list[str]:
+        """The names of the files that have been listed so far."""
+        return [name for _, names in self._listings.values() for name in names]
 
     def as_named(self, paths: list[str], homes: list[str]) -> dict[str, str]:
         """Those that exist as they are written, from one of `homes` or else from the root."""
@@ -59,7 +58,8 @@ class Search:
         found: dict[str, str] = {}
         for packed in (False, True):
             stems = {x: x.rpartition("/")[2].rpartition(".")[0] for x in paths if x not in found}
-            if not stems or (packed and not self.seen(_READ_IN_PLACE)):
+            archives = (name for name in self.seen() if media.is_a(name, _READ_IN_PLACE))
+            if not stems or (packed and not any(archives)):
                 break
             others = {stem: alias(stem) for stem in stems.values()} if alias else {}
             clips = self._clips({*stems.values(), *others.values()}, skipped, packed=packed)

@@ -5,24 +5,24 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from zoo._dataset import column_names
+from zoo._dataset.packed import unpacking_hint, whole_of
 from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
-from zoo.layouts._find import find_table
+from zoo.layouts._find import find_table, is_a_cover
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
 from zoo.layouts._member_json import column
 from zoo.layouts._members import Members, described
 from zoo.layouts._metadata import joined
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import MEMBER, Table
-from zoo_core import MetadataError
+from zoo_core import MetadataError, OptionError
 from zoo_kit import files, media, text
 from zoo_kit.errors import RootError, warn
 from zoo_kit.tables import TEXT
@@ -30,6 +30,7 @@ from zoo_kit.tables import TEXT
 IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
 _ARCHIVES, _PARQUET = (".tar", ".zip", *files.COMPRESSED_TARS), (".parquet",)
+_ARCHIVE_ENDING = re.compile(r"(?i)\.(tar|zip|tgz|tbz2|txz)[^/]*$")
 _NUMBERED = re.compile(r"(?i)(.*(?:\d|-of-\d+-[0-9a-f]+))(?:\.parquet|_stats\.json)")
 
 
@@ -79,6 +80,19 @@ def read_shards(
     return _of_archives(root, shards, Members(root, shards), loose, every_split)
 
 
+def archives_of(root: Folder) -> list[str]:
+    """The paths of the tars and zips that `root` is, names or holds."""
+    if media.is_a(files.name(root.path), _ARCHIVES):
+        return [root.path]
+    return [root.locate(name) for name in root.walk() if media.is_a(name, _ARCHIVES)]
+
+
+def read_archives(root: Folder, shards: list[str]) -> Table | None:
+    """The rows of shards that are not the dataset's own, so that `prepare` is not told of them."""
+    with recording():
+        return _of_archives(root, shards, Members(root, shards), (), every_split=False)
+
+
 def _as_a_shard(root: Folder) -> Members | None:
     """One tar may as well be a folder of any layout."""
     members = Members(root, ["."])
@@ -95,12 +109,10 @@ def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
     walk, endings = root.walk(), (*video_extensions(), *loose)
     archives = [name for name in walk if media.is_a(name, _ARCHIVES)]
     tars = [name for name in archives if media.is_a(name, (".tar",))]
-    if found := list(islice((x for x in walk if media.is_a(x, endings)), len(tars) + 1)):
-        if len(found) < len(tars):
-            warn(
-                f"{root}: passed over {len(tars):,} tars, as it has media outside them, such as "
-                f"{found[0]}; a root such as '.../*.tar' reads them"
-            )
+    outside = [name for name in walk if media.is_a(name, endings)]
+    if outside and not (tars and all(map(is_a_cover, outside))):
+        if tars and not (tables and _has_a_table(root, walk, deep=True)):
+            _refuse_two_layouts(root, tars, outside)
         return []
     shards = _holding_media(root, walk) or archives
     if not shards or (tables and _has_a_table(root, walk, deep=True)):
@@ -108,14 +120,39 @@ def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
     pictures = [name for name in walk if media.is_a(name, media.STILL)]
     if any(sidecars(root, pictures)) or captioned_folders(root):
         return []
-    compressed = [name for name in shards if media.is_a(name, files.COMPRESSED_TARS)]
-    if 0 < len(compressed) < len(shards):
-        warn(
-            f"{root}: passed over {len(compressed):,} compressed tar(s), such as {compressed[0]}, "
-            "which cannot be read in place; decompress any that are shards"
+    return _readable(root, shards, walk)
+
+
+def _refuse_two_layouts(root: Folder, tars: list[str], outside: list[str]) -> None:
+    """A tar is often kept beside what was unpacked from it. Any other has rows that would be lost."""
+    stems = set(map(files.stem, outside))
+    for tar in dict.fromkeys([tars[0], tars[-1]]):
+        if files.is_unreadable(root.locate(tar)):
+            continue
+        inside = [name for name in (root / tar).walk() if media.is_a(name, media.ANY)]
+        if clips(inside) and stems.isdisjoint(map(files.stem, inside)):
+            raise OptionError(
+                f"{root} has media both in tars, such as {tar}, and outside them, such as "
+                f"{outside[0]}; a root such as '.../*.tar' reads the tars, and a folder without "
+                "them, or metadata='**/*.mp4', the others"
+            )
+
+
+def _readable(root: Folder, shards: list[str], walk: list[str]) -> list[str]:
+    """The shards, less those that were decompressed. Any other that cannot be read is an error."""
+    readable = [name for name in shards if not media.is_a(name, files.COMPRESSED_TARS)]
+    if not readable:
+        return shards
+    stems = {_ARCHIVE_ENDING.sub("", name) for name in readable}
+    others = [name for name in walk if media.is_a(name, files.COMPRESSED_TARS)]
+    others += [name for name in walk if media.is_a(whole_of(name) or "", _ARCHIVES)]
+    lost = [name for name in others if _ARCHIVE_ENDING.sub("", name) not in stems]
+    if lost and not media.is_a(readable[0], _PARQUET):
+        raise OptionError(
+            f"{root} has archives among its shards that cannot be read in place."
+            f"{unpacking_hint(lost)} A root such as '.../*.tar' reads only the others"
         )
-        return sorted(set(shards) - set(compressed))
-    return shards
+    return readable
 
 
 def _holding_media(root: Folder, names: list[str]) -> list[str]:

@@ -60,7 +60,7 @@ def lists_samples(path: str) -> bool:
     """Among the members of a shard, one JSON object is no table, but a row that has lost its media."""
     an_object = rf'[^[{{]*{{(?!\s*"[^"]*{file_ending()}")'  # Unless its keys are files.
     is_a_row = media.is_a(path, (".json",)) and re.match(an_object, _head(path))
-    return is_metadata(path) or (not is_a_row and (is_a_first_choice(path) or _names_media(path)))
+    return is_metadata(path) or (not is_a_row and (is_a_first_choice(path) or names_media(path)))
 
 
 def is_a_second_choice(path: str) -> bool:
@@ -81,12 +81,10 @@ def is_a_second_choice(path: str) -> bool:
 
 def lists_in(root: Folder) -> list[str]:
     """The names of the tables in `root` that name media files, and of any workbooks."""
-    return [
-        name for name in tables_in(root) if is_workbook(name) or _names_media(root.locate(name))
-    ]
+    return [name for name in tables_in(root) if is_workbook(name) or names_media(root.locate(name))]
 
 
-def _names_media(path: str) -> bool:
+def names_media(path: str) -> bool:
     try:
         lines = [] if media.is_a(path, (".parquet",)) else _first_lines(path)
     except OSError:

@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from zoo._dataset import column_names
+from zoo._dataset.cells import plain
 from zoo._dataset.fetch import Numbers
+from zoo._dataset.recipe import FAULT
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._member_json import JsonColumns, json_columns
 from zoo.layouts._members import TEXTS, Members
+from zoo_core import MetadataError
 from zoo_kit import limits, media, tables
 from zoo_kit.errors import warn
 
@@ -22,7 +26,10 @@ def rows(members: Members, source: str, *, with_sound: bool) -> tuple[pd.DataFra
     row_of_group = np.full(len(members.groups), -1)
     row_of_group[members.groups[mains]] = np.arange(len(mains))
     owners = row_of_group[members.groups]
-    owners[mains] = -1
+    # A main member is also a column of its own if `columns=` asks for its suffix.
+    asked = set(map(plain, column_names.current().given.values()))
+    is_asked = np.array([plain(x.rpartition(".")[0]) in asked for x in members.suffixes], bool)
+    owners[mains[~is_asked[members.kinds[mains]]]] = -1
     others = np.flatnonzero(owners >= 0)
     others = others[np.argsort(members.kinds[others], kind="stable")]
     kinds, firsts = np.unique(members.kinds[others], return_index=True)
@@ -30,7 +37,7 @@ def rows(members: Members, source: str, *, with_sound: bool) -> tuple[pd.DataFra
     by_suffix = dict(zip((members.suffixes[kind] for kind in kinds), np.split(others, firsts[1:])))
 
     columns: dict[str, Any] = {"path": pd.Series(members.names.take(mains), dtype=tables.TEXT)}
-    of_files, of_json = ["path"], JsonColumns({}, [])
+    of_files, of_json = ["path"], JsonColumns({}, {})
     spread = min((x for x in by_suffix if x.rpartition(".")[2] == "json"), key=len, default=None)
     for suffix, found in sorted(by_suffix.items()):
         prefix, _, ending = suffix.rpartition(".")
@@ -52,9 +59,12 @@ def rows(members: Members, source: str, *, with_sound: bool) -> tuple[pd.DataFra
             columns[name] = tables.typed_column(source, name, cells, range(1, len(mains) + 1))
         of_files += [name] * (not is_text)
     _add_json(columns, of_json.columns)
-    table = pd.DataFrame(columns).drop(index=of_json.broken_rows).reset_index(drop=True)
+    if of_json.faults:
+        faults = [of_json.faults.get(row, "") for row in range(len(mains))]
+        columns[FAULT] = pd.Series(faults, dtype=tables.TEXT)
+    table = pd.DataFrame(columns)
     table.attrs["files"] = of_files
-    return table, np.delete(members.shards[mains], of_json.broken_rows)
+    return table, members.shards[mains]
 
 
 def _main_members(members: Members, source: str, with_sound: bool) -> Numbers:
@@ -95,13 +105,20 @@ def _main_members(members: Members, source: str, with_sound: bool) -> Numbers:
         )
     alike = np.array([x[0] for x in ranks])[members.kinds]
     counts = np.bincount(members.groups, alike == alike[firsts][members.groups])
-    is_guessed = np.array([x[1] for x in ranks], bool)[members.kinds[mains]]
-    if len(guessed := mains[is_guessed & (counts[members.groups[mains]] > 1)]):
-        warn(
-            f"{source}: {len(guessed):,} rows have several media files, and the first, such as "
-            f"{members.path(guessed[0])}, is taken; columns={{'path': ...}} chooses another by its suffix"
-        )
+    is_named = np.array([x[1] for x in ranks], bool)[members.kinds[mains]]
+    _refuse_rivals(members, mains[is_named & (counts[members.groups[mains]] > 1)])
     return mains
+
+
+def _refuse_rivals(members: Members, mains: Numbers) -> None:
+    """Of `a.left.mp4` and `a.right.mp4`, only the user can say which is the row's."""
+    if not len(mains) or not column_names.current().given.keys().isdisjoint(tables.PATH_COLUMNS):
+        return
+    name = members.suffixes[members.kinds[mains[0]]].rpartition(".")[0]
+    raise MetadataError(
+        f"{members.path(mains[0])}: {len(mains):,} row(s) have several media files, and none is "
+        f"plainly the main one; choose by the suffix, as in columns={{'path': {name!r}}}"
+    )
 
 
 def _without_cut_rows(members: Members, mains: Numbers) -> Numbers:
