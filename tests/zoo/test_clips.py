@@ -112,8 +112,10 @@ def test_info_counts_several_labels(root):
 
 @pytest.mark.parametrize("labels", [("cat", "cat;dog"), ("cat", "Cat")])
 def test_doubtful_names(root, labels):
-    with one_warning("classmap= settles"):
-        load(root, "path,label\na.mp4,{}\nb.mp4,{}\n".format(*labels))
+    text = "path,label\na.mp4,{}\nb.mp4,{}\n".format(*labels)
+    with pytest.raises(zoo.MetadataError, match="classmap= settles"):
+        load(root, text)
+    assert load(root, text, classmap=labels).table["label"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -222,14 +224,19 @@ def test_wrong_metadata(root, metadata, error, message):
 def test_ids_among_other_words(root):
     text = "path,label\na.mp4,1\na.mp4,10\na.mp4,2\na.mp4,{}\n"
     assert load(root, text.format("NA")).table["label"].tolist() == [1, 10, 2, -1]
-    with one_warning("'other' is no id"):
-        assert load(root, text.format("other")).classes == ["1", "10", "2", "other"]
+    with pytest.raises(zoo.MetadataError, match="'other' is no id.*classmap="):
+        load(root, text.format("other"))
+    with pytest.raises(zoo.MetadataError, match="'other' is no id"):
+        zoo.load(
+            "video-folder",
+            write(root / "table.csv", "path,label\na.mp4,3\nb.mp4,other\nc.mp4,3").parent,
+        )
 
 
-def test_labels_that_are_multi_hot_already(root):
-    with one_warning("multi-hot"):
-        dataset = load(root, 'path,label\na.mp4,"[0,1,0,0]"\nb.mp4,"[1,0,1,0]"\n')
-    assert [x["label"].tolist() for x in dataset] == [[0, 1, 0, 0], [1, 0, 1, 0]]
+@pytest.mark.parametrize("vectors", [[[0, 1, 0, 0], [1, 0, 1, 0]], [[0, 1], [1, 0]]])
+def test_labels_that_are_multi_hot_already(root, vectors):
+    dataset = load(root, 'path,label\na.mp4,"{}"\nb.mp4,"{}"\nc.mp4,\n'.format(*vectors))
+    assert [x["label"].tolist() for x in dataset] == [*vectors, [0] * len(vectors[0])]
 
 
 def test_float32_times_stand_for_their_decimals(root):

@@ -206,7 +206,6 @@ def test_a_column_of_captions_that_is_not_known(tmp_path, place):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("video,caption\na.mp4,a.txt\n", "names of files"),
         ("video,caption_model,story\na.mp4,llava,A dog\n", "'story' is it"),
     ],
 )
@@ -288,8 +287,29 @@ def test_video_folder_takes_a_list_of_labels(tmp_path, place):
     assert labels(tmp_path) == ([1, 0], None)
     assert labels(tmp_path, classmap=["x", "y"]) == ([1, 0], ["y", "x"])
     write(tmp_path / "other.csv", "file,class\na.mp4,dog\n")
-    with one_warning("1 of 2 clips no label"):
-        assert labels(tmp_path, annotations="other.csv") == ([0, -1], ["dog", ""])
+    with pytest.raises(zoo.MetadataError, match="b.mp4: the lists give it no label"):
+        labels(tmp_path, annotations="other.csv")
+    assert labels(tmp_path, annotations="other.csv", where="label >= 0") == ([0], ["dog"])
+
+
+def test_video_folder_with_both_folders_and_a_list(tmp_path, place):
+    place(tmp_path, "videos/a.mp4", "videos/b.mp4")
+    write(tmp_path / "labels.csv", "path,label\nvideos/a.mp4,dog\nvideos/b.mp4,cat\n")
+    assert labels(tmp_path) == ([1, 0], ["dog", "cat"])
+    place(tmp_path, "more/c.mp4")
+    write(tmp_path / "labels.csv", "path,label\nvideos/a.mp4,1\nvideos/b.mp4,0\nmore/c.mp4,0\n")
+    with pytest.raises(zoo.MetadataError, match="differing classes.*annotations='labels.csv'"):
+        labels(tmp_path)
+    assert labels(tmp_path, annotations="labels.csv") == ([0, 1, 0], None)
+
+
+@BOTH
+def test_captions_that_are_names_of_files(tmp_path, place, name):
+    write(place(tmp_path, "a.mp4") / "a.txt", "A dog")
+    write(tmp_path / "metadata.csv", "video,prompt\na.mp4,a.txt\n")
+    with pytest.raises(zoo.MetadataError, match="names of files.*metadata="):
+        pairs(name, tmp_path)
+    assert pairs(name, tmp_path, metadata="**/*.mp4") == [("a.mp4", "A dog")]
 
 
 def test_video_folder_takes_no_other_numbers_for_labels(tmp_path, place):

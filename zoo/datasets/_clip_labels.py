@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -11,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo import OptionError, layouts
+from zoo import MetadataError, OptionError, layouts
 from zoo.layouts import ClassMap, MultiHot, Table
-from zoo_kit.errors import warn
 
 _MOST_IN_A_VECTOR = 10**6
 _PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
+_NO_CLASSES = ("unknown", "unlabeled", "unlabelled", "test", "videos", "clips", "frames", "data")
 _ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -26,8 +27,8 @@ class Labels(NamedTuple):
     finish: MultiHot | None = None
 
 
-def labels_of(table: Table, classes: ClassMap | None) -> Labels:
-    """Without `classes`, names get their ids in sorted order."""
+def labels_of(table: Table, classes: ClassMap | None, others: Callable[[], set[str]]) -> Labels:
+    """Without `classes`, names get their ids in sorted order, among the `others` of other splits."""
     if (column := table.find("label")) is None:
         if classes is not None:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
@@ -38,14 +39,15 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
         and given.between(-1, 10**17).all()
     ):
         return Labels({"label": given})
-    cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
-    width, cells = _from_vectors(table, _without_placeholders(cells))
+    width, cells = _cells(table, column)
     has_lists = any(isinstance(cell, list) for cell in cells)
     flat = cells.explode().fillna("") if has_lists else cells
-    words = sorted(set(flat) - {""})
+    words = set(flat) - {"", "-1"}
     if classes is None and not all(map(_NUMBER.fullmatch, words)):
-        _warn_of_doubtful(table, words)
-        classes = ClassMap([word for word in words if word != "-1"])
+        classes = ClassMap(_names(table, sorted(words), others()))
+    elif classes is None and has_lists and not width:
+        ids_used = [int(word) for word in words | others() if _ID.fullmatch(word)]
+        width = min(max(ids_used, default=-1) + 1, _MOST_IN_A_VECTOR)
     each = Table(table.path, flat.to_frame("label"))
     if classes is None:
         hint = "columns={'_label': 'label'} sets the column aside, and another name passes it on"
@@ -62,16 +64,40 @@ def labels_of(table: Table, classes: ClassMap | None) -> Labels:
     stream, counts = iter(ids), (len(x) or 1 if isinstance(x, list) else 1 for x in cells)
     lists = [[number for number in islice(stream, count) if number >= 0] for count in counts]
     label = pd.Series(lists, index=index, dtype=object)
-    return Labels({"label": label}, names, MultiHot(len(names) if names else width or max(ids) + 1))
+    return Labels({"label": label}, names, MultiHot(len(names) if names else width))
 
 
-def _from_vectors(table: Table, cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
-    """Lists of 0s and 1s, all of one length above 2, are multi-hot already. Gives that length too."""
-    if not all(isinstance(cell, list) and {"0", "1"}.issuperset(cell) for cell in cells):
+def words_in(table: Table) -> set[str]:
+    """The labels that another split uses. A test table may have a mere placeholder in every row."""
+    column = table.find("label")
+    if column is None:
+        return set()
+    words = set(_cells(table, column)[1].explode().dropna()) - {"", "-1"}
+    return set() if is_a_placeholder(words) else words
+
+
+def is_a_placeholder(names: set[str]) -> bool:
+    """Whether a split has one label only, and that is no class, as with `test/unknown/*.mp4`."""
+    return len(names) == 1 and min(names).lower() in (*_PLACEHOLDERS, *_NO_CLASSES)
+
+
+def _cells(table: Table, column: str) -> tuple[int, "pd.Series[Any]"]:
+    """The length of any multi-hot vectors, and each cell as a word or a list of words."""
+    cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
+    return _from_vectors(_without_placeholders(cells))
+
+
+def _from_vectors(cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
+    """Lists of 0s and 1s, all of one length, are multi-hot already. Gives that length too."""
+    lengths = set()
+    for cell in filter(None, cells):
+        if not (isinstance(cell, list) and {"0", "1"}.issuperset(cell)):
+            return 0, cells
+        lengths.add(len(cell))
+    # `[0]`, `[1]` and `[0, 1]` are what lists of two ids look like.
+    are_ids = all(cell in (["0"], ["1"], ["0", "1"]) for cell in filter(None, cells))
+    if are_ids or len(lengths) > 1:
         return 0, cells
-    if len(lengths := set(map(len, cells))) > 1 or min(lengths) < 3:
-        return 0, cells
-    warn(f"{table.path}: the labels are taken as multi-hot vectors, and not as lists of ids")
     return min(lengths), cells.map(lambda marks: [str(n) for n, x in enumerate(marks) if x == "1"])
 
 
@@ -126,21 +152,22 @@ def _word(item: Any) -> str:
     )
 
 
-def _warn_of_doubtful(table: Table, names: list[str]) -> None:
+def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
+    """The sorted classes of all splits. Words that may not each be a class are an error."""
+    if all(map(_NUMBER.fullmatch, others)):  # Numbers in another split name no classes.
+        others = set()
+    names = sorted({*own, *others})
     known, spellings = set(names), Counter(name.lower() for name in names)
     pieces = {name: {x.strip() for x in re.split("[,;|]", name)} for name in names}
-    if joined := [name for name, found in pieces.items() if len(found) > 1 and found & known]:
-        warn(
-            f"{table.path}: {joined[0]!r} is taken as the name of one class. Write several labels "
-            "as a list, such as ['cat', 'dog']; classmap= settles the classes"
-        )
-    elif 2 * len(ids := list(filter(_ID.fullmatch, names))) > len(names):
-        warn(
-            f"{table.path}: the label {min(known - set(ids))!r} is no id, so the ids are taken as "
-            "names too, and numbered anew; classmap= settles the classes"
-        )
-    elif twins := [name for name in names if spellings[name.lower()] > 1]:
-        warn(
-            f"{table.path}: names such as {twins[0]!r} differ from another only in case, and each is "
-            "a class of its own; classmap= settles the classes"
-        )
+    joined = [name for name, found in pieces.items() if len(found) > 1 and found & known]
+    words = [name for name in names if not _ID.fullmatch(name)]
+    twins = [name for name in names if spellings[name.lower()] > 1]
+    if joined:
+        cause = f"{joined[0]!r} could be one class or several, which are written as ['cat', 'dog']"
+    elif 2 * len(words) <= len(names):
+        cause = f"the label {words[0]!r} is no id, unlike most; leave a cell empty for no label"
+    elif twins:
+        cause = f"names such as {twins[0]!r} differ from another only in case"
+    else:
+        return names
+    raise MetadataError(f"{table.path}: {cause}; classmap= settles the classes")

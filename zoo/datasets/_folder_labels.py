@@ -2,53 +2,142 @@
 
 import re
 import unicodedata
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from zoo import MetadataError, PluginError, layouts
-from zoo.layouts import Folder, Table
-from zoo_kit.errors import warn
+from zoo.layouts import ClassMap, Folder, Table
+from zoo_kit import files, text
 from zoo_kit.files import PathLike
+
+from ._clip_labels import Labels, is_a_placeholder, labels_of, words_in
 
 _OF_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
 _LABELS = ("label", "class", "label_name", "class_name", "category")
 
-Labels = dict[str, Any]
+Listed = dict[str, Any]
 """From each name in a list to its label."""
 
 
-class Found(NamedTuple):
-    labels: list[Any]
-    """A name, an id or `""` for each clip, or else nothing."""
-    lists: list[str]
+@dataclass(frozen=True)
+class Found:
+    rows: pd.DataFrame
+    """`path`, and any `label`, which is a name, an id or `""`, and `_fault`."""
+    sources: list[Table] = field(default_factory=list)
+    """The lists, or the shards' rows, that describe the clips."""
+    by_folder: bool = False
+    """Whether the labels are the names of class folders."""
+    lists: list[str] = field(default_factory=list)
     """Those in `root` that were used."""
-    other_columns: pd.DataFrame | None
+    other_columns: pd.DataFrame | None = None
+
+    def numbered(self, root: Folder, classes: ClassMap | None) -> Labels:
+        """Without `classes`, ids stay, and names are sorted among those of all splits."""
+        if "label" not in self.rows:
+            return Labels({})
+        table = Table(self.sources[0].path if self.sources else root.path, self.rows)
+        if classes is None and self.by_folder:
+            names = set(self.rows["label"])
+            others = set() if is_a_placeholder(names) else self._other_folders(root, names)
+            classes = ClassMap(sorted(names | others))
+        if classes is not None:
+            ids = pd.Series(classes.ids_in(table))
+            names_of_ids = ids.map({-1: "", **dict(enumerate(classes.names))})
+            return Labels({"label": ids, "label_name": names_of_ids}, classes.names)
+        if not any(isinstance(label, str) and label for label in self.rows["label"]):
+            return Labels({"label": pd.Series([-1 if x == "" else x for x in self.rows["label"]])})
+        return labels_of(table, None, partial(self._other_labels, root))
+
+    def is_evaluation(self, root: Folder) -> bool:
+        if self.sources and all(layouts.is_evaluation(root, table) for table in self.sources):
+            return True
+        rows = self.rows
+        if self.by_folder:  # A class may be called "train".
+            rows = rows[~rows["label"].str.lower().isin(layouts.SPLITS)]
+        return layouts.is_evaluation(root, Table(root.path, rows))
+
+    def _other_tables(self, root: Folder) -> list[Table]:
+        return [other for table in self.sources for other in layouts.other_splits(root, table)]
+
+    def _other_labels(self, root: Folder) -> set[str]:
+        tables = [table for table in self._other_tables(root) if table.find(*_LABELS)]
+        columns = [Table(x.path, x.column(*_LABELS).to_frame("label")) for x in tables]
+        return {word for table in columns for word in words_in(table)}
+
+    def _other_folders(self, root: Folder, known: set[str]) -> set[str]:
+        """The classes of the other splits' folders or shards."""
+        if self.sources and "files" in self.sources[0].rows.attrs:
+            each = [set(_folders_in_shards(table) or ()) for table in self._other_tables(root)]
+        else:
+            each = [_classes_in(Folder(path), known) for path in layouts.sibling_splits(root.path)]
+        return {name for names in each if not is_a_placeholder(names) for name in names}
 
 
 def find_labels(root: Folder, clips: list[str], given: PathLike | None) -> Found:
     if given is not None:
-        table = Table.read(root.option_file("annotations", given))
-        return Found(_listed(root, clips, [_read(table)]), [], _other_columns(root, clips, [table]))
+        return _of_a_list(root, clips, Table.read(root.option_file("annotations", given)))
     lists = _lists_of_labels(root, clips)
-    if labels := layouts.class_folders(clips):
-        lists = {name: x for name, x in lists.items() if _agrees(root, clips, labels, x[1])}
+    folders = layouts.class_folders(clips)
+    if folders and len(set(folders)) == 1:
+        is_a_class = all(_agrees(root, clips, folders, *found) for found in lists.values())
+        folders = folders if is_a_class else None
+    rows = pd.DataFrame({"path": clips})
+    if folders:
+        lists = {name: x for name, x in lists.items() if _agrees(root, clips, folders, *x)}
+        rows["label"] = folders
     elif lists:
-        labels = _listed(root, clips, [said for _, said in lists.values()])
+        rows = _listed(root, clips, [said for _, said in lists.values()])
     tables = [table for table, _ in lists.values()]
-    return Found(labels or [], list(lists), _other_columns(root, clips, tables))
+    return Found(rows, tables, bool(folders), list(lists), _other_columns(root, clips, tables))
 
 
-def of_shards(root: Folder, shards: Table, given: PathLike | None) -> tuple[list[str], Found]:
+def of_shards(root: Folder, shards: Table, given: PathLike | None) -> Found:
     """The clips, with the labels in the shards, or else those of any class folders."""
     clips = shards.text(layouts.path_column(shards)).tolist()
-    columns = shards.rows.reset_index(drop=True)
     if given is not None:
-        return clips, find_labels(root, clips, given)
-    if shards.find(*_LABELS):
-        return clips, Found(_labels_in(shards), [], columns)
+        return find_labels(root, clips, given)
+    columns = shards.rows.reset_index(drop=True)
+    rows = pd.DataFrame({"path": clips}).join(columns.filter(["_fault"]))
+    by_folder = not shards.find(*_LABELS)
+    if labels := _folders_in_shards(shards) if by_folder else _labels_in(shards):
+        rows["label"] = labels
+    return Found(rows, [shards], by_folder and bool(labels), other_columns=columns)
+
+
+def _folders_in_shards(shards: Table) -> list[str] | None:
+    clips = shards.text(layouts.path_column(shards))
     names = [re.sub(r"(?i)[^/]+\.(tar|zip)/|.*\.parquet/.*", "", clip) for clip in clips]
-    return clips, Found(layouts.class_folders(names) or [], [], columns)
+    return layouts.class_folders(names)
+
+
+def _classes_in(split: Folder, known: set[str]) -> set[str]:
+    """A training split may have millions of files, so the classes that are known are not entered."""
+    shared = known.intersection(split.folders())
+    if not shared:
+        return set(layouts.class_folders(_clips_in(split)) or ())
+    others = set(split.folders()) - shared
+    return shared | {name for name in others if _clips_in(split / name) not in ([], ["."])}
+
+
+def _clips_in(folder: Folder) -> list[str]:
+    walk = folder.walk()
+    return layouts.clips(walk, layouts.animations(folder, walk))
+
+
+def _of_a_list(root: Folder, clips: list[str], table: Table) -> Found:
+    """The user's list is of one split, so the clips that only another split lists are not its own."""
+    rows = _listed(root, clips, [_read(table)])
+    if "_fault" in rows:
+        others = layouts.other_splits(root, table)
+        theirs = {_key(x) for other in others for x in other.text(layouts.path_column(other))}
+        is_theirs = [not theirs.isdisjoint(_spellings(root, clip)) for clip in clips]
+        is_ours = (rows["_fault"] == "") | ~pd.Series(is_theirs)
+        rows = rows[is_ours].reset_index(drop=True)
+        rows = rows if rows["_fault"].any() else rows.drop(columns="_fault")
+    return Found(rows, [table], other_columns=_other_columns(root, list(rows["path"]), [table]))
 
 
 def _other_columns(root: Folder, clips: list[str], tables: list[Table]) -> pd.DataFrame | None:
@@ -68,14 +157,21 @@ def _other_columns(root: Folder, clips: list[str], tables: list[Table]) -> pd.Da
     return rows.reindex(names).reset_index(drop=True)
 
 
-def _agrees(root: Folder, clips: list[str], names: list[str], labels: Labels) -> bool:
-    """Whether a list says only what the class folders do."""
+def _agrees(root: Folder, clips: list[str], names: list[str], table: Table, labels: Listed) -> bool:
+    """Whether a list says only what the class folders do. One that sorts the clips otherwise is an error."""
     ids = {name: number for number, name in enumerate(sorted(set(names)))}
-    said = (
-        (name, labels.get(x, name))
+    said = {
+        (name, labels[spelling])
         for clip, name in zip(clips, names)
-        for x in _spellings(root, clip)
-    )
+        for spelling in _spellings(root, clip)
+        if labels.get(spelling, "") not in ("", -1)
+    }
+    is_one_to_one = len(said) == len({name for name, _ in said}) == len({x for _, x in said})
+    if len(ids) > 1 and not is_one_to_one:
+        raise MetadataError(
+            f"{table.path} and the folders in {root} give the clips differing classes; pass "
+            f"annotations={files.name(table.path)!r} for the list's, or move it away for the folders'"
+        )
     return all(label in (name, ids[name]) for name, label in said)
 
 
@@ -87,16 +183,17 @@ def _labels_in(table: Table) -> list[Any]:
     return ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
 
 
-def _read(table: Table) -> Labels:
+def _read(table: Table) -> Listed:
     labels = _labels_in(table)
     return dict(zip(map(_key, table.text(layouts.path_column(table))), labels))
 
 
-def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, tuple[Table, Labels]]:
+def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, tuple[Table, Listed]]:
     found = {}
     for name in layouts.lists_in(root):
         try:
-            labels = _read(table := Table.read(root.locate(name)))
+            with text.only_looking():
+                labels = _read(table := Table.read(root.locate(name)))
         except (MetadataError, PluginError):  # It is then counted as passed over.
             continue
         # Captions are sentences, and differ from clip to clip.
@@ -111,7 +208,8 @@ def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, tuple[Table, L
             and not are_scores
             and any(x in labels for clip in clips for x in _spellings(root, clip))
         ):
-            found[name] = table, labels
+            table = Table.read(table.path)  # This time a wrong encoding is an error.
+            found[name] = table, _read(table)
     return found
 
 
@@ -124,16 +222,21 @@ def _spellings(root: Folder, clip: str) -> list[str]:
     return [_key(name) for name in (clip, root.locate(clip), clip.partition("/")[2] or clip)]
 
 
-def _listed(root: Folder, clips: list[str], lists: list[Labels]) -> list[Any]:
-    labels = []
+def _listed(root: Folder, clips: list[str], lists: list[Listed]) -> pd.DataFrame:
+    """The clips with their labels. One that the lists give none, or several, is a faulty row."""
+    labels, faults = [], []
     for clip in clips:
         said = ({x[name] for x in lists if name in x} for name in _spellings(root, clip))
         found = next(filter(None, said), set())
-        labels.append(found.pop() if len(found) == 1 else "")
-    if count := labels.count(""):
-        warn(
-            f"{root}: the lists give {count:,} of {len(clips):,} clips no label or differing ones, "
-            f"such as {clips[labels.index('')]}, so their label is -1; exclude= leaves clips out, and "
-            "annotations= chooses the list"
-        )
-    return labels
+        labels.append(min(found) if len(found) == 1 else "")
+        # The labels of a test split are often withheld.
+        is_withheld = not found and clip.lower().startswith(("test/", "testing/"))
+        if len(found) == 1 or is_withheld:
+            faults.append("")
+        else:
+            faults.append(
+                f"{root.locate(clip)}: the lists give it {'differing labels' if found else 'no label'}; "
+                "annotations= chooses the list, and where='label >= 0' leaves such clips out"
+            )
+    rows = pd.DataFrame({"path": clips, "label": labels})
+    return rows.assign(_fault=faults) if any(faults) else rows

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from zoo.layouts import SPLITS, ClassMap, Folder, Metadata, Recognition, Table
 from zoo_kit import check, files
 from zoo_kit.files import PathLike
 
-from ._clip_labels import labels_of
+from ._clip_labels import labels_of, words_in
 
 _Classes = PathLike | Mapping[Any, Any] | Sequence[str] | None
 _OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
@@ -20,10 +21,8 @@ _OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
 
 @dataclass(frozen=True, kw_only=True)
 class _Clip(Recognition):
-    augment: Annotated[bool, "random start, scale, crop and flip, in the split train"] = True
-
     def is_random(self, split: str) -> bool:
-        return check.flag("augment", self.augment) and split == "train" and self.crops == 1
+        return self.augment is not False and split == "train" and self.crops == 1
 
 
 @layouts.options(clip=_Clip())
@@ -57,7 +56,8 @@ def clips(
     if table is None:
         table = layouts.read_metadata(folder, _find(folder) if metadata is None else metadata)
     table.require_rows()
-    labels = labels_of(table, None if classmap is None else ClassMap.read(folder, classmap))
+    classes = None if classmap is None else ClassMap.read(folder, classmap)
+    labels = labels_of(table, classes, partial(_labels_of_other_splits, folder, table))
     column, times = layouts.path_column(table), layouts.time_ranges(table)
     ours = {"path": pd.concat([_located(folder, part, column) for part in table.parts()])}
     ours |= labels.columns | layouts.cuts(table, timed=True)
@@ -68,16 +68,22 @@ def clips(
     rows = pd.concat([pd.DataFrame(ours), others], axis=1)
     if split is not None:
         rows = rows[_in_split(table, split)].drop(columns=table.find("split") or [])
+    else:
+        split = "val" if not clip.augment and layouts.is_evaluation(folder, table) else "train"
     return clip.recipe(
         rows,
-        split or "train",
+        split,
         user_table=table.rows,
         time_range=None if times is None else "time_range",
         may_be_cut=not table.find("start", "end", "time_range"),
         classes=labels.classes,
-        train=clip.is_random(split or "train"),
+        train=clip.is_random(split),
         finish=labels.finish,
     )
+
+
+def _labels_of_other_splits(root: Folder, table: Table) -> set[str]:
+    return {word for other in layouts.other_splits(root, table) for word in words_in(other)}
 
 
 def _find(root: Folder) -> str | list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from zoo.layouts._class_files import Pairs, as_id, pairs_in
 from zoo.layouts._folder import Folder
+from zoo.layouts._other_splits import other_tables
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
@@ -117,16 +118,17 @@ class ClassMap:
         pairs = set(zip(parent_folders(table), cells))
         known = ((numbers[cell], self.id_of(folder)) for folder, cell in pairs if cell in numbers)
         gaps = {number - ours for number, ours in known if ours is not None}
-        fills_one_more = max(numbers.values()) == len(self.names) < 2 * len(numbers)
-        if gaps != {1} and (gaps == {0} or not (self._lowered or fills_one_more)):
-            return 0
-        if not self._lowered:
+        if gaps not in ({0}, {1}):
+            # A split may lack the first class or the last, which the lists of the others then show.
+            used = {*numbers.values(), *_ids_of_other_splits(table)}
+            fills_one_more = max(used) == len(self.names) < 2 * len(used)
+            gaps = {1} if min(used) > 0 and (self._lowered or fills_one_more) else {0}
+        if gaps == {1} and not self._lowered:
             warn(
                 f"{table.path} counts its classes from 1, and labels count from 0, so each id is "
-                "one lower. Another list may not show this: a classmap= file that counts from 1 "
-                "lowers them all, and a mapping with the list's ids keeps them"
+                "one lower; a classmap= mapping with the list's ids keeps them"
             )
-        return 1
+        return gaps.pop()
 
     def ids_by_folder(self, folder: Folder, clips: list[str]) -> list[int]:
         """From the top folder of each clip under `folder`. A clip that is in none gives -1."""
@@ -154,6 +156,16 @@ class ClassMap:
                 raise OptionError(f"classes: {check.unknown('class', name, self.names)}")
             ids.append(number)
         return ids
+
+
+def _ids_of_other_splits(table: Table) -> set[int]:
+    ids: set[int] = set()
+    for other in other_tables(table):
+        column = other.find(str(table.find(*LABEL_COLUMNS)))
+        cells = other.rows[column].explode().astype(TEXT).unique() if column else []
+        if len(cells) > 1:  # A test list may have a placeholder in every row.
+            ids.update(number for number in map(as_id, cells) if number is not None)
+    return ids
 
 
 def class_folders(clips: list[str]) -> list[str] | None:
