@@ -25,14 +25,20 @@ RULES = """\
 - **`split`** is `train`, `val` or `test`, and only that split's files are needed. A dataset with one
   held-out split gives it under both names.
 - **Annotations** are found by name, in any case, in `root` or up to two folders below it.
-  `annotations=` names another folder, or the split's file. Two that differ, equally near, give a warning.
+  `annotations=` names another folder, or the split's file. Two that differ, equally near, are an error.
 - **Videos** that are not in their usual place are found by stem, with any extension, up to six folders
   down; or else a folder of frames with that name. Of two copies, the one nearer to `root` wins.
 - **Archives.** What is not there unpacked is read from zips, and videos also from tars. Other archives
-  must be unpacked.
+  must be unpacked, and one that came in pieces must first be joined; the error names them.
 - **A partial download** gives the rows whose files are there, with one warning; see
   [`missing`](../api.md#options-of-every-dataset).
-- **Class ids** are those of the published checkpoints, whatever is on disk. An unknown label is -1.
+- **Class ids** are fixed, whatever is on disk, and a label that was withheld is -1. They are those of
+  mmaction2's and torchvision's checkpoints. UniFormer's and V-JEPA's number the classes in other orders:
+  pass their class list as `classmap=`.
+- **Pixels** are [as they are stored](../readers.md#shown-or-stored), as in the published pipelines.
+- **`dataset.split`** keeps the clips of one source video on one side, and a fake with the video that it
+  was made from. In `ucf101`, `hmdb51`, `msvd` and the forgery datasets, that video is the column
+  `source_video`, for `where=` and the like. `msr-vtt` knows it only with `protocol="full"`.
 - **Clips** are cut as for [`kinetics400`](kinetics400.md#options), or with captions alone as for
   [`t2v`](t2v.md#options), or for forgeries as for [`faceforensics`](faceforensics.md#options). Frames
   that are spread come from the sampler [`segments`](../parts.md#samplers).

@@ -52,7 +52,7 @@ def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
     table = download.videos(usual, alias=lambda stem: stem.removeprefix("v_"))
     table = table.join(theirs[["caption", "time_range"]])
     return clip.recipe(
-        table, download, time_range="time_range", user_table=theirs, picture="stored"
+        table, download, time_range="time_range", user_table=theirs, split_by="video_id"
     )
 
 

@@ -48,4 +48,6 @@ def celeb_df(download: Download, clip: Forgery) -> Recipe:
             warn(f"{download.root} has no {'real' if 1 in kinds else 'fake'} videos for training")
     names = list(map(files.stem, labels))
     table = download.videos(labels).assign(label=list(labels.values()), video_name=names)
-    return clip.recipe(table, download)
+    # The fake id0_id1_0000 is the video id0_0000 with another face.
+    sources = table["video_name"].str.replace(r"_id\d+_", "_", regex=True).to_frame("source_video")
+    return clip.recipe(table, download, user_table=sources, split_by="source_video")

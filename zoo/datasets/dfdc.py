@@ -1,13 +1,13 @@
 """The Deepfake Detection Challenge."""
 
 import re
+from collections.abc import Iterator
 
 import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import SPLITS, Download, Forgery, Table
 from zoo_kit import files
-from zoo_kit.errors import warn
 
 _LABELS = {"REAL": 0, "FAKE": 1, "0": 0, "1": 1}
 _LIST = "metadata.json"
@@ -38,8 +38,9 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
     """
     labels = "validation/labels.csv" if download.split == "val" else "test/labels.csv"
     if download.split == "train":
-        parts = (layouts.json_table(path, layouts.read_json(path)) for path in _parts(download))
-        table = pd.concat(_rows(part, "key") for part in parts)
+        lists = _parts(download)
+        parts = (layouts.json_table(path, layouts.read_json(path)) for path in lists)
+        table = pd.concat([*(_rows(part, "key") for part in parts), *_unlisted(download, lists)])
     elif download.split == "val" or download.find_all(labels) or download.find("./labels.csv"):
         table = _rows(Table.read(download.file(labels, "./labels.csv")), "filename")
     elif folder := download.folder("test_videos"):
@@ -49,20 +50,31 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
         raise download.not_found(f"no {labels} or test_videos/")
     table.insert(2, "video_name", [files.stem(path) for path in table["path"].tolist()])
     table = table.drop_duplicates("video_name", ignore_index=True)  # Kaggle's sample repeats some.
-    return clip.recipe(table.assign(path=download.videos(table["path"])["path"]), download)
+    table["path"] = download.videos(table["path"])["path"]
+    originals = table["original"].map(files.stem)
+    sources = originals.where(originals != "", table["video_name"]).to_frame("source_video")
+    return clip.recipe(table, download, user_table=sources, split_by="source_video")
 
 
 def _parts(download: Download) -> list[str]:
     """The `metadata.json` of each part for training, in the order of their numbers."""
-    root, found = download.root, download.find_all(_LIST, depth=3)
+    found = download.find_all(_LIST, depth=3)
     paths = [x for x in found if not _is_held_out(download, x)]
     if not paths:
         raise download.not_found(f"no part with a {_LIST}")
-    folders = (x / name for x in (root, root / "train") if x.exists() for name in x.folders())
-    bare = [x for x in folders if "_part_" in files.name(x.path) and not x.has([_LIST])[0]]
-    if lost := [x for x in bare if not any(f"/{files.name(x.path)}/" in path for path in paths)]:
-        warn(f"{lost[0]} has no {_LIST}; {len(lost)} such part(s) are left out")
     return sorted(paths, key=lambda path: (len(path), path))
+
+
+def _unlisted(download: Download, lists: list[str]) -> Iterator[pd.DataFrame]:
+    """The videos of each part that has lost its labels, as faulty rows."""
+    bases = [x for x in (download.root, download.root / "train") if x.exists()]
+    for part in [base / name for base in bases for name in base.folders()]:
+        name = files.name(part.path)
+        if "_part_" not in name or part.has([_LIST])[0] or any(f"/{name}/" in x for x in lists):
+            continue
+        fault = f"{part} has no {_LIST}; add it, or leave its videos out with where='label >= 0'"
+        if videos := [part.locate(video) for video in layouts.videos(part.walk())]:
+            yield pd.DataFrame({"path": videos, "label": -1, "original": "", "_fault": fault})
 
 
 def _is_held_out(download: Download, path: str) -> bool:

@@ -65,7 +65,8 @@ def epic_kitchens_100(download: Download, clip: Recognition, label: _Label = Non
         table["label"] = table[label]
         table["label_name"] = table[label].map(dict(enumerate(classes))).fillna("")
     timing = {"time_range": "time_range", "folder_fps": _rate_of_frames}
-    return clip.recipe(table, download, flip=True, classes=classes, user_table=rows.rows, **timing)
+    grouping = {"user_table": rows.rows, "split_by": rows.find("video_id")}
+    return clip.recipe(table, download, flip=True, classes=classes, **grouping, **timing)
 
 
 def _rate_of_frames(folder: str) -> float:

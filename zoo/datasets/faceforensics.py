@@ -1,5 +1,6 @@
 """FaceForensics and FaceForensics++, with Latte's preprocessing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
@@ -79,9 +80,18 @@ def faceforensics(
     return preprocessing.recipe(
         pd.DataFrame(table).sort_values("path"),
         split or "train",
+        user_table=pd.DataFrame({"source_video": [_source(clip.name) for clip in clips]}),
+        split_by="source_video",
         picture="stored",
         unused={} if has_qualities else {"compression": "on a layout without qualities"},
     )
+
+
+def _source(name: str) -> str:
+    """The real video that a fake shows: `000` for `000_003`, `01__hall` for `01_02__hall__X7KQ`."""
+    if match := re.fullmatch(r"(\d\d)_\d\d(__.+)__\w+", name):
+        return match[1] + match[2]
+    return name[:3] if re.fullmatch(r"\d{3}_\d{3}", name) else name
 
 
 def _quality(root: Folder, compression: str | None, there: list[str]) -> str:

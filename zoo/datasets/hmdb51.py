@@ -1,11 +1,13 @@
 """HMDB51."""
 
+import re
 from typing import Annotated
+
+import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import ClassMap, Download, Labels, Recognition
-from zoo_kit import check
-from zoo_kit.errors import warn
+from zoo_kit import check, files
 
 _Fold = Annotated[int, "which of the three official splits"]
 _LINE = r"(?P<path>.+\.\w+) (?P<use>[012])"
@@ -29,20 +31,41 @@ def hmdb51(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
 
     Credit: Kuehne, Jhuang, Garrote, Poggio and Serre (2011), with labels from students.
 
-    Get the data: https://serre-lab.clps.brown.edu/resource/hmdb-a-large-human-motion-database/
+    Get the data: https://serre.lab.brown.edu/hmdb51.html
     """
     check.choice("fold", check.integer("fold", fold), (1, 2, 3))
     names = ClassMap.in_package(__package__, "classes/hmdb51.txt")
     lists = {name: download.find(f"{name}_test_split{fold}.txt") for name in names.names}
     if not any(lists.values()):
         raise download.not_found(f"no lists such as brush_hair_test_split{fold}.txt")
-    if lost := [name for name, path in lists.items() if not path and download.folder(name)]:
-        warn(f"{download.root}: {len(lost)} class(es) have no list and are left out: {lost}")
     use = "1" if download.split == "train" else "2"  # A clip with 0 is in neither.
     clips: dict[str, int] = {}
     for label, (name, path) in enumerate(lists.items()):
         rows = layouts.read_lines(path, _LINE, "a_0.avi 1").rows.values if path else ()
         clips |= {f"{name}/{file}": label for file, its_use in rows if its_use == use}
     table = download.videos(clips).assign(label=list(clips.values()))
+    unlisted = [_unlisted(download, name, fold, names) for name, path in lists.items() if not path]
+    table = pd.concat([table, *(x for x in unlisted if len(x))], ignore_index=True)
     table, classes = labels.apply(download.root, table, names)
-    return clip.recipe(table, download, classes=classes)
+    sources = table["path"].map(_source).to_frame("source_video")
+    return clip.recipe(
+        table, download, classes=classes, user_table=sources, split_by="source_video"
+    )
+
+
+def _unlisted(download: Download, name: str, fold: int, names: ClassMap) -> pd.DataFrame:
+    """The clips of a class that has no list, as faulty rows: nothing says which split they are in."""
+    folder = download.folder(name)
+    paths = [folder.locate(clip) for clip in layouts.clips(folder.walk())] if folder else []
+    fault = (
+        f"{folder} has no list {name}_test_split{fold}.txt; add it, or keep only other classes "
+        "with classes="
+    )
+    return pd.DataFrame({"path": paths, "label": names.id_of(name), "_fault": fault})
+
+
+def _source(path: str) -> str:
+    """A clip is named after the video that it was cut from, and then its class, five tags and a number."""
+    stem = files.stem(path) if layouts.videos([path]) else files.name(path)
+    name = re.escape(files.name(files.parent(path)))
+    return re.sub(rf"_{name}(_[a-z0-9]+){{6}}$", "", stem)

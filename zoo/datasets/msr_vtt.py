@@ -31,7 +31,8 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
     Credit: Xu, Mei, Yao and Rui (2016), Microsoft Research, with captions from crowd workers. The
     split 1k-a is from Yu, Kim and Kim (2018).
 
-    Get the data: https://www.microsoft.com/en-us/research/publication/msr-vtt-a-large-video-description-dataset-for-bridging-video-and-language/
+    Get the data: the official download is gone, so it takes a copy from others. The paper is at
+    https://www.microsoft.com/en-us/research/publication/msr-vtt-a-large-video-description-dataset-for-bridging-video-and-language/
     """
     if check.choice("protocol", protocol, ("full", "1k-a")) == "full":
         videos, captions = _read(download.file(_PARTS[download.split == "test"], _WHOLE))
@@ -48,7 +49,8 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
     table["caption"] = [captions.get(video, []) for video in ids]
     present = table.loc[download.root.has(table["path"])]
     layouts.warn_of_empty(present["caption"], download.root.path)
-    return clip.recipe(table, download, user_table=rows.rows, picture="stored")
+    # Several clips are cut from one YouTube video, which only the tables of "full" name.
+    return clip.recipe(table, download, user_table=rows.rows, split_by=rows.find("url"))
 
 
 def _read(path: str) -> tuple[Table, dict[str, list[str]]]:

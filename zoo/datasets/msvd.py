@@ -1,6 +1,9 @@
 """MSVD, the Microsoft Research Video Description Corpus."""
 
+import re
 from collections import defaultdict
+
+import pandas as pd
 
 from zoo import MetadataError, Recipe, layouts
 from zoo.layouts import Captioned, Download, Table
@@ -54,7 +57,9 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
     table["caption"] = [captions.get(stem, []) for stem in stems]
     present = table.loc[download.root.has(table["path"])]
     layouts.warn_of_empty(present["caption"], download.root.path)
-    return clip.recipe(table, download, picture="stored")
+    # A name is that of the YouTube video, and then the clip's start and end.
+    sources = pd.DataFrame({"source_video": [re.sub(r"_\d+_\d+$", "", stem) for stem in stems]})
+    return clip.recipe(table, download, user_table=sources, split_by="source_video")
 
 
 def _captions(path: str) -> dict[str, list[str]]:

@@ -36,4 +36,7 @@ def ucf101(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
     names = ClassMap.in_package(__package__, "classes/ucf101.txt")
     table = download.videos("UCF-101/" + rows.text("path")).assign(label=names.ids_in(rows))
     table, classes = labels.apply(download.root, table, names)
-    return clip.recipe(table, download, classes=classes, folder_fps=25)
+    # The clips of a group, such as v_Archery_g08, are cut from one long video.
+    sources = rows.text("path").str.replace(r"^.*/|(_c\d+)?\.\w+$", "", regex=True)
+    grouping = {"user_table": sources.to_frame("source_video"), "split_by": "source_video"}
+    return clip.recipe(table, download, classes=classes, folder_fps=25, **grouping)

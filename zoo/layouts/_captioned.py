@@ -13,7 +13,7 @@ import torch
 from zoo._clip.parts import sampler, transform
 from zoo._dataset.recipe import OptionOf, Recipe, Row
 from zoo.layouts._cleaning import CLEANERS
-from zoo.layouts._download import Download, split_and_annotations
+from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler
 from zoo_kit import check
 from zoo_kit.errors import describe, require
@@ -46,6 +46,7 @@ class Captioned:
 
         `fields` are the recipe's others, and win over those that the options give.
         """
+        picture = default_picture(split)
         split, annotations = split_and_annotations(split)
         random = split == "train" if self.augment is None else check.flag("augment", self.augment)
         frames, unused = self._sampler(random)
@@ -64,6 +65,7 @@ class Captioned:
             table = table.assign(caption=table["caption"].astype(TEXT).fillna(""))
         ours: dict[str, Any] = {
             "annotations": annotations,
+            "picture": picture,
             "short": "allow" if self.lengths is None else "error",
             "sampler": frames,
             "transform": view,

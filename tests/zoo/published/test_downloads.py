@@ -41,7 +41,9 @@ def test_loading_opens_no_video(name, roots, monkeypatch):
 @pytest.mark.parametrize("root", ["empty", "absent"])
 def test_a_wrong_root_says_what_to_get_and_where(name, root, tmp_path):
     write(tmp_path / "empty/notes.md")
-    with pytest.raises(zoo.MetadataError, match=rf"(?s){root}.*layouts are:.*Get the data: https"):
+    with pytest.raises(
+        zoo.MetadataError, match=rf"(?s){root}.*layouts are:.*Get the data: .*https"
+    ):
         zoo.load(name, tmp_path / root)
 
 

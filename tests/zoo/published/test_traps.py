@@ -242,11 +242,18 @@ def test_celeb_df_is_labelled_by_folder_and_trains_on_the_rest(tmp_path, place):
     assert cells(test, "video_name", "label_name") == [["00170", "real"], ["id1_id0_0007", "fake"]]
 
 
+def test_a_class_of_hmdb51_without_its_list(tmp_path, place):
+    write(place(tmp_path, "run/a.avi", "walk/b.avi") / "run_test_split1.txt", "a.avi 1\n")
+    with pytest.raises(zoo.MetadataError, match="walk has no list walk_test_split1.txt.*classes="):
+        zoo.load("hmdb51", tmp_path)
+    assert cells(zoo.load("hmdb51", tmp_path, classes=["run"]), "label_name") == [["run"]]
+
+
 def test_two_versions_of_celeb_df_side_by_side(tmp_path, place):
-    for version, more in (("Celeb-DF", ""), ("Celeb-DF-v2", "\n")):
+    for version, clip in (("Celeb-DF", "b"), ("Celeb-DF-v2", "a")):
         root = place(tmp_path / version, "Celeb-real/a.mp4", "Celeb-real/b.mp4")
-        listed = write(root / "List_of_testing_videos.txt", f"1 Celeb-real/a.mp4{more}")
-    with one_warning("Celeb-DF-v2/List_of_testing_videos.txt differ, and the first is used"):
+        listed = write(root / "List_of_testing_videos.txt", f"1 Celeb-real/{clip}.mp4")
+    with pytest.raises(zoo.ZooError, match="Celeb-DF-v2/List_of_testing_videos.txt differ; choose"):
         zoo.load("celeb-df", tmp_path, split="test")
     test = zoo.load("celeb-df", tmp_path, split="test", annotations=listed)
     with one_warning("no fake videos"):
@@ -264,8 +271,9 @@ def test_dfdcs_parts_however_they_were_unpacked(tmp_path, place, clip):
         {f"dfdc_train_part_1/{k}": x for k, x in part.items()}, tmp_path / "dfdc_train_part_01.zip"
     )
     place(tmp_path, "crops/a.mp4", "crops/b.mp4", "dfdc_train_part_2/c.mp4")
-    with one_warning("dfdc_train_part_2 has no metadata.json"):
-        paths = sorted(zoo.load("dfdc", tmp_path).table["path"])
+    with pytest.raises(zoo.MetadataError, match="dfdc_train_part_2 has no metadata.json"):
+        zoo.load("dfdc", tmp_path)
+    paths = sorted(zoo.load("dfdc", tmp_path, where="label >= 0").table["path"])
     assert paths == [f"{tmp_path}/dfdc_train_part_01.zip/dfdc_train_part_1/b.mp4", f"{deep}/a.mp4"]
 
 
