@@ -166,6 +166,9 @@ def test_names_and_signatures(data, tmp_path):
     for pinned in (NAMES, SECOND_NAMES):
         assert sorted(pinned.keys() - now.keys()) == []
         called = {name: then for name, then in pinned.items() if then is not None}
+        # The default of `augment` was True, and is now true except for a validation or test table.
+        for name in called.keys() & {"datasets: clips", "datasets: t2v"}:
+            called[name] = [x if x[0] != "augment" else [*x[:2], "None"] for x in called[name]]
         assert [x for x, then in called.items() if not accepts_old_calls(now[x], then)] == []
 
 

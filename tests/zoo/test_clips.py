@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import zoo
-from tests.support import cli, one_warning, write
+from tests.support import cli, write
 
 SMALL = {"scale": 32, "size": 32, "num_frames": 4}
 

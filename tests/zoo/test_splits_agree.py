@@ -123,7 +123,7 @@ def is_read_as_an_evaluation(dataset):
     return sorted(indices_on_two_ranks(dataset)) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["clips"])
+@pytest.mark.parametrize("name", ["clips", "t2v", "unified"])
 @pytest.mark.parametrize(
     ("root", "table", "split", "expected"),
     [
@@ -156,7 +156,7 @@ def test_what_says_that_a_table_is_for_evaluation(
         assert all(torch.equal(dataset[0]["video"], x["video"]) for x in dataset) == expected
 
 
-@pytest.mark.parametrize("name", ["clips", "video-folder"])
+@pytest.mark.parametrize("name", ["clips", "t2v", "unified", "video-folder"])
 @pytest.mark.parametrize(
     ("shard", "root", "expected"),
     [
@@ -176,11 +176,22 @@ def test_shards_for_evaluation(tmp_path, clip, name, shard, root, expected):
     assert is_read_as_an_evaluation(zoo.load(name, tmp_path / root, **options)) == expected
 
 
+@pytest.mark.parametrize("name", ["t2v", "unified"])
+@pytest.mark.parametrize(("folder", "expected"), [("val", True), ("train", False)])
+def test_captions_beside_the_clips(tmp_path, place, name, folder, expected):
+    for n in range(3):
+        write(place(tmp_path / folder, f"{n}.mp4") / f"{n}.txt", "x")
+    options = {"num_frames": 1} if name == "unified" else SMALL
+    for root in (tmp_path, tmp_path / folder):
+        assert is_read_as_an_evaluation(zoo.load(name, root, **options)) == expected
+
+
 def test_a_class_may_be_called_train(tmp_path, place):
     root = place(tmp_path / "val", "bus/a.mp4", "car/a.mp4", "train/a.mp4")
     assert is_read_as_an_evaluation(zoo.load("video-folder", root, **SMALL))
 
 
-def test_augment_trains_on_a_table_of_any_name(tmp_path, place):
-    write(place(tmp_path, "a.mp4") / "crash_test.csv", "path\n" + "a.mp4\n" * 3)
-    assert not is_read_as_an_evaluation(zoo.load("clips", tmp_path, augment=True, **SMALL))
+@pytest.mark.parametrize("name", ["clips", "t2v"])
+def test_augment_trains_on_a_table_of_any_name(tmp_path, place, name):
+    write(place(tmp_path, "a.mp4") / "crash_test.csv", "path,caption\n" + "a.mp4,x\n" * 3)
+    assert not is_read_as_an_evaluation(zoo.load(name, tmp_path, augment=True, **SMALL))

@@ -19,7 +19,7 @@ _TAKEN = ["path", "video", "caption", "frame_indices", "index", "replaced", "tim
 _TAKEN += ["frame_range", "crop", "input_ids", "attention_mask"]
 
 
-@layouts.options(clip=Captioned(augment=True))
+@layouts.options(clip=Captioned())
 def t2v(
     root: str,
     *,
@@ -62,14 +62,14 @@ def t2v(
         if theirs.index.has_duplicates:  # All rows of a JSON array may be on one line.
             table, theirs = table.reset_index(drop=True), theirs.reset_index(drop=True)
         table = _with_times(table, found)
+    source = found if isinstance(found, Table) else Table(folder.path, found)
     return clip.recipe(
         table,
-        "train",
+        "val" if not clip.augment and layouts.is_evaluation(folder, source) else "train",
         user_table=theirs,
         time_range="time_range" if "time_range" in table else None,
         may_be_cut=True,
         still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
-        picture="shown",
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
 

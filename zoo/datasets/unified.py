@@ -92,7 +92,6 @@ def unified(
         ),
         transform=fit.as_transform(),
         reference="pillow",
-        picture="shown",
         repeat=check.integer("repeat", repeat),
     )
     unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
@@ -121,7 +120,7 @@ def unified(
         finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
-    recipe = replace(recipe, user_table=table.rows)
+    recipe = replace(recipe, user_table=table.rows, train=not layouts.is_evaluation(folder, table))
     table = tables.with_prompts(table, folder, default_caption, special)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
