@@ -1,6 +1,9 @@
-"""A worker fills its shared memory again, but never while anyone holds a part of it."""
+"""A batch's memory lasts however the batch is kept or sent, though a worker fills it again."""
 
+import multiprocessing
 import os
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,7 +12,7 @@ import pytest
 import torch
 
 import zoo
-from tests.support import encode, pattern
+from tests.support import encode, pattern, write
 from zoo._loader import buffers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reuses buffers")
@@ -30,7 +33,7 @@ def inode(tensor):
 
 
 def lend(pool, size=2**16):
-    return pool.lend((size,), torch.uint8).tensor
+    return pool.lend((size,), torch.uint8)
 
 
 def shared_and_negated(sample, row, rng):
@@ -63,6 +66,53 @@ def test_batches_may_be_shared_again_in_another_way(dataset, monkeypatch):
     assert torch.equal(torch.cat(kept), torch.stack([x["video"] for x in dataset]))
 
 
+@pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
+@pytest.mark.parametrize("key", ["video", "frame_indices"])
+def test_a_view_outlives_sending_its_batch(dataset, monkeypatch, strategy, key):
+    monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", strategy)
+    queue, views, received = multiprocessing.SimpleQueue(), [], []
+    for batch in zoo.loader(dataset, 3, num_workers=1, shuffle=False):
+        views.append(torch.from_numpy(batch[key].numpy()))
+        queue.put(batch[key])
+        received.append(queue.get())
+    expected = torch.stack([sample[key] for sample in dataset])
+    assert torch.equal(torch.cat(views), expected)
+    assert torch.equal(torch.cat(received), expected)
+
+
+def test_a_batch_is_shared_as_a_dataloaders_is(dataset):
+    batch = next(iter(zoo.loader(dataset, 3, num_workers=1)))
+    assert batch["video"].is_shared()
+
+
+WITH_LITTLE_SHARED_MEMORY = """
+import multiprocessing, sys, torch, zoo
+
+multiprocessing.set_start_method("fork")
+data = zoo.load("video-folder", sys.argv[1], size=224, on_error="skip")
+ways = [
+    (data, {}),
+    (data, {"collate_fn": lambda xs: {"video": torch.stack([x["video"] for x in xs])}}),
+    (data.with_options(finish=lambda x, *_: x | {"video": x["video"] + 1}), {}),
+]
+for dataset, options in ways:
+    loader = zoo.loader(dataset, 2, shuffle=False, num_workers=1, **options)
+    print([len(batch["video"]) for batch in loader])
+"""
+
+
+@pytest.mark.slow
+def test_batches_need_no_room_in_dev_shm(tmp_path, place):
+    script = 'mount -t tmpfs -o size=1m none /dev/shm && exec "$@"'
+    alone = ["unshare", "-rm", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    write(place(tmp_path, "0.mp4", "1.mp4", "2.mp4") / "3.mp4", "junk")
+    command = [*alone, sys.executable, "-c", WITH_LITTLE_SHARED_MEMORY, tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout == "[2, 1]\n" * 3, result.stderr
+
+
 def test_a_clip_that_is_shared_and_changed_in_the_worker_arrives_changed(dataset):
     loader = zoo.loader(dataset.with_options(finish=shared_and_negated), 2, num_workers=1)
     assert torch.equal(
@@ -88,8 +138,8 @@ def test_a_buffer_that_only_another_process_holds_is_not_lent():
 def test_where_locks_do_not_hold_nothing_is_lent_twice(monkeypatch):
     monkeypatch.setattr(buffers.fcntl, "flock", lambda *_: None)
     pool = buffers.Buffers(2)
-    assert pool.lend((16,), torch.uint8)
-    assert pool.lend((16,), torch.uint8) is None
+    first, second = lend(pool), lend(pool)
+    assert inode(first) != inode(second)
 
 
 def test_persistent_workers_free_their_buffers_after_a_pass(dataset):

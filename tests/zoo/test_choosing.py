@@ -275,3 +275,66 @@ def test_check_takes_only_the_chosen_rows(root):
         assert ([x.path[-5] for x in report.problems], report.summary["files"]) == (["b"], 2)
     with pytest.raises(zoo.OptionError, match="with_options"):
         zoo.check(dataset, size=8)
+
+
+def kept(tmp_path, cells, where):
+    table = pd.DataFrame({"path": "a.mp4", "n": range(len(cells)), "x": cells})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    return zoo.load("clips", tmp_path, where=where, missing="unchecked").table["n"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "where", "expected"),
+    [
+        (["True", "False"], "x != True", [1]),
+        (["TRUE", "false"], "x == False", [1]),
+        (["yes", "no"], "not x", [1]),
+        (["True", "False"], "~x", [1]),
+        (["True", "False"], "x", [0]),
+        (["True", "False"], "x == 1", [0]),
+        (["True", "False"], "x == 'True'", [0]),
+        (["True", "False"], lambda table: table["x"] != True, [1]),  # noqa: E712
+        (["0.00", "0.25"], "x != 0", [1]),
+        (["0.50", "10.00", "9.00"], "x > 2", [1, 2]),
+        (["0.50", "10.00", "9.00"], "x * 2 > n + 17", [1]),
+        (["007", "8"], "x in [7]", [0]),
+        (["007", "7"], "x == '007'", [0]),
+        (["1", "0", "NA"], "x == 0", [1]),
+        ([1, 0], "x != '1'", [1]),
+        ([1, 0, 2], "x not in ['1', '2']", [1]),
+    ],
+)
+def test_where_compares_by_value(tmp_path, cells, where, expected):
+    assert kept(tmp_path, cells, where) == expected
+
+
+@pytest.mark.parametrize(("cells", "where"), [(["1", "maybe"], "x != 1"), ([1, 0], "x != 'maybe'")])
+def test_where_refuses_text_against_a_number(tmp_path, cells, where):
+    with pytest.raises(zoo.OptionError, match="'x'.*'maybe'"):
+        kept(tmp_path, cells, where)
+
+
+RANGES = st.tuples(st.sampled_from("abc"), st.integers(0, 20), st.integers(1, 5))
+
+
+@given(st.lists(RANGES, max_size=20), st.integers(0, 99))
+def test_by_default_no_frame_is_on_both_sides_of_a_split(stretches, seed):
+    stretches = [*stretches, ("d", 0, 1), ("d", 1, 1)]
+    table = pd.DataFrame(
+        {"path": f"{name}.mp4", "frame_range": [start, start + count]}
+        for name, start, count in stretches
+    )
+    recipe = zoo.Recipe(table=table, sampler=zoo.sampler("uniform", num_frames=1), transform=None)
+    parts = zoo.load(recipe, "/", missing="unchecked").split(0.5, 0.5, seed=seed)
+    first, second = (
+        {(row.path, n) for row in part.table.itertuples() for n in range(*row.frame_range)}
+        for part in parts
+    )
+    assert not first & second
+    assert sum(map(len, parts)) == len(stretches)
+
+
+def test_a_file_that_two_sources_of_a_mix_have_stays_on_one_side(kinetics):
+    mixed = zoo.mix({name: zoo.load("kinetics400", kinetics) for name in "ab"})
+    first, second = (set(part.table["path"]) for part in mixed.split(0.5, 0.5))
+    assert (len(first), len(second), first & second) == (6, 6, set())

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import zoo
-from tests.support import encode, floats, plain_decode, write
+from tests.support import encode, floats, frame_folder, plain_decode, write
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24}
 
@@ -210,3 +210,58 @@ def test_repr_and_indexing(kinetics):
     assert dataset[np.int64(2)]["path"] == dataset.table.path[2]
     with pytest.raises(IndexError):
         dataset[12]
+
+
+def test_statistics_beside_a_transform_that_gives_floats_are_refused(kinetics):
+    dataset = zoo.load("kinetics400", kinetics, transform=lambda x: x / 255, mean=0.4)
+    with pytest.raises(zoo.OptionError, match="mean can have no effect"):
+        dataset[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({"fields": {"noise": lambda row, clip: torch.rand(4)}}, "noise"),
+        ({"finish": lambda sample, row, rng: sample | {"noise": np.random.rand(4)}}, "noise"),
+        ({"sampler": lambda info, rng: np.random.randint(72, size=4)}, "frame_indices"),
+    ],
+)
+def test_a_seed_governs_all_that_a_user_draws(kinetics, options, key):
+    dataset = zoo.load("video-folder", kinetics, seed=0, size=8, **options)
+    first = dataset[0][key]
+    assert np.array_equal(dataset[0][key], first)
+    assert not np.array_equal(dataset[1][key], first)
+    dataset.set_epoch(1)
+    assert not np.array_equal(dataset[0][key], first)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_frames": 10**10},
+        {"num_frames": 10**6, "size": 512},
+        {"views": 10**9},
+        {"views": 60_000, "size": 512},
+    ],
+)
+def test_a_sample_that_memory_cannot_hold_is_refused(kinetics, options):
+    with pytest.raises(zoo.OptionError, match="memory"):
+        zoo.load("video-folder", kinetics, **options)[0]
+
+
+def test_a_samples_path_holds_no_credentials(tmp_path, place, web):
+    place(tmp_path, "a.mp4")
+    signed = web.url.replace("//", "//me:secret@") + "/a.mp4?X-Amz-Signature=secret"
+    sample = zoo.load("clips", tmp_path, metadata=[{"path": signed}], num_frames=1)[0]
+    assert "secret" not in sample["path"]
+    assert "a.mp4" in sample["path"]
+
+
+@pytest.mark.parametrize("rate", [4, "rate"])
+def test_folder_fps(tmp_path, rate):
+    frame_folder(tmp_path / "a", range(0, 200, 10))
+    table = [{"path": "a", "rate": 4, "start": 1, "end": 2}]
+    options = {"sampler": "uniform", "num_frames": 4, "timestamps": True}
+    sample = zoo.load("clips", tmp_path, metadata=table, folder_fps=rate, **options)[0]
+    assert sample["frame_indices"].tolist() == [4, 5, 6, 7]
+    assert sample["timestamps"].tolist() == [1, 1.25, 1.5, 1.75]

@@ -55,7 +55,8 @@ def on_each_rank(root, out):
     seen["rest"] = batches(alone)
     seen["in order"] = batches(zoo.loader(load(limit=11, augment=False), 2))
     seen["few"] = batches(zoo.loader(load(limit=2, augment=False), 2))
-    seen["few shuffled"] = batches(zoo.loader(load(limit=2), 2))
+    with pytest.raises(zoo.OptionError, match="no batches"):
+        batches(zoo.loader(load(limit=2), 2))
     try:
         batches(zoo.loader(load(limit=11 if rank == 2 else 12), 2))
     except zoo.MetadataError as error:
@@ -88,7 +89,6 @@ def test_three_ranks(kinetics, tmp_path):
         range(11)
     )
     assert [rank["few"] for rank in ranks] == [[[0]], [[1]], []]
-    assert [rank["few shuffled"] for rank in ranks] == [[], [], []]
     assert all("rank 2 has (kinetics400, 11 samples" in rank["error"] for rank in ranks)
 
 

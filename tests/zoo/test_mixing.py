@@ -110,17 +110,39 @@ def test_a_wrong_mix(arguments, message):
         zoo.mix(*arguments(rows(2)))
 
 
-def test_what_a_mix_warns_of(kinetics):
-    with one_warning("'b' gets none"):
+def test_a_source_is_left_out_only_by_a_weight_of_zero():
+    with pytest.raises(zoo.OptionError, match="'b' gets none"):
         zoo.mix({"a": rows(2), "b": rows(2)}, {"a": 99, "b": 1})
     assert {x["source"] for x in zoo.mix({"a": rows(2), "b": rows(2)}, {"a": 1, "b": 0})} == {"a"}
-    with one_warning("different classes"):
-        zoo.mix(
-            {
-                "a": zoo.load("kinetics400", kinetics),
-                "b": zoo.load("video-folder", kinetics / "val"),
-            }
-        )
+
+
+def test_a_label_means_one_class_in_a_mix(tmp_path, place):
+    def folder(*classes):
+        root = place(tmp_path / "".join(classes), *(f"{name}/a.mp4" for name in classes))
+        return zoo.load("video-folder", root)
+
+    clashing = {"pets": folder("cat", "dog"), "birds": folder("cat", "emu")}
+    with pytest.raises(zoo.OptionError, match="label 1 is 'dog' in 'pets' and 'emu' in 'birds'"):
+        zoo.mix(clashing)
+    assert zoo.mix(clashing, labels="separate").select([0, 2]).classes is None
+    assert zoo.mix({"a": folder("cat"), "b": folder("cat", "dog")}).classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_plain_dataloader_gets_every_row_of_a_weighted_mix(workers):
+    mixed = zoo.mix({"a": rows(9), "b": rows(3, "b")}, {"a": 1, "b": 3})
+    loader = DataLoader(mixed, 4, shuffle=True, num_workers=workers)
+    seen = Counter(name for _ in range(3) for name in ids(loader) if name.startswith("a"))
+    assert seen == {f"a{number}": 1 for number in range(9)}
+
+
+@pytest.mark.filterwarnings("ignore:.*in its place")
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: Subset(x, range(4))])
+def test_a_row_of_weight_zero_replaces_no_other(tmp_path, place, wrap):
+    write(place(tmp_path, "1.mp4", "2.mp4", "3.mp4") / "0.mp4", "junk")
+    data = zoo.load("video-folder", tmp_path, on_error="replace", num_frames=1, size=8)
+    loader = zoo.loader(wrap(data), weights=[9, 1, 0, 0], seed=0)
+    assert {index for _ in range(4) for index in ids(loader, "index")} == {1}
 
 
 @pytest.fixture

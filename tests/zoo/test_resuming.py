@@ -2,20 +2,30 @@
 
 import io
 import json
+import re
 from collections import Counter
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import zoo
-from tests.support import REPO, one_warning
+from tests.support import REPO, write
 from tests.zoo.rows import ids, rows
 from zoo._loader.buckets import Buckets
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no batches|fewer samples)")
+
+@contextmanager
+def unless_refused():
+    """Passes over a case in which some rows would never come. Other tests check those errors."""
+    try:
+        yield
+    except zoo.OptionError as error:
+        assume(not re.search("no batches|fewer samples than", str(error)))
+        raise
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +69,7 @@ LEGS = st.lists(
     st.booleans(),
     st.sampled_from(["rows", "mix", "weights", "balance"]),
 )
+@unless_refused()
 def test_the_rest_of_the_epoch_is_what_no_rank_was_handed(
     lengths, legs, buckets, shuffle, drop_last, kind
 ):
@@ -126,6 +137,7 @@ def test_a_finished_epoch_stays_finished_on_other_ranks():
 
 
 @given(LENGTHS, st.integers(1, 4), st.booleans(), st.booleans())
+@unless_refused()
 def test_synced_buckets(lengths, world, shuffle, drop_last):
     options = {"buckets": "synced", "shuffle": shuffle, "drop_last": drop_last, "seed": 0}
     loaders = ranks(rows(len(lengths), length=lengths), by_length, world, **options)
@@ -140,11 +152,16 @@ def test_synced_buckets(lengths, world, shuffle, drop_last):
     assert drop_last or max(left.values(), default=0) <= shuffle * (world - 1)
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_bucket_that_is_too_small_to_sync_is_named():
     loader = ranks(rows(5, length=[1, 1, 1, 1, 2]), 1, 2, buckets="synced")[0]
-    with one_warning(r"\(2, 8, 8\).*leaves out their 1"):
-        list(loader), list(loader)
+    with pytest.raises(zoo.OptionError, match=r"\(2, 8, 8\).*never give their 1"):
+        list(loader)
+
+
+@pytest.mark.parametrize(("size", "world"), [(4, 1), (1, 4)])
+def test_an_epoch_without_batches_is_refused(size, world):
+    with pytest.raises(zoo.OptionError, match="no batches: 3 samples"):
+        list(ranks(rows(3), size, world, drop_last=True)[0])
 
 
 def test_a_wrong_batch_size_names_its_bucket():
@@ -172,3 +189,35 @@ def test_a_state_of_version_2_always_resumes(name):
     dataset, size, options = stored_case(name)
     loader = ranks(dataset, size, 2, STORED[name]["state"], **options)[1]
     assert [list(x) for x in samples([*loader, *loader])] == STORED[name]["samples"]
+
+
+@pytest.fixture
+def with_bad_files(tmp_path, place):
+    """Twelve rows, of which 2, 4 and 7 are skipped."""
+    place(tmp_path, *(f"{number:02}.mp4" for number in range(12)))
+    for number in (2, 4, 7):
+        write(tmp_path / f"{number:02}.mp4", "junk")
+    return zoo.load("video-folder", tmp_path, num_frames=1, size=8, on_error="skip")
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize("stops", [[1], [2], [3], [1, 1], [2, 0, 1]])
+def test_an_evaluation_that_skipped_batches_resumes_with_each_sample_once(with_bad_files, stops):
+    seen, state = [], None
+    for steps in stops:
+        loaders = ranks(with_bad_files, 1, 2, state, shuffle=False)
+        passes = [iter(loader) for loader in loaders]
+        seen += ids([next(batches) for _ in range(steps) for batches in passes], "index")
+        state = loaders[0].state_dict()
+    for loader in ranks(with_bad_files, 1, 2, state, shuffle=False):
+        seen += ids(loader, "index")
+    assert sorted(seen) == [0, 1, 3, 5, 6, 8, 9, 10, 11]
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_a_state_of_version_3_always_resumes(with_bad_files):
+    state = json.loads((REPO / "tests/state-v3.json").read_text())
+    rest = [ids(loader, "index") for loader in ranks(with_bad_files, 1, 2, state, shuffle=False)]
+    assert rest == [[8, 10], [5, 9, 11]]
+    with pytest.raises(zoo.OptionError, match="same world_size and batch_size"):
+        list(ranks(with_bad_files, 1, 3, state, shuffle=False)[0])

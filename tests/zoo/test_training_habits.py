@@ -48,16 +48,40 @@ def test_an_iterator_that_is_kept_for_samples_does_not_hold_the_loader_back(kine
     assert (len(orders), loader.epoch) == (3, 3)
 
 
-@pytest.mark.parametrize("looks", [0, 1])
-def test_a_loop_that_always_breaks_off(kinetics, looks):
+def test_a_loop_that_always_breaks_off_moves_on_by_an_epoch(kinetics):
+    breaking, whole = (zoo.loader(load(kinetics, seed=0), 2) for _ in range(2))
+    for _ in range(4):
+        assert indices(islice(breaking, 3)) == indices(whole)[:6]
+
+
+def test_a_loop_that_breaks_off_beside_a_kept_iterator_moves_on(kinetics):
     loader = zoo.loader(load(kinetics, seed=0), 2)
-    list(islice(kept := iter(loader), looks))
-    with one_warning("same batches.*set_epoch"):
-        assert len({tuple(indices(islice(loader, 3))) for _ in range(5)}) == 1
-    for epoch in range(1, 4):
-        loader.set_epoch(epoch)
-        list(islice(loader, 3))
+    next(kept := iter(loader))
+    assert len({tuple(indices(islice(loader, 3))) for _ in range(5)}) > 2
     del kept
+
+
+def test_a_loop_of_peeks_moves_on(kinetics):
+    loader = zoo.loader(load(kinetics, seed=0), 4)
+    firsts = [tuple(indices([next(iter(loader))])) for _ in range(8)]
+    assert len(set(firsts[:3])) == 1
+    assert len(set(firsts[2:])) == 6
+
+
+def test_an_evaluation_that_breaks_off_keeps_its_samples(kinetics):
+    loader = zoo.loader(load(kinetics, seed=0), 2, shuffle=False)
+    first, second = ([x["video"] for x in islice(loader, 2)] for _ in range(2))
+    assert torch.equal(torch.cat(first), torch.cat(second))
+
+
+@pytest.mark.parametrize("kind", [StopIteration, IndexError])
+@pytest.mark.parametrize("loop", [iter, zoo.loader, DataLoader])
+def test_no_error_of_a_transform_is_taken_for_the_end(kinetics, kind, loop):
+    def failing(frames):
+        raise kind
+
+    with pytest.raises((RuntimeError, IndexError)):
+        list(loop(zoo.load("video-folder", kinetics, transform=failing)))
 
 
 def test_peeks_of_several_batches(kinetics):
@@ -153,15 +177,8 @@ def channels_first(frames):
 )
 def test_a_transform_that_gives_other_axes(kinetics, transform, axes):
     dataset = zoo.load("video-folder", kinetics, transform=transform)
-    with one_warning(f"looks like .{axes}."):
-        dataset[0], dataset[1], next(iter(zoo.loader(dataset)))
-
-
-def test_workers_give_one_warning_between_them(kinetics):
-    dataset = zoo.load("video-folder", kinetics, transform=channels_first, limit=4)
-    with one_warning("looks like"):
-        list(zoo.loader(dataset, num_workers=2))
-    assert len(list(DataLoader(dataset, num_workers=1))) == 4
+    with pytest.raises(zoo.OptionError, match=f"looks like .{axes}."):
+        dataset[0]
 
 
 def slow_noise(frames):
@@ -199,11 +216,12 @@ def test_a_slice_says_what_to_use(kinetics):
 
 
 def test_loading_needs_no_shared_memory(kinetics, monkeypatch):
-    def full(tensor):
+    def full(*_):
         raise RuntimeError("unable to allocate shared memory")
 
     expected = load(kinetics, seed=0)[0]["video"]
-    monkeypatch.setattr(torch.Tensor, "share_memory_", full)
+    monkeypatch.setattr("zoo._processes.memory.new_file", lambda name: None)
+    monkeypatch.setattr(torch.UntypedStorage, "_new_shared", full)
     assert torch.equal(load(kinetics, seed=0)[0]["video"], expected)
 
 

@@ -82,6 +82,14 @@ for _name in (*_COMPARISONS, *_ARITHMETIC, *(f"r{x}" for x in _ARITHMETIC)):
     setattr(Column, f"__{_name}__", _by_value(f"__{_name}__"))
 
 
+def values_or_text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column of text as its booleans or numbers, if every cell spells one."""
+    try:
+        return _values_of(cells) if _is_text(cells) else cells
+    except NotAValue:
+        return cells
+
+
 def _is_numeric(value: Any) -> bool:
     if isinstance(value, pd.Series | np.ndarray):
         kinds = ("boolean", "integer", "floating", "mixed-integer-float")

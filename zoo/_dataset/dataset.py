@@ -2,6 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -19,6 +20,7 @@ from zoo._dataset.mixed import Mixed
 from zoo._dataset.problems import warn_of_bad_row
 from zoo._dataset.recipe import Sample
 from zoo._dataset.splitting import groups_of, row_numbers, split_rows
+from zoo._processes.memory import shared_copy
 from zoo_kit import check
 from zoo_kit.errors import warn
 
@@ -34,7 +36,7 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
         self._loaded: Inside = loaded
         self._warned: set[str] = set()
         # The epoch, how often it was set, and whether each kind of notice was given.
-        self._shared = _shared(torch.zeros(2 + len(Kind), dtype=torch.int64, device="cpu"))
+        self._shared = shared(torch.zeros(2 + len(Kind), dtype=torch.int64, device="cpu"))
 
     def set_epoch(self, epoch: int) -> None:
         """With a seed, choose which epoch's randomness the samples get."""
@@ -44,17 +46,27 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
     def __len__(self) -> int:
         return len(self._loaded)
 
+    def __iter__(self) -> Iterator[Sample]:
+        """Without this, Python would take an `IndexError` in a transform for the dataset's end."""
+        return (self[index] for index in range(len(self)))
+
     def __getitem__(self, index: int) -> Sample:
+        try:
+            return self._sample(self._checked(index))
+        except StopIteration as error:  # A DataLoader would take it for the end of the epoch.
+            raise RuntimeError(f"sample {index} of {self.name} raised StopIteration") from error
+
+    def _sample(self, index: int) -> Sample:
         if fetch := current_fetch.get():
             # A field or an operator may read another dataset, and must get that one's floats.
             token = current_fetch.set(replace(fetch, defers=False) if fetch.defers else fetch)
             try:
-                return self._loaded.sample(self._checked(index), fetch)
+                return self._loaded.sample(index, fetch)
             finally:
                 current_fetch.reset(token)
-        fetch = Fetch(int(self._shared[0]))
+        fetch = Fetch(self._epoch_for(index))
         try:
-            return self._loaded.sample(self._checked(index), fetch)
+            return self._loaded.sample(index, fetch)
         finally:
             for problem in () if fetch.skipped else fetch.failures:
                 if problem.path not in self._warned:
@@ -63,6 +75,10 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
             for kind, message in fetch.notices.items():
                 if is_news(self, kind):
                     warn(message)
+
+    def _epoch_for(self, index: int) -> int:
+        """The epoch in which to load a sample that no `zoo.loader` asks for."""
+        return int(self._shared[0])
 
     def plan(self, index: int) -> ClipPlan:
         """The frames and the view of a sample's first clip, without decoding them."""
@@ -122,7 +138,7 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        _shared(self._shared)
+        self._shared = shared(self._shared)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -131,10 +147,10 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
         return twin
 
 
-def _shared(tensor: torch.Tensor) -> torch.Tensor:
+def shared(tensor: torch.Tensor) -> torch.Tensor:
     """In shared memory, so that running workers see it. If there is none left, there are no workers."""
-    with suppress(RuntimeError):
-        tensor.share_memory_()
+    with suppress(RuntimeError, OSError):
+        return tensor if tensor.is_shared() else shared_copy(tensor)
     return tensor
 
 

@@ -2,30 +2,37 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from itertools import combinations
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import torch
+import torch.distributed as dist
 
 from zoo._dataset.cycles import apportioned
-from zoo._dataset.dataset import BaseDataset, column_of, row_count, unwrap
+from zoo._dataset.dataset import BaseDataset, column_of, epoch_of, row_count, shared, unwrap
 from zoo._dataset.fetch import Numbers
 from zoo._dataset.load import ClipDataset
 from zoo._dataset.mixed import SOURCE, Mixed
 from zoo_core import OptionError
 from zoo_kit import check
-from zoo_kit.errors import warn
 
 Sources = Mapping[str, "ClipDataset | Mix"]
 
 
 def mix(
-    datasets: Sources, weights: Mapping[str, float] | None = None, length: int | None = None
+    datasets: Sources,
+    weights: Mapping[str, float] | None = None,
+    length: int | None = None,
+    *,
+    labels: Literal["shared", "separate"] = "shared",
 ) -> "Mix":
     """Several datasets as one, whose samples have the key `source`: their dataset's name here.
 
     An epoch has `length` samples, by default the sum. Each source's share of them is by `weights`,
-    or else by its size, and it repeats no row until it has given all.
+    or else by its size, and it repeats no row until it has given all. Sources with different
+    classes need `labels="separate"`, which says that each label is read with its `source`.
     """
     if not isinstance(datasets, Mapping) or {isinstance(x, str) for x in datasets} != {True}:
         raise OptionError(
@@ -41,15 +48,33 @@ def mix(
     result = Mix(datasets, None if weights is None else _checked(weights, datasets), length)
     for name, count in zip(datasets, counts_of(result, len(result))):
         if not count and (weights is None or weights[name]):
-            warn(
-                f"{name!r} gets none of the mix's {len(result):,} samples; raise its weight, or length="
+            raise OptionError(
+                f"{name!r} gets none of the mix's {len(result):,} samples; raise its weight, or "
+                "length=, or leave it out with a weight of 0"
             )
-    if result.classes is None and sum(bool(x.classes) for x in datasets.values()) > 1:
-        warn(
-            "the sources of this mix have different classes, so one label means different things "
-            "in each; give them one classmap=, or tell their labels apart by the key 'source'"
-        )
+    if check.choice("labels", labels, ("shared", "separate")) == "shared":
+        _refuse_other_classes(datasets)
     return result
+
+
+def _refuse_other_classes(datasets: Sources) -> None:
+    classes = {name: x.classes for name, x in datasets.items() if x.classes}
+    for (one, ours), (other, theirs) in combinations(classes.items(), 2):
+        for label, (our_name, their_name) in enumerate(zip(ours, theirs)):
+            if our_name != their_name:
+                raise OptionError(
+                    f"the sources have different classes: the label {label} is {our_name!r} in "
+                    f"{one!r} and {their_name!r} in {other!r}. Load them with one classmap=, or "
+                    "pass labels='separate' and tell their labels apart by the key 'source'"
+                )
+
+
+def _common_classes(lists: list[list[str]]) -> list[str] | None:
+    """The longest list, if the others are its beginning."""
+    longest = max(lists, key=len, default=None)
+    if longest is None or any(names != longest[: len(names)] for names in lists):
+        return None
+    return list(longest)
 
 
 def _checked(weights: Mapping[str, float], datasets: Sources) -> dict[str, float]:
@@ -72,8 +97,29 @@ class Mix(BaseDataset[Mixed]):
         self._sources, self._weights, self._length = dict(sources), weights, length
         names, datasets, counts = zip(*leaves_of(self, length or sum(map(len, sources.values()))))
         super().__init__(Mixed(tuple(map(unwrap, datasets)), names, counts))
-        known = {tuple(x.classes) for x in datasets if x.classes}
-        self.classes = list(known.pop()) if len(known) == 1 else None
+        self.classes = _common_classes([x.classes for x in datasets if x.classes])
+        self._visits = None
+        if self._loaded.varies_by_epoch and self._loaded.seed is None:
+            self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
+
+    def _epoch_for(self, index: int) -> int:
+        """With no seed and no `set_epoch`, an index moves on to a new epoch each time it is loaded.
+
+        Otherwise a plain DataLoader would never get past the first epoch's rows.
+        """
+        epoch, times_set = epoch_of(self)
+        if times_set or self._visits is None:
+            return epoch
+        visits = self._visits.numpy()
+        count = int(visits[index])
+        visits[index] += 1
+        if dist.is_available() and dist.is_initialized():  # Each rank counts only its own visits.
+            count = count * dist.get_world_size() + dist.get_rank()
+        return epoch + count
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._visits = None if self._visits is None else shared(self._visits)
 
     @cached_property
     def table(self) -> pd.DataFrame:

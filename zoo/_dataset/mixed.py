@@ -37,6 +37,11 @@ class Mixed:
     def seed(self) -> int | None:
         return next((source.seed for source in self.sources if source.seed is not None), None)
 
+    @property
+    def varies_by_epoch(self) -> bool:
+        """Whether some source gives other rows in each epoch."""
+        return bool((self.counts % self._sizes).any())
+
     @cached_property
     def identity(self) -> str:
         """Loader states store it, so never change it."""

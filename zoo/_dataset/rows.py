@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
+from zoo._processes.memory import shared_empty
 from zoo_core import MetadataError
 from zoo_kit.files import ARCHIVE, as_stored
 
@@ -173,7 +174,9 @@ class Rows:
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, self._table.schema) as writer:
                 writer.write_table(self._table)
-            self._packed = torch.from_numpy(np.frombuffer(sink.getvalue(), np.uint8).copy())
+            data = np.frombuffer(sink.getvalue(), np.uint8)
+            self._packed = shared_empty(data.shape, torch.uint8)
+            self._packed.numpy()[:] = data
         return _unpack, (self._packed, self._pickled)
 
 

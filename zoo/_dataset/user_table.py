@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zoo._dataset.cells import CUT_COLUMNS, column_among
-from zoo._dataset.comparing import Column, NotAValue, Table
+from zoo._dataset.comparing import Column, NotAValue, Table, values_or_text
 from zoo._dataset.recipe import FAULT, Recipe
 from zoo._dataset.selection import KEYS
 from zoo._dataset.splitting import as_mask
@@ -18,6 +18,7 @@ from zoo_core import OptionError, PluginError
 from zoo_kit.errors import describe
 
 _NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'|"[^"]*\"""")
+_TEXT = re.compile(r"""['"]|\.str\b""")
 _ASSIGNMENT = re.compile(r"^\s*x\s*=(?!=)")
 
 
@@ -85,6 +86,10 @@ def _queried(table: pd.DataFrame, query: str, columns: list[str]) -> Any:
         for word, what_follows in uses.items()
         if (name := column_among(word, columns))
     }
+    if not _TEXT.search(
+        query
+    ):  # So `score * 2 > 1` and a bare `nsfw` work on text that spells values.
+        named = {word: values_or_text(cells) for word, cells in named.items()}
     # Pandas would make plain Series of a DataFrame's columns, so they are given as variables.
     variables = {_variable(word): Column(cells) for word, cells in named.items()}
     variables.setdefault("index", Column(table.index))

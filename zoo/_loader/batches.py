@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ from zoo._loader.schedule import Schedule
 from zoo._loader.sweeps import marked
 from zoo._loader.trainers import ForTrainers
 from zoo._loader.workers import Workers
+from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.errors import warn
 
@@ -51,12 +52,15 @@ class Loader(ForTrainers):
         transport: Transport,
         seed: int,
         ranks: Ranks | None,
+        *,
         shuffles_by_default: bool,
+        has_default_seed: bool,
     ) -> None:
         self.dataset, self.batch_size = schedule.dataset, schedule.batch_size
         self._schedule, self._transport = schedule, transport
         self._known_ranks, self._shuffles_by_default = ranks, shuffles_by_default
-        self._passes = Passes(seed)
+        self._passes, self._has_default_seed = Passes(seed), has_default_seed
+        self._is_sharded = ranks is not None
         self._agreed = False
         self._failures: dict[str, Problem] = {}
         self._noticed: set[Kind] = set()
@@ -82,7 +86,8 @@ class Loader(ForTrainers):
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over so far. One rank's state serves for all."""
         self._follow_dataset()
-        state = self._progress.stored(self._schedule.setup(), self._batching)
+        setup = self._schedule.setup()
+        state = self._progress.stored(setup, self._batching, skips_unevenly=self._skips_unevenly)
         is_unbatched = self.batch_size is None and state["batch_size"] == 1
         return state | {"batch_size": None} if is_unbatched else state
 
@@ -103,20 +108,48 @@ class Loader(ForTrainers):
             if progress.start > length:
                 raise damaged(f"it is at batch {progress.start} of {length}")
             progress.complete = progress.start == length
-        self._schedule = schedule
+        self._schedule, self._has_default_seed = schedule, False
         self._passes.move_to(progress)
 
     def __len__(self) -> int:
-        """The batches of a whole epoch on this rank: of the one that is running, or else the next."""
+        """The batches of a whole epoch on this rank: of the one that is running, or else the next.
+
+        Accelerate expects a loader to be unsharded until it is prepared. So until then, or until
+        its first pass, this counts the batches of all ranks.
+        """
         self._follow_dataset()
-        at = self._progress.next_pass()
-        return self._schedule.order(at.seed, at.epoch, self._batching).length(self._ranks.rank)
+        self._follow_trainer()
+        upcoming = self._passes.upcoming()
+        is_whole = not self._is_sharded and self._awaits_accelerate()
+        return self._schedule.steps(
+            upcoming.seed, upcoming.epoch, ALONE if is_whole else self._ranks
+        )
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
+        self._begin()
+        return self._pass()
+
+    def _begin(self) -> None:
         self._passes.announce()
         self._agree()
-        return self._pass()
+        self._is_sharded, self._has_default_seed = True, False
+
+    def _set_default_seed(self, seed: int) -> None:
+        if self._has_default_seed:
+            self._progress.seed = seed
+
+    def _share_batch_size(self) -> None:
+        size, count = self.batch_size, self._ranks.world_size
+        if count == 1:
+            return
+        if not isinstance(size, int) or size % count:
+            raise OptionError(
+                f"with Accelerate's split_batches, batch_size must be a multiple of the {count} "
+                f"ranks, not {size!r}"
+            )
+        self.batch_size = size // count
+        self._schedule = replace(self._schedule, batch_size=self.batch_size)
 
     @property
     def _restored_batches(self) -> int:
@@ -126,23 +159,45 @@ class Loader(ForTrainers):
         """Batches that a restored state has had already count as skipped."""
         self._follow_dataset()
         if not (self._progress.complete and skipped >= self._progress.delivered):
-            self._passes.announce()
-            self._agree()
+            self._begin()
             yield from self._pass(skipped)
 
     def _pass(self, skipped: int = 0) -> Generator[Any, None, None]:
         # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
         with self._passes.running(shuffled=bool(self._schedule.shuffle)) as progress:
-            progress.delivered = max(progress.delivered, skipped)
-            tasks, length = self._schedule.from_position(progress, self._ranks)
+            self._skip(progress, skipped)
+            replays = progress.handed
+            tasks, length, remainder = self._schedule.from_position(
+                progress, self._ranks, is_counted=self._is_counted()
+            )
             device = self._transport.device or self._accelerates_device
-            with closing(self._deliveries(tasks, progress)) as loaded, self._passing() as passing:
+            with (
+                closing(self._deliveries(tasks, progress)) as loaded,
+                self._accelerated(remainder) as accelerated,
+            ):
                 for delivery in one_ahead(loaded, device) if device else loaded:
                     self._report(delivery)
                     self._passes.delivered(progress, length)
-                    passing.end_of_dataloader = progress.complete
-                    if not delivery.is_empty:
-                        yield delivery.batch
+                    accelerated.end_of_dataloader = progress.complete
+                    if delivery.is_empty:
+                        continue
+                    if replays:
+                        replays -= 1
+                        continue
+                    progress.handed += 1
+                    yield delivery.batch
+
+    def _skip(self, progress: Progress, skipped: int) -> None:
+        """Move a pass past the first batches of its epoch."""
+        if progress.replayed and progress.replayed.batching != self._batching:
+            raise OptionError(
+                "an evaluation with on_error='skip' on several ranks resumes only with the same "
+                "world_size and batch_size, as each rank may have skipped other batches"
+            )
+        if progress.replayed or self._skips_unevenly:
+            progress.handed = max(progress.handed, skipped - progress.start)
+        else:
+            progress.delivered = max(progress.delivered, skipped)
 
     def _deliveries(
         self, tasks: Iterator[Task], progress: Progress
@@ -151,8 +206,9 @@ class Loader(ForTrainers):
         transport, options = self._transport, self._transport.of_torch
         pinned = pinner(transport.device) if transport.pins else None
         if not options.num_workers:
-            deliveries = map(self._fetcher(), tasks)
-            yield from map(pinned, deliveries) if pinned else deliveries
+            fetcher = self._fetcher()
+            for task in tasks:  # With `map`, a user's `StopIteration` would end the pass.
+                yield pinned(fetcher(task)) if pinned else fetcher(task)
             return
         workers, self._idle = self._idle, None
         if workers is None:
@@ -175,12 +231,12 @@ class Loader(ForTrainers):
                 workers.stop()
 
     def _fetcher(self) -> Fetcher:
-        buckets, draws = self._schedule.buckets, self._schedule.draws
+        buckets = self._schedule.buckets
         return Fetcher(
             self.dataset,
             self._transport.collate_fn,
             buckets.of_rows if buckets else None,
-            draws.wanted_rows if draws else None,
+            self._schedule.draws,
             defers=self._transport.defers,
         )
 
@@ -220,6 +276,10 @@ class Loader(ForTrainers):
         """Until there is a process group, this process is alone. After that, its rank is kept."""
         self._known_ranks = self._known_ranks or Ranks.in_group()
         return self._known_ranks or ALONE
+
+    @property
+    def _skips_unevenly(self) -> bool:
+        return self._schedule.skips_unevenly(self._ranks.world_size)
 
     @property
     def _batching(self) -> Batching:

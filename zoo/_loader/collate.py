@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import default_collate
 
 from zoo._clip.output import Unnormalised
 from zoo._loader.shared_batch import SharedBatch
@@ -34,7 +33,7 @@ def collate(
                 if key in ragged:
                     return values
                 raise _unequal(key, values, samples, bucketed)
-            return default_collate(values) if (ready := shared.holding(values)) is None else ready
+            return shared.stacked(values)
         if all(isinstance(value, _NUMBER) for value in values):
             numbers = np.array(values)
             return values if numbers.dtype == object else torch.from_numpy(numbers)

@@ -59,7 +59,7 @@ def one_ahead(deliveries: Iterator[Delivery], device: torch.device) -> Iterator[
             error = raised
         if copied:
             _hand_over(delivery.batch, copied, torch.cuda.current_stream(device))
-        yield delivery
+        yield delivery._replace(batch=_each(delivery.batch, lambda x: _moved_object(x, device)))
         if error:
             raise error
 
@@ -75,7 +75,13 @@ def _moved(value: Any, device: torch.device) -> Any:
         return Unnormalised(*(_moved(part, device) for part in value)).normalised()
     if isinstance(value, torch.Tensor):
         return value.to(device, non_blocking=device.type == "cuda")
-    return value.to(device) if hasattr(value, "to") else value
+    return value
+
+
+def _moved_object(value: Any, device: torch.device) -> Any:
+    """An object with a `to` hides its tensors from `_hand_over`, so it moves on the model's stream."""
+    is_movable = hasattr(value, "to") and not torch.is_tensor(value)
+    return value.to(device) if is_movable else value
 
 
 def _each(value: Any, function: Callable[[Any], Any]) -> Any:

@@ -50,9 +50,21 @@ class Draws:
         )
 
     @property
+    def wanted(self) -> NDArray[np.bool_] | None:
+        """Which values are above 0, unless all are. The others must not come as replacements either."""
+        return None if self.balanced or self.values.all() else self.values > 0
+
+    @property
     def wanted_rows(self) -> NDArray[np.bool_] | None:
-        """A row with no weight must not come as a replacement either."""
-        return None if self.balanced or not self.by_row or self.values.all() else self.values > 0
+        """The same for each row of the table, where the values are for each index."""
+        wanted = self.wanted
+        if wanted is None or self.by_row:
+            return wanted
+        if not isinstance(self.dataset, BaseDataset):
+            return None
+        rows = np.zeros(row_count(self.dataset), bool)
+        rows[unwrap(self.dataset).rows_at(0, np.flatnonzero(wanted))] = True
+        return rows
 
     def indices(self, seed: int, epoch: int) -> Numbers:
         values, slots = self.values, np.arange(len(self.dataset))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.notices import Notices
@@ -17,7 +16,9 @@ from zoo._dataset.fetch import Fetch, Numbers
 from zoo._dataset.problems import Problem
 from zoo._loader.buffers import Buffers
 from zoo._loader.collate import collate
+from zoo._loader.draws import Draws
 from zoo._loader.identity import members_of
+from zoo._loader.padding import marked
 from zoo._loader.shared_batch import SharedBatch
 from zoo._loader.wrapped import Reach
 from zoo._processes.child import WorkerLost
@@ -36,6 +37,8 @@ class Task:
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
     turns: Sequence[float] = ()
     """With `shuffle="shards"`: for each index, the time at which the turn of its shard began."""
+    padding: int | None = None
+    """With `equal_steps`: how many of the indices, at the end, only fill the batch."""
     goes_on: bool = False
     """Whether its windows go on through a video from those of the task before."""
 
@@ -55,14 +58,18 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         dataset: Any,
         collate_fn: Callable[..., Any] | None,
         buckets: Numbers | None = None,
-        wanted: NDArray[np.bool_] | None = None,
+        draws: Draws | None = None,
         *,
         defers: bool = False,
     ) -> None:
-        """`buckets` has the number of each row's bucket. Only `wanted` rows replace others."""
+        """`buckets` has the number of each row's bucket. Rows that `draws` never gives replace no other."""
         self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
         self._defers = defers
-        self._reach = Reach(dataset) if isinstance(dataset, Subset | ConcatDataset) else None
+        self._reach, wanted = None, None
+        if isinstance(dataset, Subset | ConcatDataset):
+            self._reach = Reach(dataset, draws.wanted if draws else None)
+        elif draws:
+            wanted = draws.wanted_rows
         sources = (source for x in members_of(dataset) for source in unwrap(x).sources)
         self._ragged = {key for source in sources for key in source.builder.additions.fields}
         self._members = [] if wanted is None else [np.flatnonzero(wanted)]
@@ -74,7 +81,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
 
     def __call__(self, task: Task, buffers: Buffers | None = None) -> Delivery:
         """A worker has `buffers`."""
-        delivery = self._delivery(task, buffers, fills=False)
+        delivery = self._delivery(task, buffers, fills=task.padding is not None)
         if delivery.is_empty and task.fills:
             return self._delivery(task, buffers, fills=True)
         return delivery
@@ -94,8 +101,14 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
                 try:
                     fetch.begin(f"sample {index}")
+                    failed_before = len(fetch.failures)
                     with seeded_globals(rng, for_loader=True):
-                        samples.append(self.dataset[index])
+                        sample = self.dataset[index]
+                    if task.padding is not None:
+                        is_replacement = len(fetch.failures) > failed_before
+                        is_spare = position >= len(task.indices) - task.padding
+                        sample = marked(sample, is_padding=is_spare or is_replacement)
+                    samples.append(sample)
                 except ZooError as error:
                     if error not in fetch.skipped:
                         raise

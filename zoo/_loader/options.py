@@ -37,6 +37,7 @@ def loader(
     collate_fn: Callable[[list[Any]], Any] | None = None,
     weights: str | ArrayLike | None = None,
     balance: str | None = None,
+    equal_steps: bool = False,
     sample_timeout: float | None = None,
     device: str | int | torch.device | None = None,
     **options: Any,
@@ -45,7 +46,8 @@ def loader(
 
     `shuffle=None` shuffles a training split, and `"shards"` mixes a few shards at a time. `seed`
     governs the order, and the samples of a dataset that has no seed. `rank` and `world_size` come
-    from `torch.distributed` by default. Other `options` are those of torch's DataLoader.
+    from `torch.distributed` by default. `equal_steps` pads an evaluation, so that all ranks take
+    each step. Other `options` are those of torch's DataLoader.
     """
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
@@ -99,12 +101,22 @@ def loader(
         raise OptionError(f"shuffle='shards' needs {_OURS}")
     if seed is None:
         seed = next((x.seed for x in members if x.seed is not None), None)
+    if check.flag("equal_steps", equal_steps) and shuffle:
+        raise OptionError("equal_steps has no effect when shuffling, where ranks take equal steps")
+    if equal_steps and (drop_last or buckets is True):
+        raise OptionError("equal_steps needs drop_last=False, and buckets=False or 'synced'")
+    has_default_seed = seed is None and source is None
     if seed is None:
         # Ranks must shuffle alike, and cannot share a draw without a process group. Nor can they
         # before their first pass, when a length that depends on the seed may be wanted already.
         alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
         seed = 0 if alone or (draws and buckets) else seed_from_torch(source)
-    schedule = Schedule(
-        dataset, batch_size, shuffle, check.flag("drop_last", drop_last), buckets, draws
+    drop_last = check.flag("drop_last", drop_last)
+    return Loader(
+        Schedule(dataset, batch_size, shuffle, drop_last, buckets, draws, equal_steps),
+        transport,
+        check.integer("seed", seed, least=0),
+        ranks,
+        shuffles_by_default=by_default,
+        has_default_seed=has_default_seed,
     )
-    return Loader(schedule, transport, check.integer("seed", seed, least=0), ranks, by_default)

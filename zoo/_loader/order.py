@@ -89,7 +89,10 @@ class Order:
         return int((stops - starts > (self.world_size - 1 if self.shuffle else rank)).sum())
 
     def batches(self, seed: int, epoch: int, rank: int, earlier: Sequence[Leg] = ()) -> Batches:
-        """Of the samples that no rank was handed in the `earlier` legs of the epoch."""
+        return self.of_ranks(seed, epoch, earlier)(rank)
+
+    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[Leg] = ()) -> OfRank:
+        """The batches of the samples that no rank was handed in the `earlier` legs of the epoch."""
         samples = self._ordered(self.count, seed, epoch, 0)
         samples = self.arranged(samples) if self.arranged and self.shuffle else samples
         samples = self.shards.in_turn(samples) if self.shards else samples
@@ -99,7 +102,7 @@ class Order:
             for other in range(batching.world_size):
                 is_left[of_rank(other).in_first(done)] = False
             samples = samples[is_left[samples]]
-        return self._dealt(samples, seed, epoch)(rank)
+        return self._dealt(samples, seed, epoch)
 
     def _dealt(self, samples: Numbers, seed: int, epoch: int) -> OfRank:
         world_size = self.world_size

@@ -1,26 +1,38 @@
-"""Which of a loader's passes says where it is. A peek must not take that from the pass around it."""
+"""Tracks the loader's position when passes are nested or broken off.
+
+A peek, `next(iter(loader))`, must not move it. A loop that always breaks off, as over
+`islice(loader, steps)`, must not get the same batches again and again.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from zoo._loader.progress import Progress
-from zoo_kit.errors import warn
 
-_LOOKS_BEFORE_A_WARNING = 6
-"""A pass that is broken off counts 2 if it gave one batch, which may be only a look, and else 3."""
+_MOST_PEEKS = 3
+"""After so many broken passes in a row, they are taken for a training loop and not for peeks."""
 
 
 class Passes:
     def __init__(self, seed: int) -> None:
         self.position = Progress(seed)
         self._open: list[Progress] = []
-        self._looks: Counter[Progress | None] = Counter()
-        """Of this epoch, by the pass that was open around them."""
+        self._peeks: Counter[Progress | None] = Counter()
+        """The broken passes in a row, by the pass that was open around them."""
+        self._next_epoch: int | None = None
+        """Set when a broken pass has used its epoch up. The position stays, for a state."""
 
     def move_to(self, position: Progress) -> None:
         """Passes that are still open go on, but no longer move the loader."""
-        self.position, self._open, self._looks = position, [], Counter()
+        self.position, self._open, self._peeks = position, [], Counter()
+        self._next_epoch = None
+
+    def upcoming(self) -> Progress:
+        """Where a new pass would start."""
+        if self._next_epoch is None:
+            return self.position.next_pass()
+        return Progress(self.position.seed, self._next_epoch)
 
     def announce(self) -> None:
         """`iter` was called. Inside another pass, that alone changes nothing."""
@@ -29,8 +41,8 @@ class Passes:
 
     def _start(self) -> Progress:
         if self.position.complete:
-            self._looks.clear()
-        self.position = self.position.next_pass()
+            self._peeks.clear()
+        self.position, self._next_epoch = self.upcoming(), None
         return self.position
 
     @contextmanager
@@ -54,7 +66,8 @@ class Passes:
             return
         if progress.delivered > self.position.delivered or self.position not in self._open:
             self.position = progress
-        self._looks.pop(progress, None)  # It goes on, so those inside it were peeks.
+        if self._peeks.pop(progress, None):  # It goes on, so those inside it were peeks.
+            self._next_epoch = None
 
     def _broken_off(self, progress: Progress, shuffled: bool) -> None:
         if progress not in self._open or (progress.complete and len(self._open) == 1):
@@ -64,14 +77,10 @@ class Passes:
         if outer and self.position is progress:
             is_further = outer.epoch == progress.epoch and outer.delivered >= progress.delivered
             self.position = outer if count == 1 or is_further else progress
-        before = self._looks[outer]
-        self._looks[outer] += 2 if count == 1 else 3
-        if shuffled and before < _LOOKS_BEFORE_A_WARNING <= self._looks[outer]:
-            warn(
-                "passes over this loader keep breaking off, so it is still in epoch "
-                f"{progress.epoch} and each gets the same batches; call loader.set_epoch(epoch) "
-                "before each pass"
-            )
+        self._peeks[outer] += 1
+        is_a_loop = (count > 1 and outer is None) or self._peeks[outer] >= _MOST_PEEKS
+        if shuffled and is_a_loop:
+            self._next_epoch = progress.epoch + 1
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_open": []}

@@ -8,8 +8,8 @@ from zoo._loader.order import Batching, Leg
 from zoo_core import OptionError
 from zoo_core._errors import later_version
 
-VERSION = 2
-"""A state that version 1 can express is stored as that, so that an older release reads it too."""
+VERSION = 3
+"""A state is stored in the lowest version that can express it, so that older releases read it too."""
 
 
 @dataclass(eq=False)
@@ -24,12 +24,17 @@ class Progress:
     """The last batch was handed over, so a new pass belongs to the next epoch."""
     legs: tuple[Leg, ...] = ()
     """How the batches before `start` were made."""
+    handed: int = 0
+    """Batches after `start` that the user got. Unlike `delivered`, it omits those that were skipped."""
+    replayed: Leg | None = None
+    """The restored `handed`. Only loading again tells which batches those were on this rank."""
 
     def at(self, epoch: int) -> "Progress":
         """The start of an epoch. A restored position in it is kept."""
         if epoch != self.epoch:
             return Progress(self.seed, epoch)
-        return replace(self, delivered=self.start, complete=False)
+        handed = self.replayed.batches if self.replayed else 0
+        return replace(self, delivered=self.start, complete=False, handed=handed)
 
     def next_pass(self) -> "Progress":
         return self.at(self.epoch + self.complete)
@@ -39,22 +44,31 @@ class Progress:
         goes_on = self.legs and self.legs[-1].batching == batching
         return self.legs[:-1] if goes_on else self.legs
 
-    def stored(self, setup: Mapping[str, Any], batching: Batching) -> dict[str, Any]:
-        if self.legs and self.delivered == self.start:  # No batch has gone by a new batching.
-            batching = self.legs[-1].batching
-        position = {"seed": self.seed, "epoch": self.epoch, "batches": self.delivered}
+    def stored(
+        self, setup: Mapping[str, Any], batching: Batching, *, skips_unevenly: bool
+    ) -> dict[str, Any]:
+        """With `skips_unevenly`, the ranks have had equally many batches but may be at other places."""
+        if self.delivered == self.start:  # No batch has gone by a new batching.
+            last = self.replayed or (self.legs[-1] if self.legs else None)
+            batching = last.batching if last else batching
+        has_had_all = self.complete and self.start + self.handed == self.delivered
+        counts_handed = (skips_unevenly or self.replayed) and not has_had_all
+        batches = self.start if counts_handed else self.delivered
+        position = {"seed": self.seed, "epoch": self.epoch, "batches": batches}
         earlier = [{**_stored(x), "batches": count} for x, count in self.earlier(batching)]
         state = {"version": VERSION, **position, **setup, **_stored(batching), "earlier": earlier}
+        if counts_handed and self.handed:
+            return state | {"handed": self.handed}
         later = ("draws", "synced", "earlier")
         if isinstance(batching.batch_size, tuple) or any(state[key] for key in later):
-            return state
+            return state | {"version": 2}
         return {key: value for key, value in state.items() if key not in later} | {"version": 1}
 
     @classmethod
     def restored(cls, state: Any, setup: Mapping[str, Any]) -> "Progress":
         if not isinstance(state, Mapping) or "version" not in state:
             raise OptionError("this is not a state of zoo.loader: it has no version")
-        if state["version"] not in (1, VERSION):
+        if state["version"] not in (1, 2, VERSION):
             raise OptionError(later_version("the loader's state", state["version"], VERSION))
         for name, value in setup.items():
             if state.get(name) != value:
@@ -69,7 +83,10 @@ class Progress:
             done = _whole(state["batches"])
             last = _leg({**state, "batches": done - sum(leg.batches for leg in earlier)})
             legs = tuple(leg for leg in (*earlier, last) if leg.batches)
-            return cls(_whole(state["seed"]), _whole(state["epoch"]), done, done, legs=legs)
+            handed = _whole(state["handed"]) if state["version"] > 2 else 0
+            replayed = Leg(last.batching, handed) if handed else None
+            seed, epoch = _whole(state["seed"]), _whole(state["epoch"])
+            return cls(seed, epoch, done, done, legs=legs, handed=handed, replayed=replayed)
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(repr(error)) from None
 

@@ -13,13 +13,14 @@ from zoo._dataset.mixed import Mixed
 from zoo._loader.buckets import Buckets, Shape, buckets_of
 from zoo._loader.draws import Draws, repeats
 from zoo._loader.fetch import Task
-from zoo._loader.identity import digest_of, identity_of
+from zoo._loader.identity import digest_of, identity_of, members_of
 from zoo._loader.order import Batching, Order
+from zoo._loader.padding import padded_batch, samples_of_step
 from zoo._loader.progress import Progress
 from zoo._loader.ranks import Ranks
 from zoo._loader.shards import Shards, Turns, shards_of
+from zoo_core import OptionError
 from zoo_kit import check
-from zoo_kit.errors import warn
 
 BatchSize = int | Callable[[Shape], int] | None
 
@@ -28,6 +29,8 @@ class Pass(NamedTuple):
     tasks: Iterator[Task]
     length: int
     """In batches, with those that the epoch has had already."""
+    remainder: int = 0
+    """With `equal_steps`: the samples of all ranks in the last step, without its padding."""
 
 
 @dataclass(eq=False)
@@ -38,8 +41,8 @@ class Schedule:
     drop_last: bool
     by_shape: bool | str
     draws: Draws | None
+    equal_steps: bool = False
     _drawn: tuple[tuple[int, int], Numbers] | None = None
-    _has_warned: bool = False
 
     @cached_property
     def buckets(self) -> Buckets | None:
@@ -57,6 +60,18 @@ class Schedule:
 
     def batching(self, world_size: int) -> Batching:
         return Batching(self._batch_sizes, world_size, self.by_shape == "synced")
+
+    def skips_unevenly(self, world_size: int) -> bool:
+        """Whether a rank may skip a whole batch, and so get ahead of the others."""
+        if self.shuffle or self.equal_steps or world_size == 1:
+            return False
+        members = members_of(self.dataset)
+        return any(x.on_error == "skip" for member in members for x in unwrap(member).sources)
+
+    def steps(self, seed: int, epoch: int, ranks: Ranks) -> int:
+        """The number of a rank's batches in a whole epoch."""
+        order = self.order(seed, epoch, self.batching(ranks.world_size))
+        return order.length(0 if self.equal_steps else ranks.rank)
 
     def setup(self) -> dict[str, Any]:
         """All that the order depends on, besides the seed, the epoch and the batching."""
@@ -106,41 +121,51 @@ class Schedule:
         rest = order.batches(progress.seed, progress.epoch, 0, earlier)
         return sum(leg.batches for leg in earlier) + len(rest)
 
-    def from_position(self, progress: Progress, ranks: Ranks) -> Pass:
+    def from_position(self, progress: Progress, ranks: Ranks, *, is_counted: bool) -> Pass:
+        """The rest of an epoch. `is_counted` says that a trainer expects every batch of it."""
         seed, epoch, batching = progress.seed, progress.epoch, self.batching(ranks.world_size)
         order, earlier = self.order(seed, epoch, batching), progress.earlier(batching)
-        self._warn_of_losses(order)
-        batches, before = (
-            order.batches(seed, epoch, ranks.rank, earlier),
-            sum(x.batches for x in earlier),
-        )
+        self._refuse_losses(order)
+        of_rank = order.of_ranks(seed, epoch, earlier)
+        batches = of_rank(ranks.rank)
+        of_all = [of_rank(rank) for rank in range(ranks.world_size)] if self.equal_steps else []
         drawn = self._indices(seed, epoch) if self.draws else None
         again = None if drawn is None else repeats(drawn)
-        fills, turns = bool(self.shuffle) and ranks.world_size > 1, Turns()
+        fills = bool(self.shuffle) and (ranks.world_size > 1 or is_counted)
+        turns = Turns()
 
         def task(number: int) -> Task:
-            places = batches[number]
-            task = Task(seed, epoch, places, fills=fills, turns=turns.of(batches.groups_in(number)))
+            if self.equal_steps:
+                places, padding = padded_batch(of_all, number, ranks.rank)
+                task = Task(seed, epoch, places, padding=padding)
+            else:
+                groups = batches.groups_in(number)
+                task = Task(seed, epoch, batches[number], fills=fills, turns=turns.of(groups))
             if drawn is None or again is None:
                 return task
+            places = task.indices
             return replace(task, indices=drawn[places].tolist(), repeats=again[places].tolist())
 
-        numbers = range(progress.delivered - before, len(batches))
-        return Pass(map(task, numbers), before + len(batches))
+        before = sum(leg.batches for leg in earlier)
+        count = len(of_all[0] if of_all else batches)
+        remainder = sum(map(len, samples_of_step(of_all, count - 1))) if count else 0
+        return Pass(map(task, range(progress.delivered - before, count)), before + count, remainder)
 
-    def _warn_of_losses(self, order: Order) -> None:
-        if not order.length(0):
-            warn(
+    def _refuse_losses(self, order: Order) -> None:
+        """Rows that no epoch would ever give are an error."""
+        if order.count and not order.length(0):
+            raise OptionError(
                 f"the loader has no batches: {order.count} samples, batch_size={self.batch_size}, "
                 f"world_size={order.world_size}, drop_last={self.drop_last}"
             )
-        elif order.synced and self.shuffle and self.buckets and not self._has_warned:
-            counts = np.bincount(self.buckets.of_rows) * max(
-                order.count // len(self.buckets.of_rows), 1
+        if not (self.buckets and self.shuffle and order.synced):
+            return
+        repeat = max(order.count // len(self.buckets.of_rows), 1)
+        counts = np.bincount(self.buckets.of_rows) * repeat
+        small = np.flatnonzero(counts < order.world_size)
+        if len(small):
+            raise OptionError(
+                f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
+                f"samples than there are ranks, so buckets='synced' would never give their "
+                f"{counts[small].sum():,}; pass buckets=True, or leave those rows out"
             )
-            if len(small := np.flatnonzero(counts < order.world_size)):
-                self._has_warned = True
-                warn(
-                    f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
-                    f"samples than there are ranks, so buckets='synced' leaves out their {counts[small].sum():,}"
-                )

@@ -3,19 +3,19 @@
 Otherwise each clip is written to private memory, and copied to shared memory when it is stacked.
 """
 
-import math
-from typing import Any
+from functools import reduce
 
 import torch
 
-from zoo._loader.buffers import Buffers, Lent
+from zoo._loader.buffers import Buffers
+from zoo._processes import memory
 
 
 class SharedBatch:
     def __init__(self, count: int, buffers: Buffers | None) -> None:
+        """Only a worker has `buffers`."""
         self._count, self._buffers = count, buffers
         self._batch: torch.Tensor | None = None
-        self._lent: Lent | None = None
         self._offered: int | None = None
 
     def offer(self, position: int) -> None:
@@ -27,27 +27,24 @@ class SharedBatch:
         if position is None or self._buffers is None:
             return None
         if self._batch is None:
-            whole = self._count, *shape
-            self._lent = self._buffers.lend(whole, dtype)
-            self._batch = self._lent.tensor if self._lent else _new_shared(whole, dtype)
+            self._batch = self._buffers.lend((self._count, *shape), dtype)
         fits = (self._batch.shape[1:], self._batch.dtype) == (shape, dtype)
         return self._batch[position] if fits else None
 
-    def holding(self, values: list[Any]) -> torch.Tensor | Lent | None:
-        """The batch, if these tensors are still exactly its parts."""
-        if self._batch is None or len(values) != self._count:
-            return None
-        intact = all(
-            (value.dtype, value.device) == (part.dtype, part.device) and value.is_set_to(part)
-            for value, part in zip(values, self._batch)
-        )
-        if not intact:
-            return None
-        # If a user's code has had torch share it, it has moved out of its buffer.
-        return self._batch if self._lent is None or self._batch.is_shared() else self._lent
+    def stacked(self, values: list[torch.Tensor]) -> torch.Tensor:
+        """Tensors of one shape as one, with no copy if they lie in the batch already."""
+        if self._batch is not None and _are_the_parts(values, self._batch):
+            return self._batch
+        first = values[0]
+        is_plain = type(first) is torch.Tensor and first.is_cpu and not first.requires_grad
+        if not (self._buffers and is_plain and first.nbytes * len(values) >= memory.WORTH_SHARING):
+            return torch.stack(values)
+        dtype = reduce(torch.promote_types, (value.dtype for value in values))
+        return torch.stack(values, out=memory.shared_empty((len(values), *first.shape), dtype))
 
 
-def _new_shared(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    """Torch's own collation allocates in this way. There is no public one that skips a copy."""
-    storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)  # noqa: SLF001
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(shape)
+def _are_the_parts(values: list[torch.Tensor], batch: torch.Tensor) -> bool:
+    return len(values) == len(batch) and all(
+        (value.dtype, value.device) == (part.dtype, part.device) and value.is_set_to(part)
+        for value, part in zip(values, batch)
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._dataset.dataset import BaseDataset, unwrap
@@ -15,7 +16,8 @@ from zoo._dataset.fetch import Numbers
 class Reach:
     """For each index of a wrapper, the member that it leads to, and which draw of its row it is."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, wanted: NDArray[np.bool_] | None) -> None:
+        """Only the indices that `wanted` marks lead to replacements."""
         parts = defaultdict(list)
         everything = np.arange(len(dataset))
         for member, outer, inner in _followed(dataset, everything, everything):
@@ -27,7 +29,8 @@ class Reach:
             order = np.argsort(outer)
             self._members[outer] = number
             self._draws[outer[order]] = pd.Series(order).groupby(inner[order]).cumcount()
-            self._rows.append(np.unique(unwrap(member).rows_at(0, inner)))
+            usable = inner if wanted is None else inner[wanted[outer]]
+            self._rows.append(np.unique(unwrap(member).rows_at(0, usable)))
 
     def draw(self, index: int) -> int:
         return int(self._draws[index])

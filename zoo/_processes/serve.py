@@ -16,13 +16,12 @@ from typing import Any
 
 import torch
 
+from zoo._processes import memory
 from zoo._processes.status import Status, report_in, working_on
 from zoo_kit._heartbeat import report_to
 from zoo_kit.errors import describe
 
 RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
-_WORTH_SHARING = 2**16
-"""In bytes. A smaller tensor is quicker through the pipe than through shared memory."""
 
 
 def serve(
@@ -70,11 +69,7 @@ def _answer(function: Any, item: Any) -> bytes:
 
 class _AnswerPickler(ForkingPickler):
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is torch.Tensor:
-            with suppress(TypeError, RuntimeError):  # NumPy has no such array.
-                if 0 < value.nbytes < _WORTH_SHARING:
-                    return torch.from_numpy, (value.numpy().copy(),)
-        return NotImplemented
+        return memory.reduced(value)
 
 
 def _end_with_parent() -> None:
