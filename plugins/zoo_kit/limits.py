@@ -2,6 +2,7 @@
 
 import math
 import os
+from fractions import Fraction
 
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit.check import from_environment
@@ -45,12 +46,21 @@ def check_bytes(path: str, subject: str, size: int) -> None:
 def check_sample(count: int, height: int, width: int, value_bytes: int) -> None:
     """Refuses options that ask for more frames in one sample than memory can hold."""
     size = count * height * width * 3 * value_bytes
+    _check_memory(f"{count:,} frames of {height}×{width}", size, "num_frames, clips or views")
+
+
+def check_audio(clips: int, seconds: float, rate: int) -> None:
+    """Refuses options that ask for more audio in one sample than memory can hold."""
+    size = 4 * clips * math.ceil(Fraction(float(seconds)) * rate)
+    _check_memory(f"{clips:,} × {seconds:g} s of audio at {rate} Hz", size, "audio_seconds")
+
+
+def _check_memory(content: str, size: int, options: str) -> None:
     limit = min(from_environment(_READ, 2**34), _memory_bytes())
     if size > limit:
         raise OptionError(
-            f"a sample of {count:,} frames of {height}×{width} takes {size:,} bytes, over the limit "
-            f"of {limit:,}, which is the less of the machine's memory and {_READ}; lower "
-            "num_frames, clips or views"
+            f"a sample of {content} takes {size:,} bytes, over the limit of {limit:,}, which is "
+            f"the less of the machine's memory and {_READ}; lower {options}"
         )
 
 

@@ -8,16 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import (
-    encode,
-    frame_folder,
-    greys,
-    one_warning,
-    plain_open,
-    real,
-    real_videos,
-    write,
-)
+from tests.support import encode, frame_folder, greys, one_warning, plain_open, real, real_videos
 
 RATE, SOURCE_RATE, FPS = 16_000, 48_000, 25
 TWO_MILLISECONDS = 32
@@ -143,19 +134,10 @@ def test_real_files(row):
 def test_it_seeks(tmp_path, monkeypatch, end):
     from zoo._clip import sound
 
-    path, packets, decoded = film(tmp_path / f"a.{end}", seconds=40), [], sound._decoded
-    counted = lambda x, given, **k: decoded(x, (packets.append(p) or p for p in given), **k)  # noqa: E731
-    monkeypatch.setattr(sound, "_decoded", counted)
+    path, packets, decode = film(tmp_path / f"a.{end}", seconds=40), [], sound._decode
+    monkeypatch.setattr(sound, "_decode", lambda x: packets.append(x) or decode(x))
     assert lag(zoo.read_audio(path, RATE, 30, 32), noise(40, RATE), 30) <= TWO_MILLISECONDS
     assert len(packets) * 1024 / SOURCE_RATE < 2.5
-
-
-def test_joined_transport_streams(tmp_path):
-    first, second = film(tmp_path / "1.ts", seconds=4), film(tmp_path / "2.ts", seconds=4)
-    write(tmp_path / "a.ts", first.read_bytes() + second.read_bytes())
-    rows = [{"path": "a.ts", "start": 6, "end": 7}]
-    sample = zoo.load("clips", tmp_path, metadata=rows, sampler="rate", audio=RATE, **SMALL)[0]
-    assert lag(sample["audio"], plain_sound(tmp_path / "a.ts"), 6) <= TWO_MILLISECONDS
 
 
 @pytest.mark.parametrize("options", [{"clips": 3, "crops": 3}, {"views": 3, "seed": 0}])

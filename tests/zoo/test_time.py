@@ -264,6 +264,8 @@ def test_views_without_augment_are_alike(tmp_path, place):
         ({"window_seconds": 0}, "above 0"),
         ({"window_seconds": 1, "window_hop": 1e-9}, "a hop of"),
         ({"audio_seconds": 1}, "without a rate"),
+        ({"audio": 8000, "audio_seconds": 1e9}, "over the limit.*lower audio_seconds"),
+        ({"audio": 8000, "audio_seconds": 1e308}, "over the limit.*lower audio_seconds"),
         ({"audio": True}, "audio must be an integer"),
         ({"audio": 8000, "clips": 2}, "give audio_seconds"),
         ({"finish": 3}, "finish must be a callable"),

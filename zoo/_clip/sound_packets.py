@@ -77,10 +77,18 @@ class SoundPackets:
             except (av.FFmpegError, OverflowError):
                 return None
             packets = dropwhile(lambda x: x.pts is None, self._container.demux(self._stream))
-            if (before := next(packets, None)) is None or (time_of(before) or 0) > time:
-                continue
-            for packet in packets:
-                if not packet.size or (time_of(packet) or -1e18) > time:
-                    return chain([before, packet], packets)
-                before = before if packet.pts is None else packet
+            first = next(packets, None)
+            if first is not None and first.size and (time_of(first) or 0) <= time:
+                return skipped_to(time, chain([first], packets))
         return None
+
+
+def skipped_to(time: float, packets: Iterator[Packet]) -> Iterator[Packet]:
+    """The packets from the last one that starts by `time`."""
+    before: list[Packet] = []
+    for packet in packets:
+        start = time_of(packet)
+        if not packet.size or (start is not None and start > time):
+            return chain(before, [packet], packets)
+        before = [*before, packet] if start is None else [packet]
+    return iter(before)

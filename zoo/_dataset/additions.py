@@ -14,11 +14,14 @@ from zoo._dataset.cells import is_blank
 from zoo._dataset.following import Field, Function, cell_of, for_views, plans_of
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.source import Source
-from zoo_core import OptionError
+from zoo_core import OptionError, VideoInfo
+from zoo_kit import limits
 
 _MILLISECOND = 1e-3
 _READ_AT_ONCE = 20
 """In seconds. The sound of clips that lie within this is read together."""
+_HELD = 1.5
+"""In frames at the average rate."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Audio:
 
     def __call__(self, video: Video, plan: ClipPlan) -> Sample:
         spans = [self.span(plan, indices) for indices in np.atleast_2d(plan.indices)]
-        sound = Sound(plan.path, self.rate, has_one_clock=plan.info.clock is not None)
+        sound = Sound(plan.path, self.rate, getattr(video, "joined_parts", None))
         is_mute = not may_have_sound(video)
 
         def read(first: int, count: int) -> Samples:
@@ -50,6 +53,11 @@ class Audio:
         self.check_clips(len(np.atleast_2d(plan.indices)))
         info, first, last = plan.info, int(indices.min()), int(indices.max())
         start, end = float(info.timestamps[first]), end_of(info, last)
+        if plan.segment:  # A frame that is held may be on show long before or after the row.
+            if _is_held(info, first):
+                start = max(start, plan.segment[0])
+            if _is_held(info, last) and plan.segment[1] > start:
+                end = min(end, plan.segment[1])
         if self.seconds is not None:
             return round((start + end - self.seconds) / 2 * self.rate), round(
                 self.seconds * self.rate
@@ -62,6 +70,12 @@ class Audio:
     def check_clips(self, count: int) -> None:
         if count > 1 and self.seconds is None:
             raise OptionError("the sound of several clips needs one length: give audio_seconds")
+        if self.seconds is not None:
+            limits.check_audio(count, self.seconds, self.rate)
+
+
+def _is_held(info: VideoInfo, index: int) -> bool:
+    return bool(end_of(info, index) - info.timestamps[index] > _HELD / info.fps)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,9 @@ class AnimationReader(BaseReader):
             self.info = VideoInfo(1, STILL_FPS, *size)
         else:
             clock = partial(np.cumsum, [0.0, *seconds[:-1]])
-            self.info = VideoInfo(len(seconds), len(seconds) / sum(seconds), *size, clock=clock)
+            fps = len(seconds) / sum(seconds)
+            last = seconds[-1] if len(set(seconds)) > 1 else None
+            self.info = VideoInfo(len(seconds), fps, *size, clock=clock, last_duration=last)
 
     def _durations(self) -> list[float]:
         seconds = []

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import av
 
 from zoo_core import DecodeError
-from zoo_kit.readers import STILL_FPS
 
-from . import bitstream
+from . import bitstream, clock
 from .convert import Orientation
 from .look import HDR_TRANSFERS, Look
 from .stream import FrameStream
@@ -18,6 +17,8 @@ class Facts(NamedTuple):
     width: int
     """As stored, before any turn."""
     rate: float
+    last_duration: float | None
+    """In seconds, if it is not that of the other frames."""
     orientation: Orientation
     look: Look
 
@@ -29,7 +30,9 @@ class Facts(NamedTuple):
         sized = first or stream.source.decoder
         orientation = Orientation.of(first) if first else Orientation()
         look = Look.of(stream.source, first)
-        return cls(sized.height, sized.width, _rate(stream), orientation, look)
+        rate = clock.rate(stream)
+        last_duration = clock.last_duration(stream, rate)
+        return cls(sized.height, sized.width, rate, last_duration, orientation, look)
 
 
 def headers_tell_all(stream: FrameStream) -> bool:
@@ -49,15 +52,3 @@ def _first_frame(stream: FrameStream) -> av.VideoFrame:
     if not stream.survey and stream.source.codec == "h264" and frames[0].interlaced_frame:
         stream.count_by_decoding(seeks=True)  # Each field may have a packet of its own.
     return frames[0]
-
-
-def _rate(stream: FrameStream) -> float:
-    source, pts = stream.source, stream.pts
-    header = float(source.stream.average_rate or 0)
-    if pts is None or len(pts) < 2:
-        rate = header or float(source.stream.guessed_rate or 0)
-        return rate if 0 < rate < 1000 else STILL_FPS  # 1000 and up is a time base.
-    measured = float((len(pts) - 1) / (int(pts[-1] - pts[0]) * source.tick))
-    # An MP4's average is worked out from these same times, and counts the last frame's length.
-    tolerance = 0.25 if stream.track else max(0.02, 1.5 / len(pts))
-    return header if abs(header - measured) <= min(tolerance, 0.25) * measured else measured

@@ -11,10 +11,11 @@ from .convert import Orientation
 from .facts import Facts
 from .in_order import Survey
 from .index import Index, Numbers
+from .joins import Part
 from .look import Look
 from .source import Probed
 
-KIND = f"pyav 1, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
+KIND = f"pyav 2, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
 """Raise the number with any change to the format, or to what is found."""
 
 _WIDTHS = ("<i1", "<i2", "<i4", "<i8")
@@ -26,6 +27,7 @@ class Findings:
     probed: Probed
     index: Index | None
     survey: Survey | None
+    parts: tuple[Part, ...]
 
     def to_bytes(self) -> bytes:
         """A line of JSON, and then each array as its steps, in as few bytes as those need."""
@@ -37,6 +39,7 @@ class Findings:
         header = {
             "facts": self.facts,
             "probed": self.probed,
+            "parts": self.parts,
             "index": found and [found.reordered, found.by_dts],
             "surveyed": self.survey and len(self.survey.damaged),
             "arrays": [[key, x.dtype.str, len(x)] for key, x in steps.items()],
@@ -57,9 +60,10 @@ class Findings:
             arrays.setdefault("stamps", arrays["pts"])
             reordered, by_dts = header["index"]
             found = Index(**arrays, reordered=reordered, by_dts=by_dts)
-        height, width, rate, orientation, look = header["facts"]
-        facts = Facts(height, width, rate, Orientation(*orientation), Look(*look))
-        return cls(facts, Probed(*header["probed"]), found, survey)
+        height, width, rate, last_duration, orientation, look = header["facts"]
+        facts = Facts(height, width, rate, last_duration, Orientation(*orientation), Look(*look))
+        parts = tuple(Part(*part) for part in header["parts"])
+        return cls(facts, Probed(*header["probed"]), found, survey, parts)
 
 
 def _narrow(values: Numbers) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -14,6 +15,7 @@ from zoo_kit.readers import beat
 from . import bitstream
 from .framing import HOLE
 from .index import Index, Loss, Numbers
+from .joins import Part, on_one_clock
 from .observed import Observed
 from .planned import Frames
 from .scan import time_gaps
@@ -59,7 +61,7 @@ def walk(source: Source) -> Frames:
     return enumerate(frame for frame in _pictures(source) if not isinstance(frame, str))
 
 
-def survey(source: Source) -> tuple[Survey, Index | None]:
+def survey(source: Source, parts: tuple[Part, ...]) -> tuple[Survey, Index | None]:
     """With an index, if the decode showed where each frame is from."""
     observed = Observed.of(source)
     stamps: list[int | None] = []
@@ -77,7 +79,7 @@ def survey(source: Source) -> tuple[Survey, Index | None]:
         damaged.append(tainted)
         stamps.append(frame.pts if frame.pts is not None else frame.dts)
     mask = np.array(damaged, bool)
-    pts = _times(stamps)
+    pts = _times(stamps, parts, source.tick)
     if pts is not None and not loss:
         gaps = (at for at in time_gaps(pts).tolist() if mask[max(at - 8, 0) : at + 8].any())
         if (gap := next(gaps, None)) is not None:
@@ -86,9 +88,13 @@ def survey(source: Source) -> tuple[Survey, Index | None]:
     return Survey(pts, mask, loss), observed.index() if observed and is_sound else None
 
 
-def _times(stamps: list[int | None]) -> Numbers | None:
+def _times(stamps: list[int | None], parts: tuple[Part, ...], tick: Fraction) -> Numbers | None:
     """Rising times, if there are such. The last frames out of a decoder often have none."""
-    known = np.sort(np.array([stamp for stamp in stamps if stamp is not None], np.int64))
+    stated = np.array([stamp for stamp in stamps if stamp is not None], np.int64)
+    times = on_one_clock(stated, parts, tick) if parts else stated
+    if times is None:
+        return None
+    known = np.sort(times)
     lacking = len(stamps) - len(known)
     if len(known) < 2 or None in stamps[: len(known)] or (np.diff(known) <= 0).any():
         return None

@@ -31,6 +31,10 @@ class Track:
     pts: NDArray[np.int64]
     sizes: NDArray[np.int64]
     keys: NDArray[np.int64]
+    end: int
+    """The time at which its last frame ends, like `pts`."""
+    edit: tuple[int, float] | None
+    """The time at which the edit list starts to play, like `pts`, and for how many seconds."""
 
 
 def video_track(file: BinaryIO) -> Track | None:
@@ -54,7 +58,8 @@ def _only_video_track(file: BinaryIO, movie: Extent, size: int) -> Track | None:
         return None
     boxes = videos[0]
     descriptions, sample_type = struct.unpack_from(">4xI4x4s", _content(file, boxes[b"stsd"]))
-    if descriptions != 1 or (b"elst" in boxes and not _is_one_edit(_content(file, boxes[b"elst"]))):
+    edits = _edits(_content(file, boxes[b"elst"])) if b"elst" in boxes else [(0, 0)]
+    if descriptions != 1 or len(edits) != 1:
         return None
 
     table = np.frombuffer(_content(file, boxes[b"stsz"]), ">u4")
@@ -64,18 +69,23 @@ def _only_video_track(file: BinaryIO, movie: Extent, size: int) -> Track | None:
     sizes = np.full(count, table[1], np.int64) if table[1] else table[3:][:count].astype(np.int64)
     durations = _runs(_content(file, boxes[b"stts"]), count)
     pts = np.cumsum(durations) - durations
+    end = int(durations.sum())
     if b"ctts" in boxes:
+        # Those durations are between decoding times, so only the header has that of what is shown.
         pts += _runs(_content(file, boxes[b"ctts"]), count)
+        delay, (_, stated) = int(pts.min()), _clock(_content(file, boxes[b"mdhd"]))
+        counts_the_delay = b"elst" not in boxes and stated == delay + end
+        end = stated if counts_the_delay else delay + stated
     keys = np.arange(count)
     if b"stss" in boxes:
         keys = np.frombuffer(_content(file, boxes[b"stss"]), ">u4")[2:].astype(np.int64) - 1
     if len(sizes) != count or not len(keys) or keys.min() < 0 or keys.max() >= count:
         return None
-    upright = (
-        _content(file, boxes[b"tkhd"])[-44:-8] == _IDENTITY
-        and _content(file, dict(children)[b"mvhd"])[-64:-28] == _IDENTITY
-    )
-    return Track(sample_type, upright, pts, sizes, keys)
+    header = _content(file, dict(children)[b"mvhd"])
+    upright = _content(file, boxes[b"tkhd"])[-44:-8] == _IDENTITY and header[-64:-28] == _IDENTITY
+    (start, length), (timescale, _) = edits[0], _clock(header)
+    edit = (start, length / timescale) if length and timescale else None
+    return Track(sample_type, upright, pts, sizes, keys, end, edit)
 
 
 def _boxes(file: BinaryIO, extent: Extent) -> Iterator[tuple[bytes, Extent]]:
@@ -114,7 +124,13 @@ def _runs(box: bytes, total: int) -> NDArray[np.int64]:
     return np.repeat(pairs[:, 1], pairs[:, 0])
 
 
-def _is_one_edit(box: bytes) -> bool:
-    """Whether an edit list plays one stretch of the track, perhaps after a pause."""
+def _edits(box: bytes) -> list[tuple[int, int]]:
+    """The start and the length of each segment that an edit list plays, without its pauses."""
     edits = struct.iter_unpack(">Qqi" if box[0] else ">Iii", box[8:])
-    return sum(start != -1 for _, start, _ in edits) == 1
+    return [(start, length) for length, start, _ in edits if start != -1]
+
+
+def _clock(header: bytes) -> tuple[int, int]:
+    """The ticks in a second and the duration, of a movie or its media. If unknown, that is -1."""
+    timescale, duration = struct.unpack_from(">20xIq" if header[0] else ">12xIi", header)
+    return timescale, duration

@@ -41,15 +41,16 @@ def _open(
         # With no index, frames go by their count, which must start where it did before.
         known = found.probed if found.index else None
         stream = FrameStream(path, file.as_file(), threads, known, is_new=False, alpha=alpha)
-        stream.index, stream.survey = found.index, found.survey
+        stream.index, stream.survey, stream.parts = found.index, found.survey, found.parts
         return Opened(stream, found.facts, file, sweep)
     stream = FrameStream(path, file.as_file(), threads, None, is_new=True, alpha=alpha)
     try:
         stream.find_frames()
         facts = Facts.of(stream)
         if stream.is_sound and not (stream.has_tables and headers_tell_all(stream)):
+            probed = stream.source.probed
             kept.write(
-                Findings(facts, stream.source.probed, stream.index, stream.survey).to_bytes()
+                Findings(facts, probed, stream.index, stream.survey, stream.parts).to_bytes()
             )
     except BaseException:
         stream.close()

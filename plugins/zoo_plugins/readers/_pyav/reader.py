@@ -23,6 +23,7 @@ from .deinterlace import Deinterlacer
 from .facts import Facts
 from .framing import CUT_SHORT, ends_too_soon
 from .ids import Ids
+from .joins import Part
 from .opening import open_stream
 from .planned import Sink
 
@@ -66,6 +67,11 @@ class PyAVReader(BaseReader):
         return self.stream.source.container.metadata.get("comment")
 
     @property
+    def joined_parts(self) -> tuple[Part, ...]:
+        """The streams that were joined to make this one, by which its audio finds its time."""
+        return self.stream.parts
+
+    @property
     def fault(self) -> DecodeError | None:
         if loss := self.stream.loss:
             return loss.kind(f"{self.path}: {loss.cause}")
@@ -84,7 +90,14 @@ class PyAVReader(BaseReader):
         whole = pts is not None and len(pts) == stream.num_frames
         clock = partial(np.multiply, pts - pts[0], tick) if whole and pts is not None else None
         other = None if stored == size else stored
-        self.info = VideoInfo(stream.num_frames, facts.rate, *size, clock=clock, stored_size=other)
+        self.info = VideoInfo(
+            stream.num_frames,
+            facts.rate,
+            *size,
+            clock=clock,
+            stored_size=other,
+            last_duration=facts.last_duration,
+        )
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
         converter, room = self._converter(view), self._advance(wanted)

@@ -3,6 +3,7 @@
 import zlib
 from array import array
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,13 +12,14 @@ from av.stream import Discard
 from zoo_kit.ffmpeg import reason
 from zoo_kit.readers import beat
 
-from . import bitstream, framing, index, transport
+from . import bitstream, framing, index, joins, transport
 from .framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
 from .index import Index, Loss, Numbers
 from .source import Packet, Source
 
 _TIGHTLY_PACKED = ("matroska", "flv")
 _WITHOUT_FRAMING = ("mpegts", "mpeg")
+_WITH_DURATIONS = ("matroska", "gif", "apng")
 
 
 @dataclass
@@ -25,6 +27,12 @@ class _Packets:
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
     sizes: "array[int]" = field(default_factory=lambda: array("q"))
     offsets: "array[int]" = field(default_factory=lambda: array("q"))
+    clocks: "array[int]" = field(default_factory=lambda: array("q"))
+    """In MPEG streams: the decoding time, presentation time and position of each timed packet."""
+    latest: tuple[int, int] | None = None
+    """The time and the duration of the packet that is shown last."""
+    final_duration: int = 0
+    """That of the packet that is stored last."""
     shown: list[bool] = field(default_factory=list)
     discarded: list[int] = field(default_factory=list)
     checksums: dict[int, int] = field(default_factory=dict)
@@ -39,15 +47,28 @@ class _Packets:
     """The first packet that cannot be read, and why."""
 
 
-def scan(source: Source) -> tuple[Index | None, Loss | None]:
-    """The index is `None` where only a decode can tell the frames."""
+class Scan(NamedTuple):
+    """What one pass over the packets showed."""
+
+    found_index: Index | None
+    """`None` where only a decode can tell the frames."""
+    loss: Loss | None
+    parts: tuple[joins.Part, ...]
+    last_ticks: int
+    """The duration that the last frame's packet states, or 0."""
+
+
+def scan(source: Source) -> Scan:
     found = _demux(source)
+    dts, pts, positions = np.array(found.clocks, np.int64).reshape(-1, 3).T
+    parts = joins.find_parts(dts, pts, positions, source.tick)
     stamps, sizes = np.array(found.stamps, np.int64), np.array(found.sizes, np.int64)
     shown = np.array(found.shown, bool)
     loss = _loss(source, found, stamps, shown) if len(stamps) else None
     trusted = (
         found.timed
         and found.countable
+        and not parts
         and not _discards_in_the_middle(found.discarded, shown)
         # Here a gap in time is the only sign of a hole, and the decoder has to confirm it.
         and not (source.format in _WITHOUT_FRAMING and len(time_gaps(np.sort(stamps)[:-8])))
@@ -58,7 +79,14 @@ def scan(source: Source) -> tuple[Index | None, Loss | None]:
     if result:
         result.by_dts, result.holes = source.has_only_dts, found.holes
         result.checksums = np.array(list(found.checksums.values()), np.int64)
-    return result, loss
+    return Scan(result, loss, parts, _last_ticks(source, found))
+
+
+def _last_ticks(source: Source, found: _Packets) -> int:
+    """In other containers than these, FFmpeg only guesses a packet's duration from the rate."""
+    if source.format == "mov":  # Its durations lead from one packet to the next as they are stored.
+        return found.final_duration
+    return found.latest[1] if found.latest and source.format in _WITH_DURATIONS else 0
 
 
 def time_gaps(times: Numbers) -> Numbers:
@@ -116,6 +144,12 @@ def _note(found: _Packets, packet: Packet, source: Source) -> None:
     found.shown.append(pictures != 0 and not packet.is_discard)
     if packet.is_discard:
         found.discarded.append(number)
+    elif stamp is not None:
+        found.final_duration = packet.duration or 0
+        if found.latest is None or stamp > found.latest[0]:
+            found.latest = stamp, found.final_duration
+    if source.format in _WITHOUT_FRAMING and stamp is not None and packet.dts is not None:
+        found.clocks.extend((packet.dts, stamp, packet.pos or 0))
     if packet.is_keyframe:
         found.checksums[number] = zlib.crc32(memoryview(packet))
     # Joined transport streams flag a packet at each seam, though nothing is lost there.

@@ -89,8 +89,9 @@ class Source:
             if other.index != self.stream.index:
                 other.discard = Discard.all
         self.decoder = self.stream.codec_context
-        limits.check_frame(self.path, self.decoder.height, self.decoder.width)
         self.codec: str = self.decoder.codec.canonical_name
+        if self.codec != "av1":  # Its header has only a bound. The first frame's size is checked.
+            limits.check_frame(self.path, self.decoder.height, self.decoder.width)
         self.format = self.container.format.name.split(",")[0]
         tags = [int(getattr(self.decoder, name)) for name in _TAGS]
         self.has_only_dts = self.format in _WITHOUT_PTS

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import in_order, index, mp4, planned
 from .index import Index, Loss, Numbers
+from .joins import Part
 from .observed import fingerprint
 from .planned import Damaged, Frames, Sink, WrongIndex
 from .scan import scan
@@ -27,7 +28,7 @@ class FrameStream:
         is_new: bool,
         alpha: bool,
     ) -> None:
-        """Unless it `is_new`, the caller sets `index` and `survey` from an earlier open."""
+        """Unless it `is_new`, the caller sets `index`, `survey` and `parts` from an earlier open."""
         self.path = path
         self.track = mp4.video_track(file) if is_new else None
         # For H.264 the MP4 header has all that probing would find.
@@ -36,6 +37,10 @@ class FrameStream:
         self.index: Index | None = None
         self.survey: in_order.Survey | None = None
         self.loss: Loss | None = None
+        self.parts: tuple[Part, ...] = ()
+        """The streams that were joined to make this one, if there are several."""
+        self.last_ticks = 0
+        """The duration that the last frame's packet states, if a scan found one."""
         self.count_is_public = False
         """Once the count has been handed out, finding another one is an error."""
         self.doubts_index = False
@@ -50,7 +55,7 @@ class FrameStream:
         if self.track:
             self.index = index.from_tables(self.track, self.source)
         if self.index is None:
-            self.index, self.loss = scan(self.source)
+            self.index, self.loss, self.parts, self.last_ticks = scan(self.source)
         if self.index is None:
             self.count_by_decoding(seeks=True)
 
@@ -58,10 +63,10 @@ class FrameStream:
         """`seeks` is whether later reads may start at the keyframes that this finds."""
         self.index = self._cursor = self._at = self._onwards = None
         self.source.probe, self.source.known = True, None
-        self.survey, observed = in_order.survey(self.source)
+        self.survey, observed = in_order.survey(self.source, self.parts)
         if self.survey.loss and self.source.threads > 1:  # Threads make the decoder stricter.
             self.source.threads = 1
-            self.survey, observed = in_order.survey(self.source)
+            self.survey, observed = in_order.survey(self.source, self.parts)
         self.index = observed if seeks and not self.loss else None
         losses = [loss for loss in (self.loss, self.survey.loss) if loss]
         if losses:
@@ -71,6 +76,8 @@ class FrameStream:
     @property
     def pts(self) -> Numbers | None:
         """When each frame is shown, in ticks, if the stream says so."""
+        if (self.source.format, self.source.codec) == ("mpegvideo", "mpeg1video"):
+            return None  # It has only a rate, and the times that FFmpeg makes up skip a frame.
         if self.survey:
             return self.survey.pts
         return self.index.pts[self.index.packet_of] if self.index else None
