@@ -108,6 +108,7 @@ class Sampler(Protocol):
     """Chooses frames: integer indices, `(T,)` or `(clips, T)`.
 
     It may also have `frames_needed(info)`: the frames that such a video needs for a whole clip.
+    A random one may have `without_randomness()`: the sampler that `augment=False` uses instead.
     """
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator, /) -> ArrayLike: ...
@@ -123,6 +124,7 @@ class Transform(Protocol):
     - `at_largest_zoom()`, if it scales at random: itself, fixed at the draw that needs most pixels.
     - `reader_size(height, width)`: the size at which it wants its frames, or `None`.
 
+    A random one may have `without_randomness()`: its form under `augment=False`, or `None`.
     One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.
     """
 
