@@ -191,6 +191,20 @@ def test_a_stretch_cuts_a_column_of_sound(tmp_path):
     assert sorted(x["input_audio"].shape for x in batches) == [(1, 2 * RATE), (2, RATE)]
 
 
+@pytest.mark.parametrize(
+    ("cut", "start", "seconds"),
+    [({"frame_range": [25, 50]}, 1, 1), ({"start": 2, "end": 5}, 0, 3)],
+    ids=["by frames", "already cut"],
+)
+def test_a_column_of_audio_is_cut_as_its_video_is(tmp_path, cut, start, seconds):
+    film(tmp_path / "a.mp4", seconds=3)
+    film(tmp_path / "a.wav", "pcm_s16le", 3, picture_at=None)
+    rows = [{"video": "a.mp4", "input_audio": "a.wav", **cut}]
+    sample = zoo.load("unified", tmp_path, metadata=rows, num_frames=5)[0]
+    assert (sample["frame_indices"][0], len(sample["input_audio"])) == (start * FPS, seconds * RATE)
+    assert lag(sample["input_audio"], noise(3, RATE), start) <= TWO_MILLISECONDS
+
+
 def test_prepare_takes_the_sound_along(tmp_path):
     (root := tmp_path / "data").mkdir()
     film(root / "a.ts", sound_at=0.5)

@@ -66,6 +66,17 @@ def test_rows_and_windows_may_lie_in_a_held_frame(tmp_path):
         assert len(zoo.load("clips", folder, window_seconds=2, **options)) == 1 + 5
 
 
+@pytest.mark.parametrize(
+    "sampler",
+    [zoo.sampler("steady", num_frames=9, fps=1), zoo.sampler("head", num_frames=9, target_fps=1)],
+    ids=["steady", "head"],
+)
+def test_a_held_frame_fills_a_clip_at_a_rate(tmp_path, sampler):
+    root = held(tmp_path / "a.mp4").parent
+    dataset = zoo.load("video-folder", root, sampler=sampler, short="error")
+    assert dataset.plan(0).indices[1:].tolist() == [9] * 8
+
+
 @pytest.mark.parametrize("rate", [15, Fraction(60000, 1001)], ids=str)
 @pytest.mark.parametrize(
     ("container", "codec"),

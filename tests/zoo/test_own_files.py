@@ -263,10 +263,9 @@ def test_a_control_video_that_is_not_aligned(tmp_path, fps, side):
     encode(tmp_path / "pose.mp4", greys(range(2 * fps), side), fps=fps)
     write(tmp_path / "t.csv", "video,control_video,prompt\na.mp4,pose.mp4,x\n")
     dataset = zoo.load("unified", tmp_path, num_frames=9)
-    with one_warning("'control_video'.*pose.mp4.*follow="):
-        dataset[0], dataset[0]
-    with one_warning("'control_video'"):
-        assert zoo.check("unified", tmp_path, num_frames=9, workers=1).problems == []
+    with pytest.raises(zoo.OptionError, match="'control_video'.*pose.mp4.*follow="):
+        dataset[0]
+    assert zoo.load("unified", tmp_path, num_frames=9, follow=[])[0]
     assert zoo.load("unified", tmp_path, num_frames=9, target_fps=10, height=32, width=32)[0]
 
 

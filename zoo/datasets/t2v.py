@@ -165,7 +165,8 @@ def _with_times(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         else:
             cause = f"it has {len(cell)} time ranges and {len(texts)} caption(s), not one for each"
             raise table.error(position, cause)
-    return rows.assign(time_range=ranges, caption=captions).explode(["time_range", "caption"])
+    lists: dict[str, Any] = {"time_range": ranges, "caption": captions}
+    return rows.assign(**lists).explode(list(lists))
 
 
 def _located(root: Folder, table: Table, kind: str) -> "pd.Series[str]":

@@ -33,7 +33,7 @@ def rate(stream: FrameStream) -> float:
 
 def _stated_rate(source: Source) -> float:
     """A bare stream has no container to state a rate, and FFmpeg's average for it is always 25."""
-    is_bare = source.container.format.flags & av.format.Flags.no_timestamps.value
+    is_bare = av.format.Flags.no_timestamps in av.format.Flags(source.container.format.flags)
     if is_bare and source.decoder.framerate:
         return float(source.decoder.framerate)
     return float(source.stream.average_rate or 0)

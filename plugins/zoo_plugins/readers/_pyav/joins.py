@@ -1,6 +1,7 @@
 """One clock for MPEG streams that were joined byte by byte, each with a clock of its own."""
 
 from fractions import Fraction
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ def find_parts(dts: Numbers, pts: Numbers, positions: Numbers, tick: Fraction) -
         start = int(times.min())
         parts.append(Part(int(positions[first]), float(start * tick), float((due - start) * tick)))
         if len(times) > 1:
-            step = int(np.median(np.diff(np.sort(times))))
+            step = median_low(np.diff(np.sort(times)).tolist())
         due += int(times.max()) - start + step
     return tuple(parts)
 
@@ -41,7 +42,8 @@ def on_one_clock(pts: Numbers, parts: tuple[Part, ...], tick: Fraction) -> Numbe
     if len(seams) + 1 != len(parts):
         return None
     shifts = [round(part.shift / tick) for part in parts]
-    return pts + np.repeat(shifts, np.diff([0, *seams, len(pts)]))
+    lengths = np.diff([0, *seams, len(pts)])
+    return pts + np.array(shifts, np.int64).repeat(lengths)
 
 
 def _seams(times: Numbers) -> Numbers:
