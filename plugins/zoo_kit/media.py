@@ -19,10 +19,13 @@ STILL = (
 SOUND = (".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma")
 TENSORS = (".pth", ".pt")
 ANY = VIDEO + ANIMATION + STILL + SOUND
+UNREAD_VIDEO = (
+    ".264", ".265", ".amv", ".braw", ".insv", ".m1v", ".m2t", ".mjpg", ".mod", ".mpv", ".nut", ".ogm",
+    ".qt", ".r3d", ".tod", ".wtv", ".yuv",
+)  # fmt: skip
 UNREAD = (
-    ".264", ".265", ".amv", ".arw", ".braw", ".cr2", ".cr3", ".dng", ".dpx", ".exr", ".hdr", ".insv",
-    ".j2k", ".jp2", ".jxl", ".m1v", ".m2t", ".mjpg", ".mod", ".mpv", ".nef", ".nut", ".ogm", ".psd",
-    ".qoi", ".qt", ".r3d", ".svg", ".tga", ".tod", ".wtv", ".yuv", *HEIF,
+    ".arw", ".cr2", ".cr3", ".dng", ".dpx", ".exr", ".hdr", ".j2k", ".jp2", ".jxl", ".nef", ".psd",
+    ".qoi", ".svg", ".tga", *HEIF, *UNREAD_VIDEO,
 )  # fmt: skip
 """Media that a search of a folder may not take, but must not pass over in silence."""
 _OPTICAL_FLOW = ("flow_x", "flow_y")

@@ -110,7 +110,9 @@ def test_info_counts_several_labels(root):
     assert "2 of 2, with 1 to 2 rows each" in cli("info", "clips", root, check=True).stdout
 
 
-@pytest.mark.parametrize("labels", [("cat", "cat;dog"), ("cat", "Cat")])
+@pytest.mark.parametrize(
+    "labels", [("cat", "cat;dog"), ("cat", "Cat"), ("cat", "cat."), ("\xe9", "e\u0301")]
+)
 def test_doubtful_names(root, labels):
     text = "path,label\na.mp4,{}\nb.mp4,{}\n".format(*labels)
     with pytest.raises(zoo.MetadataError, match="classmap= settles"):

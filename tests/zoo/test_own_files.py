@@ -138,6 +138,15 @@ def test_media_that_is_passed_over_is_counted(tmp_path, place, name):
         assert len(zoo.load(name, tmp_path)) == 1
 
 
+@pytest.mark.parametrize("name", ["t2v", "unified", "video-folder"])
+@pytest.mark.parametrize("others", [["b.R3D"], ["b.jxl", "b.txt"]])
+def test_a_row_that_no_reader_takes_is_not_lost(tmp_path, place, name, others):
+    for file in ("a.txt", "a.r3d", *others):
+        write(place(tmp_path, "a.mp4") / file, "x")
+    with pytest.raises(zoo.MetadataError, match=f"{others[0]}: no reader takes"):
+        zoo.load(name, tmp_path)
+
+
 @pytest.mark.parametrize(("file", "kind"), [("a.jfif", "JPEG"), ("a.HEIC", "HEIF")])
 def test_other_stills(tmp_path, file, kind):
     import pillow_heif
@@ -289,6 +298,19 @@ def test_video_folder_takes_a_list_of_labels(tmp_path, place):
     with pytest.raises(zoo.MetadataError, match="b.mp4: the lists give it no label"):
         labels(tmp_path, annotations="other.csv")
     assert labels(tmp_path, annotations="other.csv", where="label >= 0") == ([0], ["dog"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,label\na.mp4,cat\nb.mp4,dog,7\n", "line 3"),
+        ("path,label\na.mp4,cat\nb.mp4,dog\na.mp4,dog\n", "line 2.*several labels"),
+    ],
+)
+def test_video_folder_does_not_drop_labels_that_it_cannot_take(tmp_path, place, text, message):
+    write(place(tmp_path, "a.mp4", "b.mp4") / "labels.csv", text)
+    with pytest.raises(zoo.MetadataError, match=rf"labels\.csv, {message}"):
+        labels(tmp_path)
 
 
 def test_video_folder_with_both_folders_and_a_list(tmp_path, place):

@@ -31,6 +31,15 @@ def test_class_folders(tmp_path, form):
     assert_one_id_each(lambda split: zoo.load("video-folder", tmp_path / form.format(split)))
 
 
+def test_a_class_that_another_split_spells_otherwise(tmp_path):
+    for folder in ("train/cat", "train/dog", "val/Cat", "val/dog"):
+        write(tmp_path / folder / "a.mp4")
+    with pytest.raises(zoo.MetadataError, match="'Cat' is spelled 'cat'"):
+        zoo.load("video-folder", tmp_path / "val")
+    val = zoo.load("video-folder", tmp_path / "val", classmap=["dog", "cat"])
+    assert val.table["label"].tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("top", ["", "{}/"])
 def test_zips_of_class_folders(tmp_path, top):
     for split, names in SPLITS.items():

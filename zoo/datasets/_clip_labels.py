@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,6 +82,11 @@ def is_a_placeholder(names: set[str]) -> bool:
     return len(names) == 1 and min(names).lower() in (*_PLACEHOLDERS, *_NO_CLASSES)
 
 
+def normalized(name: str) -> str:
+    """What `dog`, `Dog` and `dog.` share, as do the two forms of `é`."""
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".")
+
+
 def _cells(table: Table, column: str) -> tuple[int, "pd.Series[Any]"]:
     """The length of any multi-hot vectors, and each cell as a word or a list of words."""
     cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
@@ -157,17 +163,17 @@ def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
     if all(map(_NUMBER.fullmatch, others)):  # Numbers in another split name no classes.
         others = set()
     names = sorted({*own, *others})
-    known, spellings = set(names), Counter(name.lower() for name in names)
+    known, spellings = set(names), Counter(map(normalized, names))
     pieces = {name: {x.strip() for x in re.split("[,;|]", name)} for name in names}
     joined = [name for name, found in pieces.items() if len(found) > 1 and found & known]
     words = [name for name in names if not _ID.fullmatch(name)]
-    twins = [name for name in names if spellings[name.lower()] > 1]
+    twins = [name for name in names if spellings[normalized(name)] > 1]
     if joined:
         cause = f"{joined[0]!r} could be one class or several, which are written as ['cat', 'dog']"
     elif 2 * len(words) <= len(names):
         cause = f"the label {words[0]!r} is no id, unlike most; leave a cell empty for no label"
     elif twins:
-        cause = f"names such as {twins[0]!r} differ from another only in case"
+        cause = f"{twins[0]!r} differs from another name only in case, a period or Unicode form"
     else:
         return names
     raise MetadataError(f"{table.path}: {cause}; classmap= settles the classes")

@@ -13,10 +13,11 @@ from zoo.layouts import ClassMap, Folder, Table
 from zoo_kit import files, text
 from zoo_kit.files import PathLike
 
-from ._clip_labels import Labels, is_a_placeholder, labels_of, words_in
+from ._clip_labels import Labels, is_a_placeholder, labels_of, normalized, words_in
 
 _OF_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
 _LABELS = ("label", "class", "label_name", "class_name", "category")
+_SEVERAL = "this clip has several labels, which only the dataset 'clips' takes"
 
 Listed = dict[str, Any]
 """From each name in a list to its label."""
@@ -42,6 +43,7 @@ class Found:
         if classes is None and self.by_folder:
             names = set(self.rows["label"])
             others = set() if is_a_placeholder(names) else self._other_folders(root, names)
+            _refuse_respelled(root, names, others)
             classes = ClassMap(sorted(names | others))
         if classes is not None:
             ids = pd.Series(classes.ids_in(table))
@@ -76,11 +78,22 @@ class Found:
         return {name for names in each if not is_a_placeholder(names) for name in names}
 
 
+def _refuse_respelled(root: Folder, names: set[str], others: set[str]) -> None:
+    """`A` and `a` in one split are two classes, but `val/Cat` may well be `train/cat`."""
+    theirs = {normalized(name): name for name in others - names}
+    for name in sorted(names - others):
+        if twin := theirs.get(normalized(name)):
+            raise MetadataError(
+                f"{root}: the class {name!a} is spelled {twin!a} in another split; rename the "
+                "folder, or pass classmap="
+            )
+
+
 def find_labels(root: Folder, clips: list[str], given: PathLike | None) -> Found:
     if given is not None:
         return _of_a_list(root, clips, Table.read(root.option_file("annotations", given)))
-    lists = _lists_of_labels(root, clips)
     folders = layouts.class_folders(clips)
+    lists = _lists_of_labels(root, clips, needed=len(set(folders or ())) < 2)
     if folders and len(set(folders)) == 1:
         is_a_class = all(_agrees(root, clips, folders, *found) for found in lists.values())
         folders = folders if is_a_class else None
@@ -179,22 +192,35 @@ def _labels_in(table: Table) -> list[Any]:
     cells = table.column(*_LABELS)
     if cells.dtype == "int64":
         return cells.tolist()
-    table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), "a clip has several labels")
+    table.refuse(cells.map(lambda cell: isinstance(cell, list | dict)), _SEVERAL)
     return ["" if layouts.is_blank(cell) else cell for cell in cells.tolist()]
 
 
-def _read(table: Table) -> Listed:
+def _pairs(table: Table) -> list[tuple[str, Any]]:
     labels = _labels_in(table)
-    return dict(zip(map(_key, table.text(layouts.path_column(table))), labels))
+    return list(zip(map(_key, table.text(layouts.path_column(table))), labels))
 
 
-def _lists_of_labels(root: Folder, clips: list[str]) -> dict[str, tuple[Table, Listed]]:
+def _read(table: Table) -> Listed:
+    pairs = _pairs(table)
+    labels = dict(pairs)
+    table.refuse([labels[name] != label for name, label in pairs], _SEVERAL)
+    return labels
+
+
+def _lists_of_labels(
+    root: Folder, clips: list[str], *, needed: bool
+) -> dict[str, tuple[Table, Listed]]:
+    """If they are `needed`, a file that is named as a list of labels must be readable."""
     found = {}
     for name in layouts.lists_in(root):
         try:
             with text.only_looking():
-                labels = _read(table := Table.read(root.locate(name)))
-        except (MetadataError, PluginError):  # It is then counted as passed over.
+                table = Table.read(root.locate(name))
+                labels = dict(_pairs(table)) if table.find(*_LABELS) else {}
+        except (MetadataError, PluginError):
+            if needed and _OF_LABELS.search(name):
+                raise
             continue
         # Captions are sentences, and differ from clip to clip.
         are_sentences = any(str(label).count(" ") > 1 for label in labels.values())

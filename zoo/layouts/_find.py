@@ -62,7 +62,8 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
     """One warning that counts the media under `root` that are not among the names `taken`.
 
     With the `option` that names a table, it counts tables too. What has the stem of a clip, such
-    as its sound, belongs to that clip, and covers do not count.
+    as its sound, belongs to that clip, and covers do not count. A video, or an image with a caption,
+    that no reader takes is an error.
     """
     taken = set(taken)
     owners = {name.rpartition(".")[0] for name in taken} - {""}
@@ -77,8 +78,22 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
         is_its_sound = media.is_a(name, media.SOUND) and files.stem(name) in stems
         return not (is_a_frame or is_its_sound or stem in owners or stem in taken)
 
+    lost = list(filter(is_lost, root.walk()))
+    _refuse_unread(root, lost)
     lost_tables = [name for name in kinds.lists_in(root) if name not in taken] if option else []
-    _warn(root, list(filter(is_lost, root.walk())), lost_tables, option or "")
+    _warn(root, lost, lost_tables, option or "")
+
+
+def _refuse_unread(root: Folder, lost: list[str]) -> None:
+    readable = (*media.ANY, *video_extensions())
+    unread = [name for name in lost if not media.is_a(name, readable)]
+    for name, caption in zip(unread, sidecars(root, unread)):
+        if caption or media.is_a(name, media.UNREAD_VIDEO):
+            hint = ". HEIC needs the extra 'heic'" if media.is_a(name, media.HEIF) else ""
+            raise RootError(
+                f"{root.locate(name)}: no reader takes files with this extension, so its row would "
+                f"be lost; convert such files, or move them away{hint}"
+            )
 
 
 def _warn(root: Folder, lost: list[str], lost_tables: list[str], option: str) -> None:
