@@ -42,6 +42,11 @@ def outside_cause(
     return None
 
 
+def is_unreachable(error: BaseException) -> bool:
+    """Whether the bytes of a file could not be had, so that the error says nothing about them."""
+    return any(outside_kind(cause) in (UNREACHABLE, KILLED) for cause in causes(error, None))
+
+
 def causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
     """An error and those that led to it, even where `from None` hides them."""
     for _ in range(_LONGEST_CHAIN):

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit.check import from_environment
+from zoo_kit.errors import Unsupported
 
 __all__ = ["check_cells", "check_frame", "check_table"]
 
@@ -19,7 +20,7 @@ def max_frame_pixels() -> int:
 
 
 def too_large(path: str, frame: str) -> DecodeError:
-    return DecodeError(
+    return Unsupported(
         f"{path}: {frame} is over the limit of {max_frame_pixels():,} pixels; "
         f"set the environment variable {_FRAME} to raise it"
     )
@@ -37,7 +38,7 @@ def check_read(path: str, count: int, height: int, width: int) -> None:
 
 def check_bytes(path: str, subject: str, size: int) -> None:
     if size > (limit := from_environment(_READ, 2**34)):
-        raise DecodeError(
+        raise Unsupported(
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"
         )
@@ -103,7 +104,7 @@ def long_caption() -> str:
     )
 
 
-class TooLarge(DecodeError):
+class TooLarge(Unsupported):
     """Pixels in memory cannot be scaled as asked. The message names no file."""
 
 

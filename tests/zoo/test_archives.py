@@ -290,8 +290,10 @@ def test_a_cached_archive_outlasts_its_store(tmp_path, web, clip, forget):
 def test_no_name_leads_prepare_outside_its_folder(tmp_path, clip, kind):
     names = ["../../up.mp4", "a/../../up.txt", "b\\..\\..\\up.mp4", f"{tmp_path}/abs.mp4", "ok.mp4"]
     path = pack(dict.fromkeys(names, clip.read_bytes()), tmp_path / f"in/a.{kind}")
+    with pytest.raises(zoo.MetadataError, match="3 member.*leads outside the archive"):
+        zoo.prepare("video-folder", path, tmp_path / "x/y/out", **SMALL)
     with one_warning("3 member.*leads outside the archive"):
-        result = zoo.prepare("video-folder", path, tmp_path / "x/y/out", **SMALL)
+        result = zoo.prepare("video-folder", path, tmp_path / "x/y/out", missing="drop", **SMALL)
     assert result.files == 2
     written = {x for x in tmp_path.rglob("*") if x.is_file()} - {path}
     assert all(x.is_relative_to(tmp_path / "x/y/out") for x in written)

@@ -18,6 +18,7 @@ from tests.archives import pack
 from tests.servers import Handler, WebServer
 from tests.support import write
 from zoo._processes import parallel
+from zoo.layouts._search import Search
 from zoo_kit import files
 from zoo_kit.files import _local
 from zoo_plugins.readers._pyav.source import Source
@@ -244,6 +245,117 @@ def test_a_failure_holds_no_secret(tmp_path, stored, web, query):
     found = failures(dataset)
     assert (found[0].path, len(found)) == (f"{web.url}/a.mp4?v=3", 2)
     assert "dummy" not in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("url", "public"),
+    [
+        ("https://u:p@ss@h:8/a@b.mp4", "https://h:8/a@b.mp4"),
+        ("HTTPS://ghp_x@h/a.mp4?Token=x", "HTTPS://h/a.mp4"),
+        ("s3://AKIA:se/cr+et@bucket/a.mp4", "s3://bucket/a.mp4"),
+        ("simplecache::ftp://u:p@h/a.mp4", "simplecache::ftp://h/a.mp4"),
+        ("zip://a.mp4::https://u:p@h/a.zip?token=x", "zip://a.mp4::https://h/a.zip"),
+        ("az://c/a.mp4?sv=2020&se=2030-01-01&sp=r&sig=x", "az://c/a.mp4"),
+        ("https://h/a.mp4#access_token=x", "https://h/a.mp4"),
+        ("https://h/a.mp4;jsessionid=x?id=7", "https://h/a.mp4?id=7"),
+        ("https://h/a.mp4?v=3;token=x", "https://h/a.mp4?v=3"),
+        ("https://h/a.mp4?t=Zx81kPq0&oh=00_AfB3&9f8e7d6c5b4a", "https://h/a.mp4"),
+        ("https://h/a.mp4?OSSAccessKeyId=x&q-ak=x&temp_url_sig=x&tempauth=x", "https://h/a.mp4"),
+        ("https://h/a.mp4?%74oken=x&PHPSESSID=x&__token__=x&sign=x&username=x", "https://h/a.mp4"),
+        ("https://h/get?url=https%3A%2F%2Fg%2Fa.mp4%3Fsig%3Dx", "https://h/get"),
+        ("https://h/watch?v=dQw4w9W-XcQ&seq=12&quality=high&f=a%20b.mp4", None),
+        ("https://h/get?asset_id=550e8400-e29b-41d4-a716-446655440000", None),
+        ("abfs://container@account.dfs.core.windows.net/a.mp4", None),
+        ("hf://datasets/lab/clips@v1/a.mp4", None),
+        ("s3://bucket/why?.mp4", None),
+        ("/data/a:b@c?token=x.mp4", None),
+    ],
+)
+def test_a_url_without_its_credentials(url, public):
+    assert files.without_credentials(url) == (public or url)
+
+
+def test_a_file_that_may_not_be_looked_at_is_not_absent(tmp_path, place, monkeypatch):
+    root, real = place(tmp_path, "a.mp4", "b.mp4"), os.stat
+
+    def stat(path, **options):
+        if str(path).endswith("b.mp4"):
+            raise PermissionError(errno.EACCES, "denied")
+        return real(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    dataset = zoo.load("clips", root, metadata=[{"path": "a.mp4"}, {"path": "b.mp4"}], **SMALL)
+    assert [x.kind for x in failures(dataset)] == ["unreachable"]
+
+
+def test_a_folder_behind_a_login_is_not_empty(tmp_path, web, place):
+    place(tmp_path, "x/a.mp4", "y/b.mp4")
+    page = 200, {"Content-Type": "text/html"}
+    web.answer = lambda handler: page if handler.path.startswith("/y") else None
+    with pytest.raises(zoo.MetadataError, match="/y: the server sent a login"):
+        zoo.load("video-folder", web.url)
+
+
+def test_an_outage_hides_no_file_from_a_search(tmp_path, place, monkeypatch):
+    root, real = place(tmp_path, "videos/x/a.mp4", "videos/y/b.mp4"), os.scandir
+
+    def found():
+        return Search(str(root), [str(root)]).as_named(["videos/x/a.mp4", "videos/y/b.mp4"], [])
+
+    assert len(found()) == 2
+
+    def scandir(path):
+        if str(path).rstrip("/").endswith("/y"):
+            raise OSError(errno.EIO, "failed")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(zoo.MetadataError, match="/y: .*input/output error"):
+        found()
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl", "rows.txt"])
+def test_a_table_that_is_out_of_reach_is_not_passed_over(tmp_path, web, place, name):
+    write(place(tmp_path, "a.mp4") / name, "unread")
+    write(tmp_path / "a.txt", "a caption that the table may overrule")
+    web.answer = lambda handler: 400 if handler.path.endswith(name) else None
+    with pytest.raises(zoo.MetadataError, match=f"{name}: .*answered 400"):
+        zoo.load("t2v", web.url)
+
+
+def test_an_outage_drops_no_windows(tmp_path, web, place):
+    place(tmp_path, "a.mp4", "b.mp4")
+    web.answer = lambda handler: 400 if handler.path == "/b.mp4" else None
+    with pytest.raises(zoo.DecodeError, match="b.mp4: the server answered 400"):
+        zoo.load("video-folder", web.url, window_frames=8, **SMALL)
+
+
+def test_a_limit_is_no_damage(tmp_path, place, monkeypatch):
+    monkeypatch.setenv("ZOO_MAX_FRAME_PIXELS", "100")
+    assert failure_of(place(tmp_path, "a.mp4") / "a.mp4").kind == "unsupported"
+
+
+@pytest.mark.parametrize("fault", ["absent", "cut", "pointer"])
+def test_a_shard_that_is_not_whole_loses_no_rows_unasked(tmp_path, clip, fault):
+    for name in "01":
+        shard = pack(
+            {f"{name}.mp4": clip.read_bytes(), f"{name}.cls": b"0"}, tmp_path / f"{name}.tar"
+        )
+    if fault == "absent":
+        shard.unlink()
+    else:
+        write(shard, POINTER if fault == "pointer" else shard.read_bytes()[:900])
+    root = tmp_path / "{0..1}.tar"
+    with pytest.raises(zoo.MetadataError, match="1.tar: .*missing='drop'"):
+        zoo.load("clips", root)
+    assert len(zoo.load("clips", root, missing="drop")) == 1
+    assert len(zoo.load("clips", root, exclude=["1.tar"])) == 1
+    for options in ({"exclude": zoo.check("clips", root, quick=True)}, {"on_error": "skip"}):
+        if fault == "pointer":
+            with pytest.raises(zoo.MetadataError, match="Git LFS"):
+                zoo.load("clips", root, **options)
+        else:
+            assert len(zoo.load("clips", root, **options)) == 1
 
 
 def test_names_that_are_not_utf8(tmp_path, clip, place):

@@ -1,11 +1,16 @@
-"""An `exclude` that matches nothing is an error, unless it is meant for other files."""
+"""`exclude` drops only files that are at fault, and is an error where it matches nothing."""
 
 import shutil
+import time
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 import zoo
 from tests.support import frame_folder, write
+from zoo._dataset import reports
+from zoo._processes import parallel
 
 NAMES = ("train/yoga/a.mp4", "train/yoga/b.mp4", "val/yoga/a.mp4", "val/yoga/c.mp4")
 
@@ -79,3 +84,68 @@ def test_urls_that_differ_in_what_looks_like_a_secret(tmp_path, web):
     assert left(urls[0]) == left(f"{web.url}/b.mp4") == left(f"{web.url}/b.mp4?token=old") == 2
     with pytest.raises(zoo.OptionError, match="several URLs"):
         left(f"{web.url}/a.mp4")
+    urls[:] = [f"{web.url}/get?x={name}_8f3a&token=new" for name in "abc"]
+    assert left(f"{web.url}/get?x=b_8f3a") == 2
+
+
+def first_report(root, kind, cause):
+    path = f"{root}/{NAMES[0]}"
+    problem = {"path": path, "kind": kind, "message": f"{path}: {cause}"}
+    return {"version": 1, "root": str(root), "problems": [problem]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause", "left"),
+    [
+        ("damaged", "the server answered 400", "ab"),
+        ("damaged", "the request failed with NoCredentialsError; check storage_options", "ab"),
+        ("damaged", "the file changed while it was read", "ab"),
+        ("damaged", "cannot open it: too many open files", "ab"),
+        ("damaged", "cannot open it: permission denied", "ab"),
+        ("damaged", "readers 'pyav' cannot read it: input/output error", "ab"),
+        ("damaged", "cannot decode it (Cannot allocate memory)", "ab"),
+        ("cut-off", "it is damaged or cut short (stale file handle)", "ab"),
+        ("metadata", "cannot read it: too many open files", "ab"),
+        ("crash", "the process that read it died with exit code -9", "ab"),
+        ("crash", "the process that read it died with exit code -11", "b"),
+        ("damaged", "it is damaged after frame 3 (Input/output error)", "b"),
+        ("damaged", "it is damaged (Invalid data found when processing input)", "b"),
+    ],
+)
+def test_a_report_of_version_1_whose_message_shows_the_cause(root, kind, cause, left):
+    report = first_report(root, kind, cause)
+    assert kept(root, report) == kept(root, report["problems"]) == list(left)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        ("hang", "reading it made no progress for 30 seconds"),
+        ("damaged", "it is not a media file, or its header is damaged (Invalid data found)"),
+    ],
+)
+def test_a_report_of_version_1_that_leaves_a_doubt(root, kind, cause):
+    report = first_report(root, kind, cause)
+    assert kept(root, report) == ["a", "b"]
+    assert kept(root, {**report, "version": 2}) == ["b"]
+    certain = first_report(root, "no-label", "its row has no label")["problems"]
+    assert kept(root, {**report, "problems": certain + report["problems"]}) == ["b"]
+    write(root / NAMES[0], "no video")
+    assert kept(root, report) == ["b"]
+
+
+def sleep(*arguments):
+    time.sleep(60)
+
+
+def test_a_file_that_still_hangs_stays_out(root, monkeypatch):
+    monkeypatch.setattr(reports, "_decode", sleep)
+    monkeypatch.setattr(parallel, "run", partial(parallel.run, timeout=0.3))
+    assert kept(root, first_report(root, "hang", "reading it made no progress")) == ["b"]
+
+
+def test_a_report_of_version_2(root):
+    """Its file is never rewritten."""
+    report = Path(__file__).parents[1] / "report-v2.json"
+    assert kept(root, report) == ["b"]
+    assert kept(root, report, split="val") == ["a", "c"]

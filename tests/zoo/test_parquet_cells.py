@@ -89,7 +89,7 @@ def test_a_part_that_is_cut_off(tmp_path, three):
     ]
     write(paths[0], paths[0].read_bytes()[:-99])
     with one_warning("0.parquet: its footer is missing"):
-        assert levels("t2v", tmp_path) == [1, 5]
+        assert levels("t2v", tmp_path, missing="drop") == [1, 5]
 
 
 def test_a_table_that_is_rewritten_after_the_load(tmp_path, three):

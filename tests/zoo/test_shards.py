@@ -306,7 +306,7 @@ def test_a_cut_off_shard(shards, videos, place):
     data = (path := shards / "train-001.tar").read_bytes()
     write(path, data[: data.rindex(videos[1]) + len(videos[1]) + (-9 if "in" in place else 600)])
     with one_warning("train-001.tar: it is cut off"):
-        assert levels("t2v", shards) == [5, 0, 4, 3, 2]
+        assert levels("t2v", shards, missing="drop") == [5, 0, 4, 3, 2]
     with one_warning("cut off"):
         report = zoo.check("t2v", shards, workers=1, **SMALL)
     assert [(x.path, x.kind) for x in report.problems if x.kind != "too-short"] == [
@@ -315,8 +315,8 @@ def test_a_cut_off_shard(shards, videos, place):
 
 
 def test_patterns_that_miss(shards):
-    with one_warning("7 of 10 shards are absent, such as train-003.tar"):
-        assert len(zoo.load("t2v", shards / "train-{000..009}.tar")) == 6
+    with one_warning("train-003.tar: the shard does not exist. 6 more"):
+        assert len(zoo.load("t2v", shards / "train-{000..009}.tar", missing="drop")) == 6
     for pattern, cause in [
         ("val-{0..3}", "matches no file"),
         ("{0..99999999999}", "the limit"),

@@ -16,7 +16,7 @@ from zoo._clip.sound import read_sound
 from zoo_core import DecodeError
 from zoo_kit import media
 from zoo_kit.errors import describe
-from zoo_kit.files import FileError
+from zoo_kit.files import FileError, sparing
 from zoo_kit.readers import open_media
 
 SOUND_RATE = 16_000
@@ -59,7 +59,7 @@ def joined(clips: list[Clip], rng: np.random.Generator) -> Clip:
 
 
 def load_tensors(path: str, map_location: Any = "cpu", *, allow_pickle: bool = False) -> Any:
-    with open_media(path) as file:
+    with sparing(path), open_media(path) as file:
         try:
             return torch.load(file, map_location=map_location, weights_only=not allow_pickle)
         except pickle.UnpicklingError as error:

@@ -240,4 +240,4 @@ def _naming_the_file(path: str) -> Iterator[None]:
     except FrameTooSmall as error:
         raise CropDoesNotFit(f"{path}: {error}") from None
     except TooLarge as error:
-        raise DecodeError(f"{path}: {error}") from None
+        raise TooLarge(f"{path}: {error}") from None

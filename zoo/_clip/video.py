@@ -27,7 +27,7 @@ from zoo_kit import check, files, limits
 from zoo_kit._callbacks import file_errors
 from zoo_kit.errors import MissingFile, Unsupported, describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
-from zoo_kit.readers import Indices, Pixels, checked_indices
+from zoo_kit.readers import Indices, Pixels, beat, checked_indices
 
 _CHUNK_BYTES, _CHUNK_FRAMES = 2**26, 64
 _EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault", "looks_different")
@@ -183,6 +183,17 @@ def read_in_rgb(
         chosen = frames if len(own) == len(wanted) else frames[torch.from_numpy(own)]
         results.append(apply_view(chosen, view, resize)[torch.from_numpy(places)])
     return results
+
+
+def decode_all(video: Video, *, quick: bool = False) -> None:
+    """Raise the video's first fault. With `quick`, only one that its index shows."""
+    if fault := video.fault:
+        raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
+    info = video.info
+    one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
+    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
+        video.read_view(indices, one_pixel)
+        beat()
 
 
 def in_chunks(count: int, shape: tuple[int, int]) -> Iterator[range]:

@@ -83,7 +83,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         others = of_fields.columns_of(FieldKind.FRAMES, FieldKind.MASK)
         rows = selection.rows_of(name, recipe.table, root, recipe.media, recipe.time_range, others)
         checksum = rows.checksum()
-        exclusion = Exclusion(common.exclude, root, locate, common.encoding)
+        exclusion = Exclusion(common.exclude, root, pipeline.opener, common.encoding)
         if request.chosen:
             rows = _chosen(name, rows, checksum, request.chosen)
             rows = prepared.rows(rows, columns) if prepared else rows
@@ -103,8 +103,10 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
             prepared.warn_if_too_small(rows, pipeline)
             prepared.check_sound(common.audio)
         pool = _stills(request, recipe, FileColumns(root, locate), prepared, exclusion)
+        if not request.chosen:
+            selection.refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
         if not (prepared or request.chosen):  # A copy lacks what was excluded when it was made.
-            exclusion.warn_if_idle(name)
+            exclusion.refuse_if_idle(name)
 
         builder = SampleBuilder(
             pipeline,

@@ -4,17 +4,21 @@ import json
 import os
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import compress
 from typing import Any
 
+from zoo._clip.opener import Opener
+from zoo._dataset import reports
+from zoo._dataset.reports import REPORT_VERSION
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import later_version
 from zoo_kit import files, media
 from zoo_kit._blame import is_files_fault
 from zoo_kit.text import lines, read_bytes, read_text, reading
 
-REPORT_VERSION = 1
 _PATHS_TRIED = 200
 
 
@@ -23,13 +27,13 @@ class IdleExclusion(OptionError):
 
 
 class Exclusion:
-    def __init__(
-        self, exclude: Any, root: str, locate: Callable[[str], str], encoding: str | None
-    ) -> None:
+    def __init__(self, exclude: Any, root: str, opener: Opener, encoding: str | None) -> None:
         with reading(encoding):
-            self._paths, self._is_a_report = _excluded(() if exclude is None else exclude, root)
-        self._root = root
-        self._keys = {_key(locate(path)) for path in self._paths}
+            named, self._is_a_report = _excluded(() if exclude is None else exclude, root)
+        self._root, self._opener, self._paths = root, opener, list(named)
+        keys = {_key(opener.locate(path)): doubt for path, doubt in named.items()}
+        self._keys = set(keys)
+        self._doubts = {files.without_credentials(key): x for key, x in keys.items() if x}
         self._matched = False
         self._files: list[str] = []
 
@@ -44,9 +48,14 @@ class Exclusion:
         found = [key in wanted for key in keys]
         self._matched |= any(found)
         self._files += paths
-        return found
+        if not self._doubts:
+            return found
+        forms = {path: files.without_credentials(_key(path)) for path in compress(paths, found)}
+        kinds = {path: self._doubts[form] for path, form in forms.items() if form in self._doubts}
+        cleared = reports.cleared(self._opener, kinds)
+        return [is_named and path not in cleared for path, is_named in zip(paths, found)]
 
-    def warn_if_idle(self, name: str) -> None:
+    def refuse_if_idle(self, name: str) -> None:
         """Paths that match nothing are right only if they are of another split or dataset."""
         if self._matched or not self._paths or not self._files:
             return
@@ -95,20 +104,30 @@ def _key(path: str) -> str:
 
 def _short_of_queries(excluded: set[str], keys: list[str], *, is_a_report: bool) -> set[str]:
     """The URLs among `keys` that are excluded but for their secrets, which a report leaves out."""
-    plain = set(map(files.without_credentials, filter(files.is_url, excluded)))
-    owners: dict[str, str] = {}
-    found = set()
-    for key in filter(files.is_url, keys if plain else ()):
+    forms = {url: files.without_credentials(url) for url in excluded if files.is_url(url)}
+    plain, found = set(forms.values()), set()
+    having: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for key in filter(files.is_url, keys if forms else ()):
         form = files.without_credentials(key)
-        if form in plain and owners.setdefault(form, key) != key:
+        for item in {"", *_query(key)} if form in plain else ():
+            having[form, item].add(key)
+        if is_a_report and form not in plain and files.as_stored(key) in forms:
+            found.add(key)  # The earliest reports have less of each query.
+    for url, form in forms.items():
+        alike = having[form, ""]
+        if len(alike) > 1:
+            alike = set.intersection(*(having[form, item] for item in _query(url)))
+        if len(alike) > 1:
             raise OptionError(
                 f"exclude names {form}, which stands for several URLs that differ in what looks "
                 "like a secret; list those to leave out with their whole query"
             )
-        # A report from an earlier release has less of each URL's query.
-        if form in plain or (is_a_report and files.as_stored(form) in plain):
-            found.add(key)
+        found |= alike
     return found
+
+
+def _query(url: str) -> list[str]:
+    return url.partition("?")[2].split("&")
 
 
 def _through_links(excluded: set[str], keys: list[str]) -> set[str]:
@@ -125,35 +144,44 @@ def _through_links(excluded: set[str], keys: list[str]) -> set[str]:
     return {key for key in alike if real(key) in places}
 
 
-def _excluded(exclude: Any, root: str) -> tuple[list[str], bool]:
-    """Absolute paths, and whether they are from a report of `check` or a list of its problems."""
+def _excluded(exclude: Any, root: str) -> tuple[dict[str, str], bool]:
+    """Absolute paths, and whether they are from a report of `check` or a list of its problems.
+
+    A path whose only problems are doubtful maps to their kind, and any other to "".
+    """
     source = "the report"
     if hasattr(exclude, "problems"):
         exclude = {"problems": exclude.problems, "root": getattr(exclude, "root", None)}
     elif isinstance(exclude, files.PATH_TYPES):
         source = f"the report {os.fspath(exclude)}"
         exclude = _in_file(os.fspath(exclude), root)
-    checked_root, is_a_report = None, isinstance(exclude, Mapping)
+    checked_root, version, is_a_report = None, None, isinstance(exclude, Mapping)
     if isinstance(exclude, Mapping):
-        if (version := exclude.get("version", REPORT_VERSION)) != REPORT_VERSION:
+        version = exclude.get("version")
+        if version not in (None, 1, REPORT_VERSION):
             raise OptionError(later_version(f"exclude: {source}", version, REPORT_VERSION))
         exclude, checked_root = exclude.get("problems"), exclude.get("root")
     if not isinstance(exclude, Iterable):
         raise OptionError("exclude must be paths, or a report of check with its 'problems'")
-    paths = []
+    paths: dict[str, str] = {}
     for item in exclude:
-        kind = item.get("kind") if isinstance(item, Mapping) else getattr(item, "kind", None)
+        kind, doubt = getattr(item, "kind", None), ""
+        if isinstance(item, Mapping):
+            item, kind, message = item.get("path"), item.get("kind"), str(item.get("message"))
+            if kind and version != REPORT_VERSION:  # A bare list of problems may be of version 1.
+                kind = reports.true_kind(kind, message)
+                doubt = kind if version == 1 and reports.is_doubtful(kind, message) else ""
         is_a_report |= kind is not None
         if not is_files_fault(kind):
             continue
-        item = item.get("path") if isinstance(item, Mapping) else item
         if not isinstance(item, files.PATH_TYPES):
             raise OptionError(f"exclude must hold paths, not {item!r}")
         path = os.fspath(item)
-        # A report still applies when the data has moved, or is mounted elsewhere.
-        moved = files.relative(path, checked_root) if checked_root else None
         spellings = [files.join(root, path), files.absolute(path or root)]
-        paths += spellings + ([files.join(root, moved)] if moved else [])
+        # A report still applies when the data has moved, or is mounted elsewhere.
+        if checked_root and (moved := files.relative(path, checked_root)):
+            spellings.append(files.join(root, moved))
+        paths |= {spelling: doubt for spelling in spellings if paths.get(spelling) != ""}
     return paths, is_a_report
 
 

@@ -16,9 +16,11 @@ from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.options import Common
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import FAULT
+from zoo._dataset.request import Request
 from zoo._dataset.rows import Rows
 from zoo_core import MetadataError, OptionError, PluginError
 from zoo_kit import files
+from zoo_kit._blame import is_files_fault
 from zoo_kit.errors import RootError, warn
 from zoo_kit.tables import TEXT
 
@@ -129,6 +131,23 @@ def refuse_faulty(rows: Rows) -> None:
         raise MetadataError(faults[0] + others)
 
 
+def refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_faulty: bool) -> None:
+    """An archive that is absent or not whole has lost rows, which the caller must agree to."""
+    faults, missing = files.current_access().faults, request.given.get("missing")
+    excluded = exclusion.matches(list(faults))
+    if keep_faulty or missing == "drop":
+        return
+    takes_bad_files = missing != "error" and request.common.on_error != "raise"
+    refused = {
+        path: fault
+        for (path, fault), is_excluded in zip(faults.items(), excluded)
+        if not is_excluded and not (takes_bad_files and is_files_fault(fault.kind))
+    }
+    if refused:
+        summary = files.fault_summary(refused)
+        raise MetadataError(f"{summary}; missing='drop' loads the rows that can be read")
+
+
 def select(
     name: str,
     rows: Rows,
@@ -153,7 +172,7 @@ def select(
     if common.missing == "unchecked":
         return rows
     named = every_file(rows)
-    is_absent = ~np.array(files.exist(named.paths), bool)
+    is_absent = ~np.array(files.exist(named.paths, or_denied=True), bool)
     if not (absent := list(dict.fromkeys(compress(named.paths, is_absent)))):
         return rows
     kept, first, count = rows.without(named.rows_with(is_absent)), absent[0], len(set(named.paths))

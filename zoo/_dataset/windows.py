@@ -22,6 +22,7 @@ from zoo._dataset.options import Common
 from zoo._dataset.probe import file_of, probe
 from zoo._dataset.rows import Rows
 from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
+from zoo_kit._blame import is_unreachable
 from zoo_kit.errors import warn
 
 SOURCE_ROW = "source_row"
@@ -57,7 +58,7 @@ def as_windows(
                 ranges.append(_windows(file, cut.for_file(file.info), common))
         except (DecodeError, MetadataError) as error:
             errors.append(error)
-            if common.on_error == "raise" or len(errors) == len(rows):
+            if common.on_error == "raise" or len(errors) == len(rows) or is_unreachable(error):
                 raise
             ranges.append(np.empty((0, 4)))
     if errors:

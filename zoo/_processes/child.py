@@ -22,7 +22,7 @@ from zoo_kit.errors import describe
 _START_SECONDS, _TICK_SECONDS = 300.0, 0.1
 _OWN_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")
 """A decoder's fault ends its process with one of these. Any other signal is from outside."""
-_CRASH_CODES = [-getattr(signal, name) for name in _OWN_SIGNALS if hasattr(signal, name)]
+CRASH_CODES = [-getattr(signal, name) for name in _OWN_SIGNALS if hasattr(signal, name)]
 _STOPPED, _IN_DISK_WAIT = ("T", "t"), "D"
 _NO_GUARD = (
     "a worker process could not start, and printed its error above. Workers that are not forked "
@@ -183,7 +183,7 @@ class Child:
         if not self._status.is_ready and code >= 0:  # No signal ended it.
             raise StartError(f"{_NO_GUARD} (exit code {code})")
         cause = f"the process that read it died with exit code {code}"
-        if self._status.is_ready and (code >= 0 or code in _CRASH_CODES):
+        if self._status.is_ready and (code >= 0 or code in CRASH_CODES):
             return WorkerLost("crash", cause, self.subject)
         return WorkerLost(KILLED, f"{cause}, as when memory runs out", self.subject)
 

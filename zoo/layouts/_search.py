@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 
 from zoo.layouts._folder import videos
 from zoo_core import ZooError
 from zoo_kit import files, media
+from zoo_kit._blame import is_unreachable
 
 _DEEPEST = 6
 _READ_IN_PLACE = (".zip", ".tar")
@@ -23,11 +23,16 @@ class Search:
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
 
     def listing(self, folder: str) -> tuple[list[str], list[str]]:
-        """What cannot be listed is passed over, such as `lost+found` or half a zip."""
+        """What cannot be listed is passed over, such as `lost+found` or half a zip. An outage is not."""
         if folder not in self._listings:
             self._listings[folder] = [], []
-            with suppress(*() if folder in self._bases else (OSError, ZooError)):
+            try:
                 self._listings[folder] = files.listing(folder)
+            except (OSError, ZooError) as error:
+                is_an_outage = is_unreachable(error) and folder not in files.current_access().faults
+                is_closed = isinstance(error, files.AccessDenied)
+                if folder in self._bases or (is_an_outage and not is_closed):
+                    raise
         return self._listings[folder]
 
     def seen(self) -> list[str]:

@@ -9,6 +9,7 @@ from zoo.layouts._folder import Folder
 from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError, PluginError
 from zoo_kit import files, media, tables, text
+from zoo_kit._blame import is_unreachable
 
 LISTS = (".txt", ".list", ".lst")
 _BYTES_TRIED, _LINES_TRIED = 1 << 16, 20
@@ -50,10 +51,8 @@ def is_a_first_choice(path: str) -> bool:
         if re.search(rf"{file_ending()}|\bvideoid\b", head) and not _is_one_object(path, head):
             return True  # Even if it is damaged: reading it then says where.
         return _looked_at(path).find(*_TELLING_COLUMNS) is not None
-    except MetadataError:
-        return False
-    except OSError:
-        return True
+    except (MetadataError, OSError) as error:  # It may be the table, so reading it is to say why.
+        return isinstance(error, OSError) or is_unreachable(error)
 
 
 def lists_samples(path: str) -> bool:
@@ -71,8 +70,8 @@ def is_a_second_choice(path: str) -> bool:
         if is_metadata(path):
             return True
         table = _looked_at(path)
-    except (MetadataError, PluginError, OSError):
-        return False
+    except (MetadataError, PluginError, OSError) as error:
+        return is_unreachable(error)
     first_row = table.rows.iloc[:1].to_numpy().ravel()
     return bool(table.find(*_TELLING_COLUMNS)) or any(
         media.is_a(str(x), media.ANY) for x in first_row
@@ -87,8 +86,8 @@ def lists_in(root: Folder) -> list[str]:
 def names_media(path: str) -> bool:
     try:
         lines = [] if media.is_a(path, (".parquet",)) else _first_lines(path)
-    except OSError:
-        return False
+    except OSError as error:
+        return is_unreachable(error)
     count = sum(bool(re.search(file_ending(), line)) for line in lines)
     if media.is_a(path, LISTS):
         return 2 * count >= max(len(lines), 1)

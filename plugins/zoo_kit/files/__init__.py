@@ -4,7 +4,7 @@
 from zoo_kit.files._access import Settings, access, current_access
 from zoo_kit.files._archives.contents import ARCHIVE, cell, holds_files, is_a_cell, members_in
 from zoo_kit.files._archives.contents import is_damaged, is_unreadable, reporting_faults
-from zoo_kit.files._archives.contents import table_versions
+from zoo_kit.files._archives.contents import fault_summary, table_versions
 from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
 from zoo_kit.files._cache import cache_folder
 from zoo_kit.files._errors import AccessDenied, FileError, looking_at, sparing

@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from zoo_kit.errors import RootError, warn
+from zoo_kit.errors import RootError
+from zoo_kit.files._access import current_access
+from zoo_kit.files._archives.members import Fault
 from zoo_kit.files._lookup import walk
 from zoo_kit.files._many import exist
 from zoo_kit.files._paths import is_http, join, split_query
@@ -56,8 +58,7 @@ class Pattern(NamedTuple):
             found = [name for name, is_there in zip(names, are_there) if is_there]
         if not found:
             raise RootError(f"the root {whole} does not exist: it matches no file")
-        if absent := sorted(set(names) - set(found)):
-            warn(
-                f"{whole}: {len(absent):,} of {len(names):,} shards are absent, such as {absent[0]}"
-            )
+        absent = set(names) - set(found)
+        fault = Fault("missing", "the shard does not exist")
+        current_access().faults.update((join(self.folder, name), fault) for name in absent)
         return found

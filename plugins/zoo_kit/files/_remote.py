@@ -16,6 +16,7 @@ from zoo_kit.files._local import Entries, Version
 from zoo_kit.files._paths import is_http, join, name, parent, relative
 from zoo_kit.files._ranges import Blocks, range_file
 from zoo_kit.files._requests import request
+from zoo_kit.files._stand_ins import sent_a_page
 from zoo_kit.files._stores import details_of, fetcher, file_system
 from zoo_kit.files._web import Details, stamps_of
 
@@ -162,11 +163,13 @@ def entries(folder: str) -> Entries:
     if listed is None and not is_http(folder):
         listed = _list(folder)  # For its error.
     if not listed and is_http(folder):
-        found = []
+        found, pages = [], 0
         for table in _USUAL_TABLES:
             with suppress(FileNotFoundError, PermissionError):
-                _details(join(folder, table))
+                pages += not is_file(join(folder, table))
                 found.append(table)
+        if pages == len(_USUAL_TABLES):  # The folder is not empty, but behind a login.
+            raise sent_a_page(folder)
         if listed is None and not found:
             with suppress(FileNotFoundError):
                 _list(folder)  # For a 403.

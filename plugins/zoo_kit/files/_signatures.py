@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from urllib.parse import unquote
 
 from zoo_kit.files._paths import is_url, split_query
 
@@ -13,35 +14,74 @@ _SCHEMES = {
 }  # fmt: skip
 """By the parameter that holds the signature, all that belong to it: of S3, Google Cloud Storage,
 their older forms and content networks, and Azure."""
-_SECRET = re.compile(
-    r".*(?:token|secret|session(?:_?id)?|signature|passw(?:or)?d|credentials?|hmac|jwt)_*"
-    r"|(?:.*(?:api|access|auth|private|secret|subscription)[-_]?)?key(?:_?id)?"
-    r"|(?:.*[-_])?(?:auth|authorization|pass|pwd|sig|sid|ticket)|rlkey|code|hash|md5|hdnts|hdnea"
-    r"|expires|policy|x-(?:amz|goog)-.*"
-)
 _LOOSE = re.compile(r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*=")
+
+_SECRET_NAME = re.compile(
+    r"token|secret|sess(?:ion|id)|signature|passw|passcode|credential|hmac|jwt|bearer|ticket"
+    r"|auth(?!or$)|policy|expires|access[-_]?(?:key|id)|key[-_]?(?:id|pair)|^x-(?:amz|goog)-"
+    r"|(?:key|sig|sign|code|hash|md5)$|(?:^|[-_])(?:pass|pwd?|sid|sas|otp|ak|sk|tk)$|^hdn"
+    r"|^(?:user|login)"
+)
+_FILE_NAME = re.compile(r"v|.*(?:id|name|file|path|url|video|clip|asset|object|version)")
+"""Parameters that say which file is meant."""
+_PLAIN_VALUE = re.compile(r"[\d.,:-]{0,13}|[A-Za-z]{1,7}\d{0,4}|[^=]*\.\w{2,4}|\w+/[\w.+-]{1,12}")
+"""A number, a short word, a file's name or a media type, which are too plain for a token."""
+# A password may hold a slash, as the keys of S3 do. A port is no password.
+_USER = re.compile(r"(?<=://)(?:[^/:@?\[]*:(?!\d+(?:[/?]|$))[^@?]*@)?(?:[^/?]*@)?")
+_CONTAINER = re.compile(r"(?:abfss?|wasbs?|oci|hf)://[^/:@]*@")
+"""In these URLs, what stands before the `@` is a container or a repository, and no user."""
+_CHAIN = re.compile(r"::(?=[A-Za-z][\w+.-]+://)")
 
 
 def without_signature(path: str) -> str:
-    """Two URLs that may be of different files never give the same result. It is for caches."""
-    if not is_url(path):
+    """A URL without its user and a known signature. Other files keep other URLs, as caches need."""
+    if not is_url(path) or _CONTAINER.match(path):
         return path
-    names = {_name(item) for item in split_query(path)[1][1:].split("&")}
-    signing = [pattern for name, pattern in _SCHEMES.items() if name in names]
-    return _without(path, lambda item: any(re.fullmatch(x, _name(item)) for x in signing))
+    return _without(path, _signing(split_query(path)[1][1:]))
 
 
 def without_credentials(path: str) -> str:
-    """Also without whatever is named like a secret. It is for reports."""
-    if "::" in path and path.startswith(("tar://", "zip://")):
-        member, _, archive = path.partition("::")
-        return f"{member}::{without_credentials(archive)}"
-    return _without(without_signature(path), lambda item: _SECRET.fullmatch(_name(item)))
+    """A URL that is safe to show: of its query only what tells files apart is left."""
+    if "://" not in path:
+        return path
+    return "::".join(map(_public, _CHAIN.split(path)))
 
 
 def as_stored(path: str) -> str:
     """The form in loader states and prepared copies, so never change it. It also drops `seq=`."""
     return _without(path, _LOOSE.match)
+
+
+def _public(url: str) -> str:
+    if not is_url(url):
+        return url
+    if not _CONTAINER.match(url):
+        url = _USER.sub("", url, count=1)
+    if url.lower().startswith(("http://", "https://")):
+        url = re.sub(r"#.*=.*|;[\w.-]+=[^/?&]*", "", url)
+    elif not re.search(r"\?[\w.-]+=", url):  # In other stores, a name may hold a `?`.
+        return url
+    base, _, query = url.partition("?")
+    is_signing = _signing(query)
+    kept = [item for item in query.split("&") if _is_public(item) and not is_signing(item)]
+    return f"{base}?{'&'.join(kept)}" if kept else base
+
+
+def _is_public(item: str) -> bool:
+    """A secret may have any name, so a parameter is kept only if it shows that it is none."""
+    name, equals, value = unquote(item).partition("=")
+    if not item or _SECRET_NAME.search(name.lower()) or re.search("[=@]", value):
+        return False
+    if not equals:
+        return bool(_PLAIN_VALUE.fullmatch(name))
+    return bool(_FILE_NAME.fullmatch(name.lower()) or _PLAIN_VALUE.fullmatch(value))
+
+
+def _signing(query: str) -> Callable[[str], bool]:
+    """Tells whether a parameter of this query is a part of its signature."""
+    names = set(map(_name, query.split("&")))
+    patterns = [pattern for name, pattern in _SCHEMES.items() if name in names]
+    return lambda item: any(re.fullmatch(pattern, _name(item)) for pattern in patterns)
 
 
 def _name(item: str) -> str:

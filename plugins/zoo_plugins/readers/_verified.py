@@ -15,7 +15,7 @@ import numpy as np
 
 from zoo_core import DecodeError, View
 from zoo_kit import media
-from zoo_kit.errors import CutOff
+from zoo_kit.errors import CutOff, Unsupported
 from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
 from zoo_kit.readers import BaseReader, Pixels, Slot, open_media, write_view
@@ -89,7 +89,7 @@ class VerifiedReader(BaseReader):
         """Have the library close the file, if it is open."""
 
     def _refusal(self, cause: str, other: str = "reader='pyav'") -> DecodeError:
-        return DecodeError(f"{self.path}: {self.library} cannot read it: {cause}; use {other}")
+        return Unsupported(f"{self.path}: {self.library} cannot read it: {cause}; use {other}")
 
     def _open_reference(self) -> PyAVReader:
         try:

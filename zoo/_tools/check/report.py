@@ -6,16 +6,16 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from zoo._dataset.exclude import REPORT_VERSION
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.problems import Problem
+from zoo._dataset.reports import REPORT_VERSION
 
 _SPREAD: dict[str, Any] = {"min": min, "median": statistics.median, "max": max}
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Give it to `zoo.load` as `exclude=` to leave out every file in `problems`."""
+    """Give it to `zoo.load` as `exclude=` to leave out the files that are at fault."""
 
     dataset: str
     root: str

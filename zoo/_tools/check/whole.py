@@ -6,25 +6,15 @@ from typing import Any
 import numpy as np
 
 from zoo._clip.plan import ClipPlan, row_frames
-from zoo._clip.video import Video, in_chunks
+from zoo._clip.video import Video, decode_all, in_chunks
 from zoo._dataset.following import FieldKind, files_of, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Row
 from zoo._dataset.source import Source
-from zoo_core import DecodeError, View
+from zoo_core import View
 from zoo_kit.readers import beat
 
 _DRAWS = 4
-
-
-def decode_all(video: Video, *, quick: bool = False) -> None:
-    if fault := video.fault:
-        raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
-    info = video.info
-    one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
-    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
-        video.read_view(indices, one_pixel)
-        beat()
 
 
 def read_field_files(loaded: Loaded, row: dict[str, Any], video: Video, read: set[str]) -> None:

@@ -101,16 +101,18 @@ def reporting_faults() -> Iterator[None]:
     try:
         yield
     except RootError as error:
-        error.args = (without_secrets(f"{error}\n{_summary(faults)}"),) if faults else error.args
+        error.args = (
+            (without_secrets(f"{error}\n{fault_summary(faults)}"),) if faults else error.args
+        )
         raise
     for path, fault in faults.items():
         if fault.kind == AMBIGUOUS:
             raise MetadataError(f"{path}: {fault.cause}")
     if faults:
-        warn(_summary(faults))
+        warn(fault_summary(faults))
 
 
-def _summary(faults: dict[str, Fault]) -> str:
+def fault_summary(faults: dict[str, Fault]) -> str:
     (path, fault), *others = sorted(faults.items())
     more = f". {len(others):,} more archive(s) have faults too, which check lists"
     return f"{path}: {fault.cause}{more * bool(others)}"
