@@ -6,9 +6,24 @@ import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from urllib.parse import unquote
 
 _PACKAGES = ("zoo", "zoo_core", "zoo_kit", "zoo_plugins", "contextlib")
 _MOST_LISTED = 40
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_QUOTED_URL = re.compile(r"(?i)%3A%2F%2F\S*")
+# `pathlib` leaves one slash after the scheme, JSON escapes them, and Windows turns them round.
+_AFTER_SCHEME = r"(?<=[A-Za-z0-9]{2}):[/\\]{1,4}"
+# A password may hold a slash, as keys of S3 do. A port is no password.
+_USER = re.compile(rf"({_AFTER_SCHEME})(?:[^\s/\\:@\[]*:(?!\d+/)[^\s@]*@)?(?:[^\s/\\]*@)?")
+_REST_OF_URL = r"\S*?(?=[:,;.)'\"]*(?:\s|$))"
+_QUERY = re.compile(rf"({_AFTER_SCHEME}[^\s?]*?)(?:\?|[#;](?=[\w.-]+=)){_REST_OF_URL}")
+# Libraries also show a URL without its start, and a file's name may hold a space.
+_SIGNED_QUERY = re.compile(
+    rf"(?i)\?(?=[^\s?]*(?:sig|token|key|secret|auth|pass|credential|hmac|jwt)[\w-]*=){_REST_OF_URL}"
+)
+_QUERY_AFTER_SPACE = re.compile(rf"(://[^?\n]*\.\w{{2,7}})\?{_REST_OF_URL}")
 
 
 class ZooError(Exception):
@@ -18,7 +33,7 @@ class ZooError(Exception):
     """Whether a transform raised it, so that the file is not to blame."""
 
     def __init__(self, message: object = "") -> None:
-        super().__init__(without_secrets(str(message)))
+        super().__init__(escaped(without_secrets(str(message)), keep_lines=True))
 
 
 class DecodeError(ZooError):
@@ -52,10 +67,22 @@ class ZooWarning(UserWarning):
 
 def without_secrets(text: str) -> str:
     """Every URL in `text` without its user, its password and its query, where signatures are."""
-    if "://" not in text:
+    if not any(sign in text for sign in "@?=%"):
         return text
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?\S*?(?=[:,;.)'\"]*(?:\s|$))", r"\1", text)
+    text = _QUOTED_URL.sub(lambda match: unquote(match[0]), text)
+    text = _USER.sub(r"\1", text)
+    text = _QUERY.sub(r"\1", text)
+    text = _QUERY_AFTER_SPACE.sub(r"\1", text)
+    return _SIGNED_QUERY.sub("", text)
+
+
+def escaped(text: str, *, keep_lines: bool = False) -> str:
+    """`text` with escapes in place of the characters that control a terminal."""
+
+    def escape(match: re.Match[str]) -> str:
+        return match[0] if keep_lines and match[0] == "\n" else ascii(match[0])[1:-1]
+
+    return _CONTROL.sub(escape, text)
 
 
 def warn(message: str, category: type[ZooWarning] = ZooWarning) -> None:
@@ -63,7 +90,7 @@ def warn(message: str, category: type[ZooWarning] = ZooWarning) -> None:
     frame, level = sys._getframe(), 1  # noqa: SLF001
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _PACKAGES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(without_secrets(message), category, stacklevel=level)
+    warnings.warn(escaped(without_secrets(message)), category, stacklevel=level)
 
 
 def describe(error: BaseException) -> str:

@@ -1,20 +1,16 @@
 """Printing. Names and captions come from files, so they are never read as markup or controls."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
 import click
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from zoo_core._errors import escaped
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
-    def escaped(match: re.Match[str]) -> str:
-        return match[0] if keep_lines and match[0] == "\n" else ascii(match[0])[1:-1]
-
     encoding = sys.stdout.encoding or "utf-8"
-    return _CONTROL.sub(escaped, text).encode(encoding, "replace").decode(encoding)
+    return escaped(text, keep_lines=keep_lines).encode(encoding, "replace").decode(encoding)
 
 
 def say(text: str = "", *, bold: bool = False) -> None:
