@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import encode, frame_folder, greys, one_warning, plain_open, real, real_videos
+from tests.support import encode, frame_folder, greys, plain_open, real, real_videos
 
 RATE, SOURCE_RATE, FPS = 16_000, 48_000, 25
 TWO_MILLISECONDS = 32
@@ -220,7 +220,7 @@ def test_prepare_takes_the_sound_along(tmp_path):
     for ours, theirs in zip(*both):
         assert ours["audio"].shape == theirs["audio"].shape
         assert not ours["has_audio"] or lag(theirs["audio"], ours["audio"].numpy(), 0) <= 1
-    with one_warning("sound at 16000 Hz"):
+    with pytest.raises(zoo.OptionError, match="sound at only 16000 Hz.*audio=44100"):
         zoo.load("video-folder", tmp_path / "copy", audio=44_100, size=16)
 
 

@@ -125,18 +125,17 @@ def test_a_copy_keeps_the_rows_and_not_the_query(root, tmp_path, as_a_dataset):
     else:
         zoo.prepare("clips", root, out, where="score > 5", workers=1, **options)
     manifest = (out / "zoo-prepared.json").read_text()
-    assert (json.loads(manifest)["version"], "score" in manifest) == (2, False)
+    assert (json.loads(manifest)["version"], "score" in manifest) == (4, False)
     dataset = zoo.load("clips", out, **options)
     assert (names(dataset), dataset.table["score"].tolist()) == ("aac", [9, 8, 9])
     assert names(dataset.select([2, 0]).with_options(augment=False)) == "ca"
     assert names(zoo.load("clips", out, where="score < 9", **options)) == "a"
 
 
-def test_a_copy_of_whole_files_is_of_version_1(root, tmp_path):
+def test_a_copy_does_not_remember_caption_dropout(root, tmp_path):
     out = zoo.prepare(
         "t2v", root, tmp_path / "copy", where="score < 8", caption_dropout=1, workers=1, **TINY
     )
-    assert json.loads((tmp_path / "copy/zoo-prepared.json").read_text())["version"] == 1
     assert [x["caption"] for x in zoo.load("t2v", out, **TINY)] == ["b moves", "c moves"]
 
 

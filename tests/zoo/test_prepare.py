@@ -108,11 +108,11 @@ def test_sizes(root, tmp_path):
     assert sizes("val", split="val") == [(64, 114), (48, 64)]
     assert sizes("train") == [(80, 142)]
     assert sizes("side", split="val", side=90, quality=40) == [(90, 160), (48, 64)]
-    with pytest.warns(zoo.ZooWarning, match="need 128×227 pixels.*holds 64×113"):
-        assert (
-            zoo.load("kinetics400", tmp_path / "val", scale=128, size=100)[0]["video"].shape[-1]
-            == 100
-        )
+    with pytest.raises(zoo.OptionError, match="need 128×227 pixels.*holds 64×113"):
+        zoo.load("kinetics400", tmp_path / "val", scale=128, size=100)
+    with pytest.warns(zoo.ZooWarning, match="need 128×227 pixels.*holds 90×160"):
+        enlarged = zoo.load("kinetics400", tmp_path / "side", scale=128, size=100)
+    assert enlarged[0]["video"].shape[-1] == 100
     options = {"split": "val", "crops": 3, **SMALL}
     assert_same(
         zoo.load("kinetics400", root, **options),
@@ -301,8 +301,8 @@ def test_version_1_always_opens(tmp_path):
     for sample in samples:
         assert list(frame_numbers(sample["video"].numpy())) == sample["frame_indices"].tolist()
     shutil.copytree(root, tmp_path, dirs_exist_ok=True)
-    write(tmp_path / "zoo-prepared.json", '{"version": 4}')
-    with pytest.raises(zoo.MetadataError, match="version 4.*upgrade"):
+    write(tmp_path / "zoo-prepared.json", '{"version": 5}')
+    with pytest.raises(zoo.MetadataError, match="version 5.*upgrade"):
         zoo.load("kinetics400", tmp_path)
 
 

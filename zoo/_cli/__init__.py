@@ -108,6 +108,7 @@ def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
 @click.option("--out", required=True, metavar="DIR", help="A new folder outside ROOT.")
 @click.option("--side", type=int, help="The short side. By default, what the options need.")
 @click.option("--quality", default=20.0, show_default=True, help="x264's CRF; lower is better.")
+@click.option("--whole-tables", is_flag=True, help="Let a plugin's tables keep left-out rows.")
 @_workers
 @_ray
 def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> None:

@@ -100,7 +100,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
             paths = [*columns.named(rows).paths, *(path for path, *_ in of_fields.in_rows(rows))]
             overrides.refuse_url_options(request, paths)
         if prepared:
-            prepared.warn_if_too_small(rows, pipeline)
+            prepared.check_size(rows, pipeline)
             prepared.check_sound(common.audio)
         pool = _stills(request, recipe, FileColumns(root, locate), prepared, exclusion)
         if not request.chosen:

@@ -12,17 +12,17 @@ MakesRecipe = Callable[..., Recipe]
 
 
 def from_rows(
-    dataset: MakesRecipe, *, fixed: Collection[str] = (), **groups: Any
+    dataset: MakesRecipe, *, fixed: Collection[str] = ()
 ) -> Callable[[MakesRecipe], MakesRecipe]:
     """A decorator for a function that gives the recipe of `dataset` from stored rows.
 
-    The function's first parameter gets a dict of the recipe's `table`, `classes` and `still_table`,
-    and of its `facts`. Its other parameters get the dataset's options of those names, the `groups`
-    of options, or `root`. With `**options` it gets all options but those in `fixed`.
+    The function's first parameter gets a dict of the recipe's `table`, `user_table`, `still_table`
+    and `classes`, and of its `facts`. Its other parameters get the dataset's options or groups of
+    those names, or `root`. `**options` gets all options. Those in `fixed` keep their defaults.
     """
 
     def decorate(function: MakesRecipe) -> MakesRecipe:
-        vars(dataset)["from_rows"] = FromRows(dataset, function, groups, fixed)
+        vars(dataset)["from_rows"] = FromRows(dataset, function, fixed)
         return function
 
     return decorate
@@ -34,7 +34,6 @@ class FromRows:
 
     dataset: MakesRecipe
     function: MakesRecipe
-    groups: Mapping[str, Any]
     fixed: Collection[str]
 
     @staticmethod
@@ -45,17 +44,16 @@ class FromRows:
 
     def takes(self, option: str) -> bool:
         """Whether the option may have another value at each load."""
-        if check.takes_any_keyword(self.function):
-            return option not in self.fixed
-        of_groups = [field.name for group in self.groups.values() for field in fields(group)]
-        return option in of_groups or option in self._parameters
+        of_groups = [field.name for group in self._groups.values() for field in fields(group)]
+        is_named = option in of_groups or option in self._parameters
+        return option not in self.fixed and (is_named or check.takes_any_keyword(self.function))
 
     def __call__(self, stored: dict[str, Any], root: str, values: Mapping[str, Any]) -> Recipe:
         """`values` has each of the dataset's options, given or not."""
         arguments = {name: value for name, value in values.items() if self.takes(name)}
-        for key, group in self.groups.items():
-            chosen = {field.name: arguments.pop(field.name) for field in fields(group)}
-            arguments[key] = replace(group, **chosen)
+        for key, group in self._groups.items():
+            names = [field.name for field in fields(group) if field.name in arguments]
+            arguments[key] = replace(group, **{name: arguments.pop(name) for name in names})
             getattr(arguments[key], "_check", lambda: None)()
         if "root" in self._parameters:
             arguments["root"] = root
@@ -64,3 +62,9 @@ class FromRows:
     @property
     def _parameters(self) -> list[str]:
         return list(inspect.signature(self.function).parameters)[1:]
+
+    @property
+    def _groups(self) -> dict[str, Any]:
+        """Those of `layouts.options` that the function takes."""
+        groups = getattr(self.dataset, "groups", {})
+        return {key: group for key, group in groups.items() if key in self._parameters}

@@ -13,13 +13,29 @@ from zoo_kit import files
 from zoo_kit.tables import TEXT
 from zoo_kit.text import read_bytes
 
-VERSION = 3
-"""2 adds `rows`, and 3 `needs`. A copy has the lowest that can say it, so that older releases read it."""
+VERSION = 4
+"""2 adds `rows`, 3 `needs`, and 4 `stored`."""
 MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
+ROWS = "rows"
+"""The folder of the stored tables."""
 ROWS_IN_MEMORY = f"{OPTIONS}/metadata.rows"
 """JSON of a `metadata` that was no file: a list of dicts, or a DataFrame's columns by name."""
 FILE_COLUMNS = ["path", "source", "frames", "fps", "height", "width"]
 FILE_COLUMNS += ["picture_height", "picture_width"]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a copy that stores its rows knows of their recipe."""
+
+    digests: dict[str, str]
+    """Of the options that chose the rows, to tell whether a load gives the same ones."""
+    tables: list[str] = field(default_factory=list)
+    """The recipe's fields that are Parquet files in `ROWS`."""
+    facts: Any = None
+    """The recipe's field of that name, as `stored_rows.encoded` gives it."""
+    overrides: Any = None
+    """Likewise, the recipe's fields to which the source's files gave other values than the rows do."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +55,11 @@ class Manifest:
     """For files that have only some of their rows in the copy: which, counted from 0."""
     needs: list[str] = field(default_factory=list)
     """What a reader must know of: `shards`, `cells` of Parquet, or files that differ in their `queries`."""
+    stored: Stored | None = None
+    """Without it, the dataset's function finds the rows in the folder `data`."""
 
     def text(self) -> str:
-        fields = {
-            key: value
-            for key, value in asdict(self).items()
-            if key not in ("rows", "needs") or value
-        }
-        version = VERSION if self.needs else 2 if self.rows else 1
-        return json.dumps({"version": version, **fields}, indent=1) + "\n"
+        return json.dumps({"version": VERSION, **asdict(self)}, indent=1) + "\n"
 
     @classmethod
     def under(cls, root: str) -> "Manifest | None":
@@ -59,8 +71,10 @@ class Manifest:
             return None
         try:
             fields = json.loads(read_bytes(path))
-            if (version := fields.pop("version")) not in (1, 2, VERSION):
+            if (version := fields.pop("version")) not in range(1, VERSION + 1):
                 raise MetadataError(later_version(f"{path}: the copy", version, VERSION))
+            if fields.get("stored") is not None:
+                fields["stored"] = Stored(**fields["stored"])
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise MetadataError(f"{path}: it is damaged ({error!r}); run prepare again") from None

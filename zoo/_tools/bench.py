@@ -89,7 +89,7 @@ def gain_of_prepare(request: Request, seconds: float) -> float:
     request = request.with_common(limit=min(_ROWS_PREPARED, request.common.limit or _ROWS_PREPARED))
     local = request.with_common(storage_options=None, cache_dir=None, reader=None)
     with tempfile.TemporaryDirectory() as folder:
-        copy = prepare(request, request.root, folder)
+        copy = prepare(request, request.root, folder, whole_tables=True)
         both = (build(x).on_one_thread() for x in (request, local.at(copy.root)))
         before, after = (rate(x, rows_to_time(x)[0], 0, seconds / 2) for x in both)
     return after / before

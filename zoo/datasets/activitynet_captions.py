@@ -11,6 +11,7 @@ from zoo_kit.errors import warn
 _FILES = {"train": "train.json", "val": "val_1.json", "test": "val_2.json"}
 
 
+@layouts.stores_rows
 @layouts.options(clip=Captioned(stride=None))
 def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
     """YouTube videos of a few minutes, with a sentence for each of some stretches.

@@ -44,9 +44,6 @@ def ava(download: Download, clip: Recognition) -> Recipe:
 
     Get the data: https://github.com/cvdfoundation/ava-dataset
     """
-    if clip.stride is None or clip.clips > 1 or clip.minus_interval:
-        cause = "it needs a stride, and takes neither clips nor minus_interval"
-        raise OptionError(f"a clip of ava is centred on its keyframe: {cause}")
     if "15min" in files.name(download.root.path) and layouts.videos(download.root.files()):
         raise OptionError(f"root must be above {download.root}, whose name says that films are cut")
     rows = keyframes(download)
@@ -54,14 +51,21 @@ def ava(download: Download, clip: Recognition) -> Recipe:
     videos = layouts.videos(table["path"].unique())
     is_whole = table["path"].isin([x for x in videos if "15min" not in x.rpartition("/")[0]])
     table["_seconds"] = table["timestamp"].where(is_whole, table["timestamp"] - _CUT_AT)
+    classes = ClassMap.in_package(__package__, "classes/ava.txt").names
+    return _from_rows({"table": table, "split": download, "classes": classes}, clip)
+
+
+@layouts.from_rows(ava)
+def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
+    if clip.stride is None or clip.clips > 1 or clip.minus_interval:
+        cause = "it needs a stride, and takes neither clips nor minus_interval"
+        raise OptionError(f"a clip of ava is centred on its keyframe: {cause}")
     fps = clip.target_fps / clip.stride
     return clip.recipe(
-        table,
-        download,
+        **stored,
         sampler=sampler("steady", num_frames=clip.num_frames, fps=fps, random=False),
         timing=_Centred(clip.num_frames, fps),
         fields={"boxes": fields.Boxes("boxes", normalized=True), "label": _label},
-        classes=ClassMap.in_package(__package__, "classes/ava.txt").names,
     )
 
 

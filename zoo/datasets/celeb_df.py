@@ -9,6 +9,7 @@ _LABELS = {"Celeb-real": 0, "YouTube-real": 0, "Celeb-synthesis": 1}
 _LINE = rf"(?:[01] )?(?P<path>(?P<folder>{'|'.join(_LABELS)})[/\\].+\.\w+)"
 
 
+@layouts.stores_rows
 @layouts.options(clip=Forgery())
 def celeb_df(download: Download, clip: Forgery) -> Recipe:
     """Interviews with celebrities from YouTube, and face swaps among them. Versions 1 and 2.

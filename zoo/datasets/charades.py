@@ -1,6 +1,7 @@
 """Charades."""
 
 import re
+from typing import Any
 
 from zoo import Recipe, layouts
 from zoo.layouts import ClassMap, Download, Labels, Recognition, Table
@@ -46,3 +47,8 @@ def _ids(actions: str) -> list[int]:
     if not all(re.fullmatch(r"c\d{3}", name) and name <= "c156" for name in names):
         raise ValueError(f"expected c000 to c156, as in 'c092 11.9 21.2', not {actions!r}")
     return sorted({int(name[1:]) for name in names})
+
+
+@layouts.from_rows(charades)
+def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
+    return clip.recipe(**stored, finish=layouts.MultiHot(len(stored["classes"]), "ids"))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -68,18 +68,28 @@ def clips(
     rows = pd.concat([pd.DataFrame(ours), others], axis=1)
     if split is not None:
         rows = rows[_in_split(table, split)].drop(columns=table.find("split") or [])
-    else:
-        split = "val" if not clip.augment and layouts.is_evaluation(folder, table) else "train"
-    return clip.recipe(
-        rows,
-        split,
-        user_table=table.rows,
+    stored = {
+        "table": rows,
+        "user_table": table.rows,
+        "classes": labels.classes,
+        "split": split,
+        "is_evaluation": split is None and layouts.is_evaluation(folder, table),
+        "multi_hot": labels.finish.length if labels.finish else None,
+    }
+    return replace(
+        _from_rows(stored, clip),
         time_range=None if times is None else "time_range",
         may_be_cut=not table.find("start", "end", "time_range"),
-        classes=labels.classes,
-        train=clip.is_random(split),
-        finish=labels.finish,
     )
+
+
+@layouts.from_rows(clips)
+def _from_rows(stored: dict[str, Any], clip: _Clip) -> Recipe:
+    facts = {key: stored.pop(key) for key in ("split", "is_evaluation", "multi_hot")}
+    split = facts["split"] or ("val" if facts["is_evaluation"] and not clip.augment else "train")
+    finish = layouts.MultiHot(facts["multi_hot"]) if facts["multi_hot"] else None
+    recipe = clip.recipe(**stored, split=split, train=clip.is_random(split), finish=finish)
+    return replace(recipe, facts=facts)
 
 
 def _labels_of_other_splits(root: Folder, table: Table) -> set[str]:

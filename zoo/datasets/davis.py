@@ -1,7 +1,7 @@
 """DAVIS."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 
@@ -55,13 +55,19 @@ def davis(
     table["mask"] = (base / "Annotations" / resolution).locate_all(names)
     # 2016 has one object. Its own masks draw that in white, and those of 2017 split it into several.
     is_2016 = year == 2016 or files.name(sets) in _LISTS[2016]
+    return _from_rows({"table": table, "split": download, "is_2016": is_2016}, clip)
+
+
+@layouts.from_rows(davis)
+def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
+    is_2016 = stored.pop("is_2016")
     ids = dict.fromkeys(range(2, _VOID), 1) if is_2016 else None
     mask = fields.Mask("mask", ids=ids, white=1, fill=_VOID)
-    recipe = clip.recipe(table, download, fields={"mask": mask})
+    recipe = clip.recipe(**stored, fields={"mask": mask}, facts={"is_2016": is_2016})
     if clip.stride is None or clip.clips > 1 or clip.minus_interval:
         return recipe
     count, fps = clip.num_frames, clip.target_fps / clip.stride
-    if clip.is_random(download.split):
+    if clip.is_random(recipe.facts["split"]):
         return replace(recipe, sampler=sampler("steady", num_frames=count, fps=fps))
     return replace(
         recipe, sampler=sampler("range", num_frames=count, start=0, end=(count - 1) * 30 / fps)

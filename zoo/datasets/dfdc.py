@@ -13,6 +13,7 @@ _LABELS = {"REAL": 0, "FAKE": 1, "0": 0, "1": 1}
 _LIST = "metadata.json"
 
 
+@layouts.stores_rows
 @layouts.options(clip=Forgery())
 def dfdc(download: Download, clip: Forgery) -> Recipe:
     """Ten-second videos of paid actors, and copies with swapped faces or voices.

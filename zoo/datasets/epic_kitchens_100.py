@@ -1,7 +1,7 @@
 """EPIC-KITCHENS-100."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 
@@ -54,19 +54,30 @@ def epic_kitchens_100(download: Download, clip: Recognition, label: _Label = Non
     if not is_video.all():
         ends = zip((rows.integers("start_frame") - 1).clip(0), rows.integers("stop_frame"))
         table["frame_range"] = pd.Series(list(ends), table.index).mask(is_video)
-    # Both are looked for, so that `prepare` takes both along.
+    # Both lists are read, so that a prepared copy can give either label.
     found = {kind: download.find(f"EPIC_100_{kind}_classes.csv") for kind in ("verb", "noun")}
-    classes = None
+    if label is not None and not found[check.choice("label", label, found)]:
+        raise download.not_found(f"no EPIC_100_{label}_classes.csv")
+    names = {kind: _class_names(path) for kind, path in found.items() if path}
+    stored = {"table": table, "split": download, "user_table": rows.rows, "names": names}
+    return _from_rows(stored | {"split_by": rows.find("video_id")}, clip, label)
+
+
+@layouts.from_rows(epic_kitchens_100)
+def _from_rows(stored: dict[str, Any], clip: Recognition, label: str | None) -> Recipe:
+    names, classes = stored.pop("names"), None
+    table = stored["table"].drop(columns=["label", "label_name"], errors="ignore")
     if label is not None:
-        if not (path := found[check.choice("label", label, found)]):
-            raise download.not_found(f"no EPIC_100_{label}_classes.csv")
-        names = Table.read(path)
-        classes = ClassMap(dict(zip(names.text("key"), names.integers("id")))).names
+        classes = names[check.choice("label", label, names)]
         table["label"] = table[label]
         table["label_name"] = table[label].map(dict(enumerate(classes))).fillna("")
-    timing = {"time_range": "time_range", "folder_fps": _rate_of_frames}
-    grouping = {"user_table": rows.rows, "split_by": rows.find("video_id")}
-    return clip.recipe(table, download, flip=True, classes=classes, **grouping, **timing)
+    stored |= {"table": table, "classes": classes, "facts": {"names": names}}
+    return clip.recipe(**stored, time_range="time_range", folder_fps=_rate_of_frames)
+
+
+def _class_names(path: str) -> list[str]:
+    names = Table.read(path)
+    return ClassMap(dict(zip(names.text("key"), names.integers("id")))).names
 
 
 def _rate_of_frames(folder: str) -> float:

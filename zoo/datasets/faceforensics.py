@@ -26,11 +26,12 @@ class _Clip(NamedTuple):
     quality: str | None = None
 
 
-@layouts.options(preprocessing=Forgery(augment=True))
+@layouts.stores_rows
+@layouts.options(clip=Forgery(augment=True))
 def faceforensics(
     root: str,
     *,
-    preprocessing: Forgery,
+    clip: Forgery,
     split: Annotated[str | None, "train, val or test; by default everything"] = None,
     compression: Annotated[str | None, "raw, c23 or c40; by default c23, or the only one"] = None,
     methods: Annotated[Sequence[str] | None, "keep these; 'original' is the real videos"] = None,
@@ -60,10 +61,10 @@ def faceforensics(
     folder, split = Folder(root), layouts.split_name(split)
     is_plus_plus = not {_ORIGINALS, _FAKES}.isdisjoint(folder.folders())
     clips = list(_plus_plus(folder, compression) if is_plus_plus else _by_folder_names(folder))
-    qualities = [name for name in _QUALITIES if any(clip.quality == name for clip in clips)]
+    qualities = [name for name in _QUALITIES if any(x.quality == name for x in clips)]
     if qualities:  # The root is a part of FaceForensics++, such as one method's folder.
         quality = _quality(folder, compression, qualities)
-        clips = [clip for clip in clips if clip.quality in (quality, None)]
+        clips = [x for x in clips if x.quality in (quality, None)]
     if not clips:
         raise folder.not_found(faceforensics, "no videos")
     if methods is not None:
@@ -71,16 +72,16 @@ def faceforensics(
     if split is not None:
         clips = _of_split(folder, clips, split)
     table = {
-        "path": [clip.path for clip in clips],
-        "label": [int(clip.method != "original") if clip.method else -1 for clip in clips],
-        "method": [clip.method for clip in clips],
-        "video_name": [clip.name for clip in clips],
+        "path": [x.path for x in clips],
+        "label": [int(x.method != "original") if x.method else -1 for x in clips],
+        "method": [x.method for x in clips],
+        "video_name": [x.name for x in clips],
     }
     has_qualities = is_plus_plus or qualities
-    return preprocessing.recipe(
+    return clip.recipe(
         pd.DataFrame(table).sort_values("path"),
         split or "train",
-        user_table=pd.DataFrame({"source_video": [_source(clip.name) for clip in clips]}),
+        user_table=pd.DataFrame({"source_video": [_source(x.name) for x in clips]}),
         split_by="source_video",
         picture="stored",
         unused={} if has_qualities else {"compression": "on a layout without qualities"},

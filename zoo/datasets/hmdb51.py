@@ -13,6 +13,7 @@ _Fold = Annotated[int, "which of the three official splits"]
 _LINE = r"(?P<path>.+\.\w+) (?P<use>[012])"
 
 
+@layouts.stores_rows
 @layouts.options(labels=Labels(), clip=Recognition())
 def hmdb51(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 1) -> Recipe:
     """Clips of 51 human motions, from films and web videos.

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
-from zoo import Recipe, layouts
+from zoo import OptionError, Recipe, layouts
 from zoo.layouts import ClassMap, Folder, Labels, Recognition, Split
 from zoo_kit.files import PathLike
 
@@ -76,6 +76,14 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
             named = table["label"].map(lambda ids: [[*classes, ""][x] for x in ids])
             table = table.assign(label_name=named)
         return clip.recipe(table, found.name, user_table=theirs, classes=classes, picture="stored")
+
+    @layouts.from_rows(kinetics, fixed=["classmap"])
+    def from_rows(
+        stored: dict[str, Any], root: str, labels: Labels, clip: Recognition, split: str | None
+    ) -> Recipe:
+        if split is not None and layouts.split_name(split) != stored["split"]:
+            raise OptionError(f"the copy has no split {split!r}, only {stored['split']!r}")
+        return clip.recipe(**labels.applied_to(stored, root))
 
     facts = {"count": count, "name": name, "size": size, "authors": authors, "more": more}
     kinetics.__doc__ = (inspect.getdoc(kinetics) or "").format(**facts)

@@ -34,9 +34,6 @@ def mario_actions(
 
     Get the data: record it with an emulator, such as the package gym-super-mario-bros.
     """
-    if check.integer("latent_scale", latent_scale) > min(check.pair("size", size)):
-        raise OptionError(f"latent_scale={latent_scale} leaves no grid at size={size}")
-    check.integer("num_actions", num_actions)
     folder = layouts.Folder(root)
     with_actions = folder.has(f"{name}/{_FILE}" for name in folder.folders())
     clips = [
@@ -47,8 +44,23 @@ def mario_actions(
     if not clips:
         raise folder.not_found(mario_actions, "no folders of frames")
     actions = [folder.locate(f"{name}/{_FILE}") for name in clips]
+    table = pd.DataFrame({"path": clips, "_actions": actions})
+    return _from_rows({"table": table}, num_frames, size, latent_scale, num_actions)
+
+
+@layouts.from_rows(mario_actions)
+def _from_rows(
+    stored: dict[str, Any],
+    num_frames: int,
+    size: int | tuple[int, int],
+    latent_scale: int,
+    num_actions: int,
+) -> Recipe:
+    if check.integer("latent_scale", latent_scale) > min(check.pair("size", size)):
+        raise OptionError(f"latent_scale={latent_scale} leaves no grid at size={size}")
+    check.integer("num_actions", num_actions)
     return Recipe(
-        table=pd.DataFrame({"path": clips, "_actions": actions}),
+        table=stored["table"],
         sampler=sampler("uniform", num_frames=num_frames),
         transform=transform("resize", size=size, interpolation="lanczos"),
         classes=[_ACTIONS[n] if n < len(_ACTIONS) else f"action {n}" for n in range(num_actions)],

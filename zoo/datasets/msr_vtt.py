@@ -13,6 +13,7 @@ _Protocol = Annotated[str, "full, or 1k-a for the split of retrieval"]
 _PARTS, _WHOLE = ["train_val_videodatainfo.json", "test_videodatainfo.json"], "MSRVTT_data.json"
 
 
+@layouts.stores_rows
 @layouts.options(clip=Captioned(num_frames=12, stride=None))
 def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -> Recipe:
     """Web clips of 10 to 30 seconds, each with 20 captions.

@@ -16,6 +16,7 @@ _OF_SORTED = {"train": slice(1200), "val": slice(1200, 1300), "test": slice(1300
 _STEM = r"(?P<stem>[\w-]+)(?:\.\w+)?"
 
 
+@layouts.stores_rows
 @layouts.options(clip=Captioned(num_frames=12, stride=None))
 def msvd(download: Download, clip: Captioned) -> Recipe:
     """YouTube clips of about ten seconds, each with about 40 English captions.
@@ -30,7 +31,7 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
         caption  the first; caption= takes a random one, or gives a row for each
 
     Notes:
-        - The CSV also describes clips that were never released. With it, `prepare` needs the lists.
+        - The CSV also describes clips that were never released.
 
     Size: 1,200, 100 and 670 clips in train, val and test.
 

@@ -6,6 +6,7 @@ from zoo.layouts import ClassMap, Download, Labels, Recognition, Table
 _OLD = "something-something-v2-"
 
 
+@layouts.stores_rows
 @layouts.options(labels=Labels(), clip=Recognition(stride=None))
 def ssv2(download: Download, labels: Labels, clip: Recognition) -> Recipe:
     """Short clips of hands doing 174 things to everyday objects. Direction matters, so none is flipped.

@@ -55,7 +55,8 @@ def t2v(
         stills = [folder.option_file("image_metadata", image_metadata)]
     found = _clips(folder, metadata, stills)
     table = _rows(folder, found, "video") if isinstance(found, Table) else found
-    table = table.assign(**_kept(found, keep))
+    kept = _kept(found, keep)
+    table = table.assign(**kept)
     theirs = None
     if isinstance(found, Table):
         theirs = found.rows
@@ -63,15 +64,28 @@ def t2v(
             table, theirs = table.reset_index(drop=True), theirs.reset_index(drop=True)
         table = _with_times(table, found)
     source = found if isinstance(found, Table) else Table(folder.path, found)
+    split = "val" if layouts.is_evaluation(folder, source) else "train"
     return clip.recipe(
         table,
-        "val" if not clip.augment and layouts.is_evaluation(folder, source) else "train",
+        "train" if clip.augment else split,
         user_table=theirs,
         time_range="time_range" if "time_range" in table else None,
         may_be_cut=True,
+        facts={"split": split, "kept": list(kept)},
         still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
+
+
+@layouts.from_rows(t2v)
+def _from_rows(
+    stored: dict[str, Any], root: str, clip: Captioned, keep: Sequence[str] | None
+) -> Recipe:
+    table, theirs = stored.pop("table").drop(columns=stored.pop("kept")), stored["user_table"]
+    if clip.augment:
+        stored["split"] = "train"
+    found = table if theirs is None else Table(root, theirs)
+    return clip.recipe(table.assign(**_kept(found, keep)), **stored)
 
 
 def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:

@@ -10,6 +10,7 @@ _Fold = Annotated[int, "which of the three official splits"]
 _LINE = r"(?P<path>(?P<label>[^\s/\\]+)[/\\][^\s/\\]+\.\w+)(?: \d+)?"
 
 
+@layouts.stores_rows
 @layouts.options(labels=Labels(), clip=Recognition())
 def ucf101(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 1) -> Recipe:
     """Short YouTube clips of 101 actions: sports, instruments and everyday tasks.

@@ -143,9 +143,20 @@ def unified(
         fields={column: fields.Frames(column, optional=True) for column in followers},
         independent=() if follow is None else ours,
         sounds=sounds,
+        facts={"media": media, "train": recipe.train},
         operators=operators,
         unused=unused,
     )
+
+
+@layouts.from_rows(unified, fixed=["metadata", "default_caption"])
+def _from_rows(stored: dict[str, Any], root: str, **options: Any) -> Recipe:
+    """The stored table is one that `unified` reads. Its column `path` was renamed already."""
+    keys = _names(options["data_file_keys"])
+    if keys is None or "path" in keys:
+        options["data_file_keys"] = stored["media"]
+    options["metadata"] = Table(root, stored["table"])
+    return replace(unified(root, **options), train=stored["train"])
 
 
 def _names(given: Sequence[str] | None) -> Sequence[str] | None:
@@ -167,8 +178,13 @@ def _followers(table: Table, follow: Sequence[str], videos: list[str]) -> list[s
 
 
 def _table(
-    root: Folder, metadata: Metadata | None, keys: Sequence[str] | None, special: Collection[str]
+    root: Folder,
+    metadata: Metadata | Table | None,
+    keys: Sequence[str] | None,
+    special: Collection[str],
 ) -> Table | None:
+    if isinstance(metadata, Table):
+        return metadata
     loose = (*kinds.ANY, *kinds.TENSORS)
     if metadata is None and (shards := layouts.read_shards(root, loose=loose)) is not None:
         return shards

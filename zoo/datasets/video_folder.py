@@ -60,4 +60,16 @@ def video_folder(
         train=not found.is_evaluation(folder),
         finish=labels.finish,
         reference=("torch-uint8", "pillow-lanczos"),
+        facts={"multi_hot": labels.finish.length if labels.finish else None},
+    )
+
+
+@layouts.from_rows(video_folder)
+def _from_rows(stored: dict[str, Any], num_frames: int, size: int | tuple[int, int]) -> Recipe:
+    length = stored.pop("multi_hot")
+    return Recipe(
+        **stored,
+        sampler=sampler("uniform", num_frames=num_frames),
+        transform=transform("resize", size=size),
+        finish=layouts.MultiHot(length) if length else None,
     )

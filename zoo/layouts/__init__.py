@@ -4,6 +4,7 @@ They work on local folders, on URLs and in archives, and none opens a video.
 """
 
 from zoo._dataset.cells import is_blank, names_in
+from zoo._dataset.from_rows import from_rows
 from zoo.layouts._bases import best_folder
 from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
@@ -15,7 +16,7 @@ from zoo.layouts._folder import Folder, animations, clips, video_extensions, vid
 from zoo.layouts._labels import Labels, MultiHot
 from zoo.layouts._lists import best_list, read_list
 from zoo.layouts._metadata import Metadata, read_metadata
-from zoo.layouts._options import options
+from zoo.layouts._options import options, stores_rows
 from zoo.layouts._other_splits import other_splits
 from zoo.layouts._plain_files import json_table, read_json, read_lines
 from zoo.layouts._recognition import Forgery, Recognition
@@ -30,8 +31,9 @@ __all__ = [
     "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery",
     "Labels", "Metadata", "MultiHot", "Recognition", "Split", "Table", "animations",
     "best_folder", "best_list", "caption_columns", "captioned_folders", "class_folders", "clips",
-    "cuts", "find_table", "is_blank", "is_evaluation", "json_table", "lists_in", "names_in",
-    "options", "other_splits", "path_column", "read_captions", "read_json", "read_lines", "read_list",
-    "read_metadata", "read_shards", "sibling_splits", "sidecar_captions", "split_name",
-    "time_ranges", "video_extensions", "videos", "warn_of_empty", "warn_of_passed_over",
+    "cuts", "find_table", "from_rows", "is_blank", "is_evaluation", "json_table", "lists_in",
+    "names_in", "options", "other_splits", "path_column", "read_captions", "read_json",
+    "read_lines", "read_list", "read_metadata", "read_shards", "sibling_splits",
+    "sidecar_captions", "split_name", "stores_rows", "time_ranges", "video_extensions", "videos",
+    "warn_of_empty", "warn_of_passed_over",
 ]  # fmt: skip

@@ -70,6 +70,7 @@ class Captioned:
             "sampler": frames,
             "transform": view,
             "train": random and split == "train",
+            "facts": {"split": split} | fields.pop("facts", {}),
             "finish": self._text,
             "reference": "torch-antialiased-aligned",
             "stills": self.num_images,

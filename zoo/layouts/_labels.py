@@ -50,6 +50,14 @@ class Labels:
         name_of = {-1: "", **dict(enumerate(names.names))}
         return table.assign(label_name=table["label"].map(name_of)), names.names
 
+    def applied_to(self, stored: dict[str, Any], root: str) -> dict[str, Any]:
+        """What a prepared copy stores, with only the rows that `classes` and `per_class` choose."""
+        if self.classes is None and self.per_class is None:
+            return stored
+        names = ClassMap({name: number for number, name in enumerate(stored["classes"]) if name})
+        table, _ = self.apply(Folder(root), stored["table"], names)
+        return stored | {"table": table}
+
 
 def _renumbered(labels: "pd.Series[Any]", ours: ClassMap, theirs: ClassMap) -> "pd.Series[Any]":
     ids: dict[int, int | None] = {-1: -1}

@@ -6,8 +6,10 @@ from dataclasses import fields, replace
 from functools import wraps
 from typing import Any
 
+from zoo._dataset.from_rows import from_rows
 from zoo._dataset.recipe import Recipe
 from zoo.layouts._download import Download
+from zoo.layouts._labels import Labels
 
 DatasetFunction = Callable[..., Recipe]
 
@@ -48,9 +50,27 @@ def options(**groups: Any) -> Callable[[DatasetFunction], DatasetFunction]:
             for x in fields(group)
         )
         vars(dataset)["__signature__"] = inspect.Signature(parameters)
+        vars(dataset)["groups"] = groups
         return dataset
 
     return decorate
+
+
+def stores_rows(dataset: DatasetFunction) -> DatasetFunction:
+    """A decorator that lets a prepared copy store the dataset's rows, and none of its tables.
+
+    It is for a dataset of `options(clip=...)` that returns what `clip.recipe` gives for plain data.
+    One that passes a function there, or changes the result, needs `from_rows`.
+    """
+    from_rows(dataset, fixed=["classmap"])(_recipe_of_clip)
+    return dataset
+
+
+def _recipe_of_clip(
+    stored: dict[str, Any], root: str, clip: Any, labels: Labels | None = None
+) -> Recipe:
+    recipe: Recipe = clip.recipe(**(labels or Labels()).applied_to(stored, root))
+    return recipe
 
 
 def _taken(given: dict[str, Any], names: list[str]) -> dict[str, Any]:

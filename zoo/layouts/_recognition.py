@@ -50,6 +50,7 @@ class Recognition:
             "picture": picture,
             "sampler": self._sampler(random),
             "transform": view_transform(self.scale, self.size, self.crops, random, flip=flip),
+            "facts": {"split": split, "flip": flip} | fields.pop("facts", {}),
             "mean": self.mean,
             "std": self.std,
             "train": split == "train" and random and self.clips == 1,
@@ -107,12 +108,14 @@ class Forgery:
             crop = transform("center-crop", size=self.size, rounding="nearest")
             view = transform("short-side", size=height) >> crop
         names = table["label"].map({0: "real", 1: "fake", -1: ""})
-        (table := table.copy()).insert(list(table).index("label") + 1, "label_name", names)
+        table = table.drop(columns="label_name", errors="ignore")
+        table.insert(list(table).index("label") + 1, "label_name", names)
         ours: dict[str, Any] = {
             "annotations": annotations,
             "picture": picture,
             "sampler": frames,
             "transform": view >> transform("flip") if random else view,
+            "facts": {"split": split} | fields.pop("facts", {}),
             "classes": ("real", "fake"),
             "train": random and split == "train",
             "reference": "torch-scale-factor" if height == width else "torch",

@@ -2,20 +2,21 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from zoo._clip.media import SOUND_RATE
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
 from zoo._dataset.cells import names_in
 from zoo._dataset.loaded import Loaded
+from zoo._tools.prepare.source import Source
 from zoo.layouts._table import is_table
 from zoo_core import OptionError
-from zoo_core._registry import installed
 from zoo_kit import files
 from zoo_kit import media as kinds
 
-_ARCHIVES = (".tar", ".gz", ".tgz", ".zip", ".7z", ".rar", ".xz", ".bz2", ".zst")
-_SMALL_BYTES = 2**24
 _ROWS_TRIED = 100
 
 
@@ -29,10 +30,8 @@ class Job:
     """Of the rows that name it. With none, it has no plan to go by, and keeps its size."""
     sound_rate: int | None = None
     """If its sound is wanted."""
-    text: str | None = None
-    """What to write, if it is from no file."""
-    cells_kept: tuple[str, ...] | None = None
-    """For a Parquet file that holds media: the columns whose bytes stay in it."""
+    content: Any = None
+    """What to write as JSON, if it is from no file."""
 
 
 def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
@@ -81,30 +80,40 @@ def field_jobs(loaded: Loaded, copy: Copy, media: list[Job]) -> list[Job]:
     return jobs
 
 
-def other_jobs(loaded: Loaded, copy: Copy, under_root: list[str]) -> list[Job]:
-    """Files that rows name, and those that the dataset's function may read: tables and small files."""
+def named_jobs(source: Source, copy: Copy) -> list[Job]:
+    """The files that the rows name in other columns, for `finish` or the user to read."""
+    loaded = source.loaded
     root, rows = loaded.root, loaded.rows
-    media = (*installed().extensions("readers"), *kinds.ANY, *_ARCHIVES)
-    loose = [files.join(root, name) for name in under_root if not kinds.is_a(name, media)]
-    paths = [
-        path
-        for path, version in zip(loose, files.versions(loose))
-        if version and (is_table(path) or version.size <= _SMALL_BYTES)
-    ]
-    paths += [path for path in loaded.annotations if files.relative(path, root)]
     taken = {"path", *loaded.builder.files.names, *(x.column for x in loaded.field_files.fields)}
-    for column in set(rows.names) - taken - set(loaded.builder.embedded):
-        tried = _files_in(root, rows.column(column, 0, _ROWS_TRIED))
-        if column in loaded.other_file_columns or any(files.exist(tried)):
-            named = _files_in(root, rows.column(column))
-            paths += [path for path, there in zip(named, files.exist(named)) if there]
-    names = {copy.name_of(path, encoded=False): path for path in paths}
-    return [Job(path, name) for name, path in sorted(names.items())]
+    paths = []
+    for column in sorted(set(rows.names) - taken - set(loaded.builder.embedded)):
+        if column in loaded.other_file_columns:
+            paths += [files.join(root, x) for cell in rows.column(column) for x in names_in(cell)]
+        elif any(files.exist(_files_in(root, rows.column(column, 0, _ROWS_TRIED)))):
+            shared = _tables_of_other_rows(source, column)
+            paths += [path for path in _files_in(root, rows.column(column)) if path not in shared]
+    paths = list(dict.fromkeys(paths))
+    paths = [x for x, there in zip(paths, files.exist(paths)) if there and not files.is_folder(x)]
+    return [Job(path, copy.name_of(path, encoded=False)) for path in paths]
+
+
+def _tables_of_other_rows(source: Source, column: str) -> set[str]:
+    """A table that left-out rows name too, as the one that they are from, holds their cells."""
+    table = source.recipe.table
+    if column not in table:
+        return set()
+    cells = np.delete(table[column].to_numpy(), source.loaded.rows.positions).tolist()
+    return {path for path in _files_in(source.loaded.root, cells) if is_table(files.name(path))}
 
 
 def _files_in(root: str, cells: list[object]) -> list[str]:
-    """URLs in other columns only say where something came from, and are never opened."""
+    """What the cells may name under the root. A video that no row loads is not needed."""
     names = (name for cell in cells for name in names_in(cell))
     likely = (x for x in names if len(x) < 1024 and os.path.splitext(x)[1][1:].isalnum())
     paths = dict.fromkeys(files.join(root, name) for name in likely)
-    return [path for path in paths if files.relative(path, root)]
+    inside = ((path, files.relative(path, root)) for path in paths)
+    return [
+        path
+        for path, name in inside
+        if name and ".." not in name.split("/") and not kinds.is_a(name, kinds.VIDEO)
+    ]

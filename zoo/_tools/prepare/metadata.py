@@ -1,6 +1,5 @@
 """Takes along a `metadata` that is not one file, so that the copy loads without it."""
 
-import json
 import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pandas as pd
 from zoo._clip.prepared import DATA
 from zoo._dataset.manifest import OPTIONS, ROWS_IN_MEMORY
 from zoo._tools.prepare.jobs import Job
+from zoo._tools.prepare.reduce import Reducer
 from zoo.layouts._folder import Folder
 from zoo.layouts._metadata import files_named, in_memory
 from zoo.layouts._table import is_table
@@ -24,11 +24,11 @@ class Kept(NamedTuple):
     jobs: list[Job]
 
 
-def kept(root: str, value: Any) -> Kept | None:
+def kept(root: str, value: Any, reducer: Reducer) -> Kept | None:
     """`None` for any other value: a plugin's option of this name may mean something else."""
     items = list(value) if isinstance(value, list | tuple) else [value]
     if isinstance(value, pd.DataFrame) or (items and all(isinstance(x, Mapping) for x in items)):
-        return _rows(value)
+        return _rows(value, reducer)
     with suppress(ZooError):
         found = [_files(root, item, f"{OPTIONS}/metadata/{n}") for n, item in enumerate(items)]
         if found and (each := [x for x in found if x is not None]) == found:
@@ -38,11 +38,14 @@ def kept(root: str, value: Any) -> Kept | None:
     return None
 
 
-def _rows(value: Any) -> Kept:
-    is_a_frame = isinstance(value, pd.DataFrame)
-    rows = in_memory(value).to_dict("list") if is_a_frame else list(map(dict, value))
-    text = json.dumps(rows, default=as_json)
-    return Kept(ROWS_IN_MEMORY, [Job("metadata=", ROWS_IN_MEMORY, text=text)])
+def _rows(value: Any, reducer: Reducer) -> Kept:
+    rows: Any
+    if isinstance(value, pd.DataFrame):
+        rows = reducer.of_frame(in_memory(value)).to_dict("list")
+    else:
+        rows = [dict(row) for row in value if not reducer.drops_record(row)]
+    job = Job("metadata=", ROWS_IN_MEMORY, content=reducer.without_secrets(rows))
+    return Kept(ROWS_IN_MEMORY, [job])
 
 
 def as_json(cell: Any) -> Any:

@@ -1,41 +1,36 @@
 """`zoo.prepare`."""
 
-import os
 import re
-import shutil
-import warnings
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import filelock
-import pandas as pd
+import numpy as np
 
 from zoo._clip.picture import looks_different
-from zoo._clip.prepared import DATA, Copy, Tag
-from zoo._dataset.build import build
+from zoo._clip.prepared import Copy, Tag
 from zoo._dataset.dataset import BaseDataset
 from zoo._dataset.following import FieldKind
 from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
-from zoo._dataset.options import Common
 from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.request import Request
+from zoo._dataset.rows import Rows
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
-from zoo._tools.prepare import jobs, shards, tables
-from zoo._tools.prepare.options import manifest_for
-from zoo._tools.prepare.writer import SCRATCH, CannotWrite, Writer, atomically
+from zoo._tools.prepare import folder, jobs, tables
+from zoo._tools.prepare import options as remembered
+from zoo._tools.prepare.jobs import Job
+from zoo._tools.prepare.mirror import Mirror, PublicCopy
+from zoo._tools.prepare.rows import store
+from zoo._tools.prepare.secrets import Secrets
+from zoo._tools.prepare.source import Source
+from zoo._tools.prepare.writer import Writer, Written
 from zoo._tools.requests import Given, requests_of
-from zoo.layouts._shards import recording
-from zoo_core import DecodeError, MetadataError, OptionError, ZooWarning
+from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
+from zoo_kit._blame import is_files_fault
 from zoo_kit.errors import warn
 
-_LOCK = ".lock"
 _TIMEOUT_SECONDS = 120
 
 
@@ -58,6 +53,7 @@ def prepare(
     *,
     side: int | None = None,
     quality: float = 20,
+    whole_tables: bool = False,
     workers: int | None = None,
     ray: bool | str | None = None,
     progress: parallel.Progress | None = None,
@@ -66,162 +62,188 @@ def prepare(
     """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
 
     `side` is the copy's short side; by default it is what the dataset's `options` need. `quality`
-    is x264's CRF, where lower is better. `ray` is `True` or a cluster's address. `progress` is
-    called with the numbers of files done and in all. After any interruption, call it again. A
-    dataset's option that has the name of one of these goes in `options={...}`.
+    is x264's CRF, where lower is better. `whole_tables` lets the tables of a dataset without
+    `layouts.from_rows` keep the rows that were left out. `ray` is `True` or a cluster's address.
+    `progress` is called with the numbers of files done and in all. After any interruption, call it
+    again. A dataset's option that has the name of one of these goes in `options={...}`.
 
     `name` may also be a loaded dataset, with no `root`. Each source of a mix gets a folder in `out`.
     """
     side = None if side is None else check.integer("side", side)
     check.number("quality", quality, most=51)
     runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
+    run = _Run(side, quality, check.flag("whole_tables", whole_tables), runner)
     if out is None and isinstance(name, BaseDataset):
         root, out = None, root
     if out is None:
         raise OptionError("prepare needs out, the folder for the copy")
     requests = requests_of(name, root, options)
     if "" in requests:
-        return _prepare(requests[""].without_windows(), out, side, quality, runner)
+        return run.prepare(requests[""].without_windows(), out)
     out = files.absolute(out, "out")
     for source in requests:
         if not all(re.fullmatch(r"\w[\w. -]*", part) for part in source.split("/")):
             raise OptionError(f"the source {source!r} needs a name that a folder can have")
     parts = [
-        _prepare(request.without_windows(), files.join(out, source), side, quality, runner)
+        run.prepare(request.without_windows(), files.join(out, source))
         for source, request in requests.items()
     ]
     return Result(out, sum(x.files for x in parts), [p for x in parts for p in x.problems])
 
 
-def _prepare(
-    request: Request, out: files.PathLike, side: int | None, quality: float, runner: parallel.Runner
-) -> Result:
-    out = _checked_out(request, out)
-    with request.access():
-        if not request.pattern and Manifest.under(request.root):
-            raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
-        with recording() as readings:
-            loaded = build(request)
-        if loaded.builder.pipeline.opener.prepared:
-            raise OptionError(f"{loaded.root} is a prepared copy already; prepare from its source")
-        request = replace(request, root=loaded.root)
-        copy = Copy(out, without_secrets(request.root))
-        columns = loaded.builder.files
-        if {*loaded.builder.media, *columns.with_operators}.isdisjoint(columns.names):
-            raise OptionError(f"{request.root} has no videos to prepare")
-        of_fields = loaded.field_files
-        masks = of_fields.columns_of(FieldKind.MASK)
-        recoded = [x for x in of_fields.columns_of(FieldKind.FRAMES) if x not in masks]
-        copy = replace(copy, recoded_columns=tuple(sorted(recoded)))
-        manifest, option_jobs = manifest_for(request, loaded, copy, side, quality)
-        copy = replace(copy, source=request.root)  # With its credentials, unlike in the manifest.
-        copy = replace(copy, by_query=jobs.differ_by_query(loaded, copy))
-        media = jobs.media_jobs(loaded, copy)
-        manifest = replace(manifest, rows=tables.rows_kept(request, loaded, copy, media))
-        taken = {job.name for job in media}
-        extra = [
-            *jobs.other_jobs(loaded, copy, shards.files_under(request, readings)),
-            *shards.table_jobs(copy, readings),
-            *jobs.field_jobs(loaded, copy, media),
-            *option_jobs,
-        ]
-        others = list({job.name: job for job in extra if job.name not in taken}.values())
-        others = shards.without_media(others, loaded.builder.embedded)
-        has_cells = any(files.is_a_cell(job.source) for job in media + others)
-        needs = {"shards": readings, "cells": has_cells, "queries": copy.by_query}
-        manifest = replace(manifest, needs=[name for name, is_needed in needs.items() if is_needed])
+@dataclass(frozen=True)
+class _Run:
+    """The settings of one call of `prepare`."""
 
-    with _claimed(copy.root, manifest):
-        pipeline = loaded.on_one_thread().builder.pipeline
-        results = runner.map(Writer(copy, pipeline, side, quality), media + others)
-        problems = sorted(
-            problem_with(job.source, x.kind, x.cause) if isinstance(x, WorkerLost) else x
-            for job, x in zip(media + others, results)
-            if isinstance(x, Problem | WorkerLost)
+    side: int | None
+    quality: float
+    whole_tables: bool
+    runner: parallel.Runner
+
+    def prepare(self, request: Request, out: files.PathLike) -> Result:
+        out = folder.checked(request, out)
+        with request.access():
+            source = _load(request)
+            loaded, copy = source.loaded, _copy_of(source, out)
+            media = jobs.media_jobs(loaded, copy)
+            extra = [*jobs.field_jobs(loaded, copy, media), *jobs.named_jobs(source, copy)]
+            taken = {job.name for job in media}
+            others = list({job.name: job for job in extra if job.name not in taken}.values())
+            secrets = Secrets.of([loaded.root, *(job.source for job in media + others)])
+            manifest = self._manifest(source, copy, media + others)
+            if source.from_rows:
+                mirror = None
+                options, stored = remembered.of_stored_rows(source, copy, secrets)
+                manifest = replace(manifest, options=options, stored=stored)
+            else:
+                mirror = Mirror(source, copy, whole_tables=self.whole_tables)
+                options, named, option_jobs = remembered.of_a_mirror(source, mirror.reducer)
+                manifest = replace(manifest, options=options, option_files=named)
+
+        with folder.claimed(copy.root, manifest):
+            written, problems = self._write_files(source, copy, media + others)
+            done = [(job, written[job.name].tag) for job in media if job.name in written]
+            failed = {job.name for job in media + others} - written.keys()
+            rows, stills = _rows_with_files(source, copy, failed)
+            if not len(rows):
+                first = problems[0].message
+                raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
+            folder.write(copy.root, FILES, tables.as_csv(tables.of_files(done), secrets))
+            table = tables.of_rows(loaded, rows, copy)
+            folder.write(copy.root, TABLE, tables.as_csv(table, secrets))
+            names = {name for result in written.values() for name in result.names}
+            if mirror:
+                folder.remove_all_but(copy.root, names.union(mirror.write(option_jobs, names)))
+                manifest = mirror.checked(manifest, rows)
+            else:
+                manifest, of_rows = store(source, rows, stills, copy, manifest, secrets)
+                folder.remove_all_but(copy.root, names.union(of_rows))
+            unreadable = [asdict(x) | {"path": without_secrets(x.path)} for x in problems]
+            manifest = replace(manifest, complete=True, unreadable=unreadable)
+            folder.write(copy.root, MANIFEST, manifest.text())
+        _warn(source, done, problems)
+        return Result(copy.root, len(done), problems)
+
+    def _manifest(self, source: Source, copy: Copy, all_jobs: list[Job]) -> Manifest:
+        """That of the unfinished copy, as yet without its options."""
+        needs = {
+            "shards": source.readings and not source.from_rows,
+            "cells": any(files.is_a_cell(job.source) for job in all_jobs),
+            "queries": copy.by_query,
+        }
+        return Manifest(
+            dataset=source.loaded.name,
+            source=without_secrets(copy.source),
+            options={},
+            option_files={},
+            settings=remembered.settings_of(source, copy, self.side, self.quality),
+            classes=source.loaded.classes,
+            needs=[name for name, is_needed in needs.items() if is_needed],
         )
-        done = [(job, tag) for job, tag in zip(media, results) if isinstance(tag, Tag | None)]
-        if not done:
-            first = problems[0].message
-            raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
-        table = tables.of_rows(loaded, copy, {job.name for job, _ in done})
-        _write(copy.root, FILES, tables.of_files(done).to_csv(index=False))
-        _write(copy.root, TABLE, table.to_csv(index=False))
-        finished = replace(manifest, complete=True, unreadable=[asdict(p) for p in problems])
-        _write(copy.root, MANIFEST, finished.text())
-        _compare(request, copy, manifest, table)
+
+    def _write_files(
+        self, source: Source, copy: Copy, all_jobs: list[Job]
+    ) -> tuple[dict[str, Written], list[Problem]]:
+        """By name, the files that are in the copy; and those that are damaged."""
+        pipeline = source.loaded.on_one_thread().builder.pipeline
+        results = self.runner.map(Writer(copy, pipeline, self.side, self.quality), all_jobs)
+        written, problems = {}, []
+        for job, result in zip(all_jobs, results):
+            if isinstance(result, WorkerLost):
+                problems.append(problem_with(job.source, result.kind, result.cause))
+            elif isinstance(result, Problem):
+                problems.append(result)
+            else:
+                written[job.name] = result
+        _refuse_outside_failures(source.request, copy, sorted(problems))
+        return written, sorted(problems)
+
+
+def _load(request: Request) -> Source:
+    if not request.pattern and Manifest.under(request.root):
+        raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
+    source = Source.load(request)
+    builder, root = source.loaded.builder, source.loaded.root
+    if builder.pipeline.opener.prepared:
+        raise OptionError(f"{root} is a prepared copy already; prepare from its source")
+    if {*builder.media, *builder.files.with_operators}.isdisjoint(builder.files.names):
+        raise OptionError(f"{root} has no videos to prepare")
+    return source
+
+
+def _copy_of(source: Source, out: str) -> Copy:
+    """Its `source` has the credentials, unlike the manifest's."""
+    of_fields = source.loaded.field_files
+    recoded = set(of_fields.columns_of(FieldKind.FRAMES)) - set(
+        of_fields.columns_of(FieldKind.MASK)
+    )
+    kind = Copy if source.from_rows else PublicCopy
+    copy = kind(out, source.loaded.root, tuple(sorted(recoded)))
+    copy = replace(copy, by_query=jobs.differ_by_query(source.loaded, copy))
+    if copy.by_query and jobs.differ_by_query(source.loaded, copy):
+        raise OptionError(
+            f"{source.loaded.name} has URLs that differ only in their credentials, which a copy "
+            "must not hold; give the dataset a layouts.from_rows, so that its copy needs no URL"
+        )
+    return copy
+
+
+def _refuse_outside_failures(request: Request, copy: Copy, problems: list[Problem]) -> None:
+    """Only a file's own fault may cost the copy its rows."""
+    # A file that was there a moment ago has gone with its disk, or is being moved.
+    was_there = request.common.missing != "unchecked"
+    failures = [
+        x for x in problems if not is_files_fault(x.kind) or (x.kind == "missing" and was_there)
+    ]
+    if failures:
+        error = DecodeError(
+            f"{copy.root} is unfinished, as {len(failures):,} file(s) could not be read that may "
+            f"well be intact: {failures[0].message}. Remove the cause and run the same prepare "
+            "again, which keeps the finished files; exclude= leaves a file out on purpose"
+        )
+        error.kind = failures[0].kind
+        raise error
+
+
+def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows, Rows | None]:
+    """The rows, and those of any table of stills, whose files are all in the copy."""
+    loaded = source.loaded
+    paths, owners = loaded.builder.files.in_rows(loaded.rows)
+    lost = [row for path, row in zip(paths, owners.tolist()) if copy.name_of(path) in failed]
+    for path, field, row in loaded.field_files.in_rows(loaded.rows):
+        if copy.name_of(path, encoded=copy.recodes(field.column, path)) in failed:
+            lost.append(row)
+    pools = (media.stills.rows for media in loaded.builder.media.values() if media.stills)
+    if (stills := next(pools, None)) is not None:
+        is_lost = [copy.name_of(path) in failed for path in stills.column("path")]
+        stills = stills.without(np.flatnonzero(is_lost))
+    return loaded.rows.without(np.array(lost, np.int64)), stills
+
+
+def _warn(source: Source, done: list[tuple[Job, Tag | None]], problems: list[Problem]) -> None:
     odd = [(job.source, tag.looks_different) for job, tag in done if tag and tag.looks_different]
-    if odd and not pipeline.opener.picture.stored_on_purpose:
+    if odd and not source.loaded.builder.pipeline.opener.picture.stored_on_purpose:
         warn(looks_different(*odd[0]) + f" ({len(odd):,} files are like this)" * (len(odd) > 1))
     if problems:
         first = problems[0].message
         warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
-    return Result(copy.root, len(done), problems)
-
-
-def _checked_out(request: Request, out: files.PathLike) -> str:
-    path = files.absolute(out, "out")
-    if files.is_url(path):
-        raise OptionError(f"out must be a local folder, not {path}; upload the finished copy")
-    if not files.is_url(root := request.root):
-        ours, theirs = Path(path).resolve(), Path(root).resolve()
-        if (ours.is_relative_to(theirs) and not request.pattern) or theirs.is_relative_to(ours):
-            raise OptionError(f"out, {path}, must be outside the source, {root}, and not hold it")
-    if os.path.lexists(path) and not Manifest.under(path):
-        names = set(os.listdir(path)) if os.path.isdir(path) else {path}
-        if held := sorted(names - {_LOCK, SCRATCH, "lost+found"}):
-            hint = "give a new or empty folder"
-            raise OptionError(f"{path} holds other data, such as {held[0]}; {hint}")
-    return path
-
-
-@contextmanager
-def _claimed(root: str, manifest: Manifest) -> Iterator[None]:
-    """Locks `root` against other runs, and marks the copy as unfinished."""
-    try:
-        Path(root, SCRATCH).mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(Path(root, _LOCK)).acquire(timeout=5)
-    except filelock.Timeout:
-        raise OptionError(f"another prepare is writing to {root}") from None
-    except OSError as error:
-        raise CannotWrite.to(root, error) from None
-    with lock:
-        if earlier := Manifest.under(root):
-            # A copy need not have every setting. Each of its files says how it was made.
-            earlier = replace(earlier, settings=manifest.settings | earlier.settings)
-            for key in ("dataset", "source", "options", "option_files", "settings"):
-                if (was := getattr(earlier, key)) != (now := getattr(manifest, key)):
-                    raise OptionError(
-                        f"{root} holds another copy: its {key} were {was!r}, and are now {now!r}; "
-                        "give a new or empty folder"
-                    )
-        _write(root, MANIFEST, manifest.text())
-        Path(root, DATA).mkdir(exist_ok=True)  # It stays empty if every file is from elsewhere.
-        try:
-            yield
-        finally:
-            shutil.rmtree(Path(root, SCRATCH), ignore_errors=True)
-
-
-def _write(root: str, name: str, text: str) -> None:
-    with atomically(root, name) as path:
-        path.write_bytes(text.encode())
-
-
-def _compare(request: Request, copy: Copy, manifest: Manifest, table: pd.DataFrame) -> None:
-    """A dataset's function may look at things that the mirror lacks. Find that out now."""
-    kept = manifest.options.keys() | manifest.option_files.keys()
-    options = {key: value for key, value in request.own.items() if key not in kept}
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ZooWarning)
-            unchecked = Common(missing="unchecked")
-            loaded = build(Request(request.entry, copy.root, options, unchecked, given={}))
-        paths = [copy.name_of(path) if path else path for path in loaded.rows.column("path")]
-        if lacking := Counter(table["path"]) - Counter(paths):
-            raise MetadataError(f"it lacks a row of {min(lacking)}")
-    except Exception as error:
-        _write(copy.root, MANIFEST, manifest.text())
-        raise MetadataError(
-            f"the files are in {copy.root}, but the dataset's function does not find the same rows "
-            f"in {copy.data}: {error}. Copy there what else it reads, and run prepare again"
-        ) from error

@@ -9,27 +9,27 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
-import pyarrow.parquet as pq
 
 from zoo._clip import sizes
 from zoo._clip.opener import open_video
 from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
+from zoo._clip.plan import lacks_rate
 from zoo._clip.prepared import DATA, Copy, Tag
 from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
 from zoo._dataset.problems import Problem
 from zoo._tools.encode import Track, encode
 from zoo._tools.prepare.jobs import Job
-from zoo._tools.prepare.shards import slim_table
-from zoo_core import DecodeError, ZooError
+from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_kit import files
 from zoo_kit._heartbeat import beat
 from zoo_kit.errors import describe
-from zoo_kit.media import frames_among
+from zoo_kit.media import VIDEO, frames_among, is_a
 from zoo_kit.readers import Pixels, opening
 
 SCRATCH = ".unfinished"
@@ -76,6 +76,13 @@ def atomically(root: str, name: str) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+class Written(NamedTuple):
+    tag: Tag | None
+    """Of a video that was encoded."""
+    names: list[str]
+    """All files of the copy that belong to the job."""
+
+
 @dataclass(frozen=True)
 class Writer:
     copy: Copy
@@ -83,32 +90,28 @@ class Writer:
     side: int | None
     quality: float
 
-    def __call__(self, job: Job) -> Tag | Problem | None:
+    def __call__(self, job: Job) -> Written | Problem:
         with self.pipeline.opener.access():
             try:
-                if job.text is not None:
-                    with atomically(self.copy.root, job.name) as path:
-                        path.write_text(job.text, "utf-8")
-                    return None
-                if job.cells_kept is not None:
-                    table = slim_table(self.copy, job)
-                    with atomically(self.copy.root, job.name) as path:
-                        pq.write_table(table, path)
-                    return None
                 if not job.encoded:
                     self._copy(job.source, job.name)
-                    return None
+                    return Written(None, [job.name])
                 version = str(files.versions([job.source])[0])
                 options = self.pipeline.opener.picture.reader_options()
                 options |= {"audio": job.sound_rate} if job.sound_rate else {}
+                options |= {"fps": rate} if (rate := self._folder_rate(job.source)) else {}
                 made_from = f"{version} {json.dumps(options)}" if options else version
                 tag = self._finished(job, version, made_from) or self._encode(job, made_from)
-                self._keep_its_name(job)
-            except DecodeError as error:
-                if error.kind != "unreachable":  # Otherwise the next run may still use it.
-                    Path(self.copy.root, job.name).unlink(missing_ok=True)
+                return Written(tag, [job.name, *self._keep_its_name(job)])
+            except (DecodeError, MetadataError) as error:
                 return Problem.of(job.source, error)
-            return tag
+
+    def _folder_rate(self, path: str) -> float | None:
+        """The rate that was given for a folder of frames."""
+        rate = self.pipeline.opener.folder_fps
+        if rate is None or is_a(files.name(path), VIDEO) or not files.is_folder(path):
+            return None
+        return float(rate(path) if callable(rate) else rate)
 
     def _finished(self, job: Job, version: str, made_from: str) -> Tag | None:
         """The tag of an earlier run's file, if that is of the same source and of the right size."""
@@ -117,7 +120,8 @@ class Writer:
         except DecodeError:
             return None
         # Its pixels are as stored, which may be the same.
-        if tag.made_from == version != made_from and not job.sound_rate:
+        is_only_its_picture = not (job.sound_rate or self._folder_rate(job.source))
+        if tag.made_from == version != made_from and is_only_its_picture:
             with replace(self.pipeline.opener, picture=AS_STORED).open(job.source) as video:
                 made_from = made_from if video.looks_different else version
         wanted = made_from, self._size(job, tag.height, tag.width)
@@ -133,6 +137,8 @@ class Writer:
             picture = self._size(job, *shape)
             tag = Tag(int(info.num_frames), float(info.fps), *shape, picture, made_from)
             tag = replace(tag, stored_size=info.stored_size, looks_different=video.looks_different)
+            no_rate = lacks_rate(video, self.pipeline.opener.folder_fps)
+            tag = replace(tag, last_duration=info.last_duration, lacks_rate=no_rate)
             options = {**_X264, "crf": str(self.quality)}
             # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
             chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"
@@ -168,28 +174,36 @@ class Writer:
             file = files.open_binary(source)
         with file, atomically(self.copy.root, name) as path:
             with path.open("wb") as out:
-                while chunk := file.read(2**22):
+                while chunk := _read(source, file):
                     out.write(chunk)
                     beat()
             if files.is_plain(source):
                 status = os.stat(source)
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    def _keep_its_name(self, job: Job) -> None:
-        """A dataset's function must still find a converted video under its name in the mirror."""
+    def _keep_its_name(self, job: Job) -> list[str]:
+        """Lets operators and a dataset's function find a converted video by its old name."""
         name = self.copy.name_of(job.source, encoded=False)
         if name == job.name or not name.startswith(DATA):
-            return
+            return []
         if files.is_folder(job.source):
-            # Two, as one picture would not pass for a folder of frames.
-            for frame in frames_among(files.listing(job.source).files)[:2]:
+            # Two, as one image would not pass for a folder of frames.
+            frames = frames_among(files.listing(job.source).files)[:2]
+            for frame in frames:
                 self._copy(files.join(job.source, frame), f"{name}/{frame}")
-        elif not Path(self.copy.root, name).exists():
-            with atomically(self.copy.root, name) as path:
-                try:
-                    path.symlink_to(os.path.relpath(job.name, os.path.dirname(name)))
-                except OSError:  # A file system without links.
-                    shutil.copyfile(Path(self.copy.root, job.name), path)
+            return [f"{name}/{frame}" for frame in frames]
+        with atomically(self.copy.root, name) as path:
+            try:
+                path.symlink_to(os.path.relpath(job.name, os.path.dirname(name)))
+            except OSError:  # A file system without links.
+                shutil.copyfile(Path(self.copy.root, job.name), path)
+        return [name]
+
+
+def _read(source: str, file: BinaryIO) -> bytes:
+    """A failure here is the source's, and must not pass for one to write."""
+    with files.sparing(source):
+        return file.read(2**22)
 
 
 def _tag_of(path: str) -> Tag:
