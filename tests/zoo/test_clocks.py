@@ -57,10 +57,11 @@ def test_the_last_frame_of_an_animation(tmp_path, name):
 
 
 def test_rows_and_windows_may_lie_in_a_held_frame(tmp_path):
-    root = held(tmp_path / "data/a.mkv").parent
+    root, copy = held(tmp_path / "data/a.mkv").parent, tmp_path / "copy"
     rows = [{"path": "a.mkv", "start": 3, "end": 5}, {"path": "a.mkv"}]
     options = {"metadata": rows, "num_frames": 2, "audio": RATE, **SMALL}
-    for folder in (root,):
+    zoo.prepare("clips", root, copy, workers=1, **options)
+    for folder in (root, copy):
         sample = zoo.load("clips", folder, **options)[0]
         assert (sample["frame_indices"].tolist(), len(sample["audio"])) == ([9, 9], 2 * RATE)
         assert len(zoo.load("clips", folder, window_seconds=2, **options)) == 1 + 5

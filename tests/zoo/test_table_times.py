@@ -139,6 +139,14 @@ def test_each_range_of_a_list_goes_with_its_caption(root, kind, caption):
     assert len(zoo.load("t2v", root, where="score == 1")) == 2
 
 
+@EACH
+def test_a_prepared_copy_applies_the_same_times(root, name):
+    write(root / "metadata.csv", "video,prompt,start_time,end_time\na.mp4,x,1,1.3\na.mp4,y,2,8\n")
+    zoo.prepare(name, root, root.with_name("copy"), workers=1)
+    dataset = zoo.load(name, root.with_name("copy"), sampler=every_frame)
+    assert [dataset.plan(n).indices.tolist() for n in range(2)] == [[10, 11, 12], WHOLE]
+
+
 def test_a_first_and_a_last_image_are_no_times(root):
     encode(root / "b.mp4", greys([9]))
     assert load("unified", root, "start,end", "b.mp4,b.mp4")[0]["end"].shape[1] == 1
