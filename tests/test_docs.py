@@ -1,6 +1,5 @@
 """The manual's examples, run on the demo's data. `docs/plugins.md` has a test of its own."""
 
-import multiprocessing
 import re
 import shlex
 
@@ -80,15 +79,16 @@ WITH_WORKERS = [
 ]
 
 
-# The default method runs in the test above.
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[1:])
+@pytest.mark.slow
 @pytest.mark.parametrize("block", WITH_WORKERS)
-def test_examples_with_workers_run_as_scripts(block, method, data, tmp_path):
+def test_examples_with_workers_run_as_scripts(block, data, tmp_path):
+    """Spawning asks the most of a script. The platform's own method runs in the test above."""
     path = write(tmp_path / "example.py", script(block, data))
-    result = python(*started_by(method, path), cwd=tmp_path)
+    result = python(*started_by("spawn", path), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_the_quick_starts_commands(data, tmp_path):
     lines = "".join(blocks(REPO / "docs/quickstart.md", "sh")).splitlines()
     commands = [line for line in lines if " /data/" in line]

@@ -25,7 +25,7 @@ class NotAValue(OptionError):
     """Text that is neither a number nor a boolean was set against one."""
 
 
-class Column(pd.Series):  # type: ignore[type-arg]
+class Column(pd.Series):
     @property
     def _constructor(self) -> type["Column"]:
         return Column
@@ -37,11 +37,11 @@ class Column(pd.Series):  # type: ignore[type-arg]
         if not (has_text and has_numbers):
             return super().isin(values.tolist())
         cells, wanted = _values_of(self), _values_of(values)
-        found = cells.astype("Float64") if cells.dtype == "boolean" else cells
-        found = found.isin([x + 0 for x in wanted.dropna()])  # Adding 0 makes a boolean a number.
-        return found | (cells.isna() & wanted.isna().any())
+        numbers = cells.astype("Float64") if cells.dtype == "boolean" else cells
+        found = numbers.isin([x + 0 for x in wanted.dropna()])  # Adding 0 makes a boolean a number.
+        return found | (cells.isna() & bool(wanted.isna().any()))
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> Any:  # type: ignore[misc]
         return ~_values_of(self) if _is_text(self) else super().__invert__()
 
 

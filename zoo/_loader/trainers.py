@@ -156,7 +156,7 @@ class ForTrainers(ABC):
         return torch.Generator()
 
 
-class _EpochSetter(DistributedSampler[int], SequentialSampler):  # type: ignore[misc]
+class _EpochSetter(DistributedSampler[int], SequentialSampler):
     """The `sampler` through which Lightning and Fabric set the epoch. It gives no indices.
 
     Fabric leaves a loader with a DistributedSampler as it is, and `overfit_batches` one with a

@@ -105,7 +105,8 @@ def _lasting(tensor: torch.Tensor, memory: object) -> torch.Tensor:
 
 
 def _mapped(descriptor: int, size: int) -> torch.UntypedStorage:
-    storage: torch.UntypedStorage = torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)  # noqa: SLF001
+    storages: Any = torch.UntypedStorage
+    storage: torch.UntypedStorage = storages._new_shared_fd_cpu(descriptor, size)  # noqa: SLF001
     return storage
 
 

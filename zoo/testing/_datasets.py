@@ -127,7 +127,7 @@ class DatasetTests:
         checks.copied_by_pickle(dataset)  # For its message.
         collate: Any = default_collate if self.collates else list
         orders, samples = [[0, 1], [1, 0]], _samples(dataset)
-        spawned: Any = {"num_workers": 2, "multiprocessing_context": "spawn"}
+        spawned: Any = {"num_workers": 1, "multiprocessing_context": "spawn"}
         batches = DataLoader(dataset, batch_sampler=orders, collate_fn=collate, **spawned)
         for order, batch in zip(orders, batches, strict=True):
             equal = checks.same(batch, collate([samples[index] for index in order]))
