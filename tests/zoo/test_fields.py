@@ -13,19 +13,22 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 
 import zoo
 from tests.support import encode, frame_folder, greys, one_warning, plain_decode, real, timed, write
 from zoo import fields, transform
 from zoo._clip.opener import Opener
 from zoo_kit import files
+from zoo_kit.pixels import from_images, to_images
 from zoo_kit.readers import open_media
 
 HEIGHT, WIDTH, COUNT, BOX, ID = 96, 128, 20, [21, 30, 75, 62], 7
 RAW = {"output": "uint8", "layout": "T H W C"}
 AS_IT_IS = transform("flip", p=0)
 LOSSLESS = {"codec": "libx264rgb", "pix_fmt": "rgb24", "options": {"qp": "0"}}
+LOSSLESS_HEVC = {"x265-params": "lossless=1:log-level=none", "preset": "ultrafast"}
+FAST_VP9 = {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0"}
 ALL = {
     "depth": fields.Frames("depth"),
     "mask": fields.Mask("masks"),
@@ -88,6 +91,11 @@ class Shift:
         return view.cropped(1, 3, view.shape[0] - 1, view.shape[1] - 3)
 
 
+def copied(frames):
+    return frames.clone()
+
+
+copied.moves_pixels = False
 SIDES = st.integers(40, 110)
 STEP = st.one_of(
     st.builds(transform, st.just("resize"), size=st.tuples(SIDES, SIDES)),
@@ -101,7 +109,7 @@ STEP = st.one_of(
             transform("flip", p=1),
             AS_IT_IS >> Shift(),
             transform("color-jitter", saturation=0.5),
-            AS_IT_IS >> (lambda frames: frames.clone()),
+            AS_IT_IS >> copied,
         ]
     ),
 )
@@ -182,6 +190,10 @@ def mask_video(path, ids, codec, pix_fmt, source="gray", **options):
         ("m.mp4", "libx264", "gray", "gray", range(256), {"qp": "0"}),
         ("m.ts", "libx264rgb", "rgb24", "rgb24", range(256), {"qp": "0"}),
         ("m.mp4", "libx264", "yuv420p", "rgb24", [0, 1, 2, 255], {"qp": "0"}),
+        ("m.mp4", "libx265", "gray", "gray", range(256), LOSSLESS_HEVC),
+        ("m.ts", "libx265", "gbrp", "rgb24", range(256), LOSSLESS_HEVC),
+        ("m.webm", "libvpx-vp9", "gbrp", "rgb24", range(256), {"lossless": "1", **FAST_VP9}),
+        ("m.mp4", "libvpx-vp9", "yuv420p", "rgb24", [0, 1, 255], {"lossless": "1", **FAST_VP9}),
     ],
 )
 def test_a_lossless_video_as_a_mask(tmp_path, place, name, codec, pix_fmt, source, values, options):
@@ -196,6 +208,9 @@ def test_a_lossless_video_as_a_mask(tmp_path, place, name, codec, pix_fmt, sourc
     }
     sample = load(place(tmp_path, "a.mp4"), row, {"mask": ALL["mask"]})[0]
     assert np.array_equal(sample["mask"], ids[sample["frame_indices"]])
+    with zoo.open_video(tmp_path / name) as video:
+        for index in (70, 0):
+            assert np.array_equal(video.read_ids([index])[0], ids[index])
 
 
 def test_masks_of_sixteen_bits(tmp_path, place):
@@ -228,7 +243,7 @@ def test_a_folder_goes_by_index(tmp_path):
         dataset = load(tmp_path, {"path": first, "depth": second}, {"depth": ALL["depth"]})
         assert dataset[0]["depth"][:, 0, 0, 0].tolist() == dataset[0]["frame_indices"].tolist()
     frame_folder(tmp_path / "long", range(24))
-    with one_warning("24 frames and .* has 12.*by index"):
+    with pytest.raises(zoo.MetadataError, match="24 frames and .* has 12.*by index"):
         load(tmp_path, {"path": "a.mp4", "depth": "long"}, {"depth": ALL["depth"]})[0]
 
 
@@ -297,7 +312,7 @@ def test_boxes_count_stored_pixels_of_the_whole_picture(tmp_path):
 
 
 def test_boxes_that_look_normalized(scene):
-    with one_warning("normalized=True"):
+    with pytest.raises(zoo.MetadataError, match="normalized=True"):
         load(scene, {**ROW, "boxes": [[0.1, 0.1, 0.5, 0.5]]})[0]
 
 
@@ -371,6 +386,59 @@ def test_a_step_without_a_plan_must_keep_the_size(scene, key, chain):
         load(scene, chosen={key: ALL[key]}, transform=chain, on_error="replace")[0]
 
 
+def sometimes_mirrored(frames):
+    return frames.flip(-1) if torch.rand(()) < 0.2 else frames
+
+
+def noisy(frames):
+    return (frames + 20 * torch.randn(frames.shape)).clamp(0, 255).to(torch.uint8)
+
+
+def erased(frames):
+    top, left = torch.randint(40, (2,)).tolist()
+    frames[..., top : top + 30, left : left + 30] = 0
+    return frames
+
+
+def in_pillow(change):
+    return lambda frames: from_images([change(image) for image in to_images(frames)])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        sometimes_mirrored,
+        lambda frames: frames.flip(-2),
+        lambda frames: frames.flip(0),
+        lambda frames: frames.roll(4, -1),
+        lambda frames: frames.numpy()[..., ::-1] / 255,
+        in_pillow(lambda image: image.rotate(10)),
+        in_pillow(lambda image: image.resize(image.size, box=(9, 9, 128, 96))),
+    ],
+)
+def test_a_step_without_a_plan_must_not_move_pixels(scene, step):
+    for key in ("mask", "boxes", "depth"):
+        with pytest.raises(zoo.OptionError, match="changes the places of pixels.*plan_view"):
+            load(scene, chosen={key: ALL[key]}, transform=AS_IT_IS >> step, output="float")[0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        noisy,
+        erased,
+        lambda frames: (frames / 255 - 0.4) / 0.2,
+        in_pillow(ImageOps.equalize),
+        in_pillow(ImageOps.solarize),
+        in_pillow(lambda image: image.filter(ImageFilter.GaussianBlur(2))),
+    ],
+)
+def test_a_step_without_a_plan_may_change_colours(scene, step):
+    chain = AS_IT_IS >> step >> transform("random-resized-crop", size=200) >> transform("flip")
+    sample = load(scene, transform=chain, output="float")[0]
+    assert np.abs(extent(sample["mask"][0]) - sample["boxes"][0].numpy()).max() <= 2
+
+
 def test_fields_of_time_alone_mind_only_the_frames(scene):
     assert load(scene, chosen={"action": ALL["action"]}, transform=halved)[0]["action"].shape == (
         2,
@@ -387,6 +455,9 @@ def faulty(scene, tmp_path_factory):
     mask_folder(root / "few", ids[1:])
     mask_video(root / "few.mkv", ids[1:], "ffv1", "gray")
     mask_video(root / "lossy.mp4", ids, "libx264", "yuv444p")
+    mask_video(root / "hevc.mp4", ids, "libx265", "gray", **{"x265-params": "log-level=none"})
+    mask_video(root / "vp9.webm", ids, "libvpx-vp9", "gbrp", "rgb24", crf="20", **FAST_VP9)
+    mask_video(root / "av1.mp4", ids, "libsvtav1", "yuv420p", "rgb24", preset="12")
     mask_video(root / "merged.mp4", ids, "libx264", "yuv420p", "rgb24", qp="0")
     encode(root / "colours.mkv", COUNT, codec="ffv1", pix_fmt="bgr0")
     encode(root / "brief.mp4", 3)
@@ -403,6 +474,9 @@ BAD = [
     ("masks", "few", "has 19 frames, and the video has 20"),
     ("masks", "few.mkv", "has 19 frames, and the video has 20"),
     ("masks", "lossy.mp4", "lossy h264"),
+    ("masks", "hevc.mp4", "lossy hevc"),
+    ("masks", "vp9.webm", "lossy vp9"),
+    ("masks", "av1.mp4", "AV1"),
     ("masks", "merged.mp4", "cannot be told apart"),
     ("masks", "colours.mkv", "has colours"),
     ("masks", "png", "has colours"),
@@ -506,11 +580,10 @@ def test_unified_columns_follow_the_first_video(tmp_path):
     assert torch.equal(dataset[0]["control_video"], dataset[0]["video"])
     assert "control_video" not in dataset[1]
     assert len(list(zoo.loader(dataset, 2, buckets=True))) == 2
-    with one_warning("pose.mp4.*follow=\\['control_video'\\]"):
-        alone = zoo.load("unified", tmp_path, **options)[0]["control_video"]
-    assert torch.equal(
-        zoo.load("unified", tmp_path, follow=[], **options)[0]["control_video"], alone
-    )
+    with pytest.raises(zoo.OptionError, match="pose.mp4.*follow=\\['control_video'\\]"):
+        zoo.load("unified", tmp_path, **options)[0]
+    alone = zoo.load("unified", tmp_path, follow=[], **options)[0]["control_video"]
+    assert alone[:, 0, 0, 0].tolist() == list(range(0, 45, 5))
     for follow, message in (("control", "did you mean"), ("video,control_video", "none is left")):
         with pytest.raises(zoo.OptionError, match=message):
             zoo.load("unified", tmp_path, follow=follow)

@@ -13,7 +13,7 @@ from zoo._clip import parts
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.sound import read_sound
-from zoo_core import DecodeError
+from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 from zoo_kit.errors import describe
 from zoo_kit.files import FileError, sparing
@@ -50,7 +50,14 @@ def load_stills(pipeline: Pipeline, paths: list[str], rng: np.random.Generator, 
 
 def joined(clips: list[Clip], rng: np.random.Generator) -> Clip:
     """Clips one after another in time. Those of another size are fitted to the first."""
-    fit = parts.transform("fit", size=tuple(clips[0].views[0].shape[-2:]))
+    size = tuple(clips[0].views[0].shape[-2:])
+    for clip in clips:
+        is_alike = clip.is_depth == clips[0].is_depth and clip.views[0].shape[-2:] == size
+        if (clip.is_depth or clips[0].is_depth) and not is_alike:
+            raise MetadataError(
+                f"{clip.plan.path} differs in size or in kind from {clips[0].plan.path}"
+            )
+    fit = parts.transform("fit", size=size)
     views = [
         torch.cat([fit(clip.views[number % len(clip.views)], rng) for clip in clips])
         for number in range(len(clips[0].views))

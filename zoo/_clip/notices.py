@@ -8,9 +8,6 @@ from enum import IntEnum
 
 class Kind(IntEnum):
     PICTURE = 0
-    FOLDER_LENGTH = 1
-    BOXES = 2
-    MASK_CODEC = 3
 
 
 Notices = dict[Kind, str]

@@ -59,6 +59,8 @@ class Opener:
     prepared: Copy | None = None
     picture: Picture = AS_STORED
     folder_fps: float | Callable[[str], float] | None = None
+    depth_videos: frozenset[str] = frozenset()
+    """The videos of `prepared` that hold depth, and so were copied as they are."""
     readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
     """Those that were installed when this was made, so that every worker has the same."""
 
@@ -80,7 +82,8 @@ class Opener:
         path = self.locate(path)
         with keeping_interrupts(), self.access():
             video = self._open(path, self.reader_for(path))
-            video = self._as_its_source(video) if self.prepared and is_encoded(path) else video
+            if self.prepared and is_encoded(path) and path not in self.depth_videos:
+                video = self._as_its_source(video)
         if self.folder_fps and video.from_pictures and video.info.clock is None:
             fps = self.folder_fps(path) if callable(self.folder_fps) else self.folder_fps
             video.info = replace(video.info, fps=fps)

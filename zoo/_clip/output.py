@@ -50,6 +50,9 @@ class Output:
         return cls(kind, " ".join(axes), check.channels("mean", mean), std)
 
     def __call__(self, clip: Clip, allocate: Allocate | None = None) -> Any:
+        if clip.is_depth:
+            as_floats = replace(self, kind="float", given_statistics=())
+            return as_floats(replace(clip, is_depth=False))
         if clip.final and self.kind != "float":
             raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")
         if clip.final and self.given_statistics:

@@ -43,6 +43,8 @@ class Picture:
 
 
 AS_STORED = Picture()
+EXACT = Picture("stored", None, stored_on_purpose=True)
+"""For masks and depth, whose pixels are values."""
 
 
 def looks_different(path: str, causes: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +61,10 @@ class Clip:
     """Whether a transform gave floats, which are then not normalised again."""
     traces: Sequence[Trace] = ()
     """One for each view, unless a step without a plan made views of its own."""
+    rest: Steps = ()
+    """The steps that ran on the pixels, after the reader."""
+    is_depth: bool = False
+    """Whether its values are distances, which stay floats whatever the output is."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Pipeline:
     """The option `views`."""
     gives_floats: bool = False
     """Whether its clips will be normalised, and so take four bytes for each value."""
+    moving: dict[int, bool] = field(default_factory=dict, compare=False, repr=False)
+    """A cache of whether so many of the last steps move pixels without a plan."""
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
@@ -166,7 +172,7 @@ class Pipeline:
         ]
         stacked = plan.indices.ndim == 2 or results[0].stacked or tensors[0].ndim == 5
         final = results[0].final and views[0].dtype != torch.uint8
-        return Clip(plan, views, stacked, final, traces)
+        return Clip(plan, views, stacked, final, traces, steps)
 
     def output_plan(self, file: FileFacts, cut: Cut) -> ClipPlan:
         """A plan with the shape of a file's clips, as far as the steps can foresee that."""

@@ -120,6 +120,14 @@ class Video:
         with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
             return np.asarray(self._reader.read_ids(order))
 
+    def read_levels(self, indices: Indices) -> tuple[NDArray[Any], int]:
+        """The stored values `(T, H, W)` of depth, and their number of bits."""
+        if not hasattr(self._reader, "read_levels"):
+            raise OptionError(f"{self._origin} cannot read the depth of {self.path}")
+        with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
+            levels, bits = self._reader.read_levels(order)
+        return levels, bits
+
     def _verified(self, frames: Any, shape: tuple[int, ...]) -> Pixels:
         if not isinstance(frames, np.ndarray) or frames.shape != shape or frames.dtype != "u1":
             found = f"{getattr(frames, 'dtype', type(frames))} {getattr(frames, 'shape', '')}"

@@ -98,7 +98,7 @@ class Additions:
             sample["timestamps"] = torch.from_numpy(plan.timestamps)
         if self.audio:
             sample.update(self.audio(source.open(plan.path), plan))
-        clips = plans_of(replace(clip, plan=plan), source.pipeline.steps) if self.fields else []
+        clips = plans_of(replace(clip, plan=plan), source.pipeline) if self.fields else []
         for key, field in self.fields.items():
             if not (isinstance(field, Field) and field.optional and is_blank(cell_of(field, row))):
                 sample[key] = for_views(field, row, clips, stacked=clip.stacked)

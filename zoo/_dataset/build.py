@@ -11,6 +11,7 @@ from zoo._dataset.about import NothingFound, what_a_root_holds
 from zoo._dataset.additions import Additions
 from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
 from zoo._dataset.cells import CUT_COLUMNS, FileColumns, names_in
+from zoo._dataset.depth import depth_videos
 from zoo._dataset.exclude import Exclusion
 from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.following import FieldKind
@@ -72,6 +73,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         if common.where is not None and request.chosen is None:
             columns_seen = user_table.every_column(recipe, common.columns)
             wanted = user_table.matching(columns_seen, common.where)
+        timed_columns = tuple(recipe.media or ["path"])
         recipe, for_fields = _with_users_columns(recipe, request)
         pipeline = overrides.pipeline(request, recipe, prepared)
         output = overrides.output(request, recipe)
@@ -102,6 +104,8 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         if prepared:
             prepared.check_size(rows, pipeline)
             prepared.check_sound(common.audio)
+            unchanged = frozenset(depth_videos(rows, columns, recipe.depth))
+            pipeline = replace(pipeline, opener=replace(pipeline.opener, depth_videos=unchanged))
         pool = _stills(request, recipe, FileColumns(root, locate), prepared, exclusion)
         if not request.chosen:
             selection.refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
@@ -120,6 +124,7 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
             time_column=recipe.time_range,
             may_be_cut=recipe.may_be_cut,
             timing=recipe.timing,
+            timed_columns=timed_columns,
             has_users_sampler=common.sampler is not None,
             embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),
         )
@@ -219,6 +224,7 @@ def _loaders(recipe: Recipe, columns: FileColumns, pool: Rows | None) -> list[Me
                 True,
                 as_sound=x in recipe.sounds,
                 independent=x in recipe.independent,
+                distances=recipe.depth.get(x),
             )
             for x in recipe.media
             if x not in operators

@@ -15,10 +15,11 @@ from numpy.random import Generator
 from zoo._clip.media import has_frames, joined, load_sound_or_tensors, load_stills
 from zoo._clip.output import Allocate, Output
 from zoo._clip.pipeline import Clip, Pipeline
-from zoo._clip.plan import ClipPlan, Cut, for_audio
+from zoo._clip.plan import ClipPlan, Cut, for_audio, frames_between
 from zoo._clip.random import for_globals, seeded_globals
 from zoo._dataset.additions import Additions
 from zoo._dataset.cells import FileColumns
+from zoo._dataset.depth import DepthPipeline, Distances
 from zoo._dataset.recipe import Row, Sample, Timing
 from zoo._dataset.rows import Rows
 from zoo._dataset.source import Source
@@ -45,6 +46,8 @@ class SampleBuilder:
     may_be_cut: bool
     timing: Timing | None
     has_users_sampler: bool
+    timed_columns: tuple[str, ...]
+    """The recipe's columns of media, also those whose place a field has taken."""
     embedded: tuple[str, ...] = ()
     """Columns whose cells were left in their Parquet file. They are read with their sample."""
 
@@ -67,7 +70,7 @@ class SampleBuilder:
             sample["path"] = files.without_credentials(sample["path"])
         defers = defers and self.finish_ignores_clips
         output = partial(self.output.deferred if defers else self.output, allocate=allocate)
-        with Source(self.files.root, self.pipeline, self.output) as source:
+        with self.source_of(row) as source:
             source.lend_to(row)
             cut_of, clip_rng = partial(self.cut_of, row), self._clip_rng(rng)
             draft = Draft(sample, row, number, cut_of, rng, clip_rng, source, output)
@@ -96,6 +99,16 @@ class SampleBuilder:
         timed = self.timing(row, column or self.files.names[0])
         apply = partial(_with_timing, cut, timed, self.has_users_sampler)
         return cut._replace(lookup=apply) if callable(timed) else apply(None)
+
+    def source_of(self, row: Mapping[str, Any]) -> Source:
+        def own_frames(column: str | None, info: VideoInfo) -> range | None:
+            column = column or self.files.names[0]
+            timed = (
+                self.timing(row, column) if column in self.timed_columns and self.timing else None
+            )
+            return frames_between(info, *timed(info)[1]) if callable(timed) else None
+
+        return Source(self.files.root, self.pipeline, self.output, own_frames)
 
     def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
         """The plan of the row's first clip."""
@@ -160,6 +173,8 @@ class Media:
     """Whether a video gives its sound, and not its frames."""
     independent: bool = False
     """Whether its video need not match the row's first."""
+    distances: Distances | None = None
+    """If its files hold depth."""
 
     def add_to(self, draft: Draft) -> None:
         row, cell = draft.row, draft.row[self.column]
@@ -169,7 +184,8 @@ class Media:
         if not isinstance(cell, list):
             value = self._load(paths[0], draft, keep_open=row.plan is None)
         elif all(media.is_a(path, media.STILL) for path in paths):
-            value = load_stills(draft.pipeline, paths, draft.clip_rng, draft.cut_of(self.column))
+            cut = draft.cut_of(self.column)
+            value = load_stills(self._pipeline(draft), paths, draft.clip_rng, cut)
         else:
             values = (self._load(path, draft) for path in paths)
             value = [draft.output(x) if isinstance(x, Clip) else x for x in values]
@@ -197,10 +213,16 @@ class Media:
             plan = draft.row.plan
             return load_sound_or_tensors(path, for_audio(cut, plan) if plan else cut)
         rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
+        pipeline = self._pipeline(draft)
         if keep_open:  # Fields may ask for its times, its sound or its frames.
-            video = draft.source.open(path)
-            return draft.pipeline.load_from(video, rng, cut)
-        return draft.pipeline.load(path, rng, cut)
+            video = draft.source.open(path, pipeline.opener)
+            return pipeline.load_from(video, rng, cut)
+        return pipeline.load(path, rng, cut)
+
+    def _pipeline(self, draft: Draft) -> Pipeline:
+        return (
+            DepthPipeline.of(draft.pipeline, self.distances) if self.distances else draft.pipeline
+        )
 
 
 def _refuse_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:

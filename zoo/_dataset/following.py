@@ -10,14 +10,16 @@ from typing import Any, ClassVar, NoReturn, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from zoo._clip.parts import Steps, offers
-from zoo._clip.pipeline import Clip
+from zoo._clip.motion import moves_pixels
+from zoo._clip.parts import Part, Steps, offers
+from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan
 from zoo._dataset.cells import column_among, is_blank, names_in
 from zoo._dataset.recipe import Row
 from zoo._dataset.source import Source
-from zoo_core import MetadataError, OptionError, View
+from zoo_core import MetadataError, OptionError, VideoInfo, View
 
 Function = Callable[[Row, ClipPlan], Any]
 
@@ -111,15 +113,32 @@ def _as_tensor(array: np.ndarray) -> Any:
         return array.tolist()
 
 
-def plans_of(clip: Clip, steps: Steps) -> list[ClipPlan]:
+def plans_of(clip: Clip, pipeline: Pipeline) -> list[ClipPlan]:
     """For each view, its frames and all that the steps did to its geometry."""
-    plan, shape = clip.plan, tuple(clip.views[0].shape)
+    plan, shape, steps = clip.plan, tuple(clip.views[0].shape), pipeline.steps
     if len(clip.traces) != len(clip.views) or shape[0] != plan.indices.shape[-1]:
         _refuse(steps, f"the number of frames or views, to the shape {shape}")
-    return [
-        replace(plan, indices=trace.indices, view=_joined(trace.moves, view.shape[-2:], steps))
-        for trace, view in zip(clip.traces, clip.views)
-    ]
+    views = [_joined(x.moves, view.shape[-2:], steps) for x, view in zip(clip.traces, clip.views)]
+    may_move = any(getattr(x.function, "moves_pixels", True) for x in _unplanned(clip.rest))
+    if may_move and isinstance(views[0], View):
+        if (key := len(clip.rest)) not in pipeline.moving:
+            given = (shape[0], 3, *clip.traces[0].moves[0].shape)
+            pipeline.moving[key] = moves_pixels(clip.rest, given)
+        if pipeline.moving[key]:
+            views = [cast(View, _UnknownView(steps, "the places of pixels"))] * len(views)
+    return [replace(plan, indices=x.indices, view=view) for x, view in zip(clip.traces, views)]
+
+
+def nearest_pixels(values: NDArray[Any], view: View, info: VideoInfo) -> NDArray[Any]:
+    """A view of `(..., H, W)` that blends no values. They may have another size than the video."""
+    corners = np.array([0, info.width]), np.array([0, info.height])
+    (left, right), (top, bottom) = view.map_points(*corners)
+    for axis, start, end in ((-2, top, bottom), (-1, left, right)):
+        shares = (np.arange(view.shape[axis]) + 0.5 - start) / (end - start)
+        values = values.take(
+            (shares * values.shape[axis] + 1e-9).astype(np.int64), axis, mode="clip"
+        )
+    return values
 
 
 def _joined(moves: Sequence[View], shape: Sequence[int], steps: Steps) -> View:
@@ -160,11 +179,14 @@ class _UnknownView:
         _refuse(self.steps, self.change)
 
 
+def _unplanned(steps: Steps) -> list[Part]:
+    methods = ("plan_view", "plan_views")
+    return [step for step in steps if not any(offers(step.function, x) for x in methods)]
+
+
 def _refuse(steps: Steps, change: str) -> NoReturn:
-    others = (
-        x for x in steps if not any(offers(x.function, m) for m in ("plan_view", "plan_views"))
-    )
     raise OptionError(
-        f"the transform {' or '.join(map(repr, others))} changes {change}, and fields cannot follow "
-        "it; crop, scale and flip with zoo.transform(...), or give your step a method plan_view"
+        f"the transform {' or '.join(map(repr, _unplanned(steps)))} changes {change}, and fields or "
+        "depth cannot follow it; crop, scale and flip with zoo.transform(...), or give your step a "
+        "method plan_view"
     )

@@ -88,6 +88,9 @@ class Recipe:
     """Those of `media` that give sound even where they name a video."""
     independent: Sequence[str] = ()
     """Those of `media` whose videos need not match the row's first in rate and shape."""
+    depth: Mapping[str, Callable[[Any, int], Any]] = field(default_factory=dict)
+    """For those of `media` that hold depth, a function from the stored values and their number of
+    bits to distances. If it has `skips_8_bit = True`, only images of more bits count as depth."""
     time_range: str | None = None
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
     may_be_cut: bool = False

@@ -1,7 +1,7 @@
 """The files of one sample. Each is opened once, and stays open until its fields are done."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,11 @@ from zoo._clip.pipeline import Pipeline
 from zoo._clip.prepared import Copy
 from zoo._clip.video import Video
 from zoo._dataset.recipe import Row
+from zoo_core import VideoInfo
 from zoo_kit import files
+
+OwnFrames = Callable[[str | None, VideoInfo], range | None]
+"""For a column, or by default the first, the frames from the row's own on, if its recipe says so."""
 
 
 def locate_for_field(copy: Copy | None, root: str, column: str, name: str) -> str:
@@ -24,8 +28,11 @@ def locate_for_field(copy: Copy | None, root: str, column: str, name: str) -> st
 
 
 class Source(ExitStack):
-    def __init__(self, root: str, pipeline: Pipeline, output: Output) -> None:
+    def __init__(
+        self, root: str, pipeline: Pipeline, output: Output, own_frames: OwnFrames = lambda *_: None
+    ) -> None:
         super().__init__()
+        self.own_frames = own_frames
         self._root, self.pipeline, self.output = root, pipeline, output
         self._open: dict[str, Video] = {}
         self.is_lent = False

@@ -52,7 +52,7 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
         arrays["episode_index"].searchsorted(episodes.index, side) for side in ("left", "right")
     ]
     counts = np.where(has_data, spans[1] - spans[0], episodes["length"])
-    for number in np.flatnonzero(counts != episodes["length"]):
+    for number in np.flatnonzero(counts != episodes["length"]).tolist():
         raise MetadataError(
             f"{episodes['data'].iloc[number]}: {counts[number]:,} rows have the episode_index "
             f"{episodes.index[number]}, and meta/ gives that episode a length of "
@@ -87,7 +87,7 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
 
 def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
     """The features of numbers, and all others, in these episodes' files. An image gives its path."""
-    listed = data.index.groupby(pd.Index(data))
+    listed = data.groupby(data).groups
     paths, numbers, others = list(dict.fromkeys(data)), meta.numbers, meta.others
     columns = [*numbers, *texts, *others]
     meta.download.annotations += paths

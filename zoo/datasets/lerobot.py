@@ -5,6 +5,7 @@ from typing import Annotated
 
 from zoo import OptionOf, Recipe, sampler
 
+from ._lerobot_depth import depth_cameras
 from ._lerobot_meta import Meta
 from ._lerobot_rows import read_rows
 from ._lerobot_steps import Steps, steps_of
@@ -29,6 +30,7 @@ def lerobot(
 
     Sample:
         each camera   float32 (C, T, H, W), in [0, 1], at its own size; T is 1 without offsets
+        depth camera  float32 (1, T, H, W), in millimetres
         each feature  under its LeRobot key. Numbers are a tensor, with offsets of T rows
         <key>_is_pad  with offsets: bool (T,), true beyond the ends of the episode
         task          the instruction
@@ -48,7 +50,11 @@ def lerobot(
         - If `train` is the only split, it has every episode. `split()` keeps an episode on one side.
         - An episode without its data file or a chosen camera follows `missing`.
         - `index` is the sample's place in this dataset, and not LeRobot's column.
-        - Every camera gives 8-bit RGB, also one that stores depth in 16 bits.
+        - A depth camera is one with `is_depth_map` in `meta/info.json`. It takes the crops, scalings
+          and flips of the other cameras, from the nearest pixel, and no change of colour. `output`,
+          `mean` and `std` do not apply to it. Its video must hold LeRobot's 12-bit codes.
+        - Depth images with no `depth_unit`, and an unmarked camera that stores grey of more than 8
+          bits, give their stored values.
         - The features of numbers are read at load, into flat arrays that workers share.
 
     Size: from a few episodes to tens of millions of steps.
@@ -70,6 +76,7 @@ def lerobot(
         table=rows.table.assign(**gather.lists_of_pictures(rows.table, meta.pictures)),
         media=cameras,
         independent=cameras,
+        depth=depth_cameras(meta, cameras),
         sampler=sampler("head", num_frames=1),
         timing=gather.timing,
         short="error",

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._clip.notices import Kind, notice
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video
@@ -29,7 +28,9 @@ class Frames(Field):
     def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
         video = source.open_for_field(self.column, self._path(cell, source), clips[0].path)
         size, output = (video.info.height, video.info.width), source.output
-        wanted = [(_indices(video, clip, source), clip.view.on_copy(size)) for clip in clips]
+        wanted = [
+            (_indices(video, clip, source, self.column), clip.view.on_copy(size)) for clip in clips
+        ]
         for step in source.pipeline.steps:
             if hasattr(step.function, "statistics"):
                 mean, std = step.function.statistics()
@@ -38,20 +39,19 @@ class Frames(Field):
         return [output(Clip(clips[0], [view], stacked=False, final=False)) for view in views]
 
 
-def _indices(video: Video, clip: ClipPlan, source: Source) -> NDArray[np.int64]:
+def _indices(video: Video, clip: ClipPlan, source: Source, column: str) -> NDArray[np.int64]:
     ours, theirs = video.info, clip.info
     if video.is_still:
         return np.zeros_like(clip.indices)
+    if own := source.own_frames(column, ours):
+        return _from_own_frame(video, own, clip, source.own_frames(None, theirs))
     is_a_folder = video.from_pictures and ours.clock is None
     if is_a_folder or source.is_a_folder(clip.path):
         if ours.num_frames != theirs.num_frames:
-            cause = (
+            raise BadCell(
                 f"{video.path} has {ours.num_frames} frames and {clip.path} has "
                 f"{theirs.num_frames}, but a folder of frames is matched by index"
             )
-            if ours.num_frames < theirs.num_frames:
-                raise BadCell(cause)
-            notice(Kind.FOLDER_LENGTH, f"{cause}; the others are passed over")
         return clip.indices
     times = clip.timestamps
     if times.max() > ours.duration + max(1 / ours.fps, 1 / theirs.fps):
@@ -60,3 +60,16 @@ def _indices(video: Video, clip: ClipPlan, source: Source) -> NDArray[np.int64]:
         )
     # Times that were rounded to milliseconds must not decide between two equally near frames.
     return ours.nearest(times - min(_MILLISECOND, 0.25 / ours.fps))
+
+
+def _from_own_frame(
+    video: Video, own: range, clip: ClipPlan, clips_own: range | None
+) -> NDArray[np.int64]:
+    """Where a row is at another time in each file, as in the cameras of a robot."""
+    if clips_own is None and len(clip.indices) > 1:
+        raise BadCell(f"a clip of images has no times at which to read {video.path}")
+    offsets = clip.timestamps - clip.info.timestamps[clips_own[0] if clips_own else 0]
+    times = video.info.timestamps[own[0]] + offsets
+    if times.max() > video.info.timestamps[own[-1]] + 0.5 / video.info.fps:
+        raise BadCell(f"the row's frames in {video.path} end before its clip does")
+    return video.info.nearest(times)

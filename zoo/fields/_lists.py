@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._clip.notices import Kind, notice
 from zoo._clip.plan import ClipPlan
 from zoo._dataset.cells import is_blank, names_in
 from zoo._dataset.following import BadCell, Field, FieldKind
@@ -71,7 +70,7 @@ class Boxes(Field):
         return []
 
     def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
-        boxes, info = self._parsed(cell, clips[0].path), clips[0].info
+        boxes, info = self._parsed(cell), clips[0].info
         height, width = (1, 1) if self.normalized else info.stored_size or (info.height, info.width)
         boxes = boxes * [info.width / width, info.height / height]
         results = []
@@ -81,7 +80,7 @@ class Boxes(Field):
             results.append(corners.reshape(-1, 4).astype(np.float32))
         return results
 
-    def _parsed(self, cell: Any, path: str) -> NDArray[np.float64]:
+    def _parsed(self, cell: Any) -> NDArray[np.float64]:
         """`(n, 2, 2)`: the two corners of each box."""
         is_empty = not isinstance(cell, list | np.ndarray) and is_blank(cell)
         boxes = _as_numbers([] if is_empty else _as_list(cell))
@@ -98,10 +97,9 @@ class Boxes(Field):
         if self.normalized and largest > _FAR_OUTSIDE:
             raise BadCell(f"normalized boxes go from 0 to 1, and these reach {largest:g}")
         if not self.normalized and largest <= 1 and (corners % 1).any():
-            notice(
-                Kind.BOXES,
-                f"the boxes of {path} in the column {self.column!r} lie within one pixel; if they "
-                "are shares of the width and the height, pass normalized=True",
+            raise BadCell(
+                "the boxes lie within one pixel; if they are shares of the width and the height, "
+                "pass normalized=True"
             )
         return corners
 

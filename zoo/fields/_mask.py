@@ -11,18 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._clip.notices import Kind, notice
-from zoo._clip.picture import Picture
+from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.following import BadCell, Field, FieldKind
+from zoo._dataset.following import BadCell, Field, FieldKind, nearest_pixels
 from zoo._dataset.source import Source
-from zoo_core import MetadataError, OptionError, View
+from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, limits, media, pictures
 from zoo_kit.readers import open_media
 
 Ids = NDArray[Any]
-_AS_THEY_ARE = Picture("stored", None, stored_on_purpose=True)
-_LOSSY_OR_NOT = ("hevc", "vp9", "av1")
 
 
 @dataclass(frozen=True)
@@ -65,11 +62,10 @@ class Mask(Field):
             raise BadCell(error) from None
         results = []
         for clip in clips:
-            rows, columns = _places(clip.view, clip.info.height, clip.info.width)
             masks = np.empty((len(clip.indices), *clip.view.shape), np.int64)
             for mask, index in zip(masks, clip.indices.tolist()):
                 if index in frames:
-                    mask[:] = self._mapped(_nearest(frames[index], rows, columns))
+                    mask[:] = self._mapped(nearest_pixels(frames[index], clip.view, clip.info))
                 else:
                     mask.fill(self.fill)
             results.append(masks)
@@ -108,12 +104,9 @@ def read_ids(
     elif media.is_a(files.name(path), media.STILL):
         paths = [path]
     else:
-        opener = replace(source.pipeline.opener, reader="pyav", prepared=None, picture=_AS_THEY_ARE)
+        opener = replace(source.pipeline.opener, reader="pyav", prepared=None, picture=EXACT)
         video = source.open(path, opener)
         check_length(video.info.num_frames)
-        if video.codec in _LOSSY_OR_NOT:
-            cause = f"{video.codec} does not show whether it is lossless; if not, ids are wrong"
-            notice(Kind.MASK_CODEC, f"the mask {path}: {cause}. Grey FFV1 and PNG are safe")
         return list(video.read_ids(wanted))
     check_length(len(paths))
     return files.each(partial(_in_picture, white=white), [paths[index] for index in wanted])
@@ -139,16 +132,3 @@ def _one_channel(path: str, values: Ids) -> Ids:
     if values.shape[2] % 2 == 0 and np.ptp(values[..., -1]) and not np.ptp(values[..., 0]):
         return values[..., -1]  # It is drawn in the alpha channel alone.
     return values[..., 0]
-
-
-def _places(view: View, height: int, width: int) -> tuple[Ids, Ids]:
-    """Where the centre of each row and column of the result is in the picture, from 0 to 1."""
-    (left, right), (top, bottom) = view.map_points(np.array([0, width]), np.array([0, height]))
-    rows, columns = (np.arange(length) + 0.5 for length in view.shape)
-    return (rows - top) / (bottom - top), (columns - left) / (right - left)
-
-
-def _nearest(ids: Ids, rows: Ids, columns: Ids) -> Ids:
-    for axis, places in enumerate((rows, columns)):
-        ids = ids.take((places * ids.shape[axis] + 1e-9).astype(np.int64), axis, mode="clip")
-    return ids

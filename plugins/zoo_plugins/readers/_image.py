@@ -2,12 +2,15 @@
 
 import io
 import struct
+from collections.abc import Sequence
+from typing import Any
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from zoo_core import DecodeError, VideoInfo, View
+from zoo_core import DecodeError, MetadataError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
 from zoo_kit.content import PNG, of_file
 from zoo_kit.readers import (
@@ -30,6 +33,8 @@ _EIGHT_BIT_RGB = b"\x08\x02"
 
 class ImageReader(BaseReader):
     from_pictures, codec = True, "pictures"
+    is_deep = False
+    """Whether its first image is grey of more than eight bits."""
 
     def __init__(self, path: files.PathLike, background: Colour | None = WHITE) -> None:
         super().__init__(path)
@@ -51,7 +56,21 @@ class ImageReader(BaseReader):
             other = "gif" if content == "animation" else "pyav"
             raise DecodeError(f"{path}: it is not a still picture; try reader={other!r}")
         with pictures.decoding(path), pictures.open_picture(path, file) as image:
+            self.is_deep = image.mode.startswith(("I", "F"))
             return pictures.shown_size(image)
+
+    def read_levels(self, indices: Sequence[int]) -> tuple[NDArray[Any], int]:
+        """The stored values `(T, H, W)` of grey images, and their number of bits."""
+        frames = []
+        for index in indices:
+            path = files.join(self.path, self._names[index])
+            file = io.BytesIO(_content(path))
+            with pictures.decoding(path), pictures.open_picture(path, file) as image:
+                if not image.mode.startswith(("I", "F")) and image.mode != "L":
+                    cause = f"depth needs one channel of grey, and its mode is {image.mode}"
+                    raise MetadataError(f"{path}: {cause}")
+                frames.append(np.asarray(pictures.upright(image)))
+        return np.stack(frames), 8 * frames[0].itemsize
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
         # All files first: their small steps then stay in the cache, and remote ones overlap.

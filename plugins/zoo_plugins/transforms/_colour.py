@@ -32,6 +32,7 @@ class ColorJitter:
     hue: float = 0
     p: float = 1.0
     consistent: bool = True
+    moves_pixels = False
 
     def __post_init__(self) -> None:
         for name in _ENHANCERS:
@@ -79,6 +80,7 @@ class Blur:
     radius_max: float = 2.0
     p: float = 0.5
     consistent: bool = True
+    moves_pixels = False
 
     def __post_init__(self) -> None:
         least = check.number("radius_min", self.radius_min)

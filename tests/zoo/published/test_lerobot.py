@@ -280,6 +280,17 @@ def test_other_counts_go_by_exact_times_or_not_at_all(tmp_path, frames, rate, ti
     assert shown(root, episodes=[0]) == dict(enumerate(expected))
 
 
+@pytest.mark.parametrize("key", ["again", "observation.wrist"])
+def test_a_field_on_a_camera_has_that_cameras_frames(v3, key):
+    wrist = "observation.wrist"
+    encode(v3 / f"videos/{wrist}/chunk-0/file-0.mp4", frames_of(wrist)[np.r_[7:47, :7]])
+    change_episodes(v3, f"videos/{wrist}/from_timestamp", [40 / FPS, 0])
+    options = {"offsets": {"front": [-0.1, 0, 0.1]}, "fields": {key: zoo.fields.Frames(wrist)}}
+    dataset = zoo.load("lerobot", v3, **options, **PIXELS)
+    assert frame_numbers(dataset[5][key]) == [102, 105, 106]
+    assert frame_numbers(dataset[8][key]) == [107, 108, 111]
+
+
 def test_a_start_that_does_not_say_which_frames_are_meant(v3):
     change_episodes(v3, "videos/front/from_timestamp", [0, 6.6 / FPS])
     with pytest.raises(zoo.MetadataError, match="episode 1 has 40 rows.*timestamps"):

@@ -10,7 +10,6 @@ from zoo._clip.video import Video, decode_all, in_chunks
 from zoo._dataset.following import FieldKind, files_of, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Row
-from zoo._dataset.source import Source
 from zoo_core import View
 from zoo_kit.readers import beat
 
@@ -27,7 +26,7 @@ def read_field_files(loaded: Loaded, row: dict[str, Any], video: Video, read: se
     cut, draws = builder.cut_of(row), map(np.random.default_rng, range(_DRAWS))
     ends = {int(builder.pipeline.plan(video, rng, cut).plan.indices.max()) for rng in draws}
     last = ends.pop() if len(ends) == 1 else row_frames(video.path, info, cut)[-1]
-    with Source(builder.files.root, builder.pipeline, builder.output) as source:
+    with builder.source_of(row) as source:
         source.lend_to(cells := Row(row))
         for each in loaded.field_files.fields:
             for name in files_of(each, row[each.column]):

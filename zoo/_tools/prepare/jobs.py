@@ -10,6 +10,7 @@ from zoo._clip.media import SOUND_RATE
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
 from zoo._dataset.cells import names_in
+from zoo._dataset.depth import depth_videos
 from zoo._dataset.loaded import Loaded
 from zoo._tools.prepare.source import Source
 from zoo.layouts._table import is_table
@@ -35,15 +36,17 @@ class Job:
 
 
 def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
-    """A video that only gives its sound is copied as it is."""
+    """A video that only gives its sound, or holds depth, is copied as it is."""
     jobs: dict[str, Job] = {}
     audio, for_sound = loaded.builder.additions.audio, loaded.videos(as_sound=True)
     only_sound = for_sound - loaded.videos(as_sound=False) if for_sound else set()
+    distances = {column: media.distances for column, media in loaded.builder.media.items()}
+    unchanged = only_sound | depth_videos(loaded.rows, loaded.builder.files, distances)
     is_planned = loaded.builder.media.keys() >= set(loaded.builder.files.names)
     for path, rows, row in loaded.media_files():
         name, has_crops = copy.name_of(path), "crop" in rows.names
         rate = max(audio.rate if audio else 0, SOUND_RATE * (path in for_sound)) or None
-        encoded = is_encoded(path) and path not in only_sound
+        encoded = is_encoded(path) and path not in unchanged
         job = jobs.setdefault(name, Job(path, name, encoded, sound_rate=rate))
         if is_planned and (has_crops or not job.cuts):
             job.cuts.append(Cut.of(rows[row]) if has_crops else WHOLE)

@@ -39,6 +39,9 @@ def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
     kinds = {key: kind_of(x) for key, x in loaded.builder.additions.built_in.items()}
     keys = [loader.key for loader in loaded.builder.loaders]
     keys += (key for key, kind in kinds.items() if kind is FieldKind.FRAMES)
+    sample = sample | {
+        key: _depth_as_grey(loaded, key, sample[key]) for key in keys if key in sample
+    }
     found = {key: views for key in keys if (views := _views(loaded, sample.get(key)))}
     for kind, draw, axes in _OVERLAYS:
         for key in (key for key in kinds if kinds[key] is kind and found):
@@ -57,6 +60,17 @@ def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
                 Strip(frames, title + which, _words(loaded, sample), notes + [""] * len(frames))
             )
     return strips
+
+
+def _depth_as_grey(loaded: Loaded, key: str, value: Any) -> Any:
+    """From black at no distance to white at the furthest. Other values stay as they are."""
+    media = loaded.builder.media.get(key)
+    if not (media and media.distances and torch.is_tensor(value)):
+        return value
+    if loaded.builder.output.frames_first(value).shape[-3] != 1:
+        return value
+    value = value.nan_to_num(0, 0, 0).clamp(min=0)
+    return (255 * value / value.max().clamp(min=1e-9)).to(torch.uint8)
 
 
 def _draw(draw: Callable[..., Frames], views: list[Frames], value: Any, axes: int) -> None:

@@ -1,6 +1,7 @@
 """The few facts that are cheaper to read from a packet's header than to get from a decoder."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 _START_CODE = b"\0\0\1"
 _HOLE = bytes(32)
@@ -127,6 +128,57 @@ def h264_coding(extradata: bytes, first_packet: bytes) -> tuple[bool, bool]:
         return bool(bits.take()), chroma == 0
     except ValueError:
         return False, False
+
+
+def is_lossless_hevc(extradata: bytes, first_packet: bytes) -> bool:
+    """Whether the picture parameter set lets blocks bypass quantisation (H.265, 7.3.2.3)."""
+    units = _hevc_units(extradata, first_packet)
+    parameters = next((unit for unit in units if unit and unit[0] >> 1 == _HEVC_PPS), b"")
+    bits = Bits(_payload(parameters[1:32]))
+    try:
+        bits.golomb(), bits.golomb(), bits.take(7)  # ids, flags of slices
+        bits.golomb(), bits.golomb(), bits.golomb(), bits.take(2)  # references, QP, intra flags
+        if bits.take():  # QP deltas
+            bits.golomb()
+        bits.golomb(), bits.golomb(), bits.take(3)  # chroma offsets, weighted prediction
+        return bool(bits.take())
+    except ValueError:
+        return False
+
+
+def _hevc_units(extradata: bytes, first_packet: bytes) -> Iterator[bytes]:
+    if not (prefix := length_prefix("hevc", extradata)):
+        yield from (extradata + first_packet).split(_START_CODE)
+        return
+    position = 23  # Each array of the header has a kind and a count, and then its units.
+    while position + 3 < len(extradata):
+        count, position = int.from_bytes(extradata[position + 1 : position + 3]), position + 3
+        for unit in islice(_units(extradata[position:], 2), count):
+            position += 2 + len(unit)
+            yield unit
+    yield from _units(first_packet, prefix)
+
+
+def is_lossless_vp9(keyframe: bytes) -> bool:
+    """Whether a keyframe has no quantisation (VP9 bitstream specification, 6.2)."""
+    bits = Bits(keyframe[:64])
+    try:
+        profile = (bits.take(3) & 1) + 2 * bits.take()
+        bits.take(profile == 3)
+        if bits.take(2):  # It repeats a frame, or is no keyframe.
+            return False
+        is_resilient = bits.take(2) & 1
+        bits.take(24 + (profile >= 2))  # sync code, depth
+        is_rgb = bits.take(3) == 7
+        bits.take((not is_rgb) + profile % 2 * (1 if is_rgb else 3))  # range, subsampling
+        bits.take(32), bits.take(32 * bits.take())  # size, rendered size
+        bits.take(2 * (not is_resilient) + 2 + 9)  # contexts, loop filter
+        if bits.take() and bits.take():  # deltas of the loop filter
+            for _ in range(6):
+                bits.take(7 * bits.take())
+        return bits.take(8 + 3) == 0  # base_q_idx, and whether any delta follows
+    except ValueError:
+        return False
 
 
 def _payload(unit: bytes) -> bytes:

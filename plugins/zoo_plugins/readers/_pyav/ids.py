@@ -1,4 +1,4 @@
-"""The integers that the frames of a mask hold."""
+"""The integers that the frames of a mask or of a depth video hold."""
 
 import re
 from typing import Any
@@ -21,11 +21,16 @@ _IDS_WITH_LUMA = np.bincount(_LUMA_OF_ID, minlength=256)
 class Ids:
     def __init__(self, path: str, source: Source) -> None:
         self._path, self._rgb, self._is_grey = path, VideoReformatter(), False
-        can_be_exact = source.decoder.codec.lossless or source.codec in ("vp9", "hevc", "av1")
+        is_lossless, first = source.decoder.codec.lossless, bytes(source.peek() or b"")
         if source.codec == "h264":
-            first = bytes(source.peek() or b"")
-            can_be_exact, self._is_grey = bitstream.h264_coding(source.extradata, first)
-        if not can_be_exact:
+            is_lossless, self._is_grey = bitstream.h264_coding(source.extradata, first)
+        elif source.codec == "hevc":
+            is_lossless = bitstream.is_lossless_hevc(source.extradata, first)
+        elif source.codec == "vp9":
+            is_lossless = bitstream.is_lossless_vp9(first)
+        elif source.codec == "av1":
+            raise self._error("it is AV1, which is taken to be lossy")
+        if not is_lossless:
             raise self._error(f"it is lossy {source.codec}, which changes ids")
 
     def of(self, frame: av.VideoFrame) -> NDArray[Any]:
@@ -56,6 +61,20 @@ class Ids:
     def _error(self, cause: str) -> MetadataError:
         hint = "save it as grey FFV1, or as a folder of grey or palette PNGs"
         return MetadataError(f"{self._path}: {cause}; {hint}")
+
+
+class Depth:
+    def __init__(self, path: str) -> None:
+        self._path, self.bits = path, 0
+
+    def of(self, frame: av.VideoFrame) -> NDArray[Any]:
+        self.bits = frame.format.components[0].bits
+        if not re.fullmatch(r"(gray|yuv4..p)(9|1\d)[lb]e", frame.format.name):
+            raise MetadataError(
+                f"{self._path}: depth needs grey of 9 to 16 bits, and it is {frame.format.name}, so "
+                "its distances are unknown"
+            )
+        return _plane(frame, 0, ">u2" if frame.format.is_big_endian else "<u2")
 
 
 def _plane(frame: av.VideoFrame, number: int, kind: str = "u1") -> NDArray[Any]:

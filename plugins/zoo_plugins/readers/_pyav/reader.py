@@ -1,9 +1,10 @@
 """The `pyav` reader."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import av
 import numpy as np
@@ -22,7 +23,7 @@ from .convert import Converter
 from .deinterlace import Deinterlacer
 from .facts import Facts
 from .framing import CUT_SHORT, ends_too_soon
-from .ids import Ids
+from .ids import Depth, Ids
 from .joins import Part
 from .opening import open_stream
 from .planned import Sink
@@ -132,12 +133,21 @@ class PyAVReader(BaseReader):
         return results
 
     def read_ids(self, indices: Sequence[int]) -> NDArray[np.uint16]:
-        ids = Ids(self.path, self.stream.source)
+        return self._integers(indices, Ids(self.path, self.stream.source).of)
+
+    def read_levels(self, indices: Sequence[int]) -> tuple[NDArray[np.uint16], int]:
+        """The stored luma `(T, H, W)` of a depth video, and its number of bits."""
+        depth = Depth(self.path)
+        return self._integers(indices, depth.of), depth.bits
+
+    def _integers(
+        self, indices: Sequence[int], values_of: Callable[[av.VideoFrame], NDArray[Any]]
+    ) -> NDArray[np.uint16]:
         result = np.empty((len(indices), self.info.height, self.info.width, 1), np.uint16)
 
         def write(number: int, frame: av.VideoFrame) -> None:
             for place in np.flatnonzero(np.equal(indices, number)):
-                self.orientation.stored_array(result[place])[..., 0] = ids.of(frame)
+                self.orientation.stored_array(result[place])[..., 0] = values_of(frame)
 
         self._advance(wanted := sorted(set(indices)))
         self._decode(wanted, write)
