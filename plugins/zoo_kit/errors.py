@@ -7,7 +7,16 @@ from zoo_core import DecodeError, MetadataError, OptionError, PluginError
 from zoo_core._errors import describe, suggestion, warn
 from zoo_kit._blame import UNSUPPORTED
 
-__all__ = ["CutOff", "RootError", "describe", "require", "suggestion", "warn"]
+__all__ = [
+    "CutOff",
+    "RootError",
+    "Unfit",
+    "Unsupported",
+    "describe",
+    "require",
+    "suggestion",
+    "warn",
+]
 
 
 class MissingFile(DecodeError):
@@ -26,6 +35,12 @@ class Unsupported(DecodeError):
     """The file may be intact, but needs another codec, reader or option, or a higher limit."""
 
     kind = UNSUPPORTED
+
+
+class Unfit(DecodeError):
+    """The file is intact, but is not what its row needs, as when it has no video stream."""
+
+    kind = "metadata"
 
 
 class RootError(MetadataError, OptionError):

@@ -8,10 +8,13 @@ import signal
 import tarfile
 import threading
 import time
+import wave
+from fractions import Fraction
 
 import av
 import pandas as pd
 import pytest
+import torch
 
 import zoo
 from tests.archives import pack
@@ -333,6 +336,18 @@ def test_an_outage_drops_no_windows(tmp_path, web, place):
 def test_a_limit_is_no_damage(tmp_path, place, monkeypatch):
     monkeypatch.setenv("ZOO_MAX_FRAME_PIXELS", "100")
     assert failure_of(place(tmp_path, "a.mp4") / "a.mp4").kind == "unsupported"
+
+
+def test_an_intact_file_that_cannot_be_read_is_not_damaged(tmp_path, clip):
+    unknown = write(tmp_path / "a.mp4", clip.read_bytes().replace(b"avc1", b"zzzz"))
+    assert failure_of(unknown).kind == "unsupported"
+    with wave.open(str(tmp_path / "b.mp4"), "wb") as audio:
+        audio.setparams((1, 2, 8000, 0, "NONE", ""))
+        audio.writeframes(bytes(8000))
+    assert failure_of(tmp_path / "b.mp4").kind == "metadata"
+    torch.save({"rate": Fraction(1, 2)}, tmp_path / "c.pt")
+    dataset = zoo.load("unified", tmp_path, metadata=[{"video": "c.pt"}], on_error="skip")
+    assert [x.kind for x in failures(dataset)] == ["unsupported"]
 
 
 @pytest.mark.parametrize("fault", ["absent", "cut", "pointer"])

@@ -15,7 +15,7 @@ from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.sound import read_sound
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
-from zoo_kit.errors import describe
+from zoo_kit.errors import Unsupported, describe
 from zoo_kit.files import FileError, sparing
 from zoo_kit.readers import open_media
 
@@ -72,7 +72,8 @@ def load_tensors(path: str, map_location: Any = "cpu", *, allow_pickle: bool = F
         except pickle.UnpicklingError as error:
             if allow_pickle:
                 raise DecodeError(f"{path}: it is damaged ({describe(error)})") from error
-            raise DecodeError(
+            kind = Unsupported if "Unsupported global" in str(error) else DecodeError
+            raise kind(
                 f"{path}: it is damaged, or holds more than tensors and plain values. Loading other "
                 "objects can run code; if you trust the file, pass allow_pickle=True"
             ) from None

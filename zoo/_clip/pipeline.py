@@ -25,8 +25,9 @@ from zoo._clip.plan import (
 )
 from zoo._clip.random import branch, seeded_globals
 from zoo._clip.video import Video, read_in_rgb
-from zoo_core import DecodeError, OptionError, Sampler, VideoInfo, View
+from zoo_core import OptionError, Sampler, VideoInfo, View
 from zoo_core._errors import FrameTooSmall
+from zoo_kit.errors import Unfit
 from zoo_kit.limits import TooLarge, check_sample
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
 from zoo_kit.readers import Indices
@@ -235,15 +236,11 @@ def _refuse_other_axes(step: object, given: torch.Size, made: torch.Size) -> Non
     )
 
 
-class CropDoesNotFit(DecodeError):
-    kind = "metadata"
-
-
 @contextmanager
 def _naming_the_file(path: str) -> Iterator[None]:
     try:
         yield
     except FrameTooSmall as error:
-        raise CropDoesNotFit(f"{path}: {error}") from None
+        raise Unfit(f"{path}: {error}") from None
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None

@@ -21,6 +21,7 @@ from zoo._clip.sound_packets import BROADCAST, Packet, SoundPackets, skipped_to,
 from zoo._clip.video import Video
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import check, files, limits, media
+from zoo_kit.errors import Unfit, Unsupported
 from zoo_kit.ffmpeg import file_errors, open_container, reason
 from zoo_kit.readers import open_media
 
@@ -79,7 +80,7 @@ def read_sound(path: str, rate: int, start: float = 0, end: float = math.inf) ->
     sound = Sound(path, rate)
     samples = sound.read(start, end)
     if not sound.exists:
-        raise DecodeError(f"{path}: it has no sound that can be decoded")
+        raise Unfit(f"{path}: it has no sound that can be decoded")
     if not len(samples) and start == 0 < end:
         raise DecodeError(f"{path}: its sound is empty, or ends before its first frame")
     if not len(samples) and start < end:
@@ -165,7 +166,7 @@ class Sound:
         self.exists = bool(container.streams.audio)
         stream = container.streams.best("audio")
         if self.exists and (not isinstance(stream, AudioStream) or stream.codec_context is None):
-            raise DecodeError(f"{self._path}: it has no sound that can be decoded")
+            raise Unsupported(f"{self._path}: it has no sound that can be decoded")
         return stream if isinstance(stream, AudioStream) else None
 
     def _frames(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import limits
-from zoo_kit.errors import CutOff
+from zoo_kit.errors import CutOff, Unsupported
 from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
 from zoo_kit.readers import WHITE, BaseReader, Colour, Pixels, Slot, open_media
@@ -193,7 +193,9 @@ class PyAVReader(BaseReader):
                 if self._shown and self._look.interlaced:
                     self._deinterlacer.decode(wanted, write, onwards=onwards)
                 write_waiting()
-        except (av.FFmpegError, UnknownColours) as error:
+        except UnknownColours as error:
+            raise Unsupported(f"{self.path}: cannot decode it ({error})") from None
+        except av.FFmpegError as error:
             raise DecodeError(f"{self.path}: cannot decode it ({reason(error)})") from None
 
     def close(self) -> None:

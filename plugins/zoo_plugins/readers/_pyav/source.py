@@ -12,6 +12,7 @@ from av.video.stream import VideoStream
 
 from zoo_core import DecodeError
 from zoo_kit import limits
+from zoo_kit.errors import Unfit, Unsupported
 from zoo_kit.ffmpeg import decoder_pixel_limit, open_container
 
 from . import bitstream
@@ -162,12 +163,13 @@ def _best_video(path: str, container: InputContainer) -> VideoStream:
     videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not videos:
         kinds = {"cover art" if s.type == "video" else s.type for s in container.streams}
-        held = f", only {' and '.join(sorted(kinds))}" if kinds else ""
-        raise DecodeError(f"{path}: it has no video stream{held}")
+        if not kinds:
+            raise DecodeError(f"{path}: it has no video stream")
+        raise Unfit(f"{path}: it has no video stream, only {' and '.join(sorted(kinds))}")
     best = container.streams.best("video")
     stream = max(videos, key=lambda s: (_has_pictures(s), s is best))
     if stream.codec_context is None:
-        raise DecodeError(f"{path}: this build of FFmpeg has no decoder for its video stream")
+        raise Unsupported(f"{path}: this build of FFmpeg has no decoder for its video stream")
     return stream
 
 
