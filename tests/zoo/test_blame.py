@@ -20,6 +20,7 @@ import zoo
 from tests.archives import pack
 from tests.servers import Handler, WebServer
 from tests.support import write
+from zoo._clip.video import blaming_the_file
 from zoo._processes import parallel
 from zoo.layouts._search import Search
 from zoo_kit import files
@@ -331,6 +332,14 @@ def test_an_outage_drops_no_windows(tmp_path, web, place):
     web.answer = lambda handler: 400 if handler.path == "/b.mp4" else None
     with pytest.raises(zoo.DecodeError, match="b.mp4: the server answered 400"):
         zoo.load("video-folder", web.url, window_frames=8, **SMALL)
+
+
+def test_a_reader_whose_program_is_absent(tmp_path, place):
+    root = place(tmp_path, "a.mp4")
+    for name, kind in (("a.mp4", "unsupported"), ("b.mp4", "missing")):
+        with pytest.raises(zoo.DecodeError) as caught, blaming_the_file(f"{root}/{name}", "mine"):
+            raise FileNotFoundError(errno.ENOENT, "not found", "ffmpeg")
+        assert caught.value.kind == kind
 
 
 def test_a_limit_is_no_damage(tmp_path, place, monkeypatch):

@@ -167,7 +167,8 @@ def _excluded(exclude: Any, root: str) -> tuple[dict[str, str], bool]:
     for item in exclude:
         kind, doubt = getattr(item, "kind", None), ""
         if isinstance(item, Mapping):
-            item, kind, message = item.get("path"), item.get("kind"), str(item.get("message"))
+            kind, message = item.get("kind"), str(item.get("message"))
+            item = item.get("path")
             if kind and version != REPORT_VERSION:  # A bare list of problems may be of version 1.
                 kind = reports.true_kind(kind, message)
                 doubt = kind if version == 1 and reports.is_doubtful(kind, message) else ""

@@ -33,7 +33,7 @@ _FROM_OUTSIDE = re.compile(
 _EXIT_CODE = re.compile(r"died with exit code (-\d+)$")
 _DOUBTFUL = re.compile(
     r"it is not a (?:media file|picture|GIF)|holds more than tensors|of its archive"
-    r"|not Parquet|has no decoder|over the limit of"
+    r"|not Parquet|has no decoder|over the limit of|; use reader="
 )
 """These were also said of a login page or a Git LFS pointer, or depend on the machine."""
 

@@ -121,6 +121,7 @@ def _wait(headers: Any) -> float:
 def _translated(url: str, error: Exception, earlier: BaseException | None) -> _Failure:
     """fsspec calls many failures `FileNotFoundError`, so look at what caused that."""
     chain = list(causes(error, earlier))
+    headers: Any
     status, headers = next(filter(None, map(_answer, chain)), (None, {}))
     names = [kind.__name__ for cause in chain for kind in type(cause).__mro__]
     broke = _BROKEN.search(" ".join(names))

@@ -163,7 +163,8 @@ async def piece(system: Any, url: str, start: int, stop: int | None, location: s
             return Piece(data, 0, len(data), *facts)
         if not _is_compressed(answer):
             sent = answer.headers.get("Content-Range", f"{start}-{start}/")
-            return Piece(await answer.read(), *extent(sent), *facts)
+            first, size = extent(sent)
+            return Piece(await answer.read(), first, size, *facts)
     return await piece(system, url, 0, None, location)
 
 
