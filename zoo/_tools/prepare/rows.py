@@ -25,7 +25,7 @@ from zoo._tools.prepare.writer import atomically
 from zoo_core import PluginError, ZooWarning
 from zoo_kit import files
 
-_FUNCTIONS = ("sampler", "transform", "finish", "operators", "fields", "timing")
+_FUNCTIONS = ("sampler", "transform", "finish", "operators", "fields", "timing", "depth")
 _NOT_DATA = (*TABLES, *_FUNCTIONS, "annotations", "facts", "unused")
 
 
