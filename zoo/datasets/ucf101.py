@@ -39,5 +39,7 @@ def ucf101(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
     table, classes = labels.apply(download.root, table, names)
     # The clips of a group, such as v_Archery_g08, are cut from one long video.
     sources = rows.text("path").str.replace(r"^.*/|(_c\d+)?\.\w+$", "", regex=True)
-    grouping = {"user_table": sources.to_frame("source_video"), "split_by": "source_video"}
-    return clip.recipe(table, download, classes=classes, folder_fps=25, **grouping)
+    theirs = sources.to_frame("source_video")
+    return clip.recipe(
+        table, download, classes=classes, folder_fps=25, user_table=theirs, split_by="source_video"
+    )

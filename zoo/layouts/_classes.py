@@ -162,7 +162,9 @@ def _ids_of_other_splits(table: Table) -> set[int]:
     ids: set[int] = set()
     for other in other_tables(table):
         column = other.find(str(table.find(*LABEL_COLUMNS)))
-        cells = other.rows[column].explode().astype(TEXT).unique() if column else []
+        if column is None:
+            continue
+        cells = other.rows[column].explode().astype(TEXT).unique()
         if len(cells) > 1:  # A test list may have a placeholder in every row.
             ids.update(number for number in map(as_id, cells) if number is not None)
     return ids

@@ -10,10 +10,9 @@ from zoo_core import MetadataError
 from zoo_kit import files, media
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-_SPLITS = {**SPLITS, "eval": "val", "evaluation": "val"}
+_SPLITS = {**SPLITS, "eval": "val", "evaluation": "val", "dev": "val", "holdout": "val"}
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SPLITS)})(?:list|set|data)?(?![a-z])")
-_HELD_OUT = re.compile(r"dev|h[eo]ld[ _-]?out")
-"""These mean an evaluation in a column `split`. In a folder's name they may mean anything."""
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FILLERS = ("videos", "video", "frames", "clips", "set", "split", "data")
 _PART_NUMBER = re.compile(r"[-_. ]*\d+(-of-\d+(-[0-9a-f]+)?)?$")
 _SHARDS = (".tar", ".zip", ".parquet")
@@ -27,10 +26,10 @@ def is_evaluation(root: Folder, table: Table) -> bool:
     A column `split` decides, or else the nearest name that tells: of the table's file, of its
     folders, or of the root. For rows that are from no file, each clip's shard and folders count.
     """
-    column = table.find("split")
+    column = table.find("split", "subset")
     if column and not column.startswith("_"):
         cells = table.rows[column].astype(TEXT).fillna("").unique()
-        splits = {_split_of_cell(cell) for cell in cells}
+        splits = {_split_of_file(cell) for cell in cells}
         if splits != {None}:
             return splits <= {"val", "test"}
     splits_of_places = (_nearest_split(root, place) for place in _places(root, table))
@@ -84,22 +83,19 @@ def _has_an_extension(name: str) -> bool:
 
 def _split_of_file(name: str) -> str | None:
     """A file with rows for training is for training, whatever else it has, as `train_val.csv` is."""
-    splits = {_SPLITS[word] for word in _SPLIT_WORD.findall(name.lower())}
+    words = _SPLIT_WORD.findall(_CAMEL_CASE.sub(" ", name).lower())
+    splits = {_SPLITS[word] for word in words}
     return "train" if "train" in splits else min(splits, default=None)
 
 
-def _split_of_cell(cell: str) -> str | None:
-    return "val" if _HELD_OUT.fullmatch(cell.strip().lower()) else _split_of_file(cell)
-
-
 def _split_of_folder(name: str) -> str | None:
-    """`k400_val` and `val2017` are splits, but `speed_test` is not."""
+    """`k400_val` and `val2017` are splits, but `speed_test` and `dev` may mean anything."""
     words = [word for word in re.findall("[a-z0-9]+", name.lower()) if word not in _FILLERS]
     if not words:
         return None
     *others, last = words
     match = _SPLIT_WORD.fullmatch(last if others else last.rstrip("0123456789"))
-    split = _SPLITS[match[1]] if match else None
+    split = _SPLITS[match[1]] if match and match[1] != "dev" else None
     return None if split == "test" and any(map(str.isalpha, others)) else split
 
 
@@ -142,7 +138,7 @@ def _alike(folder: str, name: str) -> list[str]:
 
 def family_of(name: str) -> tuple[str, ...] | None:
     """What a name shares with those of the other splits. `None` if it names no split and is no shard."""
-    name = name.lower()
+    name = _CAMEL_CASE.sub(" ", name).lower()
     is_a_file = _has_an_extension(name)
     stem = name.rpartition(".")[0] if is_a_file else name
     is_a_shard = media.is_a(name, _SHARDS) and _PART_NUMBER.search(stem)

@@ -12,6 +12,7 @@ from tests.archives import members_of, pack
 from tests.support import assert_same, one_warning, write
 from zoo._clip.opener import Opener
 from zoo._tools.demo import layouts, published
+from zoo_core._registry import installed
 
 NAMES = list(published.WRITERS)
 BY_NAME = [name for name in NAMES if not name.startswith(("kinetics", "lerobot", "davis"))]
@@ -35,6 +36,11 @@ def text_files(root):
 def test_loading_opens_no_video(name, roots, monkeypatch):
     monkeypatch.setattr(Opener, "_open", lambda *_: pytest.fail("a video was opened"))
     assert len(zoo.load(name, roots[name])) >= 2
+
+
+@pytest.mark.parametrize("name", [x for x in NAMES if x != "lerobot"])
+def test_a_benchmark_keeps_the_stored_pixels(name, roots):
+    assert installed().get("datasets", name).load()(str(roots[name])).picture == "stored"
 
 
 @pytest.mark.parametrize("name", NAMES)
