@@ -91,7 +91,17 @@ def test_a_value_that_moved_by_one_place_would_be_noticed(data, case, key):
     assert list(differences(second.seen(value.roll(1, -1), data, key), then[key]))
 
 
-@pytest.mark.parametrize("case", SECOND_STATES)
+def test_a_bucket_that_the_second_release_never_gave_is_refused(data):
+    """It lost that row with a warning. Its state goes on with few enough ranks."""
+    with pytest.raises(zoo.OptionError, match="fewer samples than there are ranks"):
+        list(second.loaders(data)["synced buckets"]())
+    then = SECOND_STATES["synced buckets, fewer ranks"]
+    loader = second.loaders(data)["synced buckets, fewer ranks"]()
+    loader.load_state_dict(then["state"])
+    assert list(differences(second.batches(data, loader), then["batches"])) == []
+
+
+@pytest.mark.parametrize("case", [x for x in SECOND_STATES if not x.startswith("synced buckets")])
 def test_a_state_of_the_second_release_goes_on_as_it_did(data, case):
     """So does the state that today's loader gives at the same step."""
     for state in (SECOND_STATES[case]["state"], second.interrupted(data, case)):

@@ -1,4 +1,4 @@
-"""Programs written against commit 59ec32b. None of them relies on a result that was wrong there."""
+"""Programs written against commit 59ec32b. `test_released.py` names any whose result was wrong."""
 
 import hashlib
 from functools import partial
@@ -132,6 +132,7 @@ RESUMES = {
     "balance, fewer ranks": "balance and ranks",
     "synced buckets, fewer ranks": "synced buckets",
     "shards, more ranks": "shards",
+    "full buckets, fewer ranks": "full buckets",
 }
 """The cases that go on from the state of another, which has other sizes."""
 
@@ -143,9 +144,9 @@ def loaders(data):
     def kinetics(**options):
         return zoo.load("kinetics400", data / "kinetics", seed=1, scale=20, **tiny, **options)
 
-    def shapes():
+    def shapes(**options):
         sizes = [(16, 32), (32, 16)]
-        return zoo.load("t2v", data / "captioned", seed=2, lengths=[1, 5], sizes=sizes)
+        return zoo.load("t2v", data / "captioned", seed=2, lengths=[1, 5], sizes=sizes, **options)
 
     def shards():
         return zoo.load("t2v", data / "shards", seed=4, **tiny)
@@ -181,6 +182,8 @@ def loaders(data):
         "shards": loader(shards, 3, shuffle="shards"),
         "shards and ranks": loader(shards, 2, 1, of=2, shuffle="shards"),
         "shards, more ranks": loader(shards, 2, 2, of=3, shuffle="shards"),
+        "full buckets": loader(partial(shapes, limit=7), 1, 1, of=2, buckets="synced"),
+        "full buckets, fewer ranks": loader(partial(shapes, limit=7), 2, buckets="synced"),
     }
 
 
