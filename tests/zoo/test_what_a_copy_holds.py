@@ -10,6 +10,7 @@ import sqlite3
 import tarfile
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -24,6 +25,7 @@ from tests.support import REPO, frame_folder, one_warning, write
 from tests.zoo.published.test_lerobot import write_robot
 from zoo import layouts
 from zoo._tools.demo import layouts as demo
+from zoo.datasets.t2v import t2v
 from zoo.testing import frame_numbers
 from zoo_core._registry import installed
 
@@ -47,6 +49,11 @@ def holders(text, root):
         if text in content:
             found.append(path.name)
     return found
+
+
+def like_t2v(root, *, metadata=None, num_frames=2, size=16):
+    """It has no `from_rows`, so its copy needs tables."""
+    return t2v(root, metadata=metadata, num_frames=num_frames, size=size)
 
 
 def write_captions(root, form, video):
@@ -85,16 +92,17 @@ def write_captions(root, form, video):
 @pytest.mark.parametrize(
     "form", ["txt", "csv", "parquet", "outside", "frame", "list", "tar", "zip", "cells"]
 )
-def test_nothing_of_other_rows_or_files(tmp_path, clip, form):
+@pytest.mark.parametrize("dataset", ["t2v", like_t2v])
+def test_nothing_of_other_rows_or_files(tmp_path, clip, form, dataset):
     root, options = write_captions(tmp_path / "source", form, clip.read_bytes())
     for name in (".env", "id_rsa", ".git/config", "keys/service.json.bak"):
         write(tmp_path / "source" / name, "a private key")
-    first = zoo.load("t2v", root, **options, **TINY).select([0])
+    first = zoo.load(dataset, root, **options, **TINY).select([0])
     prepare(first, tmp_path / "copy")
     shutil.rmtree(tmp_path / "source")
     assert holders("private", tmp_path / "copy") == holders("b.mp4", tmp_path / "copy") == []
     assert holders("public", tmp_path / "copy") != []
-    assert [x["caption"] for x in zoo.load("t2v", tmp_path / "copy", **TINY)] == [
+    assert [x["caption"] for x in zoo.load(dataset, tmp_path / "copy", **TINY)] == [
         "a public caption"
     ]
 
@@ -228,6 +236,15 @@ def test_a_plain_function_gets_its_tables_without_the_other_rows(tmp_path, own, 
     assert (sample["caption"], sample["video"].shape[-1]) == ("a public caption", 8)
 
 
+def test_a_plain_function_gets_no_other_split(tmp_path, own):
+    def training_part(root):
+        recipe = mine(root)
+        return replace(recipe, table=recipe.table[recipe.table["path"] == "a.mp4"])
+
+    prepare(training_part, own, tmp_path / "copy")
+    assert holders("private", tmp_path / "copy") == []
+
+
 def test_a_table_that_cannot_lose_a_row_is_refused(tmp_path, own):
     options = {"table": "rows.db", "exclude": ["b.mp4"]}
     with pytest.raises(zoo.OptionError, match="rows.db holds 'a private caption'.*whole_tables"):
@@ -301,6 +318,18 @@ def test_no_credential_of_a_url(tmp_path, place, web, route, form):
     assert holders("dummysecret", tmp_path / "copy") == []
     (sample,) = zoo.load(dataset, out, **options)
     assert route == "root" or sample["page"] == f"{web.url}/page?id=7"
+
+
+def test_a_function_may_add_a_query_of_its_own(tmp_path, own, web):
+    def signed(root):
+        recipe = mine(root)
+        urls = f"{web.url}/source/" + recipe.table["path"] + "?own=dummysecret"
+        return replace(recipe, table=recipe.table.assign(path=urls))
+
+    out = prepare(signed, own, tmp_path / "copy")
+    web.stop()
+    assert holders("dummysecret", tmp_path / "copy") == []
+    assert [x["caption"] for x in zoo.load(signed, out)] == list(CAPTIONS.values())
 
 
 @pytest.mark.parametrize("status", [401, 403])

@@ -35,6 +35,8 @@ class Copy:
     """Those of fields whose videos are recoded. The files of other fields are as they were."""
     by_query: bool = False
     """Whether it has files whose URLs differ only in their queries."""
+    bare_urls: bool = False
+    """Whether a URL names its file without its query; or, `by_query`, without its credentials."""
 
     @property
     def data(self) -> str:
@@ -52,6 +54,8 @@ class Copy:
         if (inside := files.relative(path, files.join(self.root, CONVERTED))) is not None:
             return f"{CONVERTED}/{inside}"
         name = self.relative(path)
+        if self.bare_urls and name is None and files.is_url(path):
+            path = files.without_credentials(path if self.by_query else path.partition("?")[0])
         ending = ".mp4" if (is_encoded(path) if encoded is None else encoded) else ""
         if self.by_query and "?" in files.without_signature(path):
             name = None

@@ -54,7 +54,7 @@ class Manifest:
     rows: dict[str, list[int]] = field(default_factory=dict)
     """For files that have only some of their rows in the copy: which, counted from 0."""
     needs: list[str] = field(default_factory=list)
-    """What a reader must know of: `shards`, `cells` of Parquet, or files that differ in their `queries`."""
+    """What a reader must know of: `shards`, `cells`, `queries` or `bare_urls`."""
     stored: Stored | None = None
     """Without it, the dataset's function finds the rows in the folder `data`."""
 

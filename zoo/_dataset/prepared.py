@@ -42,7 +42,8 @@ class Prepared:
             root,
             manifest.source,
             tuple(manifest.settings.get("recoded", ())),
-            "queries" in manifest.needs,
+            by_query="queries" in manifest.needs,
+            bare_urls="bare_urls" in manifest.needs,
         )
         self._files = read_files(root).set_index("path")
 

@@ -38,19 +38,6 @@ _WHOLE_TABLES = (
 )
 
 
-class PublicCopy(Copy):
-    """Names a file by its URL as the copy's tables have that.
-
-    That is without its query; or, where only queries tell files apart, without its credentials.
-    """
-
-    def name_of(self, path: str, *, encoded: bool | None = None) -> str:
-        if self.relative(path) is None:
-            keeps_query = self.by_query or not files.is_url(path)
-            path = files.without_credentials(path if keeps_query else path.partition("?")[0])
-        return super().name_of(path, encoded=encoded)
-
-
 class Mirror:
     """The tables in the folder `data`, with only the records that the copy's rows need."""
 

@@ -19,7 +19,7 @@ from zoo._processes.child import WorkerLost
 from zoo._tools.prepare import folder, jobs, tables
 from zoo._tools.prepare import options as remembered
 from zoo._tools.prepare.jobs import Job
-from zoo._tools.prepare.mirror import Mirror, PublicCopy
+from zoo._tools.prepare.mirror import Mirror
 from zoo._tools.prepare.rows import store
 from zoo._tools.prepare.secrets import Secrets
 from zoo._tools.prepare.source import Source
@@ -150,6 +150,7 @@ class _Run:
             "shards": source.readings and not source.from_rows,
             "cells": any(files.is_a_cell(job.source) for job in all_jobs),
             "queries": copy.by_query,
+            "bare_urls": copy.bare_urls,
         }
         return Manifest(
             dataset=source.loaded.name,
@@ -197,8 +198,8 @@ def _copy_of(source: Source, out: str) -> Copy:
     recoded = set(of_fields.columns_of(FieldKind.FRAMES)) - set(
         of_fields.columns_of(FieldKind.MASK)
     )
-    kind = Copy if source.from_rows else PublicCopy
-    copy = kind(out, source.loaded.root, tuple(sorted(recoded)))
+    # A function that runs on the copy finds the URLs in its tables without their secrets.
+    copy = Copy(out, source.loaded.root, tuple(sorted(recoded)), bare_urls=not source.from_rows)
     copy = replace(copy, by_query=jobs.differ_by_query(source.loaded, copy))
     if copy.by_query and jobs.differ_by_query(source.loaded, copy):
         raise OptionError(
