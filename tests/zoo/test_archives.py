@@ -149,9 +149,10 @@ def test_a_table_finds_its_files_in_the_zips_beside_it(tmp_path, clip, name):
     copy = zoo.load(name, zoo.prepare(name, root, tmp_path / "copy"))
     assert [sample["caption"] for sample in copy] == ["two", "one"]
     pack({"y/a.mp4": clip.read_bytes()}, root / "part2.zip")
-    if name != "unified":
-        with one_warning("1 name.*fit several members"):
-            zoo.load(name, root)
+    assert zoo.load(name, root).table["path"].tolist() == expected
+    pack({"z/a.mp4": other.read_bytes()}, root / "part3.zip")
+    with pytest.raises(zoo.MetadataError, match="'a.mp4' fits members that differ"):
+        zoo.load(name, root)
 
 
 def test_an_outside_table_may_name_the_archives_one_folder(tmp_path, clip):
