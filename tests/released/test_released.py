@@ -91,14 +91,15 @@ def test_a_value_that_moved_by_one_place_would_be_noticed(data, case, key):
     assert list(differences(second.seen(value.roll(1, -1), data, key), then[key]))
 
 
+@pytest.mark.filterwarnings("ignore:.*fewer samples")
 def test_a_bucket_that_the_second_release_never_gave_is_refused(data):
-    """It lost that row with a warning. Its state goes on with few enough ranks."""
+    """It lost that row with a warning. A run that has begun so goes on as it did."""
     with pytest.raises(zoo.OptionError, match="fewer samples than there are ranks"):
         list(second.loaders(data)["synced buckets"]())
-    then = SECOND_STATES["synced buckets, fewer ranks"]
-    loader = second.loaders(data)["synced buckets, fewer ranks"]()
-    loader.load_state_dict(then["state"])
-    assert list(differences(second.batches(data, loader), then["batches"])) == []
+    for case in ("synced buckets", "synced buckets, fewer ranks"):
+        loader, then = second.loaders(data)[case](), SECOND_STATES[case]
+        loader.load_state_dict(then["state"])
+        assert list(differences(second.batches(data, loader), then["batches"])) == []
 
 
 @pytest.mark.parametrize("case", [x for x in SECOND_STATES if not x.startswith("synced buckets")])

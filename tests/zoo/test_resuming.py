@@ -60,6 +60,7 @@ LEGS = st.lists(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.*fewer samples")
 @settings(max_examples=150)
 @given(
     LENGTHS,

@@ -94,14 +94,15 @@ class Loader(ForTrainers):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state` in the next pass, with any workers, ranks and batch size."""
         self._follow_dataset()
-        schedule = self._schedule
+        schedule = copy(self._schedule)
+        schedule.is_resumed = True
         # A run that shuffled by default goes on so, though its split now defaults to its own order.
         if (
             self._shuffles_by_default
             and isinstance(state, Mapping)
             and state.get("shuffle") is True
         ):
-            (schedule := copy(schedule)).shuffle = True
+            schedule.shuffle = True
         progress = Progress.restored(state, schedule.setup())
         if progress.legs:
             length = schedule.length(progress, progress.legs[-1].batching)

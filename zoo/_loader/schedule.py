@@ -21,6 +21,7 @@ from zoo._loader.ranks import Ranks
 from zoo._loader.shards import Shards, Turns, shards_of
 from zoo_core import OptionError
 from zoo_kit import check
+from zoo_kit.errors import warn
 
 BatchSize = int | Callable[[Shape], int] | None
 
@@ -42,6 +43,7 @@ class Schedule:
     by_shape: bool | str
     draws: Draws | None
     equal_steps: bool = False
+    is_resumed: bool = False
     _drawn: tuple[tuple[int, int], Numbers] | None = None
 
     @cached_property
@@ -163,9 +165,13 @@ class Schedule:
         repeat = max(order.count // len(self.buckets.of_rows), 1)
         counts = np.bincount(self.buckets.of_rows) * repeat
         small = np.flatnonzero(counts < order.world_size)
-        if len(small):
-            raise OptionError(
-                f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
-                f"samples than there are ranks, so buckets='synced' would never give their "
-                f"{counts[small].sum():,}; pass buckets=True, or leave those rows out"
-            )
+        if not len(small):
+            return
+        message = (
+            f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
+            f"samples than there are ranks, so buckets='synced' would never give their "
+            f"{counts[small].sum():,}; pass buckets=True, or leave those rows out"
+        )
+        if not self.is_resumed:
+            raise OptionError(message)
+        warn(message)  # Either remedy would make the run's state useless.
