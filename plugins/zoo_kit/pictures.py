@@ -12,7 +12,7 @@ from zoo_kit import content, limits
 from zoo_kit.errors import CutOff, describe, require
 from zoo_kit.readers import WHITE, Colour, Pixels
 
-__all__ = ["decoding", "open_picture", "shown", "shown_size"]
+__all__ = ["decoding", "open_picture", "shown", "shown_size", "upright"]
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 _SIDEWAYS = (5, 6, 7, 8)
@@ -61,6 +61,7 @@ def shown_size(image: Image.Image) -> tuple[int, int]:
 
 
 def upright(image: Image.Image) -> Image.Image:
+    """The image, turned as its EXIF orientation says."""
     image.load()
     return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
 

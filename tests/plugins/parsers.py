@@ -50,8 +50,9 @@ def mp4(folder, data):
         with zoo.open_video(_written(folder / "a.mp4", data), "pyav", threads=1) as video:
             video.read([video.info.num_frames - 1], (8, 8))
     except zoo.DecodeError as error:
-        # The reader is to name the damage itself, and not stumble over it.
-        if " cannot read it: " in str(error):
+        # The reader is to name the damage itself, and not stumble over it. A header that asks
+        # FFmpeg for too much memory cannot be told from a machine that has too little.
+        if " cannot read it: " in str(error) and "MemoryError" not in str(error):
             raise
 
 

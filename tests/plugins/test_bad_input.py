@@ -164,6 +164,7 @@ def leaks(folder):
 
 
 @needs_glibc
+@pytest.mark.slow
 def test_memory_and_descriptors_stay_level(tmp_path):
     frames = pattern(8, 96, 128)
     turn = lambda output, stream: stream.set_display_rotation(90)  # noqa: E731

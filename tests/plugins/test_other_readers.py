@@ -155,6 +155,7 @@ def test_a_nearly_still_scene_gives_the_very_frame(reader, tmp_path):
 
 
 @pytest.mark.parametrize("row", real_videos())
+@pytest.mark.slow
 def test_real_files(reader, row):
     path, count = real(row["path"]), int(row["frames"])
     if not count:
@@ -274,6 +275,7 @@ def test_bad_input_is_refused_quietly(reader, bad, capfd):
 
 
 @needs_glibc
+@pytest.mark.slow
 def test_memory_descriptors_and_threads_stay_level(reader, bad, tmp_path):
     good = encode(tmp_path / "good.mp4", pattern(30, 144, 256), options=KEYS)
     no_duration = encode(tmp_path / "live.mkv", 5, muxer={"live": "1"})

@@ -38,6 +38,7 @@ def assert_exact(path, count=None, reads=4, expected=None):
 
 
 @pytest.mark.parametrize("row", real_videos())
+@pytest.mark.slow
 def test_real_files(row):
     if row["frames"] == "0":
         with pytest.raises(zoo.DecodeError, match="no video stream"):

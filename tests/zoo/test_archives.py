@@ -303,6 +303,7 @@ def test_no_name_leads_prepare_outside_its_folder(tmp_path, clip, kind):
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 @pytest.mark.parametrize("lies", [False, True])
+@pytest.mark.slow
 def test_a_member_that_unpacks_past_the_limit(tmp_path, monkeypatch, method, lies):
     size = 2**28
     path = pack({"a.mp4": bytes(size)}, tmp_path / "a.zip", compression=method)

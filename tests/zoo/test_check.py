@@ -98,6 +98,7 @@ def test_quick_and_one_split(root):
     assert found(zoo.check("kinetics400", root, split="val")) == {("original.mp4", "duplicate")}
 
 
+@pytest.mark.slow
 def test_the_command_and_exclude(root, tmp_path):
     result = cli("check", "kinetics400", root, "--json")
     assert (result.returncode, "checking" in result.stderr) == (1, True)

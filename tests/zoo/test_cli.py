@@ -83,6 +83,7 @@ def test_options_are_read_by_their_annotation():
     }
 
 
+@pytest.mark.slow
 def test_demo(tmp_path):
     result = cli("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

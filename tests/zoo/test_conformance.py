@@ -217,6 +217,13 @@ BUILT_INS["datasets", testing.DatasetTests] = [
 ]
 
 
+def _marked_slow(base):
+    name = "test_batches_from_a_spawned_worker"
+    if not hasattr(base, name):
+        return {}
+    return {name: pytest.mark.slow(lambda self, tmp_path: getattr(base, name)(self, tmp_path))}
+
+
 def make_classes():
     classes = {}
     for (kind, base), rows in BUILT_INS.items():
@@ -224,7 +231,7 @@ def make_classes():
             title = f"Test_{kind}_{attributes['name']}".replace("-", "_")
             while title in classes:
                 title += "_again"
-            classes[title] = type(title, (base,), attributes)
+            classes[title] = type(title, (base,), attributes | _marked_slow(base))
     return classes
 
 
@@ -354,7 +361,7 @@ def register_label_loaders(register):
 @zoo.hookimpl
 def register_datasets(register):
     register("Shifted", dataset(lambda s, row, rng: s | {"frame_indices": s["frame_indices"] + 1}))
-    register("Unsteady", dataset(lambda s, row, rng: s | {"noise": random.random()}))
+    register("Unsteady", dataset(lambda s, row, rng: s | {"noise": random.SystemRandom().random()}))
 """
 BROKEN_TESTS = """
 from zoo.testing import *

@@ -71,6 +71,7 @@ def on_each_rank(root, out):
     Path(out, f"{rank}.json").write_text(json.dumps(seen))
 
 
+@pytest.mark.slow
 def test_three_ranks(kinetics, tmp_path):
     run(*torchrun(3), __file__, kinetics, tmp_path)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(3)]
@@ -103,6 +104,7 @@ def score(output):
     return float(re.search(r"held-out clips: ([\d.]+)%", output)[1])
 
 
+@pytest.mark.slow
 def test_the_example_learns_and_resumes_after_a_kill(demo, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     command = [str(EXAMPLE), str(demo), "--checkpoint", str(tmp_path / "a.pt")]
@@ -119,6 +121,7 @@ def test_the_example_learns_and_resumes_after_a_kill(demo, tmp_path, monkeypatch
     assert score(resumed) > 90
 
 
+@pytest.mark.slow
 def test_the_example_under_torchrun(demo, tmp_path):
     assert score(run(*torchrun(2), EXAMPLE, demo, "--checkpoint", tmp_path / "a.pt")) > 90
 

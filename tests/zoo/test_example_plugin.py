@@ -62,6 +62,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_all_five_parts_work_in_a_spawned_worker(site, tmp_path):
     for name in "ab":
         np.save(tmp_path / f"{name}.npy", numbered_frames(20))
@@ -71,6 +72,7 @@ def test_all_five_parts_work_in_a_spawned_worker(site, tmp_path):
     assert output.splitlines() == ["(2, 3, 4, 32, 32) [5, 6]", "[[0, 1, 2, 3], [0, 1, 2, 3]] True"]
 
 
+@pytest.mark.slow
 def test_its_own_tests_pass(site, tmp_path):
     """All but the slow one with a spawned worker, whose ground the test above covers."""
     shutil.copytree(EXAMPLE / "tests", tmp_path / "tests")
@@ -106,6 +108,7 @@ def run_session(text, project, site):
             assert re.fullmatch(".*".join(parts), " ".join(output.split())), output
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     project, site = tmp_path / "project", tmp_path / "site"
     for caption, language, text in tutorial_blocks():

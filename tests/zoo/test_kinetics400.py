@@ -27,6 +27,7 @@ def check_both_modes(root, path):
 
 
 @pytest.mark.parametrize("row", real_videos("kinetics/"))
+@pytest.mark.slow
 def test_real_clips_match_the_formula(tmp_path, row):
     check_both_modes(tmp_path, real(row["path"]))
 

@@ -161,6 +161,7 @@ def test_what_is_left_over_differs_each_epoch(kinetics):
     assert len(set(left)) == 3
 
 
+@pytest.mark.slow
 def test_resuming_in_a_new_process_with_other_workers(kinetics, tmp_path):
     unbroken = noisy_loader(kinetics, num_workers=2)
     list(unbroken)

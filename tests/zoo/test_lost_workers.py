@@ -72,6 +72,7 @@ def expected(**options):
     [(sleep, "hang", "fork"), (hold_the_gil, "hang", "fork"), (die, "killed", "fork"), (refuse, "damaged", "fork"),
      (sleep, "hang", "forkserver"), (crash, "crash", "forkserver")],
 )  # fmt: skip
+@pytest.mark.slow
 def test_it_costs_one_sample(action, kind, method):
     dataset = rows(12, seed=0, finish=Fault(action), on_error="skip")
     options = {"sample_timeout": 1.5, "multiprocessing_context": method, "persistent_workers": True}
@@ -84,6 +85,7 @@ def test_it_costs_one_sample(action, kind, method):
 
 
 @pytest.mark.parametrize("option", ["sample_timeout", "timeout"])
+@pytest.mark.slow
 def test_a_hang_is_replaced_or_raised(option):
     def loader(on_error):
         dataset = rows(12, seed=0, finish=Fault(sleep), on_error=on_error)
@@ -98,6 +100,7 @@ def test_a_hang_is_replaced_or_raised(option):
     assert (caught.value.kind, isinstance(caught.value, RuntimeError)) == ("hang", True)
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_each_sample_and_not_for_the_wait():
     dataset = rows(6, finish=Fault(partial(time.sleep, 0.4), tuple(f"a{n}" for n in range(6))))
     batches = iter(zoo.loader(dataset, 5, num_workers=1, sample_timeout=1.5, prefetch_factor=1))

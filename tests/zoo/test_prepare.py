@@ -249,6 +249,7 @@ def assert_it_finishes(tmp_path):
     assert [sample["frame_indices"][1] for sample in copy] == [2] + [30] * 11
 
 
+@pytest.mark.slow
 def test_after_a_kill(tmp_path, many):
     with subprocess.Popen(many, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "copy/data/01.mp4").exists():
@@ -258,6 +259,7 @@ def test_after_a_kill(tmp_path, many):
     assert_it_finishes(tmp_path)
 
 
+@pytest.mark.slow
 def test_after_a_full_disk(tmp_path, many):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -306,6 +308,7 @@ def test_version_1_always_opens(tmp_path):
         zoo.load("kinetics400", tmp_path)
 
 
+@pytest.mark.slow
 def test_bench(root):
     result = cli("bench", "kinetics400", root, "split=val", "limit=1", "--seconds", "0.1")
     assert result.returncode == 0, result.stderr

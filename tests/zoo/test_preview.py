@@ -69,6 +69,7 @@ def test_a_notebook_shows_what_is_beside_the_frames(tmp_path, name, words):
     assert shown.count("<video") == 3
 
 
+@pytest.mark.slow
 def test_the_command(root, tmp_path):
     result = cli("preview", "t2v", root, "--out", tmp_path / "a.html", "cleaning=none")
     assert "\\x1b[2J[b]" in result.stdout
@@ -78,6 +79,7 @@ def test_the_command(root, tmp_path):
     assert (result.returncode, ".png, .gif or .html" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_page_in_chromium(root, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")

@@ -36,6 +36,7 @@ def attempt(transform=None):
 
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "fork"])
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_gives_its_cause(tmp_path, place, method):
     root = place(tmp_path / "data", "a.mp4")
     guarded = 'if __name__ == "__main__":\n    attempt(lambda x: x), attempt(Fragile())'
@@ -92,6 +93,7 @@ def wait_until(condition, seconds):
         ("loader", "forkserver"),
     ],
 )
+@pytest.mark.slow
 def test_workers_end_with_a_killed_parent(plugin, tmp_path, place, call, method):
     plugin("stalls", STALLS)
     root = place(tmp_path / "data", "a.mp4", "b.mp4")

@@ -47,6 +47,7 @@ def address(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["kinetics400", "unified"])
+@pytest.mark.slow
 def test_to_ray_gives_the_same_samples(address, kinetics, tmp_path, name):
     if name == "unified":
         dataset = zoo.load(name, layouts.write(tmp_path, name), seed=1)
@@ -60,6 +61,7 @@ def test_to_ray_gives_the_same_samples(address, kinetics, tmp_path, name):
             assert np.array_equal(row[key], value), key
 
 
+@pytest.mark.slow
 def test_to_ray_takes_a_mix_and_leaves_out_what_is_skipped(address, kinetics, tmp_path, place):
     root = place(tmp_path, "a.mp4", "b.mp4")
     write(root / "empty.mp4")
@@ -72,12 +74,14 @@ def test_to_ray_takes_a_mix_and_leaves_out_what_is_skipped(address, kinetics, tm
         assert np.array_equal(row["video"], sample["video"])
 
 
+@pytest.mark.slow
 def test_check_is_the_same(address, tmp_path):
     report = zoo.check("kinetics400", faulty_kinetics(tmp_path), ray=True)
     assert found(report) == ALL
     assert report == zoo.check("kinetics400", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_same_results_when_a_worker_is_killed(address, tmp_path, place):
     root = place(tmp_path / "source", "a.mp4", "b.kill", "c.mp4")
     write(root / "empty.mp4")

@@ -281,6 +281,7 @@ with zoo.open_video("gs://bucket/a.mp4", storage_options=options) as video:
 
 
 @pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.slow
 def test_google_cloud_storage(tmp_path, status):
     path = noisy_clip(tmp_path / "a.mp4")
     with WebServer(tmp_path, CloudStorage) as store:

@@ -126,6 +126,7 @@ def trained(root, out, checkpoint=None, *, prepare=True, **arguments):
 
 
 @pytest.mark.parametrize(("prepare", "accumulated"), [(True, 1), (False, 1), (True, 4)])
+@pytest.mark.slow
 def test_a_trainer_resumes_exactly(kinetics, tmp_path, prepare, accumulated):
     options = {"prepare": prepare, "gradient_accumulation_steps": accumulated}
     whole = trained(kinetics, tmp_path, **options)

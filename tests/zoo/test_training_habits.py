@@ -254,6 +254,7 @@ print(sorted(seen.items()))
 """
 
 
+@pytest.mark.slow
 def test_a_signals_exception_reaches_the_caller_every_time(tmp_path):
     result = python("-c", SIGNALLED, tmp_path)
     assert result.stdout == "[('KeyboardInterrupt', 450), ('SystemExit', 450)]\n", result.stderr

@@ -89,6 +89,7 @@ def test_a_function_that_takes_any_option_keeps_options_too(root):
     assert seen == [{"options": "fast"}, {"options": {"a": 1}}, {"side": 8}]
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_file(root, tmp_path):
     name = f"{write(tmp_path / 'my-data.py', FILE)}:mine"
     words = ["side=24", "quality=best", "count=3", "workers=few"]
@@ -142,6 +143,7 @@ def register_transforms(register):
 """
 
 
+@pytest.mark.slow
 def test_parts_that_are_lambdas_reach_a_spawned_worker(plugin, root):
     plugin("lambdas", LAMBDAS)
     parts = {"sampler": zoo.sampler("every", step=30), "transform": zoo.transform("corner", side=5)}

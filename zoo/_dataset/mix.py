@@ -91,6 +91,9 @@ def _checked(weights: Mapping[str, float], datasets: Sources) -> dict[str, float
 
 
 class Mix(BaseDataset[Mixed]):
+    _visits: torch.Tensor | None = None
+    """How often each index was loaded outside a `zoo.loader`."""
+
     def __init__(
         self, sources: Sources, weights: dict[str, float] | None, length: int | None
     ) -> None:
@@ -98,7 +101,6 @@ class Mix(BaseDataset[Mixed]):
         names, datasets, counts = zip(*leaves_of(self, length or sum(map(len, sources.values()))))
         super().__init__(Mixed(tuple(map(unwrap, datasets)), names, counts))
         self.classes = _common_classes([x.classes for x in datasets if x.classes])
-        self._visits = None
         if self._loaded.varies_by_epoch and self._loaded.seed is None:
             self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
 
