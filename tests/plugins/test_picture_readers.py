@@ -213,3 +213,10 @@ def test_a_jpeg_with_changed_bytes_fares_as_it_does_in_pillow(tmp_path):
         frames = read_all(tmp_path)
         assert expected.shape != frames[1].shape or np.array_equal(frames[1], expected)
     assert 60 <= refused < 200
+
+
+@pytest.mark.parametrize("reader", ["gif", "image"])
+def test_the_wrong_reader_is_not_the_files_fault(clip, reader):
+    with pytest.raises(zoo.DecodeError, match="reader='pyav'") as caught:
+        zoo.open_video(clip, reader)
+    assert caught.value.kind == "unsupported"

@@ -8,6 +8,7 @@ from PIL import Image
 
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import content, limits, pictures
+from zoo_kit.errors import Unsupported
 from zoo_kit.files import PathLike
 from zoo_kit.readers import STILL_FPS, WHITE, BaseReader, Colour, Slot, open_media, write_view
 
@@ -25,7 +26,7 @@ class AnimationReader(BaseReader):
         with open_media(self.path) as file:
             kind = content.of_file(file)
             if kind == "video":
-                raise DecodeError(f"{self.path}: it is not a GIF, WebP or APNG; try reader='pyav'")
+                raise Unsupported(f"{self.path}: it is not a GIF, WebP or APNG; try reader='pyav'")
             file.seek(0)
             self._data = file.read()
         self._damage: DecodeError | None = None

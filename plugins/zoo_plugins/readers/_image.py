@@ -13,6 +13,7 @@ from PIL import Image
 from zoo_core import DecodeError, MetadataError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
 from zoo_kit.content import PNG, of_file
+from zoo_kit.errors import Unsupported
 from zoo_kit.readers import (
     STILL_FPS,
     WHITE,
@@ -54,7 +55,7 @@ class ImageReader(BaseReader):
         file = io.BytesIO(data)
         if self.is_still and (content := of_file(file)) != "still":
             other = "gif" if content == "animation" else "pyav"
-            raise DecodeError(f"{path}: it is not a still picture; try reader={other!r}")
+            raise Unsupported(f"{path}: it is not a still picture; try reader={other!r}")
         with pictures.decoding(path), pictures.open_picture(path, file) as image:
             self.is_deep = image.mode.startswith(("I", "F"))
             return pictures.shown_size(image)
