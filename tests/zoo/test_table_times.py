@@ -173,3 +173,23 @@ def test_an_operator_may_read_a_file_of_captions(root):
     write(root / "metadata.csv", "video,prompt\na.mp4,a.txt\n")
     operators = {"prompt": lambda name: (root / name).read_text()}
     assert zoo.load("unified", root, special_operator_map=operators)[0]["prompt"] == "A dog"
+
+
+@pytest.mark.parametrize(("column", "cell"), [("frame_range", "3:9"), ("crop", "0 4 0 4")])
+def test_cuts_that_an_operator_would_ignore(root, column, cell):
+    with pytest.raises(zoo.MetadataError, match=f"cannot apply the table's {column}"):
+        load("unified", root, column, cell, main_data_operator=str)
+    aside = {f"_{column}": column}
+    dataset = zoo.load("unified", root, main_data_operator=str, columns=aside)
+    assert dataset[0]["video"] == "a.mp4"
+
+
+def test_times_that_would_cut_only_the_sound(root):
+    operators = {"video": str}
+    with pytest.raises(zoo.MetadataError, match="cannot apply the table's times"):
+        load("unified", root, "audio,start,end", "a.mp4,1,2", special_operator_map=operators)
+
+
+@pytest.mark.parametrize("word", ["x", "lat", "year"])
+def test_places_and_dates_are_no_times(root, word):
+    assert frames("t2v", root, f"start_{word},end_{word},duration", "1,2,6") == WHOLE

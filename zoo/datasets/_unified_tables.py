@@ -73,15 +73,28 @@ def _check_prompts(prompts: "pd.Series[str]", path: str, default: str | None) ->
 
 
 def time_ranges(table: Table, media: Sequence[str], ours: Sequence[str]) -> "pd.Series[Any] | None":
-    """`ours` are the columns of `media` that have no operator."""
+    """`ours` are the columns of `media` that have no operator. Refuses cuts that would be ignored."""
     times = layouts.time_ranges(table)
-    if times is not None and media and not ours:
+    videos = [column for column in media if _names_videos(table.rows[column])]
+    if not media or set(ours).intersection(videos[:1] or media):
+        return times
+    cuts = (
+        {"times": "{'_start': ...}, which names the column of starts"} if times is not None else {}
+    )
+    for name in ("frame_range", "crop"):
+        if name in table.rows and table.bounds(name, name).notna().any():
+            cuts[name] = repr({f"_{name}": name})
+    for name, columns in cuts.items():
         raise MetadataError(
-            f"{table.path}: an operator gets only its cell, so it cannot apply the table's times. "
-            "Leave the operator out; or if the files are cut already, set the times aside with "
-            "columns={'_start': ...}, which names the column of starts"
+            f"{table.path}: an operator gets only its cell, so it cannot apply the table's {name}. "
+            f"Leave the operator out; or if the files are cut already, pass columns={columns}"
         )
-    return times
+    return None
+
+
+def _names_videos(cells: "pd.Series[Any]") -> bool:
+    names = (name for cell in cells.iloc[:_ROWS_TRIED] for name in names_in(cell))
+    return any(media.is_a(name, media.VIDEO) for name in names)
 
 
 def _with_sentences(table: Table) -> list[str]:

@@ -16,6 +16,9 @@ from zoo_kit import media
 _ROLES = {"start": "start|begin", "end": "end|stop", "duration": "duration"}
 _IN_SECONDS = "(clip|segment|video)?(time|t)?({})(time|timestamp|ts)?(s|secs?|seconds?)?"
 _RANGE_NAMES = re.compile("timestamps?|timeranges?|segments?|spans?")
+_PLACE_OR_DATE = re.compile(
+    "(start|begin)(ing)?([xyz]|lat|latitude|lon|lng|longitude|year|month|day|date)$"
+)
 _TIMES = re.compile(r"(?!\d{4}-\d\d-\d\d)\W*+(?:\d[\d.:,]*+ ?(?:e|m?s|days?)?\W*+)++")
 """One or more times in any notation, as text. A date is none."""
 _NUMPY_TYPE = re.compile(r"np\.\w+|array|dtype=\w+")
@@ -38,7 +41,8 @@ def time_ranges(
     if found or not table.find("frame_range", *ranges):
         found = _with_other_names(table, found)
     if "time_range" in found:
-        return table.parsed(found["time_range"], _one_or_several if several else _one)
+        column = found["time_range"]
+        return table.parsed(column, _one_or_several if several else _one).rename(column)
     if not found:
         return None
     blank = [None] * len(table)
@@ -125,7 +129,7 @@ def _range_columns(table: Table, columns: Iterable[str]) -> list[str]:
 
 def _start_and_end(columns: Iterable[str]) -> list[str]:
     """Two whose names differ only as those of a start and an end do, in any unit."""
-    spelled = {plain(column): column for column in columns}
+    spelled = {plain(x): x for x in columns if not _PLACE_OR_DATE.search(plain(x))}
     for name in filter(re.compile(_ROLES["start"]).search, spelled):
         twins = [re.sub(_ROLES["start"], word, name) for word in ("end", "stop", "duration")]
         for twin in filter(spelled.__contains__, [*twins, "duration"]):
