@@ -382,3 +382,46 @@ def test_a_name_cannot_control_a_terminal(tmp_path, place, control):
         zoo.load("clips", root, metadata=rows)
     with pytest.raises(zoo.ZooError, match=shown):
         zoo.load("clips", root, metadata=rows, missing="error")
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+@pytest.mark.parametrize("times", [{}, {"timestamp": [[["0", "0.1"], ["0.123", "0.2"]]]}])
+def test_nothing_of_the_other_rows_of_a_line(tmp_path, place, kind, times):
+    root, out = place(tmp_path / "source", "a.mp4"), tmp_path / "copy"
+    rows = pd.DataFrame({"path": "a.mp4", "text": [["public", "private"]], "score": 7, **times})
+    options = {"orient": "records"} if kind == "json" else {"index": False}
+    getattr(rows, f"to_{kind}")(root / f"metadata.{kind}", **options)
+    prepare(zoo.load("t2v", root, caption="first" if times else "each", **TINY).select([0]), out)
+    assert holders("private", out) == holders("0.123", out) == []
+    assert [x["caption"] for x in zoo.load("t2v", out, where="score == 7", **TINY)] == ["public"]
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_other_offsets_change_no_row_of_a_robots_copy(tmp_path, version):
+    root, out = write_robot(tmp_path / "source", version, "image"), tmp_path / "copy"
+    where = "episode_index == 1 and 3 <= frame_index <= 5"
+    prepare("lerobot", root, out, where=where, offsets={"front": [-0.1, 0]}, cameras=["front"])
+    for offsets in (None, {"front": [-0.1]}, {"front": [-0.1, 0]}):
+        assert zoo.load("lerobot", out, offsets=offsets).table["frame_index"].tolist() == [3, 4, 5]
+    with pytest.raises(zoo.OptionError, match="these options need .* does not hold"):
+        zoo.load("lerobot", out, offsets={"front": [0, 0.1]})
+
+
+def test_a_run_over_a_copy_of_another_default_picture(tmp_path, place):
+    root, out = place(tmp_path / "source", "a.mp4"), tmp_path / "copy"
+    prepare("video-folder", root, out, **TINY)
+    first = (out / "zoo-prepared.json").read_text()
+    write(out / "zoo-prepared.json", first.replace('"shown"', '"stored"'))
+    prepare("video-folder", root, out, **TINY)
+    assert (out / "zoo-prepared.json").read_text() == first
+
+
+def test_videos_of_an_earlier_format_are_written_again(tmp_path, place):
+    root, out = place(tmp_path / "source", "a.mp4"), tmp_path / "copy"
+    prepare("video-folder", root, out, **TINY)
+    video = out / "data/a.mp4"
+    first = video.read_bytes()
+    video.write_bytes(re.sub(rb'(version\\": )\d', rb"\g<1>3", first))
+    assert video.read_bytes() != first
+    prepare("video-folder", root, out, **TINY)
+    assert video.read_bytes() == first

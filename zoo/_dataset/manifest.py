@@ -14,7 +14,7 @@ from zoo_kit.tables import TEXT
 from zoo_kit.text import read_bytes
 
 VERSION = 4
-"""2 adds `rows`, 3 `needs`, and 4 `stored`."""
+"""2 adds `rows`, 3 `needs`, and 4 `stored` and `rows_by`."""
 MANIFEST, FILES, TABLE, OPTIONS = "zoo-prepared.json", "files.csv", "table.csv", "options"
 ROWS = "rows"
 """The folder of the stored tables."""
@@ -53,6 +53,8 @@ class Manifest:
     unreadable: list[dict[str, str]] = field(default_factory=list)
     rows: dict[str, list[int]] = field(default_factory=dict)
     """For files that have only some of their rows in the copy: which, counted from 0."""
+    rows_by: str | None = None
+    """The column whose values take the place of files in `rows`, where options change a row's files."""
     needs: list[str] = field(default_factory=list)
     """What a reader must know of: `shards`, `cells`, `queries` or `bare_urls`."""
     stored: Stored | None = None

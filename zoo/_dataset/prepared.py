@@ -185,7 +185,9 @@ class Prepared:
         """Without the rows that were left out, of files that are in the copy for other rows."""
         if not (some := self.manifest.rows):
             return rows
-        names = pd.Series([self.copy.name_of(path) for path in rows.column("path")], dtype=TEXT)
+        by = self.manifest.rows_by
+        keys = map(str, rows.column(by)) if by else map(self.copy.name_of, rows.column("path"))
+        names = pd.Series(list(keys), dtype=TEXT)
         pairs = enumerate(zip(names, names.groupby(names).cumcount()))
         kept = {name: set(numbers) for name, numbers in some.items()}
         return rows.take([n for n, (name, own) in pairs if name not in kept or own in kept[name]])
@@ -194,7 +196,13 @@ class Prepared:
         """The rows that were prepared, with their paths in the copy."""
         named = columns.named(rows)
         names = pd.Index([self.copy.name_of(path) for path in named.paths], dtype=TEXT)
-        rows = rows.without(named.rows_with(~names.isin(self._files.index)))
+        is_absent = ~names.isin(self._files.index)
+        if self.manifest.rows_by and is_absent.any():  # `kept` has left only the copy's own rows.
+            raise OptionError(
+                f"these options need {names[is_absent][0]}, which {self.copy.root} does not hold; "
+                f"prepare {self.copy.source} with them"
+            )
+        rows = rows.without(named.rows_with(is_absent))
         if not len(rows):
             options = self.manifest.options or "no options"
             raise RootError(f"{self.copy.root}, prepared with {options}, holds none of these rows")

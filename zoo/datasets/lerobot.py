@@ -85,7 +85,7 @@ def lerobot(
         std=1,
         finish=gather,
         split_by="episode_index",
-        facts={"joined_by": ["episode_index", "task_index"]},
+        facts={"joined_by": ["episode_index", "task_index"], "rows_by": "episode_index"},
         train=meta.split_named(split) == "train",
         annotations=meta.download.annotations,
         unused=unused,

@@ -57,12 +57,17 @@ def t2v(
     table = _rows(folder, found, "video") if isinstance(found, Table) else found
     kept = _kept(found, keep)
     table = table.assign(**kept)
-    theirs = None
+    theirs, lists = None, {}
     if isinstance(found, Table):
         theirs = found.rows
         if theirs.index.has_duplicates:  # All rows of a JSON array may be on one line.
             table, theirs = table.reset_index(drop=True), theirs.reset_index(drop=True)
-        table = _with_times(table, found)
+        times = layouts.time_ranges(found, *_FRAME_RANGES, several=True)
+        lists = {_caption_column(found): "caption"}
+        if times is not None:
+            table = _with_times(table, found, times)
+            lists[str(times.name)] = "time_range"
+        lists = {name: ours for name, ours in lists.items() if name in theirs and name not in kept}
     source = found if isinstance(found, Table) else Table(folder.path, found)
     split = "val" if layouts.is_evaluation(folder, source) else "train"
     return clip.recipe(
@@ -71,7 +76,7 @@ def t2v(
         user_table=theirs,
         time_range="time_range" if "time_range" in table else None,
         may_be_cut=True,
-        facts={"split": split, "kept": list(kept)},
+        facts={"split": split, "kept": list(kept), "split_lists": lists},
         still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
@@ -82,6 +87,7 @@ def _from_rows(
     stored: dict[str, Any], root: str, clip: Captioned, keep: Sequence[str] | None
 ) -> Recipe:
     table, theirs = stored.pop("table").drop(columns=stored.pop("kept")), stored["user_table"]
+    del stored["split_lists"]
     if clip.augment:
         stored["split"] = "train"
     found = table if theirs is None else Table(root, theirs)
@@ -161,11 +167,8 @@ def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
     return pd.DataFrame({"path": paths, "caption": captions, **cuts})
 
 
-def _with_times(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+def _with_times(rows: pd.DataFrame, table: Table, times: "pd.Series[Any]") -> pd.DataFrame:
     """A row with a list of time ranges, as in Panda-70M, becomes a row for each, with its caption."""
-    times = layouts.time_ranges(table, *_FRAME_RANGES, several=True)
-    if times is None:
-        return rows
     ranges = [cell if cell and not isinstance(cell[0], float) else [cell] for cell in times]
     if all(len(cell) == 1 for cell in ranges):
         return rows.assign(time_range=times)

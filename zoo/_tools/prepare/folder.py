@@ -60,13 +60,14 @@ def claimed(root: str, manifest: Manifest) -> Iterator[None]:
 
 def _refuse_another_call(root: str, earlier: Manifest, manifest: Manifest) -> None:
     """A run removes what its rows do not need, so a mistaken `out` would lose another copy."""
+    # Each file says how it was made. A copy may lack a setting, or be of another default picture.
+    settings = manifest.settings | earlier.settings | {"picture": manifest.settings["picture"]}
     pairs: dict[str, tuple[Any, Any]] = {
         "dataset": (earlier.dataset, manifest.dataset),
         "source": (earlier.source, manifest.source),
         "options": (earlier.options, manifest.options),
         "option_files": (earlier.option_files, manifest.option_files),
-        # A copy need not have every setting. Each of its files says how it was made.
-        "settings": (manifest.settings | earlier.settings, manifest.settings),
+        "settings": (settings, manifest.settings),
     }
     if manifest.stored and not earlier.stored:  # The two kinds write some options in other ways.
         unlike = earlier.option_files.keys() | (manifest.stored.digests.keys() - manifest.options)

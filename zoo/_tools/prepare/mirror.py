@@ -132,7 +132,10 @@ class Mirror:
             with warnings.catch_warnings(action="ignore", category=ZooWarning):
                 prepared = Prepared(self._copy.root, manifest)
                 _, recipe = prepared.described(replace(self._source.request, own=own))
-                return replace(manifest, rows=self._matched(rows, recipe, prepared.copy))
+                by = recipe.facts.get("rows_by")
+                return replace(
+                    manifest, rows=self._matched(rows, recipe, prepared.copy, by), rows_by=by
+                )
         except Exception as error:
             hint = "name all files that it reads in its recipe's annotations"
             if self._is_reduced and not self.reducer.is_whole:
@@ -142,8 +145,10 @@ class Mirror:
                 f"same rows in {self._copy.data}: {error}; {hint}"
             ) from error
 
-    def _matched(self, rows: Rows, recipe: Recipe, copy: Copy) -> dict[str, list[int]]:
-        """For each file with more rows in the mirror than in the copy, which of them are the copy's."""
+    def _matched(
+        self, rows: Rows, recipe: Recipe, copy: Copy, by: str | None
+    ) -> dict[str, list[int]]:
+        """For each file, or value of `by`, with more rows in the mirror than in the copy: the copy's."""
         found = _rows_of(recipe, copy.data)
         if self._is_reduced and not self.reducer.is_whole:
             # Rows have moved, so they are told by their cells.
@@ -156,9 +161,10 @@ class Mirror:
         if len(lacking := wanted.difference(keys)):
             raise MetadataError(f"a row of {lacking[0][0]} is absent, or has other cells")
         flags = defaultdict(list)
-        for name, is_wanted in zip(keys.get_level_values(0), keys.isin(wanted)):
-            flags[name].append(is_wanted)
-        some = {name: x for name, x in flags.items() if any(x) and not all(x)}
+        names = found.column(by) if by else keys.get_level_values(0)
+        for name, is_wanted in zip(names, keys.isin(wanted)):
+            flags[str(name)].append(is_wanted)
+        some = {name: x for name, x in flags.items() if (by or any(x)) and not all(x)}
         return {name: [n for n, is_wanted in enumerate(x) if is_wanted] for name, x in some.items()}
 
     def _telling_columns(self, found: Rows) -> list[str]:

@@ -80,7 +80,11 @@ def _tables(
     if (theirs := recipe.user_table) is not None:
         is_aligned = theirs.index.equals(recipe.table.index)
         theirs = theirs.iloc[rows.positions] if is_aligned else theirs.loc[chosen.index]
-        tables["user_table"] = theirs.reset_index(drop=True)
+        tables["user_table"] = theirs = theirs.reset_index(drop=True)
+        # A line that became several rows lists the cells of them all, also of those left out.
+        if (is_partial := chosen.index.isin(recipe.table.index.delete(rows.positions))).any():
+            for name, ours in recipe.facts.get("split_lists", {}).items():
+                theirs[name] = theirs[name].astype(object).mask(is_partial, tables["table"][ours])
     of_files = _file_cells(source, rows, copy)
     for column, cells in (of_files | _embedded_cells(source, rows)).items():
         # A field of the user's may read a column that only the user's table has.

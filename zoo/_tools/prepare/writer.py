@@ -16,12 +16,12 @@ import numpy as np
 
 from zoo._clip import sizes
 from zoo._clip.opener import open_video
-from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import lacks_rate
 from zoo._clip.prepared import DATA, Copy, Tag
 from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
+from zoo._dataset.manifest import VERSION
 from zoo._dataset.problems import Problem
 from zoo._tools.encode import Track, encode
 from zoo._tools.prepare.jobs import Job
@@ -97,11 +97,12 @@ class Writer:
                     self._copy(job.source, job.name)
                     return Written(None, [job.name])
                 version = str(files.versions([job.source])[0])
-                options = self.pipeline.opener.picture.reader_options()
+                # Earlier versions read some times and sound otherwise, so their files are redone.
+                options = {"version": VERSION} | self.pipeline.opener.picture.reader_options()
                 options |= {"audio": job.sound_rate} if job.sound_rate else {}
                 options |= {"fps": rate} if (rate := self._folder_rate(job.source)) else {}
-                made_from = f"{version} {json.dumps(options)}" if options else version
-                tag = self._finished(job, version, made_from) or self._encode(job, made_from)
+                made_from = f"{version} {json.dumps(options)}"
+                tag = self._finished(job, made_from) or self._encode(job, made_from)
                 return Written(tag, [job.name, *self._keep_its_name(job)])
             except (DecodeError, MetadataError) as error:
                 return Problem.of(job.source, error)
@@ -113,17 +114,12 @@ class Writer:
             return None
         return float(rate(path) if callable(rate) else rate)
 
-    def _finished(self, job: Job, version: str, made_from: str) -> Tag | None:
+    def _finished(self, job: Job, made_from: str) -> Tag | None:
         """The tag of an earlier run's file, if that is of the same source and of the right size."""
         try:
             tag = _tag_of(os.path.join(self.copy.root, job.name))
         except DecodeError:
             return None
-        # Its pixels are as stored, which may be the same.
-        is_only_its_picture = not (job.sound_rate or self._folder_rate(job.source))
-        if tag.made_from == version != made_from and is_only_its_picture:
-            with replace(self.pipeline.opener, picture=AS_STORED).open(job.source) as video:
-                made_from = made_from if video.looks_different else version
         wanted = made_from, self._size(job, tag.height, tag.width)
         return tag if (tag.made_from, tag.picture) == wanted else None
 
