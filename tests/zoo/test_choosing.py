@@ -293,6 +293,13 @@ def kept(tmp_path, cells, where):
         (["True", "False"], "x == 1", [0]),
         (["True", "False"], "x == 'True'", [0]),
         (["True", "False"], lambda table: table["x"] != True, [1]),  # noqa: E712
+        (["TRUE", "", "FALSE"], "x != True", [1, 2]),
+        (["TRUE", ""], "not (x == True)", [1]),
+        (["0.50", "", "0.25"], "x != 0.5", [1, 2]),
+        (["1", "", "2"], "x != 1", [1, 2]),
+        (["TRUE", "", "FALSE"], lambda table: ~table["x"].astype(bool), [1, 2]),
+        (["0.50", "10.00", "9.00"], lambda table: table["x"] == table["x"].max(), [1]),
+        (["0.50", "10.00", "9.00"], lambda table: table["x"] > table["x"].quantile(0.4), [1, 2]),
         (["0.00", "0.25"], "x != 0", [1]),
         (["0.50", "10.00", "9.00"], "x > 2", [1, 2]),
         (["0.50", "10.00", "9.00"], "x * 2 > n + 17", [1]),
@@ -311,6 +318,39 @@ def test_where_compares_by_value(tmp_path, cells, where, expected):
 def test_where_refuses_text_against_a_number(tmp_path, cells, where):
     with pytest.raises(zoo.OptionError, match="'x'.*'maybe'"):
         kept(tmp_path, cells, where)
+
+
+@pytest.mark.parametrize("name", ["clips", "t2v", "unified", "video-folder"])
+def test_the_test_rows_of_a_table_of_all_splits_are_an_evaluation(tmp_path, place, name):
+    lines = [f"{x}.mp4,yoga,a dog,{'Train' if x == 'a' else 'Test'}\n" for x in "abcd"]
+    write(tmp_path / "data/metadata.csv", "path,label,caption,Split\n" + "".join(lines))
+    root = place(tmp_path / "data", *(f"{x}.mp4" for x in "abcd"))
+    options = {"num_frames": 1, "seed": 0} | ({} if name == "unified" else {"size": 16})
+    whole = zoo.load(name, root, **options)
+    fixed = whole.with_options(augment=False)
+
+    def handed(dataset):
+        loaders = (zoo.loader(dataset, None, rank=rank, world_size=2) for rank in (0, 1))
+        return sorted((x for loader in loaders for x in loader), key=lambda x: x["index"])
+
+    chosen = zoo.load(name, root, where="split == 'Test'", **options)
+    selected = whole.select([1, 2, 3])
+    for test in (chosen, selected, selected.with_options(seed=1)):
+        assert [x["index"] for x in handed(test)] == [0, 1, 2]
+        for n in range(3):
+            assert test.plan(n).view == fixed.plan(n + 1).view
+            assert list(test.plan(n).indices) == list(fixed.plan(n + 1).indices)
+    assert len(handed(whole.select([0, 1, 2]))) == 2
+    assert len(handed(chosen.with_options(augment=True))) == 2
+
+
+@pytest.mark.parametrize(
+    ("split", "shuffles"), [("trainval", True), ("train_1", True), ("unconstrained", False)]
+)
+def test_a_split_that_is_named_for_training_is_shuffled(split, shuffles):
+    table = pd.DataFrame({"path": list("abc"), "split": split})
+    dataset = zoo.load("clips", "/", metadata=table, split=split, missing="unchecked")
+    assert zoo.loader(dataset).state_dict()["shuffle"] == shuffles
 
 
 RANGES = st.tuples(st.sampled_from("abc"), st.integers(0, 20), st.integers(1, 5))

@@ -31,6 +31,12 @@ def test_class_folders(tmp_path, form):
     assert_one_id_each(lambda split: zoo.load("video-folder", tmp_path / form.format(split)))
 
 
+def test_an_empty_table_of_another_split_is_passed_over(tmp_path):
+    write(tmp_path / "train.csv", "path,label\na.mp4,cat\n")
+    (tmp_path / "test.csv").touch()
+    assert zoo.load("clips", tmp_path, missing="unchecked").classes == ["cat"]
+
+
 def test_a_class_that_another_split_spells_otherwise(tmp_path):
     for folder in ("train/cat", "train/dog", "val/Cat", "val/dog"):
         write(tmp_path / folder / "a.mp4")

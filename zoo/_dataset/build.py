@@ -152,7 +152,8 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         clip_options=overrides.clip_options(request, recipe),
         table_checksum=checksum,
         table_versions=table_versions,
-    )
+        held_out=overrides.held_out(request, recipe, builder.pipeline),
+    ).with_rows(rows)
 
 
 def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[str]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_bool_dtype, is_list_like, is_numeric_dtype
 
 from zoo_core import OptionError
 
@@ -19,6 +19,10 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _MISSING = ["", "na", "n/a", "<na>", "nan", "null", "none"]
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_OF_NUMBERS = (
+    "abs", "max", "mean", "median", "min", "nlargest", "nsmallest", "quantile", "rank", "round",
+    "std", "sum",
+)  # fmt: skip
 
 
 class NotAValue(OptionError):
@@ -40,6 +44,12 @@ class Column(pd.Series):
         numbers = cells.astype("Float64") if cells.dtype == "boolean" else cells
         found = numbers.isin([x + 0 for x in wanted.dropna()])  # Adding 0 makes a boolean a number.
         return found | (cells.isna() & bool(wanted.isna().any()))
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        """As text, `FALSE` would be true."""
+        if _is_text(self) and is_bool_dtype(dtype) and not _is_text(cells := values_or_text(self)):
+            return cells.astype("Float64").fillna(0).astype(dtype)
+        return super().astype(dtype, *args, **options)
 
     def __invert__(self) -> Any:  # type: ignore[misc]
         return ~_values_of(self) if _is_text(self) else super().__invert__()
@@ -75,9 +85,21 @@ def _by_value(name: str) -> Callable[[Column, Any], Any]:
                 pass  # Two columns of words are compared as text.
         return plain(self, other)
 
-    return operator
+    def comparison(self: Column, other: Any) -> Any:
+        """A missing value differs from every other, as a NaN does."""
+        return operator(self, other).fillna(name == "__ne__")
+
+    return comparison if name in ("__eq__", "__ne__") else operator
 
 
+def _on_values(name: str) -> Callable[..., Any]:
+    """The method of that name, on the values that a column of text spells."""
+    plain = getattr(pd.Series, name)
+    return lambda self, *args, **options: plain(values_or_text(self), *args, **options)
+
+
+for _name in _OF_NUMBERS:
+    setattr(Column, _name, _on_values(_name))
 for _name in (*_COMPARISONS, *_ARITHMETIC, *(f"r{x}" for x in _ARITHMETIC)):
     setattr(Column, f"__{_name}__", _by_value(f"__{_name}__"))
 

@@ -59,7 +59,7 @@ class ClipDataset(BaseDataset[Loaded]):
             assert chosen is not None
             windows = numbers if chosen.windows is None else chosen.windows[numbers]
             request = replace(request, chosen=chosen._replace(windows=windows))
-        return type(self)(replace(self._loaded, rows=self._loaded.rows.take(numbers)), request)
+        return type(self)(self._loaded.with_rows(self._loaded.rows.take(numbers)), request)
 
     def _same_rows(self) -> Request:
         """The call that loads exactly these rows again."""

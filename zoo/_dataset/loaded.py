@@ -5,18 +5,30 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo._clip import random
 from zoo._clip.media import has_frames
 from zoo._clip.notices import collecting
+from zoo._clip.pipeline import Pipeline
 from zoo._dataset.builder import SampleBuilder
 from zoo._dataset.fetch import Fetch, Numbers, sample_or_replacement
 from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.recipe import Row, Sample
 from zoo._dataset.rows import Rows
 from zoo_kit.files import as_stored, current_access
+
+
+class HeldOut(NamedTuple):
+    """The validation and test rows of a table that has rows for training too."""
+
+    mask: NDArray[np.bool_]
+    """Over the recipe's table."""
+    pipeline: Pipeline
+    """For a dataset of only such rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +56,7 @@ class Loaded:
     split_by: str | None = None
     """The column whose rows `split` keeps together."""
     has_windows: bool = False
+    held_out: HeldOut | None = None
 
     def __len__(self) -> int:
         return len(self.rows) * self.repeat
@@ -52,6 +65,13 @@ class Loaded:
     def sources(self) -> tuple["Loaded", ...]:
         """A mix has several."""
         return (self,)
+
+    def with_rows(self, rows: Rows) -> "Loaded":
+        """It is an evaluation if all of them are held out."""
+        if not (self.held_out and self.held_out.mask[rows.positions].all()):
+            return replace(self, rows=rows)
+        builder = replace(self.builder, pipeline=self.held_out.pipeline)
+        return replace(self, rows=rows, builder=builder, train=False, held_out=None)
 
     def rows_at(self, epoch: int, indices: Numbers) -> Numbers:
         return indices % len(self.rows)

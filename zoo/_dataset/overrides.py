@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from zoo._clip import parts
 from zoo._clip.fixing import fixed_sampler, fixed_steps
 from zoo._clip.opener import Opener
@@ -12,10 +14,12 @@ from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.additions import Additions, Audio
 from zoo._dataset.field_files import checked_fields
 from zoo._dataset.folder_rates import folder_rate
+from zoo._dataset.loaded import HeldOut
 from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
 from zoo._dataset.selection import KEYS
+from zoo._dataset.user_table import every_column
 from zoo_core import OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files
@@ -66,6 +70,21 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
         draws=_draws(request, sampler, steps),
         gives_floats=common.output == "float",
     )
+
+
+def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | None:
+    """As in a validation split, a sampler or a transform of the user's stays as it is."""
+    common = request.common
+    if not (recipe.held_out and recipe.train) or request.given.get("augment"):
+        return None
+    mask = np.asarray(recipe.held_out(every_column(recipe, common.columns)), bool)
+    if not mask.any():
+        return None
+    if not callable(common.sampler):
+        pipeline = replace(pipeline, sampler=fixed_sampler(pipeline.sampler))
+    if common.transform is None:
+        pipeline = replace(pipeline, steps=fixed_steps(pipeline.steps))
+    return HeldOut(mask, pipeline)
 
 
 def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None:

@@ -108,6 +108,9 @@ class Recipe:
     user_table: pd.DataFrame | None = None
     """The user's table as it was read, if `table` changes or lacks some of its columns. Rows match
     by their index labels. It is for `where`, `weights`, fields and the like, and not for samples."""
+    held_out: Callable[[pd.DataFrame], Any] | None = None
+    """From the columns that `where` sees, a mask of the validation and test rows. A dataset of
+    only such rows is an evaluation."""
     split_by: str | None = None
     """A column of either table, such as an episode. `split` keeps rows with one value together."""
     picture: str = "shown"

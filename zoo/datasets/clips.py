@@ -16,6 +16,7 @@ from zoo_kit.files import PathLike
 from ._clip_labels import labels_of, words_in
 
 _Classes = PathLike | Mapping[Any, Any] | Sequence[str] | None
+_FOR_TRAINING = re.compile("(?<![a-z])(pre|mini)?train")
 _OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
 
 
@@ -87,9 +88,10 @@ def clips(
 def _from_rows(stored: dict[str, Any], clip: _Clip) -> Recipe:
     facts = {key: stored.pop(key) for key in ("split", "is_evaluation", "multi_hot")}
     split = facts["split"] or ("val" if facts["is_evaluation"] and not clip.augment else "train")
+    split = "train" if _FOR_TRAINING.search(split) else split
     finish = layouts.MultiHot(facts["multi_hot"]) if facts["multi_hot"] else None
     recipe = clip.recipe(**stored, split=split, train=clip.is_random(split), finish=finish)
-    return replace(recipe, facts=facts)
+    return replace(recipe, facts=facts, held_out=None if facts["split"] else layouts.held_out)
 
 
 def _labels_of_other_splits(root: Folder, table: Table) -> set[str]:

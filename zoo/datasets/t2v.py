@@ -77,6 +77,7 @@ def t2v(
         time_range="time_range" if "time_range" in table else None,
         may_be_cut=True,
         facts={"split": split, "kept": list(kept), "split_lists": lists},
+        held_out=layouts.held_out,
         still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
@@ -91,7 +92,7 @@ def _from_rows(
     if clip.augment:
         stored["split"] = "train"
     found = table if theirs is None else Table(root, theirs)
-    return clip.recipe(table.assign(**_kept(found, keep)), **stored)
+    return clip.recipe(table.assign(**_kept(found, keep)), held_out=layouts.held_out, **stored)
 
 
 def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:

@@ -139,6 +139,7 @@ def unified(
         table=table.rows if times is None else table.rows.assign(_time_range=times),
         time_range=None if times is None else "_time_range",
         may_be_cut=True,
+        held_out=layouts.held_out,
         media=[column for column in media if column not in followers],
         fields={column: fields.Frames(column, optional=True) for column in followers},
         independent=() if follow is None else ours,

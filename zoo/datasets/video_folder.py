@@ -58,6 +58,7 @@ def video_folder(
         transform=transform("resize", size=size),
         classes=labels.classes,
         train=not found.is_evaluation(folder),
+        held_out=layouts.held_out,
         finish=labels.finish,
         reference=("torch-uint8", "pillow-lanczos"),
         facts={"multi_hot": labels.finish.length if labels.finish else None},
@@ -69,6 +70,7 @@ def _from_rows(stored: dict[str, Any], num_frames: int, size: int | tuple[int, i
     length = stored.pop("multi_hot")
     return Recipe(
         **stored,
+        held_out=layouts.held_out,
         sampler=sampler("uniform", num_frames=num_frames),
         transform=transform("resize", size=size),
         finish=layouts.MultiHot(length) if length else None,

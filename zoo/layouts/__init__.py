@@ -21,19 +21,19 @@ from zoo.layouts._other_splits import other_splits
 from zoo.layouts._plain_files import json_table, read_json, read_lines
 from zoo.layouts._recognition import Forgery, Recognition
 from zoo.layouts._shards import read_shards
-from zoo.layouts._split_names import is_evaluation, sibling_splits
+from zoo.layouts._split_names import held_out, is_evaluation, sibling_splits
 from zoo.layouts._splits import SPLITS, Split, split_name
 from zoo.layouts._table import Table
 from zoo.layouts._table_kinds import lists_in
 from zoo.layouts._times import time_ranges
 
 __all__ = [
-    "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery",
-    "Labels", "Metadata", "MultiHot", "Recognition", "Split", "Table", "animations",
-    "best_folder", "best_list", "caption_columns", "captioned_folders", "class_folders", "clips",
-    "cuts", "find_table", "from_rows", "is_blank", "is_evaluation", "json_table", "lists_in",
-    "names_in", "options", "other_splits", "path_column", "read_captions", "read_json",
-    "read_lines", "read_list", "read_metadata", "read_shards", "sibling_splits",
-    "sidecar_captions", "split_name", "stores_rows", "time_ranges", "video_extensions", "videos",
-    "warn_of_empty", "warn_of_passed_over",
+    "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery", "Labels", "Metadata",
+    "MultiHot", "Recognition", "Split", "Table", "animations", "best_folder", "best_list",
+    "caption_columns", "captioned_folders", "class_folders", "clips", "cuts", "find_table",
+    "from_rows", "held_out", "is_blank", "is_evaluation", "json_table", "lists_in", "names_in",
+    "options", "other_splits", "path_column", "read_captions", "read_json", "read_lines",
+    "read_list", "read_metadata", "read_shards", "sibling_splits", "sidecar_captions", "split_name",
+    "stores_rows", "time_ranges", "video_extensions", "videos", "warn_of_empty",
+    "warn_of_passed_over",
 ]  # fmt: skip

@@ -28,6 +28,7 @@ def other_splits(root: Folder, table: Table) -> list[Table]:
 def other_tables(table: Table) -> list[Table]:
     own = [part.path for part in table.parts() if part.path != IN_MEMORY]
     paths = [path for path in _siblings(own) if _is_a_list(path, own[0])]
+    paths = [path for path in paths if not kinds.is_empty(path)]
     return files.each(Table.read, paths)
 
 

@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from zoo._dataset.cells import column_among
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import IN_MEMORY, JOINED, MEMBER, Table
@@ -16,6 +21,7 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FILLERS = ("videos", "video", "frames", "clips", "set", "split", "data")
 _PART_NUMBER = re.compile(r"[-_. ]*\d+(-of-\d+(-[0-9a-f]+)?)?$")
 _SHARDS = (".tar", ".zip", ".parquet")
+_COLUMNS = ("split", "subset")
 _LEVELS = 3
 """How far up a path may name its split, as `val/annotations/labels.csv` does."""
 
@@ -26,7 +32,7 @@ def is_evaluation(root: Folder, table: Table) -> bool:
     A column `split` decides, or else the nearest name that tells: of the table's file, of its
     folders, or of the root. For rows that are from no file, each clip's shard and folders count.
     """
-    column = table.find("split", "subset")
+    column = table.find(*_COLUMNS)
     if column and not column.startswith("_"):
         cells = table.rows[column].astype(TEXT).fillna("").unique()
         splits = {_split_of_file(cell) for cell in cells}
@@ -34,6 +40,16 @@ def is_evaluation(root: Folder, table: Table) -> bool:
             return splits <= {"val", "test"}
     splits_of_places = (_nearest_split(root, place) for place in _places(root, table))
     return bool(len(table)) and all(split in ("val", "test") for split in splits_of_places)
+
+
+def held_out(columns: pd.DataFrame) -> NDArray[np.bool_]:
+    """For each row, whether its column `split` says validation or test."""
+    names = [x for x in columns if isinstance(x, str) and not x.startswith("_")]
+    for column in filter(None, (column_among(name, names) for name in _COLUMNS)):
+        cells = columns[column].astype(TEXT).fillna("")
+        found = [cell for cell in cells.unique() if _split_of_file(cell) in ("val", "test")]
+        return cells.isin(found).to_numpy(bool)
+    return np.zeros(len(columns), bool)
 
 
 def _places(root: Folder, table: Table) -> Iterator[list[str]]:

@@ -94,6 +94,13 @@ def names_media(path: str) -> bool:
     return (count > 0 or media.is_a(path, (".parquet",))) and is_a_first_choice(path)
 
 
+def is_empty(path: str) -> bool:
+    try:
+        return not _head(path).strip()
+    except OSError:
+        return False  # Reading it as a table names the cause.
+
+
 def _lists_captions(path: str) -> bool:
     lines = _first_lines(path)
     form = re.compile(rf".+?{file_ending()}(.*)")
