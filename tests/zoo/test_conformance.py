@@ -217,11 +217,10 @@ BUILT_INS["datasets", testing.DatasetTests] = [
 ]
 
 
-def _marked_slow(base):
-    name = "test_batches_from_a_spawned_worker"
-    if not hasattr(base, name):
-        return {}
-    return {name: pytest.mark.slow(lambda self, tmp_path: getattr(base, name)(self, tmp_path))}
+class SlowSpawning:
+    @pytest.mark.slow
+    def test_batches_from_a_spawned_worker(self, tmp_path):
+        super().test_batches_from_a_spawned_worker(tmp_path)
 
 
 def make_classes():
@@ -231,7 +230,8 @@ def make_classes():
             title = f"Test_{kind}_{attributes['name']}".replace("-", "_")
             while title in classes:
                 title += "_again"
-            classes[title] = type(title, (base,), attributes | _marked_slow(base))
+            bases = (SlowSpawning, base) if kind == "datasets" else (base,)
+            classes[title] = type(title, bases, attributes)
     return classes
 
 

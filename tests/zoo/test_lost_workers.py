@@ -111,8 +111,9 @@ def test_the_timeout_is_for_each_sample_and_not_for_the_wait():
 def test_without_a_timeout_the_file_is_named(monkeypatch):
     monkeypatch.setattr("zoo._loader.workers._WARNING_SECONDS", 0.5)
     dataset = rows(12, seed=0, finish=Fault(partial(time.sleep, 3)))
-    with one_warning("waited .* for /a3"):
+    with pytest.warns(zoo.ZooWarning) as caught:  # A slow start of the worker warns too.
         assert drawn(zoo.loader(dataset, 3, num_workers=1)) == expected()
+    assert sum("minutes for /a3" in str(x.message) for x in caught) == 1
 
 
 def test_one_death_costs_nothing(tmp_path):

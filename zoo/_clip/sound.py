@@ -273,7 +273,8 @@ def _decode(packet: Packet) -> list[Any]:
     try:
         return list(packet.decode())
     except av.FFmpegError:
-        decoder = packet.stream.codec_context
+        stream: Any = packet.stream
+        decoder = stream.codec_context
         if decoder.codec.canonical_name != "mp3":
             raise
         tail = bytes(packet)[-_LONGEST_MP3_FRAME:]

@@ -45,7 +45,7 @@ class Coded:
         is_log = check.flag("video.use_log", info.get("video.use_log", True))
         if least >= most or (is_log and least + shift <= 0):
             raise ValueError(f"no scale goes from {least} to {most} m with a shift of {shift}")
-        space = np.geomspace if is_log else np.linspace
+        space: Any = np.geomspace if is_log else np.linspace
         metres = space(least + shift, most + shift, 2**_CODE_BITS) - shift
         return cls(np.rint(1000 * metres).astype(np.float32))
 
@@ -55,7 +55,7 @@ class Coded:
                 f"LeRobot's depth videos hold codes of {_CODE_BITS} bits, and this has {bits}, so "
                 "its distances are unknown; cameras= can leave it out"
             )
-        return np.take(self.millimetres, values)
+        return np.asarray(self.millimetres[values])
 
 
 def depth_cameras(meta: Meta, cameras: list[str]) -> dict[str, Stored | Coded]:

@@ -96,7 +96,8 @@ class Source:
         self.format = self.container.format.name.split(",")[0]
         tags = [int(getattr(self.decoder, name)) for name in _TAGS]
         self.has_only_dts = self.format in _WITHOUT_PTS
-        self.tick = self.stream.time_base or Fraction(1, 90000)
+        tick = self.stream.time_base or Fraction(1, 90000)
+        self.tick = Fraction(tick.numerator, tick.denominator)  # From av 19 it has its own type.
         self.extradata = self.decoder.extradata or b""
         self.probed = Probed(self.format, self.codec, self.stream.index, tags, self.extradata.hex())
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
