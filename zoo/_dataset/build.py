@@ -6,21 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import overrides, selection, user_table
+from zoo._dataset import overrides
 from zoo._dataset.about import NothingFound, what_a_root_holds
-from zoo._dataset.additions import Additions
-from zoo._dataset.builder import Media, Operator, SampleBuilder, Stills
-from zoo._dataset.cells import CUT_COLUMNS, FileColumns, names_in
-from zoo._dataset.depth import depth_videos
-from zoo._dataset.exclude import Exclusion
-from zoo._dataset.field_files import FieldFiles
-from zoo._dataset.following import FieldKind
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Chosen, Request
-from zoo._dataset.rows import Rows
-from zoo._dataset.windows import as_windows
+from zoo._rows import selection, user_table
+from zoo._rows.cells import CUT_COLUMNS, FileColumns, names_in
+from zoo._rows.exclude import Exclusion
+from zoo._rows.rows import Rows
+from zoo._rows.windows import as_windows
+from zoo._sample.additions import Additions
+from zoo._sample.builder import Media, Operator, SampleBuilder, Stills
+from zoo._sample.depth import depth_videos
+from zoo._sample.field_files import FieldFiles
+from zoo._sample.following import FieldKind
+from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
 from zoo_kit import check, files
 from zoo_kit.errors import RootError

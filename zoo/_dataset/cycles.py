@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._dataset.fetch import Numbers
+from zoo._sample.fetch import Numbers
 
 _PASSES, _LEAST_BITS, _AT_ONCE = 5, 4, 2**16
 

@@ -13,14 +13,14 @@ import torch
 
 from zoo._clip.notices import Kind
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.fetch import Fetch, Numbers
-from zoo._dataset.grouping import related_rows
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.mixed import Mixed
-from zoo._dataset.problems import warn_of_bad_row
 from zoo._dataset.recipe import Sample
-from zoo._dataset.splitting import groups_of, row_numbers, split_rows
 from zoo._processes.memory import shared_copy
+from zoo._rows.grouping import related_rows
+from zoo._rows.problems import warn_of_bad_row
+from zoo._rows.splitting import groups_of, row_numbers, split_rows
+from zoo._sample.fetch import Fetch, Numbers
 from zoo_kit import check
 from zoo_kit.errors import warn
 

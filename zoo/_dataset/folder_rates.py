@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import user_table
-from zoo._dataset.cells import column_among, names_in
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
+from zoo._rows import user_table
+from zoo._rows.cells import column_among, names_in
 from zoo_core import MetadataError
 from zoo_kit import check, files, media
 

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from zoo._clip.parts import Chain
-from zoo._dataset import user_table
 from zoo._dataset.build import build, described
-from zoo._dataset.cells import column_among
 from zoo._dataset.dataset import BaseDataset
-from zoo._dataset.fetch import Numbers
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import NoEffect
 from zoo._dataset.request import Chosen, Dataset, Request
+from zoo._rows import user_table
+from zoo._rows.cells import column_among
+from zoo._sample.fetch import Numbers
 from zoo_core import OptionError, ZooWarning
 from zoo_core._errors import without_secrets
 from zoo_kit import check

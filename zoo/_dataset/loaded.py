@@ -14,11 +14,11 @@ from zoo._clip import random
 from zoo._clip.media import has_frames
 from zoo._clip.notices import collecting
 from zoo._clip.pipeline import Pipeline
-from zoo._dataset.builder import SampleBuilder
-from zoo._dataset.fetch import Fetch, Numbers, sample_or_replacement
-from zoo._dataset.field_files import FieldFiles
 from zoo._dataset.recipe import Row, Sample
-from zoo._dataset.rows import Rows
+from zoo._rows.rows import Rows
+from zoo._sample.builder import SampleBuilder
+from zoo._sample.fetch import Fetch, Numbers, sample_or_replacement
+from zoo._sample.field_files import FieldFiles
 from zoo_kit.files import as_stored, current_access
 
 

@@ -12,9 +12,9 @@ import torch.distributed as dist
 
 from zoo._dataset.cycles import apportioned
 from zoo._dataset.dataset import BaseDataset, column_of, epoch_of, row_count, shared, unwrap
-from zoo._dataset.fetch import Numbers
 from zoo._dataset.load import ClipDataset
 from zoo._dataset.mixed import SOURCE, Mixed
+from zoo._sample.fetch import Numbers
 from zoo_core import OptionError
 from zoo_kit import check
 

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from zoo._dataset.cycles import dealt
-from zoo._dataset.fetch import Fetch, Numbers, Pool, sample_or_replacement
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Sample
+from zoo._sample.fetch import Fetch, Numbers, Pool, sample_or_replacement
 
 SOURCE = "source"
 

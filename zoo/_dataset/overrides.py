@@ -11,15 +11,15 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import Output
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
-from zoo._dataset.additions import Additions, Audio
-from zoo._dataset.field_files import checked_fields
 from zoo._dataset.folder_rates import folder_rate
 from zoo._dataset.loaded import HeldOut
-from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
-from zoo._dataset.selection import KEYS
-from zoo._dataset.user_table import every_column
+from zoo._rows.selection import KEYS
+from zoo._rows.user_table import every_column
+from zoo._sample.additions import Additions, Audio
+from zoo._sample.field_files import checked_fields
+from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files

@@ -9,10 +9,10 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from zoo._dataset.about import NothingFound
-from zoo._dataset.column_names import renaming
-from zoo._dataset.fetch import Numbers
 from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
 from zoo._dataset.recipe import Recipe
+from zoo._rows.column_names import renaming
+from zoo._sample.fetch import Numbers
 from zoo_core import OptionError, PluginError
 from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, text

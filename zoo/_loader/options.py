@@ -10,13 +10,13 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from zoo._clip.random import seed_from_torch
 from zoo._dataset.dataset import BaseDataset, unwrap
-from zoo._loader.batches import Loader, Transport
 from zoo._loader.collate import unbatched
 from zoo._loader.device import checked_device
-from zoo._loader.draws import Draws
-from zoo._loader.identity import members_of, passes_samples_on
-from zoo._loader.ranks import Ranks
-from zoo._loader.schedule import BatchSize, Schedule
+from zoo._loader.loader import Loader, Transport
+from zoo._loader.order.draws import Draws
+from zoo._loader.order.ranks import Ranks
+from zoo._loader.order.schedule import BatchSize, Schedule
+from zoo._loader.state.identity import members_of, passes_samples_on
 from zoo_core import OptionError
 from zoo_kit import check
 

@@ -9,11 +9,11 @@ import numpy as np
 from torch.utils.data import Subset
 
 from zoo._dataset.build import build
-from zoo._dataset.fetch import Fetch
 from zoo._dataset.load import ClipDataset
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.request import Request
 from zoo._loader.options import loader
+from zoo._sample.fetch import Fetch
 from zoo._tools.prepare.run import prepare
 from zoo_core import ZooError
 

@@ -8,9 +8,9 @@ import torch
 from zoo._clip.random import seed_from_torch
 from zoo._dataset.dataset import BaseDataset, epoch_of, is_news, on_one_thread, unwrap
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.problems import warn_of_bad_row
-from zoo._loader.fetch import Fetcher, Task
+from zoo._loader.workers.fetch import Fetcher, Task
 from zoo._processes import ray
+from zoo._rows.problems import warn_of_bad_row
 from zoo_core import OptionError
 from zoo_kit.errors import warn
 

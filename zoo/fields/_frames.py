@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video
-from zoo._dataset.following import BadCell, Field, FieldKind
-from zoo._dataset.source import Source
+from zoo._sample.following import BadCell, Field, FieldKind
+from zoo._sample.source import Source
 
 _MILLISECOND = 1e-3
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.cells import is_blank, names_in
-from zoo._dataset.following import BadCell, Field, FieldKind
-from zoo._dataset.source import Source
+from zoo._rows.cells import is_blank, names_in
+from zoo._sample.following import BadCell, Field, FieldKind
+from zoo._sample.source import Source
 from zoo_kit import check, files, media
 from zoo_kit.errors import describe
 from zoo_kit.readers import open_media

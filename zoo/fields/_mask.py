@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.following import BadCell, Field, FieldKind, nearest_pixels
-from zoo._dataset.source import Source
+from zoo._sample.following import BadCell, Field, FieldKind, nearest_pixels
+from zoo._sample.source import Source
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, limits, media, pictures
 from zoo_kit.readers import open_media

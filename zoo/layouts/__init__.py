@@ -3,8 +3,8 @@
 They work on local folders, on URLs and in archives, and none opens a video.
 """
 
-from zoo._dataset.cells import is_blank, names_in
-from zoo._dataset.from_rows import from_rows
+from zoo._rows.cells import is_blank, names_in
+from zoo._stored.prepared.from_rows import from_rows
 from zoo.layouts._bases import best_folder
 from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty

@@ -5,7 +5,7 @@ from itertools import islice
 
 import pandas as pd
 
-from zoo._dataset import column_names
+from zoo._rows import column_names
 from zoo.layouts._folder import Folder, video_extensions
 from zoo.layouts._table import Table
 from zoo_core import MetadataError

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
-from zoo._dataset.cells import plain
-from zoo._dataset.column_names import renaming
+from zoo._rows.cells import plain
+from zoo._rows.column_names import renaming
 from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError
 from zoo_kit import files, media, text, workbook

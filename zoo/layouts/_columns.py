@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from zoo._dataset import column_names
-from zoo._dataset.cells import plain
+from zoo._rows import column_names
+from zoo._rows.cells import plain
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._table import Table
 from zoo.layouts._times import refuse_times

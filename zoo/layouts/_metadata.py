@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from zoo._dataset import column_names
-from zoo._dataset.cells import shown
+from zoo._rows import column_names
+from zoo._rows.cells import shown
 from zoo.layouts._captions import read_captions, sidecar_captions
 from zoo.layouts._folder import Folder
 from zoo.layouts._table import IN_MEMORY, JOINED, Table, is_table

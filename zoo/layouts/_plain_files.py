@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo._dataset.cells import shown
+from zoo._rows.cells import shown
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import limits, tables, text

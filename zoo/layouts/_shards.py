@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import column_names
 from zoo._dataset.packed import unpacking_hint, whole_of
+from zoo._rows import column_names
 from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars

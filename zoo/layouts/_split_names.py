@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zoo._dataset.cells import column_among
+from zoo._rows.cells import column_among
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import IN_MEMORY, JOINED, MEMBER, Table

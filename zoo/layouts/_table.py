@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import column_names
-from zoo._dataset.cells import bounds, plain, shown
+from zoo._rows import column_names
+from zoo._rows.cells import bounds, plain, shown
 from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed

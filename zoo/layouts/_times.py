@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import column_names
-from zoo._dataset.cells import is_blank, plain, seconds, stretch
+from zoo._rows import column_names
+from zoo._rows.cells import is_blank, plain, seconds, stretch
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import media

@@ -12,7 +12,7 @@ from zoo._clip.opener import Opener
 from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.sound import read_sound
-from zoo._dataset.builder import calling_pipeline
+from zoo._sample.builder import calling_pipeline
 from zoo.ops._operator import Function, Operator
 from zoo_core import View
 from zoo_kit import check, files, limits, pictures

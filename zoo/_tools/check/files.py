@@ -12,10 +12,10 @@ from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
 from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, decode_all
-from zoo._dataset.builder import Media
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.problems import Problem
 from zoo._dataset.recipe import Row
+from zoo._rows.problems import Problem
+from zoo._sample.builder import Media
 from zoo._tools.check.whole import read_field_files
 from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_kit import files, media

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.problems import Problem
-from zoo._dataset.reports import REPORT_VERSION
+from zoo._rows.problems import Problem
+from zoo._rows.reports import REPORT_VERSION
 
 _SPREAD: dict[str, Any] = {"min": min, "median": statistics.median, "max": max}
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from zoo._clip.notices import Kind
 from zoo._dataset.build import build
-from zoo._dataset.cells import is_blank
-from zoo._dataset.exclude import IdleExclusion
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import clip_length
-from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Request
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
+from zoo._rows.cells import is_blank
+from zoo._rows.exclude import IdleExclusion
+from zoo._rows.problems import Problem, problem_with
 from zoo._tools.check.files import Examiner, Finding, Hasher, Use
 from zoo._tools.check.report import Report, summary
 from zoo._tools.requests import Given, requests_of

@@ -7,9 +7,9 @@ import numpy as np
 
 from zoo._clip.plan import ClipPlan, row_frames
 from zoo._clip.video import Video, decode_all, in_chunks
-from zoo._dataset.following import FieldKind, files_of, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Row
+from zoo._sample.following import FieldKind, files_of, kind_of
 from zoo_core import View
 from zoo_kit.readers import beat
 

@@ -11,8 +11,8 @@ from typing import Any
 import filelock
 
 from zoo._clip.prepared import CONVERTED, DATA
-from zoo._dataset.manifest import MANIFEST, OPTIONS, ROWS, Manifest
 from zoo._dataset.request import Request
+from zoo._stored.prepared.manifest import MANIFEST, OPTIONS, ROWS, Manifest
 from zoo._tools.prepare.writer import SCRATCH, CannotWrite, atomically
 from zoo_core import OptionError
 from zoo_kit import files

@@ -9,9 +9,9 @@ import numpy as np
 from zoo._clip.media import SOUND_RATE
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
-from zoo._dataset.cells import names_in
-from zoo._dataset.depth import depth_videos
 from zoo._dataset.loaded import Loaded
+from zoo._rows.cells import names_in
+from zoo._sample.depth import depth_videos
 from zoo._tools.prepare.source import Source
 from zoo.layouts._table import is_table
 from zoo_core import OptionError

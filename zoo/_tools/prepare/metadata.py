@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from zoo._clip.prepared import DATA
-from zoo._dataset.manifest import OPTIONS, ROWS_IN_MEMORY
+from zoo._stored.prepared.manifest import OPTIONS, ROWS_IN_MEMORY
 from zoo._tools.prepare.jobs import Job
 from zoo._tools.prepare.reduce import Reducer
 from zoo.layouts._folder import Folder

@@ -14,11 +14,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from zoo._clip.prepared import Copy
-from zoo._dataset import selection, stored_rows
-from zoo._dataset.manifest import Manifest
-from zoo._dataset.prepared import Prepared
 from zoo._dataset.recipe import Recipe
-from zoo._dataset.rows import Rows
+from zoo._rows import selection
+from zoo._rows.rows import Rows
+from zoo._stored.prepared import stored_rows
+from zoo._stored.prepared.manifest import Manifest
+from zoo._stored.prepared.opening import Prepared
 from zoo._tools.prepare import shards
 from zoo._tools.prepare.jobs import Job
 from zoo._tools.prepare.metadata import as_json

@@ -6,9 +6,9 @@ from typing import Any
 
 from zoo._clip.parts import Chain
 from zoo._clip.prepared import DATA, Copy
-from zoo._dataset.manifest import OPTIONS, Stored
-from zoo._dataset.prepared import digest_of
 from zoo._dataset.request import Request
+from zoo._stored.prepared.manifest import OPTIONS, Stored
+from zoo._stored.prepared.opening import digest_of
 from zoo._tools.prepare import metadata
 from zoo._tools.prepare.jobs import Job
 from zoo._tools.prepare.reduce import Reducer

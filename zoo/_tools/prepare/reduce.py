@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo._dataset.cells import names_in
-from zoo._dataset.rows import Rows
+from zoo._rows.cells import names_in
+from zoo._rows.rows import Rows
 from zoo._tools.prepare.secrets import Secrets
 from zoo._tools.prepare.source import Source
 from zoo_kit import files, media

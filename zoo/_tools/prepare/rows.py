@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from zoo._clip.prepared import Copy
-from zoo._dataset import stored_rows
-from zoo._dataset.following import files_of
-from zoo._dataset.manifest import ROWS, Manifest
-from zoo._dataset.prepared import TABLES, Prepared
 from zoo._dataset.recipe import Recipe
-from zoo._dataset.rows import Rows
-from zoo._dataset.stored_rows import IN_THE_COPY
+from zoo._rows.rows import Rows
+from zoo._sample.following import files_of
+from zoo._stored.prepared import stored_rows
+from zoo._stored.prepared.manifest import ROWS, Manifest
+from zoo._stored.prepared.opening import TABLES, Prepared
+from zoo._stored.prepared.stored_rows import IN_THE_COPY
 from zoo._tools.prepare.secrets import Secrets
 from zoo._tools.prepare.source import Source
 from zoo._tools.prepare.writer import atomically

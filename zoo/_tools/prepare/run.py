@@ -9,13 +9,13 @@ import numpy as np
 from zoo._clip.picture import looks_different
 from zoo._clip.prepared import Copy, Tag
 from zoo._dataset.dataset import BaseDataset
-from zoo._dataset.following import FieldKind
-from zoo._dataset.manifest import FILES, MANIFEST, TABLE, Manifest
-from zoo._dataset.problems import Problem, problem_with
 from zoo._dataset.request import Request
-from zoo._dataset.rows import Rows
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
+from zoo._rows.problems import Problem, problem_with
+from zoo._rows.rows import Rows
+from zoo._sample.following import FieldKind
+from zoo._stored.prepared.manifest import FILES, MANIFEST, TABLE, Manifest
 from zoo._tools.prepare import folder, jobs, tables
 from zoo._tools.prepare import options as remembered
 from zoo._tools.prepare.jobs import Job

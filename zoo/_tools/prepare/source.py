@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from zoo._dataset.build import build
-from zoo._dataset.from_rows import FromRows
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
+from zoo._stored.prepared.from_rows import FromRows
 from zoo.layouts._shards import Reading, recording
 from zoo_kit import files
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from zoo._clip.prepared import Copy, Tag
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.manifest import FILE_COLUMNS
-from zoo._dataset.rows import Rows
+from zoo._rows.rows import Rows
+from zoo._stored.prepared.manifest import FILE_COLUMNS
 from zoo._tools.prepare.jobs import Job
 from zoo._tools.prepare.secrets import Secrets
 from zoo_core._errors import without_secrets

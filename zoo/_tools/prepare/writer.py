@@ -21,8 +21,8 @@ from zoo._clip.plan import lacks_rate
 from zoo._clip.prepared import DATA, Copy, Tag
 from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
-from zoo._dataset.manifest import VERSION
-from zoo._dataset.problems import Problem
+from zoo._rows.problems import Problem
+from zoo._stored.prepared.manifest import VERSION
 from zoo._tools.encode import Track, encode
 from zoo._tools.prepare.jobs import Job
 from zoo_core import DecodeError, MetadataError, ZooError

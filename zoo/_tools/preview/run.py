@@ -9,9 +9,9 @@ import numpy as np
 
 from zoo._dataset.build import build
 from zoo._dataset.dataset import BaseDataset, epoch_of, unwrap
-from zoo._dataset.fetch import Fetch
 from zoo._dataset.load import ClipDataset
 from zoo._dataset.request import Dataset, Request
+from zoo._sample.fetch import Fetch
 from zoo._tools.preview import page, sheet
 from zoo._tools.preview.strips import FPS, Strip, strips_of
 from zoo_core import DecodeError, MetadataError, OptionError

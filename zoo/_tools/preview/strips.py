@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from zoo._dataset.following import FieldKind, kind_of
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Sample
+from zoo._sample.following import FieldKind, kind_of
 from zoo._tools.preview.overlay import with_boxes, with_mask
 from zoo_kit import files
 from zoo_kit.pixels import to_images

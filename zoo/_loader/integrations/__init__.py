@@ -1,0 +1,1 @@
+"""What training libraries and torch's own wrappers need of the loader."""

@@ -1,0 +1,60 @@
+"""Which rows torch's Subset and ConcatDataset reach, and which of them more than once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from torch.utils.data import ConcatDataset, Subset
+
+from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._sample.fetch import Numbers
+
+
+class Reach:
+    """For each index of a wrapper, the member that it leads to, and which draw of its row it is."""
+
+    def __init__(self, dataset: Any, wanted: NDArray[np.bool_] | None) -> None:
+        """Only the indices that `wanted` marks lead to replacements."""
+        parts = defaultdict(list)
+        everything = np.arange(len(dataset))
+        for member, outer, inner in _followed(dataset, everything, everything):
+            parts[member].append((outer, inner))
+        self._members, self._draws = np.full(len(dataset), -1), np.zeros(len(dataset), np.int64)
+        self._rows: list[Numbers] = []
+        for number, (member, pairs) in enumerate(parts.items()):
+            outer, inner = np.concatenate(pairs, axis=1)
+            order = np.argsort(outer)
+            self._members[outer] = number
+            self._draws[outer[order]] = pd.Series(order).groupby(inner[order]).cumcount()
+            usable = inner if wanted is None else inner[wanted[outer]]
+            self._rows.append(np.unique(unwrap(member).rows_at(0, usable)))
+
+    def draw(self, index: int) -> int:
+        return int(self._draws[index])
+
+    def pools(self, index: int) -> list[Numbers]:
+        """The rows that may replace a bad one. Others may belong to another split."""
+        return [] if (member := self._members[index]) < 0 else [self._rows[member]]
+
+
+def _followed(
+    dataset: Any, outer: Numbers, inner: Numbers
+) -> Iterator[tuple[BaseDataset[Any], Numbers, Numbers]]:
+    """Each member, with the outermost indices that lead to it and its own indices for those."""
+    if isinstance(dataset, BaseDataset):
+        yield dataset, outer, inner % len(dataset)
+    elif isinstance(dataset, Subset) and len(dataset) == len(dataset.indices) > 0:
+        indices = np.asarray(dataset.indices)
+        if indices.ndim == 1 and indices.dtype.kind in "iu":
+            yield from _followed(
+                dataset.dataset, outer, indices[inner % len(indices)].astype(np.int64)
+            )
+    elif isinstance(dataset, ConcatDataset) and len(dataset):
+        inner, ends = inner % len(dataset), dataset.cumulative_sizes
+        order = np.argsort(inner, kind="stable")
+        groups = np.split(order, np.searchsorted(inner[order], ends))
+        for part, start, group in zip(dataset.datasets, [0, *ends], groups):
+            yield from _followed(part, outer[group], inner[group] - start)

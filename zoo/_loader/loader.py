@@ -1,0 +1,296 @@
+"""The loader itself."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from zoo._clip.notices import Kind
+from zoo._clip.random import Purpose, generator, seed_from_torch
+from zoo._dataset.dataset import epoch_of, is_news
+from zoo._loader.device import one_ahead, pinner
+from zoo._loader.integrations.trainers import ForTrainers
+from zoo._loader.order.order import Batching
+from zoo._loader.order.ranks import ALONE, Ranks, agree
+from zoo._loader.order.schedule import Schedule
+from zoo._loader.state.identity import members_of
+from zoo._loader.state.passes import Passes
+from zoo._loader.state.progress import Progress, damaged
+from zoo._loader.workers.fetch import Delivery, Fetcher, Task
+from zoo._loader.workers.pool import Workers
+from zoo._loader.workers.sweeps import marked
+from zoo._rows.problems import Problem, warn_of_bad_row
+from zoo_core import OptionError
+from zoo_kit import check
+from zoo_kit.errors import warn
+
+
+@dataclass(frozen=True)
+class Transport:
+    """How batches are loaded and handed over. None of it changes their order."""
+
+    of_torch: DataLoader[Any]
+    """It is never run, and only holds torch's options."""
+    collate_fn: Callable[[list[Any]], Any] | None
+    timeout: float | None
+    device: torch.device | None
+    pins: bool
+    defers: bool
+    """Whether clips are normalised on the device."""
+
+
+class Loader(ForTrainers):
+    """Made by `zoo.loader`. It is no DataLoader, so frameworks do not shard it a second time."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        transport: Transport,
+        seed: int,
+        ranks: Ranks | None,
+        *,
+        shuffles_by_default: bool,
+        has_default_seed: bool,
+    ) -> None:
+        self.dataset, self.batch_size = schedule.dataset, schedule.batch_size
+        self._schedule, self._transport = schedule, transport
+        self._known_ranks, self._shuffles_by_default = ranks, shuffles_by_default
+        self._passes, self._has_default_seed = Passes(seed), has_default_seed
+        self._is_sharded = ranks is not None
+        self._agreed = False
+        self._failures: dict[str, Problem] = {}
+        self._noticed: set[Kind] = set()
+        self._idle: Workers | None = None
+        self._epochs_seen = [0] * len(members_of(self.dataset))
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the pass that is running, or of the next one."""
+        self._follow_dataset()
+        return self._progress.epoch
+
+    @property
+    def failures(self) -> list[Problem]:
+        """The files that were replaced or skipped on this rank, each with `path`, `kind` and `message`."""
+        return list(self._failures.values())
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
+        self._follow_dataset()
+        self._passes.move_to(self._progress.at(check.integer("epoch", epoch, least=0)))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches handed over so far. One rank's state serves for all."""
+        self._follow_dataset()
+        setup = self._schedule.setup()
+        state = self._progress.stored(setup, self._batching, skips_unevenly=self._skips_unevenly)
+        is_unbatched = self.batch_size is None and state["batch_size"] == 1
+        return state | {"batch_size": None} if is_unbatched else state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state` in the next pass, with any workers, ranks and batch size."""
+        self._follow_dataset()
+        schedule = copy(self._schedule)
+        schedule.is_resumed = True
+        # A run that shuffled by default goes on so, though its split now defaults to its own order.
+        if (
+            self._shuffles_by_default
+            and isinstance(state, Mapping)
+            and state.get("shuffle") is True
+        ):
+            schedule.shuffle = True
+        progress = Progress.restored(state, schedule.setup())
+        if progress.legs:
+            length = schedule.length(progress, progress.legs[-1].batching)
+            if progress.start > length:
+                raise damaged(f"it is at batch {progress.start} of {length}")
+            progress.complete = progress.start == length
+        self._schedule, self._has_default_seed = schedule, False
+        self._passes.move_to(progress)
+
+    def __len__(self) -> int:
+        """The batches of a whole epoch on this rank: of the one that is running, or else the next.
+
+        Accelerate expects a loader to be unsharded until it is prepared. So until then, or until
+        its first pass, this counts the batches of all ranks.
+        """
+        self._follow_dataset()
+        self._follow_trainer()
+        upcoming = self._passes.upcoming()
+        is_whole = not self._is_sharded and self._awaits_accelerate()
+        return self._schedule.steps(
+            upcoming.seed, upcoming.epoch, ALONE if is_whole else self._ranks
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        self._follow_dataset()
+        self._begin()
+        return self._pass()
+
+    def _begin(self) -> None:
+        self._passes.announce()
+        self._agree()
+        self._is_sharded, self._has_default_seed = True, False
+
+    def _set_default_seed(self, seed: int) -> None:
+        if self._has_default_seed:
+            self._progress.seed = seed
+
+    def _share_batch_size(self) -> None:
+        size, count = self.batch_size, self._ranks.world_size
+        if count == 1:
+            return
+        if not isinstance(size, int) or size % count:
+            raise OptionError(
+                f"with Accelerate's split_batches, batch_size must be a multiple of the {count} "
+                f"ranks, not {size!r}"
+            )
+        self.batch_size = size // count
+        self._schedule = replace(self._schedule, batch_size=self.batch_size)
+
+    @property
+    def _restored_batches(self) -> int:
+        return self._progress.start
+
+    def _after(self, skipped: int) -> Generator[Any, None, None]:
+        """Batches that a restored state has had already count as skipped."""
+        self._follow_dataset()
+        if not (self._progress.complete and skipped >= self._progress.delivered):
+            self._begin()
+            yield from self._pass(skipped)
+
+    def _pass(self, skipped: int = 0) -> Generator[Any, None, None]:
+        # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
+        with self._passes.running(shuffled=bool(self._schedule.shuffle)) as progress:
+            self._skip(progress, skipped)
+            replays = progress.handed
+            tasks, length, remainder = self._schedule.from_position(
+                progress, self._ranks, is_counted=self._is_counted()
+            )
+            device = self._transport.device or self._accelerates_device
+            with (
+                closing(self._deliveries(tasks, progress)) as loaded,
+                self._accelerated(remainder) as accelerated,
+            ):
+                for delivery in one_ahead(loaded, device) if device else loaded:
+                    self._report(delivery)
+                    self._passes.delivered(progress, length)
+                    accelerated.end_of_dataloader = progress.complete
+                    if delivery.is_empty:
+                        continue
+                    if replays:
+                        replays -= 1
+                        continue
+                    progress.handed += 1
+                    yield delivery.batch
+
+    def _skip(self, progress: Progress, skipped: int) -> None:
+        """Move a pass past the first batches of its epoch."""
+        if progress.replayed and progress.replayed.batching != self._batching:
+            raise OptionError(
+                "an evaluation with on_error='skip' on several ranks resumes only with the same "
+                "world_size and batch_size, as each rank may have skipped other batches"
+            )
+        if progress.replayed or self._skips_unevenly:
+            progress.handed = max(progress.handed, skipped - progress.start)
+        else:
+            progress.delivered = max(progress.delivered, skipped)
+
+    def _deliveries(
+        self, tasks: Iterator[Task], progress: Progress
+    ) -> Generator[Delivery, None, None]:
+        """Passes that are open at once have their own workers."""
+        transport, options = self._transport, self._transport.of_torch
+        pinned = pinner(transport.device) if transport.pins else None
+        if not options.num_workers:
+            fetcher = self._fetcher()
+            for task in tasks:  # With `map`, a user's `StopIteration` would end the pass.
+                yield pinned(fetcher(task)) if pinned else fetcher(task)
+            return
+        workers, self._idle = self._idle, None
+        if workers is None:
+            # As in torch, each worker's seed is derived from this one. Samples do not depend on it.
+            rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
+            seed = seed_from_torch(torch.Generator().manual_seed(int(rng.integers(2**63))))
+            workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
+        is_kept = options.persistent_workers
+        try:
+            yield from workers.deliveries(
+                tasks if transport.collate_fn else marked(tasks, self.dataset)
+            )
+        except (Exception, KeyboardInterrupt, SystemExit):
+            is_kept = False
+            raise
+        finally:
+            if is_kept:
+                self._idle = workers
+            else:
+                workers.stop()
+
+    def _fetcher(self) -> Fetcher:
+        buckets = self._schedule.buckets
+        return Fetcher(
+            self.dataset,
+            self._transport.collate_fn,
+            buckets.of_rows if buckets else None,
+            self._schedule.draws,
+            defers=self._transport.defers,
+        )
+
+    def _report(self, delivery: Delivery) -> None:
+        for problem in delivery.failures:
+            if problem.path not in self._failures:
+                self._failures[problem.path] = problem
+                warn_of_bad_row(problem, skipped=problem.path in delivery.skipped)
+        for kind in delivery.notices.keys() - self._noticed:
+            self._noticed.add(kind)
+            news = [is_news(member, kind) for member in members_of(self.dataset)]
+            if any(news) or not news:  # A wrapper of the user's hides its members.
+                warn(delivery.notices[kind])
+
+    @property
+    def _progress(self) -> Progress:
+        return self._passes.position
+
+    def _follow_dataset(self) -> None:
+        """If `set_epoch` was called on the dataset, move the loader to that epoch too."""
+        for position, member in enumerate(members_of(self.dataset)):
+            epoch, times_set = epoch_of(member)
+            if times_set != self._epochs_seen[position]:
+                self._epochs_seen[position] = times_set
+                self._passes.move_to(self._progress.at(epoch))
+
+    def _agree(self) -> None:
+        if self._ranks.is_the_group and not self._agreed:
+            progress, facts = self._progress, self._schedule.setup() | self._batching._asdict()
+            if self._schedule.shuffle:
+                facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
+            progress.seed = agree(self._ranks, facts, progress.seed)
+            self._agreed = True
+
+    @property
+    def _ranks(self) -> Ranks:
+        """Until there is a process group, this process is alone. After that, its rank is kept."""
+        self._known_ranks = self._known_ranks or Ranks.in_group()
+        return self._known_ranks or ALONE
+
+    @property
+    def _skips_unevenly(self) -> bool:
+        return self._schedule.skips_unevenly(self._ranks.world_size)
+
+    @property
+    def _batching(self) -> Batching:
+        return self._schedule.batching(self._ranks.world_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_idle": None}
+        state.pop("batch_sampler", None)
+        return state
+
+    def __repr__(self) -> str:
+        options = f"batch_size={self.batch_size}, shuffle={self._schedule.shuffle!r}"
+        return f"<loader of {self.dataset!r}, {options}>"

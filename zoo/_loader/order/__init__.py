@@ -1,0 +1,1 @@
+"""Which samples each rank gets at each step."""

@@ -1,0 +1,128 @@
+"""The options `weights` and `balance`: which samples an epoch has. States rely on this never changing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from zoo._clip.random import Purpose, generator
+from zoo._dataset.cycles import dealt
+from zoo._dataset.dataset import BaseDataset, column_of, row_count, unwrap
+from zoo._loader.order.order import each_from_zero
+from zoo._loader.state.identity import digest_of
+from zoo._rows.splitting import groups_of
+from zoo._sample.fetch import Numbers
+from zoo_core import OptionError
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    dataset: Any
+    values: NDArray[Any]
+    """Weights, or the numbers of the groups to balance."""
+    by_row: bool
+    """Whether there is a value for each row of the table, or else for each index."""
+    balanced: bool
+
+    @classmethod
+    def of(cls, dataset: Any, weights: Any, balance: str | None) -> "Draws | None":
+        if weights is not None and balance is not None:
+            raise OptionError("give weights or balance, and not both")
+        if balance is not None:
+            return cls(dataset, groups_of(_column(dataset, "balance", balance)), True, True)
+        if weights is None:
+            return None
+        values = _checked(
+            _column(dataset, "weights", weights) if isinstance(weights, str) else weights
+        )
+        by_row = isinstance(dataset, BaseDataset) and len(values) == row_count(dataset)
+        if not (by_row or len(values) == len(dataset)):
+            raise OptionError(f"there are {len(values):,} weights for {len(dataset):,} samples")
+        return cls(dataset, values, by_row, False)
+
+    @cached_property
+    def identity(self) -> str:
+        return (
+            f"{'balance' if self.balanced else 'weights'} {digest_of(self.values.view(np.int64))}"
+        )
+
+    @property
+    def wanted(self) -> NDArray[np.bool_] | None:
+        """Which values are above 0, unless all are. The others must not come as replacements either."""
+        return None if self.balanced or self.values.all() else self.values > 0
+
+    @property
+    def wanted_rows(self) -> NDArray[np.bool_] | None:
+        """The same for each row of the table, where the values are for each index."""
+        wanted = self.wanted
+        if wanted is None or self.by_row:
+            return wanted
+        if not isinstance(self.dataset, BaseDataset):
+            return None
+        rows = np.zeros(row_count(self.dataset), bool)
+        rows[unwrap(self.dataset).rows_at(0, np.flatnonzero(wanted))] = True
+        return rows
+
+    def indices(self, seed: int, epoch: int) -> Numbers:
+        values, slots = self.values, np.arange(len(self.dataset))
+        values = values[unwrap(self.dataset).rows_at(epoch, slots)] if self.by_row else values
+        if self.balanced:
+            return _balanced(values, seed, epoch * len(slots) + slots)
+        if not values.any():
+            raise OptionError(f"no row that the mix gives in epoch {epoch} has a weight above 0")
+        bits = generator(seed, Purpose.DRAWS, epoch).bit_generator.random_raw(len(slots))
+        ends = np.cumsum(values / values.max())
+        points = (bits >> np.uint64(11)) / 2**53 * ends[-1]
+        order = np.argsort(points)  # A search in order is ten times as quick in a large table.
+        slots[order] = ends.searchsorted(points[order], "right")
+        return slots
+
+
+def _balanced(groups: Numbers, seed: int, turns: Numbers) -> Numbers:
+    """The groups take turns, from one epoch into the next, and each deals out its samples."""
+    sizes = np.bincount(groups)
+    keys = generator(seed, Purpose.DRAWS).bit_generator.random_raw(len(sizes))
+    present = np.array([x for x in np.argsort(keys, kind="stable") if sizes[x]])
+    places, whose = turns // len(present), present[turns % len(present)]
+    members, firsts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes
+    return np.asarray(members[firsts[whose] + dealt(places, sizes[whose], keys[whose])])
+
+
+def repeats(indices: Numbers) -> Numbers:
+    """For each index, how often it has come before."""
+    order, counts = np.argsort(indices, kind="stable"), np.bincount(indices)
+    result = np.empty_like(indices)
+    result[order] = each_from_zero(counts)
+    return result
+
+
+def _column(dataset: Any, option: str, name: object) -> "pd.Series[Any]":
+    if not isinstance(name, str):
+        raise OptionError(f"{option} takes a column's name, not {name!r:.80}")
+    if not isinstance(dataset, BaseDataset):
+        raise OptionError(
+            f"{option}={name!r} needs a dataset from zoo.load or zoo.mix, and a "
+            f"{type(dataset).__name__} has no columns; dataset.select takes the place of a Subset"
+        )
+    return column_of(dataset, name)
+
+
+def _checked(given: Any) -> NDArray[np.float64]:
+    given = given if isinstance(given, pd.Series) else np.asarray(given)
+    if given.ndim != 1:
+        raise OptionError(
+            f"weights takes a column's name, or a number for each row, not {given!r:.80}"
+        )
+    cells = pd.Series(given)
+    weights = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        found = cells.iloc[wrong[:1]].tolist()[0]
+        raise OptionError(
+            f"a weight must be a number from 0 up, and that of row {wrong[0]} is {found!r}"
+        )
+    if not weights.any():
+        raise OptionError("at least one weight must be above 0")
+    return weights

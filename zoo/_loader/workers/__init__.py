@@ -1,0 +1,1 @@
+"""How batches are loaded, in this process or in workers."""

@@ -1,0 +1,128 @@
+"""The loader's worker processes. To the code inside them, they are a DataLoader's."""
+
+import random
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+from torch.utils.data._utils import worker as torch_worker
+
+from zoo._loader.workers.buffers import Buffers
+from zoo._loader.workers.fetch import Delivery, Fetcher, Task
+from zoo._loader.workers.sweeps import assigned
+from zoo._processes.child import Settings, WorkerLost
+from zoo._processes.worker import Worker, stop
+from zoo._sample.fetch import Fetch
+from zoo_kit.errors import warn
+
+_WARNING_SECONDS, _GRACE_SECONDS = 300, 2
+_BATCHES_IN_USE = 2
+"""A training loop holds one batch until it has the next."""
+
+
+@dataclass
+class _InWorker:
+    fetcher: Fetcher
+    number: int
+    count: int
+    base_seed: int
+    users_function: Callable[[int], None] | None
+    buffers: Buffers
+    is_set_up: bool = False
+
+    def __call__(self, task: Task | None) -> Delivery | None:
+        """`None` says that a pass is over."""
+        if task is None:
+            self.buffers.release()
+            return None
+        if not self.is_set_up:
+            Fetch(0, lost=task.lost).begin("worker_init_fn")
+            self._set_up()
+        return self.fetcher(task, self.buffers)
+
+    def _set_up(self) -> None:
+        """Torch has no public way to make a process one of its workers."""
+        seed = self.base_seed + self.number
+        random.seed(seed)
+        torch.manual_seed(seed)
+        np.random.seed(torch_worker._generate_state(self.base_seed, self.number))  # noqa: SLF001
+        info = {"id": self.number, "num_workers": self.count, "seed": seed, "dataset": self.fetcher}
+        torch_worker._worker_info = torch_worker.WorkerInfo(**info)  # type: ignore[arg-type]  # noqa: SLF001
+        if self.users_function:
+            self.users_function(self.number)
+        self.is_set_up = True
+
+
+class Workers:
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        options: DataLoader[Any],
+        base_seed: int,
+        timeout: float | None,
+        on_arrival: Callable[[Delivery], Delivery] | None,
+    ) -> None:
+        """`options` is never run. It holds torch's options, checked and with their defaults."""
+        self._news, self._timeout = threading.Event(), timeout
+        self._in_flight = options.num_workers * (options.prefetch_factor or 1)
+        self._warned: set[str] = set()
+        self._workers: list[Worker] = []
+        self.stop = weakref.finalize(self, stop, self._workers, _GRACE_SECONDS)
+        settings = Settings(timeout, counts_beats=False, context=options.multiprocessing_context)
+        for number in range(count := options.num_workers):
+            buffers = Buffers(self._in_flight // count + _BATCHES_IN_USE)
+            function = _InWorker(fetcher, number, count, base_seed, options.worker_init_fn, buffers)
+            self._workers.append(Worker(function, settings, self._news, on_arrival))
+
+    def deliveries(self, tasks: Iterator[Task]) -> Generator[Delivery, None, None]:
+        """In the order of the tasks."""
+        waiting = assigned(tasks, self._workers, self._in_flight)
+        given: deque[tuple[Worker, Task]] = deque()
+
+        def give(count: int) -> None:
+            for worker, task in islice(waiting, count):
+                given.append((worker, task))
+                worker.give(task)
+
+        try:
+            give(self._in_flight)
+            while given:
+                delivery = self._delivery(*given.popleft())
+                give(1)
+                yield delivery
+        finally:
+            for worker in self._workers:
+                worker.forget()
+                worker.tell(None)
+
+    def _delivery(self, worker: Worker, task: Task) -> Delivery:
+        """If a sample loses its worker, the batch is loaded again with that sample as a bad one."""
+        while isinstance(result := self._result(worker), WorkerLost):
+            if not result.subject or result.subject in task.lost:
+                raise RuntimeError(
+                    f"a worker of the loader was lost outside any sample: {result.cause}"
+                )
+            task = replace(task, lost={**task.lost, result.subject: result})
+            worker.give_again(task)
+        return result  # type: ignore[no-any-return]
+
+    def _result(self, worker: Worker) -> Any:
+        # All are asked, so that any whose process has died gets a new one now.
+        while worker not in [other for other in self._workers if len(other) and other.is_done()]:
+            self._news.wait(1)
+            self._news.clear()
+            is_stalled = self._timeout is None and worker.child.stalled_for > _WARNING_SECONDS
+            if is_stalled and (subject := worker.child.subject) not in self._warned:
+                self._warned.add(subject)
+                warn(
+                    f"the loader has waited {_WARNING_SECONDS / 60:g} minutes for {subject}, and "
+                    "goes on waiting; with sample_timeout= it would be a bad file"
+                )
+        return worker.take()

@@ -1,0 +1,76 @@
+"""Keeps batches of a video's windows on one worker, whose decoder is already where they start.
+
+Another worker would begin at the last keyframe, which is often many batches back.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any, NamedTuple, TypeVar
+
+from zoo._clip.parts import offers
+from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._dataset.loaded import Loaded
+from zoo._loader.workers.fetch import Task
+from zoo._rows.windows import SOURCE_ROW
+from zoo_kit import files, media
+
+T = TypeVar("T")
+
+_FRAMES_WORTH_A_SEEK = 500
+"""Twice the usual longest gap between keyframes."""
+
+
+class _Window(NamedTuple):
+    source_row: int
+    first: int
+    stop: int
+
+
+def marked(tasks: Iterator[Task], dataset: Any) -> Iterator[Task]:
+    """The same tasks, with `goes_on` set."""
+    loaded = unwrap(dataset) if isinstance(dataset, BaseDataset) else None
+    if not isinstance(loaded, Loaded) or not _is_mostly_decoding_windows(loaded):
+        yield from tasks
+        return
+    before: Sequence[int] = ()
+    for task in tasks:
+        yield replace(task, goes_on=bool(before) and _goes_on(loaded, before, task.indices[0]))
+        before = task.indices
+
+
+def _is_mostly_decoding_windows(loaded: Loaded) -> bool:
+    """A prepared copy is quick to seek in, and other work on a clip may need every worker."""
+    builder, pipeline = loaded.builder, loaded.builder.pipeline
+    return (
+        loaded.has_windows
+        and builder.finish_ignores_clips
+        and not (pipeline.opener.prepared or pipeline.reference or builder.additions.fields)
+        and all(offers(step.function, "plan_view") for step in pipeline.steps)
+    )
+
+
+def _goes_on(loaded: Loaded, batch: Sequence[int], index: int) -> bool:
+    rows = [loaded.rows[number % len(loaded.rows)] for number in (batch[0], batch[-1], index)]
+    first, last, following = (_Window(row[SOURCE_ROW], *row["frame_range"]) for row in rows)
+    return (
+        first.source_row == last.source_row == following.source_row
+        and last.first <= following.first <= last.stop
+        and following.first - first.first < _FRAMES_WORTH_A_SEEK
+        and media.is_a(files.name(str(rows[0]["path"])), media.VIDEO)
+    )
+
+
+def assigned(
+    tasks: Iterator[Task], workers: Sequence[T], in_flight: int
+) -> Iterator[tuple[T, Task]]:
+    """Workers take turns. A turn lasts while tasks go on, if half of the workers still have some."""
+    others = math.ceil(len(workers) / 2) - 1
+    longest = (in_flight - 1) // others if others else math.inf
+    turns, worker, length = cycle(workers), workers[0], math.inf
+    for task in tasks:
+        if not task.goes_on or length >= longest:
+            worker, length = next(turns), 0
+        length += 1
+        yield worker, task

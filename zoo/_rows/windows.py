@@ -1,0 +1,105 @@
+"""Turns each row into windows, each of which is a row with a `frame_range`."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zoo._clip.plan import (
+    SAME_TIME,
+    Cut,
+    FileFacts,
+    end_of,
+    frame_ranges,
+    require_rate,
+    row_frames,
+    snapped,
+)
+from zoo._dataset.options import Common
+from zoo._rows.probe import file_of, probe
+from zoo._rows.rows import Rows
+from zoo._sample.builder import SampleBuilder
+from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
+from zoo_kit._blame import is_unreachable
+from zoo_kit.errors import warn
+
+SOURCE_ROW = "source_row"
+_MOST_FOR_EACH_FRAME = 100
+
+_SECONDS = "_window_seconds"
+
+Windows = NDArray[np.float64]
+"""`(windows, 4)`: the first frame of each, the one after its last, and its start and end in seconds."""
+_ONE_FRAME = np.array([[0, 1, 0, math.inf]])
+
+
+def as_windows(
+    name: str, rows: Rows, builder: SampleBuilder, common: Common
+) -> tuple[Rows, SampleBuilder]:
+    """A row with no video stays one row. A bad one is left out, unless errors are raised."""
+    firsts = [next(iter(builder.clip_files(rows[n])), "") for n in range(len(rows))]
+    facts = probe(builder.pipeline.opener, [path for path in dict.fromkeys(firsts) if path])
+    ranges: list[Windows] = []
+    errors, file = [], None
+    for number, path in enumerate(firsts):
+        try:
+            if isinstance(found := facts.get(path), DecodeError):
+                raise found
+            if found is None:
+                ranges.append(_ONE_FRAME)
+                continue
+            file = file if file and file.path == path else file_of(path, found)
+            cut = builder.cut_of(rows[number])
+            if common.window_seconds or cut.seconds:
+                require_rate(file, builder.pipeline.opener.folder_fps)
+            with rows.blaming(number):
+                ranges.append(_windows(file, cut.for_file(file.info), common))
+        except (DecodeError, MetadataError) as error:
+            errors.append(error)
+            if common.on_error == "raise" or len(errors) == len(rows) or is_unreachable(error):
+                raise
+            ranges.append(np.empty((0, 4)))
+    if errors:
+        warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
+    sources = np.repeat(np.arange(len(rows)), [len(x) for x in ranges])
+    frames, seconds = np.hsplit(np.concatenate(ranges), 2)
+    pairs = {"frame_range": frames.astype(np.int64)} | (
+        {_SECONDS: seconds} if common.window_seconds else {}
+    )
+    columns = {key: pa.FixedSizeListArray.from_arrays(x.ravel(), 2) for key, x in pairs.items()}
+    rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
+    keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
+    time_column = _SECONDS if common.window_seconds else None
+    return rows, replace(builder, passed_through=keys, time_column=time_column, may_be_cut=False)
+
+
+def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:
+    if file.is_still:
+        return _ONE_FRAME
+    frames = row_frames(file.path, file.info, cut)
+    if common.window_seconds:
+        hop = common.window_hop or common.window_seconds
+        return _in_seconds(file.info, frames, cut, common.window_seconds, hop)
+    length = min(common.window_frames or 1, len(frames))
+    starts = np.arange(frames.start, frames.stop - length + 1, int(common.window_hop or length))
+    starts = np.union1d(starts, [frames.stop - length])
+    return np.pad(np.stack([starts, starts + length], axis=1), [(0, 0), (0, 2)]).astype(float)
+
+
+def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: float) -> Windows:
+    times = info.timestamps[frames.start : frames.stop]
+    start, end = float(times[0]), end_of(info, frames[-1])
+    if cut.seconds and cut.frames is None:
+        start, end = snapped(info, cut.seconds).tolist()
+        end = min(end, info.duration)
+    if (count := math.floor((end - start - length + SAME_TIME) / hop) + 1) < 1:
+        return np.array([[frames.start, frames.stop, start, end]])
+    if count > _MOST_FOR_EACH_FRAME * len(frames) + 10_000:
+        raise OptionError(f"a hop of {hop:g} s gives {count:,} windows of {len(frames):,} frames")
+    starts = start + hop * np.arange(count)
+    if times[-1] >= snapped(info, starts[-1] + length):
+        starts = np.append(starts, end - length)
+    seconds = np.stack([starts, starts + length], 1)
+    return np.hstack([frame_ranges(info, seconds), seconds])

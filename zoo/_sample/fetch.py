@@ -1,0 +1,92 @@
+"""What a sample is loaded with, and what happens when its row is bad."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo._clip.notices import Notices
+from zoo._clip.output import Allocate
+from zoo._dataset.recipe import Sample
+from zoo._processes.child import WorkerLost
+from zoo._processes.status import working_on
+from zoo._rows.problems import Problem
+from zoo_core import DecodeError, MetadataError
+
+_MOST_FAILURES, _MOST_TO_STAY_IN_STEP = 10, 100
+
+Numbers = NDArray[np.int64]
+Pool = Sequence[int] | Numbers
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """The epoch and seed to load a sample with, its output buffer, and a list for bad files."""
+
+    epoch: int
+    seed: int | None = None
+    """For a dataset that has no seed of its own."""
+    pools: Sequence[Pool] = ()
+    """The rows that may replace a bad one, by default all. Each pool is used up before the next."""
+    allocate: Allocate | None = None
+    draw: tuple[int, ...] = ()
+    """For a row that comes several times in an epoch, which of those this is."""
+    lost: Mapping[str, WorkerLost] = field(default_factory=dict)
+    """By subject, what hung or crashed an earlier try at this batch."""
+    fills: bool = False
+    """Whether a row that would be skipped is replaced."""
+    defers: bool = False
+    """Whether the loader normalises the clips itself."""
+    shard_turn: float | None = None
+    """With `shuffle="shards"`, the time at which the turn of the sample's shard began."""
+    failures: list[Problem] = field(default_factory=list)
+    skipped: list[Exception] = field(default_factory=list)
+    """The errors for which the loader is to leave a sample out."""
+    notices: Notices = field(default_factory=dict)
+
+    def begin(self, subject: str) -> None:
+        """Names what is to blame if this process now hangs or dies."""
+        if lost := self.lost.get(working_on(subject)):
+            raise lost.error(subject)
+
+
+def sample_or_replacement(
+    build: Callable[[int, bool], Sample],
+    path_of: Callable[[int], str],
+    number: int,
+    on_error: str,
+    rng: np.random.Generator,
+    fetch: Fetch,
+) -> Sample:
+    """`build` takes a row's number, and whether that row stands in for another."""
+    most, failed = _MOST_TO_STAY_IN_STEP if on_error == "skip" else _MOST_FAILURES, 0
+    others = _replacements(number, fetch.pools, most, rng)
+    while True:
+        try:
+            return build(number, failed > 0)
+        except (DecodeError, MetadataError) as error:
+            if on_error == "raise" or error.from_transform:
+                raise
+            fetch.failures.append(Problem.of(path_of(number) or f"row {number}", error))
+            if on_error == "skip" and not fetch.fills:
+                fetch.skipped.append(error)
+                raise
+            failed += 1
+            if failed == most or (number := next(others, -1)) < 0:
+                cause = f"{failed} rows in a row failed to load; the last: {error}"
+                last = type(error)(cause)
+                last.kind = error.kind
+                raise last from error
+
+
+def _replacements(
+    first: int, pools: Sequence[Pool], most: int, rng: np.random.Generator
+) -> Iterator[int]:
+    """Rows to try after `first`, none twice."""
+    tried = {first}
+    for pool in pools:
+        for place in rng.choice(len(pool), min(len(pool), most), replace=False).tolist():
+            if (number := int(pool[place])) not in tried:
+                tried.add(number)
+                yield number
