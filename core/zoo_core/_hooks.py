@@ -1,4 +1,4 @@
-"""The five hooks. Each is handed a `register` function and calls it once for each part."""
+"""The hooks. Each is handed a `register` function and calls it once for each part."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -15,8 +15,9 @@ Target = Callable[..., Any] | str
 class Register(Protocol):
     """Adds a part. `target` is a callable, or `"module:attribute"` to import on first use.
 
-    Only readers and label loaders take `extensions` and `priority`. A reader with a `content`
-    ("video", "animation" or "still") gets the files that hold that, whatever they are called.
+    Only readers, label loaders and archives take `extensions` and `priority`. A reader with a
+    `content` ("video", "animation" or "still") gets the files that hold that, whatever they are
+    called. An archive with the content "table" is a table whose cells hold the files.
     `zoo list` groups datasets by their `task`, such as "action recognition".
     """
 
@@ -53,3 +54,7 @@ class Hooks:
     @hookspec
     def register_label_loaders(self, register: Register) -> None:
         """A target takes a path and gives a `pandas.DataFrame`."""
+
+    @hookspec
+    def register_archives(self, register: Register) -> None:
+        """A target takes a path and gives a `zoo_kit.archives.Archive`."""

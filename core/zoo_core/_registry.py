@@ -15,9 +15,9 @@ import pluggy
 from zoo_core._errors import OptionError, PluginError, describe, suggestion, unknown, warn
 from zoo_core._hooks import PROJECT, Hooks, Target
 
-KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders")
-_CHOSEN_BY_EXTENSION = ("readers", "label_loaders")
-_CONTENTS = ("video", "animation", "still")
+KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders", "archives")
+_CHOSEN_BY_EXTENSION = ("readers", "label_loaders", "archives")
+_CONTENTS = {"readers": ("video", "animation", "still"), "archives": ("table",)}
 _OWN_PACKAGE = "video-zoo"
 _FIRST_NAMES = {
     "datasets": "kinetics400 faceforensics t2v mario-actions unified video-folder",
@@ -26,6 +26,7 @@ _FIRST_NAMES = {
     "transforms": "resize short-side center-crop random-crop three-crop random-resized-crop fit "
     "color-jitter blur normalize movie-scene flip",
     "label_loaders": "csv json jsonl parquet list",
+    "archives": "",
 }
 """The built-ins of the first release. Never add to it: a plugin may already use any other name."""
 
@@ -222,9 +223,11 @@ def _register(
     if not (callable(target) or (isinstance(target, str) and ":" in target)):
         raise PluginError(f"the target of {name!r} must be a callable or 'module:attribute'")
     if (extensions or priority) and kind not in _CHOSEN_BY_EXTENSION:
-        raise PluginError(f"{name!r}: only readers and label loaders take extensions and priority")
-    if content is not None and (kind != "readers" or content not in _CONTENTS):
-        raise PluginError(f"{name!r}: only readers take a content, one of {_CONTENTS}")
+        raise PluginError(
+            f"{name!r}: only readers, label loaders and archives take extensions and priority"
+        )
+    if content is not None and content not in _CONTENTS.get(kind, ()):
+        raise PluginError(f"{name!r}: only readers and archives take a content: {_CONTENTS}")
     listed = [extensions] if isinstance(extensions, str) else extensions
     ends = tuple("." + extension.lower().lstrip(".") for extension in listed)
     facts = str(summary), ends, int(priority), content, str(task)

@@ -49,7 +49,7 @@ def test_a_lazy_target_is_imported_only_when_used(plugin):
         (SAMPLER.replace("@hookimpl", ""), "no function marked @hookimpl"),
         (SAMPLER.replace("(register)", "(registry)"), "registry"),
         (SAMPLER + "    register('second', 3)", "must be a callable"),
-        (SAMPLER.replace('summary="Mine"', "priority=2"), "only readers and label loaders"),
+        (SAMPLER.replace('summary="Mine"', "priority=2"), "only readers, label loaders and"),
     ],
 )
 def test_a_broken_plugin_costs_one_warning(plugin, source, cause):
