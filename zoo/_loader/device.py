@@ -26,7 +26,7 @@ def checked_device(given: Any) -> torch.device:
 
 
 def pinner(device: torch.device | None) -> Callable[[Delivery], Delivery] | None:
-    """What puts a batch in pinned memory, from any thread. `None` without an accelerator."""
+    """A function that pins a batch, from any thread, or `None` if there is no accelerator."""
     module: Any = torch.get_device_module()
     if module is torch.cpu or not hasattr(module, "set_device") or not module.is_available():
         return None
@@ -40,22 +40,24 @@ def pinner(device: torch.device | None) -> Callable[[Delivery], Delivery] | None
 
 
 def one_ahead(deliveries: Iterator[Delivery], device: torch.device) -> Iterator[Delivery]:
-    """On CUDA, the next batch is copied on a stream of its own while the model has this one."""
+    """Move batches to the device. On CUDA, the next one is copied while the model has this one."""
     stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
-    def started() -> tuple[Delivery, Any] | None:
-        if (delivery := next(deliveries, None)) is None:
+    def start_copy() -> tuple[Delivery, Any] | None:
+        delivery = next(deliveries, None)
+        if delivery is None:
             return None
         with torch.cuda.stream(stream) if stream else nullcontext():
             batch = _each(delivery.batch, lambda value: _moved(value, device))
         return delivery._replace(batch=batch), stream and stream.record_event()
 
-    following = started()
+    following = start_copy()
     while following:
-        (delivery, copied), error = following, None
+        delivery, copied = following
+        error = None
         try:
-            following = started()
-        except Exception as raised:  # It belongs to the next batch.
+            following = start_copy()
+        except Exception as raised:  # This batch is good, so the error waits until after it.
             error = raised
         if copied:
             _hand_over(delivery.batch, copied, torch.cuda.current_stream(device))
@@ -79,13 +81,13 @@ def _moved(value: Any, device: torch.device) -> Any:
 
 
 def _moved_object(value: Any, device: torch.device) -> Any:
-    """An object with a `to` hides its tensors from `_hand_over`, so it moves on the model's stream."""
+    """Move an object that has a `to`, on the model's stream, as `_hand_over` cannot see its tensors."""
     is_movable = hasattr(value, "to") and not torch.is_tensor(value)
     return value.to(device) if is_movable else value
 
 
 def _each(value: Any, function: Callable[[Any], Any]) -> Any:
-    """The same dicts, lists and tuples, with the function's result for each thing in them."""
+    """Apply a function to each leaf of nested dicts, lists and tuples."""
     if isinstance(value, MutableMapping):
         result = copy(value)
         result.update({key: _each(item, function) for key, item in value.items()})

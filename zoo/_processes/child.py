@@ -44,7 +44,7 @@ class LostError(DecodeError, RuntimeError):
 
 @dataclass(frozen=True)
 class WorkerLost:
-    """Stands for the result of an item whose process timed out or died."""
+    """The result of an item whose process timed out or died."""
 
     kind: str
     """`hang` or `unreachable` after a timeout, and `crash` or `killed` after a death."""
@@ -68,11 +68,11 @@ class Settings:
     counts_beats: bool = True
     """Whether the timeout restarts at each `beat`, and not only at `working_on`."""
     context: Any = None
-    """Of `multiprocessing`."""
+    """The `multiprocessing` context."""
 
 
 class _PickledAtStart:
-    """Locks and shared values pickle only while a process starts. This keeps the bytes from then."""
+    """Pickles a function while its process starts, the only time that locks and shared values can."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function, self.data = function, b""
@@ -86,12 +86,14 @@ class _PickledAtStart:
 
 
 class Child:
+    """A process that runs one function on one item at a time."""
+
     def __init__(self, function: Callable[[Any], Any], settings: Settings) -> None:
         context: Any = settings.context or multiprocessing.get_context()
         self._settings = settings
         self._status = context.RawValue(Status)
         self.stalled_for = 0.0
-        """The seconds for which the item in hand has been watched without making progress."""
+        """The seconds for which the current item has made no progress."""
         self._pipe, far_end = context.Pipe()
         self._unsent = _PickledAtStart(function)
         given = function if context.get_start_method() == "fork" else self._unsent
@@ -113,11 +115,11 @@ class Child:
         return str(self._status.subject.decode(errors="replace"))
 
     def call(self, item: Any) -> Any:
-        """The function's result, or `WorkerLost`, after which the process is dead."""
+        """Run the function on an item. After a result of `WorkerLost`, the process is dead."""
         if self._status.is_ready:
             self._status.subject = b""
         try:
-            with suppress(ConnectionError):  # Below, this finds out why it died.
+            with suppress(ConnectionError):  # `_result` finds out why the process died.
                 if self._unsent.data:
                     self._pipe.send_bytes(self._unsent.data)
                     self._unsent.data = b""
@@ -127,7 +129,8 @@ class Child:
             self.stalled_for = 0
 
     def _result(self) -> Any:
-        if lost := self._watch():
+        lost = self._watch()
+        if lost:
             return lost
         try:
             outcome, value = self._pipe.recv()
@@ -143,13 +146,14 @@ class Child:
         return value
 
     def _watch(self) -> WorkerLost | None:
-        """Waits for an answer. Time in which either process was suspended does not count."""
+        """Wait for an answer. Time in which either process was suspended does not count."""
         progress, waited, last_tick = self._status.value, 0.0, time.monotonic()
         while not wait([self._pipe], _TICK_SECONDS):  # On Windows, `poll` raises once it has died.
             if not self._process.is_alive():
                 return self._crash()
             now = time.monotonic()
-            step, last_tick = min(now - last_tick, 2 * _TICK_SECONDS), now
+            step = min(now - last_tick, 2 * _TICK_SECONDS)
+            last_tick = now
             if self._status.value != progress:
                 progress, waited, self.stalled_for = self._status.value, 0, 0
                 continue
@@ -159,12 +163,13 @@ class Child:
             self.stalled_for += step
             if self._status.is_waiting or state == _IN_DISK_WAIT:
                 waited += step
-            if lost := self._timed_out(waited):
+            lost = self._timed_out(waited)
+            if lost:
                 return lost
         return None
 
     def _timed_out(self, waited: float) -> WorkerLost | None:
-        """`waited` is the part of the stall that was spent on a store, a lock or the disk."""
+        """Kill the process if it is past its timeout. It spent `waited` seconds on storage or locks."""
         timeout, is_ready = self._settings.timeout, self._status.is_ready
         if timeout is None or self.stalled_for <= (timeout if is_ready else _START_SECONDS):
             return None
@@ -188,13 +193,13 @@ class Child:
         return WorkerLost(KILLED, f"{cause}, as when memory runs out", self.subject)
 
     def ask_to_end(self) -> None:
-        """Not during `call`."""
+        """Tell the process to exit. This must not run during `call`."""
         with suppress(OSError):
             if not self._unsent.data:
                 self._pipe.send(())
 
     def end(self, deadline: float = 0) -> None:
-        """Kills it, unless it ends by then."""
+        """Wait for the process until the deadline, and then kill it."""
         self._process.join(max(deadline - time.monotonic(), 0))
         self._kill()
 

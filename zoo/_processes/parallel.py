@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Progress = Callable[[int, int], None]
-"""Is called with the number of items that are done, and the total."""
+"""A callback for the number of items that are done, and the total."""
 
 TIMEOUT_SECONDS = 30.0
 
@@ -30,8 +30,8 @@ def run(
     workers: int | None = None,
     timeout: float = TIMEOUT_SECONDS,
 ) -> Generator[tuple[int, Result | WorkerLost], None, None]:
-    """The position and the result of each item, as they finish. Exceptions are raised here."""
-    if multiprocessing.current_process().daemon:  # As in a `Pool`. It may have no children.
+    """Yield the position and the result of each item as it finishes. Exceptions are raised here."""
+    if multiprocessing.current_process().daemon:  # A `Pool`'s worker may have no children.
         yield from enumerate(map(function, items))
         return
     waiting = iter(enumerate(items))
@@ -58,7 +58,7 @@ def run(
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs on this machine's cores, or on a Ray `cluster`."""
+    """Runs a function over items, on this machine's cores, or on a Ray `cluster`."""
 
     workers: int | None = None
     cluster: bool | str | None = None

@@ -1,4 +1,4 @@
-"""What runs inside a worker process."""
+"""The main loop of a worker process."""
 
 import io
 import multiprocessing
@@ -27,12 +27,13 @@ RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
 def serve(
     function: Any, pipe: Connection, status: Status, counts_beats: bool, prints_to_stderr: bool
 ) -> None:
-    """Calls the function on each `(item,)` from the pipe, until an empty tuple comes.
+    """Call the function on each `(item,)` from the pipe, until an empty tuple comes.
 
     Only a forked process inherits the function. Another reads it from the pipe, so that a failure
     to unpickle it can be reported.
     """
-    sys.stdout = sys.stderr if prints_to_stderr else sys.stdout  # As a command's own process does.
+    if prints_to_stderr:  # A command keeps its stdout for data, and so must its workers.
+        sys.stdout = sys.stderr
     report_in(status)
     report_to(status, counts_beats=counts_beats)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
@@ -40,7 +41,8 @@ def serve(
     torch.set_num_threads(1)
     _end_with_parent()
     try:
-        function = pipe.recv() if function is None else function
+        if function is None:
+            function = pipe.recv()
     except Exception as error:
         pipe.send((NOT_STARTED, describe(error)))
         function = None
@@ -55,7 +57,8 @@ def serve(
 
 def _answer(function: Any, item: Any) -> bytes:
     try:
-        _AnswerPickler(file := io.BytesIO()).dump((RETURNED, function(item)))
+        file = io.BytesIO()
+        _AnswerPickler(file).dump((RETURNED, function(item)))
         return file.getvalue()
     except Exception as error:
         note = f"In a worker process:\n{''.join(traceback.format_exception(error))}"

@@ -24,7 +24,7 @@ def report_in(status: Status) -> None:
 
 
 def working_on(subject: str) -> str:
-    """Restarts this worker's timeout. Gives the subject as the parent will know it."""
+    """Record what this worker is doing, restart its timeout, and return the subject as stored."""
     stored = subject.encode(errors="replace").replace(b"\0", b"")[-_LONGEST_SUBJECT:]
     if _own is not None:
         _own.value, _own.subject = time.monotonic(), stored

@@ -22,11 +22,11 @@ class _Job:
     item: Any
     outcome: Future[Any] = field(default_factory=Future)
     crashes: set[str] = field(default_factory=set)
-    """The subjects at which it has lost a process."""
+    """What the process was working on, each time that it died during this job."""
 
 
 class Worker:
-    """Gives the results in the order of the items, and replaces a process that is lost.
+    """Runs items on a child process, returns their results in order, and replaces a lost process.
 
     A crash may be no fault of the item, as when memory runs out, so it counts only the second time.
     A thread feeds the process while the caller does other work. Only the caller's thread forks,
@@ -56,16 +56,17 @@ class Worker:
         return len(self._jobs)
 
     def give(self, item: Any) -> None:
-        self._jobs.append(job := _Job(item))
+        job = _Job(item)
+        self._jobs.append(job)
         self._submit(job)
 
     def tell(self, item: Any) -> None:
-        """Gives an item whose result is not wanted, if the process has had any before."""
+        """Queue an item whose result is not wanted, unless the process has had no work yet."""
         if self._is_fed:
             self._submit(_Job(item))
 
     def _submit(self, job: _Job) -> None:
-        if not self._is_fed:  # Not sooner, so that a pool is forked before it has threads.
+        if not self._is_fed:  # The thread starts late, so that a pool forks before it has threads.
             arguments = (self.child, self._queue)
             threading.Thread(target=self._feed, args=arguments, daemon=True).start()
             self._is_fed = True
@@ -79,18 +80,22 @@ class Worker:
             if not outcome.set_running_or_notify_cancel():
                 continue
             try:
-                result = _NOT_RUN if is_lost or child.died_idle else child.call(item)
+                result = _NOT_RUN
+                if not (is_lost or child.died_idle):
+                    result = child.call(item)
                 is_lost = result is _NOT_RUN or isinstance(result, WorkerLost)
-                convert = None if is_lost or result is None else self._on_arrival
-                outcome.set_result(convert(result) if convert else result)
+                if self._on_arrival and not is_lost and result is not None:
+                    result = self._on_arrival(result)
+                outcome.set_result(result)
             except Exception as error:
                 outcome.set_exception(error)
+            # A reference that stayed here would keep a batch's memory from being reused.
             job = outcome = result = None  # type: ignore[assignment]
             self._news.set()
         child.ask_to_end()
 
     def is_done(self) -> bool:
-        """Whether `take` has a result. This is also where a process is replaced."""
+        """Whether `take` has a result. If the process has died, start a new one."""
         job = self._jobs[0]
         if not job.outcome.done():
             return False
@@ -106,16 +111,16 @@ class Worker:
         return False
 
     def take(self) -> Any:
-        """The oldest item's result or exception, or `WorkerLost`."""
+        """Return the oldest item's result, which may be `WorkerLost`, or raise its exception."""
         return self._jobs.popleft().outcome.result()
 
     def give_again(self, item: Any) -> None:
-        """After `WorkerLost`: an item that goes before the others."""
+        """Restart a lost process, with this item ahead of the others."""
         self._jobs.appendleft(_Job(item))
         self._restart()
 
     def forget(self) -> None:
-        """Drops the items that are waiting, and the result of the one in hand."""
+        """Drop the items that are waiting, and the result of the current one."""
         while self._jobs:
             self._jobs.pop().outcome.cancel()
 
@@ -134,7 +139,7 @@ class Worker:
 
 
 def stop(workers: Iterable[Worker], grace: float = 0) -> None:
-    """Each has `grace` seconds to finish its item, and is then killed."""
+    """Stop workers. Each has `grace` seconds to finish its item, and is then killed."""
     own = [x for x in workers if x.owner == os.getpid()]  # A fork also has its parent's objects.
     for worker in own:
         worker.wind_down()

@@ -1,7 +1,11 @@
-"""Which samples make which batch on which rank. Stored states rely on this never changing."""
+"""Assigns the samples of an epoch to batches and ranks.
+
+Stored loader states hold only a position in this order, so the order must never change.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +25,7 @@ class Batching(NamedTuple):
 
 
 class Leg(NamedTuple):
-    """A part of an epoch that ran with one batching."""
+    """A number of steps of one epoch that ran with the same batching."""
 
     batching: Batching
     batches: int
@@ -29,151 +33,177 @@ class Leg(NamedTuple):
 
 @dataclass(frozen=True)
 class Batches:
-    """Batch `n` is `samples[starts[n]:stops[n]]`."""
+    """One rank's batches. Batch `n` is `samples[starts[n]:stops[n]]`."""
 
     samples: Numbers
     starts: Numbers
     stops: Numbers
     groups: Numbers | None = None
-    """When shards are shuffled: for each of `samples`, the group of shards that it is read with."""
+    """With `shuffle="shards"`, the shard group of each of `samples`."""
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, number: int) -> list[int]:
-        indices: list[int] = self.samples[self.starts[number] : self.stops[number]].tolist()
-        return indices
+        return list(self.samples[self.starts[number] : self.stops[number]].tolist())
 
     def groups_in(self, number: int) -> list[int]:
-        groups = self.groups
-        return (
-            []
-            if groups is None
-            else list(groups[self.starts[number] : self.stops[number]].tolist())
-        )
+        """The shard groups of a batch's samples."""
+        if self.groups is None:
+            return []
+        return list(self.groups[self.starts[number] : self.stops[number]].tolist())
 
-    def in_first(self, count: int) -> Numbers:
-        starts, sizes = self.starts[:count], (self.stops - self.starts)[:count]
+    def samples_of_first(self, count: int) -> Numbers:
+        """All samples of the first `count` batches."""
+        starts = self.starts[:count]
+        sizes = self.stops[:count] - starts
         return self.samples.take(np.repeat(starts, sizes) + each_from_zero(sizes))
 
 
-OfRank = Callable[[int], Batches]
+BatchesOfRank = Callable[[int], Batches]
 
 
 @dataclass(frozen=True, eq=False)
 class Order:
+    """The order of one epoch. A sample is an index below `count`."""
+
     count: int
     batch_size: int | tuple[int, ...]
     shuffle: bool
     drop_last: bool
     world_size: int
     buckets: Numbers | None
-    """For each sample, the number of its bucket."""
+    """The bucket number of each sample."""
     synced: bool = False
-    arranged: Callable[[Numbers], Numbers] | None = None
-    """A last change to the shuffled samples."""
+    rearrange: Callable[[Numbers], Numbers] | None = None
+    """A function that reorders the samples after they are shuffled, as a mix needs."""
     shards: Shards | None = None
-
-    def with_batching(self, batching: Batching) -> "Order":
-        size, world_size, synced = batching
-        return replace(self, batch_size=size, world_size=world_size, synced=synced)
 
     def length(self, rank: int) -> int:
         """The number of a rank's batches in a whole epoch."""
         if self.buckets is None:
-            return int(self._sizes_and_counts(np.array([self._share(self.count, rank)]))[1][0])
-        counts = np.bincount(self.buckets)
+            samples = self._share(self.count, rank)
+            _, batch_counts = self._sizes_and_counts(np.array([samples]))
+            return int(batch_counts[0])
+        bucket_sizes = np.bincount(self.buckets)
         if not self.synced:
-            return self._share(int(self._sizes_and_counts(counts)[1].sum()), rank)
-        starts, stops = self._cut(counts)
-        return int((stops - starts > (self.world_size - 1 if self.shuffle else rank)).sum())
+            _, batch_counts = self._sizes_and_counts(bucket_sizes)
+            return self._share(int(batch_counts.sum()), rank)
+        starts, stops = self._batch_bounds(bucket_sizes)
+        samples_needed = self.world_size if self.shuffle else rank + 1
+        return int((stops - starts >= samples_needed).sum())
 
     def batches(self, seed: int, epoch: int, rank: int, earlier: Sequence[Leg] = ()) -> Batches:
         return self.of_ranks(seed, epoch, earlier)(rank)
 
-    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[Leg] = ()) -> OfRank:
-        """The batches of the samples that no rank was handed in the `earlier` legs of the epoch."""
-        samples = self._ordered(self.count, seed, epoch, 0)
-        samples = self.arranged(samples) if self.arranged and self.shuffle else samples
-        samples = self.shards.in_turn(samples) if self.shards else samples
-        for batching, done in earlier:
+    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[Leg] = ()) -> BatchesOfRank:
+        """Batch the samples that no rank received in the `earlier` parts of the epoch."""
+        samples = self._ordered(self.count, seed, epoch, stage=0)
+        if self.rearrange and self.shuffle:
+            samples = self.rearrange(samples)
+        if self.shards:
+            samples = self.shards.grouped_by_shard(samples)
+        for (batch_size, world_size, synced), steps in earlier:
+            order_then = replace(self, batch_size=batch_size, world_size=world_size, synced=synced)
+            batches_then = order_then.batched(samples, seed, epoch)
             is_left = np.ones(self.count, bool)
-            of_rank = self.with_batching(batching)._dealt(samples, seed, epoch)  # noqa: SLF001
-            for other in range(batching.world_size):
-                is_left[of_rank(other).in_first(done)] = False
+            for rank in range(world_size):
+                is_left[batches_then(rank).samples_of_first(steps)] = False
             samples = samples[is_left[samples]]
-        return self._dealt(samples, seed, epoch)
+        return self.batched(samples, seed, epoch)
 
-    def _dealt(self, samples: Numbers, seed: int, epoch: int) -> OfRank:
-        world_size = self.world_size
-
-        def mine(items: Numbers, rank: int) -> Numbers:
-            share = self._share(len(items), rank)
-            return (items[rank * share :] if self.shards else items[rank::world_size])[:share]
-
-        def without_buckets(rank: int) -> Batches:
-            own, groups = self._mixed(mine(samples, rank))
-            return Batches(own, *self._cut(np.array([len(own)])), groups)
-
+    def batched(self, samples: Numbers, seed: int, epoch: int) -> BatchesOfRank:
+        """Divide these samples, which are in order already, into batches and among the ranks."""
         if self.buckets is None:
-            return without_buckets
-        samples, groups = self._mixed(samples)
+            return partial(self._without_buckets, samples)
+        samples, groups = self._shuffled_within_shard_groups(samples)
         buckets = self.buckets[samples]
-        grouped = samples[places := np.argsort(buckets, kind="stable")]
-        starts, stops = self._cut(np.bincount(buckets))
-        is_for_all = (stops - starts >= world_size) | (not self.synced)
-        if self.shuffle:
-            starts, stops = starts[is_for_all], stops[is_for_all]
-            order = self._ordered(len(starts), seed, epoch, 1)
-            if groups is not None:  # A batch comes when the shard of its middle sample is due.
-                order, groups = np.argsort(places[(starts + stops) // 2]), groups[places]
-        else:  # Steps that some ranks lack come last, so that all the others stay in sync.
-            order = np.lexsort((grouped[starts], ~is_for_all))
-        if self.synced:
-            return lambda rank: Batches(
-                grouped, *self._part(starts[order], stops[order], rank), groups
-            )
-        return lambda rank: Batches(grouped, starts[x := mine(order, rank)], stops[x], groups)
+        positions = np.argsort(buckets, kind="stable")
+        by_bucket = samples[positions]
+        starts, stops = self._batch_bounds(np.bincount(buckets))
+        serves_all_ranks = (stops - starts >= self.world_size) | (not self.synced)
+        if not self.shuffle:
+            # Steps that some ranks lack come last, so that all the others stay in sync.
+            steps = np.lexsort((by_bucket[starts], ~serves_all_ranks))
+        else:
+            starts, stops = starts[serves_all_ranks], stops[serves_all_ranks]
+            if groups is None:
+                steps = self._ordered(len(starts), seed, epoch, stage=1)
+            else:
+                # A batch comes when the shard of its middle sample is read.
+                steps = np.argsort(positions[(starts + stops) // 2])
+                groups = groups[positions]
 
-    def _mixed(self, samples: Numbers) -> tuple[Numbers, Numbers | None]:
-        return self.shards.mixed(samples) if self.shards else (samples, None)
+        def of_rank(rank: int) -> Batches:
+            if self.synced:
+                bounds = self._share_of_each_step(starts[steps], stops[steps], rank)
+                return Batches(by_bucket, *bounds, groups)
+            own = self._items_of_rank(steps, rank)
+            return Batches(by_bucket, starts[own], stops[own], groups)
 
-    def _part(self, starts: Numbers, stops: Numbers, rank: int) -> tuple[Numbers, Numbers]:
-        """A rank's part of each step that all ranks share."""
+        return of_rank
+
+    def _without_buckets(self, samples: Numbers, rank: int) -> Batches:
+        own, groups = self._shuffled_within_shard_groups(self._items_of_rank(samples, rank))
+        starts, stops = self._batch_bounds(np.array([len(own)]))
+        return Batches(own, starts, stops, groups)
+
+    def _items_of_rank(self, items: Numbers, rank: int) -> Numbers:
+        """Take every n-th item; or with shards a consecutive run, so that a rank opens few."""
+        share = self._share(len(items), rank)
+        if self.shards:
+            return items[rank * share : (rank + 1) * share]
+        return items[rank :: self.world_size][:share]
+
+    def _shuffled_within_shard_groups(self, samples: Numbers) -> tuple[Numbers, Numbers | None]:
+        if self.shards is None:
+            return samples, None
+        return self.shards.shuffled_within_groups(samples)
+
+    def _share_of_each_step(
+        self, starts: Numbers, stops: Numbers, rank: int
+    ) -> tuple[Numbers, Numbers]:
+        """The bounds of a rank's batches, where all ranks divide each step among them."""
         each, spare = np.divmod(stops - starts, self.world_size)
-        spare *= not self.shuffle
-        starts, sizes = starts + rank * each + np.minimum(rank, spare), each + (rank < spare)
+        if self.shuffle:  # Training drops the spare samples, so that the batches are equal.
+            spare[:] = 0
+        starts = starts + rank * each + np.minimum(rank, spare)
+        sizes = each + (rank < spare)
         return starts[sizes > 0], (starts + sizes)[sizes > 0]
 
     def _share(self, total: int, rank: int) -> int:
-        """Shuffling ranks get equal shares, so that none waits for another's last step."""
+        """Count a rank's items. Shuffling ranks get equally many, so that none waits for another."""
         if self.shuffle:
             return total // self.world_size
         return len(range(rank, total, self.world_size))
 
-    def _sizes_and_counts(self, samples: Numbers) -> tuple[Numbers, Numbers]:
-        """For buckets with so many samples: the size of their batches, and how many they have.
+    def _sizes_and_counts(self, bucket_sizes: Numbers) -> tuple[Numbers, Numbers]:
+        """The batch size and the number of batches of each bucket.
 
         With synced buckets, a batch here is a whole step of all ranks.
         """
-        sizes = np.resize(self.batch_size, len(samples)) * (self.world_size if self.synced else 1)
-        return sizes, (samples + (0 if self.drop_last else sizes - 1)) // sizes
+        sizes = np.resize(self.batch_size, len(bucket_sizes))
+        if self.synced:
+            sizes = sizes * self.world_size
+        if self.drop_last:
+            return sizes, bucket_sizes // sizes
+        return sizes, (bucket_sizes + sizes - 1) // sizes
 
-    def _cut(self, samples: Numbers) -> tuple[Numbers, Numbers]:
-        """The starts and stops of the batches, for buckets that lie one after another."""
-        sizes, counts = self._sizes_and_counts(samples)
-        ends, sizes = np.repeat(np.cumsum(samples), counts), np.repeat(sizes, counts)
-        starts = ends - np.repeat(samples, counts) + sizes * each_from_zero(counts)
-        return starts, np.minimum(starts + sizes, ends)
+    def _batch_bounds(self, bucket_sizes: Numbers) -> tuple[Numbers, Numbers]:
+        """The starts and stops of the batches, in samples that are sorted by bucket."""
+        sizes, counts = self._sizes_and_counts(bucket_sizes)
+        sizes = np.repeat(sizes, counts)
+        bucket_stops = np.repeat(np.cumsum(bucket_sizes), counts)
+        bucket_starts = bucket_stops - np.repeat(bucket_sizes, counts)
+        starts = bucket_starts + sizes * each_from_zero(counts)
+        return starts, np.minimum(starts + sizes, bucket_stops)
 
-    def _ordered(self, count: int, seed: int, epoch: int, stage: int) -> Numbers:
-        return (
-            permutation(count, seed, Purpose.ORDER, epoch, stage)
-            if self.shuffle
-            else np.arange(count)
-        )
+    def _ordered(self, count: int, seed: int, epoch: int, *, stage: int) -> Numbers:
+        if self.shuffle:
+            return permutation(count, seed, Purpose.ORDER, epoch, stage)
+        return np.arange(count)
 
 
 def each_from_zero(counts: Numbers) -> Numbers:
-    """`[2, 3]` gives `[0, 1, 0, 1, 2]`."""
+    """Count from 0 up to each of the counts: `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

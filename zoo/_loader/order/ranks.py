@@ -1,4 +1,4 @@
-"""Who this process is among the ranks, and whether they agree."""
+"""The rank of this process, and the check that all ranks load the same data."""
 
 from typing import Any, NamedTuple
 
@@ -40,7 +40,7 @@ ALONE = Ranks(0, 1)
 
 
 def agree(ranks: Ranks, facts: dict[str, Any], seed: int) -> int:
-    """Rank 0's seed, once all ranks prove to have the same facts. Every rank must call this."""
+    """Check that all ranks have the same facts, and return rank 0's seed. Every rank must call it."""
     gathered: list[Any] = [None] * ranks.world_size
     dist.all_gather_object(gathered, (facts, seed))
     first, shared_seed = gathered[0]
@@ -51,9 +51,10 @@ def agree(ranks: Ranks, facts: dict[str, Any], seed: int) -> int:
                 f"has ({theirs['dataset']}). If a node lacks files, copy them there; or leave them "
                 "out everywhere with exclude=; or use missing='unchecked' with on_error='replace'"
             )
-        for name in (name for name in first if first[name] != theirs.get(name)):
-            raise OptionError(
-                f"the ranks disagree about {name}: {first[name]!r} on rank 0, and "
-                f"{theirs.get(name)!r} on rank {rank}"
-            )
+        for name, value in first.items():
+            if value != theirs.get(name):
+                raise OptionError(
+                    f"the ranks disagree about {name}: {value!r} on rank 0, and "
+                    f"{theirs.get(name)!r} on rank {rank}"
+                )
     return int(shared_seed)

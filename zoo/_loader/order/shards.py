@@ -1,4 +1,7 @@
-"""`shuffle="shards"`: a rank reads a few shards at a time. Stored states rely on this never changing."""
+"""`shuffle="shards"`: a rank reads a group of a few shards at a time, and shuffles within it.
+
+Stored loader states rely on this order, so it must never change.
+"""
 
 import time
 from collections.abc import Sequence
@@ -15,7 +18,7 @@ _FEWEST_AT_ONCE, _MOST_AT_ONCE, _GROUPS = 2, 8, 20
 
 
 def shards_of(sources: Sequence[Loaded]) -> Numbers:
-    """For each row, the number of its archive. A file that is in none is a shard by itself."""
+    """The shard number of each row. A file outside any archive is a shard by itself."""
     parts, count = [], 0
     for source in sources:
         parts.append(count + source.rows.archives(source.root))
@@ -26,41 +29,41 @@ def shards_of(sources: Sequence[Loaded]) -> Numbers:
 @dataclass(frozen=True, eq=False)
 class Shards:
     of_samples: Numbers
+    """The shard number of each sample."""
     seed: int
     epoch: int
 
-    def in_turn(self, shuffled: Numbers) -> Numbers:
-        """The same samples, one shard after another."""
-        turns = permutation(int(self.of_samples.max()) + 1, self.seed, Purpose.ORDER, self.epoch, 2)
-        return shuffled[np.argsort(turns[self.of_samples[shuffled]], kind="stable")]
+    def grouped_by_shard(self, shuffled: Numbers) -> Numbers:
+        """Sort the samples by shard, with the shards in a random order."""
+        count = int(self.of_samples.max()) + 1
+        shard_order = permutation(count, self.seed, Purpose.ORDER, self.epoch, 2)
+        return shuffled[np.argsort(shard_order[self.of_samples[shuffled]], kind="stable")]
 
-    def groups(self, samples: Numbers) -> Numbers:
-        """For samples that come shard by shard, the number of the group that each is mixed with.
+    def shuffled_within_groups(self, samples: Numbers) -> tuple[Numbers, Numbers]:
+        """Shuffle samples that are sorted by shard, and give the shard group of each."""
+        groups = self._groups(samples)
+        order = permutation(len(samples), self.seed, Purpose.ORDER, self.epoch, 3)
+        return samples[order[np.argsort(groups[order], kind="stable")]], groups
 
-        Groups go by their numbers of samples, so that many tiny shards count as one.
-        """
+    def _groups(self, samples: Numbers) -> Numbers:
+        """The shard group of each sample. Groups are sized in samples, so tiny shards add up."""
         starts = np.flatnonzero(np.diff(self.of_samples[samples], prepend=-1))
         sizes = np.diff(starts, append=len(samples))
-        usual = max(int((sizes**2).sum()) // max(len(samples), 1), 1)
-        at_once = min(max(len(samples) // usual // _GROUPS, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
-        return np.repeat((starts + sizes // 2) // (usual * at_once), sizes)
-
-    def mixed(self, samples: Numbers) -> tuple[Numbers, Numbers]:
-        """Shuffled within their groups, and the group of each."""
-        order, groups = (
-            permutation(len(samples), self.seed, Purpose.ORDER, self.epoch, 3),
-            self.groups(samples),
-        )
-        return samples[order[np.argsort(groups[order], kind="stable")]], groups
+        typical_size = max(int((sizes**2).sum()) // max(len(samples), 1), 1)
+        at_once = len(samples) // typical_size // _GROUPS
+        at_once = min(max(at_once, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+        return np.repeat((starts + sizes // 2) // (typical_size * at_once), sizes)
 
 
 class Turns:
-    """Notes when each group of shards was first due. A cache keeps all that was used since then."""
+    """The time at which each shard group was first read. The cache keeps all used since then."""
 
     def __init__(self) -> None:
         self._began: dict[int, float] = {}
 
     def of(self, groups: list[int]) -> list[float]:
-        """For the samples of a batch. One that a bucket took far out of its turn gets 0."""
-        due, now = groups[len(groups) // 2] if groups else 0, time.time()
-        return [self._began.setdefault(x, now) if abs(x - due) <= 1 else 0 for x in groups]
+        """The times for a batch's samples. One that a bucket moved far from its group gets 0."""
+        if not groups:
+            return []
+        current, now = groups[len(groups) // 2], time.time()
+        return [self._began.setdefault(x, now) if abs(x - current) <= 1 else 0 for x in groups]

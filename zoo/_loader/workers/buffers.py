@@ -23,20 +23,20 @@ class Buffers:
         self._descriptors: list[int] = []
 
     def lend(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-        """A shared tensor. If all buffers are in use, it is in new memory."""
+        """Return a shared tensor in a free buffer, or in new memory if all are in use."""
         descriptor = self._locked() if math.prod(shape) else None
         if descriptor is None:
             return memory.shared_empty(shape, dtype)
         with suppress(OSError):  # Without /proc, the buffer is used only once.
             # Unlike a duplicate, a descriptor that is opened anew does not share the lock.
             self._descriptors.append(os.open(f"/proc/self/fd/{descriptor}", os.O_RDWR))
-            if _lock(self._descriptors[-1]):  # A sandbox whose locks do not hold.
+            if _lock(self._descriptors[-1]):  # Locks do not hold in this sandbox.
                 self._most = 0
                 self.release()
         return memory.in_file(descriptor, shape, dtype)
 
     def _locked(self) -> int | None:
-        """A buffer that is free again, or else a new one if there is room."""
+        """Lock a buffer that is free again, or else a new one if there is room."""
         for place, descriptor in enumerate(self._descriptors):
             if _lock(descriptor):
                 return self._descriptors.pop(place)
@@ -48,7 +48,7 @@ class Buffers:
         return new
 
     def release(self) -> None:
-        """Those that are lent live on as long as their tensors."""
+        """Close all buffers. Those that are lent live on as long as their tensors."""
         while self._descriptors:
             os.close(self._descriptors.pop())
 

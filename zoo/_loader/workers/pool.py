@@ -29,6 +29,8 @@ _BATCHES_IN_USE = 2
 
 @dataclass
 class _InWorker:
+    """The function that each worker process runs."""
+
     fetcher: Fetcher
     number: int
     count: int
@@ -38,7 +40,7 @@ class _InWorker:
     is_set_up: bool = False
 
     def __call__(self, task: Task | None) -> Delivery | None:
-        """`None` says that a pass is over."""
+        """Load a task's batch. `None` ends a pass."""
         if task is None:
             self.buffers.release()
             return None
@@ -48,7 +50,7 @@ class _InWorker:
         return self.fetcher(task, self.buffers)
 
     def _set_up(self) -> None:
-        """Torch has no public way to make a process one of its workers."""
+        """Make this process look like a DataLoader's worker, for which torch has no public way."""
         seed = self.base_seed + self.number
         random.seed(seed)
         torch.manual_seed(seed)
@@ -76,13 +78,14 @@ class Workers:
         self._workers: list[Worker] = []
         self.stop = weakref.finalize(self, stop, self._workers, _GRACE_SECONDS)
         settings = Settings(timeout, counts_beats=False, context=options.multiprocessing_context)
-        for number in range(count := options.num_workers):
+        count = options.num_workers
+        for number in range(count):
             buffers = Buffers(self._in_flight // count + _BATCHES_IN_USE)
             function = _InWorker(fetcher, number, count, base_seed, options.worker_init_fn, buffers)
             self._workers.append(Worker(function, settings, self._news, on_arrival))
 
     def deliveries(self, tasks: Iterator[Task]) -> Generator[Delivery, None, None]:
-        """In the order of the tasks."""
+        """Load the tasks' batches, and yield them in the tasks' order."""
         waiting = assigned(tasks, self._workers, self._in_flight)
         given: deque[tuple[Worker, Task]] = deque()
 
@@ -103,23 +106,26 @@ class Workers:
                 worker.tell(None)
 
     def _delivery(self, worker: Worker, task: Task) -> Delivery:
-        """If a sample loses its worker, the batch is loaded again with that sample as a bad one."""
-        while isinstance(result := self._result(worker), WorkerLost):
+        """Wait for a batch. If a sample hangs or kills the worker, load it again as a bad sample."""
+        result = self._result(worker)
+        while isinstance(result, WorkerLost):
             if not result.subject or result.subject in task.lost:
                 raise RuntimeError(
                     f"a worker of the loader was lost outside any sample: {result.cause}"
                 )
             task = replace(task, lost={**task.lost, result.subject: result})
             worker.give_again(task)
+            result = self._result(worker)
         return result  # type: ignore[no-any-return]
 
     def _result(self, worker: Worker) -> Any:
-        # All are asked, so that any whose process has died gets a new one now.
+        # Every worker is polled, so that any whose process has died gets a new one now.
         while worker not in [other for other in self._workers if len(other) and other.is_done()]:
             self._news.wait(1)
             self._news.clear()
             is_stalled = self._timeout is None and worker.child.stalled_for > _WARNING_SECONDS
-            if is_stalled and (subject := worker.child.subject) not in self._warned:
+            subject = worker.child.subject
+            if is_stalled and subject not in self._warned:
                 self._warned.add(subject)
                 warn(
                     f"the loader has waited {_WARNING_SECONDS / 60:g} minutes for {subject}, and "

@@ -19,7 +19,7 @@ class SharedBatch:
         self._offered: int | None = None
 
     def offer(self, position: int) -> None:
-        """The next clip that is made may be written to this position of the batch."""
+        """Let the next clip be written to this position of the batch."""
         self._offered = position
 
     def allocate(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor | None:
@@ -32,7 +32,7 @@ class SharedBatch:
         return self._batch[position] if fits else None
 
     def stacked(self, values: list[torch.Tensor]) -> torch.Tensor:
-        """Tensors of one shape as one, with no copy if they lie in the batch already."""
+        """Stack tensors of one shape, with no copy if they lie in the batch already."""
         if self._batch is not None and _are_the_parts(values, self._batch):
             return self._batch
         first = values[0]
