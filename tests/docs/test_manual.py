@@ -89,8 +89,8 @@ def test_examples_with_workers_run_as_scripts(block, data, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_quick_starts_commands(data, tmp_path):
-    lines = "".join(blocks(REPO / "docs/quickstart.md", "sh")).splitlines()
+def test_the_tutorials_commands(data, tmp_path):
+    lines = "".join(blocks(REPO / "docs/tutorial.md", "sh")).splitlines()
     commands = [line for line in lines if " /data/" in line]
     assert len(commands) == 5
     for line in commands:
