@@ -17,7 +17,7 @@ from zoo_kit._blame import ABSENT
 from zoo_kit._heartbeat import beat
 from zoo_kit.errors import EmptyFile, MissingFile, Unsupported, describe
 from zoo_kit.files._errors import sparing
-from zoo_kit.files._kept_index import KeptIndex
+from zoo_kit.files._fingerprint import KeptIndex
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 __all__ = [

@@ -43,7 +43,7 @@ def blaming_the_file(path: str, reader: object) -> Iterator[None]:
     except Exception as error:
         kind = DecodeError
         if isinstance(error, FileNotFoundError):  # It may also be a program that the reader runs.
-            kind = Unsupported if files.versions([path])[0] else MissingFile
+            kind = Unsupported if files.fingerprint(path) else MissingFile
         raise kind(f"{path}: {reader} cannot read it: {describe(error)}") from error
 
 

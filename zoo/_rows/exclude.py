@@ -80,7 +80,7 @@ class Exclusion:
             here = next((ours[tail] for tail in tails if tail in ours), None)
             if here is None or files.relative(path, self._root):
                 continue
-            theirs, own = files.versions([path, here])
+            theirs, own = files.fingerprints([path, here])
             is_a_copy = theirs and own and theirs.size == own.size
             if is_a_copy or not (theirs or files.exists(files.parent(path))):
                 return path, here

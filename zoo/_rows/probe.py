@@ -1,14 +1,14 @@
-"""Finds the length and size of many files in parallel, and remembers them outside the data folder."""
+"""Finds the length and size of many files in parallel, and caches them."""
 
 import base64
 import json
 import logging
-import sqlite3
+import time
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,11 @@ _log = logging.getLogger("zoo")
 Facts = dict[str, Any]
 """A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`; or `shapes`."""
 
-_FILE = "shapes-v4.sqlite"
-_WORTH_PROCESSES, _SAVED_EVERY, _TIMEOUT_SECONDS = 32, 1000, 120
+_FORMAT = 5
+"""Raise it with any change to the facts."""
+_WORTH_PROCESSES = 32
+_SAVE_SECONDS = 60
+_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -93,29 +96,24 @@ def _shapes(value: Any) -> list[Any]:
 def probe(
     opener: Opener, paths: list[str], *, as_sound: bool = False
 ) -> dict[str, Facts | DecodeError]:
-    """A file is opened again only if its size or its time of change differs."""
+    """Return the facts of each file. A file is opened only if its fingerprint is new."""
     with opener.access():
-        versions = {path: str(v or "") for path, v in zip(paths, files.versions(paths))}
-    how = (opener.reader or "") + "+shown" * (opener.picture.kind == "shown") + "+sound" * as_sound
-    keys = {path: f"{how}:{files.without_signature(path)}" for path in paths}
-    if fps := opener.folder_fps:
-        keys = {path: f"{fps(path) if callable(fps) else fps} fps {x}" for path, x in keys.items()}
-    found: dict[str, Facts | DecodeError] = {}
-    with _cache() as cache:
-        query = "SELECT facts FROM files WHERE key = ? AND version = ?"
-        for path in paths:
-            if hit := cache.execute(query, (keys[path], versions[path])).fetchone():
-                found[path] = json.loads(hit[0])
-    fresh = []
+        fingerprints = files.fingerprints(paths)
+        shapes = _ShapeCache(opener, as_sound)
+    stamps = {path: x.stamp for path, x in zip(paths, fingerprints) if x and x.is_reliable}
+    found: dict[str, Facts | DecodeError] = dict(shapes.read(stamps))
     unknown = [path for path in paths if path not in found]
-    for path, facts in _probed(_Probe(opener, as_sound), unknown):
-        found[path] = facts
-        if isinstance(facts, dict) and versions[path]:
-            fresh.append((keys[path], versions[path], json.dumps(facts)))
-        if fresh and (len(fresh) == _SAVED_EVERY or len(found) == len(paths)):
-            with _cache() as cache:
-                cache.executemany("REPLACE INTO files VALUES (?, ?, ?)", fresh)
-            fresh = []
+    last_save = time.monotonic()
+    try:
+        for path, facts in _probed(_Probe(opener, as_sound), unknown):
+            found[path] = facts
+            if isinstance(facts, dict) and path in stamps:
+                shapes.add(path, stamps[path], facts)
+            if time.monotonic() - last_save > _SAVE_SECONDS:
+                shapes.save()
+                last_save = time.monotonic()
+    finally:
+        shapes.save()
     return found
 
 
@@ -131,24 +129,48 @@ def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | Dec
         yield paths[position], facts
 
 
-@contextmanager
-def _cache() -> Iterator[sqlite3.Connection]:
-    """If the cache cannot be used, files are probed again each time."""
-    try:
-        folder = files.cache_folder()
-        folder.mkdir(parents=True, exist_ok=True)
-        connection = _connect(str(folder / _FILE))
-    except (OSError, RuntimeError, sqlite3.Error) as error:
-        _log.warning("shapes are not cached: %s", error)
-        connection = _connect(":memory:")
-    try:
-        with closing(connection), connection:
-            yield connection
-    except sqlite3.Error as error:
-        _log.warning("shapes are not cached: %s", error)
+class _ShapeCache:
+    """The cached facts of files. Each folder has one entry, as one for each file would be slow."""
 
+    def __init__(self, opener: Opener, as_sound: bool) -> None:
+        options = [opener.reader, opener.picture.kind, as_sound, files.key_of("")]
+        self._name = f"shapes {_FORMAT}, {options}"
+        self._folder_fps = opener.folder_fps
+        self._new: dict[str, dict[str, tuple[str, Facts]]] = defaultdict(dict)
 
-def _connect(path: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=60)
-    connection.execute("CREATE TABLE IF NOT EXISTS files (key TEXT PRIMARY KEY, version, facts)")
-    return connection
+    def read(self, stamps: dict[str, str]) -> dict[str, Facts]:
+        """Return the facts of those files that still have the stamp that they were cached with."""
+        in_folder = cache(self._read_folder)
+        found = {}
+        for path, stamp in stamps.items():
+            folder, name = self._split(path)
+            cached_stamp, facts = in_folder(folder).get(name, (None, None))
+            if cached_stamp == stamp:
+                found[path] = facts
+        return found
+
+    def add(self, path: str, stamp: str, facts: Facts) -> None:
+        folder, name = self._split(path)
+        self._new[folder][name] = stamp, facts
+
+    def save(self) -> None:
+        for folder, new in self._new.items():
+            text = json.dumps(self._read_folder(folder) | new)
+            self._entry(folder).write(zlib.compress(text.encode(), 1))
+        self._new.clear()
+
+    def _split(self, path: str) -> tuple[str, str]:
+        """Return a file's folder, and a key within it that holds no credentials."""
+        folder = files.without_signature(path).partition("?")[0].rpartition("/")[0]
+        name = files.key_of(path) if files.is_url(path) else path[len(folder) :]
+        fps = self._folder_fps
+        if fps:
+            name += f" at {fps(path) if callable(fps) else fps} fps"
+        return folder, name
+
+    def _entry(self, folder: str) -> files.CacheEntry:
+        return files.CacheEntry(f"{self._name} in {folder}")
+
+    def _read_folder(self, folder: str) -> dict[str, Any]:
+        data = self._entry(folder).read()
+        return {} if data is None else json.loads(zlib.decompress(data))

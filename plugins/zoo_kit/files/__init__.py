@@ -6,12 +6,14 @@ from zoo_kit.files._archives.contents import ARCHIVE, cell, holds_files, is_a_ce
 from zoo_kit.files._archives.contents import is_damaged, is_unreadable, reporting_faults
 from zoo_kit.files._archives.contents import fault_summary, table_versions
 from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
-from zoo_kit.files._cache import cache_folder
+from zoo_kit.files._cache import key_of
+from zoo_kit.files._disk_cache import CacheEntry
 from zoo_kit.files._errors import AccessDenied, FileError, looking_at, sparing
+from zoo_kit.files._fingerprint import content_hash, fingerprint, fingerprints
 from zoo_kit.files._given import Readable, is_readable, named
 from zoo_kit.files._lookup import HIDDEN, exists, is_folder, is_plain, listing, local_copy
 from zoo_kit.files._lookup import open_binary, walk
-from zoo_kit.files._many import as_spelled, each, exist, index_all, versions
+from zoo_kit.files._many import as_spelled, each, exist, index_all
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
 from zoo_kit.files._paths import name, parent, relative, stem
 from zoo_kit.files._patterns import Pattern

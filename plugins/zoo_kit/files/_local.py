@@ -8,13 +8,24 @@ from typing import BinaryIO, NamedTuple
 from zoo_kit._blame import outside_kind
 
 
-class Version(NamedTuple):
+class Fingerprint(NamedTuple):
+    """What a file's metadata says of its content. `files.fingerprint` gives it for any path."""
+
     size: int
     stamp: str
-    """Changes when the file does."""
+    """Differs whenever the content may have changed. It can be part of a file name."""
+    is_reliable: bool = True
+    """False for a URL with no ETag or date, whose stamp shows only a change of size."""
 
-    def __str__(self) -> str:
-        return f"{self.size} {self.stamp}"
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Fingerprint":
+        # Tools can set the modification time back, but not the change time.
+        return cls(status.st_size, f"{status.st_size}-{status.st_mtime_ns}+{status.st_ctime_ns}")
+
+
+def without_change_time(stamp: str) -> str:
+    """The part of a stamp that survives `chmod`, a new hard link and `rsync -a`."""
+    return stamp.partition("+")[0]
 
 
 Entries = dict[str, bool]
@@ -53,11 +64,6 @@ def is_denied(path: str) -> bool:
 
 def _is_disk_failure(error: Exception) -> bool:
     return outside_kind(error) is not None and not isinstance(error, PermissionError)
-
-
-def version(path: str) -> Version | None:
-    found = status(path)
-    return None if found is None else Version(found.st_size, str(found.st_mtime_ns))
 
 
 def entries(folder: str) -> Entries:

@@ -22,7 +22,6 @@ from zoo_kit.files._access import current_access
 from zoo_kit.files._archives.locate import Inside, locate
 from zoo_kit.files._errors import Unreachable, error_of_kind, looking_at
 from zoo_kit.files._given import open_given
-from zoo_kit.files._local import Version
 from zoo_kit.files._paths import is_url, join, name, relative
 from zoo_kit.files._stand_ins import refuse_lfs_pointer
 
@@ -118,17 +117,6 @@ def is_folder(path: str) -> bool:
             status = local.status(path)
             return status is not None and stat.S_ISDIR(status.st_mode)
         return not media.is_a(name(path), media.ANY) and remote.is_folder(path)
-
-
-def version(path: str) -> Version | None:
-    try:
-        if inside := locate(path):
-            index = inside.archive.index
-            size = member.size if (member := index.find(inside.name)) else 0
-            return Version(size, inside.archive.tag) if member or index.span(inside.name) else None
-        return remote.version(path) if is_url(path) else local.version(path)
-    except OSError:
-        return None
 
 
 def listing(folder: str) -> Listing:

@@ -14,8 +14,7 @@ from zoo_kit.files import _remote as remote
 from zoo_kit.files._archives.locate import CHAINED, Inside, locate, may_be_inside
 from zoo_kit.files._archives.processes import index_in_processes
 from zoo_kit.files._errors import looking_at
-from zoo_kit.files._local import Version
-from zoo_kit.files._lookup import exists, version
+from zoo_kit.files._lookup import exists
 from zoo_kit.files._paths import is_http, is_url, join, name, parent
 
 if TYPE_CHECKING:
@@ -137,10 +136,9 @@ def _list_remote(folders: list[str]) -> None:
             each(remote.try_listing, remote.still_to_list(folders))
 
 
-def versions(paths: Sequence[str]) -> list[Version | None]:
-    """For each file its size and a mark of its last change, or `None` if it is absent."""
+def list_folders_of(paths: Sequence[str]) -> None:
+    """List the remote folders of many files, so that questions about those need no request each."""
     if len(paths) > 1:
         folders = {parent(path) for path in paths if is_url(path)}
         inside = {folder for group in _by_archive(folders).values() for folder, _ in group}
         _list_remote(list(folders - inside))
-    return each(version, paths)

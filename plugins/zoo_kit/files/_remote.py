@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote, urljoin, urlsplit
 
 from zoo_kit.files._access import current_access
+from zoo_kit.files._disk_cache import digest
 from zoo_kit.files._download import Download
 from zoo_kit.files._errors import StoreDown
-from zoo_kit.files._local import Entries, Version
+from zoo_kit.files._local import Entries, Fingerprint
 from zoo_kit.files._paths import is_http, join, name, parent, relative
 from zoo_kit.files._ranges import Blocks, range_file
 from zoo_kit.files._requests import request
@@ -71,9 +72,11 @@ def _details(url: str, *, once: bool = False) -> Details:
     return details
 
 
-def version(url: str, *, once: bool = False) -> Version:
+def fingerprint(url: str, *, once: bool = False) -> Fingerprint:
     details = _details(url, once=once)
-    return Version(details.get("size") or 0, next(iter(stamps_of(details).values()), ""))
+    size = details.get("size") or 0
+    etag_or_date = next(iter(stamps_of(details).values()), "")
+    return Fingerprint(size, digest(f"{size} {etag_or_date}")[:12], bool(etag_or_date))
 
 
 def is_file(url: str) -> bool:

@@ -218,7 +218,7 @@ def test_a_compressed_tar_is_refused_with_the_command(tmp_path, clip, name):
             zoo.load("video-folder", root)
 
 
-def test_an_index_is_kept_by_size_and_time(tmp_path, clip, monkeypatch, forget):
+def test_an_index_is_cached_until_its_archive_changes(tmp_path, clip, monkeypatch, forget):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     scans, scan = [], tar.scan
     monkeypatch.setattr(tar, "scan", lambda *x: scans.append(1) or scan(*x))
@@ -233,7 +233,7 @@ def test_an_index_is_kept_by_size_and_time(tmp_path, clip, monkeypatch, forget):
     pack({"b": "x", "a.mp4": clip.read_bytes()}, path)
     os.utime(path, ns=(5, 5))
     assert [scans_for_a_read(), scans_for_a_read()] == [1, 0]
-    (kept,) = (tmp_path / "cache").rglob("*.members")
+    (kept,) = (x for x in (tmp_path / "cache").glob("zoo/*/*/*") if b"a.mp4" in x.read_bytes())
     data = bytearray(kept.read_bytes())
     data[-40] ^= 1
     for damaged in (data, data[:50], b""):

@@ -159,7 +159,7 @@ def _duplicates(
 ) -> Iterator[Problem]:
     """Only files of equal size are read. Of each set of identical ones, one is not reported."""
     with hasher.opener.access():
-        versions = files.versions(list(splits))
+        versions = files.fingerprints(list(splits))
     sizes = {path: x.size for path, x in zip(splits, versions) if x and x.size}
     counts = Counter(sizes.values())
     paths = [path for path, size in sizes.items() if counts[size] > 1]

@@ -96,7 +96,7 @@ class Writer:
                 if not job.encoded:
                     self._copy(job.source, job.name)
                     return Written(None, [job.name])
-                version = str(files.versions([job.source])[0])
+                version = str(files.fingerprints([job.source])[0])
                 # Earlier versions read some times and sound otherwise, so their files are redone.
                 options = {"version": VERSION} | self.pipeline.opener.picture.reader_options()
                 options |= {"audio": job.sound_rate} if job.sound_rate else {}
@@ -157,25 +157,12 @@ class Writer:
         return int(height / short * self.side), int(width / short * self.side)
 
     def _copy(self, source: str, name: str) -> None:
-        (theirs,), target = files.versions([source]), Path(self.copy.root, name)
-        (ours,) = files.versions([str(target)])
-        if (
-            ours
-            and theirs
-            and ours.size == theirs.size
-            and (ours == theirs or (files.is_url(source) and not files.is_a_cell(source)))
-        ):
-            return
         with opening(source):
             file = files.open_binary(source)
-        with file, atomically(self.copy.root, name) as path:
-            with path.open("wb") as out:
-                while chunk := _read(source, file):
-                    out.write(chunk)
-                    beat()
-            if files.is_plain(source):
-                status = os.stat(source)
-                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with file, atomically(self.copy.root, name) as path, path.open("wb") as out:
+            while chunk := _read(source, file):
+                out.write(chunk)
+                beat()
 
     def _keep_its_name(self, job: Job) -> list[str]:
         """Lets operators and a dataset's function find a converted video by its old name."""

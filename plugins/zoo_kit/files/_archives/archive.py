@@ -21,6 +21,7 @@ from zoo_kit.files import _remote as remote
 from zoo_kit.files._access import current_access
 from zoo_kit.files._archives import index, parquet, tar, zip
 from zoo_kit.files._archives.members import ENCRYPTED, IN_A_ROW_GROUP, SPARSE, STORED, Fault, Scan
+from zoo_kit.files._disk_cache import ABANDONED_SECONDS
 from zoo_kit.files._download import Download
 from zoo_kit.files._errors import UnsupportedArchive, changed, error_of_kind
 from zoo_kit.files._paths import is_url, name
@@ -39,7 +40,7 @@ class Archive:
     """`tar`, `zip`, `parquet`, or else the ending of a compressed tar."""
     key: str
     tag: str
-    """In the cache, the key names the archive and the tag its version."""
+    """In the cache, the key names the archive and the tag is its fingerprint's stamp."""
     outer: "tuple[Archive, str] | None" = None
     """If it is a member itself, of which archive and by which name."""
 
@@ -52,7 +53,7 @@ class Archive:
 
     @property
     def is_indexed(self) -> bool:
-        return index.is_kept(self.key, self.tag)
+        return index.is_cached(self.key, self.tag)
 
     def texts(self) -> pa.Array:
         """For each member, its bytes if they are a short text, and else null."""
@@ -143,7 +144,7 @@ class Archive:
             with file:
                 yield ranges_of(file, partial(changed, self.path)), file.seek(0, os.SEEK_END)
             return
-        if cache.version_tag(self.path) != self.tag:
+        if cache.fingerprint(self.path).stamp != self.tag:
             raise changed(self.path)
         source = remote.download(self.path)
         yield source, source.size
@@ -157,21 +158,17 @@ class Archive:
                 self.path, self.tag, idle_since=_turn() if fills_cache else None
             )
         file = local.open_binary(self.path)
-        if local_tag(os.fstat(file.fileno())) != self.tag:
+        if local.Fingerprint.of(os.fstat(file.fileno())).stamp != self.tag:
             file.close()
             raise changed(self.path)
         return file
-
-
-def local_tag(status: os.stat_result) -> str:
-    return f"{status.st_size}-{status.st_mtime_ns}"
 
 
 def _turn() -> float:
     """A shard must not push one that is in use out of a full cache, or each clip would fetch a shard."""
     if (turn := current_access().shard_turn) is not None:
         return turn
-    return (time.time() // cache.ABANDONED_SECONDS - 1) * cache.ABANDONED_SECONDS
+    return (time.time() // ABANDONED_SECONDS - 1) * ABANDONED_SECONDS
 
 
 @lru_cache(maxsize=2048)

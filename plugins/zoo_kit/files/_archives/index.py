@@ -1,25 +1,18 @@
 """An archive's members in flat buffers, sorted by name, and the cache folder that keeps them."""
 
 import json
-import logging
-import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pyarrow as pa
 
 from zoo_kit.files._archives.members import Fault, Member, Scan
-from zoo_kit.files._cache import cache_folder, locked, write_whole
-
-_log = logging.getLogger("zoo")
+from zoo_kit.files._disk_cache import CacheEntry
 
 MEMBERS, TEXTS = "members", "texts"
 """The two files of an index. Workers need only the first."""
-_FOLDER = "archives-v2"
-_WORTH_MAPPING = 2**17
-"""A larger file is mapped, so that all processes share it."""
+_FORMAT = 3
+"""Raise it with any change to what a scan finds, or to how that is stored."""
 _AFTER_SLASH = chr(ord("/") + 1)
 
 
@@ -71,60 +64,31 @@ def _tables(scan: Scan) -> dict[str, pa.Table]:
     return {MEMBERS: pa.table(columns, metadata={"fault": fault}), TEXTS: pa.table({"text": texts})}
 
 
-def _path(key: str, tag: str, part: str) -> Path:
-    return cache_folder().joinpath(_FOLDER, key[:2], f"{key}.{tag}.{part}")
+def _entry(key: str, tag: str, part: str) -> CacheEntry:
+    return CacheEntry(f"archive index {_FORMAT}, {part} of {key}", tag)
 
 
-def is_kept(key: str, tag: str) -> bool:
-    with suppress(OSError, RuntimeError):
-        return _path(key, tag, TEXTS).exists()  # It is written last.
-    return False
+def is_cached(key: str, tag: str) -> bool:
+    return _entry(key, tag, TEXTS).exists()  # It is written last.
 
 
 def load(key: str, tag: str, part: str, scan: Callable[[], Scan]) -> pa.Table:
-    """`key` names the archive and `tag` its version. One process scans it, and the others wait."""
-    with ExitStack() as stack:
-        try:
-            path = _path(key, tag, part)
-            if (table := _read(path)) is None:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(locked(path.with_name(f"{key}.lock")))
-                table = _read(path)
-        except (OSError, RuntimeError) as error:
-            _log.warning("the indexes of archives are not cached: %s", error)
-            return _tables(scan())[part]
-        if table is not None:
-            return table
-        tables = _tables(scan())
-        try:
-            for old in {*path.parent.glob(f"{key}.*.*")}:
-                with suppress(PermissionError):  # Windows refuses while it is mapped.
-                    old.unlink(missing_ok=True)
-            for name, table in tables.items():
-                _write(_path(key, tag, name), table)
-        except OSError as error:
-            _log.warning("the indexes of archives are not cached: %s", error)
-        return tables[part]
+    """Read one table of an archive's index. If it is not cached, one process scans and others wait."""
+    entry = _entry(key, tag, part)
+    data = entry.read()
+    if data is None:
+        with _entry(key, tag, MEMBERS).locked():
+            data = entry.read()
+            if data is None:
+                tables = _tables(scan())
+                for name, table in tables.items():
+                    _entry(key, tag, name).write(_serialized(table))
+                return tables[part]
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
 
 
-def _write(path: Path, table: pa.Table) -> None:
-    """Arrow's stream format, and then its checksum."""
+def _serialized(table: pa.Table) -> memoryview:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_batch(pa.record_batch([x.chunk(0) for x in table.columns], table.schema))
-    data = sink.getvalue()
-    write_whole(path, data, zlib.crc32(data).to_bytes(4))
-
-
-def _read(path: Path) -> pa.Table | None:
-    """`None` if it is absent or damaged."""
-    try:
-        with (pa.memory_map if path.stat().st_size > _WORTH_MAPPING else pa.OSFile)(
-            str(path)
-        ) as file:
-            whole = file.read_buffer()
-    except OSError:
-        return None
-    if len(whole) <= 4 or zlib.crc32(data := whole[:-4]).to_bytes(4) != whole[-4:].to_pybytes():
-        return None
-    return pa.ipc.open_stream(data).read_all()
+    return memoryview(sink.getvalue())

@@ -54,7 +54,7 @@ def locate(path: str, *, itself: bool = False) -> Inside | None:
 def _archive(path: str, kind: str, *, is_a_member: bool) -> "Archive | None":
     known = current_access().archives
     if path not in known:
-        from zoo_kit.files._archives.archive import Archive, local_tag
+        from zoo_kit.files._archives.archive import Archive
 
         outer, tag = locate(path) if is_a_member else None, None
         if outer:
@@ -62,11 +62,13 @@ def _archive(path: str, kind: str, *, is_a_member: bool) -> "Archive | None":
         elif is_url(path):
             tag = _remote_tag(path)
         elif (status := local.status(path)) and stat.S_ISREG(status.st_mode):
-            tag = local_tag(status)
-        if tag and current_access().tables.get(path, tag) != tag:
+            tag = local.Fingerprint.of(status).stamp
+        # A `chmod` during training must not end it, so the change time does not count here.
+        at_load = current_access().tables.get(path, tag or "")
+        if tag and local.without_change_time(at_load) != local.without_change_time(tag):
             cause = "it has changed since the dataset was loaded; load it again"
             raise Unreachable.of(path, cause)
-        key = cache.key_of(path) if is_url(path) else cache.digest(path)
+        key = cache.key_of(path)
         known[path] = Archive(path, kind, key, tag, outer) if tag else None
     return cast("Archive | None", known[path])
 
@@ -75,7 +77,7 @@ def _remote_tag(url: str) -> str | None:
     access = current_access()
     try:
         access.details.setdefault(url, None)
-        tag = cache.version_tag(url)
+        tag = cache.fingerprint(url).stamp
         if cache.holds(url) or remote.is_file(url):
             return tag
         if is_http(url):
