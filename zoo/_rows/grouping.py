@@ -24,7 +24,8 @@ def related_rows(sources: Sequence[Loaded], named: Sequence["pd.Series[Any] | No
         return by_frames
     keys = [_named_groups(source, column) for source, column in zip(sources, named)]
     table = pd.concat(keys, ignore_index=True)
-    by_name = table.groupby(["root", "name"], sort=False, dropna=False).ngroup().to_numpy()
+    grouped = table.groupby(["root", "name"], sort=False, dropna=False, observed=True)
+    by_name = grouped.ngroup().to_numpy()
     unnamed = -1 - np.arange(len(table))
     return _merged(by_frames, np.where(table["name"].isna(), unnamed, by_name))
 

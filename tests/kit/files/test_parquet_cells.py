@@ -61,9 +61,8 @@ def test_a_prepared_copy_holds_no_cell(tmp_path, three, name, how):
     out = zoo.prepare(name, root, tmp_path / "copy", workers=1, **options, **OPTIONS[name])
     shutil.rmtree(path.parent)
     assert levels(name, out) == [3, 1, 5]
-    assert all(
-        x.stat().st_size < 2000 for x in (tmp_path / "copy").rglob("*.parquet") if x.is_file()
-    )
+    tables = [pq.read_table(x) for x in (tmp_path / "copy").rglob("*.parquet") if x.is_file()]
+    assert not any("ftyp" in repr(table.to_pylist()) for table in tables)
 
 
 def test_a_repository_of_parts(tmp_path, videos):  # noqa: F811

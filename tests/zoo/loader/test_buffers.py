@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -143,10 +144,18 @@ def test_where_locks_do_not_hold_nothing_is_lent_twice(monkeypatch):
 
 
 def test_persistent_workers_free_their_buffers_after_a_pass(dataset):
-    def held():
-        links = Path(f"/proc/{loader._idle._workers[0].child._process.pid}/fd").iterdir()
-        return [link for link in links if "zoo-batch" in os.path.realpath(link)]
+    def buffers_of(process):
+        found = set()
+        for link in Path(f"/proc/{process}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if "zoo-batch" in os.readlink(link):
+                    found.add(link.stat().st_ino)
+        return found
 
+    def held():
+        return buffers_of(loader._idle._workers[0].child._process.pid) - inherited
+
+    inherited = buffers_of("self")  # Of batches that other tests left behind.
     loader = zoo.loader(dataset, num_workers=1, shuffle=False, persistent_workers=True)
     for _ in range(2):
         assert sum(1 for _ in loader) == 24
