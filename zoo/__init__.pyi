@@ -2,7 +2,7 @@ from . import fields as fields, layouts as layouts, ops as ops, testing as testi
 from ._clip.opener import open_video as open_video
 from ._clip.parts import sampler as sampler, transform as transform
 from ._clip.plan import ClipPlan as ClipPlan
-from ._clip.sound import read_audio as read_audio
+from ._clip.audio import read_audio as read_audio
 from ._contracts import DecodeError as DecodeError, MetadataError as MetadataError
 from ._contracts import OptionError as OptionError, PluginError as PluginError
 from ._contracts import VideoInfo as VideoInfo, View as View, hookimpl as hookimpl

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -102,6 +102,23 @@ class ReaderExtras(Protocol):
 
     def read_ids(self, indices: Sequence[int]) -> NDArray[Any]:
         """The integers `(T, H, W)` that the frames of a mask hold, with no conversion to RGB."""
+
+    def read_audio(
+        self, rate: int, start: float, end: float
+    ) -> NDArray[np.float32] | Iterable[NDArray[np.float32]] | None:
+        """Mono float32 audio from `start` on, as one array or in chunks; `None` if there is none.
+
+        Times are seconds from the first frame, and `end` may be infinite. The audio may stop before
+        `end` if the file's does, or go on past it.
+        """
+
+    @classmethod
+    def open_audio(cls, path: str) -> Any:
+        """Open a file for its audio alone. The file may have no video, and `path` may be a URL.
+
+        The result has `read_audio`, and after a call of that also `has_video` and `duration`, which
+        is 0 if unknown. It is not closed, so it must not hold the file open between reads.
+        """
 
 
 class Sampler(Protocol):

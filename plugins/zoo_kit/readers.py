@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
+from zoo_core._registry import installed
 from zoo_kit import check, files, limits
 from zoo_kit._blame import ABSENT
 from zoo_kit._heartbeat import beat
@@ -45,7 +46,7 @@ def opening(path: str) -> Iterator[None]:
         status = " (404)" * files.is_url(path)
         raise MissingFile(f"{path}: the file does not exist{status}") from None
     except IsADirectoryError:
-        hint = "reader='image' reads folders of frames"
+        hint = f"reader={installed().for_content('still').name!r} reads folders of frames"
         raise Unsupported(f"{path}: it is a folder; {hint}") from None
     except MetadataError as error:
         raise DecodeError(error) from None

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from zoo._clip import parts
+from zoo._clip.audio import read_required_audio
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, Cut
-from zoo._clip.sound import read_sound
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 from zoo_kit.errors import Unsupported, describe
@@ -32,10 +32,10 @@ def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
     if cut.may_be_applied and cut.seconds and cut.seconds[1] < math.inf:
         # Twice the segment's length is enough to tell whether the file goes on beyond that.
         start, end = cut.seconds
-        head = read_sound(path, SOUND_RATE, 0, 2 * (end - start) + 1)
+        head = read_required_audio(path, SOUND_RATE, 0, 2 * (end - start) + 1)
         if cut.for_duration(len(head) / SOUND_RATE).seconds is None:
             return torch.from_numpy(head)
-    return torch.from_numpy(read_sound(path, SOUND_RATE, *(cut.seconds or ())))
+    return torch.from_numpy(read_required_audio(path, SOUND_RATE, *(cut.seconds or ())))
 
 
 def load_stills(pipeline: Pipeline, paths: list[str], rng: np.random.Generator, cut: Cut) -> Clip:

@@ -1,7 +1,5 @@
 """Chooses a reader for a file, and opens it."""
 
-import gc
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
@@ -15,15 +13,12 @@ from zoo._clip.picture import AS_STORED, Picture, looks_different
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
+from zoo._processes.forking import may_own_threads
+from zoo_core import PluginError
 from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import check, content, files
 from zoo_kit._cores import cores
 from zoo_kit.readers import opening
-
-# A decoder that the parent has dropped, but not yet collected, owns threads that a forked child
-# does not have. Freeing it in the child would hang, so children never collect what they inherit.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=gc.freeze)
 
 
 def open_video(
@@ -107,6 +102,7 @@ class Opener:
         offered = {"threads": int(threads), **self.picture.reader_options()}
         options = {name: value for name, value in offered.items() if name in _keywords(target)}
         with ExitStack() as held:
+            may_own_threads(held)  # If opening fails, its traceback keeps this and the decoder.
             local = path
             if not getattr(target, "reads_urls", False):
                 with opening(path):
@@ -120,10 +116,24 @@ class Opener:
         with ExitStack() as stack:
             stack.enter_context(video)
             if (comment := video.comment) is None:  # This reader does not see tags.
-                with self._open(video.path, self.readers.get("readers", "pyav")) as default:
+                with self._open(video.path, reader_offering("comment")) as default:
                     comment = default.comment
             reader = CopyReader(video, Tag.of(video.path, comment))
             return Video(reader, video.path, held=stack.pop_all())
+
+
+def reader_offering(member: str, path: str = "") -> Entry:
+    """Find a reader whose class has an optional member of the protocol, such as `read_ids`.
+
+    The reader for the extension of `path` comes first, and then those for any video, by priority.
+    """
+    registry = installed()
+    general = [entry for entry in registry.of_kind("readers") if entry.content == "video"]
+    general.sort(key=lambda entry: -entry.priority)
+    for entry in (registry.for_file("readers", files.name(path)), *general):
+        if entry and hasattr(entry.load(), member):
+            return entry
+    raise PluginError(f"no installed reader has {member}")
 
 
 @cache

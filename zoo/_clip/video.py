@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from zoo._clip.signals import keeping_interrupts
+from zoo._processes.forking import may_own_threads
 from zoo_core import (
     DecodeError,
     OptionError,
@@ -62,6 +63,7 @@ class Video:
         self._access = files.current_access()
         self._lock = threading.RLock()
         self.path = path
+        may_own_threads(self)
         with held or ExitStack() as stack:
             stack.callback(reader.close)
             with blaming_the_file(path, origin):

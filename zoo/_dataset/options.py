@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args, get_origin
 
+from zoo._clip.audio import checked_rate
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.parts import is_transform
 from zoo._clip.picture import Picture
-from zoo._clip.sound import checked_rate
 from zoo._dataset.recipe import OptionOf
 from zoo_core import OptionError
 from zoo_kit import check, text

@@ -13,6 +13,7 @@ from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
+from zoo._processes.forking import starting_worker
 from zoo._processes.serve import NOT_STARTED, RAISED, serve
 from zoo._processes.status import Status
 from zoo_core import DecodeError, ZooError
@@ -101,7 +102,7 @@ class Child:
         self._process = context.Process(target=serve, args=arguments, daemon=True)
         util.get_temp_dir()  # The child inherits it. One of its own would outlive a kill.
         try:
-            with far_end:
+            with far_end, starting_worker(self):
                 self._process.start()
         except (EOFError, ConnectionError):  # The fork server died as it imported the main script.
             raise StartError(_NO_GUARD) from None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from zoo._clip.audio import AudioTrack, Samples, padded
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan, end_of
-from zoo._clip.sound import Samples, Sound, may_have_sound, padded
 from zoo._clip.video import Video
 from zoo._dataset.recipe import Row, Sample
 from zoo._rows.cells import is_blank
@@ -31,13 +31,12 @@ class Audio:
 
     def __call__(self, video: Video, plan: ClipPlan) -> Sample:
         spans = [self.span(plan, indices) for indices in np.atleast_2d(plan.indices)]
-        sound = Sound(plan.path, self.rate, getattr(video, "joined_parts", None))
-        is_mute = not may_have_sound(video)
+        track = AudioTrack.of_video(video, self.rate)
 
         def read(first: int, count: int) -> Samples:
             lead, seconds = min(max(-first, 0), count), (first + count) / self.rate
-            found = () if is_mute else sound.read(max(first, 0) / self.rate, seconds)
-            return padded(plan.path, np.pad(np.asarray(found, np.float32), (lead, 0)), count)
+            found = track.read(max(first, 0) / self.rate, seconds)
+            return padded(plan.path, np.pad(found, (lead, 0)), count)
 
         low, high = min(first for first, _ in spans), max(first + count for first, count in spans)
         if high - low <= _READ_AT_ONCE * self.rate:
@@ -46,7 +45,7 @@ class Audio:
         else:
             clips = [read(first, count) for first, count in spans]
         audio = torch.from_numpy(np.stack(clips))
-        return {"audio": audio if plan.indices.ndim == 2 else audio[0], "has_audio": sound.exists}
+        return {"audio": audio if plan.indices.ndim == 2 else audio[0], "has_audio": track.exists}
 
     def span(self, plan: ClipPlan, indices: np.ndarray) -> tuple[int, int]:
         """The first sample of a clip's sound, and how many it has."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo._clip.opener import reader_offering
 from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
 from zoo._sample.following import BadCell, Field, FieldKind, nearest_pixels
@@ -104,7 +105,8 @@ def read_ids(
     elif media.is_a(files.name(path), media.STILL):
         paths = [path]
     else:
-        opener = replace(source.pipeline.opener, reader="pyav", prepared=None, picture=EXACT)
+        reader = reader_offering("read_ids", path).name
+        opener = replace(source.pipeline.opener, reader=reader, prepared=None, picture=EXACT)
         video = source.open(path, opener)
         check_length(video.info.num_frames)
         return list(video.read_ids(wanted))

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo._clip import media, parts
+from zoo._clip.audio import read_required_audio
 from zoo._clip.opener import Opener
 from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
-from zoo._clip.sound import read_sound
 from zoo._sample.builder import calling_pipeline
 from zoo.ops._operator import Function, Operator
 from zoo_core import View
@@ -138,7 +138,7 @@ class LoadAudio(Operator):
     sr: int = media.SOUND_RATE
 
     def __call__(self, data: files.PathLike) -> NDArray[np.float32]:
-        return read_sound(_located(data), check.integer("sr", self.sr))
+        return read_required_audio(_located(data), check.integer("sr", self.sr))
 
 
 @dataclass

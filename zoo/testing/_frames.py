@@ -9,12 +9,13 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._tools.encode import encode
+from zoo._tools.encode import Track, encode
 from zoo_core import OptionError
 from zoo_kit import check
 
 Pixels = NDArray[np.uint8]
 
+_X264 = {"g": "12", "bf": "2", "b_strategy": "0", "sc_threshold": "0", "preset": "veryfast"}
 _MOST_FRAMES = 1000
 _BITS = 10
 _DARK, _LIGHT = 24, 232
@@ -59,8 +60,14 @@ def write_video(path: str | os.PathLike[str], frames: Pixels, *, fps: float = 30
 
     The extension chooses the container, and missing folders are made.
     """
-    options = {"g": "12", "bf": "2", "b_strategy": "0", "sc_threshold": "0", "preset": "veryfast"}
-    encode(path, frames, fps, options)
+    encode(path, frames, fps, _X264)
+
+
+def write_video_with_audio(
+    path: str | os.PathLike[str], frames: Pixels, fps: float, audio: NDArray[np.float32], rate: int
+) -> None:
+    """Like `write_video`, with mono audio in FLAC that starts with the first frame."""
+    encode(path, frames, fps, _X264, sound=Track(rate, iter([audio])))
 
 
 def patch_channels(frame: Pixels) -> list[int]:

@@ -1,5 +1,6 @@
 """The reader's contract, as tests."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -7,16 +8,25 @@ from typing import Any
 
 import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from zoo._clip.opener import open_video
 from zoo.testing import _checks as checks
-from zoo.testing._frames import Pixels, frame_numbers, numbered_frames, patch_channels, write_video
+from zoo.testing._frames import (
+    Pixels,
+    frame_numbers,
+    numbered_frames,
+    patch_channels,
+    write_video,
+    write_video_with_audio,
+)
 from zoo_core import DecodeError, Reader, VideoInfo, View
 from zoo_core._registry import installed
 from zoo_kit.check import keywords
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 _COUNT, _HEIGHT, _WIDTH = 40, 96, 128
+_AUDIO_RATE = 16_000
 _ORDERS = {
     "all": list(range(_COUNT)),
     "backwards": list(range(_COUNT))[::-1],
@@ -47,6 +57,15 @@ class ReaderTests:
     def write(self, path: Path, frames: Pixels) -> None:
         """Write uint8 RGB frames `(T, H, W, 3)` at `self.fps`. By default, as H.264."""
         write_video(path, frames, fps=self.fps)
+
+    def write_with_audio(
+        self, path: Path, frames: Pixels, audio: NDArray[np.float32], rate: int
+    ) -> None:
+        """Like `write`, with mono audio that starts with the first frame. It is for `read_audio`."""
+        if type(self).write is not ReaderTests.write:
+            name = type(self).__name__
+            raise NotImplementedError(f"{name} must define write_with_audio, as it defines write")
+        write_video_with_audio(path, frames, self.fps, audio, rate)
 
     def _written(self, folder: Path, count: int = _COUNT, stem: str = "video") -> Path:
         path = folder / f"{stem}{self.extension}"
@@ -142,10 +161,50 @@ class ReaderTests:
         error = float(np.abs(frames.astype(np.int16) - expected).mean())
         assert error < 4, "read_view gives another part of the picture than the view names"
 
+    def _written_with_audio(self, folder: Path) -> Path:
+        with self._open(self._written(folder)) as reader:
+            if not hasattr(reader, "read_audio"):
+                pytest.skip("it has no read_audio")
+        path = folder / f"audio{self.extension}"
+        frames = numbered_frames(_COUNT, _HEIGHT, _WIDTH)
+        self.write_with_audio(path, frames, _chirp(0, _COUNT / self.fps, _AUDIO_RATE), _AUDIO_RATE)
+        return path
+
+    @pytest.mark.parametrize("rate", [_AUDIO_RATE, 8000])
+    def test_audio_is_aligned_with_the_frames(self, tmp_path: Path, rate: int) -> None:
+        with self._open(self._written_with_audio(tmp_path)) as reader:
+            for first, last in ((30, 36), (0, 10), (12, 20)):
+                _check_audio(reader, rate, first / self.fps, last / self.fps)
+                _check_read(reader, [first])
+
+    def test_audio_stops_at_its_end(self, tmp_path: Path) -> None:
+        duration = _COUNT / self.fps
+        with self._open(self._written_with_audio(tmp_path)) as reader:
+            seconds = len(_audio(reader, _AUDIO_RATE, 0, math.inf)) / _AUDIO_RATE
+            past_the_end = _audio(reader, _AUDIO_RATE, duration + 1, duration + 2)
+        assert seconds == pytest.approx(duration, abs=0.1), "end=inf must give all of the audio"
+        assert not len(past_the_end), "there must be no samples past the end of the audio"
+
+    def test_a_file_without_audio(self, tmp_path: Path) -> None:
+        with self._open(self._written(tmp_path)) as reader:
+            if not hasattr(reader, "read_audio"):
+                pytest.skip("it has no read_audio")
+            audio = reader.read_audio(_AUDIO_RATE, 0, 1)
+        assert audio is None, "read_audio must give None for a file without audio"
+
+    def test_open_audio(self, tmp_path: Path) -> None:
+        target = installed().get("readers", self.name).load()
+        if not hasattr(target, "open_audio"):
+            pytest.skip("it has no open_audio")
+        file = target.open_audio(str(self._written_with_audio(tmp_path)))
+        _check_audio(file, _AUDIO_RATE, 12 / self.fps, 20 / self.fps)
+        assert file.has_video, "has_video must be true for a video"
+        assert file.duration in (0, pytest.approx(_COUNT / self.fps, abs=0.1))
+
     def test_extras(self, tmp_path: Path) -> None:
         with open_video(self._written(tmp_path), self.name) as video:
             assert not video.is_still, "is_still must be false for a clip"
-            assert video.fault is None, "fault must be None for a sound file"
+            assert video.fault is None, "fault must be None for an intact file"
             assert isinstance(video.codec, str), "codec must be a string"
             assert isinstance(video.comment, str | None), "comment must be a string or None"
 
@@ -212,3 +271,26 @@ def _check_read(
     shown = frame_numbers(frames)
     assert shown == asked, f"asked for frames {asked} and got {shown} (-1 is unreadable)"
     return frames
+
+
+def _chirp(start: float, end: float, rate: int) -> NDArray[np.float32]:
+    """A tone whose pitch rises, so that no two time ranges of it are alike."""
+    times = start + np.arange(round((end - start) * rate)) / rate
+    return np.asarray(np.sin(2 * np.pi * (40 * times + 20 * times**2)) / 2, np.float32)
+
+
+def _audio(reader: Any, rate: int, start: float, end: float) -> NDArray[np.float32]:
+    audio = reader.read_audio(rate, start, end)
+    assert audio is not None, "read_audio gave None for a file with audio"
+    chunks = [audio] if isinstance(audio, np.ndarray) else list(audio)
+    for chunk in chunks:
+        assert (chunk.dtype, chunk.ndim) == (np.float32, 1), "audio must be float32 (samples,)"
+    return np.concatenate([np.zeros(0, np.float32), *chunks])
+
+
+def _check_audio(reader: Any, rate: int, start: float, end: float) -> None:
+    expected = _chirp(start, end, rate)
+    found = _audio(reader, rate, start, end)[: len(expected)]
+    assert len(found) == len(expected), f"the audio from {start:g} to {end:g} s is too short"
+    error = float(np.abs(found - expected).mean())
+    assert error < 0.15, f"the audio from {start:g} s at {rate} Hz is not what was written there"

@@ -106,7 +106,7 @@ class TransformTests:
         path = tmp_path / "video.mp4"
         write_video(path, numbered_frames(_COUNT, *self.frame_size))
         steps = parts.steps_of(parts.transform(self.name, **self.options))
-        pipeline = Pipeline(Opener("pyav", 1), parts.sampler("uniform", num_frames=_COUNT), steps)
+        pipeline = Pipeline(Opener(threads=1), parts.sampler("uniform", num_frames=_COUNT), steps)
         load = partial(pipeline.load, str(path))
         loaded = tuple(load(np.random.default_rng(0)).views[0].shape)
         direct = tuple(self._draw(self._built())(np.random.default_rng(0)).shape[-4:])

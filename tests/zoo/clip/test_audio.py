@@ -132,10 +132,10 @@ def test_real_files(row):
 
 @pytest.mark.parametrize("end", ["mp4", "mkv", "ts"])
 def test_it_seeks(tmp_path, monkeypatch, end):
-    from zoo._clip import sound
+    from zoo_plugins.readers._pyav import audio
 
-    path, packets, decode = film(tmp_path / f"a.{end}", seconds=40), [], sound._decode
-    monkeypatch.setattr(sound, "_decode", lambda x: packets.append(x) or decode(x))
+    path, packets, decode = film(tmp_path / f"a.{end}", seconds=40), [], audio._decode
+    monkeypatch.setattr(audio, "_decode", lambda x: packets.append(x) or decode(x))
     assert lag(zoo.read_audio(path, RATE, 30, 32), noise(40, RATE), 30) <= TWO_MILLISECONDS
     assert len(packets) * 1024 / SOURCE_RATE < 2.5
 
@@ -231,3 +231,57 @@ def test_the_end_is_on_the_videos_clock_too(tmp_path):
         zoo.read_audio(late, RATE, 4, 5)
     endless = encode(tmp_path / "live.mkv", 60, muxer={"live": "1"})
     assert zoo.read_audio(endless, 1000).tolist() == [0] * 2000
+
+
+NPZ_PLUGIN = """
+import numpy as np, zoo
+from zoo_kit.readers import BaseReader, write_view
+
+class NpzReader(BaseReader):
+    reads_urls = False
+
+    def __init__(self, path):
+        super().__init__(path)
+        self.arrays = dict(np.load(path))
+        self.info = zoo.VideoInfo(len(self.arrays["frames"]), 25, 32, 32)
+
+    def write_frames(self, wanted, view, slot):
+        for index in wanted:
+            write_view(self.arrays["frames"][index], view, slot(index))
+
+    def read_audio(self, rate, start, end):
+        return self.arrays["audio"][round(start * rate) :] if "audio" in self.arrays else None
+
+@zoo.hookimpl
+def register_readers(register):
+    register("npz", NpzReader, extensions=[".npz"])
+"""
+
+
+def test_a_plugins_reader_gives_audio(tmp_path, plugin):
+    plugin("zoo-npz", NPZ_PLUGIN)
+    (root := tmp_path / "data").mkdir()
+    frames, audio = np.zeros((3 * FPS, 32, 32, 3), np.uint8), noise(3, RATE)
+    np.savez(root / "a.npz", frames=frames, audio=audio)
+    np.savez(root / "b.npz", frames=frames)
+    assert np.array_equal(zoo.read_audio(root / "a.npz", RATE, 1, 2), audio[RATE : 2 * RATE])
+    assert zoo.read_audio(root / "b.npz", RATE, 2, 9).tolist() == [0] * RATE
+    options = {"num_frames": 25, "size": 16, "audio": RATE}
+    copy = zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, **options)
+    for folder in (root, copy):
+        dataset = zoo.load("video-folder", folder, window_seconds=1, sampler="uniform", **options)
+        assert [sample["has_audio"] for sample in dataset] == [True] * 3 + [False] * 3
+        assert np.abs(dataset[1]["audio"].numpy() - audio[RATE : 2 * RATE]).max() < 1e-4
+    np.savez(root / "c.npz", frames=frames, audio=audio.astype(np.float64))
+    with pytest.raises(zoo.PluginError, match=r"float64 .* for .*c\.npz, not float32"):
+        zoo.read_audio(root / "c.npz")
+
+
+def test_a_reader_without_audio_leaves_it_to_another(tmp_path):
+    film(tmp_path / "a.mp4", seconds=2)
+    options = {"num_frames": 4, "size": 16, "audio": RATE, "seed": 0}
+    ours, theirs = (
+        zoo.load("video-folder", tmp_path, reader=x, **options)[0] for x in (None, "opencv")
+    )
+    assert theirs["has_audio"]
+    assert np.array_equal(ours["audio"], theirs["audio"])

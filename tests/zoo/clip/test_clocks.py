@@ -177,7 +177,7 @@ def test_a_damaged_packet_is_an_error_only_where_its_audio_is_wanted(tmp_path):
         packet = next(x for x in container.demux(audio=0) if x.pts * x.time_base >= 0.5)
         data = path.read_bytes().replace(bytes(packet), bytes(packet.size))
     damaged = write(tmp_path / "b.mkv", data)
-    with pytest.raises(zoo.DecodeError, match="b.mkv: its sound is damaged"):
+    with pytest.raises(zoo.DecodeError, match="b.mkv: its audio is damaged"):
         zoo.read_audio(damaged)
     for span in ((0, 0.3), (0.9, 2)):
         assert np.array_equal(*(zoo.read_audio(x, RATE, *span) for x in (damaged, path)))

@@ -231,7 +231,7 @@ def test_the_sound_of_a_real_video():
 
 
 def test_a_silent_video_has_no_sound(clip):
-    with pytest.raises(zoo.DecodeError, match=r"clip\.mp4: it has no sound"):
+    with pytest.raises(zoo.DecodeError, match=r"clip\.mp4: it has no audio"):
         ops.LoadAudio()(clip)
 
 

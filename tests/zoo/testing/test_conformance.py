@@ -277,32 +277,32 @@ BROKEN_PLUGIN = """
 import random
 import numpy as np, pandas as pd, torch, zoo
 
-class Sound:
+class Correct:
     def __init__(self, path):
         self.video = zoo.open_video(path, "pyav", threads=1)
         self.info, self.close = self.video.info, self.video.close
     def read(self, indices, size=None):
         return self.video.read(indices, size)
 
-class OffByOne(Sound):
+class OffByOne(Correct):
     def read(self, indices, size=None):
         return super().read([min(i + 1, self.info.num_frames - 1) for i in indices], size)
 
-class Bgr(Sound):
+class Bgr(Correct):
     def read(self, indices, size=None):
         return super().read(indices, size)[..., ::-1]
 
-class Wraps(Sound):
+class Wraps(Correct):
     def read(self, indices, size=None):
         return super().read([i % self.info.num_frames for i in indices], size)
 
-class Reuses(Sound):
+class Reuses(Correct):
     buffer = np.empty((2, 96, 128, 3), np.uint8)
     def read(self, indices, size=None):
         self.buffer[:] = super().read(indices, size)
         return self.buffer
 
-class Leaks(Sound):
+class Leaks(Correct):
     def __init__(self, path):
         super().__init__(path)
         self.file = open(path, "rb")
@@ -323,11 +323,19 @@ class StartsAfresh:
     def plan_view(self, view, rng):
         return zoo.View.whole(*view.shape).cropped(0, 0, 32, 32)
 
-class IgnoresTheBox(Sound):
+class IgnoresTheBox(Correct):
     def read_view(self, indices, view):
         return self.read(indices, view.shape)
 
-class AlwaysStill(Sound):
+class IgnoresTheStart(Correct):
+    def read_audio(self, rate, start, end):
+        return self.video.read_audio(rate, 0, end - start)
+
+class NeverMute(Correct):
+    def read_audio(self, rate, start, end):
+        return self.video.read_audio(rate, start, end) or np.zeros(rate, np.float32)
+
+class AlwaysStill(Correct):
     is_still = True
 
 def dataset(finish):
@@ -340,6 +348,8 @@ def dataset(finish):
 def register_readers(register):
     for reader in (OffByOne, Bgr, Wraps, Reuses, Leaks, IgnoresTheBox, AlwaysStill):
         register(reader.__name__, reader)
+    register("IgnoresTheStart", IgnoresTheStart)
+    register("NeverMute", NeverMute)
 
 @zoo.hookimpl
 def register_samplers(register):
@@ -396,6 +406,8 @@ FAULTS = {
         "add to the view that it is given",
     ),
     "IgnoresTheBox": ("Reader", "read_view", "another part of the picture"),
+    "IgnoresTheStart": ("Reader", "audio_is_aligned_with_the_frames", "not what was written there"),
+    "NeverMute": ("Reader", "a_file_without_audio", "must give None"),
     "AlwaysStill": ("Reader", "extras", "is_still must be false"),
     "LosesText": ("Loader", "rows_keep_their_order_and_values", "'caption' is not what was"),
     "Shifted": ("Dataset", "frames_match_frame_indices", "is [1, 4, 7], but the frames show [0, 3"),

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from zoo._clip.audio import AudioTrack
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
-from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, decode_all
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Row
@@ -64,8 +64,8 @@ class Examiner:
                     open_media(path).close()
             elif as_sound or (not as_frames and builder.media):
                 load_sound_or_tensors(path)
-            elif video and builder.additions.audio and may_have_sound(video):
-                for _ in Sound(path, builder.additions.audio.rate).pieces():
+            elif video and builder.additions.audio:
+                for _ in AudioTrack.of_video(video, builder.additions.audio.rate).chunks():
                     beat()
             read: set[str] = set()
             for use in uses:

@@ -15,11 +15,11 @@ import av
 import numpy as np
 
 from zoo._clip import sizes
-from zoo._clip.opener import open_video
+from zoo._clip.audio import AudioTrack
+from zoo._clip.opener import open_video, reader_offering
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import lacks_rate
 from zoo._clip.prepared import DATA, Copy, Tag
-from zoo._clip.sound import Sound, may_have_sound
 from zoo._clip.video import Video, in_chunks
 from zoo._rows.problems import Problem
 from zoo._stored.prepared.manifest import VERSION
@@ -190,7 +190,7 @@ def _read(source: str, file: BinaryIO) -> bytes:
 
 
 def _tag_of(path: str) -> Tag:
-    with open_video(path, "pyav", threads=1) as video:
+    with open_video(path, reader_offering("comment").name, threads=1) as video:
         tag = Tag.of(path, video.comment)
         if video.fault or video.info.num_frames != tag.frames:
             raise DecodeError(f"{path}: it does not have its {tag.frames} frames")
@@ -199,11 +199,11 @@ def _tag_of(path: str) -> Tag:
 
 @contextmanager
 def _sound(video: Video, rate: int | None) -> Iterator[Track | None]:
-    if not (rate and may_have_sound(video)):
+    if not rate:
         yield None
         return
-    sound = Sound(video.path, rate)
-    with closing(sound.pieces()) as pieces:
+    sound = AudioTrack.of_video(video, rate)
+    with closing(sound.chunks()) as pieces:
         first = next(pieces, np.zeros(1, np.float32))
         yield Track(rate, chain([first], pieces)) if sound.exists else None
 

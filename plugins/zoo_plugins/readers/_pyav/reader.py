@@ -1,9 +1,9 @@
 """The `pyav` reader."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cache, partial
 from typing import Any
 
 import av
@@ -18,6 +18,7 @@ from zoo_kit.files import PathLike
 from zoo_kit.readers import WHITE, BaseReader, Colour, Pixels, Slot, open_media
 
 from . import kept_streams
+from .audio import AudioFile, Samples
 from .colour import Painter, UnknownColours
 from .convert import Converter
 from .deinterlace import Deinterlacer
@@ -66,11 +67,6 @@ class PyAVReader(BaseReader):
     @property
     def comment(self) -> str | None:
         return self.stream.source.container.metadata.get("comment")
-
-    @property
-    def joined_parts(self) -> tuple[Part, ...]:
-        """The streams that were joined to make this one, by which its audio finds its time."""
-        return self.stream.parts
 
     @property
     def fault(self) -> DecodeError | None:
@@ -139,6 +135,18 @@ class PyAVReader(BaseReader):
         """The stored luma `(T, H, W)` of a depth video, and its number of bits."""
         depth = Depth(self.path)
         return self._integers(indices, depth.of), depth.bits
+
+    def read_audio(self, rate: int, start: float, end: float) -> Iterator[Samples] | None:
+        return AudioFile(self.path, lambda: self.stream.parts).read_audio(rate, start, end)
+
+    @classmethod
+    def open_audio(cls, path: str) -> AudioFile:
+        @cache
+        def joined_streams() -> tuple[Part, ...]:
+            with closing(cls(path, background=None)) as reader:
+                return reader.stream.parts
+
+        return AudioFile(path, joined_streams)
 
     def _integers(
         self, indices: Sequence[int], values_of: Callable[[av.VideoFrame], NDArray[Any]]

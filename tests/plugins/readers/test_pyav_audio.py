@@ -1,4 +1,4 @@
-"""Sound that starts late, changes on the way, or has stray bytes."""
+"""Audio that starts late, changes on the way, or has stray bytes."""
 
 from fractions import Fraction
 
@@ -101,7 +101,7 @@ def test_a_column_of_sound_takes_that_of_a_video(tmp_path, place):
         root / "t.csv", "video,input_audio,prompt\na.mp4,a.mp4,x\na.mp4,b.mp4,x\na.mp4,mute.mp4,x\n"
     )
     report = zoo.check("unified", root, num_frames=5, workers=1)
-    assert [(x.path, "no sound" in x.message) for x in report.problems] == [
+    assert [(x.path, "no audio" in x.message) for x in report.problems] == [
         (str(root / "mute.mp4"), True)
     ]
     batches = zoo.loader(zoo.load("unified", root, exclude=report), buckets=True, shuffle=False)
