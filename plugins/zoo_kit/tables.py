@@ -13,8 +13,8 @@ from zoo_kit import media
 from zoo_kit.text import error
 
 __all__ = [
-    "CAPTION_COLUMNS", "FILE_ENDING", "PATH_COLUMNS", "TEXT", "column_name", "is_caption",
-    "object_column", "strings", "table", "text_column", "typed_column",
+    "CAPTION_COLUMNS", "FILE_ENDING", "NO_HEADER", "PATH_COLUMNS", "TEXT", "column_name",
+    "is_caption", "object_column", "strings", "table", "text_column", "typed_column",
 ]  # fmt: skip
 
 TEXT: Any = (
@@ -29,6 +29,8 @@ PATH_COLUMNS = (
     "media_path", "clip_path", "video_file",
 )  # fmt: skip
 FILE_ENDING = rf"\.({'|'.join(end[1:] for end in (*media.ANY, '.pth', '.npy', '.txt'))})$"
+NO_HEADER = "by position"
+"""The name of the axis of columns, in a table whose file does not name them."""
 
 _SPELLINGS = {"contenturl": "contentUrl"}
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"

@@ -71,7 +71,7 @@ class Found:
 
     def _other_folders(self, root: Folder, known: set[str]) -> set[str]:
         """The classes of the other splits' folders or shards."""
-        if self.sources and "files" in self.sources[0].rows.attrs:
+        if self.sources and self.sources[0].member_columns is not None:
             each = [set(_folders_in_shards(table) or ()) for table in self._other_tables(root)]
         else:
             each = [_classes_in(Folder(path), known) for path in layouts.sibling_splits(root.path)]
@@ -226,7 +226,7 @@ def _lists_of_labels(
         are_sentences = any(str(label).count(" ") > 1 for label in labels.values())
         are_captions = are_sentences and 2 * len(set(labels.values())) > len(labels)
         # With no header, numbers may as well be lengths or scores.
-        is_meant = table.rows.attrs.get("header", True) or _OF_LABELS.search(name)
+        is_meant = table.has_header or _OF_LABELS.search(name)
         are_scores = any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", str(x)) for x in set(labels.values()))
         if (
             is_meant

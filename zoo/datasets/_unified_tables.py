@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -62,7 +63,7 @@ def with_prompts(
         cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
         filled = [default if layouts.is_blank(cell) else cell for cell in cells]
         rows = rows.assign(prompt=pd.Series(filled, index=rows.index))
-    return Table(table.path, rows)
+    return replace(table, rows=rows)
 
 
 def _check_prompts(prompts: "pd.Series[str]", path: str, default: str | None) -> None:
@@ -113,7 +114,7 @@ def _a_file_of_captions(rows: pd.DataFrame, root: Folder) -> str | None:
 def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
     """The table with paths that hold from `root`, if they were written from the table's folder or its archives."""
     parts = [_from_root(part, root, columns).rows for part in table.parts()]
-    return Table(table.path, parts[0] if len(parts) == 1 else pd.concat(parts))
+    return replace(table, rows=parts[0] if len(parts) == 1 else pd.concat(parts))
 
 
 def _from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
@@ -130,7 +131,7 @@ def _from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
             return [moved(item) for item in cell]
         return folder.locate(cell) if isinstance(cell, str) and cell else cell
 
-    return Table(table.path, table.rows.assign(**{c: table.rows[c].map(moved) for c in columns}))
+    return replace(table, rows=table.rows.assign(**{c: table.rows[c].map(moved) for c in columns}))
 
 
 def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str, str]:
@@ -161,7 +162,7 @@ def media_columns(table: Table) -> list[str]:
     """Those in which most cells name media. A column of URLs beside files only says their origin."""
     known, found, embedded = _extensions() + media.TENSORS, {}, set()
     # In shards, a key of the JSON may name the file that a clip was cut from.
-    for name, cells in table.rows[table.rows.attrs.get("files", table.rows.columns)].items():
+    for name, cells in table.rows.filter(table.member_columns or table.rows.columns).items():
         if is_caption(str(name)) or cells.dtype not in (TEXT, object):
             continue
         filled = cells[cells.notna() & (cells != "")].iloc[:_ROWS_TRIED].tolist()

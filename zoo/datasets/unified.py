@@ -211,7 +211,7 @@ def _columns(
     spelled = tables.columns_named(table, special, "special_operator_map")
     wanted = [key for key in dict.fromkeys(keys or ()) if key != "prompt"]
     spelled |= tables.columns_named(table, wanted, "data_file_keys")
-    table = Table(table.path, table.rows.rename(columns=spelled))
+    table = replace(table, rows=table.rows.rename(columns=spelled))
     wanted = [key for key in wanted if key in table.rows]
     special = {key: operator for key, operator in special.items() if key in table.rows}
     media = tables.media_columns(table) if keys is None else wanted
@@ -224,7 +224,7 @@ def _columns(
     renamed = {name: f"{name}_" for name in ("path", "index", "replaced", "frame_indices")}
     if "path" in media and table.find("video", "path") == "path":
         renamed |= {"path": "video", "video": "video_"}
-    table = Table(table.path, table.rows.rename(columns=renamed))
+    table = replace(table, rows=table.rows.rename(columns=renamed))
     media = [renamed.get(column, column) for column in media]
     special = {renamed.get(column, column): operator for column, operator in special.items()}
     operators = {} if main is None else {column: _UnlessEmpty(main) for column in media}

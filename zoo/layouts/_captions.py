@@ -34,7 +34,7 @@ def read_captions(path: str, columns: Sequence[str]) -> Table:
     if names[:1] == ["key"] and len(table) and media.is_a(str(rows["key"].iloc[0]), media.ANY):
         if names == ["key", "value"]:  # A JSON object from file names to captions.
             return Table(path, rows.set_axis(["video", "prompt"], axis=1))
-    elif rows.attrs.get("header") is False and "label" in rows and rows["label"].dtype == TEXT:
+    elif not table.has_header and "label" in rows and rows["label"].dtype == TEXT:
         return Table(path, rows.assign(prompt=rows["label"]))
     return table
 

@@ -93,7 +93,7 @@ def _with_numbers_apart(table: Table, base: Folder) -> Table:
     A folder's name may end in a number too, so only the disk can tell where the name ends.
     """
     columns = list(table.rows.columns)
-    after = columns[1:] if table.rows.attrs.get("header") is False else []
+    after = [] if table.has_header else columns[1:]
     if len(after) < 2 or ("label" in after and "num_frames" not in after):
         return table
     names, are_numbers = table.text("path").tolist(), table.rows[after].dtypes == "int64"

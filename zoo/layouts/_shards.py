@@ -38,6 +38,7 @@ class Reading(NamedTuple):
     shards: list[str]
     rows: pd.DataFrame | None
     """`None` for Parquet files, which are tables themselves."""
+    member_columns: Collection[str] = ("path",)
 
 
 _readings: ContextVar[list[Reading] | None] = ContextVar("shard_readings", default=None)
@@ -204,13 +205,14 @@ def _of_archives(
 ) -> Table | None:
     source = _source(root, shards)
     if described(members):
-        rows, owners = webdataset.rows(members, source, with_sound=media.SOUND[0] in loose)
+        with_sound = media.SOUND[0] in loose
+        rows, owners, member_columns = webdataset.rows(members, source, with_sound=with_sound)
     else:  # Videos or folders of frames, with no row of WebDataset.
         names = members.names.to_pylist()
         found = clips(names) or [name for name in names if media.is_a(name, loose)]
         of_files = dict(zip(names, members.shards.tolist()))
         of_folders = {name.rpartition("/")[0]: shard for name, shard in of_files.items()}
-        rows = pd.DataFrame({"path": found}, dtype=TEXT)
+        rows, member_columns = pd.DataFrame({"path": found}, dtype=TEXT), ["path"]
         if members.are((".txt",)).any():
             rows["caption"] = [x or "" for x in sidecar_captions(_Inside(root, names), found)]
         owners = np.array([of_files.get(x, of_folders.get(x)) for x in found], np.int64)
@@ -219,7 +221,7 @@ def _of_archives(
     splits = [_split_of(f"{files.name(root.path)}/{shard}") for shard in shards]
     if every_split and None not in splits and "split" not in rows:
         rows["_split"] = pd.Series(splits, dtype=TEXT).take(owners).array
-    return _table(root, Reading(shards, rows))
+    return _table(root, Reading(shards, rows, member_columns))
 
 
 class _Inside(Folder):
@@ -253,9 +255,9 @@ def _table(root: Folder, reading: Reading) -> Table:
     rows = reading.rows.set_axis(pd.Index(reading.rows["path"], name=MEMBER))
     renamed = column_names.current().apply(source, rows)
     # `columns=` may give a column of members another name.
-    of_files = [rows[name] for name in reading.rows.attrs.get("files", ["path"])]
-    renamed.attrs["files"] = [k for k, x in renamed.items() if any(map(x.equals, of_files))]
-    return Table(source, renamed)
+    of_files = [rows[name] for name in reading.member_columns]
+    member_columns = [k for k, x in renamed.items() if any(map(x.equals, of_files))]
+    return Table(source, renamed, member_columns=member_columns)
 
 
 def stored(reading: Reading, own_name: str) -> dict[str, Any]:
@@ -265,7 +267,7 @@ def stored(reading: Reading, own_name: str) -> dict[str, Any]:
         return {"shards": shards}
     return {
         "shards": shards,
-        "files": rows.attrs.get("files", ["path"]),
+        "files": list(reading.member_columns),
         "rows": rows.to_dict("list"),
     }
 
@@ -276,8 +278,7 @@ def _of_a_copy(root: Folder) -> Table:
         content = json.loads(text.read_bytes(path))
         if "rows" in content:
             rows = pd.DataFrame({k: column(path, k, x) for k, x in content["rows"].items()})
-            rows.attrs["files"] = content["files"]
-        reading = Reading(content["shards"], rows)
+        reading = Reading(content["shards"], rows, content.get("files", ()))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None
     return _table(root, reading)

@@ -19,7 +19,7 @@ from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import installed
 from zoo_kit import check, files, limits, media, text, workbook
 from zoo_kit.errors import describe, suggestion
-from zoo_kit.tables import TEXT
+from zoo_kit.tables import NO_HEADER, TEXT
 
 IN_MEMORY = "the table in metadata="
 """The `path` of a table that is from no file."""
@@ -42,8 +42,7 @@ def read_labels(
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
     with files.access(files.Settings.checked(storage_options, None)), text.reading(encoding):
         rows = _loaded(files.absolute(path), loader, in_place=False).reset_index(drop=True)
-    rows.attrs.pop("header", None)
-    return rows
+    return rows.rename_axis(columns=None)
 
 
 def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
@@ -99,10 +98,16 @@ class Table:
 
     path: str
     rows: pd.DataFrame
+    has_header: bool = True
+    """False if the file does not name its columns, so that they are named by their position."""
+    member_columns: list[str] | None = None
+    """In a table of WebDataset shards, the columns whose cells are the paths of members."""
 
     @classmethod
     def read(cls, path: files.PathLike, loader: str | None = None) -> "Table":
-        return cls(os.fspath(path), _loaded(os.fspath(path), loader, in_place=True))
+        rows = _loaded(os.fspath(path), loader, in_place=True)
+        has_header = rows.columns.name != NO_HEADER
+        return cls(os.fspath(path), rows.rename_axis(columns=None), has_header)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -20,8 +20,10 @@ from zoo_kit.errors import warn
 _NAMES_A_FILE = ("path", "video", "image", "input_audio", "control_video")
 
 
-def rows(members: Members, source: str, *, with_sound: bool) -> tuple[pd.DataFrame, Numbers]:
-    """The rows in the order of the shards, and each one's shard. `attrs["files"]` lists the columns of members."""
+def rows(
+    members: Members, source: str, *, with_sound: bool
+) -> tuple[pd.DataFrame, Numbers, list[str]]:
+    """Return the rows in the order of the shards, each one's shard, and the columns of members."""
     mains = _main_members(members, source, with_sound)
     row_of_group = np.full(len(members.groups), -1)
     row_of_group[members.groups[mains]] = np.arange(len(mains))
@@ -62,9 +64,7 @@ def rows(members: Members, source: str, *, with_sound: bool) -> tuple[pd.DataFra
     if of_json.faults:
         faults = [of_json.faults.get(row, "") for row in range(len(mains))]
         columns[FAULT] = pd.Series(faults, dtype=tables.TEXT)
-    table = pd.DataFrame(columns)
-    table.attrs["files"] = of_files
-    return table, members.shards[mains]
+    return pd.DataFrame(columns), members.shards[mains], of_files
 
 
 def _main_members(members: Members, source: str, with_sound: bool) -> Numbers:

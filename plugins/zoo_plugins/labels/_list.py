@@ -133,9 +133,7 @@ def from_rows(path: str, rows: Rows) -> pd.DataFrame:
         name: tables.typed_column(path, name, tables.strings(cells), numbers)
         for name, cells in zip(names, columns)
     }
-    table = tables.table(typed, numbers)
-    table.attrs["header"] = False
-    return table
+    return tables.table(typed, numbers).rename_axis(columns=tables.NO_HEADER)
 
 
 def _is_file_then_ids(cells: Sequence[str]) -> bool:
