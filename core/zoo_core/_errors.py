@@ -53,6 +53,13 @@ class OptionError(ZooError, ValueError):
     """A name or an option is unknown, has a wrong value, or can have no effect."""
 
 
+class NoEffect(OptionError):
+    """An option was given that cannot apply."""
+
+    option: str
+    """Its name, so that a caller which only inherited the option can drop it."""
+
+
 class PluginError(ZooError):
     """A plugin cannot be used. The message names its package."""
 

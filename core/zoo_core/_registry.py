@@ -19,16 +19,6 @@ KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders", "arch
 _CHOSEN_BY_EXTENSION = ("readers", "label_loaders", "archives")
 _CONTENTS = {"readers": ("video", "animation", "still"), "archives": ("table",)}
 _OWN_PACKAGE = "video-zoo"
-_FIRST_NAMES = {
-    "datasets": "kinetics400 faceforensics t2v mario-actions unified video-folder",
-    "readers": "pyav gif image decord opencv",
-    "samplers": "uniform range window interval head",
-    "transforms": "resize short-side center-crop random-crop three-crop random-resized-crop fit "
-    "color-jitter blur normalize movie-scene flip",
-    "label_loaders": "csv json jsonl parquet list",
-    "archives": "",
-}
-"""The built-ins of the first release. Never add to it: a plugin may already use any other name."""
 
 
 def singular(kind: str) -> str:
@@ -53,8 +43,8 @@ class Entry:
         return f"the {singular(self.kind)} {self.name!r} of the package {self.package}"
 
     @property
-    def is_a_later_built_in(self) -> bool:
-        return self.package == _OWN_PACKAGE and self.name not in _FIRST_NAMES[self.kind].split()
+    def is_built_in(self) -> bool:
+        return self.package == _OWN_PACKAGE
 
     def __reduce__(self) -> tuple[Any, ...]:
         if pickles(self.target):
@@ -125,10 +115,10 @@ class Registry:
             )
 
     def of_kind(self, kind: str) -> list[Entry]:
-        """A later built-in gives way to a plugin's part of the same name."""
+        """The components of one kind. A plugin's hides a built-in of the same name."""
         entries = [entry for entry in self.entries if entry.kind == kind]
-        taken = {entry.name for entry in entries if entry.package != _OWN_PACKAGE}
-        return [e for e in entries if not (e.name in taken and e.is_a_later_built_in)]
+        from_plugins = {entry.name for entry in entries if not entry.is_built_in}
+        return [e for e in entries if not (e.is_built_in and e.name in from_plugins)]
 
     def get(self, kind: str, name: str) -> Entry:
         entries = self.of_kind(kind)
@@ -161,7 +151,7 @@ class Registry:
     def _strongest(self, claims: list[Entry], what: str) -> Entry:
         highest = max(entry.priority for entry in claims)
         tied = [entry for entry in claims if entry.priority == highest]
-        first, *others = [entry for entry in tied if not entry.is_a_later_built_in] or tied
+        first, *others = [entry for entry in tied if not entry.is_built_in] or tied
         if others:
             raise PluginError(
                 f"{first} and {others[0]} both claim {what} with priority {highest}; "

@@ -1,21 +1,42 @@
-"""Checks of names and option values, with errors that say what to write instead."""
+"""Checks of options, with errors that say what to write instead.
+
+An option's annotation says which values it takes: a `Literal`, a `bool`, or a type with a `Rule`,
+such as `Count`. `arguments` is the one function that reads those annotations.
+"""
 
 import inspect
 import math
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from zoo_core._errors import OptionError, unknown
+from zoo_core._errors import NoEffect, OptionError, unknown
 from zoo_core._view import INTERPOLATIONS
 
 __all__ = [
-    "INTERPOLATIONS", "call", "channels", "choice", "flag", "from_environment", "integer",
-    "interval", "number", "pair", "positive", "unknown",
+    "INTERPOLATIONS", "Count", "CountOrZero", "NonNegative", "Positive", "Probability", "Rule",
+    "Size", "call", "channels", "choice", "flag", "from_environment", "integer", "interval",
+    "no_effect", "number", "pair", "positive", "unknown",
 ]  # fmt: skip
 
 T = TypeVar("T")
+
+_ALSO_ACCEPTED: dict[Any, Any] = {int: Integral, float: Real, tuple: (tuple, list)}
+
+
+class Rule(partial[Any]):
+    """A note in `Annotated`: `Rule(function, **bounds)` calls `function(name, value, **bounds)`."""
+
+
+class Alternative(NamedTuple):
+    """One member of an annotation's union."""
+
+    kind: Any
+    rule: Rule | None
 
 
 def keywords(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
@@ -26,6 +47,71 @@ def keywords(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 def takes_any_keyword(target: Callable[..., Any]) -> bool:
     return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(target).parameters.values())
+
+
+def annotation_of(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """The parameter's annotation as an object, or `Any` if it cannot be evaluated."""
+    if not isinstance(parameter.annotation, str):
+        return parameter.annotation
+    try:
+        scope = getattr(inspect.unwrap(target), "__globals__", None)  # A class has none.
+        return eval(parameter.annotation, scope or vars(sys.modules[target.__module__]))
+    except Exception:  # It may need a name that is imported only under `TYPE_CHECKING`.
+        return Any
+
+
+def alternatives(annotation: Any, rule: Rule | None = None) -> list[Alternative]:
+    """Split an annotation into the types that it allows, each with the rule that applies to it."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        kind, *notes = get_args(annotation)
+        rules = (note for note in notes if isinstance(note, Rule))
+        return alternatives(kind, next(rules, rule))
+    if origin in (Union, UnionType):
+        return [x for member in get_args(annotation) for x in alternatives(member, rule)]
+    return [Alternative(annotation, rule)]
+
+
+def arguments(target: Callable[..., Any], values: Mapping[str, Any]) -> None:
+    """Check `values` against the annotations of `target`. A name that it lacks is ignored."""
+    for name, parameter in keywords(target).items():
+        if name in values and values[name] is not parameter.default:
+            _check_value(name, values[name], annotation_of(target, parameter))
+
+
+def _check_value(name: str, value: object, annotation: Any) -> None:
+    """Only rules, literals and `bool` refuse a value, so a bare `int` takes anything."""
+    rules, choices = [], []
+    for kind, rule in alternatives(annotation):
+        if rule is not None and kind is not NoneType:
+            if _is_instance(value, kind):
+                rule(name, value)
+                return
+            rules.append(rule)
+        elif get_origin(kind) is Literal:
+            choices += get_args(kind)
+        elif kind is bool:
+            choices += [True, False]
+        elif _is_instance(value, kind):
+            return
+
+    types = {type(allowed) for allowed in choices}
+    if rules and value not in choices:
+        rules[0](name, value)
+    elif types == {bool}:
+        flag(name, value)
+    elif choices:
+        choice(name, value, choices)
+        if types == {int}:  # Otherwise `1.0` and `True` would pass for 1.
+            integer(name, value, least=min(choices))
+
+
+def _is_instance(value: object, kind: Any) -> bool:
+    kind = get_origin(kind) or kind
+    try:
+        return isinstance(value, _ALSO_ACCEPTED.get(kind, kind))
+    except TypeError:  # `Any`, a type variable or a protocol rules nothing out.
+        return True
 
 
 def names(owner: str, options: Collection[str], accepted: Mapping[str, inspect.Parameter]) -> None:
@@ -39,13 +125,21 @@ def names(owner: str, options: Collection[str], accepted: Mapping[str, inspect.P
 
 
 def call(owner: str, target: Callable[..., T], options: Mapping[str, Any]) -> T:
-    """`target(**options)`, with errors that name `owner` and the option."""
+    """Check the options' names and values, and call `target`. Errors name `owner`."""
     accepted = keywords(target)
     names(owner, options.keys() & accepted if takes_any_keyword(target) else options, accepted)
     try:
+        arguments(target, options)
         return target(**options)
     except OptionError as error:
         raise OptionError(f"{owner}: {error}") from None
+
+
+def no_effect(name: str, why: str) -> NoEffect:
+    """The error for an option that was given but cannot apply. `why` is like "beside size"."""
+    error = NoEffect(f"the option {name!r} has no effect {why}; remove it")
+    error.option = name
+    return error
 
 
 def choice(name: str, value: T, allowed: Collection[object]) -> T:
@@ -65,8 +159,12 @@ def number(name: str, value: object, *, least: float = 0, most: float = math.inf
         result = float(value)
         if math.isfinite(result) and least <= result <= most:
             return result
-    bounds = f" from {least:g} to {most:g}" if most < math.inf else f" of at least {least:g}"
-    raise OptionError(f"{name} must be a number{bounds * (least > -math.inf)}, not {value!r}")
+    wanted = "a number"
+    if most < math.inf:
+        wanted += f" from {least:g} to {most:g}"
+    elif least > -math.inf:
+        wanted += f" of at least {least:g}"
+    raise OptionError(f"{name} must be {wanted}, not {value!r}")
 
 
 def interval(
@@ -117,3 +215,11 @@ def channels(name: str, value: Any, *, above_zero: bool = False) -> tuple[float,
         raise OptionError(f"{name} must be one number or three, not {value!r}")
     checked = [positive(name, x) if above_zero else number(name, x, least=-math.inf) for x in items]
     return tuple(checked * (3 // len(checked)))
+
+
+Count = Annotated[int, Rule(integer)]
+CountOrZero = Annotated[int, Rule(integer, least=0)]
+Positive = Annotated[float, Rule(positive)]
+NonNegative = Annotated[float, Rule(number)]
+Probability = Annotated[float, Rule(number, most=1)]
+Size = Annotated[int | tuple[int, int], Rule(pair)]

@@ -72,13 +72,15 @@ def test_list_shows_a_broken_plugin(plugin):
     assert json.loads(cli("list", "--json").stdout)["broken"][0]["package"] == "bad-parts"
 
 
-def test_a_name_claimed_twice_fails_only_when_used(plugin):
+def test_a_name_claimed_by_two_plugins_fails_only_when_used(plugin):
     plugin("my-parts", SAMPLER.format(name="window", target=FIRST))
+    assert zoo.sampler("window")(INFO) == [0]
+    plugin("other-parts", SAMPLER.format(name="window", target=FIRST))
     assert zoo.sampler("uniform", num_frames=1)(INFO).tolist() == [0]
     with pytest.raises(zoo.PluginError) as caught:
-        zoo.sampler("window", num_frames=1, stride=1)
+        zoo.sampler("window")
     assert "my-parts" in str(caught.value)
-    assert "video-zoo" in str(caught.value)
+    assert "other-parts" in str(caught.value)
 
 
 LOADER = """
@@ -113,7 +115,7 @@ def test_errors_are_built_from_one_string(kind):
     assert str(error) == "what failed"
 
 
-class LaterBuiltIns:
+class MoreBuiltIns:
     @staticmethod
     @zoo.hookimpl
     def register_samplers(register):
@@ -126,11 +128,11 @@ class LaterBuiltIns:
         register("sheets", print, extensions=[".csv"])
 
 
-def test_a_later_built_in_gives_way_to_a_plugin(plugin, tmp_path):
+def test_a_built_in_gives_way_to_a_plugin(plugin, tmp_path):
     plugin("my-parts", SAMPLER.format(name="first", target=FIRST))
     plugin("one", LOADER.format("one", 0))
     before = list(zoo.sampler("first")(INFO))
-    installed().add(LaterBuiltIns, "video-zoo")
+    installed().add(MoreBuiltIns, "video-zoo")
     assert list(zoo.sampler("first")(INFO)) == before != [7]
     assert zoo.sampler("last")(INFO) == [8]
     assert zoo.read_labels(write(tmp_path / "t.csv", "by\nbuilt-in\n"))["by"][0] == "one"

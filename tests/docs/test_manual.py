@@ -8,7 +8,7 @@ import pytest
 import zoo
 from tests import gallery
 from tests.support import REPO, python, started_by, write
-from zoo._dataset.options import RESERVED
+from zoo._dataset.options import Common
 from zoo._tools.demo import layouts
 
 PAGES = [
@@ -127,5 +127,9 @@ def test_the_datasets_pages_say_what_their_docstrings_say():
 
 def test_the_reference_is_complete():
     text = (REPO / "docs/api.md").read_text("utf-8")
-    names = [*(f"zoo.{name}" for name in zoo.__all__), *RESERVED, *zoo.Recipe.__dataclass_fields__]
+    names = [
+        *(f"zoo.{name}" for name in zoo.__all__),
+        *vars(Common()),
+        *zoo.Recipe.__dataclass_fields__,
+    ]
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

@@ -9,8 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from zoo._dataset.options import Common, options_of
 from zoo._dataset.request import TOOL_OPTIONS, Dataset, Request, entry_of
@@ -64,15 +63,19 @@ def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"{key} is an option of the command: write --{key} {text}")
         is_a_query = key == "where" and key not in options_of(function)  # Its commas make no list.
         options[key] = (
-            text if is_a_query else _value(text, known[key].kind if key in known else Any)
+            text if is_a_query else _value(text, known[key].annotation if key in known else Any)
         )
     return options
 
 
 def _value(text: str, kind: Any) -> Any:
     """A Python or JSON literal, a list with commas, or else text. The annotation settles doubts."""
-    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-    kinds = {get_origin(member) or member for member in members}
+    kinds: set[Any] = set()
+    for member, _ in check.alternatives(kind):
+        if get_origin(member) is Literal:
+            kinds.update(map(type, get_args(member)))
+        else:
+            kinds.add(get_origin(member) or member)
     if kinds == {str}:
         return text
     if text.lower() in _WORDS:

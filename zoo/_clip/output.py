@@ -42,7 +42,6 @@ class Output:
 
     @classmethod
     def checked(cls, kind: str, layout: str, mean: Any, std: Any) -> "Output":
-        check.choice("output", kind, ("float", "uint8", "pil"))
         axes = [axis for axis in str(layout).upper() if axis not in " ,"]
         if sorted(axes) != sorted(_AXES.split()):
             raise OptionError(f"layout must be an order of the axes 'C T H W', not {layout!r}")
@@ -56,10 +55,8 @@ class Output:
         if clip.final and self.kind != "float":
             raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")
         if clip.final and self.given_statistics:
-            raise OptionError(
-                f"{' and '.join(self.given_statistics)} can have no effect, as the transform gives "
-                "floats, which keep their values; have it give uint8, or normalise in it"
-            )
+            why = "where the transform gives floats, and not uint8, as floats keep their values"
+            raise check.no_effect(self.given_statistics[0], why)
         if self.kind == "pil":
             images = [to_images(view) for view in clip.views]
             return images if clip.stacked else images[0]

@@ -15,13 +15,12 @@ from zoo._clip.parts import Chain
 from zoo._dataset.build import build, described
 from zoo._dataset.dataset import BaseDataset
 from zoo._dataset.loaded import Loaded
-from zoo._dataset.overrides import NoEffect
 from zoo._dataset.request import Chosen, Dataset, Request
 from zoo._rows import user_table
 from zoo._rows.cells import column_among
 from zoo._sample.fetch import Numbers
 from zoo_core import OptionError, ZooWarning
-from zoo_core._errors import without_secrets
+from zoo_core._errors import NoEffect, without_secrets
 from zoo_kit import check
 from zoo_kit.files import PathLike
 

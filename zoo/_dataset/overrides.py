@@ -1,7 +1,8 @@
 """Applies the common options to a recipe's parts, and refuses options that would do nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,25 +31,25 @@ _MOST_VIEWS = 2**16
 _OF_EACH_LOAD = ("mean", "std", "augment", "caption_dropout")
 
 
-class NoEffect(OptionError):
-    option: str
-
-
 def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
     common = request.common
     for name, why in recipe.unused.items():
         name, _, value = name.partition("=")
         if not value or str(request.given.get(name)) == value:
-            _refuse(request, [name], why)
+            _refuse(request.given, [name], why)
     if recipe.timing:
-        _refuse(request, ["window_seconds", "window_frames"], "where each row names its own frames")
+        _refuse(
+            request.given_common,
+            ["window_seconds", "window_frames"],
+            "where each row names its own frames",
+        )
     steps = parts.steps_of(recipe.transform)
     if common.transform is not None:
-        _refuse(request, _options_of_part(request, "transform", steps), "beside transform")
+        _refuse(request.given, _options_of_part(request, "transform", steps), "beside transform")
         steps = parts.steps_of(common.transform)
         is_plain = not any(x.name or parts.offers(x.function, "plan_view") for x in steps)
         if common.resize == "reference" and is_plain:
-            _refuse(request, ["resize"], "beside a transform that does its own resizing")
+            _refuse(request.given, ["resize"], "beside a transform that does its own resizing")
     sampler = _sampler(request, recipe)
     copy = prepared.copy if prepared else None
     picture = prepared.picture(common) if prepared else _picture(request, recipe)
@@ -105,10 +106,11 @@ def output(request: Request, recipe: Recipe) -> Output:
     common = request.common
     result = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
     if common.output != "float":
-        unused = ["mean", "std", "layout"] if common.output == "pil" else ["mean", "std"]
-        _refuse(request, unused, f"with output={common.output!r}")
+        _refuse(request.given, ["mean", "std"], f"with output={common.output!r}")
+        if common.output == "pil":
+            _refuse(request.given_common, ["layout"], "with output='pil'")
     elif any(getattr(s.function, "normalizes", False) for s in parts.steps_of(common.transform)):
-        _refuse(request, ["mean", "std"], "beside a transform that normalises")
+        _refuse(request.given, ["mean", "std"], "beside a transform that normalises")
     given = [name for name in ("mean", "std") if request.given.get(name) is not None]
     return replace(result, given_statistics=tuple(given))
 
@@ -119,7 +121,7 @@ def additions(request: Request, recipe: Recipe, pipeline: Pipeline) -> Additions
     fields = checked_fields(request.entry.name, recipe, common.fields)
     if not set(loaded) - set(recipe.operators) - set(recipe.sounds):
         given = [name for name in _OF_CLIPS if getattr(common, name)]
-        _refuse(request, given, "where the dataset itself loads no clip")
+        _refuse(request.given, given, "where the dataset itself loads no clip")
     if audio:
         audio.check_clips(
             pipeline.draws or getattr(pipeline.sampler, "options", {}).get("clips", 1)
@@ -140,7 +142,7 @@ def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
     named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
     if not any(map(files.is_url, (request.root, *named, *paths))):
         given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
-        _refuse(request, given, "where neither the root nor any path is a URL")
+        _refuse(request.given, given, "where neither the root nor any path is a URL")
 
 
 def clip_options(request: Request, recipe: Recipe) -> set[str]:
@@ -151,12 +153,10 @@ def clip_options(request: Request, recipe: Recipe) -> set[str]:
     return of_sampler | _options_of_part(request, "transform", steps) | others
 
 
-def _refuse(request: Request, names: Iterable[str], why: str) -> None:
-    for name in sorted(name for name in names if request.given.get(name) is not None):
-        owner = request.entry.name
-        error = NoEffect(f"{owner}: the option {name!r} has no effect {why}; remove it")
-        error.option = name
-        raise error
+def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
+    for name in sorted(names):
+        if given.get(name) is not None:
+            raise check.no_effect(name, why)
 
 
 def _options_of_part(request: Request, kind: str, built: Iterable[object]) -> set[str]:
@@ -181,7 +181,7 @@ def _sampler(request: Request, recipe: Recipe) -> Sampler:
             raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
     elif request.common.short == "error" and not _knows_its_length(chosen):
         unused.discard("num_frames")
-    _refuse(request, unused, f"beside the sampler {chosen!r}")
+    _refuse(request.given, unused, f"beside the sampler {chosen!r}")
     return chosen
 
 
@@ -192,11 +192,15 @@ def _knows_its_length(sampler: Sampler) -> bool:
 def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
     # A recipe's rule for the frames that its rows name does not hold for a sampler of the user's.
     default = "allow" if recipe.timing and request.common.sampler is not None else recipe.short
-    if request.given.get("short", default) == "allow":
+    if request.given_common.get("short", default) == "allow":
         return 0
     count = clip_length(request, sampler)
     if not count:
-        _refuse(request, ["short"], "where neither the dataset nor its sampler has num_frames")
+        _refuse(
+            request.given_common,
+            ["short"],
+            "where neither the dataset nor its sampler has num_frames",
+        )
     return count
 
 

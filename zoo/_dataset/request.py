@@ -9,7 +9,7 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from zoo._dataset.about import NothingFound
-from zoo._dataset.options import RESERVED, Common, Option, options_of, parameters_of
+from zoo._dataset.options import Common, Option, options_of, parameters_of
 from zoo._dataset.recipe import Recipe
 from zoo._rows.column_names import renaming
 from zoo._sample.fetch import Numbers
@@ -43,13 +43,24 @@ def _given(recipe: Recipe, root: str) -> Recipe:
 
 
 def common_parameters(function: Callable[..., Recipe]) -> dict[str, Parameter]:
-    """Those of `Common`, less the unreserved names that the dataset's function takes itself."""
-    declared, takes_any = parameters_of(function), check.takes_any_keyword(function)
-    return {
-        name: parameter
-        for name, parameter in check.keywords(Common).items()
-        if name in RESERVED or not (name in declared or takes_any)
-    }
+    """The common options, except those that the dataset's function declares itself."""
+    own = parameters_of(function)
+    return {name: x for name, x in parameters_of(Common).items() if name not in own}
+
+
+def _flattened(function: Callable[..., Recipe], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `options={...}`, which carries names that a tool would take for its own, into the rest."""
+    given = dict(options)
+    nested = given.pop("options", None)
+    if "options" in parameters_of(function):
+        return dict(options)
+    clashes_with_a_tool = isinstance(nested, Mapping) and TOOL_OPTIONS & nested.keys()
+    if check.takes_any_keyword(function) and not clashes_with_a_tool:
+        return dict(options)
+    nested = nested or {}
+    if not isinstance(nested, Mapping) or nested.keys() & given:
+        raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
+    return {**given, **nested}
 
 
 class Chosen(NamedTuple):
@@ -80,28 +91,21 @@ class Request:
     def of(
         cls, dataset: "Dataset | Entry | Request", root: files.PathLike, options: Mapping[str, Any]
     ) -> "Request":
-        """`options` may hold more options under the key `"options"`. A request stays as it is."""
+        """Check a call. A request that is passed as `dataset` is returned as it is."""
         if isinstance(dataset, Request):
             return dataset
         entry = entry_of(dataset)
         function = entry.load()
-        declared, given = parameters_of(function), dict(options)
-        if taken := [option for option in declared if option in RESERVED]:
-            raise PluginError(f"{entry} declares {taken[0]!r}, which is an option of every dataset")
-        # A function with `**options` gets every name that is not reserved. That includes
-        # `options` itself, unless it is plainly there to get a name past a tool.
-        takes_any, nested = check.takes_any_keyword(function), given.get("options")
-        is_past_a_tool = isinstance(nested, Mapping) and TOOL_OPTIONS & nested.keys()
-        if "options" not in declared and (is_past_a_tool or not takes_any):
-            nested = given.pop("options", None) or {}
-            if not isinstance(nested, Mapping) or nested.keys() & given:
-                raise OptionError(f"options must be a dict that repeats no option, not {nested!r}")
-            given |= nested
-        shared = common_parameters(function)
-        check.names(entry.name, given.keys() & declared if takes_any else given, declared | shared)
+        given = _flattened(function, options)
+        declared, shared = parameters_of(function), common_parameters(function)
+        names = given.keys() & declared if check.takes_any_keyword(function) else given
+        check.names(entry.name, names, declared | shared)
         own = {name: value for name, value in given.items() if name not in shared}
+        check.arguments(function, own)
         common = Common(**{name: value for name, value in given.items() if name in shared})
-        if pattern := files.Pattern.of(root := files.absolute(root, "root")):
+        root = files.absolute(root, "root")
+        pattern = files.Pattern.of(root)
+        if pattern:
             return cls(entry, pattern.folder, own, common, given, pattern=root)
         return cls(entry, root, own, common, given)
 
@@ -141,6 +145,16 @@ class Request:
         """The value of each of the dataset's own options, given or not."""
         declared = parameters_of(self.entry.load())
         return {name: parameter.default for name, parameter in declared.items()} | self.own
+
+    @property
+    def given_common(self) -> dict[str, Any]:
+        """The common options that the caller gave."""
+        return {name: value for name, value in self.given.items() if name not in self.own}
+
+    def options_in_force(self, recipe: Recipe) -> dict[str, Any]:
+        """Every option with its value, given or not. `None` leaves the choice to the dataset."""
+        short = self.given_common.get("short", recipe.short)
+        return vars(self.common) | {"short": short} | self.values
 
     @property
     def settings(self) -> files.Settings | None:

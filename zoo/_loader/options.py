@@ -19,6 +19,7 @@ from zoo._loader.order.schedule import BatchSize, Schedule
 from zoo._loader.state.identity import members_of, passes_samples_on
 from zoo_core import OptionError
 from zoo_kit import check
+from zoo_kit.check import CountOrZero, Positive
 
 _OURS = "a dataset straight from zoo.load or zoo.mix; dataset.select takes the place of a Subset"
 
@@ -27,9 +28,9 @@ def loader(
     dataset: torch.utils.data.Dataset[Any],
     batch_size: BatchSize = 1,
     *,
-    num_workers: int = 0,
+    num_workers: CountOrZero = 0,
     shuffle: bool | Literal["shards"] | None = None,
-    seed: int | None = None,
+    seed: CountOrZero | None = None,
     drop_last: bool = False,
     buckets: bool | Literal["synced"] = False,
     rank: int | None = None,
@@ -38,7 +39,7 @@ def loader(
     weights: str | ArrayLike | None = None,
     balance: str | None = None,
     equal_steps: bool = False,
-    sample_timeout: float | None = None,
+    sample_timeout: Positive | None = None,
     device: str | int | torch.device | None = None,
     **options: Any,
 ) -> Loader:
@@ -49,6 +50,7 @@ def loader(
     from `torch.distributed` by default. `equal_steps` pads an evaluation, so that all ranks take
     each step. Other `options` are those of torch's DataLoader.
     """
+    check.arguments(loader, locals())
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
     if {"sampler", "batch_sampler"} & options.keys():
@@ -57,27 +59,19 @@ def loader(
         raise OptionError("zoo.loader needs in_order=True, or it could not resume")
     accepted = check.keywords(DataLoader) | check.keywords(loader)
     check.names("zoo.loader", ["dataset", *options], accepted)
-    if check.choice("buckets", buckets, (False, True, "synced")) and not isinstance(
-        dataset, BaseDataset
-    ):
+    if buckets and not isinstance(dataset, BaseDataset):
         raise OptionError(f"buckets need {_OURS}")
     if callable(batch_size) and not buckets:
         raise OptionError(
             "a function as batch_size is given each bucket's shape; pass buckets=True"
         )
     if not (batch_size is None or callable(batch_size)):
-        batch_size = check.integer("batch_size", batch_size)
+        batch_size = int(batch_size)
     source = options.pop("generator", None)
-    of_torch = DataLoader(
-        dataset, num_workers=check.integer("num_workers", num_workers, least=0), **options
-    )
+    of_torch = DataLoader(dataset, num_workers=int(num_workers), **options)
     if sample_timeout is not None and not num_workers:
-        raise OptionError("sample_timeout has no effect without workers; pass num_workers")
-    timeout = (
-        of_torch.timeout or None
-        if sample_timeout is None
-        else check.positive("sample_timeout", sample_timeout)
-    )
+        raise check.no_effect("sample_timeout", "without num_workers")
+    timeout = sample_timeout or of_torch.timeout or None
     target = None if device is None else checked_device(device)
     transport = Transport(
         of_torch,
@@ -94,15 +88,13 @@ def loader(
     if shuffle is None:
         shuffle = bool(draws or any(x.train for x in members))
     elif not isinstance(shuffle, str):
-        shuffle = check.flag("shuffle", shuffle)
-    elif check.choice("shuffle", shuffle, (True, False, "shards")) and not isinstance(
-        dataset, BaseDataset
-    ):
+        shuffle = bool(shuffle)
+    elif not isinstance(dataset, BaseDataset):
         raise OptionError(f"shuffle='shards' needs {_OURS}")
     if seed is None:
         seed = next((x.seed for x in members if x.seed is not None), None)
-    if check.flag("equal_steps", equal_steps) and shuffle:
-        raise OptionError("equal_steps has no effect when shuffling, where ranks take equal steps")
+    if equal_steps and shuffle:
+        raise check.no_effect("equal_steps", "when shuffling, where ranks take equal steps")
     if equal_steps and (drop_last or buckets is True):
         raise OptionError("equal_steps needs drop_last=False, and buckets=False or 'synced'")
     has_default_seed = seed is None and source is None
@@ -111,11 +103,10 @@ def loader(
         # before their first pass, when a length that depends on the seed may be wanted already.
         alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
         seed = 0 if alone or (draws and buckets) else seed_from_torch(source)
-    drop_last = check.flag("drop_last", drop_last)
     return Loader(
-        Schedule(dataset, batch_size, shuffle, drop_last, buckets, draws, equal_steps),
+        Schedule(dataset, batch_size, shuffle, bool(drop_last), buckets, draws, equal_steps),
         transport,
-        check.integer("seed", seed, least=0),
+        int(seed),
         ranks,
         shuffles_by_default=by_default,
         has_default_seed=has_default_seed,

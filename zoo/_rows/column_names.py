@@ -8,6 +8,7 @@ import pandas as pd
 
 from zoo._rows.cells import plain
 from zoo_core import MetadataError, OptionError
+from zoo_kit import check
 from zoo_kit.errors import suggestion
 
 
@@ -49,7 +50,7 @@ class ColumnNames:
 
     def refuse_unused(self) -> None:
         if self.given and not self._tables:
-            raise OptionError("the option 'columns' has no effect where no table is read")
+            raise check.no_effect("columns", "where no table is read")
         wanted = (name for name in self.given if not name.startswith("_"))  # Others are set aside.
         if unused := [name for name in wanted if plain(name) not in self._asked]:
             hint = suggestion(unused[0], sorted(self._asked))

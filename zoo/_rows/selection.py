@@ -133,7 +133,7 @@ def refuse_faulty(rows: Rows) -> None:
 
 def refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_faulty: bool) -> None:
     """An archive that is absent or not whole has lost rows, which the caller must agree to."""
-    faults, missing = files.current_access().faults, request.given.get("missing")
+    faults, missing = files.current_access().faults, request.given_common.get("missing")
     excluded = exclusion.matches(list(faults))
     if keep_faulty or missing == "drop":
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,25 +15,26 @@ from zoo._clip.video import Video
 from zoo.layouts._recognition import MEAN, STD, view_transform
 from zoo_core import OptionError
 from zoo_kit import check, files
+from zoo_kit.check import Count, Positive
 
 
 def read_views(
     source: files.Readable | Sequence[Any] | Any,
     *,
-    fps: float | None = None,
+    fps: Positive | None = None,
     num_frames: int = 16,
     stride: float = 4,
     target_fps: float = 30,
     minus_interval: bool = False,
-    scale: int = 256,
+    scale: Count = 256,
     size: int | tuple[int, int] = 224,
     clips: int = 1,
-    crops: int = 1,
+    crops: Literal[1, 3] = 1,
     mean: float | Sequence[float] = MEAN,
     std: float | Sequence[float] = STD,
-    resize: str = "decoder",
+    resize: Literal["decoder", "reference"] = "decoder",
     layout: str = DEFAULT_LAYOUT,
-    output: str = "float",
+    output: Literal["float", "uint8", "pil"] = "float",
     reader: str | None = None,
     threads: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -44,7 +45,7 @@ def read_views(
     `source` is a path, a URL, a file or its bytes, or uint8 RGB frames with their `fps`: a list of arrays, or one array
     `(N, H, W, 3)`. The other options are those of `zoo.load("kinetics400", ...)`.
     """
-    check.choice("resize", resize, ("decoder", "reference"))
+    check.arguments(read_views, locals())
     result = Output.checked(output, layout, mean, std)
     timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
     pipeline = Pipeline(
@@ -63,7 +64,7 @@ def read_views(
         if fps is None:
             raise OptionError("frames in memory need their rate: pass fps=...")
         if reader is not None:
-            raise OptionError("the option 'reader' has no effect on frames in memory; remove it")
-        frames = MemoryReader(source, check.positive("fps", fps))
+            raise check.no_effect("reader", "on frames in memory")
+        frames = MemoryReader(source, fps)
         clip = pipeline.load_from(Video(frames, frames.path), rng)
     return result(replace(clip, stacked=True))

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo import OptionError, Row, layouts
+from zoo import Row, layouts
 from zoo.layouts import Table
+from zoo_kit import check
 
 Operators = dict[str, Callable[[Any], Any]]
 
@@ -18,7 +19,7 @@ def with_dropout(
 ) -> tuple[Operators, "Dropout | None"]:
     """The operators, and a `finish`. A prompt must be emptied before an operator makes tokens of it."""
     if "prompt" not in table.rows:
-        raise OptionError(f"caption_dropout has no effect, as {table.path} has no column 'prompt'")
+        raise check.no_effect("caption_dropout", f"as {table.path} has no column 'prompt'")
     copied = [
         x for x in layouts.caption_columns(table) if table.rows[x].equals(table.rows["prompt"])
     ]

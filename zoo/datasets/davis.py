@@ -1,7 +1,7 @@
 """DAVIS."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 
@@ -9,7 +9,9 @@ from zoo import Recipe, fields, layouts, sampler
 from zoo.layouts import Download, Folder, Recognition
 from zoo_kit import check, files
 
-_Year = Annotated[int | None, "2016 or 2017; by default the later one that is there"]
+_Year = Annotated[
+    Literal[2016, 2017] | None, "2016 or 2017; by default the later one that is there"
+]
 _Resolution = Annotated[str | None, "the folder in JPEGImages; by default 480p, or the only one"]
 _LISTS = {2017: ["2017"], 2016: ["2016", "480p"], None: ["2017", "2016", "480p"]}
 # A line names a sequence, or in the download of 2016 one of its frames and that frame's mask.
@@ -40,7 +42,7 @@ def davis(
     Get the data: https://davischallenge.org
     """
     name = "test-dev" if download.split == "test" else download.split
-    lists = _LISTS[check.choice("year", year, _LISTS)]
+    lists = _LISTS[year]
     path = download.file(*(f"ImageSets/{folder}/{name}.txt" for folder in lists))
     names = layouts.read_lines(path, _LINE, "bear").text("name").drop_duplicates()
     sets = files.parent(path)

@@ -1,7 +1,7 @@
 """EPIC-KITCHENS-100."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 
@@ -9,7 +9,9 @@ from zoo import OptionOf, Recipe, layouts
 from zoo.layouts import ClassMap, Download, Recognition, Table
 from zoo_kit import check, files
 
-_Label = Annotated[str | None, "verb or noun: adds label and its classes", OptionOf("sample")]
+_Label = Annotated[
+    Literal["verb", "noun"] | None, "verb or noun: adds label and its classes", OptionOf("sample")
+]
 _TABLES = {"train": "train", "val": "validation", "test": "test_timestamps"}
 
 
@@ -56,7 +58,7 @@ def epic_kitchens_100(download: Download, clip: Recognition, label: _Label = Non
         table["frame_range"] = pd.Series(list(ends), table.index).mask(is_video)
     # Both lists are read, so that a prepared copy can give either label.
     found = {kind: download.find(f"EPIC_100_{kind}_classes.csv") for kind in ("verb", "noun")}
-    if label is not None and not found[check.choice("label", label, found)]:
+    if label is not None and not found[label]:
         raise download.not_found(f"no EPIC_100_{label}_classes.csv")
     names = {kind: _class_names(path) for kind, path in found.items() if path}
     stored = {"table": table, "split": download, "user_table": rows.rows, "names": names}

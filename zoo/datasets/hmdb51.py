@@ -1,15 +1,15 @@
 """HMDB51."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import ClassMap, Download, Labels, Recognition
-from zoo_kit import check, files
+from zoo_kit import files
 
-_Fold = Annotated[int, "which of the three official splits"]
+_Fold = Annotated[Literal[1, 2, 3], "which of the three official splits"]
 _LINE = r"(?P<path>.+\.\w+) (?P<use>[012])"
 
 
@@ -34,7 +34,6 @@ def hmdb51(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
 
     Get the data: https://serre.lab.brown.edu/hmdb51.html
     """
-    check.choice("fold", check.integer("fold", fold), (1, 2, 3))
     names = ClassMap.in_package(__package__, "classes/hmdb51.txt")
     lists = {name: download.find(f"{name}_test_split{fold}.txt") for name in names.names}
     if not any(lists.values()):

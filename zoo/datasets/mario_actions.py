@@ -9,6 +9,7 @@ import torch
 
 from zoo import MetadataError, OptionError, Recipe, Row, layouts, sampler, transform
 from zoo_kit import check, media, text
+from zoo_kit.check import Count
 
 _ACTIONS = ("nothing", "right", "right+A", "right+B", "right+A+B", "A", "left")
 _FILE = "actions.txt"
@@ -19,8 +20,8 @@ def mario_actions(
     *,
     num_frames: Annotated[int, "frames in a clip, spread over the folder"] = 17,
     size: Annotated[int | tuple[int, int], "what frames are resized to"] = 256,
-    latent_scale: Annotated[int, "pixels for each cell of the grid"] = 8,
-    num_actions: Annotated[int, "actions go from 0 to one below this"] = 7,
+    latent_scale: Annotated[Count, "pixels for each cell of the grid"] = 8,
+    num_actions: Annotated[Count, "actions go from 0 to one below this"] = 7,
 ) -> Recipe:
     """Folders of game frames, each with the controller's action at every frame.
 
@@ -56,9 +57,8 @@ def _from_rows(
     latent_scale: int,
     num_actions: int,
 ) -> Recipe:
-    if check.integer("latent_scale", latent_scale) > min(check.pair("size", size)):
+    if latent_scale > min(check.pair("size", size)):
         raise OptionError(f"latent_scale={latent_scale} leaves no grid at size={size}")
-    check.integer("num_actions", num_actions)
     return Recipe(
         table=stored["table"],
         sampler=sampler("uniform", num_frames=num_frames),

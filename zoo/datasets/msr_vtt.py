@@ -1,15 +1,14 @@
 """MSR-VTT."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import SPLITS, Captioned, Download, Table
-from zoo_kit import check
 
-_Protocol = Annotated[str, "full, or 1k-a for the split of retrieval"]
+_Protocol = Annotated[Literal["full", "1k-a"], "full, or 1k-a for the split of retrieval"]
 _PARTS, _WHOLE = ["train_val_videodatainfo.json", "test_videodatainfo.json"], "MSRVTT_data.json"
 
 
@@ -35,7 +34,7 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
     Get the data: the official download is gone, so it takes a copy from others. The paper is at
     https://www.microsoft.com/en-us/research/publication/msr-vtt-a-large-video-description-dataset-for-bridging-video-and-language/
     """
-    if check.choice("protocol", protocol, ("full", "1k-a")) == "full":
+    if protocol == "full":
         videos, captions = _read(download.file(_PARTS[download.split == "test"], _WHOLE))
         rows = Table(videos.path, videos.rows[_splits(videos) == download.split])
     elif download.split == "train":

@@ -8,7 +8,7 @@ import pandas as pd
 
 from zoo import MetadataError, OptionError, Recipe, layouts
 from zoo.layouts import Captioned, Folder, Metadata, Table
-from zoo_kit import files
+from zoo_kit import check, files
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
@@ -102,7 +102,7 @@ def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, 
         raise OptionError(f"keep must be a list of columns, not {keep!r}")
     if not isinstance(found, Table):
         if names:
-            raise OptionError("keep has no effect where the captions are in no table")
+            raise check.no_effect("keep", "where the captions are in no table")
         return {}
     return {name + "_" * (name in _TAKEN): found.column(name) for name in names}
 

@@ -1,12 +1,11 @@
 """UCF101."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from zoo import Recipe, layouts
 from zoo.layouts import ClassMap, Download, Labels, Recognition
-from zoo_kit import check
 
-_Fold = Annotated[int, "which of the three official splits"]
+_Fold = Annotated[Literal[1, 2, 3], "which of the three official splits"]
 _LINE = r"(?P<path>(?P<label>[^\s/\\]+)[/\\][^\s/\\]+\.\w+)(?: \d+)?"
 
 
@@ -30,7 +29,6 @@ def ucf101(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
 
     Get the data: https://www.crcv.ucf.edu/data/UCF101.php
     """
-    check.choice("fold", check.integer("fold", fold), (1, 2, 3))
     path = download.file(f"{'train' if download.split == 'train' else 'test'}list0{fold}.txt")
     # The folder in a line is its label, as the test lists have no numbers.
     rows = layouts.read_lines(path, _LINE, "Archery/v_Archery_g08_c01.avi 3")

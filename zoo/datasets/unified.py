@@ -23,6 +23,7 @@ from zoo import (
 from zoo.layouts import Folder, Metadata, Table
 from zoo_kit import check, files
 from zoo_kit import media as kinds
+from zoo_kit.check import Count, Probability
 
 from . import _unified_tables as tables
 from ._prompt_dropout import with_dropout
@@ -47,8 +48,8 @@ def unified(
     special_operator_map: Annotated[Mapping[str, _Operator] | None, "an operator by column"] = None,
     follow: Annotated[Sequence[str] | None, "columns to align with the row's first video"] = None,
     default_caption: Annotated[str | None, "fills an absent or empty prompt"] = None,
-    caption_dropout: Annotated[float, "the share of prompts that are empty"] = 0,
-    repeat: Annotated[int, "multiplies the length"] = 1,
+    caption_dropout: Annotated[Probability, "the share of prompts that are empty"] = 0,
+    repeat: Annotated[Count, "multiplies the length"] = 1,
     load_from_cache: Annotated[bool | None, "samples are .pth files; by default if alone"] = None,
     allow_pickle: Annotated[bool, "let those files hold any object, which can run code"] = False,
     num_frames: Annotated[int, "the most frames in a clip"] = 81,
@@ -92,7 +93,7 @@ def unified(
         ),
         transform=fit.as_transform(),
         reference="pillow",
-        repeat=check.integer("repeat", repeat),
+        repeat=repeat,
     )
     unused = {"allow_pickle": "without a cache; LoadTorchPickle has its own"}
     if height is None or width is None:
@@ -117,7 +118,7 @@ def unified(
         if caches.empty or load_from_cache is False:
             raise folder.not_found(unified, "no .pth files" if load_from_cache else "no media")
         unused = dict.fromkeys(_NOT_ON_A_CACHE, "on a cache")
-        finish = partial(_cached, check.flag("allow_pickle", allow_pickle))
+        finish = partial(_cached, allow_pickle)
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
     recipe = replace(recipe, user_table=table.rows, train=not layouts.is_evaluation(folder, table))
@@ -130,7 +131,7 @@ def unified(
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
     sounds = list(filter(tables.is_for_sound, ours))
-    if check.number("caption_dropout", caption_dropout, most=1):
+    if caption_dropout:
         operators, dropout = with_dropout(table, operators, caption_dropout)
         recipe = replace(recipe, finish=dropout)
     followers = _followers(table, follow or (), [x for x in ours if x not in sounds])

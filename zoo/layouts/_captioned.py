@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,12 @@ from zoo.layouts._cleaning import CLEANERS
 from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler
 from zoo_kit import check
+from zoo_kit.check import Count, CountOrZero, Positive, Probability
 from zoo_kit.errors import describe, require
 from zoo_kit.tables import TEXT
 
+_Caption = Literal["first", "random", "each"]
+_Cleaning = Literal["basic", "deepfloyd", "none"]
 _TIME = OptionOf("sampler")
 _STRIDE = "a clip spans num_frames times this many frames; None spreads it over the video"
 
@@ -30,16 +33,19 @@ class Captioned:
     num_frames: Annotated[int, "frames in a clip"] = 16
     stride: Annotated[int | None, _STRIDE] = 4
     size: Annotated[int | tuple[int, int], "what the centre square is resized to"] = 256
-    target_fps: Annotated[float | None, "frames at this rate, in place of stride", _TIME] = None
+    target_fps: Annotated[Positive | None, "frames at this rate, in place of stride", _TIME] = None
     lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None
     sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None
     augment: Annotated[bool | None, "random frames, not the middle; None does so in train"] = None
-    caption: Annotated[str, "of a row's captions: first, random, or each as a row"] = "first"
-    caption_dropout: Annotated[float, "the share of captions that are empty"] = 0
-    cleaning: Annotated[str, "basic, deepfloyd or none"] = "basic"
+    caption: Annotated[_Caption, "of a row's captions: first, random, or each as a row"] = "first"
+    caption_dropout: Annotated[Probability, "the share of captions that are empty"] = 0
+    cleaning: Annotated[_Cleaning, "basic, deepfloyd or none"] = "basic"
     tokenizer: Annotated[Any, "a Hugging Face tokenizer, or its name or folder"] = None
-    max_length: Annotated[int, "tokens, padded or truncated"] = 120
-    num_images: Annotated[int, "stills to append in time, for joint image training"] = 0
+    max_length: Annotated[Count, "tokens, padded or truncated"] = 120
+    num_images: Annotated[CountOrZero, "stills to append in time, for joint image training"] = 0
+
+    def __post_init__(self) -> None:
+        check.arguments(type(self), vars(self))
 
     def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
         """A cell of the table's `caption` is text, or a list of texts.
@@ -48,7 +54,7 @@ class Captioned:
         """
         picture = default_picture(split)
         split, annotations = split_and_annotations(split)
-        random = split == "train" if self.augment is None else check.flag("augment", self.augment)
+        random = split == "train" if self.augment is None else bool(self.augment)
         frames, unused = self._sampler(random)
         view = transform("center-crop", rounding="nearest") >> transform("resize", size=self.size)
         if self.sizes is not None:
@@ -56,9 +62,7 @@ class Captioned:
         if self.tokenizer is None:
             unused["max_length"] = "without a tokenizer"
         fewest = min(self.lengths or [self.num_frames])
-        if check.integer("num_images", self.num_images, least=0) > fewest and (
-            fields.get("still_table") is None
-        ):
+        if self.num_images > fewest and fields.get("still_table") is None:
             raise OptionError(f"num_images={self.num_images} is more than num_frames={fewest}")
         if self.caption == "each":
             table = table.explode("caption")
@@ -89,7 +93,7 @@ class Captioned:
         pace: dict[str, Any] = {"stride": 1 if self.stride is None else self.stride}
         unused = {}
         if fps is not None:
-            pace, unused["stride"] = {"fps": check.positive("target_fps", fps)}, "beside target_fps"
+            pace, unused["stride"] = {"fps": fps}, "beside target_fps"
         if self.lengths is None:
             name = "window" if fps is None else "steady"
             return sampler(name, num_frames=count, **pace, random=random), unused
@@ -99,12 +103,9 @@ class Captioned:
 
     @cached_property
     def _text(self) -> "_Text":
-        cleaner = CLEANERS[check.choice("cleaning", self.cleaning, CLEANERS)]
-        cleaner("")  # Fails now if an extra is missing.
-        at_random = check.choice("caption", self.caption, ("first", "random", "each")) == "random"
-        max_length = check.integer("max_length", self.max_length)
-        dropout = check.number("caption_dropout", self.caption_dropout, most=1)
-        return _Text(at_random, self.cleaning, _tokenizer(self.tokenizer), max_length, dropout)
+        CLEANERS[self.cleaning]("")  # Fails now if an extra is missing.
+        at_random, tokenizer = self.caption == "random", _tokenizer(self.tokenizer)
+        return _Text(at_random, self.cleaning, tokenizer, self.max_length, self.caption_dropout)
 
 
 def _tokenizer(given: Any) -> Any:

@@ -13,6 +13,7 @@ from zoo.layouts._classes import ClassMap
 from zoo.layouts._folder import Folder
 from zoo_core import OptionError
 from zoo_kit import check
+from zoo_kit.check import Count
 from zoo_kit.files import PathLike
 
 _ClassFile = PathLike | Mapping[Any, Any] | Sequence[str] | None
@@ -24,7 +25,10 @@ class Labels:
 
     classmap: Annotated[_ClassFile, "other class names and ids: a file or a mapping"] = None
     classes: Annotated[int | Sequence[str] | None, "keep the ids below a count, or names"] = None
-    per_class: Annotated[int | None, "keep the first clips of each class"] = None
+    per_class: Annotated[Count | None, "keep the first clips of each class"] = None
+
+    def __post_init__(self) -> None:
+        check.arguments(type(self), vars(self))
 
     def apply(
         self, root: Folder, table: pd.DataFrame, names: ClassMap
@@ -46,7 +50,7 @@ class Labels:
                 raise OptionError("per_class needs one label for each clip, and these have several")
             return table, names.names
         if self.per_class is not None:
-            table = _first_of_each_class(root, table, check.integer("per_class", self.per_class))
+            table = _first_of_each_class(root, table, self.per_class)
         name_of = {-1: "", **dict(enumerate(names.names))}
         return table.assign(label_name=table["label"].map(name_of)), names.names
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from zoo._dataset.recipe import OptionOf, Recipe
 from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler
 from zoo_kit import check
+from zoo_kit.check import Count, Size
 
 MEAN, STD = 0.45, 0.225
 _TIME, _SPACE = OptionOf("sampler"), OptionOf("transform")
@@ -25,13 +26,16 @@ class Recognition:
     stride: Annotated[float | None, _STRIDE, _TIME] = 4
     target_fps: Annotated[float, "the rate that stride is counted in", _TIME] = 30
     minus_interval: Annotated[bool, "end a clip one stride early, not one frame", _TIME] = False
-    scale: Annotated[int, "the short side before cropping", _SPACE] = 256
-    size: Annotated[int | tuple[int, int], "the crop"] = 224
-    clips: Annotated[int, "views in time", _TIME] = 1
-    crops: Annotated[int, "views in space: 1 or 3", _SPACE] = 1
+    scale: Annotated[Count, "the short side before cropping", _SPACE] = 256
+    size: Annotated[Size, "the crop"] = 224
+    clips: Annotated[Count, "views in time", _TIME] = 1
+    crops: Annotated[Literal[1, 3], "views in space: 1 or 3", _SPACE] = 1
     augment: Annotated[bool | None, "a random clip and crop; by default in train"] = None
     mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN
     std: Annotated[float | Sequence[float], "divides what is left"] = STD
+
+    def __post_init__(self) -> None:
+        check.arguments(type(self), vars(self))
 
     def is_random(self, split: str) -> bool:
         if self.augment is None:
@@ -59,10 +63,6 @@ class Recognition:
         return Recipe(table=table, unused=unused | fields.pop("unused", {}), **ours | fields)
 
     def _check(self) -> None:
-        check.integer("clips", self.clips)
-        check.choice("crops", self.crops, (1, 3))
-        if self.augment is not None:
-            check.flag("augment", self.augment)
         if self.is_random("train") and self.crops > 1:
             raise OptionError("crops=3 takes fixed crops and augment=True a random one; choose one")
         self.recipe(pd.DataFrame(), "train")
@@ -77,13 +77,13 @@ class Recognition:
 def view_transform(
     scale: int, size: int | tuple[int, int], crops: int, random: bool, *, flip: bool = True
 ) -> Chain:
-    if min(check.pair("size", size)) > check.integer("scale", scale):
+    if min(check.pair("size", size)) > scale:
         raise OptionError(f"a crop of size={size} does not fit in a short side of scale={scale}")
     if random:
         jitter = transform("short-side", size=(scale, 1.25 * scale), ratio_first=True)
         cropped = jitter >> transform("random-crop", size=size)
         return cropped >> transform("flip") if flip else cropped
-    crop = "three-crop" if check.choice("crops", crops, (1, 3)) == 3 else "center-crop"
+    crop = "three-crop" if crops == 3 else "center-crop"
     return transform("short-side", size=scale, ratio_first=True) >> transform(crop, size=size)
 
 
@@ -93,14 +93,17 @@ class Forgery:
 
     num_frames: Annotated[int, "frames in a clip"] = 16
     stride: Annotated[int, "a clip spans num_frames times this many frames"] = 3
-    size: Annotated[int | tuple[int, int], "the short side, and the centre crop"] = 256
+    size: Annotated[Size, "the short side, and the centre crop"] = 256
     augment: Annotated[bool | None, "a random window and a flip; None does so in train"] = None
+
+    def __post_init__(self) -> None:
+        check.arguments(type(self), vars(self))
 
     def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
         """The table's `label` is 0 for real, 1 for fake or -1. It gets a `label_name` after it."""
         picture = default_picture(split)
         split, annotations = split_and_annotations(split)
-        random = split == "train" if self.augment is None else check.flag("augment", self.augment)
+        random = split == "train" if self.augment is None else bool(self.augment)
         frames = sampler("window", num_frames=self.num_frames, stride=self.stride, random=random)
         height, width = check.pair("size", self.size)
         view = transform("fit", size=self.size)

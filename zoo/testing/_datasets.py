@@ -12,10 +12,10 @@ from torch.utils.data import DataLoader, default_collate
 
 from zoo._clip.parts import sampler, transform
 from zoo._dataset.load import ClipDataset, load
-from zoo._dataset.overrides import NoEffect
 from zoo._dataset.recipe import Sample
 from zoo.testing import _checks as checks
 from zoo.testing._frames import frame_numbers
+from zoo_core._errors import NoEffect
 
 _KEYS = ("frame_indices", "path", "index", "replaced")
 _SIZE = (48, 64)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
+from zoo_kit.check import Count, Positive, Rule
 
 Indices = NDArray[np.int64]
 
@@ -18,8 +19,7 @@ _MOST_FRAMES = 2**20
 
 def check_length(num_frames: int, clips: int = 1) -> None:
     """Refuses a count whose indices alone would take long to make, whatever the frames' size."""
-    count = check.integer("num_frames", num_frames) * check.integer("clips", clips)
-    if count > _MOST_FRAMES:
+    if int(num_frames) * int(clips) > _MOST_FRAMES:
         raise OptionError(
             f"num_frames={num_frames:,} in {clips:,} clip(s) is more than memory can hold; a "
             f"sample has at most {_MOST_FRAMES:,} frames"
@@ -43,7 +43,7 @@ def _spread(start: float, end: float, count: int, info: VideoInfo) -> Indices:
 class Uniform:
     """Frame `i·N // T`."""
 
-    num_frames: int
+    num_frames: Count
 
     def __post_init__(self) -> None:
         check_length(self.num_frames)
@@ -59,13 +59,12 @@ class Segments(MaybeRandom):
     Several clips lie evenly apart within the parts.
     """
 
-    num_frames: int
+    num_frames: Count
     random: bool = False
-    clips: int = 1
+    clips: Count = 1
 
     def __post_init__(self) -> None:
         check_length(self.num_frames, self.clips)
-        check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         count, clips = self.num_frames, self.clips
@@ -81,13 +80,13 @@ class Segments(MaybeRandom):
 class Range:
     """From `start` to `end`, both included, and clamped to the video."""
 
-    num_frames: int
-    start: float
+    num_frames: Count
+    start: Annotated[float, Rule(check.number, least=-math.inf)]
     end: float
 
     def __post_init__(self) -> None:
         check_length(self.num_frames)
-        check.number("end", self.end, least=check.number("start", self.start, least=-math.inf))
+        check.number("end", self.end, least=self.start)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         return _spread(self.start, self.end, self.num_frames, info)
@@ -97,14 +96,12 @@ class Range:
 class Window(MaybeRandom):
     """Spread over `T·stride` frames, or over the whole of a shorter video."""
 
-    num_frames: int
-    stride: int
+    num_frames: Count
+    stride: Count
     random: bool = True
 
     def __post_init__(self) -> None:
         check_length(self.num_frames)
-        check.integer("stride", self.stride)
-        check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         length = self.num_frames * self.stride
@@ -118,19 +115,15 @@ class Window(MaybeRandom):
 class Interval(MaybeRandom):
     """Windows that last as long as `T·stride` frames do at `target_fps`."""
 
-    num_frames: int
-    stride: float
-    target_fps: float = 30
-    clips: int = 1
+    num_frames: Count
+    stride: Positive
+    target_fps: Positive = 30
+    clips: Count = 1
     minus_interval: bool = False
     random: bool = False
 
     def __post_init__(self) -> None:
         check_length(self.num_frames, self.clips)
-        check.positive("stride", self.stride)
-        check.positive("target_fps", self.target_fps)
-        check.flag("minus_interval", self.minus_interval)
-        check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         clips = [self._clip(number, info, rng) for number in range(self.clips)]

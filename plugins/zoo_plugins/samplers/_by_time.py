@@ -7,6 +7,7 @@ import numpy as np
 
 from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
+from zoo_kit.check import Count, CountOrZero, Positive
 
 from ._by_index import Indices, MaybeRandom, check_length
 
@@ -35,19 +36,15 @@ class Head:
     `time_division_factor`, and at least one frame.
     """
 
-    num_frames: int
-    time_division_factor: int = 4
-    time_division_remainder: int = 1
-    target_fps: float | None = None
+    num_frames: Count
+    time_division_factor: Count = 4
+    time_division_remainder: CountOrZero = 1
+    target_fps: Positive | None = None
 
     def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
-        factor = check.integer("time_division_factor", self.time_division_factor)
-        remainder = check.integer("time_division_remainder", self.time_division_remainder, least=0)
-        if remainder >= factor > 1:
+        factor = self.time_division_factor
+        if self.time_division_remainder >= factor > 1:
             raise OptionError(f"time_division_remainder must be below the factor, {factor}")
-        if self.target_fps is not None:
-            check.positive("target_fps", self.target_fps)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         if self.target_fps is None or is_one_frame(info):
@@ -80,14 +77,12 @@ class Steady(MaybeRandom):
     The start is any frame from which the clip fits, or the middle one of those, or else the first.
     """
 
-    num_frames: int
-    fps: float
+    num_frames: Count
+    fps: Positive
     random: bool = True
 
     def __post_init__(self) -> None:
         check_length(self.num_frames)
-        check.positive("fps", self.fps)
-        check.flag("random", self.random)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         starts = max(int(info.timestamps.searchsorted(self._slack(info), "right")), 1)
@@ -107,17 +102,14 @@ class Steady(MaybeRandom):
 class Rate:
     """About `fps` frames for each second, spread from the first frame to the last."""
 
-    fps: float = 2
-    min_frames: int = 1
+    fps: Positive = 2
+    min_frames: Count = 1
     max_frames: int | None = None
-    multiple_of: int = 1
+    multiple_of: Count = 1
 
     def __post_init__(self) -> None:
-        check.positive("fps", self.fps)
-        check.integer("multiple_of", self.multiple_of)
-        least = check.integer("min_frames", self.min_frames)
         if self.max_frames is not None:
-            check.integer("max_frames", self.max_frames, least=least)
+            check.integer("max_frames", self.max_frames, least=self.min_frames)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         count = max(math.floor((info.duration + _ROUNDING) * self.fps), self.min_frames)

@@ -1,12 +1,13 @@
 """A sampler whose length depends on the video."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from zoo_core import OptionError, VideoInfo
 from zoo_kit import check
+from zoo_kit.check import Count, Positive
 
 from ._by_index import Indices, Window
 from ._by_time import Head, Steady, is_one_frame
@@ -22,15 +23,14 @@ class Longest:
         self,
         *,
         lengths: Sequence[int],
-        stride: int = 1,
-        fps: float | None = None,
-        start: str = "random",
+        stride: Count = 1,
+        fps: Positive | None = None,
+        start: Literal["random", "centre", "first"] = "random",
     ) -> None:
         if not isinstance(lengths, list | tuple | range) or not lengths:
             raise OptionError(f"lengths must be a list such as [1, 17, 33], not {lengths!r}")
-        check.choice("start", start, ("random", "centre", "first"))
-        if check.integer("stride", stride) > 1 and (fps is not None or start == "first"):
-            raise OptionError("stride has no effect beside fps, or with start='first'")
+        if stride > 1 and (fps is not None or start == "first"):
+            raise check.no_effect("stride", "beside fps, or with start='first'")
         self._options: dict[str, Any] = {"lengths": lengths, "stride": stride, "fps": fps}
         self._start = start
         self._samplers: list[Head | Steady | Window] = []

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
 from zoo_kit import check
+from zoo_kit.check import NonNegative, Probability, Rule
 from zoo_kit.pixels import from_images, normalize, to_images
 
 _ENHANCERS = {
@@ -26,20 +27,13 @@ class ColorJitter:
     They are drawn for each frame when not `consistent`.
     """
 
-    brightness: float = 0
-    contrast: float = 0
-    saturation: float = 0
-    hue: float = 0
-    p: float = 1.0
+    brightness: NonNegative = 0
+    contrast: NonNegative = 0
+    saturation: NonNegative = 0
+    hue: Annotated[float, Rule(check.number, most=0.5)] = 0
+    p: Probability = 1.0
     consistent: bool = True
     moves_pixels = False
-
-    def __post_init__(self) -> None:
-        for name in _ENHANCERS:
-            check.number(name, getattr(self, name))
-        check.number("hue", self.hue, most=0.5)
-        check.number("p", self.p, most=1)
-        check.flag("consistent", self.consistent)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:
@@ -76,17 +70,14 @@ class Blur:
     It is drawn for each frame when not `consistent`.
     """
 
-    radius_min: float = 0.1
+    radius_min: NonNegative = 0.1
     radius_max: float = 2.0
-    p: float = 0.5
+    p: Probability = 0.5
     consistent: bool = True
     moves_pixels = False
 
     def __post_init__(self) -> None:
-        least = check.number("radius_min", self.radius_min)
-        check.number("radius_max", self.radius_max, least=least)
-        check.number("p", self.p, most=1)
-        check.flag("consistent", self.consistent)
+        check.number("radius_max", self.radius_max, least=self.radius_min)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:

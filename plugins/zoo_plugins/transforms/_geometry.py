@@ -5,16 +5,15 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
 
 from zoo_core import OptionError, View
 from zoo_kit import check
+from zoo_kit.check import Count, Probability, Rule, Size
 from zoo_kit.pixels import apply_view
-
-Size = int | tuple[int, int]
 
 
 class Geometric(ABC):
@@ -32,20 +31,14 @@ class Geometric(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling(Geometric):
-    interpolation: str = "bilinear"
-
-    def __post_init__(self) -> None:
-        check.choice("interpolation", self.interpolation, check.INTERPOLATIONS)
+    interpolation: Annotated[str, Rule(check.choice, allowed=check.INTERPOLATIONS)] = "bilinear"
 
 
-def _check_size_or_budget(size: Size | None, max_pixels: int | None, multiple_of: Size) -> None:
-    check.pair("multiple_of", multiple_of)
-    if max_pixels is not None:
-        check.integer("max_pixels", max_pixels)
-    if size is not None:
-        check.pair("size", size)
-        if max_pixels is not None or multiple_of != 1:
-            raise OptionError("max_pixels and multiple_of have no effect beside size")
+def _refuse_a_budget(step: "Resize | Fit", why: str) -> None:
+    if step.max_pixels is not None:
+        raise check.no_effect("max_pixels", why)
+    if step.multiple_of != 1:
+        raise check.no_effect("multiple_of", why)
 
 
 def _room(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
@@ -66,12 +59,12 @@ class Resize(Scaling):
     """
 
     size: Size | None = None
-    max_pixels: int | None = None
+    max_pixels: Count | None = None
     multiple_of: Size = 1
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _check_size_or_budget(self.size, self.max_pixels, self.multiple_of)
+        if self.size is not None:
+            _refuse_a_budget(self, "beside size")
         if (self.size, self.max_pixels, self.multiple_of) == (None, None, 1):
             raise OptionError("it needs a value for size, or for max_pixels")
         if self.max_pixels is not None:
@@ -100,15 +93,8 @@ class ShortSide(Scaling):
     floats, as Kinetics pipelines have it, which is one less for a few sizes.
     """
 
-    size: int | tuple[float, float]
+    size: Count | Annotated[tuple[float, float], Rule(check.interval, least=1)]
     ratio_first: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.size, tuple | list):
-            check.interval("size", self.size, least=1)
-        else:
-            check.integer("size", self.size)
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         side = int(rng.uniform(*self.size) if isinstance(self.size, tuple | list) else self.size)
@@ -133,12 +119,7 @@ class CenterCrop(Geometric):
     """
 
     size: Size | None = None
-    rounding: str = "down"
-
-    def __post_init__(self) -> None:
-        if self.size is not None:
-            check.pair("size", self.size)
-        check.choice("rounding", self.rounding, ("down", "nearest"))
+    rounding: Literal["down", "nearest"] = "down"
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = min(view.shape) if self.size is None else self.size
@@ -150,9 +131,6 @@ class RandomCrop(Geometric):
     """Crop any place, the same in every frame."""
 
     size: Size
-
-    def __post_init__(self) -> None:
-        check.pair("size", self.size)
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = check.pair("size", self.size)
@@ -172,13 +150,10 @@ class RandomResizedCrop(Scaling):
     """
 
     size: Size
-    scale: tuple[float, float] = (0.08, 1.0)
+    scale: Annotated[tuple[float, float], Rule(check.interval, most=1)] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check.pair("size", self.size)
-        check.interval("scale", self.scale, most=1)
         check.positive("ratio", check.interval("ratio", self.ratio)[0])
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
@@ -212,12 +187,12 @@ class Fit(Scaling):
 
     size: Size | None = None
     sizes: Sequence[Size] | None = None
-    max_pixels: int | None = None
+    max_pixels: Count | None = None
     multiple_of: Size = 1
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _check_size_or_budget(self.size, self.max_pixels, self.multiple_of)
+        if self.size is not None:
+            _refuse_a_budget(self, "beside size")
         if self.sizes is None:
             return
         sizes = self.sizes if isinstance(self.sizes, list | tuple) else ()
@@ -225,8 +200,9 @@ class Fit(Scaling):
             raise OptionError(f"sizes must be a list of (height, width), not {self.sizes!r}")
         for size in sizes:
             check.pair("each of sizes", size)
-        if (self.size, self.max_pixels, self.multiple_of) != (None, None, 1):
-            raise OptionError("size, max_pixels and multiple_of have no effect beside sizes")
+        if self.size is not None:
+            raise check.no_effect("size", "beside sizes")
+        _refuse_a_budget(self, "beside sizes")
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
@@ -252,10 +228,7 @@ class Fit(Scaling):
 class Flip(Geometric):
     """Mirror left and right with probability `p`."""
 
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        check.number("p", self.p, most=1)
+    p: Probability = 0.5
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         return view.flipped() if rng.random() < self.p else view
@@ -272,9 +245,6 @@ class ThreeCrop:
     """
 
     size: Size
-
-    def __post_init__(self) -> None:
-        check.pair("size", self.size)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         views = self.plan_views(View.whole(*frames.shape[-2:]), rng)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from zoo_core import OptionError, Transform
 from zoo_kit import check
+from zoo_kit.check import Count, Probability, Size
 from zoo_kit.pixels import from_images
 
 from ._colour import Blur, ColorJitter, Normalize
@@ -22,17 +23,22 @@ Config = Callable[..., Any] | Sequence[Mapping[str, Any]]
 
 _IMAGENET = Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
+
+def _random_resized_crop(size: Size, bottom_area: Probability = 0.2) -> Transform:
+    return RandomResizedCrop(size=size, scale=(bottom_area, 1))
+
+
+def _resized_center_crop(image_size: Count, crop_size: Size) -> list[Transform]:
+    resize = ShortSide(size=image_size, interpolation="bicubic")
+    return [resize, CenterCrop(size=crop_size, rounding="nearest")]
+
+
 _TYPES: dict[str, Callable[..., Any]] = {
-    "VideoRandomResizedCrop": lambda size, bottom_area=0.2: RandomResizedCrop(
-        size=size, scale=(bottom_area, 1)
-    ),
+    "VideoRandomResizedCrop": _random_resized_crop,
     "VideoRandomHFlip": lambda: Flip(),
     "VideoRandomColorJitter": ColorJitter,
     "VideoRandomGaussianBlur": partial(Blur, consistent=False),
-    "VideoResizedCenterCrop": lambda image_size, crop_size: [
-        ShortSide(size=image_size, interpolation="bicubic"),
-        CenterCrop(size=crop_size, rounding="nearest"),
-    ],
+    "VideoResizedCenterCrop": _resized_center_crop,
     "VideoToTensor": lambda mean, std: Normalize(mean=mean, std=std),
 }
 _JITTER = {"brightness": 0.2, "contrast": 0.2, "saturation": 0.2, "hue": 0.05, "p": 0.8}
@@ -56,13 +62,13 @@ class MovieScene:
     def __init__(
         self,
         *,
-        num_keyframe: int = 3,
+        num_keyframe: Count = 3,
         is_train: bool = True,
         train: Config | None = None,
         eval: Config | None = None,
     ) -> None:
-        self.num_keyframe = check.integer("num_keyframe", num_keyframe)
-        self.is_train = check.flag("is_train", is_train)
+        self.num_keyframe = num_keyframe
+        self.is_train = is_train
         self._train = _steps(_TRAIN if train is None else train)
         self._eval = _steps(_EVAL if eval is None else eval)
 

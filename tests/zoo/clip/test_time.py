@@ -258,7 +258,7 @@ def test_views_without_augment_are_alike(tmp_path, place):
         ({"views": 2, "clips": 2}, "views.*clips=2"),
         ({"views": 2, "crops": 3}, "views.*crops"),
         ({"views": 0}, "views must be"),
-        ({"window_hop": 1}, "window_hop has no effect"),
+        ({"window_hop": 1}, "'window_hop' has no effect"),
         ({"window_frames": 4, "window_hop": 0.5}, "window_hop must be an integer"),
         ({"window_frames": 4, "window_seconds": 1}, "not both"),
         ({"window_seconds": 0}, "above 0"),

@@ -214,7 +214,7 @@ def test_repr_and_indexing(kinetics):
 
 def test_statistics_beside_a_transform_that_gives_floats_are_refused(kinetics):
     dataset = zoo.load("kinetics400", kinetics, transform=lambda x: x / 255, mean=0.4)
-    with pytest.raises(zoo.OptionError, match="mean can have no effect"):
+    with pytest.raises(zoo.OptionError, match="'mean' has no effect"):
         dataset[0]
 
 

@@ -36,7 +36,6 @@ class Half:
 @zoo.hookimpl
 def register_datasets(register):
     register("mine", mine)
-    register("greedy", lambda root, *, seed=0: None)
 
 @zoo.hookimpl
 def register_transforms(register):
@@ -90,11 +89,6 @@ def test_a_transform_may_ask_the_reader_for_a_size(root):
         24,
         32,
     )
-
-
-def test_a_dataset_may_not_declare_a_common_option(root):
-    with pytest.raises(zoo.PluginError, match="my-data declares 'seed'"):
-        zoo.load("greedy", root)
 
 
 def test_info_prints_the_annotated_help(root):

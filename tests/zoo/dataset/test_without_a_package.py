@@ -70,6 +70,24 @@ def test_the_tools_take_a_function_and_keep_its_options_apart(root, tmp_path):
         zoo.check(mine, root, limit=1, options={"limit": 2})
 
 
+def test_a_datasets_own_option_wins_over_a_common_one(root):
+    def declares(root, *, seed="a", layout="b", short="c", missing="d"):
+        return mine(root, quality=seed + layout + short + missing)
+
+    own = {"seed": "w", "layout": "x", "short": "y", "missing": "z"}
+    sample = zoo.load(declares, root, output="pil", **own)[0]
+    assert (sample["caption"], len(sample["video"])) == ("wxyz", 2)
+    assert "1 of 2 samples" in repr(zoo.preview(declares, root, count=1, **own))
+
+
+def test_a_function_that_takes_any_option_has_all_the_common_ones(root):
+    def forwards(root, **options):
+        return mine(root, **options)
+
+    dataset = zoo.load(forwards, root, side=8, limit=1, views=2)
+    assert (len(dataset), dataset[0]["video"].shape) == (1, (2, 3, 2, 8, 8))
+
+
 def test_a_datasets_own_option_may_be_called_options(root):
     def takes_options(root, *, options):
         return mine(root, count=options["rows"])

@@ -23,7 +23,7 @@ from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.errors import warn
 
-BatchSize = int | Callable[[Shape], int] | None
+BatchSize = check.Count | Callable[[Shape], int] | None
 
 
 class Pass(NamedTuple):

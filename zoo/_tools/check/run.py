@@ -72,7 +72,7 @@ def check(
                 checked, elsewhere = checked | own, elsewhere | _uses(others)
                 faults = files.current_access().faults.items()
                 problems += (problem_with(path, *fault) for path, fault in faults)
-            allows_short = request.given.get("short") == "allow"
+            allows_short = request.given_common.get("short") == "allow"
             for split, loaded in own.items():
                 sampler = loaded.builder.pipeline.sampler
                 min_frames[split] = 0 if allows_short else clip_length(request, sampler)

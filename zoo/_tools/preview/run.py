@@ -42,7 +42,7 @@ def preview(
         dataset = name
     elif not isinstance(name, BaseDataset) and root is not None:
         request = Request.of(name, root, options)
-        dataset = ClipDataset(build(request.with_common(seed=request.given.get("seed", 0))))
+        dataset = ClipDataset(build(request.with_common(seed=request.given_common.get("seed", 0))))
     else:
         raise OptionError("give zoo.preview a name and a root, or only a dataset and out=")
     loaded = unwrap(dataset)
