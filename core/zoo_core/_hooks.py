@@ -1,4 +1,4 @@
-"""The hooks. Each is handed a `register` function and calls it once for each part."""
+"""The hooks. Each gets a `register` function and calls it once for each component."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -13,11 +13,11 @@ Target = Callable[..., Any] | str
 
 
 class Register(Protocol):
-    """Adds a part. `target` is a callable, or `"module:attribute"` to import on first use.
+    """Adds a component. `target` is a callable, or `"module:attribute"` to import on first use.
 
     Only readers, label loaders and archives take `extensions` and `priority`. A reader with a
-    `content` ("video", "animation" or "still") gets the files that hold that, whatever they are
-    called. An archive with the content "table" is a table whose cells hold the files.
+    `content` ("video", "animation" or "still") gets the files with such content, whatever their
+    names. An archive with the content "table" is a table whose cells hold the files.
     `zoo list` groups datasets by their `task`, such as "action recognition".
     """
 

@@ -1,4 +1,4 @@
-"""What readers, samplers and transforms owe to the clip pipeline."""
+"""The interfaces of readers, samplers and transforms."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class VideoInfo:
         return float(self.timestamps[-1]) + (self.last_duration or 1 / self.fps)
 
     def nearest(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
-        """The frame nearest to each time. Of two that are as near, it is the earlier."""
+        """The index of the frame nearest to each time. A tie goes to the earlier frame."""
         midpoints = (self.timestamps[:-1] + self.timestamps[1:]) / 2
         return midpoints.searchsorted(times - 1e-9).astype("int64")
 
@@ -82,9 +82,9 @@ class ReaderExtras(Protocol):
     reads_urls: ClassVar[bool] = False
     """Whether the path may be a URL. Otherwise the reader is given a local copy."""
     is_still: bool = False
-    """Whether the file is one picture and not a clip."""
+    """Whether the file is one image and not a clip."""
     from_pictures: bool = False
-    """Whether the frames are picture files, which some published pipelines resize differently."""
+    """Whether the frames are image files, which some published pipelines resize differently."""
     codec: str = "other"
     comment: str | None = None
     """The container's comment tag."""
@@ -136,10 +136,10 @@ class Transform(Protocol):
 
     It may also have these methods, which let the reader do its work while decoding:
 
-    - `plan_view(view, rng)`, if it only crops, scales and flips: that `View`, with those added.
-    - `plan_views(view, rng)`, if it cuts several views from a clip: a list of them.
-    - `at_largest_zoom()`, if it scales at random: itself, fixed at the draw that needs most pixels.
-    - `reader_size(height, width)`: the size at which it wants its frames, or `None`.
+    - `plan_view(view, rng)`, if it only crops, scales and flips, returns `view` with those added.
+    - `plan_views(view, rng)`, if it cuts several views from a clip, returns a list of them.
+    - `at_largest_zoom()`, if it scales at random, returns the variant that needs most pixels.
+    - `reader_size(height, width)` returns the size at which it wants its frames, or `None`.
 
     A random one may have `without_randomness()`: its form under `augment=False`, or `None`.
     One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.

@@ -27,7 +27,7 @@ def singular(kind: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """One registered part."""
+    """One registered component."""
 
     kind: str
     name: str
@@ -49,9 +49,11 @@ class Entry:
     def __reduce__(self) -> tuple[Any, ...]:
         if pickles(self.target):
             return Entry, tuple(vars(self).values())
+        # A target such as a lambda is looked up again in the other process's registry.
         return _find_again, (self.kind, self.name, self.package)
 
     def load(self) -> Callable[..., Any]:
+        """The target, imported first if it is a string."""
         if not isinstance(self.target, str):
             return self.target
         try:
@@ -69,14 +71,14 @@ _resolve = cache(pkgutil.resolve_name)
 def pickles(value: object) -> bool:
     try:
         pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):  # A lambda, say.
+    except (pickle.PicklingError, AttributeError, TypeError):
         return False
     return True
 
 
 @dataclass(frozen=True)
 class Broken:
-    """A plugin that could not register its parts."""
+    """A plugin that could not register its components."""
 
     package: str
     module: str
@@ -85,11 +87,13 @@ class Broken:
 
 @dataclass
 class Registry:
+    """The components of a set of plugins."""
+
     entries: list[Entry] = field(default_factory=list)
     broken: list[Broken] = field(default_factory=list)
 
     def add(self, plugin: object, package: str) -> None:
-        """Call a plugin's hooks. Its parts are added all together or not at all."""
+        """Call a plugin's hooks. If one fails, none of its components is added."""
         manager = pluggy.PluginManager(PROJECT)
         manager.add_hookspecs(Hooks)
         manager.register(plugin, name=package)
@@ -101,7 +105,7 @@ class Registry:
         self.entries += found
 
     def discover(self) -> None:
-        """Add every installed plugin. One that fails costs a warning for its package."""
+        """Add every installed plugin. A broken one is skipped, with one warning for its package."""
         for point in metadata.entry_points(group=PROJECT):
             package = _package_name(point.dist) if point.dist else point.module
             try:
@@ -133,25 +137,26 @@ class Registry:
             packages = " and ".join(entry.package for entry in claims)
             raise PluginError(
                 f"the packages {packages} each register a {singular(kind)} named {name!r}; "
-                "uninstall one, or rename its part"
+                "uninstall one, or rename its component"
             )
         return claims[0]
 
     def for_file(self, kind: str, filename: str) -> Entry | None:
-        """The part with the highest priority for the end of a file's name."""
+        """The component with the highest priority for a file's extension."""
         lower = filename.lower()
         claims = [entry for entry in self.of_kind(kind) if lower.endswith(entry.extensions)]
-        return self._strongest(claims, f"files like {filename}") if claims else None
+        return self._highest_priority(claims, f"files like {filename}") if claims else None
 
     def for_content(self, content: str) -> Entry:
         """The reader with the highest priority for a video, an animation or a still."""
         claims = [entry for entry in self.of_kind("readers") if entry.content == content]
-        return self._strongest(claims, f"every {content}")
+        return self._highest_priority(claims, f"every {content}")
 
-    def _strongest(self, claims: list[Entry], what: str) -> Entry:
+    def _highest_priority(self, claims: list[Entry], what: str) -> Entry:
         highest = max(entry.priority for entry in claims)
         tied = [entry for entry in claims if entry.priority == highest]
-        first, *others = [entry for entry in tied if not entry.is_built_in] or tied
+        from_plugins = [entry for entry in tied if not entry.is_built_in]
+        first, *others = from_plugins or tied
         if others:
             raise PluginError(
                 f"{first} and {others[0]} both claim {what} with priority {highest}; "
@@ -167,10 +172,11 @@ _installed: Registry | None = None
 
 
 def installed() -> Registry:
-    """The parts of all installed plugins, found once in each process."""
+    """The components of all installed plugins, found once in each process."""
     global _installed
     if _installed is None:
-        _installed = Registry()  # Set first: a plugin may call the library while it is imported.
+        # It is assigned before discovery, because a plugin may call the library as it is imported.
+        _installed = Registry()
         _installed.discover()
     return _installed
 
@@ -209,7 +215,7 @@ def _register(
     task: str = "",
 ) -> None:
     if not isinstance(name, str) or not name:
-        raise PluginError(f"a part's name must be a string, not {name!r}")
+        raise PluginError(f"a component's name must be a string, not {name!r}")
     if not (callable(target) or (isinstance(target, str) and ":" in target)):
         raise PluginError(f"the target of {name!r} must be a callable or 'module:attribute'")
     if (extensions or priority) and kind not in _CHOSEN_BY_EXTENSION:

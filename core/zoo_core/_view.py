@@ -58,21 +58,21 @@ class Span(NamedTuple):
         return self._replace(start=start, stop=stop, first=self.size - self.first - self.length)
 
     def on_copy(self, content: float, source: int) -> Span:
-        """The same part of a copy of `source` pixels, of which the picture fills `content`."""
+        """The same span in a copy of `source` pixels, of which the frame fills `content`."""
         start, stop = (edge * content / self.source for edge in (self.start, self.stop))
         return self._replace(source=source, start=start, stop=stop)
 
 
 @dataclass(frozen=True)
 class View:
-    """Take a box of the picture, scale it, keep a part of the result, and perhaps flip that."""
+    """A crop, a resize, a second crop and an optional flip of a frame, in that order."""
 
     rows: Span
     columns: Span
     flip: bool = False
     interpolation: str = "bilinear"
     before: View | None = None
-    """After a second scaling: the view whose result is this one's picture."""
+    """The view that applies first, if the frame is scaled twice."""
 
     @classmethod
     def whole(cls, height: int, width: int) -> View:
@@ -99,10 +99,10 @@ class View:
     def cropped(self, top: int, left: int, height: int, width: int) -> View:
         """This view, followed by a crop of its result."""
         top, left, height, width = map(index, (top, left, height, width))
-        if min(top, left, height - 1, width - 1) < 0:
+        if min(top, left) < 0 or min(height, width) < 1:
             raise OptionError(f"cannot crop {height}×{width} pixels at ({top}, {left})")
         if top + height > self.shape[0] or left + width > self.shape[1]:
-            place = f" at ({top}, {left})" * bool(top or left)
+            place = f" at ({top}, {left})" if top or left else ""
             raise FrameTooSmall(
                 f"a crop of {height}×{width}{place} does not fit in frames of {self.shape[0]}×"
                 f"{self.shape[1]}; scale them first, for example with 'short-side'"
@@ -121,11 +121,12 @@ class View:
 
     def scaled(self, height: int, width: int, interpolation: str = "bilinear") -> View:
         """This view, followed by a resize of its result."""
-        if min(height := index(height), width := index(width)) < 1:
+        height, width = index(height), index(width)
+        if min(height, width) < 1:
             raise OptionError(f"cannot scale to {height}×{width} pixels")
         if interpolation not in INTERPOLATIONS:
             raise unknown("interpolation", interpolation, INTERPOLATIONS)
-        # Two scalings stay two: going down and up again is meant to lose detail.
+        # Two resizes are not merged, because scaling down and up again is meant to lose detail.
         view = replace(View.whole(*self.shape), before=self) if self.scales else self
         rows = view.rows._replace(size=height, length=height)
         columns = view.columns._replace(size=width, length=width)
@@ -136,17 +137,20 @@ class View:
         return replace(self, flip=not self.flip)
 
     def map_points(self, x: Any, y: Any) -> tuple[Any, Any]:
-        """Where points of the picture are in the result. It takes numbers, arrays or tensors.
+        """Map points of the frame to the result. It takes numbers, arrays or tensors.
 
         The top left corner of the first pixel is at `(0, 0)`.
         """
-        x, y = self.before.map_points(x, y) if self.before else (x, y)
+        if self.before:
+            x, y = self.before.map_points(x, y)
         x = (x - self.columns.start) / self.columns.step - self.columns.first
         y = (y - self.rows.start) / self.rows.step - self.rows.first
-        return (self.columns.length - x if self.flip else x), y
+        if self.flip:
+            x = self.columns.length - x
+        return x, y
 
     def on_copy(self, shape: tuple[int, ...], content: tuple[float, float] | None = None) -> View:
-        """The same view of a copy of another `shape`, of which the picture fills `content`."""
+        """The same view of a copy of another `shape`, of which the frame fills `content`."""
         if self.before:
             return replace(self, before=self.before.on_copy(shape, content))
         height, width = content or shape

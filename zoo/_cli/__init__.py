@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import zoo
-from zoo._cli.terminal import printable, say, table
+from zoo._cli.terminal import printable, say, show_progress, table
 from zoo_core import ZooError
 
 Words = tuple[str, ...]
@@ -44,7 +44,7 @@ def app() -> None:
 @click.argument("kind", required=False)
 @_json
 def list_(kind: str | None, as_json: bool) -> None:
-    """List the datasets and the parts, or one KIND of them, such as readers."""
+    """List the datasets and other components, or one KIND of them, such as readers."""
     from zoo._cli.listing import show
 
     show(kind, as_json=as_json)
@@ -113,13 +113,11 @@ def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
 @_ray
 def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
     """Write a copy that loads many times faster. Run it again to finish one."""
-    from zoo._cli.progress import shown
-
-    with shown("preparing") as progress:
+    with show_progress("preparing") as progress:
         request = _request(name, root, words)
         result = zoo.prepare(request, root, out, progress=progress, **settings)
     if result.problems:
-        table("Left out", [(problem.kind, problem.message) for problem in result.problems])
+        table("Skipped", [(problem.kind, problem.message) for problem in result.problems])
     dataset = repr(name) if request.entry.name == name else request.entry.name
     say(f"{result.files:,} files are ready: zoo.load({dataset}, root={result.root!r})")
 

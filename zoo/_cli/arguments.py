@@ -1,4 +1,4 @@
-"""Reads a command's dataset, and its `key=value` words as that dataset's options."""
+"""Turns a command's arguments into a dataset and its options."""
 
 import ast
 import importlib
@@ -26,14 +26,16 @@ def request_of(name: str, root: str, words: Sequence[str]) -> Request:
 
 
 def dataset_named(name: str) -> Dataset:
-    """A registered name stays as it is, and `file.py:function` gives that function."""
-    if not (match := re.fullmatch(r"(.+\.py)(?::(\w*))?", name)):
+    """Import the function that `file.py:function` names. Any other name is returned as it is."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w*))?", name)
+    if not match:
         return name
     path = Path(match[1]).expanduser().absolute()
-    if not path.is_file() or not match[2]:
-        cause = f"write {match[1]}:FUNCTION" if path.is_file() else f"{path} does not exist"
-        raise OptionError(f"{name} names no dataset: {cause}")
-    # By name and from the path, because a worker that is not forked has to import it too.
+    if not path.is_file():
+        raise OptionError(f"{name} names no dataset: {path} does not exist")
+    if not match[2]:
+        raise OptionError(f"{name} names no dataset: write {match[1]}:FUNCTION")
+    # The file is imported through `sys.path`, because a spawned worker has to import it too.
     sys.path.insert(0, str(path.parent))
     try:
         module = importlib.import_module(path.stem)
@@ -41,8 +43,8 @@ def dataset_named(name: str) -> Dataset:
         raise PluginError(f"{path} cannot be imported: {describe(error)}") from error
     if getattr(module, "__file__", None) != str(path):
         raise OptionError(f"{path} has the name of another module, {path.stem}; rename the file")
-    own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == path.stem]
     if not hasattr(module, match[2]):
+        own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == path.stem]
         raise OptionError(f"{path}: {check.unknown('function', match[2], own)}")
     dataset: Dataset = getattr(module, match[2])
     return dataset
@@ -61,17 +63,17 @@ def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(f"the option {key!r} is given twice")
         if key in TOOL_OPTIONS and key not in known and not check.takes_any_keyword(function):
             raise OptionError(f"{key} is an option of the command: write --{key} {text}")
-        is_a_query = key == "where" and key not in options_of(function)  # Its commas make no list.
-        options[key] = (
-            text if is_a_query else _value(text, known[key].annotation if key in known else Any)
-        )
+        if key == "where" and key not in options_of(function):
+            options[key] = text  # A query may hold commas and is still not a list.
+        else:
+            options[key] = _value(text, known[key].annotation if key in known else Any)
     return options
 
 
-def _value(text: str, kind: Any) -> Any:
-    """A Python or JSON literal, a list with commas, or else text. The annotation settles doubts."""
+def _value(text: str, annotation: Any) -> Any:
+    """Parse a Python or JSON literal, or a list with commas, unless the option takes only text."""
     kinds: set[Any] = set()
-    for member, _ in check.alternatives(kind):
+    for member, _ in check.alternatives(annotation):
         if get_origin(member) is Literal:
             kinds.update(map(type, get_args(member)))
         else:

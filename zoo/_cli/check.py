@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from zoo._cli.progress import shown
-from zoo._cli.terminal import say, table
+from zoo._cli.terminal import say, show_progress, table
 from zoo._dataset.request import Request
 from zoo._tools.check.run import check
 from zoo_kit._blame import is_files_fault
@@ -14,7 +13,7 @@ _MOST_VALUES, _MOST_PROBLEMS = 6, 50
 
 
 def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
-    with shown("checking") as progress:
+    with show_progress("checking") as progress:
         report = check(request, request.root, progress=progress, **settings)
     if as_json:
         print(report.to_json())

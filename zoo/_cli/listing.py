@@ -13,37 +13,41 @@ def show(kind: str | None, *, as_json: bool) -> None:
     registry = installed()
     found = {kind: sorted(registry.of_kind(kind), key=lambda entry: entry.name) for kind in kinds}
     if as_json:
-        report: dict[str, list[dict[str, str]]] = {
-            kind: [
-                {"name": e.name, "summary": e.summary, "package": e.package, **_task(e)}
-                for e in entries
-            ]
-            for kind, entries in found.items()
-        }
+        report = {kind: list(map(_as_json, entries)) for kind, entries in found.items()}
         if registry.broken:
             report["broken"] = [asdict(plugin) for plugin in registry.broken]
         print(json.dumps(report, indent=2))
         return
-
     for title, entries in found.items():
-        rows: list[tuple[str, ...]] = []
-        tasks = sorted({entry.task for entry in entries}, key=lambda task: (not task, task))
-        for task in tasks:
-            rows += [(f"{task or 'other'}:",)] if any(tasks) else []
-            indent = "  " * any(tasks)
-            rows += ((indent + e.name, e.summary, e.package) for e in entries if e.task == task)
-        table(title.replace("_", " ").capitalize(), rows)
-    if broken := [(p.package, p.module, f"broken: {p.cause}") for p in registry.broken]:
+        table(title.replace("_", " ").capitalize(), _rows(entries))
+    if registry.broken:
+        broken = [(x.package, x.module, f"broken: {x.cause}") for x in registry.broken]
         table("Broken plugins", broken)
 
 
-def _task(entry: Entry) -> dict[str, str]:
-    return {"task": entry.task} if entry.kind == "datasets" else {}
+def _as_json(entry: Entry) -> dict[str, str]:
+    described = {"name": entry.name, "summary": entry.summary, "package": entry.package}
+    if entry.kind == "datasets":
+        described["task"] = entry.task
+    return described
+
+
+def _rows(entries: list[Entry]) -> list[tuple[str, ...]]:
+    """A row for each entry, under a heading for each task if any entry has one."""
+    tasks = sorted({entry.task for entry in entries}, key=lambda task: (not task, task))
+    if not any(tasks):
+        return [(x.name, x.summary, x.package) for x in entries]
+    rows: list[tuple[str, ...]] = []
+    for task in tasks:
+        rows.append((f"{task or 'other'}:",))
+        rows += [(f"  {x.name}", x.summary, x.package) for x in entries if x.task == task]
+    return rows
 
 
 def _kind(word: str) -> str:
     plural = word.lower().replace("-", "_").removesuffix("s") + "s"
-    plural = "label_loaders" if plural == "labels" else plural
+    if plural == "labels":
+        return "label_loaders"
     if plural not in KINDS:
         raise unknown("kind", word, KINDS)
     return plural

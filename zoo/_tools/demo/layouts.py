@@ -1,4 +1,4 @@
-"""Writes each demo dataset as its real counterpart lies on disk."""
+"""Writes each demo dataset in the layout of its real counterpart."""
 
 import json
 import string
@@ -12,8 +12,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._tools.demo import published
-from zoo._tools.demo.scenes import MOTIONS, Scene, ball, platform_game
-from zoo._tools.demo.writing import X264, write_clip, write_text
+from zoo._tools.demo.scenes import MOTIONS, X264, Scene, ball, platform_game, write_clip, write_text
 from zoo._tools.encode import Track, encode
 
 
@@ -107,10 +106,10 @@ def _video_folder(root: Path, rng: np.random.Generator) -> None:
 
 
 def _published(name: str, root: Path, rng: np.random.Generator) -> None:
-    def film(count: int, motion: str = "") -> Scene:
+    def draw(count: int, motion: str = "") -> Scene:
         return ball(motion, rng, count=count) if motion else _any_ball(rng, count=count)
 
-    published.WRITERS[name](root, film)
+    published.WRITERS[name](root, draw)
 
 
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {

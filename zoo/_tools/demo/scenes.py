@@ -1,9 +1,15 @@
-"""Draws the demo's clips. Most are a ball, and their class is how it moves."""
+"""Draws and writes the demo's clips. Most show a ball, and their class is how it moves."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+
+from zoo._tools.encode import encode
 
 # Mirroring changes none of these, so they survive a flip in training.
 MOTIONS = {
@@ -18,6 +24,11 @@ COLOURS = {
     "green": (90, 210, 110),
     "blue": (90, 160, 250),
     "white": (240, 240, 240),
+}
+X264 = {"preset": "superfast", "g": "30"}
+_CODECS = {
+    ".avi": ("mpeg4", {"b": "1M"}),
+    ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8"}),
 }
 
 
@@ -59,3 +70,24 @@ def platform_game(actions: list[int]) -> NDArray[np.uint8]:
         height = min(height + 10, 60) if action in (2, 4, 5) else max(height - 10, 0)
         frame[80 - height : 96 - height, left : left + 12] = COLOURS["red"]
     return frames
+
+
+def write_clip(path: Path, scene: Scene, fps: float = 30) -> None:
+    """Write a video in its extension's usual codec, or a folder of JPEGs if there is no extension."""
+    if path.suffix:
+        codec, options = _CODECS.get(path.suffix, ("libx264", X264))
+        encode(path, scene.frames, fps, options, codec=codec)
+        return
+    path.mkdir(parents=True, exist_ok=True)
+    for index, frame in enumerate(scene.frames):
+        Image.fromarray(frame).save(path / f"{index:05}.jpg", quality=90)
+
+
+def write_text(path: Path, lines: list[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def write_json(path: Path, *values: Any) -> None:
+    """Write each value on a line of its own."""
+    write_text(path, [json.dumps(value) for value in values])
