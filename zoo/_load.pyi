@@ -9,8 +9,8 @@ from os import PathLike
 from pandas import DataFrame
 from typing import Any, Literal, Never, overload
 from typing_extensions import deprecated
+from zoo import Recipe
 from zoo._dataset.load import ClipDataset
-from zoo._dataset.recipe import Recipe
 
 @overload
 def load(

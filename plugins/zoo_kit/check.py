@@ -81,7 +81,8 @@ def arguments(target: Callable[..., Any], values: Mapping[str, Any]) -> None:
 
 def _check_value(name: str, value: object, annotation: Any) -> None:
     """Only rules, literals and `bool` refuse a value, so a bare `int` takes anything."""
-    rules, choices = [], []
+    rules: list[Rule] = []
+    choices: list[Any] = []
     for kind, rule in alternatives(annotation):
         if rule is not None and kind is not NoneType:
             if _is_instance(value, kind):
