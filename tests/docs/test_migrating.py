@@ -18,7 +18,7 @@ COVERED = {}
 
 
 def row(*arguments):
-    """Marks a test as that of the rows whose second cell starts so."""
+    """Marks a test as that of the rows whose first cell starts so."""
 
     def mark(test):
         COVERED.update(dict.fromkeys(arguments, test))
@@ -29,7 +29,7 @@ def row(*arguments):
 
 def test_every_row_has_a_test():
     page = (REPO / "docs/migrating.md").read_text("utf-8")
-    cells = re.findall(r"(?m)^\|[^|]*\| ([^|]+) \|", page)[1:]
+    cells = re.findall(r"(?m)^\| ([^|]+) \|(?! in zoo)", page)
     assert len(cells) > 20
     assert [cell for cell in cells if not cell.replace("`", "").startswith(tuple(COVERED))] == []
 
