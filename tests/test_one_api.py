@@ -27,10 +27,10 @@ import json, pathlib, sys, warnings
 sys.modules["zoo_plugins"] = sys.modules["zoo.datasets"] = None
 from zoo_core import _registry
 from theirs import sets
-from theirs.parts import labels, readers, samplers, transforms
+from theirs.parts import archives, labels, readers, samplers, transforms
 
 _registry._installed = _registry.Registry()
-for module in (sets, labels, readers, samplers, transforms):
+for module in (sets, archives, labels, readers, samplers, transforms):
     _registry._installed.add(module, "theirs")
 
 from tests.released import programs

@@ -8,7 +8,7 @@ from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit.check import from_environment
 from zoo_kit.errors import Unsupported
 
-__all__ = ["check_cells", "check_frame", "check_table"]
+__all__ = ["check_bytes", "check_cells", "check_frame", "check_table"]
 
 _FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
 _TABLE, _CAPTION = "ZOO_MAX_TABLE_BYTES", "ZOO_MAX_CAPTION_CHARACTERS"

@@ -1,18 +1,20 @@
 """Reads a Parquet file, and leaves the files that its cells hold where they are."""
 
-from collections.abc import Collection
-from contextlib import ExitStack
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zoo_core import MetadataError
 from zoo_kit import files, limits
+from zoo_kit._blame import outside_kind
 from zoo_kit.errors import describe
-from zoo_kit.files._archives import parquet as cells
 from zoo_kit.tables import column_name
 
-__all__ = ["read"]
+__all__ = ["binary_columns", "file_names", "folder_of", "read", "reading"]
 
 _WORTH_THREADS = 10_000
 """In rows."""
@@ -32,7 +34,7 @@ def read(
     try:
         with (
             files.open_binary(path, fills_cache=False) as source,
-            cells.reading(path),
+            reading(path),
             ExitStack() as stack,
         ):
             is_plain = files.is_plain(path)
@@ -42,7 +44,7 @@ def read(
             schema = file.schema_arrow
             limits.check_cells(path, len(schema))
             wanted = [x for x in schema.names if columns is None or x in columns]
-            names = [x for x in cells.candidates(schema) if x in wanted] if in_place else []
+            names = [x for x in binary_columns(schema) if x in wanted] if in_place else []
             paths = _paths(path, file, [x for x in names if column_name(x) not in other_than])
             unread = {*paths, *set(schema.names).difference(wanted)}
             _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
@@ -70,13 +72,55 @@ def _paths(path: str, file: pq.ParquetFile, columns: list[str]) -> dict[str, pa.
     """For each column that holds files, their paths. A `{bytes, path}` with no bytes gives its own."""
     schema, count, found = file.schema_arrow, file.metadata.num_rows, {}
     for column in columns:
-        folder = files.join(path, cells.folder_of(column))
+        folder = files.join(path, folder_of(column))
         names = files.walk(folder) if files.is_folder(folder) else []
         own: list[str | None] = [None] * count
-        if (is_pair := cells.is_pair(schema.field(column).type)) and len(names) < count:
-            own = cells.names_in(file, column)
+        is_pair = _is_pair(schema.field(column).type)
+        if len(names) < count:
+            own = file_names(file, column) or own
         for name in names:
             own[int(name.partition(".")[0])] = files.join(folder, name)
         if names or is_pair:
             found[column] = pa.array(own, pa.large_string())
     return found
+
+
+def binary_columns(schema: pa.Schema) -> list[str]:
+    """The columns that may hold files: bytes, and Hugging Face's `{bytes, path}`."""
+    return [x.name for x in schema if _is_binary(x.type) or _is_pair(x.type)]
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def _is_pair(kind: pa.DataType) -> bool:
+    fields = {x.name: x.type for x in kind} if pa.types.is_struct(kind) else {}
+    return fields.keys() == {"bytes", "path"} and _is_binary(fields["bytes"])
+
+
+def file_names(file: pq.ParquetFile, column: str) -> list[str | None] | None:
+    """Read the `path` of each `{bytes, path}`, but not its bytes. Returns `None` for other columns."""
+    if not _is_pair(file.schema_arrow.field(column).type):
+        return None
+    (names,) = file.read([f"{column}.path"], use_threads=False).column(0).flatten()
+    return list(names.to_pylist())
+
+
+def folder_of(column: str) -> str:
+    """The name of a column in the path of a cell, as in `train.parquet/video/12.mp4`."""
+    return quote(column, safe="").replace(".", "%2E") or "_"
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turn pyarrow's errors for a damaged file into a `DecodeError` that names it."""
+    try:
+        yield
+    except files.FileError:
+        raise
+    except (pa.ArrowException, OSError) as failure:
+        if outside_kind(failure):
+            raise
+        cause = re.sub(r"[^ -~]", "", str(failure).partition("\n")[0])[:200]
+        raise files.FileError.of(path, f"it is not Parquet, or is damaged ({cause})") from None

@@ -158,7 +158,8 @@ class Request:
 
     @property
     def settings(self) -> files.Settings | None:
-        return files.Settings.checked(self.common.storage_options, self.common.cache_dir)
+        common = self.common
+        return files.Settings.checked(common.storage_options, common.cache_dir, common.encoding)
 
     def access(self) -> AbstractContextManager[None]:
         return files.access(self.settings)

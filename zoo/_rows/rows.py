@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from zoo._processes.memory import shared_empty
 from zoo_core import MetadataError
-from zoo_kit.files import ARCHIVE, as_stored
+from zoo_kit.files import archive_pattern, as_stored
 
 _POSITION, _LINE = "\0position", "\0line"
 """Hidden columns: where a row is in the recipe's table, and in the user's file."""
@@ -96,7 +96,7 @@ class Rows:
         paths = pc.if_else(
             pc.starts_with(paths, start), pc.utf8_replace_slice(paths, 0, len(start), ""), paths
         )
-        archives = pc.struct_field(pc.extract_regex(paths, ARCHIVE), "archive")
+        archives = pc.struct_field(pc.extract_regex(paths, archive_pattern()), "archive")
         numbers = np.asarray(pc.coalesce(archives, paths).dictionary_encode().indices, np.int64)
         return numbers[coded[1]] if coded else numbers
 

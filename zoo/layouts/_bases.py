@@ -30,7 +30,7 @@ def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
             return there[max(hits, key=hits.__getitem__)]
     for folder in there.values():
         names_there = [*folder.files(), *folder.folders()] if folder.exists() else []
-        archives = [folder.locate(x) for x in names_there if media.is_a(x, (".tar", ".zip"))]
+        archives = [folder.locate(x) for x in names_there if files.is_archive(x)]
         if archives and any(
             (unpacked := _Unpacked(folder, archives)).has(names[: 250 * _ROWS_TRIED])
         ):

@@ -11,7 +11,6 @@ from zoo_kit import files, media
 from zoo_kit._blame import is_unreachable
 
 _DEEPEST = 6
-_READ_IN_PLACE = (".zip", ".tar")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -63,7 +62,7 @@ class Search:
         found: dict[str, str] = {}
         for packed in (False, True):
             stems = {x: x.rpartition("/")[2].rpartition(".")[0] for x in paths if x not in found}
-            archives = (name for name in self.seen() if media.is_a(name, _READ_IN_PLACE))
+            archives = (name for name in self.seen() if files.is_archive(name))
             if not stems or (packed and not any(archives)):
                 break
             others = {stem: alias(stem) for stem in stems.values()} if alias else {}
@@ -91,8 +90,8 @@ class Search:
                 for name in videos(names):
                     found.setdefault(name.rpartition(".")[0], prefix + name)
                 if packed:
-                    inner = inner + [name for name in names if media.is_a(name, _READ_IN_PLACE)]
-                stems = {x: x[:-4] if media.is_a(x, _READ_IN_PLACE) else x for x in inner}
+                    inner = inner + [name for name in names if files.is_archive(name)]
+                stems = {x: files.stem(x) if files.is_archive(x) else x for x in inner}
                 alike = (x for x, stem in stems.items() if stem.translate(_NO_DIGITS) in shapes)
                 tried = (files.join(folder, name) for name in islice(alike, 3))
                 if files.name(folder) in of_frames or any(map(self._holds_frames, tried)):

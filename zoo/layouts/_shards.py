@@ -29,7 +29,6 @@ from zoo_kit.tables import TEXT
 
 IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
-_ARCHIVES, _PARQUET = (".tar", ".zip", *files.COMPRESSED_TARS), (".parquet",)
 _ARCHIVE_ENDING = re.compile(r"(?i)\.(tar|zip|tgz|tbz2|txz)[^/]*$")
 _NUMBERED = re.compile(r"(?i)(.*(?:\d|-of-\d+-[0-9a-f]+))(?:\.parquet|_stats\.json)")
 
@@ -63,8 +62,8 @@ def read_shards(
     `tables`, a table of samples. Of a folder's several splits only `train` is read, unless
     `every_split` is true; then the column `_split` says which each row is of.
     """
-    if media.is_a(files.name(root.path), _PARQUET) and not files.is_folder(root.path):
-        return _of_parquet(root, ["."])
+    if files.is_table_archive(files.name(root.path)) and not files.is_folder(root.path):
+        return _of_tables(root, ["."])
     with files.looking_at(root.path):
         inside = files.locate(root.path, itself=True)
     if inside and inside.archive.kind == "tar" and (members := _as_a_shard(root)):
@@ -76,16 +75,21 @@ def read_shards(
         shards = _for_training(root, shards)
     if not shards:
         return None
-    if media.is_a(shards[0], _PARQUET):
-        return _of_parquet(root, shards)
+    if files.is_table_archive(shards[0]):
+        return _of_tables(root, shards)
     return _of_archives(root, shards, Members(root, shards), loose, every_split)
+
+
+def _is_packed(name: str) -> bool:
+    """Whether a file is named like an archive, even one that must be unpacked first."""
+    return files.is_archive(name) or media.is_a(name, files.COMPRESSED_TARS)
 
 
 def archives_of(root: Folder) -> list[str]:
     """The paths of the tars and zips that `root` is, names or holds."""
-    if media.is_a(files.name(root.path), _ARCHIVES):
+    if _is_packed(files.name(root.path)):
         return [root.path]
-    return [root.locate(name) for name in root.walk() if media.is_a(name, _ARCHIVES)]
+    return [root.locate(name) for name in root.walk() if _is_packed(name)]
 
 
 def read_archives(root: Folder, shards: list[str]) -> Table | None:
@@ -108,7 +112,7 @@ def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
     if tables and _has_a_table(root, root.files(), deep=False):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
-    archives = [name for name in walk if media.is_a(name, _ARCHIVES)]
+    archives = [name for name in walk if _is_packed(name)]
     tars = [name for name in archives if media.is_a(name, (".tar",))]
     outside = [name for name in walk if media.is_a(name, endings)]
     if outside and not (tars and all(map(is_a_cover, outside))):
@@ -141,14 +145,14 @@ def _refuse_two_layouts(root: Folder, tars: list[str], outside: list[str]) -> No
 
 def _readable(root: Folder, shards: list[str], walk: list[str]) -> list[str]:
     """The shards, less those that were decompressed. Any other that cannot be read is an error."""
-    readable = [name for name in shards if not media.is_a(name, files.COMPRESSED_TARS)]
+    readable = [name for name in shards if files.is_archive(name) or files.is_table_archive(name)]
     if not readable:
         return shards
     stems = {_ARCHIVE_ENDING.sub("", name) for name in readable}
     others = [name for name in walk if media.is_a(name, files.COMPRESSED_TARS)]
-    others += [name for name in walk if media.is_a(whole_of(name) or "", _ARCHIVES)]
+    others += [name for name in walk if _is_packed(whole_of(name) or "")]
     lost = [name for name in others if _ARCHIVE_ENDING.sub("", name) not in stems]
-    if lost and not media.is_a(readable[0], _PARQUET):
+    if lost and not files.is_table_archive(readable[0]):
         raise OptionError(
             f"{root} has archives among its shards that cannot be read in place."
             f"{unpacking_hint(lost)} A root such as '.../*.tar' reads only the others"
@@ -158,13 +162,13 @@ def _readable(root: Folder, shards: list[str], walk: list[str]) -> list[str]:
 
 def _holding_media(root: Folder, names: list[str]) -> list[str]:
     """The Parquet files among the names, if the first or the second has files in its cells."""
-    parts = [name for name in names if media.is_a(name, _PARQUET)]
+    parts = [name for name in names if files.is_table_archive(name)]
     return parts if any(files.holds_files(root.locate(name)) for name in parts[:2]) else []
 
 
 def _has_a_table(root: Folder, names: list[str], *, deep: bool) -> bool:
     """Numbered Parquet files are shards themselves, or what a downloader leaves beside each shard."""
-    stems = {name.rpartition(".")[0] for name in names if media.is_a(name, _ARCHIVES)}
+    stems = {name.rpartition(".")[0] for name in names if _is_packed(name)}
     numbered = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
     others = [name for name, stem in numbered.items() if stem in stems]
     others += _holding_media(root, list(numbered))
@@ -239,7 +243,7 @@ def _source(root: Folder, shards: list[str]) -> str:
     return root.locate(shards[0]) + f" and {len(shards) - 1:,} more" * (len(shards) > 1)
 
 
-def _of_parquet(root: Folder, shards: list[str]) -> Table:
+def _of_tables(root: Folder, shards: list[str]) -> Table:
     """A part that is cut off has lost its footer, and so all its rows. The load warns of it."""
     paths = [root.locate(shard) for shard in shards]
     whole = [x for x, is_lost in zip(shards, files.each(files.is_damaged, paths)) if not is_lost]

@@ -12,7 +12,7 @@ from zoo.layouts._folder import Folder
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import IN_MEMORY, JOINED, MEMBER, Table
 from zoo_core import MetadataError
-from zoo_kit import files, media
+from zoo_kit import files
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _SPLITS = {**SPLITS, "eval": "val", "evaluation": "val", "dev": "val", "holdout": "val"}
@@ -20,7 +20,6 @@ _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SPLITS)})(?:list|set|data)?(?!
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FILLERS = ("videos", "video", "frames", "clips", "set", "split", "data")
 _PART_NUMBER = re.compile(r"[-_. ]*\d+(-of-\d+(-[0-9a-f]+)?)?$")
-_SHARDS = (".tar", ".zip", ".parquet")
 _COLUMNS = ("split", "subset")
 _LEVELS = 3
 """How far up a path may name its split, as `val/annotations/labels.csv` does."""
@@ -157,11 +156,12 @@ def family_of(name: str) -> tuple[str, ...] | None:
     name = _CAMEL_CASE.sub(" ", name).lower()
     is_a_file = _has_an_extension(name)
     stem = name.rpartition(".")[0] if is_a_file else name
-    is_a_shard = media.is_a(name, _SHARDS) and _PART_NUMBER.search(stem)
+    is_packed = files.is_archive(name) or files.is_table_archive(name)
+    is_a_shard = is_packed and _PART_NUMBER.search(stem)
     if not (is_a_shard or _SPLIT_WORD.search(stem)):
         return None
     if is_a_file:
         stem = _PART_NUMBER.sub("", stem)
     words = re.findall("[a-z0-9]+", _SPLIT_WORD.sub(" ", stem))
-    kind = "archive" if media.is_a(name, (".tar", ".zip")) else "file" if is_a_file else "folder"
+    kind = "archive" if files.is_archive(name) else "file" if is_a_file else "folder"
     return (kind, *(word for word in words if word not in _FILLERS))

@@ -40,7 +40,10 @@ def read_labels(
     storage_options: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
-    with files.access(files.Settings.checked(storage_options, None)), text.reading(encoding):
+    with (
+        files.access(files.Settings.checked(storage_options, None, encoding)),
+        text.reading(encoding),
+    ):
         rows = _loaded(files.absolute(path), loader, in_place=False).reset_index(drop=True)
     return rows.rename_axis(columns=None)
 

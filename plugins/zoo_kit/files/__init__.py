@@ -1,22 +1,25 @@
-"""Files and folders: local, remote or in archives. URLs get the options of the dataset that is being loaded."""
+"""Files and folders: local, remote or in archives.
+
+`_lookup` has the operations, and chooses a `Backend` for each path: `_local`, `_remote` or
+`_archives`. `_bulk` asks about many files at once. `_access` holds the options in force.
+"""
 
 # isort: skip_file
 from zoo_kit.files._access import Settings, access, current_access
-from zoo_kit.files._archives.contents import ARCHIVE, cell, holds_files, is_a_cell, members_in
-from zoo_kit.files._archives.contents import is_damaged, is_unreadable, reporting_faults
-from zoo_kit.files._archives.contents import fault_summary, table_versions
-from zoo_kit.files._archives.locate import CHAINED, COMPRESSED_TARS, locate
-from zoo_kit.files._cache import key_of
+from zoo_kit.files._archives import CHAINED, COMPRESSED_TARS, archive_extensions, archive_pattern
+from zoo_kit.files._archives import cell, holds_files, is_a_cell, is_archive, is_damaged
+from zoo_kit.files._archives import is_table_archive, is_unreadable, locate, table_versions
+from zoo_kit.files._bulk import Pattern, as_spelled, each, exist, index_all, probe
+from zoo_kit.files._credentials import as_stored, without_credentials, without_signature
 from zoo_kit.files._disk_cache import CacheEntry
-from zoo_kit.files._errors import AccessDenied, FileError, looking_at, sparing
+from zoo_kit.files._errors import AccessDenied, FileError, fault_summary, looking_at
+from zoo_kit.files._errors import reporting_faults, sparing
 from zoo_kit.files._fingerprint import content_hash, fingerprint, fingerprints
-from zoo_kit.files._given import Readable, is_readable, named
-from zoo_kit.files._lookup import HIDDEN, exists, is_folder, is_plain, listing, local_copy
+from zoo_kit.files._local import Readable, is_readable, named
+from zoo_kit.files._lookup import exists, is_folder, is_plain, listing, local_copy, members_in
 from zoo_kit.files._lookup import open_binary, walk
-from zoo_kit.files._many import as_spelled, each, exist, index_all
-from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute, is_http, is_url, join, join_all
-from zoo_kit.files._paths import name, parent, relative, stem
-from zoo_kit.files._patterns import Pattern
-from zoo_kit.files._signatures import as_stored, without_credentials, without_signature
+from zoo_kit.files._paths import HIDDEN, PATH_TYPES, PathLike, absolute, is_http, is_url, join
+from zoo_kit.files._paths import join_all, name, parent, relative, stem
+from zoo_kit.files._remote import key_of
 
 __all__ = ["PathLike", "each", "is_folder", "join", "listing", "name", "parent", "stem"]

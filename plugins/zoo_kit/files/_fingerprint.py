@@ -2,20 +2,18 @@
 
 import hashlib
 import os
-import stat
 import zlib
 from collections.abc import Sequence
 from typing import BinaryIO
 
 from zoo_kit._heartbeat import beat
-from zoo_kit.files import _cache as cache
-from zoo_kit.files import _local as local
-from zoo_kit.files._archives.locate import locate
+from zoo_kit.files._archives import locate
+from zoo_kit.files._backend import Fingerprint
+from zoo_kit.files._bulk import each, list_folders_of
 from zoo_kit.files._disk_cache import CacheEntry, digest
-from zoo_kit.files._local import Fingerprint
-from zoo_kit.files._lookup import is_folder, listing, open_binary
-from zoo_kit.files._many import each, list_folders_of
+from zoo_kit.files._lookup import backend_of, is_folder, listing, open_binary
 from zoo_kit.files._paths import is_url, join
+from zoo_kit.files._remote import key_of
 
 _HEAD_BYTES = 2**15
 _REMOTE_HEAD_BYTES = 2**10
@@ -28,19 +26,10 @@ def fingerprint(path: str) -> Fingerprint | None:
     Returns `None` if the file is absent or cannot be reached. No content is read.
     """
     try:
-        inside = locate(path)
-        if inside:
-            member = inside.archive.index.find(inside.name)
-            if not member and not inside.archive.index.span(inside.name):
-                return None
-            return Fingerprint(member.size if member else 0, inside.archive.tag)
-        if is_url(path):
-            is_a_folder = not locate(path, itself=True) and is_folder(path)
-            return _of_folder(path) if is_a_folder else cache.fingerprint(path)
-        status = local.status(path)
-        if status is None:
-            return None
-        return _of_folder(path) if stat.S_ISDIR(status.st_mode) else Fingerprint.of(status)
+        try:
+            return backend_of(path).fingerprint()
+        except IsADirectoryError:
+            return _of_folder(path)
     except OSError:
         return None
 
@@ -102,7 +91,7 @@ class KeptIndex:
             # The reader needs the first bytes anyway, and they show changes that coarse dates miss.
             file.seek(0)
             head = file.read(_REMOTE_HEAD_BYTES if is_url(path) else _HEAD_BYTES)
-            name = f"{kind} {cache.key_of(path)}"
+            name = f"{kind} {key_of(path)}"
             self.version = f"{name} {found.stamp} {zlib.crc32(head)}"
             self._entry = CacheEntry(name, self.version)
 

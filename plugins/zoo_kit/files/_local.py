@@ -1,74 +1,74 @@
-"""Local files."""
+"""The backends for files on this machine, and for bytes or an open file that the user has passed."""
 
 import errno
+import io
 import os
 import stat
-from typing import BinaryIO, NamedTuple
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import IO, Any, BinaryIO, TypeGuard
 
+from zoo_core import OptionError
 from zoo_kit._blame import outside_kind
+from zoo_kit.files._access import current_access
+from zoo_kit.files._backend import Backend, Fingerprint, Ranges, range_file
+from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute
+
+Readable = PathLike | bytes | bytearray | memoryview | IO[bytes]
+_BYTES_TYPES = (bytes, bytearray, memoryview)
 
 
-class Fingerprint(NamedTuple):
-    """What a file's metadata says of its content. `files.fingerprint` gives it for any path."""
+class LocalPath(Backend):
+    def open(self, *, fills_cache: bool = True) -> BinaryIO:
+        mode = os.stat(self.path).st_mode
+        if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
+            code = errno.EISDIR if stat.S_ISDIR(mode) else errno.ESPIPE
+            raise OSError(code, os.strerror(code), self.path)
+        return open(self.path, "rb")
 
-    size: int
-    stamp: str
-    """Differs whenever the content may have changed. It can be part of a file name."""
-    is_reliable: bool = True
-    """False for a URL with no ETag or date, whose stamp shows only a change of size."""
+    def exists(self) -> bool:
+        return self._status() is not None
 
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Fingerprint":
-        # Tools can set the modification time back, but not the change time.
-        return cls(status.st_size, f"{status.st_size}-{status.st_mtime_ns}+{status.st_ctime_ns}")
+    def is_folder(self) -> bool:
+        status = self._status()
+        return status is not None and stat.S_ISDIR(status.st_mode)
 
+    def entries(self) -> dict[str, bool]:
+        with os.scandir(self.path) as found:
+            return {entry.name: _is_folder(entry) for entry in found}
 
-def without_change_time(stamp: str) -> str:
-    """The part of a stamp that survives `chmod`, a new hard link and `rsync -a`."""
-    return stamp.partition("+")[0]
+    def fingerprint(self) -> Fingerprint | None:
+        status = self._status()
+        if status is None:
+            return None
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "a folder")
+        return Fingerprint.of(status)
 
+    def archive_stamp(self) -> str | None:
+        status = self._status()
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return None
+        return Fingerprint.of(status).stamp
 
-Entries = dict[str, bool]
-"""The names in a folder, and whether each is a folder."""
+    def _status(self) -> os.stat_result | None:
+        """Return `None` for an absent file. A failure of the disk shows no absence, and is raised.
 
-
-def open_binary(path: str) -> BinaryIO:
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
-        code = errno.EISDIR if stat.S_ISDIR(mode) else errno.ESPIPE
-        raise OSError(code, os.strerror(code), path)
-    return open(path, "rb")
-
-
-def status(path: str) -> os.stat_result | None:
-    """`None` for an absent file. A failure of the disk is raised, as it shows no absence.
-
-    A path that may not be looked at counts as absent, as tables often name other users' folders.
-    """
-    try:
-        return os.stat(path)
-    except (OSError, ValueError) as error:
-        if _is_disk_failure(error):
-            raise
-        return None
-
-
-def is_denied(path: str) -> bool:
-    """Whether permissions hide if the file exists."""
-    try:
-        os.stat(path)
-    except (OSError, ValueError) as error:
-        return isinstance(error, PermissionError)
-    return False
+        A path that permissions hide counts as absent, as tables often name other users' folders.
+        """
+        try:
+            return os.stat(self.path)
+        except (OSError, ValueError) as error:
+            if _is_disk_failure(error):
+                raise
+            return None
 
 
 def _is_disk_failure(error: Exception) -> bool:
     return outside_kind(error) is not None and not isinstance(error, PermissionError)
-
-
-def entries(folder: str) -> Entries:
-    with os.scandir(folder) as found:
-        return {entry.name: _is_folder(entry) for entry in found}
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -80,10 +80,65 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def certain_names(folder: str) -> set[str]:
-    """Names that surely exist. A link may lead nowhere."""
+def is_denied(path: str) -> bool:
+    """Whether permissions hide if the file exists."""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def names_except_links(folder: str) -> set[str]:
+    """The names in a folder that surely exist. A link may lead nowhere."""
     try:
         with os.scandir(folder) as found:
             return {entry.name for entry in found if not entry.is_symlink()}
     except (OSError, ValueError):
         return set()
+
+
+class GivenFile(LocalPath):
+    """A path that `named` has made up. It can be opened, but no other operation finds it."""
+
+    def open(self, *, fills_cache: bool = True) -> BinaryIO:
+        return current_access().given[self.path]()
+
+
+def is_readable(source: object) -> TypeGuard[Readable]:
+    return isinstance(source, (*PATH_TYPES, *_BYTES_TYPES)) or hasattr(source, "read")
+
+
+@contextmanager
+def named(source: Readable) -> Iterator[str]:
+    """Give any source a path, which is valid in this block and for a video that is opened in it.
+
+    Each open of that path has its own position, and closing it leaves the user's file open.
+    """
+    file: Any = source
+    if isinstance(source, _BYTES_TYPES):
+        path, file = "<bytes>", io.BytesIO(source)
+    elif hasattr(source, "read") and not isinstance(source, PATH_TYPES):
+        path = "<file>"
+        if isinstance(getattr(file, "name", None), str):
+            path += f"/{os.path.basename(file.name)}"
+    else:
+        yield absolute(file)
+        return
+    try:
+        if not isinstance(file.read(0), bytes):
+            raise ValueError("it is open for text")
+        ranges = Ranges.of(file, path)
+    except (OSError, ValueError, AttributeError) as error:
+        raise OptionError(
+            f"{path}: a file must be open, binary and seekable ({error}); "
+            "otherwise read it and pass its bytes"
+        ) from None
+    lock = threading.Lock()
+
+    def read(start: int, stop: int) -> bytes:
+        with lock:
+            return ranges.read(start, stop)
+
+    with replace(current_access(), given={path: partial(range_file, read, ranges.size)}).entered():
+        yield path

@@ -6,15 +6,62 @@ from typing import Any
 from urllib.parse import quote
 
 from zoo_core import OptionError
+from zoo_kit._heartbeat import beat
 from zoo_kit.errors import require
-from zoo_kit.files import _web as web
+from zoo_kit.files import _http as http
 from zoo_kit.files._access import current_access
-from zoo_kit.files._errors import changed
+from zoo_kit.files._errors import Unreachable, changed
+from zoo_kit.files._http import Details, Piece, extent, refuse_page, stamps_of
 from zoo_kit.files._paths import is_http
-from zoo_kit.files._web import Details, Piece, extent, stamps_of
+from zoo_kit.files._retries import request
 
 Fetch = Callable[[int, int | None], Piece]
 """Takes a start and a stop, or 0 and `None` for all of the file."""
+
+
+class Download:
+    """One version of a remote file. Calling it fetches a range, and fails if the file has changed."""
+
+    def __init__(self, url: str, details: Details) -> None:
+        self._url = url
+        self._fetch = request(url, lambda: fetcher(url, details))
+        self._stamps = stamps_of(details)
+        self._whole: bytes | None = None
+        self.size: int = details.get("size") or 0
+        if not self.size:
+            self._whole = self._piece(0, None).data
+            self.size = len(self._whole)
+
+    def __call__(self, start: int, stop: int) -> bytes:
+        parts, position = [], start
+        while self._whole is None and position < stop:  # A server may cap the length of a range.
+            piece = self._piece(position, stop)
+            skipped = position - piece.start
+            if len(piece.data) == self.size:  # The file is small, or the server ignores ranges.
+                self._whole = piece.data
+            elif 0 <= skipped < len(piece.data):
+                parts.append(piece.data[skipped : stop - piece.start])
+                position += len(parts[-1])
+            else:
+                raise Unreachable.of(self._url, "the server sent other bytes than were asked for")
+        return b"".join(parts) if self._whole is None else self._whole[start:stop]
+
+    def _piece(self, start: int, stop: int | None) -> Piece:
+        try:
+            piece = request(self._url, partial(self._fetch, start, stop))
+        except FileNotFoundError:
+            raise Unreachable.of(self._url, "its store has it, but answered 404") from None
+        beat()
+        if is_http(self._url) and piece.start == 0:
+            refuse_page(self._url, piece)
+        self._stamps = piece.stamps | self._stamps
+        best = next(iter(piece.stamps), None)
+        has_other_stamp = best is not None and self._stamps[best] != piece.stamps[best]
+        has_other_size = self.size and piece.size not in (None, self.size)
+        if has_other_stamp or has_other_size:
+            file_system(self._url)[0].invalidate_cache()
+            raise changed(self._url)
+        return piece
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -23,8 +70,8 @@ def file_system(url: str) -> tuple[Any, str]:
 
     options = current_access().settings.for_fsspec()
     if is_http(url):
-        # Already encoded, or a signature would not survive.
-        return web.file_system(options), quote(url, safe="%/:=&?~+!$,;'@()*[]")
+        # The URL counts as encoded already, because encoding it again would break a signature.
+        return http.file_system(options), quote(url, safe="%/:=&?~+!$,;'@()*[]")
     if url.startswith(("s3://", "s3a://")):
         require("s3fs", "an s3:// URL", "s3")
         no_retries = {"retries": {"total_max_attempts": 1}}
@@ -44,19 +91,19 @@ def file_system(url: str) -> tuple[Any, str]:
 
 def details_of(url: str) -> Details:
     system, path = file_system(url)
-    details: Details = _run(system, web.details, path) if is_http(url) else system.info(path)
+    details: Details = _run(system, http.details, path) if is_http(url) else system.info(path)
     return details
 
 
 def fetcher(url: str, details: Details) -> Fetch:
     system, path = file_system(url)
     if is_http(url):
-        return partial(_run, system, web.piece, path)
+        return partial(_run, system, http.piece, path)
     if url.startswith("hf://"):  # Its own files read megabytes ahead, and do not see a change.
         from huggingface_hub.utils import build_hf_headers
 
-        client = web.file_system({"headers": build_hf_headers(token=system.token)})
-        return partial(_run, client, web.hub_piece, system.url(path), details)
+        client = http.file_system({"headers": build_hf_headers(token=system.token)})
+        return partial(_run, client, http.hub_piece, system.url(path), details)
     if url.startswith(("s3://", "s3a://")):
         return partial(_run, system, _s3_piece, path)
     return partial(_other_piece, url, system, path, details.get("generation"))
@@ -69,10 +116,13 @@ def _run(system: Any, coroutine: Callable[..., Any], *arguments: Any) -> Any:
 
 
 async def _s3_piece(system: Any, path: str, start: int, stop: int | None) -> Piece:
-    """s3fs's own `cat_file` does not tell which version of the object it read."""
+    """Fetch a range from S3. s3fs's `cat_file` does not tell which version of the object it read."""
     bucket, key, version = system.split_path(path)
-    options = {"Range": f"bytes={start}-{stop - 1}"} if stop else {}
-    options |= {"VersionId": version} if version else {}
+    options = {}
+    if stop:
+        options["Range"] = f"bytes={start}-{stop - 1}"
+    if version:
+        options["VersionId"] = version
     answer = await system._call_s3("get_object", Bucket=bucket, Key=key, **options)  # noqa: SLF001
     try:
         data = await answer["Body"].read()

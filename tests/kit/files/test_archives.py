@@ -30,7 +30,8 @@ from tests.support import (
 from tests.zoo.clip.test_audio import film
 from zoo._tools.demo import layouts
 from zoo_kit import files
-from zoo_kit.files._archives import archive, tar
+from zoo_kit.files import _archives
+from zoo_plugins.archives._tar import Tar
 
 SMALL = {"num_frames": 2, "size": 24, "seed": 0}
 KINETICS = {**SMALL, "scale": 32}
@@ -45,7 +46,7 @@ def frames_of(source, *reader, **options):
 @pytest.fixture
 def forget():
     """What this process remembers of indexes, so that only the cache folder is left."""
-    return archive._index.cache_clear
+    return _archives._index_of.cache_clear
 
 
 @pytest.mark.parametrize("name", list(layouts.WRITERS))
@@ -220,8 +221,8 @@ def test_a_compressed_tar_is_refused_with_the_command(tmp_path, clip, name):
 
 def test_an_index_is_cached_until_its_archive_changes(tmp_path, clip, monkeypatch, forget):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    scans, scan = [], tar.scan
-    monkeypatch.setattr(tar, "scan", lambda *x: scans.append(1) or scan(*x))
+    scans, scan = [], Tar.scan
+    monkeypatch.setattr(Tar, "scan", lambda *x: scans.append(1) or scan(*x))
     path = pack({"a.mp4": clip.read_bytes(), "b": "x"}, tmp_path / "a.tar")
 
     def scans_for_a_read():
@@ -246,12 +247,12 @@ def test_an_index_is_cached_until_its_archive_changes(tmp_path, clip, monkeypatc
 MANY_AT_ONCE = """
 import multiprocessing, sys, time
 from zoo_kit import files
-from zoo_kit.files._archives import archive, tar
-scan = tar.scan
+from zoo_plugins.archives._tar import Tar
+scan = Tar.scan
 def slowly(*arguments):
     print("scan", flush=True), time.sleep(0.5)
     return scan(*arguments)
-tar.scan = slowly
+Tar.scan = slowly
 with multiprocessing.get_context("fork").Pool(4) as pool:
     print(pool.map(files.walk, [sys.argv[1]] * 4, 1))
 """
@@ -348,9 +349,11 @@ def test_a_tar_that_is_cut_anywhere_gives_its_whole_members(tmp_path):
     data = pack(CONTENTS, tmp_path / "a.tar").read_bytes()
     ends = {name: data.index(content) + len(content) for name, content in CONTENTS.items()}
     for size in range(0, max(ends.values()) + 1000, 97):
-        found = tar.scan(lambda start, stop: data[start:stop], size)
-        assert list(found.members) == [name for name, end in ends.items() if end <= size]
-        assert found.damage.kind == "cut-off" or size < 512
+        found = []
+        with pytest.raises(zoo.DecodeError) as caught:
+            found.extend(Tar("a.tar").scan(io.BytesIO(data[:size])))
+        assert [x.name for x in found] == [name for name, end in ends.items() if end <= size]
+        assert caught.value.kind == "cut-off" or size < 512
 
 
 @settings(max_examples=150)

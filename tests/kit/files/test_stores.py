@@ -13,7 +13,7 @@ from tests.archives import pack
 from tests.servers import CloudStorage, Handler, Hub, WebServer
 from tests.support import encode, noisy_clip, pattern, plain_decode, python, write
 from zoo_kit import files
-from zoo_kit.files import _requests
+from zoo_kit.files import _retries
 
 SMALL = {"num_frames": 2, "size": 24, "seed": 0}
 IMPATIENT = {"storage_options": {"retry_seconds": 0}}
@@ -87,7 +87,7 @@ def test_an_outage_of_some_seconds_loses_nothing(tmp_path, web, place):
 
 
 def test_a_store_that_never_answered_is_not_waited_for(web, monkeypatch):
-    monkeypatch.setattr(_requests, "_has_answered", {})  # An earlier server may have had this port.
+    monkeypatch.setattr(_retries, "_has_answered", {})  # An earlier server may have had this port.
     monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
     web.answer = lambda handler: 503
     with pytest.raises(zoo.MetadataError, match="503, in each of 4 attempts$"):
@@ -306,5 +306,5 @@ def test_the_status_in_an_error_of_gcsfs(code, attempts):
         raise HttpError({"code": code}) if len(calls) == 1 else FileNotFoundError
 
     with pytest.raises(OSError, match="not found" if attempts > 1 else "answered 400"):
-        _requests.request("gs://bucket/a.mp4", call)
+        _retries.request("gs://bucket/a.mp4", call)
     assert len(calls) == attempts

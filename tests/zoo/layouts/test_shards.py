@@ -13,7 +13,7 @@ import webdataset
 import zoo
 from tests.archives import pack
 from tests.support import REPO, encode, frame_folder, greys, noisy_clip, one_warning, write
-from zoo_kit.files._archives import processes
+from zoo_kit.files import _bulk
 
 SMALL = {"num_frames": 2, "size": 24, "seed": 0}
 OPTIONS = {
@@ -329,9 +329,9 @@ def test_patterns_that_miss(shards):
 def test_many_shards_are_indexed_in_processes(tmp_path, videos, monkeypatch):
     for n in range(16):
         pack({"a.mp4": videos[0], "a.txt": str(n)}, tmp_path / f"{n:02}.tar")
-    monkeypatch.setattr(processes, "_FEWEST_BYTES", 0)
+    monkeypatch.setattr(_bulk, "_BYTES_WORTH_PROCESSES", 0)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 1}, raising=False)
-    monkeypatch.setattr("zoo_kit.files._archives.tar.scan", None)
+    monkeypatch.setattr("zoo_plugins.archives._tar.Tar.scan", None)
     assert zoo.load("t2v", tmp_path).table["caption"].tolist() == [str(n) for n in range(16)]
 
 

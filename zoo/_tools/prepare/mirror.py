@@ -32,7 +32,6 @@ from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, media
 from zoo_kit.text import read_bytes
 
-_ARCHIVES = (".tar", ".zip", *files.COMPRESSED_TARS)
 _WHOLE_TABLES = (
     "whole_tables=True copies the tables with all their rows, and a dataset with "
     "layouts.from_rows needs none"
@@ -69,7 +68,7 @@ class Mirror:
     def _read_files(self) -> list[Job]:
         source, root = self._source, self._source.loaded.root
         paths = sorted({*source.opened, *source.loaded.annotations})
-        skipped = (*video_extensions(), *_ARCHIVES)
+        skipped = (*video_extensions(), *files.archive_extensions(), *files.COMPRESSED_TARS)
         jobs = []
         for path in paths:
             name = files.relative(path, root)

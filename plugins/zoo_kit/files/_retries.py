@@ -25,11 +25,11 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 8
 _WORTH_RETRYING = (408, 429)
 _LONGEST_WINDOW_SECONDS, _MOST_WINDOWS = 330, 3
 """The Hub's rate limit has windows of five minutes. Other workers may use up the next one too."""
-_BROKEN = re.compile("Timeout|Connect|Disconnect|Payload|Incomplete|Proxy|Transport")
-"""In the names of exceptions. Each store's library has its own."""
+_CONNECTION_ERROR = re.compile("Timeout|Connect|Disconnect|Payload|Incomplete|Proxy|Transport")
+"""Words in the class names of connection errors. Each store's library has its own classes."""
 
 _has_answered: dict[str, bool] = {}
-"""By store, in this process. It is false for one that was given up on, and never answered."""
+"""For each store, whether it has answered this process. It is false once we give up on a silent one."""
 
 
 class _Failure(NamedTuple):
@@ -45,8 +45,10 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
 
     Until a store has answered, its URL may be wrong, so it gets only a few attempts.
     """
-    earlier, access, start = sys.exception(), current_access(), time.monotonic()
-    store, patience = "/".join(url.split("/", 3)[:3]), access.settings.retry_seconds
+    earlier = sys.exception()
+    access = current_access()
+    store = "/".join(url.split("/", 3)[:3])
+    deadline = time.monotonic() + access.settings.retry_seconds
     windows_left = 0 if access.settings.has_retry_limit else _MOST_WINDOWS
     for attempts in count(1):
         try:
@@ -54,7 +56,7 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
         except ZooError:
             raise
         except Exception as error:
-            failure = _translated(url, error, earlier)
+            failure = _classified(url, error, earlier)
         else:
             _has_answered[store] = True
             return result
@@ -62,23 +64,25 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
             break
         if windows_left and failure.status == 429 and 0 < failure.wait <= _LONGEST_WINDOW_SECONDS:
             windows_left -= 1
-            start += failure.wait  # The wait does not count towards the limit.
+            deadline += failure.wait  # The wait does not count towards the limit.
         # A worker's store has usually answered its parent.
-        is_real = _has_answered.get(store, multiprocessing.parent_process() is not None)
-        is_patient = is_real or (access.reads_media and failure.status) or failure.wait
-        left = start + patience - time.monotonic()
+        has_answered = _has_answered.get(store, multiprocessing.parent_process() is not None)
+        is_patient = has_answered or (access.reads_media and failure.status) or failure.wait
+        left = deadline - time.monotonic()
         if failure.wait >= left or (attempts >= _ATTEMPTS and not is_patient):
             cause = f"{failure.error.strerror}, in each of {attempts} attempts"
-            cause += f", and asks to wait {failure.wait:.0f} s" * bool(failure.wait)
-            cause += f"; storage_options={{'retry_seconds': {patience:g}}} is the limit" * bool(
-                is_patient
-            )
+            if failure.wait:
+                cause += f", and asks to wait {failure.wait:.0f} s"
+            if is_patient:
+                limit = access.settings.retry_seconds
+                cause += f"; storage_options={{'retry_seconds': {limit:g}}} is the limit"
             failure = _Failure(StoreDown.of(url, cause))
             _has_answered.setdefault(store, False)
             break
-        # By chance, so that the workers of a large job do not all come back at once.
+        # The jitter keeps the workers of a large job from all coming back at once.
         pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(attempts - 1, 10), _LONGEST_PAUSE_SECONDS)
-        _sleep(max(min(pause * random.SystemRandom().uniform(0.7, 1), left), failure.wait))
+        pause *= random.SystemRandom().uniform(0.7, 1)
+        _sleep(max(min(pause, left), failure.wait))
     try:
         raise failure.error
     finally:
@@ -86,14 +90,14 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
 
 
 def _sleep(seconds: float) -> None:
-    """Waiting for a store is no hang."""
+    """Sleep, and send heartbeats so that the wait is not taken for a hang."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         beat()
         time.sleep(min(left, 0.25))
 
 
-def _answer(error: BaseException) -> tuple[int, Any] | None:
+def _status_and_headers(error: BaseException) -> tuple[int, Any] | None:
     """The HTTP status and headers in an error of botocore, httpx, requests, aiohttp or gcsfs."""
     response: Any = getattr(error, "response", None)
     if isinstance(response, dict):
@@ -102,13 +106,15 @@ def _answer(error: BaseException) -> tuple[int, Any] | None:
     else:
         holder = error if response is None else response
         statuses = [getattr(holder, name, None) for name in ("status_code", "status")]
-        statuses += [vars(error).get("code"), 403 * str(error).startswith("Forbidden:")]
+        statuses.append(vars(error).get("code"))
+        if str(error).startswith("Forbidden:"):
+            statuses.append(403)
         headers = getattr(holder, "headers", None)
     return next(((x, headers or {}) for x in statuses if isinstance(x, int) and x >= 400), None)
 
 
-def _wait(headers: Any) -> float:
-    """`Retry-After` holds seconds or a date. The Hugging Face Hub has `RateLimit` instead."""
+def _requested_wait(headers: Any) -> float:
+    """The seconds that a server asks us to wait, by `Retry-After` or by the Hub's `RateLimit`."""
     text = headers.get("retry-after", "").strip()
     if text.isdecimal():
         return float(text)
@@ -118,17 +124,19 @@ def _wait(headers: Any) -> float:
     return float(reset[1]) if reset else 0
 
 
-def _translated(url: str, error: Exception, earlier: BaseException | None) -> _Failure:
-    """fsspec calls many failures `FileNotFoundError`, so look at what caused that."""
+def _classified(url: str, error: Exception, earlier: BaseException | None) -> _Failure:
+    """Classify an error by its causes, because fsspec calls many failures `FileNotFoundError`."""
     chain = list(causes(error, earlier))
     headers: Any
-    status, headers = next(filter(None, map(_answer, chain)), (None, {}))
+    status, headers = next(filter(None, map(_status_and_headers, chain)), (None, {}))
     names = [kind.__name__ for cause in chain for kind in type(cause).__mro__]
-    broke = _BROKEN.search(" ".join(names))
+    lost_connection = _CONNECTION_ERROR.search(" ".join(names))
     if headers.get("x-error-code") == "RepoNotFound":  # The Hub says so of a private one too.
         cause = f"its repository is absent or private ({status}); check the name and the token"
         return _Failure(Denied.of(url, cause))
-    if status in (404, 410) or (not (status or broke) and isinstance(error, FileNotFoundError)):
+    if status in (404, 410) or (
+        not (status or lost_connection) and isinstance(error, FileNotFoundError)
+    ):
         return _Failure(FileNotFoundError(errno.ENOENT, "not found"))
     if status in (401, 403) or (status is None and isinstance(error, PermissionError)):
         return _Failure(
@@ -136,11 +144,13 @@ def _translated(url: str, error: Exception, earlier: BaseException | None) -> _F
         )
     if status:
         kind = StoreDown if status >= 500 or status in _WORTH_RETRYING else Unreachable
-        return _Failure(kind.of(url, f"the server answered {status}"), status, _wait(headers))
-    if broke:
+        return _Failure(
+            kind.of(url, f"the server answered {status}"), status, _requested_wait(headers)
+        )
+    if lost_connection:
         timed_out = any("Timeout" in name for name in names)
         return _Failure(StoreDown.of(url, "it timed out" if timed_out else "the connection failed"))
-    is_options_fault = "Credential" in names[0] or isinstance(error, TypeError)
-    hint = "; check storage_options" * is_options_fault
-    cause = f"the request failed with {type(chain[-1]).__name__}{hint}"
+    cause = f"the request failed with {type(chain[-1]).__name__}"
+    if "Credential" in names[0] or isinstance(error, TypeError):
+        cause += "; check storage_options"
     return _Failure(Unreachable.of(url, cause))

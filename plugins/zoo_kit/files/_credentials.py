@@ -6,15 +6,17 @@ from urllib.parse import unquote
 
 from zoo_kit.files._paths import is_url, split_query
 
-_SCHEMES = {
+_SIGNATURE_PARAMETERS = {
     "x-amz-signature": r"x-amz-.*",
     "x-goog-signature": r"x-goog-.*",
     "signature": r"signature|expires|policy|key-pair-id|keyname|awsaccesskeyid|googleaccessid|x-amz-.*",
     "sig": r"sig|s(?:v|s|rt?|pr?|t|es?|ip?|dd|cid|[au]+oid|k(?:oid|tid|t|e|s|v))",
 }  # fmt: skip
-"""By the parameter that holds the signature, all that belong to it: of S3, Google Cloud Storage,
-their older forms and content networks, and Azure."""
-_LOOSE = re.compile(r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*=")
+"""For each parameter that holds a signature, a pattern for all parameters that belong to it. These
+are the schemes of S3, Google Cloud Storage, their older forms and content networks, and Azure."""
+_NOT_STORED = re.compile(
+    r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*="
+)
 
 _SECRET_NAME = re.compile(
     r"token|secret|sess(?:ion|id)|signature|passw|passcode|credential|hmac|jwt|bearer|ticket"
@@ -34,22 +36,25 @@ _CHAIN = re.compile(r"::(?=[A-Za-z][\w+.-]+://)")
 
 
 def without_signature(path: str) -> str:
-    """A URL without its user and a known signature. Other files keep other URLs, as caches need."""
+    """A URL without its user and a known signature. Different files keep different URLs."""
     if not is_url(path) or _CONTAINER.match(path):
         return path
-    return _without(path, _signing(split_query(path)[1][1:]))
+    return _without(path, _signature_test(split_query(path)[1][1:]))
 
 
 def without_credentials(path: str) -> str:
-    """A URL that is safe to show: of its query only what tells files apart is left."""
+    """A URL that is safe to show. Its query keeps only the parameters that tell files apart."""
     if "://" not in path:
         return path
     return "::".join(map(_public, _CHAIN.split(path)))
 
 
 def as_stored(path: str) -> str:
-    """The form in loader states and prepared copies, so never change it. It also drops `seq=`."""
-    return _without(path, _LOOSE.match)
+    """A URL as loader states and prepared copies store it, so this must never change.
+
+    It drops more than signatures, such as `seq=`.
+    """
+    return _without(path, _NOT_STORED.match)
 
 
 def _public(url: str) -> str:
@@ -62,13 +67,13 @@ def _public(url: str) -> str:
     elif not re.search(r"\?[\w.-]+=", url):  # In other stores, a name may hold a `?`.
         return url
     base, _, query = url.partition("?")
-    is_signing = _signing(query)
+    is_signing = _signature_test(query)
     kept = [item for item in query.split("&") if _is_public(item) and not is_signing(item)]
     return f"{base}?{'&'.join(kept)}" if kept else base
 
 
 def _is_public(item: str) -> bool:
-    """A secret may have any name, so a parameter is kept only if it shows that it is none."""
+    """Whether a parameter is clearly no secret. A secret may have any name."""
     name, equals, value = unquote(item).partition("=")
     if not item or _SECRET_NAME.search(name.lower()) or re.search("[=@]", value):
         return False
@@ -77,10 +82,10 @@ def _is_public(item: str) -> bool:
     return bool(_FILE_NAME.fullmatch(name.lower()) or _PLAIN_VALUE.fullmatch(value))
 
 
-def _signing(query: str) -> Callable[[str], bool]:
-    """Tells whether a parameter of this query is a part of its signature."""
+def _signature_test(query: str) -> Callable[[str], bool]:
+    """Return a test for whether a parameter of this query belongs to its signature."""
     names = set(map(_name, query.split("&")))
-    patterns = [pattern for name, pattern in _SCHEMES.items() if name in names]
+    patterns = [pattern for name, pattern in _SIGNATURE_PARAMETERS.items() if name in names]
     return lambda item: any(re.fullmatch(pattern, _name(item)) for pattern in patterns)
 
 

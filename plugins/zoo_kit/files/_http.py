@@ -6,21 +6,29 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
-from zoo_kit import limits
-from zoo_kit.files._errors import Unreachable, changed
+from zoo_kit import limits, media
+from zoo_kit.files._errors import LFS_POINTER, Unreachable, changed
+from zoo_kit.files._paths import name
 
 Details = dict[str, Any]
+"""What a store says of a file, in fsspec's form: its type, size, and ETag or date."""
 
 _SILENCE_SECONDS = 15
 _STAMPS = (
     "ETag", "etag", "LastModified", "Last-Modified", "mtime", "updated", "last_modified", "created",
     "blob_id", "xet_hash",
 )  # fmt: skip
-_PASSING_FAILURES = (408, 429, 500, 502, 503, 504)
+_TEMPORARY_FAILURES = (408, 429, 500, 502, 503, 504)
 _REDIRECTS, _MOST_REDIRECTS = (301, 302, 303, 307, 308), 10
 _CREDENTIAL_HEADERS = ("authorization", "cookie", "proxy-authorization")
 _FROM_ENVIRONMENT = "environment"
-"""As the option `proxy`, it has us choose the proxy for each request."""
+"""A value of the option `proxy`, with which we choose the proxy for each request."""
+
+_BINARY_FILES = (*media.ANY, *media.TENSORS, ".npy", ".tar", ".zip", ".parquet", ".xlsx")
+_MARKUP_FILES = (".html", ".htm", ".xml", ".svg")
+_DOCUMENT_START = re.compile(rb"<(?:!doctype html|html|head|\?xml)", re.IGNORECASE)
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_HEAD_BYTES = 1024
 
 _MOST_RESOLVED = 4096
 _resolved: dict[tuple[str, ...], str] = {}
@@ -33,7 +41,7 @@ class Piece(NamedTuple):
     data: bytes
     start: int
     size: int | None
-    """Of the whole file, if the store told."""
+    """The size of the whole file, if the store has told it."""
     stamps: dict[str, str]
     content_type: str = ""
     location: str = ""
@@ -41,14 +49,37 @@ class Piece(NamedTuple):
 
 
 def stamps_of(details: Mapping[str, Any]) -> dict[str, str]:
-    """What changes when the file does, with the most reliable first. A store may have none."""
+    """The values that change with a file, the most reliable first. A store may have none."""
     return {k: str(details[k]).removeprefix("W/").strip('"') for k in _STAMPS if details.get(k)}
 
 
 def extent(content_range: str | None) -> tuple[int, int | None]:
-    """The start, and the size of the whole file, in `bytes 10-19/500`."""
+    """Parse `bytes 10-19/500` into the start and the size of the whole file."""
     match = re.search(r"(?:(\d+)-\d+|\*)/(\d+)?", content_range or "")
-    return (int(match[1] or 0), int(match[2]) if match[2] else None) if match else (0, None)
+    if not match:
+        return 0, None
+    return int(match[1] or 0), int(match[2]) if match[2] else None
+
+
+def refuse_page(url: str, piece: Piece) -> None:
+    """Raise if the first piece of a file is a login or error page that came in its place."""
+    head = piece.data[:_HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not head or head.startswith(LFS_POINTER) or _CONTROL_BYTE.search(head):
+        return
+    if piece.content_type.startswith(("video/", "audio/", "image/")):
+        return  # The server means to send media, so the stored file itself is text.
+    if media.is_a(name(url), _BINARY_FILES):
+        is_message = piece.content_type.startswith("text/") and len(piece.data) < _HEAD_BYTES
+        is_page = is_message or head.startswith((b"<", b"{"))
+    else:
+        is_page = bool(_DOCUMENT_START.match(head)) and not media.is_a(name(url), _MARKUP_FILES)
+    if is_page:
+        raise sent_a_page(url)
+
+
+def sent_a_page(url: str) -> Unreachable:
+    cause = "the server sent a login or error page in its place; check the URL and storage_options"
+    return Unreachable.of(url, cause)
 
 
 def file_system(options: dict[str, Any]) -> Any:
@@ -70,10 +101,10 @@ def file_system(options: dict[str, Any]) -> Any:
     return fsspec.filesystem("http", **{**options, "client_kwargs": client, "encoded": True})
 
 
-async def _ask(system: Any, method: str, url: str, span: str | None, location: str = "") -> Any:
-    """Asks for `url`, or for the `location` that it led to before, and follows redirects.
+async def _send(system: Any, method: str, url: str, span: str | None, location: str = "") -> Any:
+    """Request `url`, or the `location` that it led to before.
 
-    aiohttp would undo escapes in a redirect's URL, which breaks a signature.
+    Redirects are followed here, because aiohttp would undo their escapes and break a signature.
     """
     session, home = await system.set_session(), urlsplit(url)
     target = location or url
@@ -87,11 +118,11 @@ async def _ask(system: Any, method: str, url: str, span: str | None, location: s
             target = parts._replace(netloc=home.netloc).geturl()
         if options.get("proxy") == _FROM_ENVIRONMENT:
             options["proxy"] = _proxy_for(parts)
-        answer = await session.request(method, system.encode_url(target), **options)
-        if answer.status not in _REDIRECTS or "Location" not in answer.headers:
-            return answer
-        answer.release()
-        written = quote(answer.headers["Location"], string.punctuation, errors="surrogateescape")
+        response = await session.request(method, system.encode_url(target), **options)
+        if response.status not in _REDIRECTS or "Location" not in response.headers:
+            return response
+        response.release()
+        written = quote(response.headers["Location"], string.punctuation, errors="surrogateescape")
         target = urljoin(target, written)
     raise Unreachable.of(url, f"the server redirects it more than {_MOST_REDIRECTS} times")
 
@@ -121,55 +152,55 @@ def _options(given: dict[str, Any], span: str | None, *, with_credentials: bool)
     return options
 
 
-def _is_compressed(answer: Any) -> bool:
-    return answer.headers.get("Content-Encoding", "") not in ("", "identity")
+def _is_compressed(response: Any) -> bool:
+    return response.headers.get("Content-Encoding", "") not in ("", "identity")
 
 
 async def details(system: Any, url: str) -> Details:
-    """A signed URL may hold only for GET, and some servers know no HEAD."""
+    """Ask for a file's details. GET is the fallback, as a server or a signature may refuse HEAD."""
     for method, span in (("HEAD", None), ("GET", "bytes=0-0")):
-        async with await _ask(system, method, url, span) as answer:
-            is_empty = answer.status == 416
-            if answer.status in _PASSING_FAILURES or (span and not is_empty):
-                answer.raise_for_status()
-            size = answer.content_length
-            if answer.status == 206 or is_empty:
-                size = extent(answer.headers.get("Content-Range"))[1]
-            if answer.ok and size is not None:
+        async with await _send(system, method, url, span) as response:
+            is_empty = response.status == 416
+            if response.status in _TEMPORARY_FAILURES or (span and not is_empty):
+                response.raise_for_status()
+            size = response.content_length
+            if response.status == 206 or is_empty:
+                size = extent(response.headers.get("Content-Range"))[1]
+            if response.ok and size is not None:
                 break
     return {
         "type": "file",
-        "size": None if _is_compressed(answer) else size,
-        "is_a_page": answer.content_type == "text/html",
-        **{key: answer.headers.get(key) for key in ("ETag", "Last-Modified")},
+        "size": None if _is_compressed(response) else size,
+        "is_a_page": response.content_type == "text/html",
+        **{key: response.headers.get(key) for key in ("ETag", "Last-Modified")},
     }
 
 
 async def piece(system: Any, url: str, start: int, stop: int | None, location: str = "") -> Piece:
     span = None if stop is None else f"bytes={start}-{stop - 1}"
-    async with await _ask(system, "GET", url, span, location) as answer:
-        if answer.status == 416:
+    async with await _send(system, "GET", url, span, location) as response:
+        if response.status == 416:
             raise changed(url)
-        answer.raise_for_status()
-        if answer.status not in (200, 203, 206):
-            raise Unreachable.of(url, f"the server answered {answer.status}")
-        stamps = {} if _is_compressed(answer) else stamps_of(answer.headers)
-        facts = stamps, answer.content_type, str(answer.url)
-        if answer.status != 206 or not span:
+        response.raise_for_status()
+        if response.status not in (200, 203, 206):
+            raise Unreachable.of(url, f"the server answered {response.status}")
+        stamps = {} if _is_compressed(response) else stamps_of(response.headers)
+        facts = stamps, response.content_type, str(response.url)
+        if response.status != 206 or not span:
             limits.check_bytes(
-                url, "its server sends it only whole, as", answer.content_length or 0
+                url, "its server sends it only whole, as", response.content_length or 0
             )
-            data = await answer.read()
+            data = await response.read()
             return Piece(data, 0, len(data), *facts)
-        if not _is_compressed(answer):
-            sent = answer.headers.get("Content-Range", f"{start}-{start}/")
+        if not _is_compressed(response):
+            sent = response.headers.get("Content-Range", f"{start}-{start}/")
             first, size = extent(sent)
-            return Piece(await answer.read(), first, size, *facts)
+            return Piece(await response.read(), first, size, *facts)
     return await piece(system, url, 0, None, location)
 
 
 async def hub_piece(system: Any, url: str, listed: Details, start: int, stop: int | None) -> Piece:
-    """The Hub limits how often files are resolved, so a signed URL is used until it fails."""
+    """Fetch a range from the Hub, which limits its redirects, so each is reused until it fails."""
     key = (url, str(system.kwargs["headers"]), *stamps_of(listed).values())
     if location := _resolved.get(key):
         try:
@@ -177,7 +208,7 @@ async def hub_piece(system: Any, url: str, listed: Details, start: int, stop: in
             if found.size == listed["size"]:
                 return found
         except Exception as error:
-            if getattr(error, "status", None) in _PASSING_FAILURES:
+            if getattr(error, "status", None) in _TEMPORARY_FAILURES:
                 raise
         _resolved.pop(key, None)
     found = await piece(system, url, start, stop)

@@ -1,0 +1,197 @@
+"""The interface of every kind of storage, and files that are read by ranges of bytes."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any, BinaryIO, NamedTuple, cast
+
+from zoo_kit.files._errors import changed
+
+ReadRange = Callable[[int, int], bytes]
+"""Takes a start and a stop, which are inside the file."""
+
+_BLOCK_BYTES = 2**15
+_MOST_CACHED_BLOCKS = 1024
+_LEAST_BLOCKS_AHEAD, _MOST_BLOCKS_AHEAD = 8, 256
+
+
+class Fingerprint(NamedTuple):
+    """What a file's metadata says of its content. `files.fingerprint` gives it for any path."""
+
+    size: int
+    stamp: str
+    """Differs whenever the content may have changed. It can be part of a file name."""
+    is_reliable: bool = True
+    """False for a URL with no ETag or date, whose stamp shows only a change of size."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Fingerprint":
+        # Tools can set the modification time back, but not the change time.
+        return cls(status.st_size, f"{status.st_size}-{status.st_mtime_ns}+{status.st_ctime_ns}")
+
+
+def without_change_time(stamp: str) -> str:
+    """The part of a stamp that survives `chmod`, a new hard link and `rsync -a`."""
+    return stamp.partition("+")[0]
+
+
+class Ranges(NamedTuple):
+    """An open file, of which any range can be read."""
+
+    read: ReadRange
+    size: int
+    is_remote: bool = False
+    """Whether each read is a request, so that small ones should be joined."""
+
+    @classmethod
+    def of(cls, file: IO[bytes], path: str) -> "Ranges":
+        def read(start: int, stop: int) -> bytes:
+            file.seek(start)
+            data = file.read(stop - start)
+            while len(data) < stop - start:  # An unbuffered file may give less than it has.
+                more = file.read(stop - start - len(data))
+                if not more:
+                    raise changed(path)
+                data += more
+            return data
+
+        file.seek(0, os.SEEK_END)
+        return cls(read, file.tell())
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """A path, with the operations of the storage that it is in. Failures are `OSError`s."""
+
+    path: str
+
+    @abstractmethod
+    def open(self, *, fills_cache: bool = True) -> BinaryIO:
+        """Open the file. With `fills_cache`, a remote one is fetched into `cache_dir`."""
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def entries(self) -> dict[str, bool]:
+        """The names in the folder, and whether each is a folder."""
+
+    @abstractmethod
+    def fingerprint(self) -> Fingerprint | None:
+        """`None` if the path is absent. A folder with no stamp is an `IsADirectoryError`."""
+
+    @abstractmethod
+    def archive_stamp(self) -> str | None:
+        """For a path that is named like an archive: its stamp, or `None` if it is not a file."""
+
+    def list_tree(self) -> list[str] | None:
+        """Every file under the folder, or `None` if its folders must be listed one by one."""
+        return None
+
+    @contextmanager
+    def open_archive(self, stamp: str, *, fills_cache: bool) -> Iterator[Ranges]:
+        """Open the file, which must still have the stamp that its index was made for."""
+        with self.open() as file:
+            if self.archive_stamp() != stamp:
+                raise changed(self.path)
+            yield Ranges.of(file, self.path)
+
+
+class BlockCache:
+    """A `ReadRange` that fetches whole blocks and caches them. Sequential reads fetch ahead."""
+
+    def __init__(self, fetch: ReadRange, size: int, block_bytes: int = _BLOCK_BYTES) -> None:
+        self._fetch = fetch
+        self._size = size
+        self._block_bytes = block_bytes
+        self._blocks: OrderedDict[int, bytes] = OrderedDict()
+        self._end_of_last_fetch = -1
+        self._ahead = 1
+
+    def __call__(self, start: int, stop: int) -> bytes:
+        if start == stop:
+            return b""
+        first = start // self._block_bytes
+        end = (stop - 1) // self._block_bytes + 1
+        parts = []
+        for number in range(first, end):
+            if number not in self._blocks:
+                self._load(number, end)
+            self._blocks.move_to_end(number)
+            parts.append(self._blocks[number])
+        origin = first * self._block_bytes
+        return b"".join(parts)[start - origin : stop - origin]
+
+    def _load(self, first: int, end: int) -> None:
+        length = self._block_bytes
+        if first == self._end_of_last_fetch:
+            most = min(max(self._size // length // 32, _LEAST_BLOCKS_AHEAD), _MOST_BLOCKS_AHEAD)
+            self._ahead = min(2 * self._ahead, most)
+        else:
+            self._ahead = 1
+        end = min(max(end, first + self._ahead), first + _MOST_CACHED_BLOCKS // 2)
+        end = next((number for number in range(first, end) if number in self._blocks), end)
+        data = self._fetch(first * length, min(end * length, self._size))
+        for number, start in enumerate(range(0, len(data), length), first):
+            self._blocks[number] = data[start : start + length]
+        while len(self._blocks) > _MOST_CACHED_BLOCKS:
+            self._blocks.popitem(last=False)
+        self._end_of_last_fetch = end
+
+
+def from_offset(read: ReadRange, offset: int) -> ReadRange:
+    return lambda start, stop: read(offset + start, offset + stop)
+
+
+def range_file(read: ReadRange, size: int, on_close: Callable[[], None] | None = None) -> BinaryIO:
+    """A seekable file with a position of its own."""
+    return cast(BinaryIO, _RangeFile(read, size, on_close))
+
+
+class _RangeFile(io.BufferedIOBase):
+    def __init__(self, read: ReadRange, size: int, on_close: Callable[[], None] | None) -> None:
+        self._read = read
+        self._size = size
+        self._on_close = on_close
+        self._position = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        start, stop = self._position, self._size
+        if size is not None and size >= 0:
+            stop = min(start + size, stop)
+        if start >= stop:
+            return b""
+        data = self._read(start, stop)
+        self._position += len(data)
+        return data
+
+    def read1(self, size: int = -1) -> bytes:
+        return self.read(size)
+
+    def seek(self, offset: int, whence: Any = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("cannot seek before the start")
+        self._position = int(position)
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if self._on_close and not self.closed:
+            self._on_close()
+        super().close()

@@ -1,0 +1,293 @@
+"""Questions about many files at once, with few listings and several requests at a time."""
+
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from contextvars import copy_context
+from fnmatch import fnmatchcase
+from itertools import compress, takewhile
+from typing import NamedTuple, TypeVar
+from urllib.parse import unquote
+
+from zoo_core import ZooError
+from zoo_kit._cores import cores
+from zoo_kit.errors import RootError
+from zoo_kit.files._access import Settings, access, current_access
+from zoo_kit.files._archives import (
+    CHAINED,
+    ArchiveFile,
+    ArchivePath,
+    archive_extensions,
+    is_damaged,
+    locate,
+    may_be_in_archive,
+)
+from zoo_kit.files._errors import AccessDenied, Fault, OutOfReach, looking_at
+from zoo_kit.files._local import LocalPath, is_denied, names_except_links
+from zoo_kit.files._lookup import exists, walk
+from zoo_kit.files._paths import is_http, is_url, join, name, parent, split_query
+from zoo_kit.files._remote import list_common_prefix, try_listing
+
+T = TypeVar("T")
+
+_REQUESTS_AT_ONCE = 16
+_FILES_WORTH_A_LISTING = 16
+_NAMES_PER_SEARCH = 64
+"""One search of an archive's index takes as long as listing this many of its names."""
+_ARCHIVES_WORTH_PROCESSES, _BYTES_WORTH_PROCESSES, _MOST_PROCESSES = 16, 2**26, 16
+
+_PATTERN = re.compile(r"(?P<folder>[^{*]*)/(?P<names>[^/{*]*[{*].*)")
+_MOST_PATTERN_NAMES = 10**6
+
+
+def each(function: Callable[[str], T], paths: Sequence[str], *, threads: bool = False) -> list[T]:
+    """Call `function` for each path, several at once where they are URLs.
+
+    With `threads`, local files get one for each core. That helps a function that releases the GIL.
+    """
+    if len(paths) > 1 and any(map(is_url, paths[:: len(paths) // 100 + 1])):
+        return _in_threads(function, paths, _REQUESTS_AT_ONCE)
+    if len(paths) > 1 and threads:
+        return _in_threads(function, paths, min(cores(), _REQUESTS_AT_ONCE))
+    return [function(path) for path in paths]
+
+
+def _in_threads(function: Callable[[str], T], paths: Sequence[str], count: int) -> list[T]:
+    context = copy_context()
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda path: context.copy().run(function, path), paths))
+
+
+def exist(paths: Sequence[str], *, or_denied: bool = False) -> list[bool]:
+    """Whether each path exists. With `or_denied`, a local file that permissions hide counts too."""
+    if or_denied:
+        return _exist(paths, lambda path: exists(path) or is_denied(path))
+    return _exist(paths, exists)
+
+
+def probe(paths: Sequence[str]) -> list[bool]:
+    """Like `exist`, for trying a guess: a file that its store does not give counts as not found.
+
+    If no file is found, such a failure is raised, because the guess may still be right.
+    """
+    failures: list[OutOfReach] = []
+
+    def is_found(path: str) -> bool:
+        if len(failures) >= _REQUESTS_AT_ONCE:  # In an outage, each request waits for its retries.
+            return False
+        try:
+            return exists(path)
+        except OutOfReach as error:
+            failures.append(error)
+            return False
+
+    found = _exist(paths, is_found)
+    if failures and not any(found):
+        raise failures[0]
+    return found
+
+
+def _exist(paths: Sequence[str], ask: Callable[[str], bool]) -> list[bool]:
+    """List the folders and archives that hold many of the paths, and `ask` about the rest."""
+    by_folder: dict[str, list[int]] = defaultdict(list)
+    for position, path in enumerate(paths):
+        folder = parent(path) if "://" in path else path.rpartition("/")[0]
+        by_folder[folder].append(position)
+    is_listed = [False] * len(paths)
+
+    def mark_listed(folder: str, names: set[str], prefix: str = "") -> None:
+        start, is_quoted = len(folder) + 1, is_http(folder)
+        for position in by_folder.pop(folder):
+            own_name = name(paths[position]) if is_quoted else paths[position][start:]
+            is_listed[position] = prefix + own_name in names
+
+    for archive, folders in _indexed_archives(by_folder).items():
+        asked = sum(len(by_folder[folder]) for folder in folders)
+        is_worth_listing = asked * _NAMES_PER_SEARCH >= len(archive.index)
+        names = set(archive.index.names_under("")) if is_worth_listing else set()
+        for folder, inside in folders.items():
+            mark_listed(folder, names, f"{inside.name}/" if inside.name else "")
+    _list_remote([folder for folder in by_folder if is_url(folder)])
+    for folder, positions in list(by_folder.items()):
+        if len(positions) >= _FILES_WORTH_A_LISTING and not is_url(folder):
+            mark_listed(folder, names_except_links(f"{folder}/"))
+    others = list(dict.fromkeys(path for path, listed in zip(paths, is_listed) if not listed))
+    found = set(compress(others, each(ask, others)))
+    if not found:
+        return is_listed
+    return [listed or path in found for path, listed in zip(paths, is_listed)]
+
+
+def _list_remote(folders: list[str]) -> None:
+    folders = [folder for folder in folders if not folder.startswith(CHAINED)]
+    if folders:
+        with looking_at(folders[0]):
+            each(try_listing, list_common_prefix(folders))
+
+
+def list_folders_of(paths: Sequence[str]) -> None:
+    """List the remote folders of many files, so that questions about those need no request each."""
+    if len(paths) > 1:
+        folders = {parent(path) for path in paths if is_url(path)}
+        _list_remote(list(folders.difference(*_indexed_archives(folders).values())))
+
+
+def index_all(archives: Iterable[str]) -> None:
+    """Index many archives at once, which is quicker than each at its first use."""
+    _indexed_archives(archives)
+
+
+def _indexed_archives(folders: Iterable[str]) -> dict[ArchiveFile, dict[str, ArchivePath]]:
+    """Group the folders that lie in archives by their archive, and index those."""
+    candidates = [x for x in folders if may_be_in_archive(x) and "::" not in x]
+
+    def find(folder: str) -> ArchivePath | None:
+        with looking_at(folder):
+            return locate(join(folder, ""))
+
+    groups: dict[ArchiveFile, dict[str, ArchivePath]] = defaultdict(dict)
+    for folder, inside in zip(candidates, each(find, candidates)):
+        if inside:
+            groups[inside.archive][folder] = inside
+    new = {archive.path: archive for archive in groups if not archive.cached_index.exists()}
+
+    def index(path: str) -> None:
+        with looking_at(path):
+            len(new[path].index)
+
+    _index_in_processes([path for path, x in new.items() if isinstance(x.storage, LocalPath)])
+    _in_threads(index, list(new), _REQUESTS_AT_ONCE)
+    return groups
+
+
+def _index_in_processes(paths: list[str]) -> None:
+    """Fill the cache folder on all cores. The caller meets any failure again, and reports it.
+
+    These are plain subprocesses, as those of `multiprocessing` would import the user's script again.
+    """
+    count = min(cores(), _MOST_PROCESSES)
+    if count == 1 or len(paths) < _ARCHIVES_WORTH_PROCESSES:
+        return
+    command = [sys.executable, "-c", f"import {__name__}; {__name__}.index_from_stdin()"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    encoding = current_access().settings.encoding
+    with suppress(OSError), ExitStack() as stack:
+        if sum(map(os.path.getsize, paths)) < _BYTES_WORTH_PROCESSES:
+            return
+        children = []
+        for _ in range(count):
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
+            )
+            children.append(stack.enter_context(child))
+            stack.callback(child.kill)
+        for number, child in enumerate(children):
+            assert child.stdin is not None
+            with child.stdin as pipe:
+                pipe.write(json.dumps([encoding, paths[number::count]]).encode())
+        for child in children:
+            child.wait()
+
+
+def index_from_stdin() -> None:
+    """The work of one subprocess. It ends early if its parent has died."""
+    parent_id = os.getppid()
+    encoding, paths = json.load(sys.stdin)
+    for path in takewhile(lambda _: os.getppid() == parent_id, paths):
+        with suppress(ZooError, OSError), access(Settings(encoding=encoding)):
+            is_damaged(path)  # The answer needs the index.
+
+
+def as_spelled(paths: Sequence[str]) -> list[str]:
+    """Each path in the Unicode form that its file has. macOS writes `é` as `e` and an accent."""
+    doubtful = list({x for x in paths if not x.isascii() and len(set(_unicode_forms(x))) > 1})
+    absent = [path for path, there in zip(doubtful, _exist(doubtful, _may_exist)) if not there]
+    if not absent:
+        return list(paths)
+    folders = list({path.rpartition("/")[0] for path in absent})
+    spelled_folders = dict(zip(folders, as_spelled(folders)))
+    spellings = {}
+    for path in absent:
+        folder, slash, last = path.rpartition("/")
+        names = (last, *_unicode_forms(last))
+        spellings[path] = [spelled_folders[folder] + slash + x for x in names]
+        # A folder may be there in both forms, if its files came from two machines.
+        starts = (at for at, character in enumerate(path) if character == "/")
+        spellings[path] += (path[:at] + x for at in starts for x in _unicode_forms(path[at:]))
+    tried = list({option for options in spellings.values() for option in options})
+    found = set(compress(tried, exist(tried)))
+    return [next((x for x in spellings.get(path, ()) if x in found), path) for path in paths]
+
+
+def _may_exist(path: str) -> bool:
+    """A file that its store refuses keeps its spelling. Whoever opens it reports the refusal."""
+    try:
+        return exists(path)
+    except AccessDenied:
+        return True
+
+
+def _unicode_forms(text: str) -> list[str]:
+    return [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+
+
+class Pattern(NamedTuple):
+    """A root that names some archives of a folder, such as `train-{000..127}.tar` or `*.tar`."""
+
+    folder: str
+    text: str
+
+    @classmethod
+    def of(cls, path: str) -> "Pattern | None":
+        """Return `None` if the path is no pattern. One that exists never is, whatever its name."""
+        base, query = split_query(path)
+        match = _PATTERN.fullmatch(base)
+        if not match or os.path.exists(path):
+            return None
+        endings = (*archive_extensions(), *archive_extensions(tables=True), ".gz", ".tgz")
+        if not base.lower().removesuffix("}").endswith(endings):
+            return None
+        text = unquote(match["names"]) if is_http(path) else match["names"]
+        return cls((match["folder"] or "/") + query, text)
+
+    def names(self) -> list[str]:
+        """The files that exist, relative to the folder and in the pattern's order.
+
+        A file that braces name and that is absent is recorded as a fault.
+        """
+        whole = f"{split_query(self.folder)[0]}/{self.text}"
+        names = self._expanded(whole)
+        if "*" in self.text:
+            there = [x for x in walk(self.folder) if x.count("/") == self.text.count("/")]
+            found = names = [x for x in there if any(fnmatchcase(x, glob) for glob in names)]
+        else:
+            found = list(compress(names, exist([join(self.folder, x) for x in names])))
+        if not found:
+            raise RootError(f"the root {whole} does not exist: it matches no file")
+        fault = Fault("missing", "the shard does not exist")
+        for absent in set(names) - set(found):
+            current_access().faults[join(self.folder, absent)] = fault
+        return found
+
+    def _expanded(self, whole: str) -> list[str]:
+        from braceexpand import braceexpand
+
+        ranges = re.findall(r"{(-?\d+)\.\.(-?\d+)", self.text)
+        counts = [abs(int(first) - int(last)) + 1 for first, last in ranges]
+        counts += [choices.count(",") + 1 for choices in re.findall(r"{([^{}]*)}", self.text)]
+        if math.prod(counts) > _MOST_PATTERN_NAMES:
+            raise RootError(
+                f"{whole} names more than {_MOST_PATTERN_NAMES:,} files, which is the limit"
+            )
+        try:
+            return list(dict.fromkeys(braceexpand(self.text, escape=False)))
+        except ValueError:
+            raise RootError(f"{whole}: its braces do not match") from None

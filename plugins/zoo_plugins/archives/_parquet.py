@@ -1,0 +1,186 @@
+"""Parquet cells that hold files. The cell in row 12 of the column `video` is `video/12.mp4`."""
+
+import os
+import re
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from zoo_core import DecodeError
+from zoo_kit import limits, media, parquet
+from zoo_kit.archives import Archive, Member
+from zoo_kit.errors import CutOff
+
+from ._parquet_pages import cell_ranges
+
+_EXTENSION_BY_NAME = {
+    ".mp4": "videos?|clip|mp4",
+    ".jpg": "images?|img|jpe?g|png",
+    ".wav": "audio|sound|wav",
+}
+_EXTENSION_BY_CONTENT = {
+    ".m4a": rb"....ftypM4A",
+    ".jpg": rb"\xff\xd8\xff|....ftyp(?:avif|hei[cx])",
+    ".mp4": rb"....(?:ftyp|moov|mdat)|FLV\x01|\0\0\x01\xba|G.{187}G.{187}G",
+    ".mkv": rb"\x1aE\xdf\xa3",
+    ".avi": rb"RIFF....AVI ",
+    ".gif": rb"GIF8",
+    ".png": rb"\x89PNG",
+    ".webp": rb"RIFF....WEBP",
+    ".wav": rb"RIFF....WAVE",
+    ".flac": rb"fLaC",
+    ".ogg": rb"OggS",
+    ".mp3": rb"ID3[\x02-\x04]",
+    ".npy": rb"\x93NUMPY",
+}
+"""An extension only tells the kind of a file. Readers go by its content."""
+_KNOWN_EXTENSIONS = (*media.ANY, *media.TENSORS, ".npy")
+_SMALLEST_FILE, _HEAD_BYTES, _ROWS_AT_ONCE = 1024, 512, 2**20
+
+_last_row_groups: deque[tuple["_Column", int, pa.ChunkedArray]] = deque(maxlen=2)
+"""Of all Parquet files in this process, as one row group may take hundreds of megabytes."""
+
+
+class Parquet(Archive):
+    def __init__(self, path: str, encoding: str | None = None) -> None:
+        super().__init__(path, encoding)
+        self._columns: dict[str, _Column] = {}
+
+    def scan(self, file: BinaryIO) -> list[Member]:
+        try:
+            table = pq.ParquetFile(file)
+        except pa.ArrowInvalid:
+            file.seek(0)
+            if file.read(4) == b"PAR1":
+                raise CutOff("its footer is missing or damaged; it may be cut off") from None
+            raise DecodeError("it is not Parquet") from None
+        limits.check_table(self.path, 8 * table.metadata.num_rows, "unpacked, it has")
+        members: list[Member] = []
+        with parquet.reading(self.path):
+            for name in parquet.binary_columns(table.schema_arrow):
+                column = _Column(self.path, table.metadata, name)
+                members += column.members(file, parquet.file_names(table, name))
+        return members
+
+    def read(self, file: BinaryIO, member: Member) -> bytes:
+        return _bytes_in(self.cell(file, member))
+
+    def cell(self, file: BinaryIO, member: Member) -> Any:
+        """Return the bytes, or `{bytes, path}`."""
+        folder, _, file_name = member.name.partition("/")
+        name, row = unquote(folder), int(file_name.partition(".")[0])
+        with parquet.reading(self.path):
+            if name not in self._columns:
+                self._columns[name] = _Column(self.path, pq.read_metadata(file), name)
+            return self._columns[name].cell(file, row)
+
+
+class _Column:
+    """A column of bytes, or of `{bytes, path}`."""
+
+    def __init__(self, path: str, footer: pq.FileMetaData, name: str) -> None:
+        self._path = path
+        self._footer = footer
+        self._name = name
+        leaves = [footer.schema.column(n) for n in range(footer.num_columns)]
+        leaf = next(n for n, x in enumerate(leaves) if x.path in (name, f"{name}.bytes"))
+        groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
+        self._is_nullable = leaves[leaf].max_definition_level > 0
+        self._chunks = [group.column(leaf) for group in groups]
+        """The footer's facts about the column's bytes, for each row group."""
+        self._first_rows = list(accumulate((x.num_rows for x in groups), initial=0))
+
+    def cell(self, file: BinaryIO, row: int) -> Any:
+        group = bisect_right(self._first_rows, row) - 1
+        cached = (x for column, n, x in tuple(_last_row_groups) if column is self and n == group)
+        cells = next(cached, None)
+        if cells is None:
+            cells = self._read_group(file, group)
+            _last_row_groups.append((self, group, cells))
+        return cells[row - self._first_rows[group]].as_py()
+
+    def members(self, file: BinaryIO, file_names: list[str | None] | None) -> Iterator[Member]:
+        """Yield the cells that hold files. `file_names` are those that a `{bytes, path}` keeps."""
+        folder = parquet.folder_of(self._name)
+        usual_extension = None
+        for row, place, is_large in self._filled_cells(file):
+            own_name = file_names[row] if file_names else None
+            extension = os.path.splitext(own_name or "")[1].lower()
+            if not media.is_a(extension, _KNOWN_EXTENSIONS):
+                if usual_extension is None and is_large:
+                    usual_extension = _extension_by_name(self._name)
+                if usual_extension is None:
+                    usual_extension = _extension_by_content(self._head(file, row, place))
+                if usual_extension is None and not file_names:
+                    return  # These are bytes of another kind, such as hashes.
+                extension = usual_extension = usual_extension or ".bin"
+            if place is None:
+                yield Member(f"{folder}/{row}{extension}", None)
+            else:
+                yield Member(f"{folder}/{row}{extension}", len(place), place.start)
+
+    def _filled_cells(self, file: BinaryIO) -> Iterator[tuple[int, range | None, bool]]:
+        """Yield each cell's row, its place if it can be read alone, and whether cells are large."""
+        for group, chunk in enumerate(self._chunks):
+            rows = self._filled_rows(file, group)
+            is_large = chunk.total_uncompressed_size >= _SMALLEST_FILE * chunk.num_values
+            places = cell_ranges(file, chunk, is_nullable=self._is_nullable) if is_large else []
+            for number, row in enumerate(rows):
+                place = places[number] if len(places) == len(rows) else None
+                yield self._first_rows[group] + row, place, is_large
+
+    def _filled_rows(self, file: BinaryIO, group: int) -> Sequence[int]:
+        """The rows of a group that have bytes. The footer tells, unless only some have none."""
+        chunk = self._chunks[group]
+        facts = chunk.statistics
+        empty = facts.null_count if facts is not None and facts.has_null_count else 0
+        if empty in (0, chunk.num_values):
+            return range(min(chunk.num_values - empty, self._footer.row_group(group).num_rows))
+        cells = self._read_group(file, group)
+        if pa.types.is_struct(cells.type):
+            cells = pc.struct_field(cells, "bytes")
+        return list(pc.indices_nonzero(cells.is_valid()).to_pylist())
+
+    def _head(self, file: BinaryIO, row: int, place: range | None) -> bytes:
+        if place is None:
+            group = bisect_right(self._first_rows, row) - 1
+            cell = self._read_group(file, group)[row - self._first_rows[group]]
+            return _bytes_in(cell.as_py())[:_HEAD_BYTES]
+        file.seek(place.start)
+        return file.read(min(_HEAD_BYTES, len(place)))
+
+    def _read_group(self, file: BinaryIO, group: int) -> pa.ChunkedArray:
+        """A dictionary stays one, because expanding it would copy a file for each of its rows."""
+        chunk = self._chunks[group]
+        subject = f"unpacked, row group {group} of the column {self._name!r} has"
+        limits.check_bytes(self._path, subject, chunk.total_uncompressed_size)
+        dictionaries = [chunk.path_in_schema] if chunk.has_dictionary_page else None
+        table = pq.ParquetFile(file, metadata=self._footer, read_dictionary=dictionaries)
+        batches = table.iter_batches(_ROWS_AT_ONCE, [group], [self._name], use_threads=False)
+        return pa.chunked_array([batch.column(self._name) for batch in batches])
+
+
+def _bytes_in(cell: Any) -> bytes:
+    return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+
+
+def _extension_by_name(column: str) -> str | None:
+    words = re.findall("[a-z0-9]+", re.sub("bytes|data", "", column.lower()))
+    for extension, pattern in _EXTENSION_BY_NAME.items():
+        if words and re.fullmatch(pattern, words[-1]):
+            return extension
+    return None
+
+
+def _extension_by_content(head: bytes) -> str | None:
+    for extension, mark in _EXTENSION_BY_CONTENT.items():
+        if re.match(mark, head, re.DOTALL):
+            return extension
+    return None
