@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.servers import WebServer
 from tests.support import encode, install_plugin, pattern
 from zoo_core import _registry
-from zoo_plugins.readers._pyav import planned
+from zoo_plugins.readers._pyav import indexed
 
 settings.register_profile(
     "zoo", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -91,12 +91,12 @@ def plugin(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The packets whose frames came out of the decoder."""
-    numbers, feed = [], planned._feed
+    numbers, feed = [], indexed._feed
 
     def counting(*arguments):
         for frame in feed(*arguments):
             numbers.append(frame.pts)
             yield frame
 
-    monkeypatch.setattr(planned, "_feed", counting)
+    monkeypatch.setattr(indexed, "_feed", counting)
     return numbers

@@ -6,7 +6,7 @@ from zoo_kit import media
 _READERS = [
     ("pyav", "_pyav.reader:PyAVReader", "Any video that FFmpeg decodes", media.VIDEO, "video"),
     ("gif", "_gif:AnimationReader", "GIF, animated WebP and APNG", media.ANIMATION, "animation"),
-    ("image", "_image:ImageReader", "A still, or a folder of frames", media.STILL, "still"),
+    ("image", "_image:ImageReader", "An image, or a folder of frames", media.STILL, "still"),
     ("decord", "_decord:DecordReader", "decord, where it is exact; only by name", (), None),
     ("opencv", "_opencv:OpenCVReader", "OpenCV, where it is exact; only by name", (), None),
 ]
@@ -14,6 +14,6 @@ _READERS = [
 
 @hookimpl
 def register_readers(register: Register) -> None:
-    for name, place, summary, ends, content in _READERS:
-        target = f"{__name__}.{place}"
-        register(name, target, summary=summary, extensions=ends, priority=-1, content=content)
+    for name, location, summary, extensions, content in _READERS:
+        target = f"{__name__}.{location}"
+        register(name, target, summary=summary, extensions=extensions, priority=-1, content=content)

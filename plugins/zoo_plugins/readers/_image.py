@@ -1,4 +1,4 @@
-"""The `image` reader: a still, or a folder of frames."""
+"""The `image` reader: an image, or a folder of frames."""
 
 import io
 import struct
@@ -27,15 +27,17 @@ from zoo_kit.readers import (
 
 from . import _jpeg
 
-_NOT_PLAIN = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
+_PNG_DISPLAY_MARKS = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
+"""A PNG with none of these is displayed as it is stored."""
 _FILES_AT_ONCE = 32
 _EIGHT_BIT_RGB = b"\x08\x02"
 
 
 class ImageReader(BaseReader):
-    from_pictures, codec = True, "pictures"
+    from_pictures = True
+    codec = "pictures"
     is_deep = False
-    """Whether its first image is grey of more than eight bits."""
+    """Whether the first image is grey with more than eight bits."""
 
     def __init__(self, path: files.PathLike, background: Colour | None = WHITE) -> None:
         super().__init__(path)
@@ -49,23 +51,25 @@ class ImageReader(BaseReader):
 
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
-        data = _content(path)
-        if size := _plain_png_size(path, data):
+        data = _read_file(path)
+        size = _plain_png_size(path, data)
+        if size:
             return size
         file = io.BytesIO(data)
-        if self.is_still and (content := of_file(file)) != "still":
+        content = of_file(file) if self.is_still else "still"
+        if content != "still":
             other = "gif" if content == "animation" else "pyav"
-            raise Unsupported(f"{path}: it is not a still picture; try reader={other!r}")
+            raise Unsupported(f"{path}: it is not a still image; try reader={other!r}")
         with pictures.decoding(path), pictures.open_picture(path, file) as image:
             self.is_deep = image.mode.startswith(("I", "F"))
             return pictures.shown_size(image)
 
     def read_levels(self, indices: Sequence[int]) -> tuple[NDArray[Any], int]:
-        """The stored values `(T, H, W)` of grey images, and their number of bits."""
+        """Return the stored values `(T, H, W)` of grey images, and their number of bits."""
         frames = []
         for index in indices:
             path = files.join(self.path, self._names[index])
-            file = io.BytesIO(_content(path))
+            file = io.BytesIO(_read_file(path))
             with pictures.decoding(path), pictures.open_picture(path, file) as image:
                 if not image.mode.startswith(("I", "F")) and image.mode != "L":
                     cause = f"depth needs one channel of grey, and its mode is {image.mode}"
@@ -74,17 +78,19 @@ class ImageReader(BaseReader):
         return np.stack(frames), 8 * frames[0].itemsize
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
-        # All files first: their small steps then stay in the cache, and remote ones overlap.
+        # Reading many files before decoding them is kinder to the CPU's cache, and overlaps requests.
         for start in range(0, len(wanted), _FILES_AT_ONCE):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [files.join(self.path, self._names[index]) for index in indices]
-            for index, path, data in zip(indices, paths, files.each(_content, paths)):
+            for index, path, data in zip(indices, paths, files.each(_read_file, paths)):
                 write_view(self._decode(path, data), view, slot(index))
 
     def _decode(self, path: str, data: bytes) -> Pixels:
-        if _plain_png_size(path, data) and (pixels := self._decode_png(data)) is not None:
+        pixels = self._decode_png(data) if _plain_png_size(path, data) else None
+        if pixels is not None:
             return pixels
-        if (pixels := _decode_plain_jpeg(path, data)) is None:
+        pixels = _decode_plain_jpeg(path, data)
+        if pixels is None:
             with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
                 pixels = pictures.shown(image, self._background)
         if _jpeg.has_hole(data):
@@ -95,13 +101,13 @@ class ImageReader(BaseReader):
         return pixels
 
     def _decode_png(self, data: bytes) -> Pixels | None:
-        """FFmpeg gives the same pixels as Pillow, in less time. What it refuses, Pillow explains."""
+        """Decode with FFmpeg, which is quicker than Pillow. On `None`, Pillow finds the cause."""
         if self._png is None:
             self._png = av.VideoCodecContext.create("png", "r")
             self._png.thread_count = 1
             self._png.options = {"err_detect": "crccheck+explode"}
         packet = av.Packet(data)
-        packet.is_keyframe = True  # Otherwise it is added to the picture before.
+        packet.is_keyframe = True  # Otherwise it is added to the previous image.
         try:
             (frame,) = self._png.decode(packet)
         except (av.FFmpegError, ValueError):
@@ -116,29 +122,30 @@ class ImageReader(BaseReader):
         self._png = None
 
 
-def _content(path: str) -> bytes:
+def _read_file(path: str) -> bytes:
     with open_media(path) as file:
         return file.read()
 
 
 def _decode_plain_jpeg(path: str, data: bytes) -> Pixels | None:
-    """With Pillow's decoder alone, as opening a small picture takes a sixth as long again."""
-    if not (size := _jpeg.plain_size(data)):
+    """Call Pillow's decoder directly, as `Image.open` adds a sixth to the time of a small image."""
+    size = _jpeg.plain_size(data)
+    if not size:
         return None
     limits.check_frame(path, *size)
     try:
         return np.asarray(Image.frombytes("RGB", size[::-1], data, "jpeg", "RGB", ""))
-    except ValueError:  # Opening it gives the cause.
+    except ValueError:  # The caller then opens the image, which gives the cause.
         return None
 
 
 def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:
-    """The size of an 8-bit RGB PNG with nothing that changes how it is shown."""
+    """Find the size of a PNG, if it is 8-bit RGB and nothing changes how it is displayed."""
     if not data.startswith(PNG) or data[24:26] != _EIGHT_BIT_RGB:
         return None
     # With one run of pixel data straight after the header, and then the end, there is nothing else.
     is_bare = data[37:41] == b"IDAT" and len(data) == 57 + int.from_bytes(data[33:37])
-    if not is_bare and any(mark in data for mark in _NOT_PLAIN):
+    if not is_bare and any(mark in data for mark in _PNG_DISPLAY_MARKS):
         return None
     width, height = struct.unpack(">II", data[16:24])
     limits.check_frame(path, height, width)

@@ -35,26 +35,26 @@ class OpenCVReader(VerifiedReader):
         if not self._capture.isOpened():
             raise Inexact("it does not open the file")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # It would rotate, but not mirror.
-        self._start: float | None = None
+        self._start_milliseconds: float | None = None
 
     def _step(self) -> None:
         if not self._video.grab():
             raise Inexact("it runs out of frames too soon")
-        if self._start is None:
-            self._start = self._video.get(cv2.CAP_PROP_POS_MSEC)
+        if self._start_milliseconds is None:
+            self._start_milliseconds = self._video.get(cv2.CAP_PROP_POS_MSEC)
 
-    def _jump(self, index: int) -> int:
+    def _seek_towards(self, index: int) -> int:
         stream = self._reference.stream
-        packets = None if stream.survey else stream.index
-        if packets is None or packets.by_dts or self._start is None:
-            return self._at
-        key = packets.keys_for([max(index - _SEEK_MARGIN, 0)])[0]
-        if key == 0 or packets.frame_of[key] <= self._at <= index:
-            return self._at
+        frame_index = None if stream.full_decode else stream.index
+        if frame_index is None or frame_index.seeks_by_dts or self._start_milliseconds is None:
+            return self._position
+        (keyframe,) = frame_index.keyframes_for([max(index - _SEEK_MARGIN, 0)])
+        if keyframe == 0 or frame_index.frame_of[keyframe] <= self._position <= index:
+            return self._position
         self._video.set(cv2.CAP_PROP_POS_FRAMES, index)
         self._step()
-        # It counts by the average rate. In a still scene only the time shows that it missed.
-        time = (self._video.get(cv2.CAP_PROP_POS_MSEC) - self._start) / 1000
+        # OpenCV seeks by the average rate. In a still scene only the time shows that it missed.
+        time = (self._video.get(cv2.CAP_PROP_POS_MSEC) - self._start_milliseconds) / 1000
         if abs(time - self.info.timestamps[index]) > _SAME_TIME:
             raise Inexact(f"its seek misses frame {index}")
         return index

@@ -21,14 +21,14 @@ from zoo_kit.files import PathLike
 from zoo_kit.readers import BaseReader, Pixels, Slot, open_media, write_view
 
 from ._pyav import bitstream
-from ._pyav.planned import Damaged
-from ._pyav.reader import MOST_THREADS, PyAVReader
-from ._pyav.source import Source
+from ._pyav.damage import Damaged
+from ._pyav.reader import MAX_THREADS, PyAVReader
+from ._pyav.source import PacketSource
 
 _ROUNDING = 4
-"""The most levels by which two builds of FFmpeg differ when they convert one picture to RGB."""
+"""Two builds of FFmpeg differ by up to this many levels when they convert a frame to RGB."""
 _BYTES_AT_ONCE = 2**26
-# Containers that hold all of their media, and so lead to no other file.
+# These containers hold all of their media, and so cannot make the library open another file.
 _SELF_CONTAINED = ("asf", "avi", "flv", "ivf", "matroska", "mov", "mpeg", "mpegts", "ogg")
 
 
@@ -37,32 +37,35 @@ class Inexact(Exception):
 
 
 class VerifiedReader(BaseReader):
-    """A subclass seeks and steps with its library. Wrong frames are caught, but a hang is not."""
+    """A reader whose subclass seeks and steps with a library. It catches wrong frames, but no hang."""
 
     reads_urls = False
     library: ClassVar[str]
     errors: ClassVar[tuple[type[Exception], ...]]
-    """What the library raises."""
+    """The exceptions that the library raises."""
 
     def __init__(self, path: PathLike, threads: int = 1) -> None:
         super().__init__(path)
         if os.path.isdir(self.path):
-            raise self._refusal("it is a folder", "reader='image' for a folder of frames")
-        self._threads = min(threads, MOST_THREADS)
-        self._at, self._trusts_seeks = -1, True
+            raise self._unsupported_error("it is a folder", "reader='image' for a folder of frames")
+        self._threads = min(threads, MAX_THREADS)
+        self._position = -1
+        """The frame that the library is at, or -1 if it has not opened the file."""
+        self._trusts_seeks = True
         self._frame: Pixels | None = None
         self._reference = self._open_reference()
         try:
             self.info = self._reference.info
             self.looks_different = self._reference.looks_different
             self._file = os.path.abspath(self.path)
-            if cause := self._unsupported():
-                raise self._refusal(cause)
+            cause = self._reason_to_refuse()
+            if cause:
+                raise self._unsupported_error(cause)
             try:
                 self._look_for_damage()
             except Damaged as damage:
-                other = "reader='pyav' for the frames that are sound"
-                raise damage.kind(self._refusal(str(damage), other)) from None
+                other = "reader='pyav' for the frames that are intact"
+                raise damage.kind(self._unsupported_error(str(damage), other)) from None
             self._verified_frame(0, self._reference.read([0])[0])
         except BaseException:
             self.close()
@@ -77,18 +80,18 @@ class VerifiedReader(BaseReader):
         """Move to the next frame."""
 
     @abstractmethod
-    def _jump(self, index: int) -> int:
-        """Seek to a frame no later than `index` if that saves work, or stay. Say which it is at."""
+    def _seek_towards(self, index: int) -> int:
+        """Seek to a frame no later than `index`, if that saves work. Return the current frame."""
 
     @abstractmethod
     def _pixels(self) -> Pixels:
-        """The frame that the library is at, in RGB and as displayed."""
+        """Return the current frame, in RGB and as displayed."""
 
     @abstractmethod
     def _release(self) -> None:
         """Have the library close the file, if it is open."""
 
-    def _refusal(self, cause: str, other: str = "reader='pyav'") -> DecodeError:
+    def _unsupported_error(self, cause: str, other: str = "reader='pyav'") -> DecodeError:
         return Unsupported(f"{self.path}: {self.library} cannot read it: {cause}; use {other}")
 
     def _open_reference(self) -> PyAVReader:
@@ -101,15 +104,16 @@ class VerifiedReader(BaseReader):
         kind = reference.stream.source.format
         if kind in ("gif", "apng", "webp_anim"):
             reference.close()
-            raise self._refusal("it is an animated picture", "reader='gif'")
+            raise self._unsupported_error("it is an animated image", "reader='gif'")
         if kind.endswith("_pipe"):
             reference.close()
-            raise self._refusal("it is a picture", "reader='image'")
+            raise self._unsupported_error("it is an image", "reader='image'")
         return reference
 
-    def _unsupported(self) -> str | None:
-        """Why the library must not be given this file, if there is a reason."""
-        if (kind := self._reference.stream.source.format) not in _SELF_CONTAINED:
+    def _reason_to_refuse(self) -> str | None:
+        """Say why the library must not be given this file, if there is a reason."""
+        kind = self._reference.stream.source.format
+        if kind not in _SELF_CONTAINED:
             return f"it is not known to be safe with the container {kind}"
         if "%" in self._file and os.path.splitext(self._file)[1].lower() not in ("", *media.VIDEO):
             return "it could take the % in the path for a pattern that names other files"
@@ -124,15 +128,15 @@ class VerifiedReader(BaseReader):
         stream = self._reference.stream
         if stream.loss:
             raise Damaged(stream.loss.cause, stream.loss.kind)
-        if stream.survey and stream.survey.damaged.any():
+        if stream.full_decode and stream.full_decode.is_damaged.any():
             raise Damaged("it is damaged")
-        if stream.survey:
+        if stream.full_decode:
             return
         count = 0
         with (
             file_errors(),
             open_media(self.path) as file,
-            closing(Source(self.path, file, threads=1, probe=stream.source.probe)) as source,
+            closing(PacketSource(self.path, file, threads=1, probe=stream.source.probe)) as source,
         ):
             try:
                 for packet in source.from_start():
@@ -155,45 +159,50 @@ class VerifiedReader(BaseReader):
                 write_view(self._verified_frame(index, expected), view, slot(index))
 
     def _verified_frame(self, index: int, expected: Pixels) -> Pixels:
-        """The library's frame. After one failure it seeks no more, and decodes in order."""
+        """Return the library's frame. After one failure it seeks no more, and decodes in order."""
         while True:
             # In a still scene, a seek that misses is within rounding too. So it gets no tolerance.
             tolerance = 0 if self._trusts_seeks and index else _ROUNDING
             try:
-                return _checked(index, self._reach(index), expected, tolerance)
+                return _checked(index, self._frame_at(index), expected, tolerance)
             except Inexact as error:
                 cause = str(error)
             except self.errors as error:
-                last_words = str(error).strip().rpartition("\n")[2].rpartition("] ")[2]
-                cause = f"it fails on the way to frame {index} ({last_words or 'no more frames'})"
+                last_line = str(error).strip().rpartition("\n")[2]
+                detail = last_line.rpartition("] ")[2]  # A time and a source file come first.
+                cause = f"it fails on the way to frame {index} ({detail or 'no more frames'})"
             except BaseException:
                 self._rewind()
                 raise
             self._rewind()
             if not self._trusts_seeks or index == 0:
-                raise self._refusal(cause)
+                raise self._unsupported_error(cause)
             self._trusts_seeks = False
 
-    def _reach(self, index: int) -> Pixels:
-        if index == self._at and self._frame is not None:
+    def _frame_at(self, index: int) -> Pixels:
+        if index == self._position and self._frame is not None:
             return self._frame
-        if self._at >= 0 and self._trusts_seeks:
-            self._at = self._jump(index)
-        if index < self._at:
+        if self._position >= 0 and self._trusts_seeks:
+            self._position = self._seek_towards(index)
+        if index < self._position:
             self._rewind()
-        if self._at < 0:  # Never seek first: H.264's decoder learns of its encoder from frame 0.
+        if (
+            self._position < 0
+        ):  # Never seek first: H.264's decoder learns of its encoder from frame 0.
             self._open()
             self._step()
-            self._at = 0
+            self._position = 0
             if index and self._trusts_seeks:
-                self._at = self._jump(index)
-        for _ in range(index - self._at):
+                self._position = self._seek_towards(index)
+        for _ in range(index - self._position):
             self._step()
-        self._at, self._frame = index, self._pixels()
+        self._frame = self._pixels()
+        self._position = index
         return self._frame
 
     def _rewind(self) -> None:
-        self._at, self._frame = -1, None
+        self._position = -1
+        self._frame = None
         self._release()
 
     def close(self) -> None:
@@ -204,10 +213,11 @@ class VerifiedReader(BaseReader):
 
 def _checked(index: int, frame: Pixels, expected: Pixels, tolerance: int) -> Pixels:
     if frame.shape != expected.shape:
-        found, due = (f"{pixels.shape[1]}x{pixels.shape[0]}" for pixels in (frame, expected))
-        raise Inexact(f"its frame {index} is {found}, not {due}")
+        found, right = (f"{pixels.shape[1]}x{pixels.shape[0]}" for pixels in (frame, expected))
+        raise Inexact(f"its frame {index} is {found}, not {right}")
     difference = np.maximum(frame, expected)
     difference -= np.minimum(frame, expected)
-    if (worst := int(difference.max())) > tolerance:
+    worst = int(difference.max())
+    if worst > tolerance:
         raise Inexact(f"its frame {index} differs from the right one by up to {worst} levels")
     return frame

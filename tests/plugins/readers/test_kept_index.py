@@ -21,7 +21,7 @@ from tests.support import (
     real,
     real_videos,
 )
-from zoo_plugins.readers._pyav import planned, stream
+from zoo_plugins.readers._pyav import indexed, stream
 
 KINDS = [(codec, end) for codec, ends in CONTAINERS.items() for end in ends]
 
@@ -101,9 +101,9 @@ def test_streams_that_need_a_decode_to_count_still_seek(
 ):
     options = coding(codec, 10, b_frames, True) if b_frames else {"g": "10"}
     path = encode(tmp_path / f"a.{end}", 60, codec=codec, fps=25, options=options)
-    expected, starts, feed = plain_decode(path), [], planned._feed
+    expected, starts, feed = plain_decode(path), [], indexed._feed
     told(path)
-    monkeypatch.setattr(planned, "_feed", lambda *x: starts.append(x[2]) or feed(*x))
+    monkeypatch.setattr(indexed, "_feed", lambda *x: starts.append(x[2]) or feed(*x))
     for index, frame in enumerate(expected):
         assert np.array_equal(read(path, [index])[0], frame), index
     assert len(starts) == len(expected)

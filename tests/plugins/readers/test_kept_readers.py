@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import zoo
 from tests.plugins.readers.test_pyav_kinds import coding
 from tests.support import encode, pattern, plain_decode, python
-from zoo_plugins.readers._pyav import kept_streams, stream
+from zoo_plugins.readers._pyav import cache, stream
 
 KINDS = {
     "h264.mp4": "libx264", "h264.ts": "libx264", "h264.avi": "libx264", "hevc.mkv": "libx265",
@@ -44,7 +44,7 @@ def videos(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _nothing_kept():
-    kept_streams._close_all()
+    cache._close_all()
 
 
 def read(path, indices, threads=1):
@@ -91,7 +91,7 @@ def test_overlapping_windows_decode_each_frame_about_once(
     swept = [sample["video"] for sample in dataset]
     assert COUNT * 0.9 <= len(decoded) <= COUNT * 1.3
     monkeypatch.setenv("ZOO_KEPT_READER_BYTES", "0")
-    kept_streams._close_all()
+    cache._close_all()
     assert all(torch.equal(video, sample["video"]) for video, sample in zip(swept, dataset))
 
 
@@ -107,14 +107,14 @@ def test_kept_readers_hold_no_file_and_are_few(tmp_path, clip):
     for number in range(20):
         path = shutil.copy(clip, tmp_path / f"{number}.mp4")
         read(path, [0], threads=2), read(path, [1], threads=2)
-    assert len(kept_streams._kept) == 8
+    assert len(cache._streams) == 8
     assert len(os.listdir("/proc/self/fd")) <= before[0]
     assert len(os.listdir("/proc/self/task")) <= before[1] + 8 * 2
 
 
 def test_a_file_that_comes_once_is_not_kept(clip):
     read(clip, [0])
-    assert not kept_streams._kept
+    assert not cache._streams
 
 
 def test_the_bound_holds(tmp_path, clip, monkeypatch):
@@ -123,7 +123,7 @@ def test_the_bound_holds(tmp_path, clip, monkeypatch):
         path = shutil.copy(clip, tmp_path / f"{number}.mp4")
         for start in range(0, 40, 4):
             read(path, range(start, start + 40))
-    assert len(kept_streams._kept) <= 400_000 // (18 * 48 * 64 * 2)
+    assert len(cache._streams) <= 400_000 // (18 * 48 * 64 * 2)
 
 
 def test_a_file_that_was_replaced_is_opened_afresh(tmp_path):

@@ -9,7 +9,7 @@ import zoo
 from tests.support import encode, pattern
 from zoo._loader.workers.fetch import Task
 from zoo._loader.workers.sweeps import assigned, marked
-from zoo_plugins.readers._pyav import planned
+from zoo_plugins.readers._pyav import indexed
 
 COUNT = 120
 
@@ -34,7 +34,7 @@ def count_frames(counts, worker):
             counts[worker] += 1
             yield frame
 
-    feed, planned._feed = planned._feed, counting
+    feed, indexed._feed = indexed._feed, counting
 
 
 def test_each_of_two_workers_decodes_one_video_once(root):

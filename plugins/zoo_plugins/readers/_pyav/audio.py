@@ -25,13 +25,12 @@ from zoo_kit.errors import Unsupported
 from zoo_kit.ffmpeg import file_errors, open_container, reason
 from zoo_kit.readers import open_media
 
-from .joins import Part
-from .source import Packet
+from .scan import JoinedStream
+from .source import MPEG_FORMATS, Packet
 
 Samples = NDArray[np.float32]
 AudioFrames = Iterator[av.AudioFrame]
 
-_MPEG_FORMATS = ("mpegts", "mpeg")
 _INDEXED_BY_VIDEO = ("matroska", "flv")
 """To seek by the audio stream in these, FFmpeg would read the whole file up to that time."""
 
@@ -72,7 +71,7 @@ class AudioFile:
     duration = 0.0
     """The header's length in seconds, or 0 if it has none that surely counts from the first frame."""
 
-    def __init__(self, path: str, joined_streams: Callable[[], Sequence[Part]]) -> None:
+    def __init__(self, path: str, joined_streams: Callable[[], Sequence[JoinedStream]]) -> None:
         """`joined_streams` may have to open the video, so it is called only for MPEG streams."""
         self._path = path
         self._joined_streams = joined_streams
@@ -109,7 +108,7 @@ class AudioFile:
     def _audio_stream(self, container: InputContainer) -> AudioStream | None:
         self.has_video = bool(container.streams.video)
         starts_late = abs(container.start_time or 0) > _TIMING_TOLERANCE * av.time_base
-        if self.has_video and (starts_late or container.format.name in _MPEG_FORMATS):
+        if self.has_video and (starts_late or container.format.name in MPEG_FORMATS):
             self.duration = 0
         else:
             self.duration = (container.duration or 0) / av.time_base
@@ -128,7 +127,7 @@ class AudioFile:
         Return `None` if a seek failed.
         """
         self.has_video = packets.video_start is not None
-        is_mpeg = packets.format in _MPEG_FORMATS
+        is_mpeg = packets.format in MPEG_FORMATS
         joined = self._joined_streams() if is_mpeg and self.has_video else ()
         remaining = packets.from_start()
         if joined:
@@ -213,7 +212,7 @@ class _AudioPackets:
     def from_time(self, time: float) -> Iterator[Packet] | None:
         """Seek to a time on the container's clock. Return `None` if no seek lands before it."""
         # After a seek in an MPEG stream, the first times may be off by one packet.
-        margins = _SEEK_MARGINS[1:] if self.format in _MPEG_FORMATS else _SEEK_MARGINS
+        margins = _SEEK_MARGINS[1:] if self.format in MPEG_FORMATS else _SEEK_MARGINS
         for margin in margins:
             try:
                 ticks = int((time - margin) / (self._seek_stream.time_base or 1))
@@ -244,8 +243,8 @@ def _skip_to(time: float, packets: Iterator[Packet]) -> Iterator[Packet]:
     return iter(before)
 
 
-def _on_one_clock(packets: Iterator[Packet], joined: Sequence[Part]) -> Iterator[Packet]:
-    """Shift the times of audio packets as those of their video are. It starts at the file's start."""
+def _on_one_clock(packets: Iterator[Packet], joined: Sequence[JoinedStream]) -> Iterator[Packet]:
+    """Shift the times of a file's audio packets, from its first on, as those of its video are."""
     positions = [stream.position for stream in joined]
     current = 0
     previous_time = None

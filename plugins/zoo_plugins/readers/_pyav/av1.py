@@ -6,77 +6,93 @@ The fields are read in the order of the AV1 specification, sections 5.3, 5.5 and
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .bitstream import Bits
+from .bitstream import BitReader
 
 _SEQUENCE_HEADER, _FRAME = 1, 6
 _HAS_SIZE, _HAS_EXTENSION = 2, 4
 _SHOWN_INTER_FRAME = 0b0_01_1
-_EACH_FRAME_CHOOSES = 2
+_CHOSEN_BY_EACH_FRAME = 2
 
 
-class Sequence(NamedTuple):
-    """What decides the length of the fields before a frame's `refresh_frame_flags`."""
+class SequenceHeader(NamedTuple):
+    """The settings that decide the length of the fields before a frame's `refresh_frame_flags`."""
 
     screen_content_tools: int
     integer_motion: int
     order_hint_bits: int
 
     @classmethod
-    def of(cls, keyframe: memoryview) -> "Sequence | None":
-        """`None` without a sequence header, or for one with layers or other rare features."""
+    def of(cls, keyframe: memoryview) -> "SequenceHeader | None":
+        """Parse a keyframe's header. Return `None` if it has none, or uses layers or rare features."""
         try:
-            units = (data for kind, _, data in _units(keyframe) if kind == _SEQUENCE_HEADER)
-            return cls._parsed(Bits(bytes(next(units, b"")[:32])))
+            headers = (data for kind, _, data in _units(keyframe) if kind == _SEQUENCE_HEADER)
+            return cls._parse(BitReader(bytes(next(headers, b"")[:32])))
         except (ValueError, IndexError):
             return None
 
     @classmethod
-    def _parsed(cls, bits: Bits) -> "Sequence | None":
-        if bits.take(6) & 3:  # After the profile: a reduced header, or timing.
+    def _parse(cls, bits: BitReader) -> "SequenceHeader | None":
+        bits.read(4)  # profile, still picture
+        if bits.read(2):  # reduced header, timing info
             return None
-        has_delays = bits.take()
-        if bits.take(5 + 12):  # More operating points, or layers.
+        has_display_delays = bits.read()
+        if bits.read(5 + 12):  # more operating points, layers
             return None
-        bits.take(bits.take(5) > 7)  # level, tier
-        bits.take(4 * (has_delays and bits.take()))
-        bits.take(bits.take(4) + bits.take(4) + 2)  # largest width and height
-        if bits.take():  # frame ids
+        if bits.read(5) > 7:  # level
+            bits.read()  # tier
+        if has_display_delays and bits.read():
+            bits.read(4)
+        width_bits = bits.read(4) + 1
+        height_bits = bits.read(4) + 1
+        bits.read(width_bits + height_bits)  # largest size
+        if bits.read():  # frame ids
             return None
-        bits.take(7)  # coding tools
-        has_order_hints = bits.take()
-        bits.take(2 * has_order_hints)
-        screen = _EACH_FRAME_CHOOSES if bits.take() else bits.take()
-        integer = _EACH_FRAME_CHOOSES if not screen or bits.take() else bits.take()
-        return cls(screen, integer, has_order_hints and bits.take(3) + 1)
+        bits.read(7)  # coding tools
+        has_order_hints = bits.read()
+        if has_order_hints:
+            bits.read(2)
+        screen_content_tools = integer_motion = _CHOSEN_BY_EACH_FRAME
+        if not bits.read():
+            screen_content_tools = bits.read()
+        if screen_content_tools and not bits.read():
+            integer_motion = bits.read()
+        order_hint_bits = bits.read(3) + 1 if has_order_hints else 0
+        return cls(screen_content_tools, integer_motion, order_hint_bits)
 
     def referenced_bytes(self, packet: memoryview) -> int:
-        """How much of a packet later frames need. Hidden frames come before the one it shows."""
+        """Count the leading bytes of a packet that later frames need. Its shown frame comes last."""
         try:
             *earlier, (kind, start, data) = _units(packet)
             if kind != _FRAME or any(unit[0] == _SEQUENCE_HEADER for unit in earlier):
                 return len(packet)
-            return len(packet) if self._is_referenced(Bits(bytes(data[:8]))) else start
+            return len(packet) if self._is_referenced(BitReader(bytes(data[:8]))) else start
         except (ValueError, IndexError):
             return len(packet)
 
-    def _is_referenced(self, bits: Bits) -> bool:
-        if bits.take(4) != _SHOWN_INTER_FRAME:
+    def _is_referenced(self, bits: BitReader) -> bool:
+        if bits.read(4) != _SHOWN_INTER_FRAME:
             return True
-        is_error_resilient = bits.take(2) >> 1
-        screen = self.screen_content_tools
-        screen = bits.take() if screen == _EACH_FRAME_CHOOSES else screen
-        bits.take(screen and self.integer_motion == _EACH_FRAME_CHOOSES)
-        bits.take(1 + self.order_hint_bits + 3 * (not is_error_resilient))
-        return bool(bits.take(8))
+        is_error_resilient = bits.read(2) >> 1
+        screen_content_tools = self.screen_content_tools
+        if screen_content_tools == _CHOSEN_BY_EACH_FRAME:
+            screen_content_tools = bits.read()
+        if screen_content_tools and self.integer_motion == _CHOSEN_BY_EACH_FRAME:
+            bits.read()
+        bits.read(1 + self.order_hint_bits)  # size override, order hint
+        if not is_error_resilient:
+            bits.read(3)  # primary reference frame
+        return bool(bits.read(8))  # refresh_frame_flags
 
 
 def _units(packet: memoryview) -> Iterator[tuple[int, int, memoryview]]:
-    """The kind, the start and the content of each unit."""
+    """Yield the type, the position and the payload of each unit (OBU) in a packet."""
     position = 0
     while position < len(packet):
-        start, header, size = position, packet[position], 0
+        start = position
+        header = packet[position]
         if header & (_HAS_SIZE | _HAS_EXTENSION) != _HAS_SIZE:
-            raise ValueError("a unit of a layer, or with no size")
+            raise ValueError("a unit belongs to a layer, or has no size")
+        size = 0
         for shift in range(0, 56, 7):
             position += 1
             size |= (packet[position] & 127) << shift

@@ -1,55 +1,68 @@
-"""Frames as FFmpeg's `bwdif` gives them for the whole stream, from each one's two neighbours."""
+"""Deinterlaces frames as FFmpeg's `bwdif` does for the whole stream, from their two neighbours."""
 
 from collections import deque
 from contextlib import suppress
+from itertools import takewhile
 
 import av
 from av.filter.graph import Graph
 
-from .planned import Sink
+from .indexed import Sink
 from .stream import FrameStream
 
 
 class Deinterlacer:
-    def __init__(self, stream: FrameStream, parity: str | None) -> None:
-        """With a `parity` every frame is deinterlaced, and else those that say they need it."""
-        self._stream = stream
-        self._which = f"deint=all:parity={parity}" if parity else "deint=interlaced"
-        self._recent: dict[int, av.VideoFrame] = {}
-        """The last two frames decoded. The next read often needs them, and going back is slow."""
+    """With a `parity` it deinterlaces every frame, and else those that are flagged as interlaced."""
 
-    def decode(self, wanted: list[int], sink: Sink, *, onwards: bool) -> None:
-        around = {number + step for number in wanted for step in (-1, 0, 1)}
-        needed = sorted(around - {-1, self._stream.num_frames})
-        held = [number for number in needed[:2] if number in self._recent]
-        held = held if held == needed[: len(held)] else []
-        earlier, chosen = {number: self._recent[number] for number in held}, set(wanted)
-        run = _Filter(self._which, lambda n, frame: sink(n, frame) if n in chosen else None)
+    def __init__(self, stream: FrameStream, parity: str | None) -> None:
+        self._stream = stream
+        self._options = f"deint=all:parity={parity}" if parity else "deint=interlaced"
+        self._last_two: dict[int, av.VideoFrame] = {}
+        """The last frames that were decoded. The next read often needs them, and seeking is slow."""
+
+    def decode(self, wanted: list[int], sink: Sink, *, continues: bool) -> None:
+        with_neighbours = {number + step for number in wanted for step in (-1, 0, 1)}
+        needed = sorted(with_neighbours - {-1, self._stream.num_frames})
+        # Cached frames are of use only if they come before all that must be decoded.
+        cached = {x: self._last_two[x] for x in takewhile(self._last_two.__contains__, needed[:2])}
+        to_decode = needed[len(cached) :]
+        is_wanted = set(wanted).__contains__
+
+        def pass_on(number: int, frame: av.VideoFrame) -> None:
+            if is_wanted(number):
+                sink(number, frame)
+
+        bwdif = _Bwdif(self._options, pass_on)
 
         def feed(number: int, frame: av.VideoFrame) -> None:
-            if number == needed[len(held)]:  # The stream starts here again after a failed attempt.
-                run.restart(earlier)
-            run.push(number, frame)
-            self._recent = {n: x for n, x in self._recent.items() if n == number - 1}
-            self._recent[number] = frame
+            if number == to_decode[0]:  # The stream also starts here again after a failed attempt.
+                bwdif.restart(cached)
+            bwdif.push(number, frame)
+            self._last_two = {n: x for n, x in self._last_two.items() if n == number - 1}
+            self._last_two[number] = frame
 
-        if len(held) < len(needed):
-            self._stream.decode(needed[len(held) :], feed, onwards=onwards)
+        if to_decode:
+            self._stream.decode(to_decode, feed, continues=continues)
         else:
-            run.restart(earlier)
-        run.finish()
+            bwdif.restart(cached)
+        bwdif.finish()
 
 
-class _Filter:
-    def __init__(self, which: str, sink: Sink) -> None:
-        self._which, self._sink = which, sink
+class _Bwdif:
+    """The filter, which is set up again whenever the frames' size or format changes."""
+
+    def __init__(self, options: str, sink: Sink) -> None:
+        self._options = options
+        self._sink = sink
         self._graph: Graph | None = None
-        self._numbers: deque[int] = deque()
-        self._settings = ""
+        self._input_settings = ""
+        self._pending: deque[int] = deque()
+        """The numbers of the frames that have gone in and have not come out."""
 
-    def restart(self, frames: dict[int, av.VideoFrame]) -> None:
-        self._graph, self._numbers = None, deque()
-        for number, frame in frames.items():
+    def restart(self, first_frames: dict[int, av.VideoFrame]) -> None:
+        self._graph = None
+        self._pending.clear()
+        for number, frame in first_frames.items():
             self.push(number, frame)
 
     def push(self, number: int, frame: av.VideoFrame) -> None:
@@ -57,10 +70,11 @@ class _Filter:
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
             f":colorspace={frame.colorspace}:range={frame.color_range}"
         )
-        if self._graph is None or settings != self._settings:
+        if self._graph is None or settings != self._input_settings:
             self.finish()
-            self._graph, self._settings = _graph(settings, self._which), settings
-        self._numbers.append(number)
+            self._graph = _graph(settings, self._options)
+            self._input_settings = settings
+        self._pending.append(number)
         self._send(self._graph, frame)
 
     def finish(self) -> None:
@@ -70,15 +84,16 @@ class _Filter:
 
     def _send(self, graph: Graph, frame: av.VideoFrame | None) -> None:
         graph.vpush(frame)
-        with suppress(av.BlockingIOError, av.EOFError):  # It has given all that it has.
-            while self._numbers:
+        with suppress(av.BlockingIOError, av.EOFError):  # The filter has no more frames ready.
+            while self._pending:
                 result = graph.vpull()
-                self._sink(self._numbers.popleft(), result)
+                self._sink(self._pending.popleft(), result)
 
 
-def _graph(settings: str, which: str) -> Graph:
+def _graph(input_settings: str, options: str) -> Graph:
     graph = Graph()
     graph.threads = 1
-    bwdif = graph.add("bwdif", f"mode=send_frame:{which}")
-    graph.link_nodes(graph.add("buffer", settings), bwdif, graph.add("buffersink")).configure()
+    bwdif = graph.add("bwdif", f"mode=send_frame:{options}")
+    source, sink = graph.add("buffer", input_settings), graph.add("buffersink")
+    graph.link_nodes(source, bwdif, sink).configure()
     return graph

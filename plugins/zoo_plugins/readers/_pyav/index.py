@@ -1,139 +1,133 @@
-"""Which packet holds which frame, and which keyframe it needs."""
+"""Says which packet holds which frame, and which keyframe it needs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo_core import DecodeError
-from zoo_kit.errors import CutOff
+from . import bitstream
+from .mp4 import SampleTables
+from .source import PacketSource
 
-from . import bitstream, mp4
-from .framing import CUT_SHORT
-from .source import Source
+Integers = NDArray[np.int64]
 
-Numbers = NDArray[np.int64]
-
-ONE_PICTURE_A_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
-HEADER_TELLS = ("vp8", "vp9", "mpeg4")
-_DEEPEST_REORDERING = 64
-ARRAYS = ("pts", "stamps", "sizes", "keys", "packet_of", "checksums", "fingerprints")
-"""The fields that an index is stored by."""
-
-
-class Loss(NamedTuple):
-    """Packets are missing, so from frame `first` on no index can be vouched for."""
-
-    first: int
-    cause: str
-    promised: int = 0
-    """The frame count that the header gives, if it does."""
-
-    @property
-    def kind(self) -> type[DecodeError]:
-        return CutOff if self.cause is CUT_SHORT else DecodeError
+ONE_FRAME_PER_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
+FRAME_COUNT_IN_PACKET_HEADER = ("vp8", "vp9", "mpeg4")
+_MAX_REORDERING = 64
 
 
 @dataclass
-class Index:
-    """Packets are numbered in decoding order, and frames in the order in which they are shown."""
+class FrameIndex:
+    """The index of a stream. Packets are numbered in decoding order, and frames in display order."""
 
-    pts: Numbers
-    """Rises in the order in which the packets are shown."""
-    stamps: Numbers
-    """The container's times, to seek by."""
-    sizes: Numbers
-    keys: Numbers
-    packet_of: Numbers
-    reordered: bool
-    """Whether frames are known to come out in another order, so that some may be skipped."""
-    by_dts: bool = False
-    """The container has no presentation times, and `stamps` holds decoding times."""
-    checksums: Numbers | None = None
-    """One for each keyframe, where times alone may not identify a packet after a seek."""
-    fingerprints: Numbers | None = None
-    """One for each frame, where only a plain decode showed which it is."""
+    pts: Integers
+    """For each packet, a number that rises in display order."""
+    seek_times: Integers
+    """For each packet, the container's time."""
+    sizes: Integers
+    keyframes: Integers
+    """The numbers of the packets that are keyframes."""
+    packet_of: Integers
+    """For each frame, its packet."""
+    is_reordered: bool
+    """Whether display order is known to differ from decoding order, so that frames can be skipped."""
+    seeks_by_dts: bool = False
+    """Whether the container has no presentation times, so that `seek_times` are decoding times."""
+    checksums: Integers | None = None
+    """One for each keyframe's packet, where times alone may not identify it after a seek."""
+    frame_checksums: Integers | None = None
+    """One for each decoded frame, where only a plain decode showed which frame is which."""
     holes: Collection[int] = ()
-    """Packets of which the container has lost a part."""
-    frame_of: Numbers = field(init=False)
-    """-1 for a packet that shows nothing."""
+    """The packets of which the container has lost a part."""
+    frame_of: Integers = field(init=False)
+    """For each packet, its frame, or -1 if it shows none."""
 
     def __post_init__(self) -> None:
         self.frame_of = np.full(len(self.pts), -1, np.int64)
         self.frame_of[self.packet_of] = np.arange(len(self.packet_of))
 
     @cached_property
-    def shown_by(self) -> Numbers:
-        """For each packet, the last frame that it or an earlier one shows."""
+    def last_frame_up_to(self) -> Integers:
+        """For each packet, the highest frame that it or an earlier packet shows."""
         return np.maximum.accumulate(self.frame_of)
 
     @cached_property
-    def _key_times(self) -> Numbers:
-        return self.pts[self.keys]
+    def _keyframe_times(self) -> Integers:
+        return self.pts[self.keyframes]
 
-    def keys_for(self, frames: list[int]) -> list[int]:
-        """The leading frames of an open group of pictures need the keyframe before their own."""
+    def keyframes_for(self, frames: list[int]) -> list[int]:
+        """Find the packet at which decoding must start for each frame.
+
+        The leading frames of an open group of pictures need the keyframe before their own.
+        """
         packets = self.packet_of[frames]
-        by_place = np.searchsorted(self.keys, packets, side="right")
-        by_time = np.searchsorted(self._key_times, self.pts[packets], side="right")
-        keys: list[int] = self.keys[np.minimum(by_place, by_time) - 1].tolist()
-        return keys
+        by_position = np.searchsorted(self.keyframes, packets, side="right")
+        by_time = np.searchsorted(self._keyframe_times, self.pts[packets], side="right")
+        keyframes: list[int] = self.keyframes[np.minimum(by_position, by_time) - 1].tolist()
+        return keyframes
 
     def runs(self, frames: list[int]) -> list[tuple[int, set[int]]]:
-        """The stretches to decode: a keyframe, and the wanted packets that follow from it."""
+        """Group frames into runs that need no seek. Each is a keyframe and the wanted packets."""
         runs: list[tuple[int, set[int]]] = []
         reached = -2
-        for key, packet in zip(self.keys_for(frames), self.packet_of[frames].tolist()):
-            if key > reached + 1:
-                runs.append((key, set()))
+        for keyframe, packet in zip(self.keyframes_for(frames), self.packet_of[frames].tolist()):
+            if keyframe > reached + 1:
+                runs.append((keyframe, set()))
             runs[-1][1].add(packet)
             reached = max(reached, packet)
         return runs
 
 
-def build(pts: Numbers, sizes: Numbers, keys: Numbers, shown: NDArray[np.bool_]) -> Index | None:
-    """An index, if sorting these packets by time surely gives the frames of a plain decode."""
-    packets = np.flatnonzero(shown)
-    if not len(packets) or not len(keys) or keys[0] != 0:
+def from_packets(
+    pts: Integers, sizes: Integers, keyframes: Integers, is_shown: NDArray[np.bool_]
+) -> FrameIndex | None:
+    """Build an index, if sorting these packets by time surely gives the frames of a plain decode."""
+    packets = np.flatnonzero(is_shown)
+    if not len(packets) or not len(keyframes) or keyframes[0] != 0:
         return None
     order = np.argsort(pts[packets], kind="stable")
     packet_of = packets[order]
-    moved = np.abs(order - np.arange(len(order))).max()
+    reordering = np.abs(order - np.arange(len(order))).max()
     if (
-        moved > _DEEPEST_REORDERING
+        reordering > _MAX_REORDERING
         or (np.diff(pts[packet_of]) <= 0).any()
-        or (np.diff(pts[keys]) <= 0).any()
-        or pts[packet_of[0]] < pts[0]  # It needs a keyframe from before the file starts.
+        or (np.diff(pts[keyframes]) <= 0).any()
+        or pts[packet_of[0]] < pts[0]  # The first frame needs a keyframe from before the file.
     ):
         return None
-    return Index(pts, pts, sizes, keys, packet_of, reordered=bool(moved))
+    return FrameIndex(pts, pts, sizes, keyframes, packet_of, is_reordered=bool(reordering))
 
 
-def from_tables(track: mp4.Track, source: Source) -> Index | None:
-    """The index of an ordinary MP4 file, without reading its packets."""
-    smallest = bitstream.MPEG4_PLACEHOLDER_BYTES if source.codec == "mpeg4" else 0
-    countable = source.codec in (*ONE_PICTURE_A_PACKET, "vp9", "mpeg4")
-    if not (countable or source.decoder.codec.intra_only) or track.sizes.min() <= smallest:
+def from_tables(tables: SampleTables, source: PacketSource) -> FrameIndex | None:
+    """Build the index of an ordinary MP4 file without reading its packets."""
+    is_countable = source.codec in (*ONE_FRAME_PER_PACKET, "vp9", "mpeg4")
+    if not (is_countable or source.decoder.codec.intra_only):
+        return None
+    placeholder_size = bitstream.MPEG4_PLACEHOLDER_BYTES if source.codec == "mpeg4" else 0
+    if tables.sizes.min() <= placeholder_size:
         return None
     # FFmpeg's own index has the edit list applied: it may end early, and marks what to discard.
-    entries, first = source.stream.index_entries, source.peek()
+    entries = source.stream.index_entries
+    first = source.peek()
     count = len(entries)
-    if first is None or first.pts is None or not first.is_keyframe or count > len(track.pts):
+    if first is None or first.pts is None or not first.is_keyframe or count > len(tables.pts):
         return None
-    samples = range(0, count, max(count // 16, 1))
-    if any(entries[number].size != track.sizes[number] for number in (*samples, count - 1)):
+    spot_checks = (*range(0, count, max(count // 16, 1)), count - 1)
+    if any(entries[number].size != tables.sizes[number] for number in spot_checks):
         return None
-    shown = np.ones(count, bool)
-    for end in (range(count), range(count - 1, -1, -1)):
+    # One edit discards packets only at the two ends, so the middle need not be looked at.
+    is_shown = np.ones(count, bool)
+    for from_one_end in (range(count), range(count - 1, -1, -1)):
         since_discard = 0
-        for number in end:
+        for number in from_one_end:
             since_discard += 1
             if entries[number].is_discard:
-                shown[number], since_discard = False, 0
-            if since_discard > _DEEPEST_REORDERING:
+                is_shown[number] = False
+                since_discard = 0
+            if since_discard > _MAX_REORDERING:
                 break
-    pts = track.pts[:count] + (first.pts - track.pts[0])
-    return build(pts, track.sizes[:count], track.keys[track.keys < count], shown)
+    pts = tables.pts[:count] + (first.pts - tables.pts[0])
+    keyframes = tables.keyframes[tables.keyframes < count]
+    return from_packets(pts, tables.sizes[:count], keyframes, is_shown)

@@ -16,39 +16,40 @@ from numpy.typing import NDArray
 
 from zoo_kit.ffmpeg import is_mp4
 
-_PARENTS = (b"edts", b"mdia", b"minf", b"stbl")
-_IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
+_PARENT_BOXES = (b"edts", b"mdia", b"minf", b"stbl")
+_IDENTITY_MATRIX = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 Extent = tuple[int, int]
+"""The positions in the file at which a box's content starts and ends."""
 
 
 @dataclass(frozen=True)
-class Track:
-    """The only video track of a file. Arrays have an item for each packet, in decoding order."""
+class SampleTables:
+    """The tables of a file's only video track. Packets are numbered in decoding order."""
 
     sample_type: bytes
-    upright: bool
+    is_upright: bool
     pts: NDArray[np.int64]
     sizes: NDArray[np.int64]
-    keys: NDArray[np.int64]
+    keyframes: NDArray[np.int64]
     end: int
-    """The time at which its last frame ends, like `pts`."""
+    """The time at which the last frame ends, in the units of `pts`."""
     edit: tuple[int, float] | None
-    """The time at which the edit list starts to play, like `pts`, and for how many seconds."""
+    """The `pts` at which the edit list starts to play, and for how many seconds it does."""
 
 
-def video_track(file: BinaryIO) -> Track | None:
-    size = file.seek(0, os.SEEK_END)
+def read_tables(file: BinaryIO) -> SampleTables | None:
+    file_size = file.seek(0, os.SEEK_END)
     if not is_mp4(_content(file, (0, 8))):
         return None
     try:
-        movie = next((box for kind, box in _boxes(file, (0, size)) if kind == b"moov"), None)
-        return _only_video_track(file, movie, size) if movie else None
+        movie = next((box for kind, box in _boxes(file, (0, file_size)) if kind == b"moov"), None)
+        return _tables_of_movie(file, movie, file_size) if movie else None
     except (KeyError, IndexError, ValueError, struct.error):
         return None
 
 
-def _only_video_track(file: BinaryIO, movie: Extent, size: int) -> Track | None:
+def _tables_of_movie(file: BinaryIO, movie: Extent, file_size: int) -> SampleTables | None:
     children = list(_boxes(file, movie))
     if any(kind == b"mvex" for kind, _ in children):  # The packets are in fragments.
         return None
@@ -57,66 +58,82 @@ def _only_video_track(file: BinaryIO, movie: Extent, size: int) -> Track | None:
     if len(videos) != 1:
         return None
     boxes = videos[0]
-    descriptions, sample_type = struct.unpack_from(">4xI4x4s", _content(file, boxes[b"stsd"]))
-    edits = _edits(_content(file, boxes[b"elst"])) if b"elst" in boxes else [(0, 0)]
+
+    def box(kind: bytes) -> bytes:
+        return _content(file, boxes[kind])
+
+    descriptions, sample_type = struct.unpack_from(">4xI4x4s", box(b"stsd"))
+    edits = _edits(box(b"elst")) if b"elst" in boxes else [(0, 0)]
     if descriptions != 1 or len(edits) != 1:
         return None
 
-    table = np.frombuffer(_content(file, boxes[b"stsz"]), ">u4")
-    count = int(table[2])
-    if not 0 < count <= size:
+    size_table = np.frombuffer(box(b"stsz"), ">u4")
+    common_size, count = int(size_table[1]), int(size_table[2])
+    if not 0 < count <= file_size:
         return None
-    sizes = np.full(count, table[1], np.int64) if table[1] else table[3:][:count].astype(np.int64)
-    durations = _runs(_content(file, boxes[b"stts"]), count)
+    if common_size:
+        sizes = np.full(count, common_size, np.int64)
+    else:
+        sizes = size_table[3:][:count].astype(np.int64)
+
+    durations = _expand_runs(box(b"stts"), count)
     pts = np.cumsum(durations) - durations
     end = int(durations.sum())
     if b"ctts" in boxes:
-        # Those durations are between decoding times, so only the header has that of what is shown.
-        pts += _runs(_content(file, boxes[b"ctts"]), count)
-        delay, (_, stated) = int(pts.min()), _clock(_content(file, boxes[b"mdhd"]))
-        counts_the_delay = b"elst" not in boxes and stated == delay + end
-        end = stated if counts_the_delay else delay + stated
-    keys = np.arange(count)
+        # Those durations are between decoding times, so only the header says when the last frame ends.
+        pts += _expand_runs(box(b"ctts"), count)
+        delay = int(pts.min())
+        _, stated = _timescale_and_duration(box(b"mdhd"))
+        includes_delay = b"elst" not in boxes and stated == delay + end
+        end = stated if includes_delay else delay + stated
+
+    keyframes = np.arange(count)
     if b"stss" in boxes:
-        keys = np.frombuffer(_content(file, boxes[b"stss"]), ">u4")[2:].astype(np.int64) - 1
-    if len(sizes) != count or not len(keys) or keys.min() < 0 or keys.max() >= count:
+        keyframes = np.frombuffer(box(b"stss"), ">u4")[2:].astype(np.int64) - 1
+    if len(sizes) != count or not len(keyframes) or keyframes.min() < 0 or keyframes.max() >= count:
         return None
-    header = _content(file, dict(children)[b"mvhd"])
-    upright = _content(file, boxes[b"tkhd"])[-44:-8] == _IDENTITY and header[-64:-28] == _IDENTITY
-    (start, length), (timescale, _) = edits[0], _clock(header)
+
+    movie_header = _content(file, dict(children)[b"mvhd"])
+    is_upright = box(b"tkhd")[-44:-8] == movie_header[-64:-28] == _IDENTITY_MATRIX
+    start, length = edits[0]
+    timescale, _ = _timescale_and_duration(movie_header)
     edit = (start, length / timescale) if length and timescale else None
-    return Track(sample_type, upright, pts, sizes, keys, end, edit)
+    return SampleTables(sample_type, is_upright, pts, sizes, keyframes, end, edit)
 
 
-def _boxes(file: BinaryIO, extent: Extent) -> Iterator[tuple[bytes, Extent]]:
-    position, end = extent
+def _boxes(file: BinaryIO, parent: Extent) -> Iterator[tuple[bytes, Extent]]:
+    position, end = parent
     while position + 8 <= end:
         file.seek(position)
         size, kind = struct.unpack(">I4s", file.read(8))
         start = position + 8
-        if size == 1:
-            (size,), start = struct.unpack(">Q", file.read(8)), start + 8
+        if size == 1:  # A size of 64 bits follows.
+            (size,) = struct.unpack(">Q", file.read(8))
+            start += 8
         position = position + size if size else end
         if not start <= position <= end:
             raise ValueError("a box does not fit in its parent")
         yield kind, (start, position)
 
 
-def _leaves(file: BinaryIO, extent: Extent, depth: int = 0) -> dict[bytes, Extent]:
-    """The first box of each kind in a track."""
+def _leaves(file: BinaryIO, parent: Extent, depth: int = 0) -> dict[bytes, Extent]:
+    """Find the first box of each kind in a track."""
     found: dict[bytes, Extent] = {}
-    for kind, box in _boxes(file, extent):
-        is_parent = kind in _PARENTS and depth < len(_PARENTS)
-        found = (_leaves(file, box, depth + 1) if is_parent else {kind: box}) | found
+    for kind, box in _boxes(file, parent):
+        if kind in _PARENT_BOXES and depth < len(_PARENT_BOXES):
+            found = _leaves(file, box, depth + 1) | found
+        else:
+            found.setdefault(kind, box)
     return found
 
 
-def _content(file: BinaryIO, extent: Extent) -> bytes:
-    file.seek(extent[0])
-    return file.read(extent[1] - extent[0])
+def _content(file: BinaryIO, box: Extent) -> bytes:
+    start, end = box
+    file.seek(start)
+    return file.read(end - start)
 
 
-def _runs(box: bytes, total: int) -> NDArray[np.int64]:
+def _expand_runs(box: bytes, total: int) -> NDArray[np.int64]:
     """Expand a table of (count, value) pairs."""
     pairs = np.frombuffer(box, ">i4")[2:].reshape(-1, 2).astype(np.int64)
     if pairs[:, 0].sum() != total:
@@ -125,12 +142,14 @@ def _runs(box: bytes, total: int) -> NDArray[np.int64]:
 
 
 def _edits(box: bytes) -> list[tuple[int, int]]:
-    """The start and the length of each segment that an edit list plays, without its pauses."""
-    edits = struct.iter_unpack(">Qqi" if box[0] else ">Iii", box[8:])
+    """List the start and the length of each segment that an edit list plays, without its pauses."""
+    version = box[0]
+    edits = struct.iter_unpack(">Qqi" if version else ">Iii", box[8:])
     return [(start, length) for length, start, _ in edits if start != -1]
 
 
-def _clock(header: bytes) -> tuple[int, int]:
-    """The ticks in a second and the duration, of a movie or its media. If unknown, that is -1."""
-    timescale, duration = struct.unpack_from(">20xIq" if header[0] else ">12xIi", header)
+def _timescale_and_duration(header: bytes) -> tuple[int, int]:
+    """Parse the header of a movie or of its media. An unknown duration is -1."""
+    version = header[0]
+    timescale, duration = struct.unpack_from(">20xIq" if version else ">12xIi", header)
     return timescale, duration

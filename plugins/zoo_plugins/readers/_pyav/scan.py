@@ -1,8 +1,9 @@
-"""Indexes a stream by demuxing it, and notices packets that the container has lost."""
+"""Indexes a stream by one pass over its packets, and notices packets that are lost or joined."""
 
 import zlib
 from array import array
-from dataclasses import dataclass, field
+from fractions import Fraction
+from statistics import median_low
 from typing import NamedTuple
 
 import av
@@ -12,99 +13,143 @@ from av.stream import Discard
 from zoo_kit.ffmpeg import reason
 from zoo_kit.readers import beat
 
-from . import bitstream, framing, index, joins, transport
-from .framing import CUT_SHORT, HOLE, OVERHEAD_BYTES
-from .index import Index, Loss, Numbers
-from .source import Packet, Source
+from . import bitstream, damage, index
+from .damage import CUT_SHORT, HOLE, OVERHEAD_BYTES, PacketLoss
+from .index import FRAME_COUNT_IN_PACKET_HEADER, ONE_FRAME_PER_PACKET, FrameIndex, Integers
+from .source import MPEG_FORMATS, Packet, PacketSource
 
-_TIGHTLY_PACKED = ("matroska", "flv")
-_WITHOUT_FRAMING = ("mpegts", "mpeg")
-_WITH_DURATIONS = ("matroska", "gif", "apng")
-
-
-@dataclass
-class _Packets:
-    stamps: "array[int]" = field(default_factory=lambda: array("q"))
-    sizes: "array[int]" = field(default_factory=lambda: array("q"))
-    offsets: "array[int]" = field(default_factory=lambda: array("q"))
-    clocks: "array[int]" = field(default_factory=lambda: array("q"))
-    """In MPEG streams: the decoding time, presentation time and position of each timed packet."""
-    latest: tuple[int, int] | None = None
-    """The time and the duration of the packet that is shown last."""
-    final_duration: int = 0
-    """That of the packet that is stored last."""
-    shown: list[bool] = field(default_factory=list)
-    discarded: list[int] = field(default_factory=list)
-    checksums: dict[int, int] = field(default_factory=dict)
-    after_gaps: list[int] = field(default_factory=list)
-    """Packets that follow bytes which belong to no packet."""
-    reached: int = 0
-    """Where in the file the last packet ends."""
-    timed: bool = True
-    countable: bool = True
-    holes: set[int] = field(default_factory=set)
-    broken: tuple[int, str] | None = None
-    """The first packet that cannot be read, and why."""
+_FORMATS_WITHOUT_PADDING = ("matroska", "flv")
+_FORMATS_WITH_DURATIONS = ("matroska", "gif", "apng")
+"""In other containers, FFmpeg only guesses a packet's duration from the frame rate."""
 
 
-class Scan(NamedTuple):
-    """What one pass over the packets showed."""
+class JoinedStream(NamedTuple):
+    """One of several MPEG streams that were joined byte by byte, each with its own clock."""
 
-    found_index: Index | None
-    """`None` where only a decode can tell the frames."""
-    loss: Loss | None
-    parts: tuple[joins.Part, ...]
-    last_ticks: int
+    position: int
+    """Where in the file its first video packet is."""
+    start: float
+    """The time of its first frame, in seconds on its own clock."""
+    shift: float
+    """The seconds to add to its times, so that it follows the stream before it."""
+
+
+class ScanResult(NamedTuple):
+    frame_index: FrameIndex | None
+    """It is `None` where only a decode can tell the frames."""
+    loss: PacketLoss | None
+    joined: tuple[JoinedStream, ...]
+    last_duration_ticks: int
     """The duration that the last frame's packet states, or 0."""
 
 
-def scan(source: Source) -> Scan:
-    found = _demux(source)
-    dts, pts, positions = np.array(found.clocks, np.int64).reshape(-1, 3).T
-    parts = joins.find_parts(dts, pts, positions, source.tick)
-    stamps, sizes = np.array(found.stamps, np.int64), np.array(found.sizes, np.int64)
-    shown = np.array(found.shown, bool)
-    loss = _loss(source, found, stamps, shown) if len(stamps) else None
-    trusted = (
-        found.timed
-        and found.countable
-        and not parts
-        and not _discards_in_the_middle(found.discarded, shown)
+def scan(source: PacketSource) -> ScanResult:
+    log = _read_packets(source)
+    dts, pts, positions = np.array(log.mpeg_clocks, np.int64).reshape(-1, 3).T
+    joined = _find_joined_streams(dts, pts, positions, source.time_base)
+    times = np.array(log.times, np.int64)
+    is_shown = np.array(log.is_shown, bool)
+    loss = _find_loss(source, log, times, is_shown) if len(times) else None
+    packets_tell_frames = (
+        log.all_have_times
+        and log.are_countable
+        and not joined
+        and not _discards_in_the_middle(log.discarded, is_shown)
         # Here a gap in time is the only sign of a hole, and the decoder has to confirm it.
-        and not (source.format in _WITHOUT_FRAMING and len(time_gaps(np.sort(stamps)[:-8])))
+        and not (source.format in MPEG_FORMATS and len(time_gaps(np.sort(times)[:-8])))
         and not (source.has_only_dts and source.decoder.has_b_frames)
     )
-    keys = np.array(list(found.checksums), np.int64)
-    result = index.build(stamps, sizes, keys, shown) if trusted else None
-    if result:
-        result.by_dts, result.holes = source.has_only_dts, found.holes
-        result.checksums = np.array(list(found.checksums.values()), np.int64)
-    return Scan(result, loss, parts, _last_ticks(source, found))
-
-
-def _last_ticks(source: Source, found: _Packets) -> int:
-    """In other containers than these, FFmpeg only guesses a packet's duration from the rate."""
+    frame_index = None
+    if packets_tell_frames:
+        keyframes = np.array(list(log.keyframe_checksums), np.int64)
+        frame_index = index.from_packets(times, np.array(log.sizes, np.int64), keyframes, is_shown)
+    if frame_index:
+        frame_index.seeks_by_dts = source.has_only_dts
+        frame_index.holes = log.holes
+        frame_index.checksums = np.array(list(log.keyframe_checksums.values()), np.int64)
+    last_duration = 0
     if source.format == "mov":  # Its durations lead from one packet to the next as they are stored.
-        return found.final_duration
-    return found.latest[1] if found.latest and source.format in _WITH_DURATIONS else 0
+        last_duration = log.last_stored_duration
+    elif source.format in _FORMATS_WITH_DURATIONS:
+        last_duration = log.last_shown_duration
+    return ScanResult(frame_index, loss, joined, last_duration)
 
 
-def time_gaps(times: Numbers) -> Numbers:
-    """The positions in sorted times after which at least one frame seems to be missing."""
+def time_gaps(times: Integers) -> Integers:
+    """Find the positions in sorted times after which at least one frame seems to be missing."""
     steps = np.diff(times)
     return np.flatnonzero(steps > 1.6 * np.median(steps)) if len(steps) else steps
 
 
-def _demux(source: Source) -> _Packets:
-    found = _Packets()
-    found.countable = bool(source.decoder.codec.intra_only) or source.codec in (
-        index.ONE_PICTURE_A_PACKET + index.HEADER_TELLS
-    )
-    if not source.untouched or source.first_packet:
+class _PacketLog:
+    """What a pass records of the video's packets, which it numbers in decoding order."""
+
+    def __init__(self, source: PacketSource) -> None:
+        self.times = array("q")
+        self.sizes = array("q")
+        self.positions = array("q")
+        self.mpeg_clocks = array("q")
+        """The decoding time, presentation time and position of each timed packet, in a flat list."""
+        self.is_shown: list[bool] = []
+        self.discarded: list[int] = []
+        self.keyframe_checksums: dict[int, int] = {}
+        self.last_shown_time: int | None = None
+        self.last_shown_duration = 0
+        self.last_stored_duration = 0
+        self.after_stray_bytes: list[int] = []
+        """The packets that follow bytes which belong to no packet."""
+        self.end_position = 0
+        self.all_have_times = True
+        self.are_countable = bool(source.decoder.codec.intra_only) or source.codec in (
+            ONE_FRAME_PER_PACKET + FRAME_COUNT_IN_PACKET_HEADER
+        )
+        """Whether each packet is known to show either one frame or none."""
+        self.holes: set[int] = set()
+        self.first_unreadable: tuple[int, str] | None = None
+        """The number of the first packet that cannot be read, and the cause."""
+
+    def add(self, packet: Packet, source: PacketSource) -> None:
+        number = len(self.sizes)
+        if not number:
+            source.first_packet = packet
+        time = packet.dts if source.has_only_dts else packet.pts
+        frames: int | None = 1
+        if source.codec in FRAME_COUNT_IN_PACKET_HEADER:
+            frames = bitstream.frames_shown(source.codec, bytes(packet))
+        if time is None:
+            self.all_have_times = False
+        if frames not in (0, 1) or (number and packet.has_sidedata("new_extradata")):
+            self.are_countable = False
+        self.times.append(time or 0)
+        self.sizes.append(packet.size)
+        self.positions.append(packet.pos or 0)
+        self.is_shown.append(frames != 0 and not packet.is_discard)
+        if packet.is_discard:
+            self.discarded.append(number)
+        elif time is not None:
+            self.last_stored_duration = packet.duration or 0
+            if self.last_shown_time is None or time > self.last_shown_time:
+                self.last_shown_time = time
+                self.last_shown_duration = self.last_stored_duration
+        if source.format in MPEG_FORMATS and time is not None and packet.dts is not None:
+            self.mpeg_clocks.extend((packet.dts, time, packet.pos or 0))
+        if packet.is_keyframe:
+            self.keyframe_checksums[number] = zlib.crc32(memoryview(packet))
+        # Joined transport streams flag a packet at each join, though nothing is lost there.
+        if packet.is_corrupt and source.format not in MPEG_FORMATS:
+            self.first_unreadable = self.first_unreadable or (number, CUT_SHORT)
+
+
+def _read_packets(source: PacketSource) -> _PacketLog:
+    log = _PacketLog(source)
+    if not source.is_at_start or source.first_packet:
         source.reopen()
-    source.untouched = False
-    account = source.format in _TIGHTLY_PACKED
-    others = [s for s in source.container.streams if account and s.index != source.stream.index]
+    source.is_at_start = False
+    # Where packets lie end to end, those of all streams are read, so that stray bytes show a hole.
+    counts_bytes = source.format in _FORMATS_WITHOUT_PADDING
+    others = []
+    if counts_bytes:
+        others = [s for s in source.container.streams if s.index != source.stream.index]
     for stream in others:
         stream.discard = Discard.default
     try:
@@ -112,109 +157,136 @@ def _demux(source: Source) -> _Packets:
             beat()
             if not packet.size:
                 continue
-            if account and packet.pos is not None:
-                if found.reached and packet.pos - found.reached > OVERHEAD_BYTES:
-                    found.after_gaps.append(len(found.sizes))
-                found.reached = max(packet.pos, found.reached) + packet.size
+            if counts_bytes and packet.pos is not None:
+                if log.end_position and packet.pos - log.end_position > OVERHEAD_BYTES:
+                    log.after_stray_bytes.append(len(log.sizes))
+                log.end_position = max(packet.pos, log.end_position) + packet.size
                 if source.has_side_alpha:
-                    found.reached += sum(extra.data_size for extra in packet.iter_sidedata())
+                    log.end_position += sum(extra.data_size for extra in packet.iter_sidedata())
             if packet.stream_index == source.stream.index:
-                _note(found, packet, source)
+                log.add(packet, source)
     except av.FFmpegError as error:
         cause = f"the container is damaged ({reason(error)})"
-        found.broken = found.broken or (len(found.sizes), cause)
+        log.first_unreadable = log.first_unreadable or (len(log.sizes), cause)
     for stream in others:
         stream.discard = Discard.all
-    return found
+    return log
 
 
-def _note(found: _Packets, packet: Packet, source: Source) -> None:
-    number = len(found.sizes)
-    if not number:
-        source.first_packet = packet
-    stamp = packet.dts if source.has_only_dts else packet.pts
-    pictures: int | None = 1
-    if source.codec in index.HEADER_TELLS:
-        pictures = bitstream.pictures_shown(source.codec, bytes(packet))
-    found.timed &= stamp is not None
-    found.countable &= pictures in (0, 1) and not (number and packet.has_sidedata("new_extradata"))
-    found.stamps.append(stamp or 0)
-    found.sizes.append(packet.size)
-    found.offsets.append(packet.pos or 0)
-    found.shown.append(pictures != 0 and not packet.is_discard)
-    if packet.is_discard:
-        found.discarded.append(number)
-    elif stamp is not None:
-        found.final_duration = packet.duration or 0
-        if found.latest is None or stamp > found.latest[0]:
-            found.latest = stamp, found.final_duration
-    if source.format in _WITHOUT_FRAMING and stamp is not None and packet.dts is not None:
-        found.clocks.extend((packet.dts, stamp, packet.pos or 0))
-    if packet.is_keyframe:
-        found.checksums[number] = zlib.crc32(memoryview(packet))
-    # Joined transport streams flag a packet at each seam, though nothing is lost there.
-    if packet.is_corrupt and source.format not in _WITHOUT_FRAMING:
-        found.broken = found.broken or (number, CUT_SHORT)
+def _discards_in_the_middle(discarded: list[int], is_shown: np.ndarray) -> bool:
+    """Whether an edit list has several segments. The decoder's state carries over between them."""
+    shown_before = np.cumsum(is_shown)[discarded]
+    return bool(((shown_before > 0) & (shown_before < is_shown.sum())).any())
 
 
-def _discards_in_the_middle(discarded: list[int], shown: np.ndarray) -> bool:
-    """An edit list of several stretches: the decoder's state carries over from one to the next."""
-    before = np.cumsum(shown)[discarded]
-    return bool(((before > 0) & (before < shown.sum())).any())
-
-
-def _loss(source: Source, found: _Packets, stamps: Numbers, shown: np.ndarray) -> Loss | None:
-    count, entries = len(stamps), source.stream.index_entries
-    suspects = [found.broken] if found.broken else []
-    promised = 0
+def _find_loss(
+    source: PacketSource, log: _PacketLog, times: Integers, is_shown: np.ndarray
+) -> PacketLoss | None:
+    """Collect every sign of lost packets, as a packet's number and a cause, and report the first."""
+    count = len(times)
+    signs = [log.first_unreadable] if log.first_unreadable else []
+    stated_frames = 0
+    entries = source.stream.index_entries
     if source.format in ("mov", "avi") and len(entries) > count:
-        listed = [entry.size for entry in entries if entry.size]
-        if len(listed) > count:
-            lost = (number for number, size in enumerate(found.sizes) if size != listed[number])
-            first = next(lost, count)
-            suspects.append((first, CUT_SHORT if first >= count - 1 else HOLE))
-            promised = len(listed) - len(found.discarded)
-    if found.timed:
-        times = np.sort(stamps)
-        gaps = time_gaps(times)
-        near = (n for n in found.after_gaps if (np.abs(gaps - n) <= 8).any())
-        suspects += [(number, HOLE) for number in near]
-        expected = _frames_in_header(source, times)
-        if expected > count and (cause := framing.early_end(source, found.reached)):
-            suspects.append((count, cause))
-            promised = max(promised, expected)
+        listed_sizes = [entry.size for entry in entries if entry.size]
+        if len(listed_sizes) > count:
+            differing = (n for n, size in enumerate(log.sizes) if size != listed_sizes[n])
+            first = next(differing, count)
+            signs.append((first, CUT_SHORT if first >= count - 1 else HOLE))
+            stated_frames = len(listed_sizes) - len(log.discarded)
+    if log.all_have_times:
+        sorted_times = np.sort(times)
+        gaps = time_gaps(sorted_times)
+        for number in log.after_stray_bytes:
+            if (np.abs(gaps - number) <= 8).any():
+                signs.append((number, HOLE))
+        expected = _frames_in_header(source, sorted_times)
+        cause = damage.cause_of_early_end(source, log.end_position) if expected > count else None
+        if cause:
+            signs.append((count, cause))
+            stated_frames = max(stated_frames, expected)
     if source.format == "mpegts":
-        suspects += _lost_cells(source, found, stamps)
-    if not suspects:
+        signs += _transport_losses(source, log, times)
+    if not signs:
         return None
-    number, cause = min(suspects)
-    # The packet before may be partly gone, and lost frames may be due before those just read.
-    sound = max(number - 1 - 4 * source.decoder.reorder_depth, 0)
-    return Loss(int(shown[:sound].sum()), cause, promised)
+    number, cause = min(signs)
+    # The packet before may be partly gone, and lost frames may be shown before those just read.
+    intact_packets = max(number - 1 - 4 * source.decoder.reorder_depth, 0)
+    return PacketLoss(int(is_shown[:intact_packets].sum()), cause, stated_frames)
 
 
-def _lost_cells(source: Source, found: _Packets, stamps: Numbers) -> list[tuple[int, str]]:
-    """Where a transport stream has lost frames. A packet that has lost only a part is a hole."""
-    fault, jumps = transport.inspect(source)
-    offsets = np.maximum.accumulate(np.array(found.offsets))
-    lost = [(int(np.searchsorted(offsets, fault[0], side="right")), fault[1])] if fault else []
+def _transport_losses(
+    source: PacketSource, log: _PacketLog, times: Integers
+) -> list[tuple[int, str]]:
+    """Find where a transport stream has lost frames. Those that lost only a part go to `log.holes`."""
+    fault, jumps = damage.inspect_transport_stream(source)
+    positions = np.maximum.accumulate(np.array(log.positions))
+    losses = []
+    if fault:
+        position, cause = fault
+        losses.append((int(np.searchsorted(positions, position, side="right")), cause))
     for jump in jumps:
-        number = int(np.searchsorted(offsets, jump.position, side="right")) - 1
-        is_a_seam = jump.starts_a_packet and number in found.checksums
-        if is_a_seam and jump.restarts:
+        number = int(np.searchsorted(positions, jump.position, side="right")) - 1
+        may_be_a_join = jump.starts_a_frame and number in log.keyframe_checksums
+        if may_be_a_join and jump.restarts:
             continue
-        # The ends of the stretch are left out, as reordered frames from outside it belong there.
         start, stop = max(number - 16, 0), number + 16
-        times = np.sort(stamps[start:stop])[8 if start else 0 : -8 if stop < len(stamps) else None]
-        if not found.timed or len(time_gaps(times)):
-            lost.append((number, HOLE))
-        elif not is_a_seam:
-            found.holes.add(number - jump.starts_a_packet)
-    return lost
+        nearby = np.sort(times[start:stop])
+        # The ends of this range are dropped, as reordered frames from outside it belong there.
+        if start > 0:
+            nearby = nearby[8:]
+        if stop < len(times):
+            nearby = nearby[:-8]
+        if not log.all_have_times or len(time_gaps(nearby)):
+            losses.append((number, HOLE))
+        elif not may_be_a_join:
+            log.holes.add(number - 1 if jump.starts_a_frame else number)
+    return losses
 
 
-def _frames_in_header(source: Source, times: Numbers) -> int:
-    if source.stream.frames or len(times) < 2 or times[-1] == times[0]:
-        return source.stream.frames or len(times) + 1
-    rate = source.stream.average_rate or (len(times) - 1) / float(int(np.ptp(times)) * source.tick)
+def _frames_in_header(source: PacketSource, times: Integers) -> int:
+    """Return the frame count that the header states or implies."""
+    if source.stream.frames:
+        return source.stream.frames
+    if len(times) < 2 or times[-1] == times[0]:
+        return len(times) + 1  # There is no rate to go by, so assume that frames may be missing.
+    seconds = float(int(np.ptp(times)) * source.time_base)
+    rate = source.stream.average_rate or (len(times) - 1) / seconds
     return round((source.container.duration or 0) / av.time_base * rate)
+
+
+def _find_joined_streams(
+    dts: Integers, pts: Integers, positions: Integers, time_base: Fraction
+) -> tuple[JoinedStream, ...]:
+    """Split video packets where their clock restarts. The result is empty if it never does."""
+    restarts = _clock_restarts(dts)
+    if not len(restarts):
+        return ()
+    joined = []
+    next_start = int(pts[: restarts[0]].min())
+    frame_ticks = 1
+    for first, times in zip([0, *restarts], np.split(pts, restarts)):
+        start = int(times.min())
+        shift = float((next_start - start) * time_base)
+        joined.append(JoinedStream(int(positions[first]), float(start * time_base), shift))
+        if len(times) > 1:
+            frame_ticks = median_low(np.diff(np.sort(times)).tolist())
+        next_start += int(times.max()) - start + frame_ticks
+    return tuple(joined)
+
+
+def on_one_clock(
+    pts: Integers, joined: tuple[JoinedStream, ...], time_base: Fraction
+) -> Integers | None:
+    """Shift the times of decoded frames. Return `None` if they do not restart as the packets did."""
+    restarts = _clock_restarts(pts)
+    if len(restarts) + 1 != len(joined):
+        return None
+    shifts = [round(stream.shift / time_base) for stream in joined]
+    lengths = np.diff([0, *restarts, len(pts)])
+    return pts + np.array(shifts, np.int64).repeat(lengths)
+
+
+def _clock_restarts(times: Integers) -> Integers:
+    """Find where the clock goes back. One that jumps ahead cannot be told from a pause."""
+    return np.flatnonzero(np.diff(times) < 0) + 1

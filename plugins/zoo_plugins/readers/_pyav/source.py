@@ -1,4 +1,4 @@
-"""One open container, its video stream and its decoder."""
+"""One open container, with its video stream and that stream's decoder."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -22,29 +22,33 @@ if TYPE_CHECKING:
 else:
     Packet = av.Packet
 
+MPEG_FORMATS = ("mpegts", "mpeg")
+"""Transport and program streams. They have no index, and may be cut or joined at any byte."""
 
 # WebM keeps alpha in a second bitstream beside each packet, which only libvpx decodes.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-_WITHOUT_PTS = ("avi", "asf")
-_STARTS_AFRESH_AT_A_KEYFRAME = ("av1", "vp8", "vp9")
-# With these, the header and the packets give the decoder all that it needs.
-_PLAIN_FORMATS = ("avi", "matroska", "mov")
-_PLAIN_CODECS = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
-_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
+_FORMATS_WITHOUT_PTS = ("avi", "asf")
+_CODECS_RESET_BY_KEYFRAMES = ("av1", "vp8", "vp9")
+# With these, the header, the packets and a cached probe give the decoder all that it needs.
+_FORMATS_PROBED_ONCE = ("avi", "matroska", "mov")
+_CODECS_PROBED_ONCE = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
+_PROBED_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
 
 
-class Probed(NamedTuple):
-    """What FFmpeg's probing found. It takes a decoded frame or more, so it is not done twice."""
+class ProbeResult(NamedTuple):
+    """What FFmpeg's probing found. Probing decodes at least one frame, so this is cached."""
 
     format: str
     codec: str
-    stream: int
+    stream_index: int
     tags: list[int]
     extradata: str
     """In hexadecimal. Probing takes it from the first packets if the header has none."""
 
 
-class Source:
+class PacketSource:
+    """Gives the packets of a file's video stream, and holds the decoder for them."""
+
     def __init__(
         self,
         path: str,
@@ -53,35 +57,44 @@ class Source:
         threads: int,
         probe: bool,
         alpha: bool = False,
-        known: Probed | None = None,
+        cached_probe: ProbeResult | None = None,
     ) -> None:
-        self.path, self.file, self.threads, self.probe = path, file, threads, probe
+        self.path = path
+        self.file = file
+        self.threads = threads
+        self.probe = probe
         self._wants_alpha = alpha
-        is_plain = known and known.format in _PLAIN_FORMATS and known.codec in _PLAIN_CODECS
-        self.known = known if is_plain else None
+        is_enough = (
+            cached_probe
+            and cached_probe.format in _FORMATS_PROBED_ONCE
+            and cached_probe.codec in _CODECS_PROBED_ONCE
+        )
+        self.cached_probe = cached_probe if is_enough else None
         self._open()
 
     def _open(self) -> None:
-        format = self.known.format if self.known else None
+        format = self.cached_probe.format if self.cached_probe else None
         self.container = open_container(self.path, self.file, probe=self.probe, format=format)
         try:
-            self.stream = self._known_video() or _best_video(self.path, self.container)
+            self.stream = self._restore_probed_stream() or _best_video(self.path, self.container)
             self._configure()
         except BaseException:
             self.close()
             raise
 
-    def _known_video(self) -> VideoStream | None:
-        if not (known := self.known):
+    def _restore_probed_stream(self) -> VideoStream | None:
+        cached = self.cached_probe
+        if not cached:
             return None
         for stream in self.container.streams.video:
-            if stream.index == known.stream and stream.codec_context is not None:
-                for name, value in zip(_TAGS, known.tags):
+            if stream.index == cached.stream_index and stream.codec_context is not None:
+                for name, value in zip(_PROBED_TAGS, cached.tags):
                     setattr(stream.codec_context, name, value)
-                stream.codec_context.extradata = bytes.fromhex(known.extradata) or None
+                stream.codec_context.extradata = bytes.fromhex(cached.extradata) or None
                 return stream
-        self.container.close()  # The header does not name the stream.
-        self.known = None
+        # The header does not list the stream, so the file has to be probed after all.
+        self.container.close()
+        self.cached_probe = None
         self.container = open_container(self.path, self.file)
         return None
 
@@ -91,28 +104,28 @@ class Source:
                 other.discard = Discard.all
         self.decoder = self.stream.codec_context
         self.codec: str = self.decoder.codec.canonical_name
-        if self.codec != "av1":  # Its header has only a bound. The first frame's size is checked.
+        if self.codec != "av1":  # AV1's header has only a bound, so its first frame is checked.
             limits.check_frame(self.path, self.decoder.height, self.decoder.width)
         self.format = self.container.format.name.split(",")[0]
-        tags = [int(getattr(self.decoder, name)) for name in _TAGS]
-        self.has_only_dts = self.format in _WITHOUT_PTS
-        tick = self.stream.time_base or Fraction(1, 90000)
-        self.tick = Fraction(tick.numerator, tick.denominator)  # From av 19 it has its own type.
+        self.has_only_dts = self.format in _FORMATS_WITHOUT_PTS
+        time_base = self.stream.time_base or Fraction(1, 90000)  # av 19 has its own type for this.
+        self.time_base = Fraction(time_base.numerator, time_base.denominator)
         self.extradata = self.decoder.extradata or b""
-        self.probed = Probed(self.format, self.codec, self.stream.index, tags, self.extradata.hex())
+        tags = [int(getattr(self.decoder, name)) for name in _PROBED_TAGS]
+        self.probe_result = ProbeResult(
+            self.format, self.codec, self.stream.index, tags, self.extradata.hex()
+        )
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
         self.has_side_alpha = self.codec in _ALPHA_DECODERS and any(
-            (key.lower(), value) == ("alpha_mode", "1")
+            key.lower() == "alpha_mode" and value == "1"
             for key, value in self.stream.metadata.items()
         )
         self.uses_libvpx = self.has_side_alpha and self._wants_alpha
         if self.uses_libvpx:
             libvpx = av.VideoCodecContext.create(_ALPHA_DECODERS[self.codec], "r")
             assert isinstance(libvpx, av.VideoCodecContext)
-            libvpx.colorspace, libvpx.color_range = (
-                self.decoder.colorspace,
-                self.decoder.color_range,
-            )
+            libvpx.colorspace = self.decoder.colorspace
+            libvpx.color_range = self.decoder.color_range
             self.decoder = libvpx
         self.decoder.thread_count = self.threads
         self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
@@ -120,34 +133,34 @@ class Source:
         # HEVC reports damage in no other way, and frame threads may flag a frame too late.
         if self.codec == "hevc" or self.threads > 1:
             self.decoder.options["err_detect"] = "explode"
-        self.untouched = True
+        self.is_at_start = True
         self.first_packet: Packet | None = None
         self.packets_decoded = 0
-        """How far into the stream the decoder is."""
-        self.may_have_learnt = not (self.prefix or self.codec in _STARTS_AFRESH_AT_A_KEYFRAME)
-        """Whether it may hold parameters that are wrong for earlier frames."""
+        """The decoder's position in the stream."""
+        self.has_later_parameters = not (self.prefix or self.codec in _CODECS_RESET_BY_KEYFRAMES)
+        """Whether the decoder may hold parameters that are wrong for earlier frames."""
 
     def reopen(self) -> None:
         self.close()
         self._open()
 
     def peek(self) -> Packet | None:
-        """The first packet, without using it up. Call it before anything else moves."""
-        if self.untouched and self.first_packet is None:
+        """Return the first packet without consuming it. Call this before any other read."""
+        if self.is_at_start and self.first_packet is None:
             self.first_packet = next(self._demux(), None)
         return self.first_packet
 
     def from_start(self) -> Iterator[Packet]:
-        if not self.untouched:
+        if not self.is_at_start:
             self.reopen()
         first = self.peek()
-        self.untouched = False
+        self.is_at_start = False
         return chain([first], self._demux()) if first else iter(())
 
     def from_time(self, timestamp: int) -> Iterator[Packet]:
-        """Packets from about this time on. Where they really start is for the caller to check."""
+        """Seek to about this time. The caller must check where the packets really start."""
         self.peek()
-        self.untouched = False
+        self.is_at_start = False
         self.container.seek(timestamp, stream=self.stream)
         return self._demux()
 
@@ -156,7 +169,8 @@ class Source:
 
     def close(self) -> None:
         self.container.close()
-        for name in ("stream", "decoder", "first_packet"):  # The decoder's threads end with it.
+        # The decoder's threads end only when nothing refers to it any more.
+        for name in ("stream", "decoder", "first_packet"):
             vars(self).pop(name, None)
 
 
@@ -168,13 +182,13 @@ def _best_video(path: str, container: InputContainer) -> VideoStream:
             raise DecodeError(f"{path}: it has no video stream")
         raise Unfit(f"{path}: it has no video stream, only {' and '.join(sorted(kinds))}")
     best = container.streams.best("video")
-    stream = max(videos, key=lambda s: (_has_pictures(s), s is best))
+    stream = max(videos, key=lambda s: (_has_frames(s), s is best))
     if stream.codec_context is None:
         raise Unsupported(f"{path}: this build of FFmpeg has no decoder for its video stream")
     return stream
 
 
-def _has_pictures(stream: VideoStream) -> bool:
-    """Probing finds a pixel format or an index for any track that is not empty."""
+def _has_frames(stream: VideoStream) -> bool:
+    """Whether a track is not empty. If so, probing has found a pixel format or an index for it."""
     decoder = stream.codec_context
     return decoder is not None and (decoder.format is not None or len(stream.index_entries) > 0)

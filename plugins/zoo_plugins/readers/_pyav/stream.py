@@ -1,223 +1,291 @@
-"""The frames of a file's video stream by number, in the quickest way that is sure to be right."""
+"""Gives a video's frames by number, in the quickest way that is sure to be right.
+
+The first attempt skips whatever the index says is not needed. If the decoder disagrees or reports
+damage, the next skips nothing and uses one thread, and the last is a plain decode with no index.
+"""
 
 from contextlib import suppress
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, Generic, TypeVar
 
 import av
 import numpy as np
 
-from . import in_order, index, mp4, planned
-from .index import Index, Loss, Numbers
-from .joins import Part
-from .observed import fingerprint
-from .planned import Damaged, Frames, Sink, WrongIndex
-from .scan import scan
-from .source import Probed, Source
-from .sweep import Recent
+from . import index, indexed, mp4, sequential
+from .damage import Damaged, PacketLoss
+from .index import FrameIndex, Integers
+from .indexed import NumberedFrames, PacketsFrom, Sink, WrongIndex
+from .scan import JoinedStream, scan
+from .sequential import FullDecode, frame_checksum
+from .source import PacketSource, ProbeResult
+
+T = TypeVar("T")
+
+
+class FrameCache(Generic[T]):
+    """Holds frames by number, within `max_bytes`. The oldest are evicted first."""
+
+    def __init__(self) -> None:
+        self._frames: dict[int, tuple[T, int]] = {}
+        self._bytes = 0
+        self._first = 0
+        self.max_bytes = 0
+        self.peak_bytes = 0
+        """This is what the cache costs, as a decoder does not free the memory of evicted frames."""
+
+    def keep_from(self, first: int, max_bytes: int) -> None:
+        """Evict the frames before `first`, and set the size limit. A limit of 0 evicts all."""
+        self._first = first
+        self.max_bytes = max_bytes
+        for number in [number for number in self._frames if number < first or not max_bytes]:
+            self._evict(number)
+
+    def get(self, number: int) -> T | None:
+        return self._frames[number][0] if number in self._frames else None
+
+    def add(self, number: int, frame: T, size: int) -> None:
+        if number < self._first:
+            return
+        _, replaced_size = self._frames.get(number, (None, 0))
+        self._bytes += size - replaced_size
+        self._frames[number] = frame, size
+        while self._bytes > self.max_bytes:
+            self._evict(next(iter(self._frames)))
+        self.peak_bytes = max(self.peak_bytes, self._bytes)
+
+    def _evict(self, number: int) -> None:
+        _, size = self._frames.pop(number)
+        self._bytes -= size
 
 
 class FrameStream:
+    """The frames of one video stream.
+
+    If it `is_new`, call `find_frames`. Otherwise set `index`, `full_decode` and `joined` from a cache.
+    """
+
     def __init__(
         self,
         path: str,
         file: BinaryIO,
         threads: int,
-        known: Probed | None,
+        cached_probe: ProbeResult | None,
         *,
         is_new: bool,
         alpha: bool,
     ) -> None:
-        """Unless it `is_new`, the caller sets `index`, `survey` and `parts` from an earlier open."""
         self.path = path
-        self.track = mp4.video_track(file) if is_new else None
+        self.tables = mp4.read_tables(file) if is_new else None
         # For H.264 the MP4 header has all that probing would find.
-        probe = self.track is None or self.track.sample_type != b"avc1"
-        self.source = Source(path, file, threads=threads, probe=probe, alpha=alpha, known=known)
-        self.index: Index | None = None
-        self.survey: in_order.Survey | None = None
-        self.loss: Loss | None = None
-        self.parts: tuple[Part, ...] = ()
-        """The streams that were joined to make this one, if there are several."""
-        self.last_ticks = 0
-        """The duration that the last frame's packet states, if a scan found one."""
+        probe = self.tables is None or self.tables.sample_type != b"avc1"
+        self.source = PacketSource(
+            path, file, threads=threads, probe=probe, alpha=alpha, cached_probe=cached_probe
+        )
+        self.index: FrameIndex | None = None
+        self.full_decode: FullDecode | None = None
+        self.loss: PacketLoss | None = None
+        self.joined: tuple[JoinedStream, ...] = ()
+        self.last_duration_ticks = 0
         self.count_is_public = False
-        """Once the count has been handed out, finding another one is an error."""
+        """Whether the frame count has been handed out. Finding another one is then an error."""
         self.doubts_index = False
-        """Whether the decoder has disagreed with it."""
-        self.recent: Recent[av.VideoFrame] = Recent()
-        self._cursor: Frames | None = None
-        self._onwards: planned.Onwards | None = None
-        self._failed = False
-        self._at: tuple[int, av.VideoFrame] | None = None
+        """Whether the decoder has disagreed with the index."""
+        self.recent_frames: FrameCache[av.VideoFrame] = FrameCache()
+        self._cursor: NumberedFrames | None = None
+        """A decode in progress, which the next read can continue."""
+        self._current: tuple[int, av.VideoFrame] | None = None
+        """The last frame that the cursor gave."""
+        self._upcoming: PacketsFrom | None = None
+        self._last_read_failed = False
 
     def find_frames(self) -> None:
-        if self.track:
-            self.index = index.from_tables(self.track, self.source)
+        """Find out which frames there are, in the cheapest way that works for this file."""
+        if self.tables:
+            self.index = index.from_tables(self.tables, self.source)
         if self.index is None:
-            self.index, self.loss, self.parts, self.last_ticks = scan(self.source)
+            self.index, self.loss, self.joined, self.last_duration_ticks = scan(self.source)
         if self.index is None:
-            self.count_by_decoding(seeks=True)
+            self.count_by_decoding(may_seek=True)
 
-    def count_by_decoding(self, *, seeks: bool) -> None:
-        """`seeks` is whether later reads may start at the keyframes that this finds."""
-        self.index = self._cursor = self._at = self._onwards = None
-        self.source.probe, self.source.known = True, None
-        self.survey, observed = in_order.survey(self.source, self.parts)
-        if self.survey.loss and self.source.threads > 1:  # Threads make the decoder stricter.
+    def count_by_decoding(self, *, may_seek: bool) -> None:
+        """Decode the whole stream. With `may_seek`, later reads start at the keyframes found."""
+        self._drop_cursor()
+        self.index = self._upcoming = None
+        self.source.probe = True
+        self.source.cached_probe = None
+        self.full_decode, recorded_index = sequential.decode_all(self.source, self.joined)
+        if self.full_decode.loss and self.source.threads > 1:  # Threads make the decoder stricter.
             self.source.threads = 1
-            self.survey, observed = in_order.survey(self.source, self.parts)
-        self.index = observed if seeks and not self.loss else None
-        losses = [loss for loss in (self.loss, self.survey.loss) if loss]
+            self.full_decode, recorded_index = sequential.decode_all(self.source, self.joined)
+        if may_seek and not self.loss:
+            self.index = recorded_index
+        losses = [loss for loss in (self.loss, self.full_decode.loss) if loss]
         if losses:
-            promised = max(self.source.stream.frames, *(loss.promised for loss in losses))
-            self.loss = min(losses)._replace(promised=promised)
+            stated = max(self.source.stream.frames, *(loss.stated_frames for loss in losses))
+            self.loss = min(losses)._replace(stated_frames=stated)
 
     @property
-    def pts(self) -> Numbers | None:
-        """When each frame is shown, in ticks, if the stream says so."""
+    def pts(self) -> Integers | None:
+        """Each frame's time in ticks, if the stream has times."""
         if (self.source.format, self.source.codec) == ("mpegvideo", "mpeg1video"):
             return None  # It has only a rate, and the times that FFmpeg makes up skip a frame.
-        if self.survey:
-            return self.survey.pts
+        if self.full_decode:
+            return self.full_decode.pts
         return self.index.pts[self.index.packet_of] if self.index else None
 
     @property
-    def has_tables(self) -> bool:
+    def is_indexed_by_tables(self) -> bool:
         """Whether the index is from an MP4's header."""
         return self.index is not None and self.index.checksums is None
 
     @property
-    def is_sound(self) -> bool:
-        """Whether nothing wrong has been seen, so that what was learnt is worth keeping."""
+    def is_intact(self) -> bool:
+        """Whether nothing wrong has been seen, so that the stream and its index may be cached."""
         has_holes = self.index and self.index.holes
-        is_damaged = has_holes or (self.survey and self.survey.damaged.any())
-        return not (self.loss or is_damaged or self.doubts_index or self._failed)
+        is_damaged = has_holes or (self.full_decode and self.full_decode.is_damaged.any())
+        return not (self.loss or is_damaged or self.doubts_index or self._last_read_failed)
 
     @property
     def num_frames(self) -> int:
-        """A file that has lost frames still counts them, so that it cannot pass for whole."""
-        found = self._found
-        return max(found, self.loss.promised, self.loss.first + 1) if self.loss else found
+        """The frame count. It includes lost frames, so that a damaged file cannot pass for whole."""
+        if self.loss:
+            return max(self._frames_found, self.loss.stated_frames, self.loss.first_frame + 1)
+        return self._frames_found
 
     @property
-    def _found(self) -> int:
+    def _frames_found(self) -> int:
         if self.index:
             return len(self.index.packet_of)
-        return len(self.survey.damaged) if self.survey else 0
+        return len(self.full_decode.is_damaged) if self.full_decode else 0
 
-    def decode(self, wanted: list[int], sink: Sink, *, onwards: bool = False) -> None:
+    def decode(self, wanted: list[int], sink: Sink, *, continues: bool = False) -> None:
         """Hand each wanted frame to `sink`, perhaps again if the first attempt proves wrong.
 
-        `onwards` says that the frames after these will be wanted next.
+        `continues` says that the frames after these will be wanted next.
         """
-        if self._failed:  # Ctrl-C or a store's error may have left the container in any state.
-            self._cursor = self._at = None
+        # Ctrl-C or a store's error may have left the container in any state.
+        if self._last_read_failed:
+            self._drop_cursor()
             self.source.reopen()
-        self._failed = True
+        self._last_read_failed = True
         try:
             try:
-                self._attempt(wanted, sink, hurry=True, onwards=onwards)
+                self._attempt(wanted, sink, may_skip=True, continues=continues)
             except (Damaged, WrongIndex):
-                self._attempt_again(wanted, sink, onwards=onwards)
+                self._attempt_again(wanted, sink, continues=continues)
         except Damaged as error:
-            raise error.kind(f"{self.path}: cannot give {_named(wanted)}: {error}") from None
-        self._failed = False
+            frames = f"frames {wanted[0]} to {wanted[-1]}"
+            if len(wanted) == 1:
+                frames = f"frame {wanted[0]}"
+            raise error.kind(f"{self.path}: cannot give {frames}: {error}") from None
+        self._last_read_failed = False
 
-    def _attempt_again(self, wanted: list[int], sink: Sink, *, onwards: bool) -> None:
-        self._cursor = self._at = None  # They read from the container that is about to be closed.
-        self.recent.keep_from(0, room=0)
-        if onwards:  # A first read might skip the damage, and this one must fare the same.
+    def _attempt_again(self, wanted: list[int], sink: Sink, *, continues: bool) -> None:
+        self._drop_cursor()  # It reads from the container that is about to be closed.
+        self.recent_frames.keep_from(0, max_bytes=0)
+        if continues:  # A fresh reader might skip the damage, and this one must give the same.
             self.source.reopen()
             with suppress(Damaged, WrongIndex):
-                return self._attempt(wanted, sink, hurry=True)
-        return self._attempt_with_care(wanted, sink)
+                return self._attempt(wanted, sink, may_skip=True)
+        return self._attempt_without_skipping(wanted, sink)
 
-    def _attempt_with_care(self, wanted: list[int], sink: Sink) -> None:
-        """Without skipping and threads, what is still flagged is damage in the file itself."""
-        self.source.threads, self.source.known = 1, None
+    def _attempt_without_skipping(self, wanted: list[int], sink: Sink) -> None:
+        """Decode on one thread and skip nothing. What is still flagged is then real damage."""
+        self.source.threads = 1
+        self.source.cached_probe = None
         self.source.reopen()
         try:
-            self._attempt(wanted, sink, hurry=False)
+            self._attempt(wanted, sink, may_skip=False)
         except (Damaged, WrongIndex) as error:
-            if self.survey and self.index:  # A plain decode has shown the stream to be sound.
+            if self.full_decode and self.index:  # A plain decode has shown the stream to be intact.
                 self.index = None
-                self._attempt(wanted, sink, hurry=False)
+                self._attempt(wanted, sink, may_skip=False)
             elif isinstance(error, WrongIndex):
                 self._attempt_without_index(wanted, sink)
             else:
                 raise
 
     def _attempt_without_index(self, wanted: list[int], sink: Sink) -> None:
-        before, promised = (self.index, self.loss), self.num_frames
+        old_index, old_loss, old_count = self.index, self.loss, self.num_frames
         self.doubts_index = True
-        self.count_by_decoding(seeks=False)
-        if not self.loss and self.num_frames != promised and self.count_is_public:
-            cause = f"it is damaged: its index has {promised} frames, but {self._found} decode"
-            self.loss = Loss(0, cause)
+        self.count_by_decoding(may_seek=False)
+        if not self.loss and self.num_frames != old_count and self.count_is_public:
+            counts = f"its index has {old_count} frames, but {self._frames_found} decode"
+            self.loss = PacketLoss(0, f"it is damaged: {counts}")
         try:
-            self._attempt(wanted, sink, hurry=False)
+            self._attempt(wanted, sink, may_skip=False)
         except Damaged:  # The index is not at fault, and still finds the frames past the damage.
-            (self.index, self.loss), self.survey = before, None
-            self._cursor = self._at = None
+            self.index, self.loss = old_index, old_loss
+            self.full_decode = None
+            self._drop_cursor()
             raise
 
     def _attempt(
-        self, wanted: list[int], sink: Sink, *, hurry: bool, onwards: bool = False
+        self, wanted: list[int], sink: Sink, *, may_skip: bool, continues: bool = False
     ) -> None:
-        if self.loss and wanted[-1] >= min(self.loss.first, self._found):
-            cause = f"{self.loss.cause}; only the first {self.loss.first} frames are sound"
-            raise Damaged(cause, self.loss.kind)
-        if wanted[-1] >= self._found:
-            raise Damaged(f"it is damaged: only {self._found} frames decode")
-        if self.survey and len(damaged := np.compress(self.survey.damaged[wanted], wanted)):
-            raise Damaged(f"frame {damaged[0]} is damaged")
-        if self.index and self.index.fingerprints is not None:
-            sink = partial(_verified, self.index.fingerprints, sink)
+        self._refuse_known_damage(wanted)
+        frame_index = self.index
+        if frame_index and frame_index.frame_checksums is not None:
+            sink = partial(_verify_and_pass_on, frame_index.frame_checksums, sink)
         try:
-            skips = hurry and self.index is not None and planned.can_pick(self.source, self.index)
-            if skips and self.index and not onwards:
-                self._cursor = self._at = None
-                planned.pick(self.source, self.index, wanted, sink)
-            else:
-                if skips and self.index:
-                    self._onwards = self._onwards or planned.Onwards(self.index, 0)
-                    self._onwards.first = wanted[0]
-                keys = self.index.keys_for(wanted) if self.index else [0] * len(wanted)
-                for number, key in zip(wanted, keys):
-                    sink(number, self.recent.get(number) or self._walk_to(number, key, skips))
+            upcoming = None
+            if may_skip and frame_index and indexed.can_skip_frames(self.source, frame_index):
+                if not continues:
+                    self._drop_cursor()
+                    indexed.decode_only(self.source, frame_index, wanted, sink)
+                    return
+                upcoming = self._upcoming = self._upcoming or PacketsFrom(frame_index, 0)
+                upcoming.first_frame = wanted[0]
+            keyframes = frame_index.keyframes_for(wanted) if frame_index else [0] * len(wanted)
+            for number, keyframe in zip(wanted, keyframes):
+                cached = self.recent_frames.get(number)
+                sink(number, cached or self._advance_to(number, keyframe, upcoming))
         except BaseException:
-            self._cursor = self._at = None
+            self._drop_cursor()
             raise
 
-    def _walk_to(self, number: int, key: int, skips: bool) -> av.VideoFrame:
-        at, cursor = self._at, self._cursor
-        if not at or not cursor or at[0] > number or key > self.source.packets_decoded:
-            at = None
-            cursor = self._cursor = (
-                planned.walk(self.source, self.index, key, self._onwards if skips else None)
-                if self.index
-                else in_order.walk(self.source)
-            )
-        while not at or at[0] != number:
-            at = self._at = next(cursor, None)
-            if not at or at[0] > number:
+    def _refuse_known_damage(self, wanted: list[int]) -> None:
+        loss = self.loss
+        if loss and wanted[-1] >= min(loss.first_frame, self._frames_found):
+            cause = f"{loss.cause}; only the first {loss.first_frame} frames are intact"
+            raise Damaged(cause, loss.kind)
+        if wanted[-1] >= self._frames_found:
+            raise Damaged(f"it is damaged: only {self._frames_found} frames decode")
+        if self.full_decode:
+            damaged = np.compress(self.full_decode.is_damaged[wanted], wanted)
+            if len(damaged):
+                raise Damaged(f"frame {damaged[0]} is damaged")
+
+    def _advance_to(self, number: int, keyframe: int, wanted: PacketsFrom | None) -> av.VideoFrame:
+        """Move the cursor to a frame. It starts anew if it is past it, or before its keyframe."""
+        current, cursor = self._current, self._cursor
+        is_before_keyframe = self.source.packets_decoded < keyframe
+        if not current or not cursor or current[0] > number or is_before_keyframe:
+            current = None
+            if self.index:
+                cursor = indexed.decode_from(self.source, self.index, keyframe, wanted)
+            else:
+                cursor = sequential.decode_from_start(self.source)
+            self._cursor = cursor
+        while not current or current[0] != number:
+            current = self._current = next(cursor, None)
+            if not current or current[0] > number:
                 raise WrongIndex if self.index else Damaged("the file changed while it was read")
-            if self.recent.room:
-                self.recent.add(*at, sum(plane.buffer_size for plane in at[1].planes))
-        return at[1]
+            if self.recent_frames.max_bytes:
+                size = sum(plane.buffer_size for plane in current[1].planes)
+                self.recent_frames.add(*current, size)
+        return current[1]
+
+    def _drop_cursor(self) -> None:
+        self._cursor = self._current = None
 
     def close(self) -> None:
-        self._cursor = self._at = None
-        self.recent.keep_from(0, room=0)
+        self._drop_cursor()
+        self.recent_frames.keep_from(0, max_bytes=0)
         self.source.close()
 
 
-def _verified(fingerprints: Numbers, sink: Sink, number: int, frame: av.VideoFrame) -> None:
-    if fingerprint(frame) != fingerprints[number]:
+def _verify_and_pass_on(checksums: Integers, sink: Sink, number: int, frame: av.VideoFrame) -> None:
+    if frame_checksum(frame) != checksums[number]:
         raise WrongIndex
     sink(number, frame)
-
-
-def _named(wanted: list[int]) -> str:
-    return f"frame {wanted[0]}" if len(wanted) == 1 else f"frames {wanted[0]} to {wanted[-1]}"

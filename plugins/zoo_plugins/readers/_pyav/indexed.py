@@ -1,0 +1,257 @@
+"""Decodes the wanted frames of an indexed stream, and as little else as it can.
+
+Each packet is sent with its own number as its time, so every frame that comes out says which packet
+it is from. Nothing is assumed: a frame that is flagged, missing or out of order ends the attempt.
+"""
+
+import zlib
+from collections import deque
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import av
+from av.video.frame import PictureType
+
+from zoo_kit.errors import CutOff
+from zoo_kit.ffmpeg import reason
+
+from . import av1, bitstream
+from .damage import CUT_SHORT, Damaged
+from .index import FrameIndex
+from .source import Packet, PacketSource
+
+Sink = Callable[[int, av.VideoFrame], None]
+"""Takes a frame's number and the frame."""
+NumberedFrames = Iterator[tuple[int, av.VideoFrame]]
+NumberedPackets = Iterator[tuple[int, Packet]]
+Wanted = Container[int] | None
+"""The numbers of the packets whose frames must come out, or `None` for all."""
+
+# These decoders learn the encoder's build, and so its bugs, from the first packet alone.
+_NEED_FIRST_PACKET = ("h264", "mpeg4")
+_SEEK_BACK_SECONDS = (0, 1, 4, 30)
+
+
+class WrongIndex(Exception):
+    """The decoder disagrees with the index."""
+
+
+@dataclass
+class PacketsFrom:
+    """The packets of all frames from `first_frame` on. Each sequential read raises that number."""
+
+    index: FrameIndex
+    first_frame: int
+
+    def __contains__(self, packet: object) -> bool:
+        return isinstance(packet, int) and self.index.frame_of.item(packet) >= self.first_frame
+
+
+def can_skip_frames(source: PacketSource, index: FrameIndex) -> bool:
+    """Whether the index's times can be trusted without decoding every frame.
+
+    Times that are in decoding order may simply be wrong, except in AV1, which has no other order.
+    """
+    return index.is_reordered or source.codec == "av1"
+
+
+def decode_only(source: PacketSource, index: FrameIndex, frames: list[int], sink: Sink) -> None:
+    """Decode some frames, and skip all others that they do not depend on."""
+    for keyframe, packets in index.runs(frames):
+        remaining = len(packets)
+        for number, frame in _decode(source, index, keyframe, max(packets), packets):
+            if frame.pts in packets:
+                sink(number, frame)
+                remaining -= 1
+        if remaining:
+            raise WrongIndex
+
+
+def decode_from(
+    source: PacketSource, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
+) -> NumberedFrames:
+    """Yield every frame from a keyframe on. Those before `wanted` may be skipped.
+
+    A frame is held back until all frames that it may depend on have proved intact.
+    """
+    held_back: deque[tuple[int, av.VideoFrame]] = deque()
+    expected = None
+    for number, frame in _decode(source, index, keyframe, len(index.pts) - 1, wanted):
+        if expected is not None and number > max(expected, wanted.first_frame if wanted else 0):
+            raise WrongIndex
+        expected = number + 1
+        held_back.append((number, frame))
+        while held_back and index.last_frame_up_to[index.packet_of[held_back[0][0]]] <= number:
+            yield held_back.popleft()
+
+
+def _decode(
+    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+) -> NumberedFrames:
+    """Decode the packets from `keyframe` to `last`, and check each frame against the index."""
+    codec = source.codec
+    if codec != "av1" and not bitstream.can_skip_unreferenced(codec, source.extradata):
+        wanted = None
+    previous = -1
+    has_started = keyframe == 0
+    try:
+        for frame in _feed(source, index, keyframe, last, wanted):
+            packet = frame.pts
+            if packet is None or not keyframe <= packet <= last or index.frame_of[packet] < 0:
+                raise WrongIndex
+            if index.pts[packet] < index.pts[keyframe]:
+                continue  # This is a leading frame, which belongs to the run before.
+            if not has_started and not _is_true_keyframe(source, frame, keyframe):
+                raise WrongIndex
+            has_started = True
+            number = int(index.frame_of[packet])
+            if frame.is_corrupt:
+                raise Damaged(f"frame {number} is damaged")
+            if number <= previous:
+                raise WrongIndex
+            previous = number
+            yield number, frame
+    except av.FFmpegError as error:
+        if not has_started and source.packets_decoded <= keyframe + 1:
+            raise WrongIndex from None  # The packet may be no keyframe at all.
+        raise Damaged(f"it is damaged after frame {max(previous, 0)} ({reason(error)})") from None
+
+
+def _is_true_keyframe(source: PacketSource, frame: av.VideoFrame, keyframe: int) -> bool:
+    """Whether decoding can start here. Containers also mark gradual refreshes, or every packet."""
+    is_intra = frame.key_frame and frame.pict_type == PictureType.I
+    # libvpx marks no frame, but refuses to start from any other.
+    return frame.pts == keyframe and (is_intra or source.uses_libvpx)
+
+
+def _feed(
+    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+) -> Iterator[av.VideoFrame]:
+    """Send the packets to the decoder, and yield frames whose `pts` is their packet's number."""
+    demuxed = _seek_to_keyframe(source, index, keyframe)
+    decoder = source.decoder
+    if keyframe and not source.packets_decoded and source.codec in _NEED_FIRST_PACKET:
+        decoder.skip_frame = "ALL"
+        decoder.decode(source.first_packet)
+        decoder.decode(None)
+    decoder.flush_buffers()
+    decoder.skip_frame = "DEFAULT"
+    is_skipping = False
+    packets = _checked_packets(source, index, demuxed, keyframe, last, wanted)
+    if wanted is not None and source.codec == "av1":
+        packets = _trimmed_av1(packets, wanted)
+        wanted = None
+    for number, packet in packets:
+        if wanted is not None and is_skipping != (number not in wanted):
+            is_skipping = not is_skipping
+            decoder.skip_frame = "NONREF" if is_skipping else "DEFAULT"
+        source.packets_decoded = number + 1
+        time = packet.pts
+        packet.pts = number
+        frames = decoder.decode(packet)
+        packet.pts = time
+        yield from frames
+    yield from decoder.decode(None)
+
+
+def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPackets:
+    """Cut each unwanted packet down to the part that later frames need."""
+    header = None
+    for number, packet in packets:
+        data = memoryview(packet)
+        if packet.is_keyframe:
+            header = av1.SequenceHeader.of(data)
+        size = len(data)
+        if header and number not in wanted:
+            size = header.referenced_bytes(data)
+        if size:
+            yield number, packet if size == len(data) else av.Packet(bytes(data[:size]))
+
+
+def _checked_packets(
+    source: PacketSource,
+    index: FrameIndex,
+    packets: Iterator[Packet],
+    first: int,
+    last: int,
+    wanted: Wanted,
+) -> NumberedPackets:
+    """Number the packets, and refuse one that is damaged or is not the one that the index expects.
+
+    Unwanted H.264 packets that the decoder would only skip are dropped here, which is quicker.
+    """
+    codec, prefix = source.codec, source.prefix
+    is_from_tables = index.checksums is None
+    upcoming: Packet | None = None
+    for number in range(first, last + 1):
+        packet = next(packets, None) if upcoming is None else upcoming
+        upcoming = None
+        if packet is None or (packet.is_corrupt and source.format != "mpegts"):
+            raise Damaged(f"{CUT_SHORT} at about frame {_frames_before(index, number)}", CutOff)
+        if is_from_tables:
+            if packet.pts != index.pts.item(number):
+                raise WrongIndex
+        elif packet.size != index.sizes.item(number):
+            raise WrongIndex
+        if number in index.holes:
+            raise _hole(index, number)
+        if packet.is_discard and index.frame_of[number] >= 0:
+            raise WrongIndex
+        if prefix:
+            may_drop = wanted is not None and number not in wanted and codec == "h264"
+            if may_drop and bitstream.is_unreferenced_h264(memoryview(packet), prefix):
+                continue
+            data = bytes(packet)
+            if number > 0 and bitstream.sets_parameters(codec, data, prefix):
+                source.has_later_parameters = True
+            if bitstream.has_hole(codec, data, prefix):
+                raise _hole(index, number)
+            # This is either padding, or the start of a hole that goes on into the next packet.
+            if bitstream.ends_in_repeated_bytes(data):
+                upcoming = next(packets, None)
+                if upcoming is not None and bitstream.has_hole(codec, bytes(upcoming), prefix):
+                    raise _hole(index, number)
+        yield number, packet
+
+
+def _hole(index: FrameIndex, packet: int) -> Damaged:
+    return Damaged(f"it is damaged: there is a hole at about frame {_frames_before(index, packet)}")
+
+
+def _frames_before(index: FrameIndex, packet: int) -> int:
+    return int((index.frame_of[:packet] >= 0).sum())
+
+
+def _seek_to_keyframe(source: PacketSource, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+    """Return the packets from `keyframe` on. A seek may land anywhere, so this looks for it."""
+    # Parameter sets from later on would stay in force, and libvpx cannot be flushed.
+    goes_back = source.packets_decoded > keyframe + 1
+    if (goes_back and source.has_later_parameters) or (
+        source.uses_libvpx and source.packets_decoded
+    ):
+        source.reopen()
+    if keyframe == 0 and source.is_at_start:
+        return source.from_start()
+    time = int(index.seek_times[keyframe])
+    for seconds in _SEEK_BACK_SECONDS:
+        try:
+            packets = source.from_time(time - int(seconds / source.time_base))
+            for packet in packets:
+                if _is_keyframe_packet(packet, index, keyframe):
+                    return chain([packet], packets)
+                if packet.dts is not None and packet.dts > time:
+                    break
+        except av.FFmpegError:
+            continue
+    return islice(source.from_start(), keyframe, None)
+
+
+def _is_keyframe_packet(packet: Packet, index: FrameIndex, keyframe: int) -> bool:
+    time = packet.dts if index.seeks_by_dts else packet.pts
+    if time != index.seek_times[keyframe]:
+        return False
+    if index.checksums is None:
+        return True
+    checksum = index.checksums[index.keyframes.searchsorted(keyframe)]
+    return bool(zlib.crc32(memoryview(packet)) == checksum)
