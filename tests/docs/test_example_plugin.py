@@ -46,6 +46,7 @@ def test_list_shows_a_part_of_each_kind_and_imports_none(site):
         "samplers": ["lab-segments"],
         "transforms": ["zoom"],
         "label_loaders": ["toml"],
+        "archives": ["hdf5"],
     }
     assert re.findall(r"^import '(zoo_lab[^']*|torch|pandas)'", result.stderr, re.M) == ["zoo_lab"]
 
@@ -78,12 +79,12 @@ def test_its_own_tests_pass(site, tmp_path):
     shutil.copytree(EXAMPLE / "tests", tmp_path / "tests")
     output = succeed("-m", "pytest", "-v", "-k", "not spawned", site=site, cwd=tmp_path)
     passed = set(re.findall(r"::Test(\w+)::.* PASSED", output))
-    assert passed == {"Npy", "Segments", "Zoom", "Toml", "LabClips"}
+    assert passed == {"Npy", "Segments", "Zoom", "Toml", "Hdf5", "LabClips"}
 
 
 def test_it_uses_only_public_names():
     sources = [path.read_text("utf-8") for path in (EXAMPLE / "zoo_lab").glob("*.py")]
-    assert len(sources) == 6
+    assert len(sources) == 7
     assert [name for source in sources for name in private_names(source)] == []
 
 

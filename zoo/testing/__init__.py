@@ -16,10 +16,11 @@ except ModuleNotFoundError as _error:
         name="pytest",
     ) from _error
 
-for _module in ("checks", "datasets", "labels", "readers", "samplers", "transforms"):
+for _module in ("archives", "checks", "datasets", "labels", "readers", "samplers", "transforms"):
     _rewrite(f"{__name__}._{_module}")
 
 # ruff: noqa: E402
+from zoo.testing._archives import ArchiveTests
 from zoo.testing._datasets import DatasetTests
 from zoo.testing._frames import frame_numbers, numbered_frames, write_video
 from zoo.testing._labels import LabelLoaderTests
@@ -28,6 +29,6 @@ from zoo.testing._samplers import SamplerTests
 from zoo.testing._transforms import TransformTests
 
 __all__ = [
-    "DatasetTests", "LabelLoaderTests", "ReaderTests", "SamplerTests", "TransformTests",
-    "frame_numbers", "numbered_frames", "write_video",
+    "ArchiveTests", "DatasetTests", "LabelLoaderTests", "ReaderTests", "SamplerTests",
+    "TransformTests", "frame_numbers", "numbered_frames", "write_video",
 ]  # fmt: skip

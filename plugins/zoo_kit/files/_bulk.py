@@ -30,9 +30,9 @@ from zoo_kit.files._archives import (
     locate,
     may_be_in_archive,
 )
-from zoo_kit.files._errors import AccessDenied, Fault, OutOfReach, looking_at
+from zoo_kit.files._errors import Fault, StoreDown, Unreachable, looking_at
 from zoo_kit.files._local import LocalPath, is_denied, names_except_links
-from zoo_kit.files._lookup import exists, walk
+from zoo_kit.files._lookup import backend_of, raise_if_archive_is_refused, walk
 from zoo_kit.files._paths import is_http, is_url, join, name, parent, split_query
 from zoo_kit.files._remote import list_common_prefix, try_listing
 
@@ -67,36 +67,53 @@ def _in_threads(function: Callable[[str], T], paths: Sequence[str], count: int) 
 
 
 def exist(paths: Sequence[str], *, or_denied: bool = False) -> list[bool]:
-    """Whether each path exists. With `or_denied`, a local file that permissions hide counts too."""
-    if or_denied:
-        return _exist(paths, lambda path: exists(path) or is_denied(path))
-    return _exist(paths, exists)
+    """Whether each path exists. With `or_denied`, a local file that permissions hide counts too.
 
-
-def probe(paths: Sequence[str]) -> list[bool]:
-    """Like `exist`, for trying a guess: a file that its store does not give counts as not found.
-
-    If no file is found, such a failure is raised, because the guess may still be right.
+    A URL that its store refuses, as with 403, counts as existing, and fails when it is opened. If
+    no file is found beside those, the refusal is raised, as the credentials are probably wrong.
     """
-    failures: list[OutOfReach] = []
-
-    def is_found(path: str) -> bool:
-        if len(failures) >= _REQUESTS_AT_ONCE:  # In an outage, each request waits for its retries.
-            return False
-        try:
-            return exists(path)
-        except OutOfReach as error:
-            failures.append(error)
-            return False
-
-    found = _exist(paths, is_found)
-    if failures and not any(found):
-        raise failures[0]
-    return found
+    found, refusals = _found_and_refused(paths)
+    if refusals and not any(found):
+        path, error = min(refusals.items())
+        with looking_at(path):
+            raise error
+    kept = set(refusals)
+    if or_denied:
+        kept.update(path for path, there in zip(paths, found) if not there and is_denied(path))
+    if not kept:
+        return found
+    return [there or path in kept for path, there in zip(paths, found)]
 
 
-def _exist(paths: Sequence[str], ask: Callable[[str], bool]) -> list[bool]:
-    """List the folders and archives that hold many of the paths, and `ask` about the rest."""
+def _found_and_refused(paths: Sequence[str]) -> tuple[list[bool], dict[str, Unreachable]]:
+    """Whether each path was found, and the error of each URL that its store refused.
+
+    An outage is raised. It may be over a moment later, so ranks could end up with different rows.
+    """
+    refusals: dict[str, Unreachable] = {}
+
+    def ask(path: str) -> bool:
+        with looking_at(path):
+            try:
+                if backend_of(path).exists():
+                    return True
+                raise_if_archive_is_refused(path)
+            except Unreachable as error:
+                if isinstance(error, StoreDown) or not is_url(path):
+                    raise
+                refusals[path] = error
+        return False
+
+    found = _in_listings(paths)
+    others = list(dict.fromkeys(path for path, there in zip(paths, found) if not there))
+    also_found = set(compress(others, each(ask, others)))
+    if also_found:
+        found = [there or path in also_found for path, there in zip(paths, found)]
+    return found, refusals
+
+
+def _in_listings(paths: Sequence[str]) -> list[bool]:
+    """List the folders and archives that hold many of the paths, and tell which paths those show."""
     by_folder: dict[str, list[int]] = defaultdict(list)
     for position, path in enumerate(paths):
         folder = parent(path) if "://" in path else path.rpartition("/")[0]
@@ -119,11 +136,7 @@ def _exist(paths: Sequence[str], ask: Callable[[str], bool]) -> list[bool]:
     for folder, positions in list(by_folder.items()):
         if len(positions) >= _FILES_WORTH_A_LISTING and not is_url(folder):
             mark_listed(folder, names_except_links(f"{folder}/"))
-    others = list(dict.fromkeys(path for path, listed in zip(paths, is_listed) if not listed))
-    found = set(compress(others, each(ask, others)))
-    if not found:
-        return is_listed
-    return [listed or path in found for path, listed in zip(paths, is_listed)]
+    return is_listed
 
 
 def _list_remote(folders: list[str]) -> None:
@@ -209,7 +222,8 @@ def index_from_stdin() -> None:
 def as_spelled(paths: Sequence[str]) -> list[str]:
     """Each path in the Unicode form that its file has. macOS writes `é` as `e` and an accent."""
     doubtful = list({x for x in paths if not x.isascii() and len(set(_unicode_forms(x))) > 1})
-    absent = [path for path, there in zip(doubtful, _exist(doubtful, _may_exist)) if not there]
+    are_found, refusals = _found_and_refused(doubtful)
+    absent = [x for x, there in zip(doubtful, are_found) if not there and x not in refusals]
     if not absent:
         return list(paths)
     folders = list({path.rpartition("/")[0] for path in absent})
@@ -225,14 +239,6 @@ def as_spelled(paths: Sequence[str]) -> list[str]:
     tried = list({option for options in spellings.values() for option in options})
     found = set(compress(tried, exist(tried)))
     return [next((x for x in spellings.get(path, ()) if x in found), path) for path in paths]
-
-
-def _may_exist(path: str) -> bool:
-    """A file that its store refuses keeps its spelling. Whoever opens it reports the refusal."""
-    try:
-        return exists(path)
-    except AccessDenied:
-        return True
 
 
 def _unicode_forms(text: str) -> list[str]:

@@ -50,15 +50,19 @@ def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
     try:
         file = backend_of(path).open(fills_cache=fills_cache)
     except FileNotFoundError:
-        # A server that refuses an archive answers 404 for the paths inside it.
-        for archive, message in current_access().refusals.items():
-            if relative(path, archive):
-                raise Unreachable(message) from None
+        raise_if_archive_is_refused(path)
         raise
     if is_lfs_pointer(file):
         file.close()
         raise Unreachable.of(path, LFS_CAUSE)
     return file
+
+
+def raise_if_archive_is_refused(path: str) -> None:
+    """A server that refuses an archive answers 404 for the paths in it, which shows no absence."""
+    for archive, message in tuple(current_access().refusals.items()):
+        if relative(path, archive):
+            raise Unreachable(message) from None
 
 
 def exists(path: str) -> bool:

@@ -166,6 +166,34 @@ def test_a_page_that_was_saved_as_a_video_is_damaged(tmp_path, web):
     assert failure_of(path).kind == failure_of(f"{web.url}/a.tar/a.mp4").kind == "damaged"
 
 
+@pytest.mark.parametrize(
+    ("name", "refused", "status"),
+    [("clips", "b.mp4", 403), ("t2v", "é.mp4", 400), ("unified", "b.tar/a.mp4", 403)],
+)
+@pytest.mark.parametrize("root_is_a_url", [False, True])
+def test_one_refused_url_does_not_stop_check(
+    tmp_path, web, place, name, refused, status, root_is_a_url
+):
+    place(tmp_path, "a.mp4")
+    url = files.join(web.url, refused)
+    whole = url.removesuffix("/a.mp4")
+    web.answer = lambda handler: status if web.url + handler.path == whole else None
+    cells = ["a.mp4", refused] if root_is_a_url else [f"{web.url}/a.mp4", url]
+    write(tmp_path / "metadata.csv", "video,prompt\n" + "".join(f"{x},a cat\n" for x in cells))
+    root = web.url if root_is_a_url else tmp_path
+    report = zoo.check(name, root, workers=1, quick=True)
+    assert [(x.path, x.kind) for x in report.problems if x.kind != "too-short"] == [
+        (url, "unreachable")
+    ]
+    assert len(zoo.load(name, root, exclude=[x for x in report.problems if x.path == url])) == 2
+
+
+def test_a_load_stops_if_every_url_is_refused(tmp_path, web):
+    web.answer = lambda handler: 403
+    with pytest.raises(zoo.MetadataError, match="a.mp4.*access is denied"):
+        zoo.load("clips", tmp_path, metadata=[{"path": f"{web.url}/{x}.mp4"} for x in "ab"])
+
+
 def test_a_refused_archive_does_not_make_its_members_missing(stored, web):
     web.answer = lambda handler: 403 if handler.path.endswith(".tar") else None
     assert failure_of(f"{web.url}/{PLACES[1]}").kind == "unreachable"

@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +61,18 @@ class TestToml(zoo.testing.LabelLoaderTests):
 
     def write(self, path, table):
         write_toml(path, table)
+
+
+class TestHdf5(zoo.testing.ArchiveTests):
+    name = "hdf5"
+    extension = ".h5"
+
+    def write(self, path, members):
+        with h5py.File(path, "w") as root:
+            for number, (name, content) in enumerate(members.items()):
+                compression = "gzip" if number % 2 else None
+                data = np.frombuffer(content, np.uint8)
+                root.create_dataset(name, data=data, compression=compression)
 
 
 class TestLabClips(zoo.testing.DatasetTests):

@@ -28,5 +28,10 @@ def register_label_loaders(register: Register) -> None:
 
 
 @zoo.hookimpl
+def register_archives(register: Register) -> None:
+    register("hdf5", "zoo_lab.hdf5:Hdf5", summary="Files in HDF5", extensions=[".h5", ".hdf5"])
+
+
+@zoo.hookimpl
 def register_datasets(register: Register) -> None:
     register("lab-clips", "zoo_lab.clips:lab_clips", summary="Clips listed in clips.toml")
