@@ -36,6 +36,15 @@ class VideoInfo:
     """The height and width before the pixels were made square, if they were."""
     last_duration: float | None = field(default=None, kw_only=True, compare=False, repr=False)
     """The seconds for which the last frame is shown, if that is not `1 / fps`."""
+    numbering: Callable[[], Sequence[int] | None] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
+    """For a folder of frames, a function that gives `frame_numbers`."""
+
+    @cached_property
+    def frame_numbers(self) -> Sequence[int] | None:
+        """The rising numbers in the names of a folder's frames, or `None` if there are none."""
+        return self.numbering() if self.numbering else None
 
     @cached_property
     def timestamps(self) -> NDArray[np.float64]:

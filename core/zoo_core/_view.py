@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import index
 from typing import Any, NamedTuple
 
@@ -73,6 +73,12 @@ class View:
     interpolation: str = "bilinear"
     before: View | None = None
     """The view that applies first, if the frame is scaled twice."""
+    upside_down: bool = field(default=False, kw_only=True, repr=False)
+    """Whether the result is also flipped top to bottom. No reader is given such a view."""
+    stored_size: tuple[int, int] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
+    """The height and width that `map_points` counts in, if the file's pixels are not square."""
 
     @classmethod
     def whole(cls, height: int, width: int) -> View:
@@ -109,6 +115,8 @@ class View:
             )
         if self.flip:
             left = self.shape[1] - left - width
+        if self.upside_down:
+            top = self.shape[0] - top - height
 
         def crop(span: Span, offset: int, count: int) -> Span:
             if self.scales:
@@ -137,16 +145,21 @@ class View:
         return replace(self, flip=not self.flip)
 
     def map_points(self, x: Any, y: Any) -> tuple[Any, Any]:
-        """Map points of the frame to the result. It takes numbers, arrays or tensors.
+        """Map points in the file's stored pixels to the result. It takes numbers, arrays or tensors.
 
         The top left corner of the first pixel is at `(0, 0)`.
         """
         if self.before:
             x, y = self.before.map_points(x, y)
+        elif self.stored_size:
+            x = x * (self.columns.source / self.stored_size[1])
+            y = y * (self.rows.source / self.stored_size[0])
         x = (x - self.columns.start) / self.columns.step - self.columns.first
         y = (y - self.rows.start) / self.rows.step - self.rows.first
         if self.flip:
             x = self.columns.length - x
+        if self.upside_down:
+            y = self.rows.length - y
         return x, y
 
     def on_copy(self, shape: tuple[int, ...], content: tuple[float, float] | None = None) -> View:

@@ -1,9 +1,21 @@
 """Which file names are media."""
 
 import re
+from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import pairwise
 
-__all__ = ["ANIMATION", "ANY", "SOUND", "STILL", "TENSORS", "VIDEO", "frames_among", "is_a"]
+__all__ = [
+    "ANIMATION",
+    "ANY",
+    "SOUND",
+    "STILL",
+    "TENSORS",
+    "VIDEO",
+    "frames_among",
+    "is_a",
+    "numbers_in",
+]
 
 VIDEO = (
     ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".h264", ".h265", ".hevc",
@@ -43,6 +55,33 @@ def frames_among(names: list[str]) -> list[str]:
     stills = [name for name in names if is_a(name, STILL)]
     stills = [name for name in stills if not name.startswith(_OPTICAL_FLOW)] or stills
     return sorted(stills, key=_natural)
+
+
+def numbers_in(names: list[str]) -> Sequence[int] | None:
+    """The frame number in each of a folder's sorted frames, or `None` unless those numbers rise.
+
+    It is the last number in which the first and the last name differ.
+    """
+    if not names:
+        return []
+    first, last = _numbers(names[0]), _numbers(names[-1])
+    if not first or len(first) != len(last):
+        return None
+    differing = [place for place in range(-len(first), 0) if first[place] != last[place]]
+    place = differing[-1] if differing else -1
+    if last[place] >= 2**63:
+        return None
+    if last[place] - first[place] == len(names) - 1:  # This saves reading every name.
+        return range(first[place], last[place] + 1)
+    found = list(map(_numbers, names))
+    if any(len(numbers) != len(first) for numbers in found):
+        return None
+    chosen = [numbers[place] for numbers in found]
+    return chosen if all(before < after for before, after in pairwise(chosen)) else None
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(digits) for digits in re.findall("[0-9]+", name.rpartition(".")[0])]
 
 
 def _are_padded_alike(names: list[str]) -> bool:

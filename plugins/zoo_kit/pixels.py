@@ -149,6 +149,8 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
         if view.scales:
             frames = resize(frames, view.size, view.interpolation)
     frames = frames[..., rows.kept, columns.kept]
+    if view.upside_down:
+        frames = frames.flip(-2)
     return frames.flip(-1) if view.flip else frames
 
 

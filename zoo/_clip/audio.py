@@ -44,7 +44,7 @@ def read_audio(
     with (
         files.access(settings, reads_media=True),
         files.named(path) as name,
-        _open_track(name, rate) as track,
+        open_track(name, rate) as track,
     ):
         samples = track.read(start, end)
         if len(samples) == _sample_count(end - start, rate):
@@ -64,7 +64,7 @@ def read_audio(
 
 def read_required_audio(path: str, rate: int, start: float = 0, end: float = math.inf) -> Samples:
     """Read a file that a row names for its audio. It is an error if the file has none."""
-    with _open_track(path, rate) as track:
+    with open_track(path, rate) as track:
         samples = track.read(start, end)
     if not track.exists:
         raise Unfit(f"{path}: it has no audio that can be decoded")
@@ -158,7 +158,7 @@ class AudioTrack:
 
 
 @contextmanager
-def _open_track(path: str, rate: int) -> Iterator[AudioTrack]:
+def open_track(path: str, rate: int) -> Iterator[AudioTrack]:
     """Open a file for its audio alone. Its frames are opened only if its reader needs that."""
     opener = Opener()
     name = files.name(path)

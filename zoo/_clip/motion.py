@@ -1,54 +1,102 @@
-"""Finds out whether transforms move pixels without saying so, which leaves fields behind."""
+"""Tries unknown steps on a test pattern, to find out whether they move pixels."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 
 import numpy as np
 import torch
 
-from zoo._clip import parts
-from zoo._clip.parts import Steps
+from zoo._clip import parts, torchvision_steps
+from zoo._clip.parts import Part, Steps, offers
 
-_SEEDS, _SIDE = 24, 4
+_SEEDS = 24
+_LARGEST_SIDE = 8
+"""The side of the test square, in frames that are large enough."""
+_SHIFTS_NEEDED = 3
+"""A blur and a change of colour can look like a small shift now and then."""
+
+
+class _Outcome(Enum):
+    IN_PLACE = auto()
+    SHIFTED = auto()
+    ELSEWHERE = auto()
+
+
+def unknown_steps(steps: Steps) -> list[Part]:
+    """Return the steps that neither say how they move pixels, nor that they move none."""
+    return [
+        step
+        for step in steps
+        if not (offers(step.function, "plan_view") or offers(step.function, "plan_views"))
+        and getattr(step.function, "moves_pixels", True)
+        and not torchvision_steps.is_understood(step.function)
+    ]
 
 
 def moves_pixels(steps: Steps, shape: Sequence[int]) -> bool:
-    """Runs the steps on two clips of noise that differ in a small square of their first frame.
-
-    With the same draws, the results must differ where the steps' plans take that square.
-    """
-    *_, height, width = shape
-    rng = np.random.default_rng(0)
-    noise = torch.from_numpy(rng.integers(256, size=shape, dtype=np.uint8))
-    for seed in range(_SEEDS):
-        top, left = (int(rng.uniform(0.15, 0.8) * side) for side in (height, width))
-        results = []
-        for level in (30, 160):
-            frames = noise.clone()
-            frames[0, :, top : top + _SIDE, left : left + _SIDE] = level
-            results.append(parts.run(steps, frames, np.random.default_rng(seed)))
-        dark, bright = results
-        for *views, moves in zip(dark.views, bright.views, dark.moves):
-            first, second = map(_as_floats, views)
-            corners = np.array([left, left + _SIDE]), np.array([top, top + _SIDE])
-            x, y = reduce(lambda points, move: move.map_points(*points), moves, corners)
-            if first.ndim == 4 and not _differ_within(first, second, x, y):
-                return True
+    """Whether the steps move pixels in a way that their views do not describe."""
+    if not unknown_steps(steps):
+        return False
+    shifts = 0
+    for outcome in _trials(steps, shape):
+        shifts += outcome is _Outcome.SHIFTED
+        if outcome is _Outcome.ELSEWHERE or shifts == _SHIFTS_NEEDED:
+            return True
     return False
 
 
+def _trials(steps: Steps, shape: Sequence[int]) -> Iterator[_Outcome]:
+    """Run the steps on two clips of noise that differ only in a square of their first frame.
+
+    With the same draws, the results must differ where the known views take that square.
+    """
+    *_, height, width = shape
+    side = min(max(min(height, width) // 6, 1), _LARGEST_SIDE)
+    rng = np.random.default_rng(0)
+    noise = torch.from_numpy(rng.integers(256, size=shape, dtype=np.uint8))
+    for seed in range(_SEEDS):
+        top, left = (int(rng.uniform(0.15, 0.8) * length) for length in (height, width))
+        results = []
+        for level in (30, 160):
+            frames = noise.clone()
+            frames[0, :, top : top + side, left : left + side] = level
+            results.append(parts.run(steps, frames, np.random.default_rng(seed)))
+        dark, bright = results
+        for first, second, moves in zip(dark.views, bright.views, dark.moves):
+            x, y = np.array([left, left + side]), np.array([top, top + side])
+            for move in moves:
+                x, y = move.map_points(x, y)
+            if first.ndim == 4:
+                low, high = np.array([0, y.min(), x.min()]), np.array([1, y.max(), x.max()])
+                yield _outcome(_as_floats(first), _as_floats(second), low, high, side)
+
+
 def _as_floats(frames: torch.Tensor | np.ndarray) -> torch.Tensor:
-    tensor = frames if isinstance(frames, torch.Tensor) else torch.from_numpy(frames.copy())
-    return tensor.detach().cpu().float()
+    if isinstance(frames, np.ndarray):
+        frames = torch.from_numpy(frames.copy())
+    return frames.detach().cpu().float()
 
 
-def _differ_within(first: torch.Tensor, second: torch.Tensor, x: np.ndarray, y: np.ndarray) -> bool:
-    """Whether two clips differ around a box, or the box was erased or cropped away."""
+def _outcome(
+    first: torch.Tensor, second: torch.Tensor, low: np.ndarray, high: np.ndarray, side: int
+) -> _Outcome:
+    """Compare where two clips differ with the box from `low` to `high`, each `(t, y, x)`."""
     change = (first - second).abs().amax(1)
-    low, high = np.array([0, y.min(), x.min()]), np.array([1, y.max(), x.max()])
-    if (low < 0).any() or (high > change.shape).any() or not change.max() > first.std() / 4:
-        return True
-    places = (change > change.max() / 2).nonzero().numpy() + 0.5
+    is_cropped_away = (low < 0).any() or (high > change.shape).any()
+    is_erased = not change.max() > first.std() / 4
+    if is_cropped_away or is_erased:
+        return _Outcome.IN_PLACE
+    pixels = (change > change.max() / 2).nonzero().numpy()
+
     # A blur spreads the change, and the frame's edge may cut off one side of it.
-    centre, spread = places.mean(0), places.std(0)
-    return bool((low - spread < centre).all() and (centre < high + spread).all())
+    centre = pixels.mean(0) + 0.5
+    slack = pixels.std(0) + np.array([0, 0.5, 0.5])
+    if (centre <= low - slack).any() or (centre >= high + slack).any():
+        return _Outcome.ELSEWHERE
+
+    # A shift moves both edges alike. A blur moves them apart, and erasing moves only one.
+    start, end = (pixels.min(0) - low)[1:], (pixels.max(0) + 1 - high)[1:]
+    scale = (high - low)[1:] / side
+    tolerance = np.where(scale == 1, 0.5, 1.5 * np.maximum(scale, 1))
+    is_shifted = (np.abs(start - end) < tolerance) & (np.abs(start + end) / 2 > tolerance)
+    return _Outcome.SHIFTED if is_shifted.any() else _Outcome.IN_PLACE

@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from zoo._clip.notices import Kind, notice
-from zoo._clip.picture import AS_STORED, Picture, looks_different
+from zoo._clip.picture import AS_STORED, Picture
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
@@ -82,8 +81,6 @@ class Opener:
         if self.folder_fps and video.from_pictures and video.info.clock is None:
             fps = self.folder_fps(path) if callable(self.folder_fps) else self.folder_fps
             video.info = replace(video.info, fps=fps)
-        if video.looks_different and not self.picture.stored_on_purpose:
-            notice(Kind.PICTURE, looks_different(path, video.looks_different))
         return video
 
     def reader_for(self, path: str) -> Entry:

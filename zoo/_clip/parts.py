@@ -1,7 +1,7 @@
 """Samplers and transforms by name, and chains of transforms."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from zoo._clip import torchvision_steps
 from zoo._clip.random import global_states, or_from_torch, seeded_globals, turns
 from zoo_core import OptionError, PluginError, Sampler, VideoInfo, View, ZooError
 from zoo_core._errors import FrameTooSmall
@@ -124,6 +125,26 @@ def steps_of(function: object) -> Steps:
     return () if function is None else (Part(function),)
 
 
+def fixed_sampler(sampler: Sampler) -> Sampler:
+    """Return the sampler that `augment=False` uses in place of this one."""
+    if isinstance(sampler, Part) and offers(sampler.function, "without_randomness"):
+        return SamplerPart(sampler.function.without_randomness(), sampler.name, sampler.options)
+    return sampler
+
+
+def fixed_steps(steps: Steps) -> Steps:
+    """Return the steps for `augment=False`. Those that then do nothing, as a flip, are dropped."""
+    fixed: list[Part] = []
+    for step in steps:
+        if not offers(step.function, "without_randomness"):
+            fixed.append(FixedPart(step.function, step.name, step.options))
+            continue
+        function = step.function.without_randomness()
+        if function is not None:
+            fixed.append(Part(function, step.name, step.options))
+    return tuple(fixed)
+
+
 class Transformed(NamedTuple):
     views: list[Any]
     stacked: bool
@@ -168,7 +189,8 @@ def run(
             return rest._replace(moves=[(*moves, x, *rest.moves[0]) for x in views])
         else:  # The reference resizes give floats, but a transform is promised uint8.
             rounds = is_pixels and resize is not antialiased
-            frames = _call(step, to_uint8(frames) if rounds else frames, rng)
+            frames, recorded = _call(step, to_uint8(frames) if rounds else frames, rng)
+            moves += recorded
             final = not (isinstance(frames, torch.Tensor) and frames.dtype == torch.uint8)
     return Transformed([frames], False, final, [tuple(moves)])
 
@@ -181,19 +203,27 @@ def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:
     return planned
 
 
-def _call(step: Part, frames: Any, rng: np.random.Generator) -> Any:
-    def given() -> Any:
-        if not torch.is_tensor(frames):
-            return frames
-        if isinstance(step, FixedPart):  # It may run again, and may change its input.
-            return frames.clone(memory_format=torch.contiguous_format)
-        return frames if step.name else frames.contiguous()
+def _call(step: Part, frames: Any, rng: Generator) -> tuple[Any, list[View]]:
+    """Run a step on pixels. Return its result, and any moves of it that could be recorded."""
+    moves: list[View] = []
+    function = torchvision_steps.recording(step.function, moves)
 
-    with _blaming_the_transform():
-        if step.name is not None:
-            return _checked_draws(step, lambda rng: step.function(given(), rng), rng)
-        with seeded_globals(rng):
-            return _checked_draws(step, lambda rng: step.function(given()), rng)
+    def attempt(rng: Generator) -> Any:
+        moves.clear()
+        given = _input_for(step, frames)
+        return function(given, rng) if step.name is not None else function(given)
+
+    # A plain function has no `rng` argument, so it draws from the global generators.
+    with _blaming_the_transform(), seeded_globals(rng) if step.name is None else nullcontext():
+        return _checked_draws(step, attempt, rng), moves
+
+
+def _input_for(step: Part, frames: Any) -> Any:
+    if not torch.is_tensor(frames):
+        return frames
+    if isinstance(step, FixedPart):  # It may run again, and may change its input.
+        return frames.clone(memory_format=torch.contiguous_format)
+    return frames if step.name else frames.contiguous()
 
 
 def _checked_draws(step: Part, run: Callable[[Generator], Any], rng: Generator) -> Any:

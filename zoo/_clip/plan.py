@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from zoo._clip.frame_numbers import indices_between
 from zoo._clip.parts import Steps, frames_needed, offers, plan_view
 from zoo._clip.video import Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
@@ -63,6 +64,8 @@ class Cut(NamedTuple):
     """Whether the file may hold only `seconds` of a longer video, to which those times refer."""
     lookup: "Callable[[VideoInfo], Cut] | None" = None
     """Gives the cut, where that depends on the frames that the file has."""
+    first_number: int | None = None
+    """If set, `frames` go by the numbers in a folder's names, and frame 0 has this number."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
@@ -162,7 +165,11 @@ def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
     """The frames that a row stands for."""
     cut = cut.for_file(info)
     start, end = 0, info.num_frames
-    if cut.frames is not None:
+    if cut.frames is not None and cut.first_number is not None and info.frame_numbers is not None:
+        first, stop = (frame + cut.first_number for frame in cut.frames)
+        numbered = indices_between(path, info.frame_numbers, first, stop)
+        start, end = numbered.start, numbered.stop
+    elif cut.frames is not None:
         start, end = cut.frames[0], min(cut.frames[1], info.num_frames)
         if start >= end or cut.frames[1] > end + 1:  # Tools disagree by one on a video's length.
             raise MetadataError(
@@ -203,7 +210,9 @@ def choose_frames(
     frames, whole = row_frames(path, info, cut), info
     start, end = frames.start, frames.stop
     if len(frames) < info.num_frames:
-        info = replace(info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end])
+        info = replace(
+            info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end], numbering=None
+        )
         if whole.clock or whole.last_duration:
             info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
     if cut.seconds and frames == frames_between(whole, *cut.seconds):
@@ -262,7 +271,8 @@ def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
         )
     top, bottom = top * info.height // height, -(-bottom * info.height // height)
     left, right = left * info.width // width, -(-right * info.width // width)
-    return View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
+    view = View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
+    return replace(view, stored_size=info.stored_size) if info.stored_size else view
 
 
 def fold(

@@ -5,8 +5,10 @@ import json
 import posixpath
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
+from zoo._clip import frame_numbers
 from zoo._clip.video import Video
 from zoo_core import DecodeError, VideoInfo, View
 from zoo_kit import files
@@ -102,6 +104,8 @@ class Tag:
     """These three are as the source's reader gave them, and are written only if they say something."""
     lacks_rate: bool = False
     """Whether the source is a folder of frames whose rate was not given."""
+    numbers: str | None = None
+    """The packed numbers in the names of the source's frames, if that is a folder."""
 
     def comment(self) -> str:
         return json.dumps({"zoo": 1, **{k: x for k, x in asdict(self).items() if x}})
@@ -130,6 +134,7 @@ class CopyReader:
             width=tag.width,
             stored_size=tag.stored_size,
             last_duration=tag.last_duration,
+            numbering=partial(frame_numbers.unpacked, tag.numbers),
         )
         self.lacks_rate = tag.lacks_rate
         self.looks_different = tag.looks_different

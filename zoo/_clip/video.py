@@ -84,6 +84,9 @@ class Video:
 
     def read_view(self, indices: Indices, view: View) -> Pixels:
         """Like `read`, for any view. The reader does as much of the work as it can."""
+        if view.upside_down:
+            frames = to_tensor(self.read_view(indices, replace(view, upside_down=False)))
+            return to_array(frames.flip(-2))
         if view.before:
             frames = to_tensor(self.read_view(indices, view.before))
             return to_array(apply_view(frames, replace(view, before=None)))
@@ -177,7 +180,8 @@ class Video:
 def _for_a_reader(view: View) -> tuple[View, View]:
     """The view as two in a row, of which the first scales at most once and does not flip."""
     if view.before is None:
-        return replace(view, flip=False), replace(View.whole(*view.shape), flip=view.flip)
+        flips = replace(View.whole(*view.shape), flip=view.flip, upside_down=view.upside_down)
+        return replace(view, flip=False, upside_down=False), flips
     first, between = _for_a_reader(view.before)
     return first, replace(view, before=between)
 

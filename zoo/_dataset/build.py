@@ -6,21 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import overrides
+from zoo._dataset import overrides, translate
 from zoo._dataset.about import NothingFound, what_a_root_holds
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Chosen, Request
 from zoo._rows import selection, user_table
-from zoo._rows.cells import CUT_COLUMNS, FileColumns, names_in
+from zoo._rows.cells import FileColumns, names_in
 from zoo._rows.exclude import Exclusion
 from zoo._rows.rows import Rows
 from zoo._rows.windows import as_windows
-from zoo._sample.additions import Additions
-from zoo._sample.builder import Media, Operator, SampleBuilder, Stills
-from zoo._sample.depth import depth_videos
-from zoo._sample.field_files import FieldFiles
-from zoo._sample.following import FieldKind
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
 from zoo_kit import check, files
@@ -78,13 +73,12 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         recipe, for_fields = _with_users_columns(recipe, request)
         pipeline = overrides.pipeline(request, recipe, prepared)
         output = overrides.output(request, recipe)
-        additions = overrides.additions(request, recipe, pipeline)
+        builder = translate.builder_of(request, recipe, pipeline, output, timed_columns)
 
-        locate, names = pipeline.opener.locate, tuple(recipe.media or ["path"])
-        columns = FileColumns(root, locate, names, set(recipe.operators))
-        of_fields = FieldFiles(root, pipeline.opener.prepared, tuple(additions.built_in.values()))
-        others = of_fields.columns_of(FieldKind.FRAMES, FieldKind.MASK)
-        rows = selection.rows_of(name, recipe.table, root, recipe.media, recipe.time_range, others)
+        columns = builder.files
+        rows = selection.rows_of(
+            name, recipe.table, root, recipe.media, recipe.time_range, builder.path_columns
+        )
         checksum = rows.checksum()
         exclusion = Exclusion(common.exclude, root, pipeline.opener, common.encoding)
         if request.chosen:
@@ -96,38 +90,24 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
                 rows := rows.take(np.flatnonzero(wanted[rows.positions]))
             ):
                 raise OptionError(f"{name}: where leaves no rows")
-            rows = selection.select(name, rows, columns, common, prepared, exclusion, of_fields)
+            rows = selection.select(name, rows, builder.named_files, common, prepared, exclusion)
         if not keep_faulty:
             selection.refuse_faulty(rows)
         if request.settings:
-            paths = [*columns.named(rows).paths, *(path for path, *_ in of_fields.in_rows(rows))]
-            overrides.refuse_url_options(request, paths)
+            overrides.refuse_url_options(request, builder.named_files(rows).paths)
         if prepared:
             prepared.check_size(rows, pipeline)
             prepared.check_sound(common.audio)
-            unchanged = frozenset(depth_videos(rows, columns, recipe.depth))
+            unchanged = frozenset(builder.exact_videos(rows))
             pipeline = replace(pipeline, opener=replace(pipeline.opener, depth_videos=unchanged))
-        pool = _stills(request, recipe, FileColumns(root, locate), prepared, exclusion)
+        pool = _stills(request, recipe, FileColumns(root, columns.locate), prepared, exclusion)
         if not request.chosen:
             selection.refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
         if not (prepared or request.chosen):  # A copy lacks what was excluded when it was made.
             exclusion.refuse_if_idle(name)
 
-        builder = SampleBuilder(
-            pipeline,
-            output,
-            columns,
-            _passed_through(recipe, rows, additions, of_fields, for_fields),
-            _loaders(recipe, columns, pool),
-            additions,
-            [finish for finish in (recipe.finish, common.finish) if finish is not None],
-            spawns_clip_rng=recipe.media is not None,
-            time_column=recipe.time_range,
-            may_be_cut=recipe.may_be_cut,
-            timing=recipe.timing,
-            timed_columns=timed_columns,
-            has_users_sampler=common.sampler is not None,
-            embedded=_embedded(rows, {"path", *others, *names} - set(recipe.operators), of_fields),
+        builder = translate.for_rows(
+            replace(builder, pipeline=pipeline), recipe, rows, pool, for_fields
         )
         if request.has_windows:
             rows, builder = as_windows(name, rows, builder, common)
@@ -140,7 +120,6 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         root=prepared.copy.root if prepared else root,
         rows=rows,
         builder=builder,
-        field_files=of_fields,
         classes=None if recipe.classes is None else list(recipe.classes),
         train=recipe.train,
         split_by=recipe.split_by,
@@ -191,44 +170,4 @@ def _stills(
     table = selection.checked_table(owner, recipe.still_table, request.root)
     rows = selection.rows_of(owner, table, request.root)
     rows = prepared.rows(rows, columns) if prepared else rows
-    return selection.select(owner, rows, columns, unlimited, prepared, exclusion)
-
-
-def _passed_through(
-    recipe: Recipe, rows: Rows, additions: Additions, of_fields: FieldFiles, for_fields: list[str]
-) -> dict[str, str]:
-    """A field takes the place of a column with its key, and of one whose data it reads.
-
-    Columns that start with `_` stay out of the sample, unless the recipe has media columns.
-    """
-    hidden = {*CUT_COLUMNS, recipe.time_range, *additions.fields, *for_fields}
-    hidden.update(of_fields.columns_of(FieldKind.BOXES, FieldKind.PER_FRAME))
-    shown = (x for x in rows.names if x not in hidden and (recipe.media or x[:1] != "_"))
-    return {column: column + "_" * (column in additions.added_keys) for column in shown}
-
-
-def _embedded(rows: Rows, of_media: set[str], of_fields: FieldFiles) -> tuple[str, ...]:
-    """The columns of Parquet cells that hold files, and that no reader or field is to open."""
-    opened = {*of_media, *of_fields.columns_of(FieldKind.PER_FRAME)}
-    return tuple(x for x in rows.names if x not in opened and files.is_a_cell(rows.first_text(x)))
-
-
-def _loaders(recipe: Recipe, columns: FileColumns, pool: Rows | None) -> list[Media | Operator]:
-    count, operators = check.integer("stills", recipe.stills, least=0), recipe.operators
-    if recipe.media is None:
-        media = [Media("path", "video", columns, stills=Stills(count, pool) if count else None)]
-    else:
-        media = [
-            Media(
-                x,
-                x,
-                columns,
-                True,
-                as_sound=x in recipe.sounds,
-                independent=x in recipe.independent,
-                distances=recipe.depth.get(x),
-            )
-            for x in recipe.media
-            if x not in operators
-        ]
-    return [*media, *(Operator(column, function) for column, function in operators.items())]
+    return selection.select(owner, rows, columns.named, unlimited, prepared, exclusion)

@@ -4,14 +4,11 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
 import pandas as pd
 import torch
 
-from zoo._clip.notices import Kind
 from zoo._clip.plan import ClipPlan
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.mixed import Mixed
@@ -20,12 +17,10 @@ from zoo._processes.memory import shared_copy
 from zoo._rows.grouping import related_rows
 from zoo._rows.problems import warn_of_bad_row
 from zoo._rows.splitting import groups_of, row_numbers, split_rows
-from zoo._sample.fetch import Fetch, Numbers
+from zoo._sample.context import loader_fetch, own_fetch
+from zoo._sample.fetch import Fetch, Kind, Numbers
 from zoo_kit import check
 from zoo_kit.errors import warn
-
-current_fetch: ContextVar[Fetch | None] = ContextVar("current_fetch", default=None)
-"""Set by `zoo.loader`. It cannot be an argument, as `Subset` and other wrappers pass on only an index."""
 
 Inside = TypeVar("Inside", Loaded, Mixed)
 
@@ -57,14 +52,10 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
             raise RuntimeError(f"sample {index} of {self.name} raised StopIteration") from error
 
     def _sample(self, index: int) -> Sample:
-        if fetch := current_fetch.get():
-            # A field or an operator may read another dataset, and must get that one's floats.
-            token = current_fetch.set(replace(fetch, defers=False) if fetch.defers else fetch)
-            try:
-                return self._loaded.sample(index, fetch)
-            finally:
-                current_fetch.reset(token)
-        fetch = Fetch(self._epoch_for(index))
+        fetch = loader_fetch()
+        if fetch is not None:
+            return self._loaded.sample(index, fetch)
+        fetch = own_fetch(self._epoch_for(index))
         try:
             return self._loaded.sample(index, fetch)
         finally:

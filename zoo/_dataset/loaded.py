@@ -11,14 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._clip import random
-from zoo._clip.media import has_frames
-from zoo._clip.notices import collecting
 from zoo._clip.pipeline import Pipeline
 from zoo._dataset.recipe import Row, Sample
 from zoo._rows.rows import Rows
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.fetch import Fetch, Numbers, sample_or_replacement
-from zoo._sample.field_files import FieldFiles
 from zoo_kit.files import as_stored, current_access
 
 
@@ -37,7 +34,6 @@ class Loaded:
     root: str
     rows: Rows
     builder: SampleBuilder
-    field_files: FieldFiles
     classes: list[str] | None
     train: bool
     repeat: int
@@ -94,20 +90,20 @@ class Loaded:
     def build(self, number: int, rng: np.random.Generator, replaced: bool, fetch: Fetch) -> Sample:
         row = Row(self.rows[number])
         fetch.begin(f"{row['path']} (row {number})")
-        with self.builder.pipeline.opener.access(), collecting(fetch.notices), self.blaming(number):
+        with self.builder.pipeline.opener.access(), self.blaming(number):
             access = current_access()
             access.tables, access.shard_turn = (
                 self.table_versions,
                 None if replaced else fetch.shard_turn,
             )
-            return self.builder(row, number, rng, replaced, fetch.allocate, defers=fetch.defers)
+            return self.builder(row, number, rng, replaced, fetch)
 
     def path_of(self, number: int) -> str:
         return str(self.rows[number]["path"])
 
     def blaming(self, number: int) -> AbstractContextManager[None]:
         """Where several rows may name one file, its path does not say which is wrong."""
-        has_parts = self.builder.time_column or self.builder.timing or self.builder.additions.fields
+        has_parts = self.builder.time_column or self.builder.timing or self.builder.ragged_keys
         return self.rows.blaming(number) if has_parts else nullcontext()
 
     def rng(self, index: int, fetch: Fetch) -> np.random.Generator:
@@ -120,21 +116,9 @@ class Loaded:
 
     def media_files(self) -> Iterator[tuple[str, Rows, int]]:
         """Each file, with a row that names it: one of `rows`, or of a table of stills."""
-        paths, owners = self.builder.files.in_rows(self.rows)
-        yield from ((path, self.rows, row) for path, row in zip(paths, owners.tolist()))
-        for media in self.builder.media.values():
-            if media.stills and (pool := media.stills.rows):
-                yield from ((path, pool, row) for row, path in enumerate(pool.column("path")))
-
-    def videos(self, *, as_sound: bool) -> set[str]:
-        """The videos that some row wants the sound of, or else the frames of."""
-        builder = self.builder
-        sounds = [column for column, media in builder.media.items() if media.as_sound]
-        columns = sounds if as_sound else [x for x in builder.files.names if x not in sounds]
-        cells = (cell for column in columns for cell in self.rows.column(column))
-        return {
-            path for cell in cells for path in self.builder.files.in_cell(cell) if has_frames(path)
-        }
+        for path, field, rows, number in self.builder.file_uses(self.rows):
+            if not field.aligned:
+                yield path, rows, number
 
     def on_one_thread(self) -> "Loaded":
         """For work that is already spread over processes."""

@@ -7,26 +7,22 @@ from typing import Any
 import numpy as np
 
 from zoo._clip import parts
-from zoo._clip.fixing import fixed_sampler, fixed_steps
 from zoo._clip.opener import Opener
 from zoo._clip.output import Output
+from zoo._clip.parts import fixed_sampler, fixed_steps
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.folder_rates import folder_rate
 from zoo._dataset.loaded import HeldOut
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
-from zoo._rows.selection import KEYS
 from zoo._rows.user_table import every_column
-from zoo._sample.additions import Additions, Audio
-from zoo._sample.field_files import checked_fields
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files
 from zoo_kit.pixels import REFERENCES
 
-_OF_CLIPS = ("timestamps", "window_seconds", "window_frames", "views", "audio", "fields")
 _MOST_VIEWS = 2**16
 _OF_EACH_LOAD = ("mean", "std", "augment", "caption_dropout")
 
@@ -113,28 +109,6 @@ def output(request: Request, recipe: Recipe) -> Output:
         _refuse(request.given, ["mean", "std"], "beside a transform that normalises")
     given = [name for name in ("mean", "std") if request.given.get(name) is not None]
     return replace(result, given_statistics=tuple(given))
-
-
-def additions(request: Request, recipe: Recipe, pipeline: Pipeline) -> Additions:
-    common, loaded = request.common, ["video"] if recipe.media is None else recipe.media
-    audio = None if common.audio is None else Audio(int(common.audio), common.audio_seconds)
-    fields = checked_fields(request.entry.name, recipe, common.fields)
-    if not set(loaded) - set(recipe.operators) - set(recipe.sounds):
-        given = [name for name in _OF_CLIPS if getattr(common, name)]
-        _refuse(request.given, given, "where the dataset itself loads no clip")
-    if audio:
-        audio.check_clips(
-            pipeline.draws or getattr(pipeline.sampler, "options", {}).get("clips", 1)
-        )
-    taken = {*KEYS, *loaded, *recipe.operators}
-    for key in (*Additions(common.timestamps, audio, {}).added_keys, *fields):
-        if key in taken:
-            raise OptionError(
-                f"{request.entry.name}: the sample would have the key {key!r} twice; rename the "
-                "field, or the table's column with columns="
-            )
-        taken.add(key)
-    return Additions(bool(common.timestamps), audio, fields)
 
 
 def refuse_url_options(request: Request, paths: Iterable[str]) -> None:

@@ -95,6 +95,9 @@ class Recipe:
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
     may_be_cut: bool = False
     """Whether a file that lasts about as long as its row's `time_range` counts as already cut."""
+    first_frame_number: int | None = None
+    """If set, a `frame_range` finds a folder's frames by the numbers in their names, so that absent
+    ones shift no others. Frame 0 is the one with this number."""
     timing: Timing | None = None
     """For rows that name their own frames. From a row and a column of media it gives the seconds
     of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from.

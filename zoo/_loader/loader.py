@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from zoo._clip.notices import Kind
 from zoo._clip.random import Purpose, generator, seed_from_torch
 from zoo._dataset.dataset import epoch_of, is_news
 from zoo._loader.device import one_ahead, pinner
@@ -24,6 +23,7 @@ from zoo._loader.workers.fetch import Delivery, Fetcher, Task
 from zoo._loader.workers.pool import Workers
 from zoo._loader.workers.sweeps import marked
 from zoo._rows.problems import Problem, warn_of_bad_row
+from zoo._sample.fetch import Kind
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.errors import warn

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from zoo._clip import frame_numbers
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.plan import FileFacts, lacks_rate
@@ -28,7 +29,7 @@ _log = logging.getLogger("zoo")
 Facts = dict[str, Any]
 """A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`; or `shapes`."""
 
-_FORMAT = 5
+_FORMAT = 6
 """Raise it with any change to the facts."""
 _WORTH_PROCESSES = 32
 _SAVE_SECONDS = 60
@@ -64,6 +65,7 @@ class _Probe:
                 "pictures": bool(video.from_pictures),
                 "lacks_rate": lacks_rate(video, self.opener.folder_fps),
                 "stored_size": info.stored_size,
+                "numbers": frame_numbers.packed(info.frame_numbers),
             }
 
 
@@ -82,7 +84,8 @@ def file_of(path: str, facts: Facts) -> FileFacts:
     clock = None if facts["steps"] is None else partial(_unpacked, facts)
     sizes = (facts[name] for name in ("frames", "fps", "height", "width"))
     info = VideoInfo(*sizes, clock=clock, stored_size=facts["stored_size"])
-    info = replace(info, last_duration=facts["last_duration"])
+    numbering = partial(frame_numbers.unpacked, facts["numbers"])
+    info = replace(info, last_duration=facts["last_duration"], numbering=numbering)
     return FileFacts(path, info, facts["still"], facts["pictures"], facts["lacks_rate"])
 
 

@@ -13,10 +13,9 @@ from zoo._dataset.about import NothingFound
 from zoo._dataset.options import Common
 from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Request
-from zoo._rows.cells import CUT_COLUMNS, FileColumns, Named, bounds, names_in, stretch
+from zoo._rows.cells import CUT_COLUMNS, Named, bounds, names_in, stretch
 from zoo._rows.exclude import Exclusion
 from zoo._rows.rows import Rows
-from zoo._sample.field_files import FieldFiles
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError, PluginError
 from zoo_kit import files
@@ -151,17 +150,11 @@ def refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_fault
 def select(
     name: str,
     rows: Rows,
-    columns: FileColumns,
+    every_file: Callable[[Rows], Named],
     common: Common,
     prepared: Prepared | None,
     exclusion: Exclusion,
-    of_fields: FieldFiles | None = None,
 ) -> Rows:
-    def every_file(rows: Rows) -> Named:
-        others = list(of_fields.in_rows(rows)) if of_fields else []
-        paths, owners = [path for path, *_ in others], [number for *_, number in others]
-        return Named.joined([columns.named(rows), Named.each_once(paths, owners)])
-
     if common.exclude is not None:
         named = every_file(rows)
         rows = rows.without(named.rows_with(exclusion.matches(named.paths)))

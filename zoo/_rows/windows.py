@@ -72,7 +72,13 @@ def as_windows(
     rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
     keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
     time_column = _SECONDS if common.window_seconds else None
-    return rows, replace(builder, passed_through=keys, time_column=time_column, may_be_cut=False)
+    return rows, replace(
+        builder,
+        passed_through=keys,
+        time_column=time_column,
+        may_be_cut=False,
+        first_frame_number=None,
+    )
 
 
 def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:

@@ -1,85 +1,98 @@
-"""From a row to a sample: the row's cells, then its media, fields and `finish`."""
+"""Builds a sample from a row: the row's cells, then each field in turn, then `finish`."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from contextvars import ContextVar
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
-from zoo._clip.media import has_frames, joined, load_sound_or_tensors, load_stills
-from zoo._clip.output import Allocate, Output
-from zoo._clip.pipeline import Clip, Pipeline
-from zoo._clip.plan import ClipPlan, Cut, for_audio, frames_between
+from zoo._clip.opener import Opener
+from zoo._clip.output import DEFAULT_LAYOUT, Output
+from zoo._clip.pipeline import Pipeline
+from zoo._clip.plan import ClipPlan, Cut, FileFacts, frames_between
+from zoo._clip.prepared import Copy, is_encoded
 from zoo._clip.random import for_globals, seeded_globals
+from zoo._clip.video import Video
 from zoo._dataset.recipe import Row, Sample, Timing
-from zoo._rows.cells import FileColumns
+from zoo._rows.cells import FileColumns, Named
 from zoo._rows.rows import Rows
-from zoo._sample.additions import Additions
-from zoo._sample.depth import DepthPipeline, Distances
-from zoo._sample.source import Source
+from zoo._sample.context import SampleContext
+from zoo._sample.fetch import Fetch
 from zoo_core import OptionError, PluginError, VideoInfo
 from zoo_kit import files, media
 
-calling_pipeline: ContextVar[Pipeline | None] = ContextVar("calling_pipeline", default=None)
-"""An operator is given only its cell. Through this, those of `zoo.ops` find the dataset's reader."""
+if TYPE_CHECKING:
+    from zoo._sample.field import Field
+    from zoo._sample.media import MediaColumn
+
+Describe = Callable[[str], Video | FileFacts]
+
+
+class FileUse(NamedTuple):
+    """A file, with the field and the row that name it."""
+
+    path: str
+    field: Field
+    rows: Rows
+    """The dataset's rows, or its table of stills."""
+    number: int
 
 
 @dataclass(frozen=True)
 class SampleBuilder:
+    """A dataset's fields, and the settings that they share."""
+
     pipeline: Pipeline
     output: Output
     files: FileColumns
-    passed_through: dict[str, str]
+    media: dict[str, MediaColumn] = field(default_factory=dict)
+    """By key, the fields that load the row's media. They run first."""
+    aligned: dict[str, Field] = field(default_factory=dict)
+    """By key, the fields that are aligned with the first clip."""
+    finishes: tuple[Callable[..., Any], ...] = ()
+    passed_through: dict[str, str] = field(default_factory=dict)
     """The columns whose cells go into the sample, each with its key."""
-    loaders: list["Media | Operator"]
-    additions: Additions
-    finishes: list[Callable[..., Any]]
-    spawns_clip_rng: bool
-    """Whether clips draw from a child of the sample's generator, and not from that itself."""
-    time_column: str | None
-    may_be_cut: bool
-    timing: Timing | None
-    has_users_sampler: bool
-    timed_columns: tuple[str, ...]
-    """The recipe's columns of media, also those whose place a field has taken."""
     embedded: tuple[str, ...] = ()
     """Columns whose cells were left in their Parquet file. They are read with their sample."""
+    spawns_clip_rng: bool = False
+    """Whether clips draw from a child of the sample's generator, and not from that itself."""
+    still_count: int = 0
+    still_rows: Rows | None = None
+    time_column: str | None = None
+    may_be_cut: bool = False
+    first_frame_number: int | None = None
+    timing: Timing | None = None
+    timed_columns: tuple[str, ...] = ()
+    """The recipe's columns of media, including those that a field has replaced."""
+    has_users_sampler: bool = False
+
+    @classmethod
+    def standalone(cls) -> SampleBuilder:
+        """Return the settings for a field that is called outside a dataset."""
+        pipeline = Pipeline(Opener(), lambda info, rng: [0], ())
+        output = Output.checked("float", DEFAULT_LAYOUT, 0.5, 0.5)
+        return cls(pipeline, output, FileColumns(os.getcwd()))
 
     def __call__(
-        self,
-        row: Row,
-        number: int,
-        rng: Generator,
-        replaced: bool,
-        allocate: Allocate | None,
-        *,
-        defers: bool = False,
+        self, row: Row, number: int, rng: Generator, replaced: bool, fetch: Fetch | None = None
     ) -> Sample:
-        for column in self.embedded:
-            row[column] = (
-                files.cell(row[column]) if files.is_a_cell(row[column]) else row[column] or None
-            )
-        sample = {key: row[column] for column, key in self.passed_through.items()}
-        if "path" in sample:  # Samples are logged, and stored with predictions.
-            sample["path"] = files.without_credentials(sample["path"])
-        defers = defers and self.finish_ignores_clips
-        output = partial(self.output.deferred if defers else self.output, allocate=allocate)
-        with self.source_of(row) as source:
-            source.lend_to(row)
-            cut_of, clip_rng = partial(self.cut_of, row), self._clip_rng(rng)
-            draft = Draft(sample, row, number, cut_of, rng, clip_rng, source, output)
-            for loader in self.loaders:
-                loader.add_to(draft)
-            runs_users_code = self.additions.fields or self.finishes
+        with SampleContext(self, row, fetch) as context:
+            context.number, context.rng, context.clip_rng = number, rng, self._clip_rng(rng)
+            context.sample = self._cells(row)
+            for key, column in self.media.items():
+                column.add_to_sample(key, context)
+
+            runs_users_code = self.ragged_keys or self.finishes
             with seeded_globals(for_globals(rng)) if runs_users_code else nullcontext():
-                if draft.first_clip and self.additions.added_keys:
-                    self.additions.add_to(sample, row, draft.first_clip, source)
+                for key, each in self.aligned.items():
+                    each.add_to_sample(key, context)
+                sample = context.sample
                 sample.update(index=number, replaced=replaced)
                 for finish in self.finishes:
                     sample = finish(sample, row, rng)
@@ -87,206 +100,187 @@ class SampleBuilder:
                         raise PluginError(f"finish, {finish!r}, must return the sample")
         return sample
 
-    @property
-    def finish_ignores_clips(self) -> bool:
-        return all(getattr(x, "ignores_clips", False) for x in self.finishes)
-
-    def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
-        """Of the file in a column of media, by default the first."""
-        cut = Cut.of(row, self.time_column)._replace(may_be_applied=self.may_be_cut)
-        if self.timing is None:
-            return cut
-        timed = self.timing(row, column or self.files.names[0])
-        apply = partial(_with_timing, cut, timed, self.has_users_sampler)
-        return cut._replace(lookup=apply) if callable(timed) else apply(None)
-
-    def source_of(self, row: Mapping[str, Any]) -> Source:
-        def own_frames(column: str | None, info: VideoInfo) -> range | None:
-            column = column or self.files.names[0]
-            timed = (
-                self.timing(row, column) if column in self.timed_columns and self.timing else None
-            )
-            return frames_between(info, *timed(info)[1]) if callable(timed) else None
-
-        return Source(self.files.root, self.pipeline, self.output, own_frames)
-
-    def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
-        """The plan of the row's first clip."""
-        if not (paths := self.clip_files(row)):
-            raise OptionError("this sample has no clip, or an operator loads it")
-        with self.pipeline.opener.open(paths[0]) as video:
-            plan = self.pipeline.plan(video, self._clip_rng(rng), self.cut_of(row)).plan
-            # A reader's clock may need the open file, so take the times now.
-            return replace(plan, info=replace(plan.info, clock=plan.info.timestamps.copy))
-
-    @property
-    def media(self) -> dict[str, "Media"]:
-        """By column, the loaders whose clips come from the pipeline, so that plans describe them."""
-        return {loader.column: loader for loader in self.loaders if isinstance(loader, Media)}
-
-    def clip_files(self, row: Mapping[str, Any]) -> list[str]:
-        media = self.media.values()
-        return [x for m in media for x in self.files.in_cell(row[m.column]) if m.is_a_clip(x)]
+    def _cells(self, row: Row) -> Sample:
+        """Return the cells that pass into the sample, after reading any embedded ones."""
+        for column in self.embedded:
+            if files.is_a_cell(row[column]):
+                row[column] = files.cell(row[column])
+            elif not row[column]:
+                row[column] = None
+        sample = {key: row[column] for column, key in self.passed_through.items()}
+        if "path" in sample:  # Samples are logged, and stored with predictions.
+            sample["path"] = files.without_credentials(sample["path"])
+        return sample
 
     def _clip_rng(self, rng: Generator) -> Generator:
         return rng.spawn(1)[0] if self.spawns_clip_rng else rng
 
-
-def _with_timing(cut: Cut, timed: Any, for_a_sampler: bool, info: VideoInfo | None) -> Cut:
-    times, (start, end) = timed(info) if callable(timed) else timed
-    if for_a_sampler:
-        return cut._replace(seconds=(max(start, 0), end))
-    return cut._replace(times=np.asarray(times, np.float64).tolist())
-
-
-@dataclass
-class Draft:
-    """A sample that is being built, and what its loaders need for that."""
-
-    sample: Sample
-    row: Row
-    number: int
-    cut_of: Callable[[str], Cut]
-    rng: Generator
-    clip_rng: Generator
-    source: Source
-    output: Callable[[Clip], Any]
-    first_clip: Clip | None = None
+    # What the fields add up to
 
     @property
-    def pipeline(self) -> Pipeline:
-        return self.source.pipeline
+    def fields(self) -> dict[str, Field]:
+        """All fields by key, in the order in which they run."""
+        return {**self.media, **self.aligned}
 
+    @property
+    def keys(self) -> list[str]:
+        return [name for key, each in self.fields.items() for name in each.keys(key)]
 
-@dataclass(frozen=True)
-class Media:
-    """Loads the file, or the list of files, that a column names."""
+    @cached_property
+    def ragged_keys(self) -> list[str]:
+        """The keys from `fields=`. A batch has a list of their values where the shapes differ."""
+        return [key for key, each in self.fields.items() if not each.must_stack]
 
-    column: str
-    key: str
-    files: FileColumns
-    any_kind: bool = False
-    """Whether a cell may also name sound or tensors. Each file then gets a copy of the same draws,
-    which keeps a video and its control video aligned."""
-    stills: "Stills | None" = None
-    as_sound: bool = False
-    """Whether a video gives its sound, and not its frames."""
-    independent: bool = False
-    """Whether its video need not match the row's first."""
-    distances: Distances | None = None
-    """If its files hold depth."""
+    @property
+    def audio_rate(self) -> int | None:
+        """The rate at which the clip's own audio is read, if it is."""
+        return next((x.audio_rate for x in self.aligned.values() if x.audio_rate), None)
 
-    def add_to(self, draft: Draft) -> None:
-        row, cell = draft.row, draft.row[self.column]
-        if not (paths := self.files.in_cell(cell)):
-            draft.sample.pop(self.key, None)
-            return
-        if not isinstance(cell, list):
-            value = self._load(paths[0], draft, keep_open=row.plan is None)
-        elif all(media.is_a(path, media.STILL) for path in paths):
-            cut = draft.cut_of(self.column)
-            value = load_stills(self._pipeline(draft), paths, draft.clip_rng, cut)
-        else:
-            values = (self._load(path, draft) for path in paths)
-            value = [draft.output(x) if isinstance(x, Clip) else x for x in values]
-        if isinstance(value, Clip) and row.plan is None:
-            draft.first_clip = value
-        value = self.stills.after(value, draft) if self.stills else value
-        draft.sample[self.key] = draft.output(value) if isinstance(value, Clip) else value
-        if isinstance(value, Clip) and row.plan is None:  # These come from the row's first clip.
-            *_, height, width = value.views[0].shape
-            row.plan, row.info, row.size = value.plan, value.plan.info, (height, width)
-            draft.sample["frame_indices"] = torch.tensor(value.plan.indices)
-        elif (
-            isinstance(value, Clip)
-            and row.plan
-            and not (isinstance(cell, list) or self.independent)
-        ):
-            _refuse_misalignment(self.column, value.plan, row.plan)
+    @property
+    def finish_ignores_clips(self) -> bool:
+        return all(getattr(finish, "ignores_clips", False) for finish in self.finishes)
 
-    def is_a_clip(self, path: str) -> bool:
-        return not self.any_kind or (has_frames(path) and not self.as_sound)
+    def without_stills(self) -> SampleBuilder:
+        return replace(self, still_count=0, still_rows=None)
 
-    def _load(self, path: str, draft: Draft, *, keep_open: bool = False) -> Any:
-        cut = draft.cut_of(self.column)
-        if not self.is_a_clip(path):
-            plan = draft.row.plan
-            return load_sound_or_tensors(path, for_audio(cut, plan) if plan else cut)
-        rng = deepcopy(draft.clip_rng) if self.any_kind else draft.clip_rng
-        pipeline = self._pipeline(draft)
-        if keep_open:  # Fields may ask for its times, its sound or its frames.
-            video = draft.source.open(path, pipeline.opener)
-            return pipeline.load_from(video, rng, cut)
-        return pipeline.load(path, rng, cut)
+    # Files
 
-    def _pipeline(self, draft: Draft) -> Pipeline:
-        return (
-            DepthPipeline.of(draft.pipeline, self.distances) if self.distances else draft.pipeline
-        )
+    @property
+    def copy(self) -> Copy | None:
+        """The prepared copy that the files are in, if they are."""
+        return self.pipeline.opener.prepared
 
+    @property
+    def path_columns(self) -> list[str]:
+        """The columns of paths that aligned fields read."""
+        return list(dict.fromkeys(x.column for x in self.aligned.values() if x.names_files))
 
-def _refuse_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:
-    """A row's second video, such as a control video, usually belongs frame by frame to its first."""
-    if min(plan.info.num_frames, first.info.num_frames) == 1:
-        return
-    ours, theirs = (x.indices / x.info.fps for x in (plan, first))
-    a_frame = 1 / min(plan.info.fps, first.info.fps)
-    in_step = ours.shape == theirs.shape and np.abs(ours - theirs).max() < a_frame
-    stretch = plan.info.width * first.info.height / (plan.info.height * first.info.width)
-    if not in_step or plan.view.shape != first.view.shape or abs(stretch - 1) > 0.02:
-        facts = [
-            f"{x.path} ({x.info.num_frames} frames of {x.info.height}×{x.info.width} at "
-            f"{x.info.fps:.4g} fps)"
-            for x in (plan, first)
+    @property
+    def recoded_columns(self) -> list[str]:
+        """The `path_columns` whose videos a prepared copy recodes."""
+        exact = {x.column for x in self.aligned.values() if x.names_files and x.storage == "exact"}
+        return sorted(set(self.path_columns) - exact)
+
+    def named_files(self, rows: Rows) -> Named:
+        """Return every file that some field names in these rows."""
+        return Named.joined(each.named_files(rows, self) for each in self.fields.values())
+
+    def file_uses(self, rows: Rows) -> Iterator[FileUse]:
+        """Yield each file of these rows, and then those of the table of stills."""
+        for each in self.fields.values():
+            named = each.named_files(rows, self)
+            for place, number in zip(named.places.tolist(), named.owners.tolist()):
+                yield FileUse(named.paths[place], each, rows, number)
+        if self.still_count and self.still_rows is not None:
+            for number, path in enumerate(self.still_rows.column("path")):
+                yield FileUse(path, self.media["video"], self.still_rows, number)
+
+    def exact_videos(self, rows: Rows) -> set[str]:
+        """Return the videos in media columns that a prepared copy does not recode, such as depth."""
+        exact = (x for x in self.media.values() if x.storage == "exact")
+        paths = (path for column in exact for path in column.named_files(rows, self).paths)
+        return set(filter(is_encoded, paths))
+
+    def clip_files(self, row: Mapping[str, Any]) -> list[str]:
+        """Return the files of a row that the pipeline loads as clips."""
+        return [
+            path
+            for column in self.media.values()
+            for path in self.files.in_cell(row.get(column.column))
+            if column.is_a_clip(path)
         ]
-        raise OptionError(
-            f"in the column {column!r}, {facts[0]} is not aligned with {facts[1]}. "
-            f"follow=[{column!r}] aligns it; follow=[], or a recipe's `independent`, says that it "
-            "need not be"
+
+    def describe(self, path: str) -> FileFacts:
+        with self.pipeline.opener.open(path) as video:
+            return FileFacts(path, video.info, video.is_still)
+
+    def check_fields(self, row: Mapping[str, Any], video: Video, checked: set[str]) -> None:
+        """Read the files of a row's aligned fields whole, except for those in `checked`."""
+        with SampleContext(self, Row(row)) as context:
+            for each in self.aligned.values():
+                each.check_files(video, context, checked)
+
+    # The part of a file that a row stands for
+
+    def plan(self, row: Mapping[str, Any], rng: Generator) -> ClipPlan:
+        """Return the plan of the row's first clip."""
+        paths = self.clip_files(row)
+        if not paths:
+            raise OptionError("this sample has no clip, or an operator loads it")
+        with self.pipeline.opener.open(paths[0]) as video:
+            cut = self.cut_in(row, paths[0])
+            plan = self.pipeline.plan(video, self._clip_rng(rng), cut).plan
+            # A reader's clock may need the open file, so take the times now.
+            return replace(plan, info=replace(plan.info, clock=plan.info.timestamps.copy))
+
+    def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
+        """Return the cut that a row states for a column of media, by default the first."""
+        cut = Cut.of(row, self.time_column)._replace(
+            may_be_applied=self.may_be_cut, first_number=self.first_frame_number
         )
+        if self.timing is None:
+            return cut
+        timed = self.timing(row, column or self.files.names[0])
+        with_timing = partial(_with_timing, cut, timed, self.has_users_sampler)
+        if callable(timed):
+            return cut._replace(lookup=with_timing)
+        return with_timing(None)
+
+    def cut_in(
+        self,
+        row: Mapping[str, Any],
+        path: str,
+        column: MediaColumn | None = None,
+        describe: Describe | None = None,
+    ) -> Cut:
+        """Return the cut of one of a row's files.
+
+        The row's crop counts the pixels of its first video. In a file of another size, it is scaled
+        if the file is aligned with that video, and dropped if it is not, as in a reference image.
+        """
+        if column is None:
+            column = next(
+                x for x in self.media.values() if path in self.files.in_cell(row.get(x.column))
+            )
+        cut = self.cut_of(row, column.column)
+        if cut.box is None or not column.is_a_clip(path):
+            return cut
+        paths = self.clip_files(row)
+        first = next((x for x in paths if not media.is_a(files.name(x), media.STILL)), paths[0])
+        if path == first:
+            return cut
+
+        describe = describe or self.describe
+        file = describe(path)
+        height, width = _stored_size(file.info)
+        first_height, first_width = _stored_size(describe(first).info)
+        if (height, width) == (first_height, first_width):
+            return cut
+        if file.is_still or column.independent or isinstance(row[column.column], list):
+            return cut._replace(box=None)
+        left, right = (round(x * width / first_width) for x in cut.box[:2])
+        top, bottom = (round(y * height / first_height) for y in cut.box[2:])
+        return cut._replace(box=[left, right, top, bottom])
+
+    def own_frames(self, row: Mapping[str, Any], column: str, info: VideoInfo) -> range | None:
+        """Return the frames of a file from the row's own on, if the recipe's `timing` knows them."""
+        if self.timing is None or column not in self.timed_columns:
+            return None
+        timed = self.timing(row, column)
+        if not callable(timed):
+            return None
+        _, segment = timed(info)
+        return frames_between(info, *segment)
 
 
-@dataclass(frozen=True)
-class Stills:
-    """Appends stills to a clip in time: its own frames, or rows drawn from a table."""
-
-    count: int
-    rows: Rows | None
-
-    def after(self, clip: Clip, draft: Draft) -> Clip:
-        row, rng, length = draft.row, draft.rng, len(clip.views[0])
-        if self.rows is None:
-            if self.count > length:
-                raise OptionError(f"cannot take {self.count} stills from a clip of {length} frames")
-            chosen = np.linspace(0, length - 1, self.count).astype(np.int64).tolist()
-            row.stills = [dict(row)] * self.count
-            return replace(clip, views=[torch.cat([view, view[chosen]]) for view in clip.views])
-        numbers = rng.choice(len(self.rows), self.count, replace=len(self.rows) < self.count)
-        row.stills = [self.rows[number] for number in numbers.tolist()]
-        pipeline = draft.pipeline.for_first_frame()
-        return joined([clip, *(pipeline.load(x["path"], rng, Cut.of(x)) for x in row.stills)], rng)
+def _stored_size(info: VideoInfo) -> tuple[int, int]:
+    height, width = info.stored_size or (info.height, info.width)
+    return height, width
 
 
-@dataclass(frozen=True)
-class Operator:
-    """Gives a cell to the user's function. An empty cell arrives as `None`."""
-
-    key: str
-    function: Callable[[Any], Any]
-
-    def add_to(self, draft: Draft) -> None:
-        cell = draft.row.get(self.key)
-        is_nan = isinstance(cell, float) and cell != cell
-        cell = None if is_nan or (isinstance(cell, str | list) and not cell) else cell
-        if cell is None and getattr(self.function, "skips_empty", False):
-            draft.sample.pop(self.key, None)
-            return
-        token = calling_pipeline.set(draft.pipeline)
-        try:
-            with seeded_globals(draft.rng):
-                draft.sample[self.key] = self.function(cell)
-        except Exception as error:
-            error.add_note(f"in the operator of the column {self.key!r} of row {draft.number}")
-            raise
-        finally:
-            calling_pipeline.reset(token)
+def _with_timing(cut: Cut, timed: Any, has_users_sampler: bool, info: VideoInfo | None) -> Cut:
+    """Apply a recipe's `timing`. A user's sampler gets its segment in place of its times."""
+    times, (start, end) = timed(info) if callable(timed) else timed
+    if has_users_sampler:
+        return cut._replace(seconds=(max(start, 0), end))
+    return cut._replace(times=np.asarray(times, np.float64).tolist())

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._clip.notices import Notices
+from zoo._clip.opener import Opener
 from zoo._clip.output import Allocate
+from zoo._clip.picture import looks_different
+from zoo._clip.video import Video
 from zoo._dataset.recipe import Sample
 from zoo._processes.child import WorkerLost
 from zoo._processes.status import working_on
@@ -18,6 +21,21 @@ _MOST_FAILURES, _MOST_TO_STAY_IN_STEP = 10, 100
 
 Numbers = NDArray[np.int64]
 Pool = Sequence[int] | Numbers
+
+
+class Kind(IntEnum):
+    """A kind of notice: something that shows only in an open file, and deserves one warning."""
+
+    PICTURE = 0
+
+
+Notices = dict[Kind, str]
+
+
+def note_picture(notices: Notices, video: Video, opener: Opener) -> None:
+    """Record a notice if a player would show the video with other pixels than its samples have."""
+    if video.looks_different and not opener.picture.stored_on_purpose:
+        notices.setdefault(Kind.PICTURE, looks_different(video.path, video.looks_different))
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def to_ray(dataset: BaseDataset[Any]) -> Any:
 def _keys(source: Loaded, is_mixed: bool) -> list[str]:
     builder = source.builder
     media = [] if builder.files.names == ("path",) else [*builder.files.names, "frame_indices"]
-    return media + [*builder.passed_through.values(), *builder.additions.added_keys] * is_mixed
+    return media + [*builder.passed_through.values(), *builder.keys] * is_mixed
 
 
 def _plain(value: Any) -> Any:

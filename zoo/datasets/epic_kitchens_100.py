@@ -49,7 +49,7 @@ def epic_kitchens_100(download: Download, clip: Recognition, label: _Label = Non
     if download.split != "test" or rows.find("verb_class"):
         ids = {kind: rows.integers(f"{kind}_class") for kind in ("verb", "noun")}
         table = table.assign(**ids, caption=rows.captions("narration"))
-    # The frame numbers count the extracted pictures, from 1, and not the video's own frames.
+    # The frame numbers are those in the extracted images' names, and not the video's own frames.
     is_video = table["path"].isin(layouts.videos(table["path"].unique()))
     times = rows.text("start_timestamp").to_frame("start").assign(end=rows.text("stop_timestamp"))
     table["time_range"] = layouts.time_ranges(Table(rows.path, times[is_video]))
@@ -74,7 +74,9 @@ def _from_rows(stored: dict[str, Any], clip: Recognition, label: str | None) -> 
         table["label"] = table[label]
         table["label_name"] = table[label].map(dict(enumerate(classes))).fillna("")
     stored |= {"table": table, "classes": classes, "facts": {"names": names}}
-    return clip.recipe(**stored, time_range="time_range", folder_fps=_rate_of_frames)
+    return clip.recipe(
+        **stored, time_range="time_range", folder_fps=_rate_of_frames, first_frame_number=1
+    )
 
 
 def _class_names(path: str) -> list[str]:

@@ -1,10 +1,12 @@
-"""What follows a clip through its frames, crop, scaling and flip. `docs/fields.md` describes them.
+"""Fields add keys that are aligned with a clip: its frames, its crop, its scaling and its flips.
 
-Each is called as `field(row, clip)`, as any function in `fields=` is.
+`docs/fields.md` describes the built-in ones, and how to write a subclass of `Field`.
 """
 
+from zoo._sample.context import SampleContext
+from zoo._sample.field import Field
 from zoo.fields._frames import Frames
 from zoo.fields._lists import Boxes, PerFrame
 from zoo.fields._mask import Mask
 
-__all__ = ["Boxes", "Frames", "Mask", "PerFrame"]
+__all__ = ["Boxes", "Field", "Frames", "Mask", "PerFrame", "SampleContext"]

@@ -8,18 +8,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from zoo._clip.plan import ClipPlan
+from zoo._clip.video import Video
 from zoo._rows.cells import is_blank, names_in
-from zoo._sample.following import BadCell, Field, FieldKind
-from zoo._sample.source import Source
+from zoo._sample.context import SampleContext
+from zoo._sample.field import Field
+from zoo.fields._mask import COLOURS
+from zoo_core import MetadataError
 from zoo_kit import check, files, media
 from zoo_kit.errors import describe
 from zoo_kit.readers import open_media
 
 _FAR_OUTSIDE = 2
-"""As a share of the picture's side. A box may stick out, but not by this much."""
+"""A normalized box may stick out of the frame, but no coordinate may be larger than this."""
+_PREVIEW_SIDE = 120
+"""The lines of boxes are thick enough to show in a frame of this size."""
 
 
 def _as_list(cell: Any) -> list[Any]:
@@ -27,13 +34,15 @@ def _as_list(cell: Any) -> list[Any]:
     value = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "(")):
         if "..." in cell and not re.search("['\"]", cell):
-            raise BadCell("NumPy shortened it with '...' when it was saved; save a list, or a .npy")
+            raise MetadataError(
+                "NumPy shortened it with '...' when it was saved; save a list, or a .npy"
+            )
         for parse in (json.loads, ast.literal_eval, _printed_numbers):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 value = parse(cell.strip())
                 break
     if not isinstance(value, list | tuple):
-        raise BadCell("it is empty" if is_blank(cell) else f"{cell!r:.80} is not a list")
+        raise MetadataError("it is empty" if is_blank(cell) else f"{cell!r:.80} is not a list")
     return list(value)
 
 
@@ -60,48 +69,75 @@ class Boxes(Field):
     """
 
     normalized: bool = False
-    _kind = FieldKind.BOXES
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check.flag("normalized", self.normalized)
 
-    def _files(self, cell: Any) -> list[str]:
-        return []
+    def read_views(self, cell: Any, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
+        info = clips[0].info
+        height, width = info.stored_size or (info.height, info.width)
+        boxes = self._parsed(cell)
+        in_pixels = boxes * [width, height] if self.normalized else boxes
 
-    def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
-        boxes, info = self._parsed(cell), clips[0].info
-        height, width = (1, 1) if self.normalized else info.stored_size or (info.height, info.width)
-        boxes = boxes * [info.width / width, info.height / height]
+        # A box with no area often stands for an absent object, wherever it lies.
+        starts, ends = in_pixels[:, 0], in_pixels[:, 1]
+        is_outside = ((starts >= [width, height]) | (ends <= 0)).any(axis=1)
+        strays = boxes[is_outside & (starts < ends).all(axis=1)]
+        if len(strays):
+            raise MetadataError(
+                f"the box {strays[0].ravel().tolist()} lies outside the frames, which are {width} "
+                f"wide and {height} high; was it drawn on a copy of another size?"
+            )
+
         results = []
         for clip in clips:
-            x, y = clip.view.map_points(boxes[..., 0], boxes[..., 1])
+            x, y = clip.view.map_points(in_pixels[..., 0], in_pixels[..., 1])
             corners = np.sort(np.stack([x, y], axis=-1), axis=1).clip(0, clip.view.shape[::-1])
             results.append(corners.reshape(-1, 4).astype(np.float32))
         return results
 
     def _parsed(self, cell: Any) -> NDArray[np.float64]:
-        """`(n, 2, 2)`: the two corners of each box."""
+        """Return the two corners of each box, as `(n, 2, 2)`."""
         is_empty = not isinstance(cell, list | np.ndarray) and is_blank(cell)
         boxes = _as_numbers([] if is_empty else _as_list(cell))
-        is_boxes = (
-            boxes is not None and boxes.ndim <= 2 and (not len(boxes) or boxes.shape[-1] == 4)
-        )
-        if boxes is None or not is_boxes or not np.isfinite(boxes).all():
-            raise BadCell(f"boxes must be a list of [x0, y0, x1, y1], not {cell!r:.80}")
+        if boxes is None or not _are_boxes(boxes):
+            raise MetadataError(f"boxes must be a list of [x0, y0, x1, y1], not {cell!r:.80}")
         corners = boxes.reshape(-1, 2, 2).astype(np.float64)
-        for box in corners[(corners[:, 1] < corners[:, 0]).any(axis=1)]:
-            hint = "boxes are [x0, y0, x1, y1], and not [x, y, width, height]"
-            raise BadCell(f"the box {box.ravel().tolist()} ends before it starts; {hint}")
+        backwards = corners[(corners[:, 1] < corners[:, 0]).any(axis=1)]
+        if len(backwards):
+            raise MetadataError(
+                f"the box {backwards[0].ravel().tolist()} ends before it starts; boxes are "
+                "[x0, y0, x1, y1], and not [x, y, width, height]"
+            )
         largest = np.abs(corners).max(initial=0)
         if self.normalized and largest > _FAR_OUTSIDE:
-            raise BadCell(f"normalized boxes go from 0 to 1, and these reach {largest:g}")
+            raise MetadataError(f"normalized boxes go from 0 to 1, and these reach {largest:g}")
         if not self.normalized and largest <= 1 and (corners % 1).any():
-            raise BadCell(
+            raise MetadataError(
                 "the boxes lie within one pixel; if they are shares of the width and the height, "
                 "pass normalized=True"
             )
         return corners
+
+    def draw(self, frames: list[Image.Image], value: Any) -> list[Image.Image]:
+        """Outline each box. A value that `finish` has changed beyond use is not drawn."""
+        if not torch.is_tensor(value) or value.shape[1:] != (4,):
+            return frames
+        drawn = [frame.copy() for frame in frames]
+        for frame in drawn:
+            pen = ImageDraw.Draw(frame)
+            width = max(round(1.5 * max(frame.size) / _PREVIEW_SIDE), 1)
+            for number, (x0, y0, x1, y1) in enumerate(value.round().int().tolist()):
+                if x1 > x0 and y1 > y0:
+                    colour = tuple(COLOURS[(number + 2) % len(COLOURS)].tolist())
+                    pen.rectangle((x0, y0, x1 - 1, y1 - 1), outline=colour, width=width)
+        return drawn
+
+
+def _are_boxes(numbers: NDArray[Any]) -> bool:
+    has_the_shape = numbers.ndim <= 2 and (not len(numbers) or numbers.shape[-1] == 4)
+    return has_the_shape and bool(np.isfinite(numbers).all())
 
 
 @dataclass(frozen=True)
@@ -111,30 +147,38 @@ class PerFrame(Field):
     Numbers of one shape become a tensor, and other entries a list.
     """
 
-    _kind = FieldKind.PER_FRAME
+    def files(self, cell: Any) -> list[str]:
+        if isinstance(cell, list | tuple | np.ndarray):
+            return []
+        return [name for name in names_in(cell) if media.is_a(files.name(name), (".npy",))]
 
-    def _files(self, cell: Any) -> list[str]:
-        names = [] if isinstance(cell, list | tuple | np.ndarray) else names_in(cell)
-        return [name for name in names if media.is_a(files.name(name), (".npy",))]
-
-    def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
+    def read_views(self, cell: Any, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
         entries: Any = cell
-        what = "it"
-        if self._files(cell):
-            entries = _load(what := self._path(cell, source))
+        subject = "it"
+        if self.files(cell):
+            subject = context.path(cell)
+            entries = _load(subject)
         elif not (isinstance(cell, np.ndarray) and cell.ndim and cell.dtype != object):
             entries = _as_list(cell)
-            if (numbers := _as_numbers(entries)) is not None:
+            numbers = _as_numbers(entries)
+            if numbers is not None:
                 entries = numbers
-        if len(entries) != (count := clips[0].info.num_frames):
-            raise BadCell(f"{what} has {len(entries)} entries, and the video has {count} frames")
+
+        count = clips[0].info.num_frames
+        if len(entries) != count:
+            raise MetadataError(
+                f"{subject} has {len(entries)} entries, and the video has {count} frames"
+            )
         if isinstance(entries, list):
             return [[entries[index] for index in clip.indices] for clip in clips]
         return [np.array(entries[clip.indices]) for clip in clips]
 
+    def check_files(self, video: Video, context: SampleContext, checked: set[str]) -> None:
+        """Any one sample shows all that can be wrong with its file."""
+
 
 def _load(path: str) -> NDArray[Any]:
-    """A local file is mapped, so that only the clip's entries are read. It can run no code."""
+    """Open a `.npy` file without running any code. A local one is mapped, and not read whole."""
     array: NDArray[Any]
     with open_media(path) as file:
         try:
@@ -143,9 +187,9 @@ def _load(path: str) -> NDArray[Any]:
             else:
                 array = np.lib.format.read_array(file, allow_pickle=False)
         except (ValueError, EOFError, MemoryError) as error:
-            raise BadCell(
+            raise MetadataError(
                 f"{path} is not a NumPy array of plain values ({describe(error)})"
             ) from None
     if not array.ndim:
-        raise BadCell(f"{path} holds one value, and not one for each frame")
+        raise MetadataError(f"{path} holds one value, and not one for each frame")
     return array

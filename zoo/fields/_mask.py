@@ -1,43 +1,54 @@
-"""A mask of ids."""
+"""`Mask`: an id for each pixel."""
 
 import io
-import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from PIL import Image
 
+from zoo._clip.frame_numbers import paired_images
 from zoo._clip.opener import reader_offering
 from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
-from zoo._sample.following import BadCell, Field, FieldKind, nearest_pixels
-from zoo._sample.source import Source
-from zoo_core import MetadataError, OptionError
+from zoo._sample.alignment import nearest_pixels
+from zoo._sample.context import SampleContext
+from zoo._sample.field import Field
+from zoo_core import MetadataError, OptionError, VideoInfo
 from zoo_kit import check, files, limits, media, pictures
 from zoo_kit.readers import open_media
 
 Ids = NDArray[Any]
 
+COLOURS = np.array(
+    [(255, 40, 90), (0, 220, 255), (255, 210, 0), (150, 90, 255), (40, 255, 120), (255, 130, 0)]
+)
+"""The colours in which `preview` draws objects."""
+_OPACITY = 0.55
+
 
 @dataclass(frozen=True)
 class Mask(Field):
-    """A folder of palette or grey PNGs, or a lossless video, with a frame for each of the file's.
+    """A folder of palette or grey PNGs, or a lossless video, with a mask for each frame of the file.
 
     It gives int64 ids `(T, H, W)`, each from the nearest pixel. `ids` maps stored ids to others.
-    `white` is the id for 255 in a picture that has only black and white, and no palette.
-    With `fill`, a folder may lack pictures: the last number in a name is the index of its frame, and
-    a frame with no picture has that id everywhere.
+    `white` is the id for 255 in an image that has only black and white, and no palette. With `fill`,
+    a folder may lack images, and a frame with none has that id everywhere.
+
+    Beside a folder of frames, a mask belongs to the frame that has the same number in its name.
     """
 
     _: KW_ONLY
     ids: Mapping[int, int] | None = field(default=None, hash=False)
     white: int | None = None
     fill: int | None = None
-    _kind = FieldKind.MASK
+
+    names_files = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,91 +57,93 @@ class Mask(Field):
         for number in chain(*(self.ids or {}).items(), [self.fill or 0, self.white or 0]):
             check.integer("an id of a mask", number, least=-(2**31))
 
-    def _values(self, cell: Any, clips: list[ClipPlan], source: Source) -> list[Any]:
-        path, count = self._path(cell, source), clips[0].info.num_frames
+    def read_views(self, cell: Any, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
+        path, info = context.path(cell), clips[0].info
+        shape = (len(clips[0].indices), *clips[0].view.shape)
+        limits.check_bytes(path, "its ids take", 8 * len(clips) * prod(shape))
+
         wanted = np.unique([clip.indices for clip in clips]).tolist()
-        limits.check_bytes(
-            path,
-            "its ids take",
-            8 * len(clips) * len(clips[0].indices) * int(np.prod(clips[0].view.shape)),
-        )
-        try:
-            if self.fill is None or not files.is_folder(path):
-                frames = dict(zip(wanted, read_ids(path, wanted, count, source, self.white)))
-            else:
-                frames = _numbered(path, wanted, count, self.white)
-        except MetadataError as error:
-            raise BadCell(error) from None
+        if files.is_folder(path):
+            stored = self._read_folder(path, wanted, info)
+        else:
+            stored = self._read_file(path, wanted, info, context)
+
         results = []
         for clip in clips:
             masks = np.empty((len(clip.indices), *clip.view.shape), np.int64)
             for mask, index in zip(masks, clip.indices.tolist()):
-                if index in frames:
-                    mask[:] = self._mapped(nearest_pixels(frames[index], clip.view, clip.info))
+                if index in stored:
+                    mask[:] = self._mapped(nearest_pixels(stored[index], clip))
                 else:
                     mask.fill(self.fill)
             results.append(masks)
         return results
 
+    def _read_folder(self, folder: str, wanted: list[int], info: VideoInfo) -> dict[int, Ids]:
+        """Return the ids of those wanted frames that have an image."""
+        names = self.files_in_folder(folder)
+        numbers = media.numbers_in(names)
+        images = paired_images(folder, len(names), numbers, info, may_lack=self.fill is not None)
+        found = [index for index in wanted if images[index] >= 0]
+        paths = [files.join(folder, names[images[index]]) for index in found]
+        return dict(zip(found, files.each(self._read_image, paths)))
+
+    def _read_file(
+        self, path: str, wanted: list[int], info: VideoInfo, context: SampleContext
+    ) -> dict[int, Ids]:
+        if media.is_a(files.name(path), media.STILL):
+            paired_images(path, 1, None, info)
+            return {0: self._read_image(path)}
+        reader = reader_offering("read_ids", path).name
+        opener = context.builder.pipeline.opener
+        opener = replace(opener, reader=reader, prepared=None, picture=EXACT)
+        video = context.shared_video(path, opener)
+        images = paired_images(path, video.info.num_frames, None, info)
+        return dict(zip(wanted, video.read_ids(images[wanted])))
+
+    def _read_image(self, path: str) -> Ids:
+        with open_media(path) as file:
+            data = io.BytesIO(file.read())
+        with pictures.decoding(path), pictures.open_picture(path, data) as image:
+            if image.format in ("JPEG", "MPO") or image.mode == "F":
+                raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")
+            ids = _one_channel(path, np.asarray(pictures.upright(image)))
+        if self.white is not None and image.mode != "P" and np.isin(ids, (0, 255)).all():
+            return np.where(ids == 255, self.white, 0)
+        return ids
+
     def _mapped(self, ids: Ids) -> Ids:
         if not self.ids:
             return ids
         stored = np.unique(ids)
-        return np.array([self.ids.get(x, x) for x in stored.tolist()])[stored.searchsorted(ids)]
+        mapped = np.array([self.ids.get(value, value) for value in stored.tolist()])
+        return mapped[stored.searchsorted(ids)]
 
+    def files_in_folder(self, folder: str) -> list[str]:
+        return media.frames_among(files.listing(folder).files)
 
-def _numbered(folder: str, wanted: list[int], count: int, white: int | None) -> dict[int, Ids]:
-    """Those of the wanted frames that have a picture."""
-    names: dict[int, str] = {}
-    for name in media.frames_among(files.listing(folder).files):
-        digits = re.findall("[0-9]+", files.stem(name))
-        if not digits or int(digits[-1]) >= count or int(digits[-1]) in names:
-            cause = f"its name must end in the index of a frame of its own, from 0 to {count - 1}"
-            raise MetadataError(f"the mask {files.join(folder, name)}: {cause}")
-        names[int(digits[-1])] = name
-    there = [index for index in wanted if index in names]
-    paths = [files.join(folder, names[index]) for index in there]
-    return dict(zip(there, files.each(partial(_in_picture, white=white), paths)))
-
-
-def read_ids(
-    path: str, wanted: list[int], count: int, source: Source, white: int | None = None
-) -> list[Ids]:
-    def check_length(length: int) -> None:
-        if length != count:
-            raise MetadataError(f"the mask {path} has {length} frames, and the video has {count}")
-
-    if files.is_folder(path):
-        paths = [files.join(path, name) for name in media.frames_among(files.listing(path).files)]
-    elif media.is_a(files.name(path), media.STILL):
-        paths = [path]
-    else:
-        reader = reader_offering("read_ids", path).name
-        opener = replace(source.pipeline.opener, reader=reader, prepared=None, picture=EXACT)
-        video = source.open(path, opener)
-        check_length(video.info.num_frames)
-        return list(video.read_ids(wanted))
-    check_length(len(paths))
-    return files.each(partial(_in_picture, white=white), [paths[index] for index in wanted])
-
-
-def _in_picture(path: str, white: int | None) -> Ids:
-    with open_media(path) as file:
-        data = io.BytesIO(file.read())
-    with pictures.decoding(path), pictures.open_picture(path, data) as image:
-        if image.format in ("JPEG", "MPO") or image.mode == "F":
-            raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")
-        ids = _one_channel(path, np.asarray(pictures.upright(image)))
-    if white is not None and image.mode != "P" and np.isin(ids, (0, 255)).all():
-        return np.where(ids == 255, white, 0)
-    return ids
+    def draw(self, frames: list[Image.Image], value: Any) -> list[Image.Image]:
+        """Tint each id but 0. A value that `finish` has changed beyond use is not drawn."""
+        if not torch.is_tensor(value) or value.is_floating_point():
+            return frames
+        if value.shape[1:] != (frames[0].height, frames[0].width):
+            return frames
+        drawn = []
+        for frame, ids in zip(frames, value.numpy()):
+            pixels = np.asarray(frame)
+            tinted = COLOURS[(ids - 1) % len(COLOURS)] * _OPACITY + pixels * (1 - _OPACITY)
+            drawn.append(Image.fromarray(np.where(ids[..., None], tinted, pixels).astype(np.uint8)))
+        return drawn + frames[len(drawn) :]  # Appended stills have no masks.
 
 
 def _one_channel(path: str, values: Ids) -> Ids:
+    """Return the channel that holds the ids. That is alpha only if the image is otherwise blank."""
     if values.ndim == 2:
         return values
-    if values.shape[2] > 2 and (values[..., :1] != values[..., 1:3]).any():
+    channels = values.shape[2]
+    if channels > 2 and (values[..., :1] != values[..., 1:3]).any():
         raise MetadataError(f"{path} has colours, and not ids; save masks with a palette, or grey")
-    if values.shape[2] % 2 == 0 and np.ptp(values[..., -1]) and not np.ptp(values[..., 0]):
-        return values[..., -1]  # It is drawn in the alpha channel alone.
+    has_alpha = channels in (2, 4)
+    if has_alpha and np.ptp(values[..., -1]) and not np.ptp(values[..., 0]):
+        return values[..., -1]
     return values[..., 0]

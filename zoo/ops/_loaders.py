@@ -12,7 +12,7 @@ from zoo._clip.audio import read_required_audio
 from zoo._clip.opener import Opener
 from zoo._clip.picture import AS_STORED
 from zoo._clip.pipeline import Pipeline
-from zoo._sample.builder import calling_pipeline
+from zoo._sample.context import SampleContext, current_context
 from zoo.ops._operator import Function, Operator
 from zoo_core import View
 from zoo_kit import check, files, limits, pictures
@@ -22,9 +22,17 @@ from zoo_kit.readers import open_media
 _NO_DRAWS = np.random.default_rng(0)
 
 
+def _caller() -> SampleContext | None:
+    """Return the context of the sample whose operator is running, if one is."""
+    context = current_context()
+    return context if context is not None and context.is_in_operator else None
+
+
 def _located(path: files.PathLike) -> str:
-    caller = calling_pipeline.get()
-    return caller.opener.locate(files.absolute(path)) if caller else files.absolute(path)
+    """Return where a file is, which in a prepared copy may be under another name."""
+    caller = _caller()
+    path = files.absolute(path)
+    return caller.builder.files.locate(path) if caller else path
 
 
 @dataclass
@@ -40,8 +48,9 @@ class LoadImage(Operator):
     def __call__(self, data: files.PathLike) -> Image.Image:
         path = _located(data)
         if self.convert_RGB and not self.convert_RGBA:
-            caller = calling_pipeline.get()
-            with Opener(picture=caller.opener.picture if caller else AS_STORED).open(path) as still:
+            caller = _caller()
+            picture = caller.builder.pipeline.opener.picture if caller else AS_STORED
+            with Opener(picture=picture).open(path) as still:
                 return Image.fromarray(still.read([0])[0])
         with open_media(path) as file, pictures.decoding(path):
             image = pictures.upright(pictures.open_picture(path, file))
@@ -121,9 +130,14 @@ class LoadVideo(Operator):
         if type(processor) is ImageCropAndResize:
             steps, processor = parts.steps_of(processor.as_transform()), None
         pipeline = Pipeline(Opener(), self._sampler(), steps)
-        if caller := calling_pipeline.get():
-            pipeline = replace(pipeline, opener=caller.opener, reference=caller.reference)
-        frames = to_images(pipeline.load(files.absolute(data), _NO_DRAWS).views[0])
+        path, caller = files.absolute(data), _caller()
+        if caller is None:
+            clip = pipeline.load(path, _NO_DRAWS)
+        else:
+            theirs = caller.builder.pipeline
+            pipeline = replace(pipeline, opener=theirs.opener, reference=theirs.reference)
+            clip = caller.load(pipeline, path, _NO_DRAWS)
+        frames = to_images(clip.views[0])
         return frames if processor is None else [processor(frame) for frame in frames]
 
 

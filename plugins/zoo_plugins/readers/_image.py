@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import av
@@ -46,7 +47,8 @@ class ImageReader(BaseReader):
         self._names = ["."] if self.is_still else media.frames_among(files.listing(self.path).files)
         if not self._names:
             raise DecodeError(f"{self.path}: the folder holds no frames ({', '.join(media.STILL)})")
-        self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size())
+        numbering = None if self.is_still else partial(media.numbers_in, self._names)
+        self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size(), numbering=numbering)
         self._png: av.VideoCodecContext | None = None
 
     def _first_size(self) -> tuple[int, int]:

@@ -161,5 +161,7 @@ def test_the_lists_of_2016_in_the_download_of_2017_give_one_object(tmp_path, lis
 def test_a_mask_beyond_the_last_frame_is_named(tmp_path):
     write_sequence(tmp_path, "2017/val.txt")
     (tmp_path / "JPEGImages/480p/car/00011.jpg").unlink()
-    with pytest.raises(zoo.MetadataError, match=r"00011\.png: .* from 0 to 10"):
+    with pytest.raises(
+        zoo.MetadataError, match="car has an image with the number 11.* from 0 to 10"
+    ):
         zoo.load("davis", tmp_path, split="val")[0]

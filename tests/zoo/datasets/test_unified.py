@@ -145,7 +145,9 @@ def test_stills_and_lists_of_them(tmp_path):
     assert "edit" not in second
     images = zoo.load("unified", tmp_path, output="pil", **options)[0]
     assert [image.size for image in images["image"] + images["edit"]] == [(48, 32)] * 3
-    assert zoo.load("unified", tmp_path, short="error")[0]["edit"].shape == (3, 2, 80, 64)
+    apart = zoo.load("unified", tmp_path, short="error")[0]["edit"]
+    assert [clip.shape[1] for clip in apart] == [1, 1]
+    assert apart[0].shape[2:] == (80, 64) != apart[1].shape[2:]
 
 
 def test_sound_keeps_its_length_pitch_and_loudness(tmp_path):

@@ -243,7 +243,7 @@ def test_a_folder_goes_by_index(tmp_path):
         dataset = load(tmp_path, {"path": first, "depth": second}, {"depth": ALL["depth"]})
         assert dataset[0]["depth"][:, 0, 0, 0].tolist() == dataset[0]["frame_indices"].tolist()
     frame_folder(tmp_path / "long", range(24))
-    with pytest.raises(zoo.MetadataError, match="24 frames and .* has 12.*by index"):
+    with pytest.raises(zoo.MetadataError, match="24 frames, and the video has 12.*by index"):
         load(tmp_path, {"path": "a.mp4", "depth": "long"}, {"depth": ALL["depth"]})[0]
 
 

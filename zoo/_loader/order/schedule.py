@@ -58,7 +58,7 @@ class Schedule:
     def _batch_sizes(self) -> int | tuple[int, ...]:
         if not (callable(function := self.batch_size) and self.buckets):
             return self.batch_size if isinstance(self.batch_size, int) else 1
-        return tuple(check.integer(f"batch_size({x})", function(x)) for x in self.buckets.shapes)
+        return self.buckets.batch_sizes(function)
 
     def batching(self, world_size: int) -> Batching:
         return Batching(self._batch_sizes, world_size, self.by_shape == "synced")
@@ -155,11 +155,14 @@ class Schedule:
 
     def _refuse_losses(self, order: Order) -> None:
         """Rows that no epoch would ever give are an error."""
+        self._refuse_small_buckets(order)
         if order.count and not order.length(0):
             raise OptionError(
                 f"the loader has no batches: {order.count} samples, batch_size={self.batch_size}, "
                 f"world_size={order.world_size}, drop_last={self.drop_last}"
             )
+
+    def _refuse_small_buckets(self, order: Order) -> None:
         if not (self.buckets and self.shuffle and order.synced):
             return
         repeat = max(order.count // len(self.buckets.of_rows), 1)

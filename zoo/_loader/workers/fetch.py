@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._clip.notices import Notices
 from zoo._clip.random import Purpose, generator, seeded_globals
-from zoo._dataset.dataset import current_fetch, unwrap
+from zoo._dataset.dataset import unwrap
 from zoo._loader.collate import collate
 from zoo._loader.integrations.subsets import Reach
 from zoo._loader.order.draws import Draws
@@ -21,7 +20,8 @@ from zoo._loader.workers.buffers import Buffers
 from zoo._loader.workers.shared_batch import SharedBatch
 from zoo._processes.child import WorkerLost
 from zoo._rows.problems import Problem
-from zoo._sample.fetch import Fetch, Numbers
+from zoo._sample.context import entered
+from zoo._sample.fetch import Fetch, Notices, Numbers
 from zoo_core import ZooError
 
 
@@ -71,7 +71,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         elif draws:
             wanted = draws.wanted_rows
         sources = (source for x in members_of(dataset) for source in unwrap(x).sources)
-        self._ragged = {key for source in sources for key in source.builder.additions.fields}
+        self._ragged = {key for source in sources for key in source.builder.ragged_keys}
         self._members = [] if wanted is None else [np.flatnonzero(wanted)]
         if buckets is not None:
             sizes = np.bincount(buckets)
@@ -91,18 +91,18 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         allocate = shared.allocate if buffers and not custom else None
         settings: dict[str, Any] = {"lost": task.lost, "fills": fills, "defers": self._defers}
         fetch = Fetch(task.epoch, task.seed, self._pools(task), allocate, **settings)
-        samples, skipped, token = [], set(), current_fetch.set(fetch)
+        samples, skipped = [], set()
         try:
             for position, index in enumerate(task.indices):
                 shared.offer(position)
                 again = tuple(task.repeats[position : position + 1])
                 own = replace(fetch, shard_turn=task.turns[position]) if task.turns else fetch
-                current_fetch.set(self._for_index(own, index, again))
+                own = self._for_index(own, index, again)
                 rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
                 try:
                     fetch.begin(f"sample {index}")
                     failed_before = len(fetch.failures)
-                    with seeded_globals(rng, for_loader=True):
+                    with entered(own), seeded_globals(rng, for_loader=True):
                         sample = self.dataset[index]
                     if task.padding is not None:
                         is_replacement = len(fetch.failures) > failed_before
@@ -120,7 +120,6 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
         finally:
             fetch.skipped.clear()  # Through their tracebacks, the errors would keep the batch alive.
-            current_fetch.reset(token)
 
     def _for_index(self, fetch: Fetch, index: int, again: tuple[int, ...]) -> Fetch:
         if self._reach:

@@ -46,7 +46,7 @@ def _is_mostly_decoding_windows(loaded: Loaded) -> bool:
     return (
         loaded.has_windows
         and builder.finish_ignores_clips
-        and not (pipeline.opener.prepared or pipeline.reference or builder.additions.fields)
+        and not (pipeline.opener.prepared or pipeline.reference or builder.ragged_keys)
         and all(offers(step.function, "plan_view") for step in pipeline.steps)
     )
 

@@ -9,14 +9,12 @@ import numpy as np
 
 from zoo._clip.audio import AudioTrack
 from zoo._clip.media import has_frames, load_sound_or_tensors
-from zoo._clip.notices import Notices, collecting
 from zoo._clip.opener import Opener
 from zoo._clip.video import Video, decode_all
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Row
 from zoo._rows.problems import Problem
-from zoo._sample.builder import Media
-from zoo._tools.check.whole import read_field_files
+from zoo._sample.fetch import Notices, note_picture
 from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_kit import files, media
 from zoo_kit.readers import beat, open_media
@@ -51,21 +49,21 @@ class Examiner:
         opener, video = builder.pipeline.opener, None
         with (
             opener.access(),
-            collecting(finding.notices),
             _noting(path, finding),
             ExitStack() as stack,
         ):
             as_frames, as_sound = self._wanted(path, uses)
             if as_frames:
                 video = stack.enter_context(opener.open(path))
+                note_picture(finding.notices, video, opener)
                 self._examine(video, finding)
             if self.quick:
                 if not as_frames:
                     open_media(path).close()
-            elif as_sound or (not as_frames and builder.media):
+            elif as_sound or (not as_frames and any(x.loads_clips for x in builder.media.values())):
                 load_sound_or_tensors(path)
-            elif video and builder.additions.audio:
-                for _ in AudioTrack.of_video(video, builder.additions.audio.rate).chunks():
+            elif video and builder.audio_rate:
+                for _ in AudioTrack.of_video(video, builder.audio_rate).chunks():
                     beat()
             read: set[str] = set()
             for use in uses:
@@ -76,7 +74,7 @@ class Examiner:
 
     def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
         """Whether rows want the file's frames, and its sound. Of a video they may want both."""
-        if not self.splits[uses[0].split].builder.loaders:  # Its samples open no file.
+        if not self.splits[uses[0].split].builder.keys:  # Its samples open no file.
             return False, False
         if not has_frames(path):
             return False, media.is_a(path, media.SOUND)
@@ -84,9 +82,11 @@ class Examiner:
         for use in uses:
             loaded = self.splits[use.split]
             columns = loaded.builder.media.values()
-            if use.row is not None and any(column.as_sound for column in columns):
+            if use.row is not None and any(column.audio_rate for column in columns):
                 row = loaded.rows[use.row]
-                as_sound += (x.as_sound for x in columns if path in x.files.in_cell(row[x.column]))
+                in_cell = loaded.builder.files.in_cell
+                naming = (x for x in columns if x.loads_clips and path in in_cell(row[x.column]))
+                as_sound += (column.audio_rate is not None for column in naming)
         return not as_sound or not all(as_sound), any(as_sound)
 
     def _examine(self, video: Video, finding: Finding) -> None:
@@ -107,31 +107,28 @@ class Examiner:
         loaded = self.splits[split]
         row, rng = loaded.rows[number], np.random.default_rng(0)
         # Appended stills are left out, as they are checked as files of their own.
-        loaders = [
-            replace(x, stills=None) if isinstance(x, Media) else x for x in loaded.builder.loaders
-        ]
-        builder = replace(loaded.builder, loaders=loaders)
+        builder = loaded.builder.without_stills()
         if video:
             pipeline = replace(builder.pipeline, min_frames=self.min_frames[split])
-            having = (x for x in builder.files.names if path in builder.files.in_cell(row[x]))
-            pipeline.plan(video, rng, builder.cut_of(row, next(having, None)))
+            pipeline.plan(video, rng, builder.cut_in(row, path))
         # Where each frame is a row, the plans show all that differs from one row to the next.
-        is_like_the_last = builder.timing and not builder.additions.fields and path in read
+        is_like_the_last = builder.timing and not builder.ragged_keys and path in read
         if self.quick or row["path"] != path or is_like_the_last:
             return
         read.update([path] if builder.timing else ())
-        reads_more = (
-            builder.finishes or builder.additions.fields or len(loaders) > len(builder.media)
+        has_operators = not all(
+            x.loads_clips or not x.keys(key) for key, x in builder.media.items()
         )
+        reads_more = builder.finishes or builder.ragged_keys or has_operators
         is_cut_sound = builder.time_column and len(builder.media) > 1
         if reads_more or is_cut_sound or len(builder.clip_files(row)) > 1:
             # A second video is only compared with this one. Its own errors are reported with it.
             blameless = (DecodeError,) if is_cut_sound else (DecodeError, MetadataError)
             with suppress(*() if reads_more else blameless):
-                builder(Row(row), number, np.random.default_rng(0), replaced=False, allocate=None)
+                builder(Row(row), number, np.random.default_rng(0), replaced=False)
             beat()
-        if video and loaded.field_files.fields:
-            read_field_files(loaded, row, video, read)
+        if video and builder.aligned:
+            builder.check_fields(row, video, read)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from zoo._clip.notices import Kind
 from zoo._dataset.build import build
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.overrides import clip_length
@@ -18,6 +17,7 @@ from zoo._processes.child import WorkerLost
 from zoo._rows.cells import is_blank
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import Problem, problem_with
+from zoo._sample.fetch import Kind
 from zoo._tools.check.files import Examiner, Finding, Hasher, Use
 from zoo._tools.check.report import Report, summary
 from zoo._tools.requests import Given, requests_of

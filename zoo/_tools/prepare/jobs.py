@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo._clip.media import SOUND_RATE
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
 from zoo._dataset.loaded import Loaded
 from zoo._rows.cells import names_in
-from zoo._sample.depth import depth_videos
 from zoo._tools.prepare.source import Source
 from zoo.layouts._table import is_table
 from zoo_core import OptionError
@@ -37,42 +35,50 @@ class Job:
 
 def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
     """A video that only gives its sound, or holds depth, is copied as it is."""
+    builder = loaded.builder
+    uses = list(builder.file_uses(loaded.rows))
+    of_media = [use for use in uses if not use.field.aligned]
+    recoded = {use.path for use in of_media if use.field.storage == "recoded"}
+    recoded -= {use.path for use in of_media if use.field.storage == "exact"}
+    rates = {use.path: use.field.audio_rate for use in of_media if use.field.audio_rate}
+    is_planned = all(x.loads_clips for x in builder.media.values() if x.names_files)
+
     jobs: dict[str, Job] = {}
-    audio, for_sound = loaded.builder.additions.audio, loaded.videos(as_sound=True)
-    only_sound = for_sound - loaded.videos(as_sound=False) if for_sound else set()
-    distances = {column: media.distances for column, media in loaded.builder.media.items()}
-    unchanged = only_sound | depth_videos(loaded.rows, loaded.builder.files, distances)
-    is_planned = loaded.builder.media.keys() >= set(loaded.builder.files.names)
-    for path, rows, row in loaded.media_files():
-        name, has_crops = copy.name_of(path), "crop" in rows.names
-        rate = max(audio.rate if audio else 0, SOUND_RATE * (path in for_sound)) or None
-        encoded = is_encoded(path) and path not in unchanged
+    for path, _, rows, number in of_media:
+        name = copy.name_of(path)
+        rate = max(builder.audio_rate or 0, rates.get(path, 0)) or None
+        encoded = is_encoded(path) and path in recoded
         job = jobs.setdefault(name, Job(path, name, encoded, sound_rate=rate))
-        if is_planned and (has_crops or not job.cuts):
-            job.cuts.append(Cut.of(rows[row]) if has_crops else WHOLE)
-    for path, each, _ in loaded.field_files.in_rows(loaded.rows):
-        if copy.recodes(each.column, path):  # A row's crop counts the pixels of its first video.
-            cuts = [] if "crop" in loaded.rows.names else [WHOLE]
-            jobs.setdefault(name := copy.name_of(path), Job(path, name, True, cuts))
+        if is_planned and "crop" not in rows.names:
+            job.cuts[:] = [WHOLE]
+        elif is_planned and rows[number]["path"] == path:  # The crop may not fit other files.
+            job.cuts.append(Cut.of(rows[number]))
+    for path, each, rows, _ in uses:
+        if each.aligned and copy.recodes(each.column, path):
+            name = copy.name_of(path)
+            jobs.setdefault(name, Job(path, name, True, [] if "crop" in rows.names else [WHOLE]))
     return list(jobs.values())
 
 
 def differ_by_query(loaded: Loaded, copy: Copy) -> bool:
     """Whether two URLs would have one name in the copy."""
-    paths = [path for path, *_ in (*loaded.media_files(), *loaded.field_files.in_rows(loaded.rows))]
+    paths = [use.path for use in loaded.builder.file_uses(loaded.rows)]
     urls = {files.without_signature(path): path for path in paths if files.is_http(path)}
     return len({copy.name_of(path) for path in urls.values()}) < len(urls)
 
 
 def field_jobs(loaded: Loaded, copy: Copy, media: list[Job]) -> list[Job]:
     """The files of fields that must stay as they are, such as masks."""
-    found = loaded.field_files.in_rows(loaded.rows)
-    paths = dict.fromkeys(path for path, each, _ in found if not copy.recodes(each.column, path))
+    uses = (use for use in loaded.builder.file_uses(loaded.rows) if use.field.aligned)
+    exact = dict.fromkeys(
+        (x.path, id(x.field)) for x in uses if not copy.recodes(x.field.column, x.path)
+    )
+    fields = {id(each): each for each in loaded.builder.aligned.values()}
     jobs, recoded = [], {job.source for job in media if job.encoded}
-    for path in paths:
+    for path, owner in exact:
         name = copy.name_of(path, encoded=False)
         if files.is_folder(path):
-            frames = kinds.frames_among(files.listing(path).files)
+            frames = fields[owner].files_in_folder(path)
             jobs += [Job(files.join(path, frame), f"{name}/{frame}") for frame in frames]
         elif path in recoded:
             raise OptionError(
@@ -87,7 +93,11 @@ def named_jobs(source: Source, copy: Copy) -> list[Job]:
     """The files that the rows name in other columns, for `finish` or the user to read."""
     loaded = source.loaded
     root, rows = loaded.root, loaded.rows
-    taken = {"path", *loaded.builder.files.names, *(x.column for x in loaded.field_files.fields)}
+    taken = {
+        "path",
+        *loaded.builder.files.names,
+        *(x.column for x in loaded.builder.aligned.values()),
+    }
     paths = []
     for column in sorted(set(rows.names) - taken - set(loaded.builder.embedded)):
         if column in loaded.other_file_columns:

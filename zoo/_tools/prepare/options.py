@@ -26,8 +26,8 @@ def settings_of(source: Source, copy: Copy, side: int | None, quality: float) ->
     settings = {"side": side, "quality": quality, "transform": None if side else repr(Chain(steps))}
     picture = loaded.builder.pipeline.opener.picture
     settings |= {"picture": picture.kind, "background": _as_json(picture.background)}
-    if audio := loaded.builder.additions.audio:
-        settings["audio"] = audio.rate
+    if rate := loaded.builder.audio_rate:
+        settings["audio"] = rate
     if rate := source.request.common.folder_fps:
         settings["folder_fps"] = rate if isinstance(rate, str) else float(rate)
     if copy.recoded_columns:

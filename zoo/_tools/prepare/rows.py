@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 from zoo._clip.prepared import Copy
 from zoo._dataset.recipe import Recipe
 from zoo._rows.rows import Rows
-from zoo._sample.following import files_of
 from zoo._stored.prepared import stored_rows
 from zoo._stored.prepared.manifest import ROWS, Manifest
 from zoo._stored.prepared.opening import TABLES, Prepared
@@ -118,11 +117,11 @@ def _file_cells(source: Source, rows: Rows, copy: Copy) -> dict[str, list[Any]]:
     for column in loaded.other_file_columns:
         rename = partial(of_other, column=column)
         found[column] = [_renamed(cell, rename) for cell in rows.column(column)]
-    for field in loaded.field_files.fields:
+    for field in (x for x in loaded.builder.aligned.values() if x.column):
         rename = partial(of_other, column=field.column)
         cells = rows.column(field.column)
-        if field.column not in found and any(files_of(field, cell) for cell in cells):
-            found[field.column] = [_renamed(x, rename) if files_of(field, x) else x for x in cells]
+        if field.column not in found and any(field.files(cell) for cell in cells):
+            found[field.column] = [_renamed(x, rename) if field.files(x) else x for x in cells]
     # An operator gets its cell as it was written.
     for column in set(loaded.builder.files.names) - set(loaded.builder.files.with_operators):
         found[column] = [_renamed(cell, of_media) for cell in rows.column(column)]

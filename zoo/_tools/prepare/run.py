@@ -14,7 +14,6 @@ from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
 from zoo._rows.problems import Problem, problem_with
 from zoo._rows.rows import Rows
-from zoo._sample.following import FieldKind
 from zoo._stored.prepared.manifest import FILES, MANIFEST, TABLE, Manifest
 from zoo._tools.prepare import folder, jobs, tables
 from zoo._tools.prepare import options as remembered
@@ -187,19 +186,16 @@ def _load(request: Request) -> Source:
     builder, root = source.loaded.builder, source.loaded.root
     if builder.pipeline.opener.prepared:
         raise OptionError(f"{root} is a prepared copy already; prepare from its source")
-    if {*builder.media, *builder.files.with_operators}.isdisjoint(builder.files.names):
+    if not any(x.names_files and x.keys(key) for key, x in builder.media.items()):
         raise OptionError(f"{root} has no videos to prepare")
     return source
 
 
 def _copy_of(source: Source, out: str) -> Copy:
     """Its `source` has the credentials, unlike the manifest's."""
-    of_fields = source.loaded.field_files
-    recoded = set(of_fields.columns_of(FieldKind.FRAMES)) - set(
-        of_fields.columns_of(FieldKind.MASK)
-    )
+    recoded = tuple(source.loaded.builder.recoded_columns)
     # A function that runs on the copy finds the URLs in its tables without their secrets.
-    copy = Copy(out, source.loaded.root, tuple(sorted(recoded)), bare_urls=not source.from_rows)
+    copy = Copy(out, source.loaded.root, recoded, bare_urls=not source.from_rows)
     copy = replace(copy, by_query=jobs.differ_by_query(source.loaded, copy))
     if copy.by_query and jobs.differ_by_query(source.loaded, copy):
         raise OptionError(
@@ -229,13 +225,13 @@ def _refuse_outside_failures(request: Request, copy: Copy, problems: list[Proble
 def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows, Rows | None]:
     """The rows, and those of any table of stills, whose files are all in the copy."""
     loaded = source.loaded
-    paths, owners = loaded.builder.files.in_rows(loaded.rows)
-    lost = [row for path, row in zip(paths, owners.tolist()) if copy.name_of(path) in failed]
-    for path, field, row in loaded.field_files.in_rows(loaded.rows):
-        if copy.name_of(path, encoded=copy.recodes(field.column, path)) in failed:
-            lost.append(row)
-    pools = (media.stills.rows for media in loaded.builder.media.values() if media.stills)
-    if (stills := next(pools, None)) is not None:
+    lost = [
+        use.number
+        for use in loaded.builder.file_uses(loaded.rows)
+        if use.rows is loaded.rows and use.field.name_in_copy(copy, use.path) in failed
+    ]
+    stills = loaded.builder.still_rows
+    if stills is not None:
         is_lost = [copy.name_of(path) in failed for path in stills.column("path")]
         stills = stills.without(np.flatnonzero(is_lost))
     return loaded.rows.without(np.array(lost, np.int64)), stills

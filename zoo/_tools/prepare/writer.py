@@ -16,6 +16,7 @@ import numpy as np
 
 from zoo._clip import sizes
 from zoo._clip.audio import AudioTrack
+from zoo._clip.frame_numbers import packed
 from zoo._clip.opener import open_video, reader_offering
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import lacks_rate
@@ -135,6 +136,7 @@ class Writer:
             tag = replace(tag, stored_size=info.stored_size, looks_different=video.looks_different)
             no_rate = lacks_rate(video, self.pipeline.opener.folder_fps)
             tag = replace(tag, last_duration=info.last_duration, lacks_rate=no_rate)
+            tag = replace(tag, numbers=packed(info.frame_numbers))
             options = {**_X264, "crf": str(self.quality)}
             # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
             chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"

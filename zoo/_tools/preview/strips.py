@@ -1,6 +1,5 @@
-"""Turns samples back into pictures and words."""
+"""Turns samples back into images and text."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,22 +8,19 @@ from PIL import Image
 
 from zoo._dataset.loaded import Loaded
 from zoo._dataset.recipe import Sample
-from zoo._sample.following import FieldKind, kind_of
-from zoo._tools.preview.overlay import with_boxes, with_mask
+from zoo._sample.builder import SampleBuilder
 from zoo_kit import files
 from zoo_kit.pixels import to_images
 
 Frames = list[Image.Image]
 
 FPS = 8
-"""At which clips are played."""
-_OVERLAYS = ((FieldKind.MASK, with_mask, 3), (FieldKind.BOXES, with_boxes, 2))
-"""Each with the number of its axes for one view."""
+"""The rate at which clips are played."""
 
 
 @dataclass(frozen=True)
 class Strip:
-    """One view of one sample."""
+    """One view of one clip of a sample."""
 
     frames: Frames
     title: str
@@ -33,116 +29,123 @@ class Strip:
     """A few words for each frame."""
 
 
-def strips_of(loaded: Loaded, sample: Sample) -> list[Strip]:
+def strips_of(source: Loaded, sample: Sample) -> list[Strip]:
+    """Return a strip for each view of each clip, with the clips of one view next to each other."""
     if not isinstance(sample, dict):
         return []
-    kinds = {key: kind_of(x) for key, x in loaded.builder.additions.built_in.items()}
-    keys = [loader.key for loader in loaded.builder.loaders]
-    keys += (key for key, kind in kinds.items() if kind is FieldKind.FRAMES)
-    sample = sample | {
-        key: _depth_as_grey(loaded, key, sample[key]) for key in keys if key in sample
-    }
-    found = {key: views for key in keys if (views := _views(loaded, sample.get(key)))}
-    for kind, draw, axes in _OVERLAYS:
-        for key in (key for key in kinds if kinds[key] is kind and found):
-            _draw(draw, next(iter(found.values())), sample.get(key), axes)
-    title = f"{loaded.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    clips = _clips(source.builder, sample)
+    name = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    text = _text(source, sample)
     strips = []
-    for number in range(max(map(len, found.values()), default=0)):
-        for position, (key, views) in enumerate(found.items()):
+    for number in range(max(map(len, clips.values()), default=0)):
+        for position, (key, views) in enumerate(clips.items()):
             if number >= len(views):
                 continue
+            title = name
+            if len(clips) > 1:
+                title += f", {key}"
+            if len(views) > 1:
+                title += f", view {number + 1} of {len(views)}"
+            notes = _notes(source, sample, number / len(views)) if position == 0 else []
             frames = views[number]
-            which = f", {key}" * (len(found) > 1)
-            which += f", view {number + 1} of {len(views)}" * (len(views) > 1)
-            notes = [] if position else _notes(loaded, sample, number / len(views))
-            strips.append(
-                Strip(frames, title + which, _words(loaded, sample), notes + [""] * len(frames))
-            )
+            strips.append(Strip(frames, title, text, notes + [""] * len(frames)))
     return strips
 
 
-def _depth_as_grey(loaded: Loaded, key: str, value: Any) -> Any:
-    """From black at no distance to white at the furthest. Other values stay as they are."""
-    media = loaded.builder.media.get(key)
-    if not (media and media.distances and torch.is_tensor(value)):
-        return value
-    if loaded.builder.output.frames_first(value).shape[-3] != 1:
-        return value
-    value = value.nan_to_num(0, 0, 0).clamp(min=0)
-    return (255 * value / value.max().clamp(min=1e-9)).to(torch.uint8)
+def _clips(builder: SampleBuilder, sample: Sample) -> dict[str, list[Frames]]:
+    """By key, return the views of each clip. The fields draw their values over the first."""
+    fields = {key: field for key, field in builder.fields.items() if key in sample}
+    clips = {}
+    for key, field in fields.items():
+        views = _views(builder, field.as_clip(sample[key], builder.output))
+        if views:
+            clips[key] = views
+    if not clips:
+        return clips
+
+    first = next(iter(clips))
+    views, has_view_axis = clips[first], _has_view_axis(sample[first])
+    for key, field in fields.items():
+        values = sample[key] if has_view_axis else [sample[key]]
+        is_sequence = isinstance(values, list) or getattr(values, "ndim", 0) > 0
+        if is_sequence and len(values) == len(views):
+            views[:] = [field.draw(frames, value) for frames, value in zip(views, values)]
+    return clips
 
 
-def _draw(draw: Callable[..., Frames], views: list[Frames], value: Any, axes: int) -> None:
-    """`finish` may have changed a field's value, which is then not drawn."""
-    if torch.is_tensor(value) and value.ndim in (axes, axes + 1):
-        values = value if value.ndim > axes else [value]
-        fits = value.shape[-1] == 4 if axes == 2 else value.shape[-2:] == views[0][0].size[::-1]
-        if fits and len(values) == len(views) and value.is_floating_point() == (axes == 2):
-            views[:] = [draw(frames, own) for frames, own in zip(views, values)]
+def _has_view_axis(clip: Any) -> bool:
+    if isinstance(clip, list):
+        return not isinstance(clip[0], Image.Image)
+    return isinstance(clip, torch.Tensor) and clip.ndim == 5
 
 
-def _views(loaded: Loaded, value: Any) -> list[Frames]:
+def _views(builder: SampleBuilder, value: Any) -> list[Frames]:
+    """Return the frames of each view in a value, or nothing if it is no clip."""
     if isinstance(value, Image.Image):
         return [[value.convert("RGB")]]
     if isinstance(value, list):
-        views = [view for item in value for view in _views(loaded, item)]
-        is_one_clip = value and all(isinstance(item, Image.Image) for item in value)
-        return [[view[0] for view in views]] if is_one_clip else views
+        if value and all(isinstance(item, Image.Image) for item in value):
+            return [[image.convert("RGB") for image in value]]
+        return [view for item in value for view in _views(builder, item)]
     if not isinstance(value, torch.Tensor) or value.ndim not in (4, 5):
         return []
-    frames = loaded.builder.output.frames_first(value.detach().cpu())
+    frames = builder.output.frames_first(value.detach().cpu())
     if frames.shape[-3] not in (1, 3):
         return []
     frames = frames.expand(*frames.shape[:-3], 3, -1, -1)
     if frames.is_floating_point():
-        frames = _pixels(loaded, frames.float())
+        frames = _pixels(builder, frames.float())
     return [to_images(view) for view in frames.reshape(-1, *frames.shape[-4:])]
 
 
-def _pixels(loaded: Loaded, frames: torch.Tensor) -> torch.Tensor:
+def _pixels(builder: SampleBuilder, frames: torch.Tensor) -> torch.Tensor:
     """Undo the normalisation. Where a user's transform did its own, stretch the values instead."""
-    builder = loaded.builder
-    functions = [step.function for step in builder.pipeline.steps]
-    own = [function.statistics() for function in functions if hasattr(function, "statistics")]
-    mean, std = own[-1] if own else (builder.output.mean, builder.output.std)
+    mean, std = builder.output.mean, builder.output.std
+    for step in builder.pipeline.steps:
+        if hasattr(step.function, "statistics"):
+            mean, std = step.function.statistics()
     values = (frames * torch.tensor(std)[:, None, None] + torch.tensor(mean)[:, None, None]) * 255
     if any(step.name is None for step in builder.pipeline.steps):
-        on_levels = (values - values.round()).abs().max() < 0.01
-        if not (on_levels and values.min() > -1 and values.max() < 256):
+        are_whole = (values - values.round()).abs().max() < 0.01
+        if not (are_whole and values.min() > -1 and values.max() < 256):
             return (frames - frames.min()) / (frames.max() - frames.min()).clamp(min=1e-9) * 255
     return values
 
 
-def _notes(loaded: Loaded, sample: Sample, place: float) -> list[str]:
-    """Each frame's index and action, for the view that is `place` of the way through them."""
+def _notes(source: Loaded, sample: Sample, share: float) -> list[str]:
+    """Return each frame's index and action, for the view that is `share` of the way through them."""
 
     def of_view(key: str) -> list[int]:
         values = sample.get(key)
         if not isinstance(values, torch.Tensor) or not values.ndim or values.is_floating_point():
             return []
         clips = values.reshape(-1, values.shape[-1])
-        numbers: list[int] = clips[int(place * len(clips) + 1e-9)].tolist()
+        numbers: list[int] = clips[int(share * len(clips) + 1e-9)].tolist()
         return numbers
 
-    names = dict(enumerate(loaded.classes or ()))
+    names = dict(enumerate(source.classes or ()))
     indices, actions = of_view("frame_indices"), of_view("actions")
     if len(actions) != len(indices):
         return [str(index) for index in indices]
     return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
 
 
-def _words(loaded: Loaded, sample: Sample) -> str:
-    words = [str(sample[key]) for key in ("caption", "prompt", "text", "task") if key in sample]
-    words += (f"{key} {sample[key]}" for key in ("verb", "noun") if key in sample)
-    if torch.is_tensor(label := sample.get("label")) and label.ndim:
-        classes = dict(enumerate(loaded.classes or ()))
-        ids = label.nonzero()[:, -1].unique().tolist()  # Of all boxes, where each has its own.
-        marked = (f"{classes.get(n, 'label')} ({n})" for n in ids)
-        words.insert(0, ", ".join(marked) or "no label")
-    elif "label" in sample:
-        names = {"-1": "no label", **{str(n): x for n, x in enumerate(loaded.classes or ())}}
-        name = sample.get("label_name") or names.get(str(sample["label"]), "label")
-        method = f", {sample['method']}" if sample.get("method") else ""
-        words.insert(0, f"{name} ({sample['label']}){method}")
+def _text(source: Loaded, sample: Sample) -> str:
+    words = [_label(source, sample)] if "label" in sample else []
+    words += [str(sample[key]) for key in ("caption", "prompt", "text", "task") if key in sample]
+    words += [f"{key} {sample[key]}" for key in ("verb", "noun") if key in sample]
     return "; ".join(filter(None, words))
+
+
+def _label(source: Loaded, sample: Sample) -> str:
+    label = sample["label"]
+    names = {str(number): name for number, name in enumerate(source.classes or ())}
+    if torch.is_tensor(label) and label.ndim:
+        # It is multi-hot, and may have a row for each box.
+        ids = label.nonzero()[:, -1].unique().tolist()
+        return ", ".join(f"{names.get(str(x), 'label')} ({x})" for x in ids) or "no label"
+    names["-1"] = "no label"
+    name = sample.get("label_name") or names.get(str(label), "label")
+    if sample.get("method"):
+        return f"{name} ({label}), {sample['method']}"
+    return f"{name} ({label})"
