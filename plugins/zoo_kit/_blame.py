@@ -16,12 +16,12 @@ KILLED = "killed"
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 """The system's errors for a path that leads to no file."""
 # A damaged file can make a parser seek to any position, which gives one of the last two.
-_OF_THE_FILE = (*ABSENT, errno.EISDIR, errno.ESPIPE, errno.EINVAL, errno.EOVERFLOW)
+_CAUSED_BY_THE_FILE = (*ABSENT, errno.EISDIR, errno.ESPIPE, errno.EINVAL, errno.EOVERFLOW)
 # Torch, OpenCV, Pillow and `threading` have no class of error for a shortage.
 _SHORTAGE = re.compile(
     "allocate memory|out of memory|insufficient memory|bad_alloc|start new thread", re.IGNORECASE
 )
-_LONGEST_CHAIN = 8
+_MAX_CHAIN_LENGTH = 8
 
 
 def is_files_fault(kind: str | None) -> bool:
@@ -32,24 +32,25 @@ def is_files_fault(kind: str | None) -> bool:
 def outside_cause(
     error: BaseException, earlier: BaseException | None = None
 ) -> tuple[str, BaseException] | None:
-    """The kind of a failure that is not the file's fault, and the error in its chain that shows it.
+    """If a failure is not the file's fault, return its kind and the error that shows this.
 
     `earlier` is an exception that was being handled before the work began.
     """
     for cause in causes(error, earlier):
-        if kind := outside_kind(cause):
+        kind = outside_kind(cause)
+        if kind:
             return kind, cause
     return None
 
 
 def is_unreachable(error: BaseException) -> bool:
-    """Whether the bytes of a file could not be had, so that the error says nothing about them."""
+    """Whether the bytes of a file could not be fetched, so that the error says nothing about them."""
     return any(outside_kind(cause) in (UNREACHABLE, KILLED) for cause in causes(error, None))
 
 
 def causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
-    """An error and those that led to it, even where `from None` hides them."""
-    for _ in range(_LONGEST_CHAIN):
+    """Yield an error and those that led to it, even where `from None` hides them."""
+    for _ in range(_MAX_CHAIN_LENGTH):
         if error is None or error is earlier:
             return
         yield error
@@ -57,7 +58,7 @@ def causes(error: BaseException | None, earlier: BaseException | None) -> Iterat
 
 
 def outside_kind(error: BaseException) -> str | None:
-    """The kind of one error, or `None` if the file may have caused it."""
+    """Return the kind of one error, or `None` if the file may have caused it."""
     if isinstance(error, DecodeError | MetadataError):
         return None if is_files_fault(error.kind) else error.kind
     if isinstance(error, ZooError):
@@ -71,12 +72,12 @@ def outside_kind(error: BaseException) -> str | None:
     if isinstance(error, PermissionError | ConnectionError | TimeoutError):
         return UNREACHABLE
     if isinstance(error, OSError) and error.errno:
-        return None if error.errno in _OF_THE_FILE else UNREACHABLE
+        return None if error.errno in _CAUSED_BY_THE_FILE else UNREACHABLE
     return UNREACHABLE if _SHORTAGE.search(str(error)) else None
 
 
 def _ffmpeg_kind(error: BaseException) -> str | None:
-    """FFmpeg opens no file itself, and reports damage with system errors such as EIO and EPERM."""
+    # FFmpeg opens no file itself, so system errors such as EIO and EPERM are its reports of damage.
     if type(error).__name__ == "DecoderNotFoundError":
         return UNSUPPORTED
     lacks_threads = isinstance(error, BlockingIOError) and "avcodec_open2" in str(error)

@@ -1,4 +1,4 @@
-"""Lets long work show that it does not hang, to a parent process that is watching."""
+"""Heartbeats, by which long work shows a parent process that it does not hang."""
 
 import time
 from collections.abc import Iterator
@@ -12,21 +12,21 @@ _waits: list[None] = []
 
 
 def report_to(shared: Any, *, counts_beats: bool) -> None:
-    """`shared.value` gets the `time.monotonic()` of each beat, and `shared.is_waiting` each wait."""
+    """Write the time of each beat to `shared.value`, and mark waits in `shared.is_waiting`."""
     global _shared, _counts_beats
     _shared, _counts_beats = shared, counts_beats
     _waits.clear()
 
 
 def beat() -> None:
-    """Call this in a long loop, or `check` and `prepare` will take the file for one that hangs."""
+    """Send a heartbeat. A long loop must, or `check` and `prepare` will report a hang."""
     if _counts_beats:
         _shared.value = time.monotonic()
 
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """Marks a wait for a store or a lock, so that a timeout is not blamed on the file."""
+    """Mark a wait for a store or a lock, so that a timeout is not blamed on the file."""
     if _shared is None:
         yield
         return

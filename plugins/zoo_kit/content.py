@@ -15,7 +15,7 @@ _OTHER_STILLS = (b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"P5\n", b"P6\n", b"P5 ", 
 
 
 def of_path(path: str) -> str:
-    """A folder of frames counts as a still."""
+    """Say what a path holds. A folder of frames counts as a still."""
     if files.is_folder(path):
         return "still"
     with open_media(path) as file:
@@ -25,6 +25,7 @@ def of_path(path: str) -> str:
 
 
 def of_file(file: BinaryIO) -> str:
+    """Say what an open file holds. Whatever is not an image counts as a video."""
     file.seek(0)
     header = file.read(32)
     if header.startswith(b"GIF8"):
@@ -36,8 +37,8 @@ def of_file(file: BinaryIO) -> str:
         is_animated = header[12:16] == b"VP8X" and int.from_bytes(header[20:21]) & 2
         return "animation" if is_animated else "still"
     is_bitmap = header.startswith(b"BM") and header[6:10] == bytes(4)
-    is_boxed = header[4:12] == b"ftypavif" or is_heif(header)
-    return "still" if is_bitmap or is_boxed or header.startswith(_OTHER_STILLS) else "video"
+    is_avif_or_heif = header[4:12] == b"ftypavif" or is_heif(header)
+    return "still" if is_bitmap or is_avif_or_heif or header.startswith(_OTHER_STILLS) else "video"
 
 
 def is_heif(header: bytes) -> bool:
@@ -45,7 +46,7 @@ def is_heif(header: bytes) -> bool:
 
 
 def png_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """The kind and length of each chunk, with the file at the start of its content."""
+    """Yield the type and length of each chunk, with the file at the start of its content."""
     position, end = len(PNG), file.seek(0, os.SEEK_END)
     while position + 8 <= end:
         file.seek(position)

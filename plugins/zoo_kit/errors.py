@@ -28,6 +28,8 @@ class EmptyFile(DecodeError):
 
 
 class CutOff(DecodeError):
+    """The file ends before its content does."""
+
     kind = "cut-off"
 
 

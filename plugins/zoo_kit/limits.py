@@ -1,4 +1,4 @@
-"""Limits that stop a lying header or a wrong request before memory is allocated."""
+"""Limits that stop a false header or a wrong request before memory is allocated."""
 
 import math
 import os
@@ -10,13 +10,14 @@ from zoo_kit.errors import Unsupported
 
 __all__ = ["check_bytes", "check_cells", "check_frame", "check_table"]
 
+DEFAULT_FRAME_PIXELS = 2**27
 _FRAME, _READ = "ZOO_MAX_FRAME_PIXELS", "ZOO_MAX_READ_BYTES"
 _TABLE, _CAPTION = "ZOO_MAX_TABLE_BYTES", "ZOO_MAX_CAPTION_CHARACTERS"
 _COLUMNS = "ZOO_MAX_TABLE_COLUMNS"
 
 
 def max_frame_pixels() -> int:
-    return from_environment(_FRAME, 2**27)
+    return from_environment(_FRAME, DEFAULT_FRAME_PIXELS)
 
 
 def too_large(path: str, frame: str) -> DecodeError:
@@ -37,7 +38,8 @@ def check_read(path: str, count: int, height: int, width: int) -> None:
 
 
 def check_bytes(path: str, subject: str, size: int) -> None:
-    if size > (limit := from_environment(_READ, 2**34)):
+    limit = from_environment(_READ, 2**34)
+    if size > limit:
         raise Unsupported(
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for one read; "
             f"read less at a time, or set the environment variable {_READ} to raise it"
@@ -45,13 +47,13 @@ def check_bytes(path: str, subject: str, size: int) -> None:
 
 
 def check_sample(count: int, height: int, width: int, value_bytes: int) -> None:
-    """Refuses options that ask for more frames in one sample than memory can hold."""
+    """Refuse options that ask for more frames in one sample than memory can hold."""
     size = count * height * width * 3 * value_bytes
     _check_memory(f"{count:,} frames of {height}×{width}", size, "num_frames, clips or views")
 
 
 def check_audio(clips: int, seconds: float, rate: int) -> None:
-    """Refuses options that ask for more audio in one sample than memory can hold."""
+    """Refuse options that ask for more audio in one sample than memory can hold."""
     size = 4 * clips * math.ceil(Fraction(float(seconds)) * rate)
     _check_memory(f"{clips:,} × {seconds:g} s of audio at {rate} Hz", size, "audio_seconds")
 
@@ -61,18 +63,19 @@ def _check_memory(content: str, size: int, options: str) -> None:
     if size > limit:
         raise OptionError(
             f"a sample of {content} takes {size:,} bytes, over the limit of {limit:,}, which is "
-            f"the less of the machine's memory and {_READ}; lower {options}"
+            f"the smaller of the machine's memory and {_READ}; lower {options}"
         )
 
 
 def _memory_bytes() -> float:
-    if not hasattr(os, "sysconf"):  # As on Windows.
+    if not hasattr(os, "sysconf"):  # Windows has none.
         return math.inf
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def check_table(path: str, size: int, subject: str = "it has") -> None:
-    if size > (limit := from_environment(_TABLE, 2**34)):
+    limit = from_environment(_TABLE, 2**34)
+    if size > limit:
         raise MetadataError(
             f"{path}: {subject} {size:,} bytes, over the limit of {limit:,} for a table; "
             f"split it, or set the environment variable {_TABLE} to raise the limit"
@@ -80,8 +83,9 @@ def check_table(path: str, size: int, subject: str = "it has") -> None:
 
 
 def check_cells(path: str, columns: int, rows: int = 0, filled: int = 0) -> None:
-    """Refuses a table that is too wide, or would be far larger than its file for its empty cells."""
-    if columns > (limit := from_environment(_COLUMNS, 20_000)):
+    """Refuse a table that is too wide, or would be far larger than its file because of empty cells."""
+    limit = from_environment(_COLUMNS, 20_000)
+    if columns > limit:
         raise MetadataError(
             f"{path}: it has {columns:,} columns, over the limit of {limit:,}; "
             f"set the environment variable {_COLUMNS} to raise it"
@@ -110,8 +114,9 @@ class TooLarge(Unsupported):
 
 def check_resize(count: int, height: int, width: int, *, floats: bool = False) -> None:
     subject = f"{count:,} frames of {height}×{width} take"
+    bytes_per_pixel = 12 if floats else 3
     try:
         check_frame("a resize", height, width)
-        check_bytes("a resize", subject, count * height * width * (12 if floats else 3))
+        check_bytes("a resize", subject, count * height * width * bytes_per_pixel)
     except DecodeError as error:
         raise TooLarge(error) from None

@@ -1,4 +1,4 @@
-"""Which file names are media."""
+"""Tells media files by their names."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ UNREAD = (
     ".arw", ".cr2", ".cr3", ".dng", ".dpx", ".exr", ".hdr", ".j2k", ".jp2", ".jxl", ".nef", ".psd",
     ".qoi", ".svg", ".tga", *HEIF, *UNREAD_VIDEO,
 )  # fmt: skip
-"""Media that a search of a folder may not take, but must not pass over in silence."""
+"""Media that no built-in reader takes. A search of a folder must not skip them silently."""
 _OPTICAL_FLOW = ("flow_x", "flow_y")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
@@ -49,7 +49,7 @@ def is_a(name: str, extensions: tuple[str, ...]) -> bool:
 
 
 def frames_among(names: list[str]) -> list[str]:
-    """The frames among a folder's files, in natural order: `2.png` before `10.png`."""
+    """List the frames among a folder's files, in natural order: `2.png` before `10.png`."""
     if _are_padded_alike(names):
         return sorted(names) if is_a(names[0], STILL) else []
     stills = [name for name in names if is_a(name, STILL)]

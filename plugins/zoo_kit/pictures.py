@@ -1,5 +1,6 @@
-"""From a Pillow image to the pixels that a viewer shows."""
+"""Opens images with Pillow, and gives the pixels that a viewer shows."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -16,17 +17,37 @@ __all__ = ["decoding", "open_picture", "shown", "shown_size", "upright"]
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 _SIDEWAYS = (5, 6, 7, 8)
+"""The EXIF orientations that swap height and width."""
+_pillow_limit_lock = threading.RLock()
+
+
+@contextmanager
+def _with_our_pixel_limit() -> Iterator[None]:
+    """If the user has raised our limit past Pillow's, raise Pillow's within this block alone."""
+    ours = limits.max_frame_pixels()
+    if ours <= limits.DEFAULT_FRAME_PIXELS:
+        yield
+        return
+    with _pillow_limit_lock:  # Pillow has only one limit, for all threads.
+        pillows = Image.MAX_IMAGE_PIXELS
+        try:
+            if pillows:
+                Image.MAX_IMAGE_PIXELS = max(ours, pillows)
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = pillows
 
 
 @contextmanager
 def decoding(path: str) -> Iterator[None]:
-    """Pillow reports a damaged file with many kinds of exception."""
+    """Turn the many exceptions with which Pillow reports a damaged file into a `DecodeError`."""
     try:
-        yield
+        with _with_our_pixel_limit():
+            yield
     except (ZooError, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise DecodeError(f"{path}: it is not a picture, or its header is damaged") from None
+        raise DecodeError(f"{path}: it is not an image, or its header is damaged") from None
     except Image.DecompressionBombError as error:
         raise limits.too_large(path, f"a frame ({error})") from None
     except Exception as error:
@@ -34,15 +55,14 @@ def decoding(path: str) -> Iterator[None]:
 
 
 def open_picture(path: str, file: BinaryIO) -> Image.Image:
-    pillows = Image.MAX_IMAGE_PIXELS
-    if pillows and limits.max_frame_pixels() > 2 * pillows:  # The user raised our limit past it.
-        Image.MAX_IMAGE_PIXELS = limits.max_frame_pixels()
+    """Open an image, and refuse one that is over the limit on pixels."""
     Image.init()
     file.seek(0)
     if "HEIF" not in Image.OPEN and content.is_heif(file.read(32)):
         require("pillow_heif", f"reading {path}", "heic").register_heif_opener()
     file.seek(0)
-    image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    with _with_our_pixel_limit():
+        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     limits.check_frame(path, image.height, image.width)
     return image
 
@@ -50,39 +70,42 @@ def open_picture(path: str, file: BinaryIO) -> Image.Image:
 def _orientation(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, TypeError):  # Viewers show a picture whose tags are broken.
+    except (SyntaxError, ValueError, TypeError):  # Viewers show an image whose tags are broken.
         return 1
 
 
 def shown_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow turns a TIFF by itself.
+    """Return the height and width after rotation. Pillow rotates a TIFF by itself."""
     sideways = image.format != "TIFF" and _orientation(image) in _SIDEWAYS
     return (image.width, image.height) if sideways else (image.height, image.width)
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """The image, turned as its EXIF orientation says."""
+    """Rotate an image as its EXIF orientation says."""
     image.load()
     return ImageOps.exif_transpose(image) if _orientation(image) != 1 else image
 
 
 def shown(image: Image.Image, background: Colour = WHITE) -> Pixels:
-    """Upright, in three channels of eight bits, with transparency over the background."""
+    """Return upright 8-bit RGB pixels, with any transparency over the background."""
     image = upright(image)
     if image.mode.startswith(("I", "F")):
         return _from_deep_grey(image, background)
     if image.has_transparency_data:
-        ground = Image.new("RGBA", image.size, background)
-        image = Image.alpha_composite(ground, image.convert("RGBA"))
+        backdrop = Image.new("RGBA", image.size, background)
+        image = Image.alpha_composite(backdrop, image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _from_deep_grey(image: Image.Image, background: Colour) -> Pixels:
-    """Pillow's own conversion clips these at 255."""
+    """Scale grey of more than eight bits. Pillow's own conversion would clip it at 255."""
     values = np.asarray(image)
-    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    white = 65535
+    if image.mode == "F":
+        white = 1 if values.max() <= 1 else 255
     grey = np.rint(np.nan_to_num(values * (255 / white))).clip(0, 255).astype(np.uint8)
     pixels: Pixels = np.repeat(grey[..., None], 3, axis=2)
-    if isinstance(key := image.info.get("transparency"), int):
-        pixels[values == key] = background
+    transparent = image.info.get("transparency")
+    if isinstance(transparent, int):
+        pixels[values == transparent] = background
     return pixels

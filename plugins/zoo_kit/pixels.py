@@ -22,19 +22,19 @@ Resize = Callable[[torch.Tensor, tuple[int, int], str], torch.Tensor]
 
 
 def to_tensor(frames: NDArray[np.uint8]) -> torch.Tensor:
-    """`(T, H, W, C)` as `(T, C, H, W)`, in the same memory where torch allows that."""
+    """Permute `(T, H, W, C)` to `(T, C, H, W)`, in the same memory where torch allows that."""
     if not frames.flags.writeable or min(frames.strides) < 0:
         frames = frames.copy()
     return torch.from_numpy(frames).permute(0, 3, 1, 2)
 
 
 def to_array(frames: torch.Tensor) -> NDArray[np.uint8]:
-    """`(T, C, H, W)` as `(T, H, W, C)`, in the same memory."""
+    """Permute `(T, C, H, W)` to `(T, H, W, C)`, in the same memory."""
     return frames.permute(0, 2, 3, 1).numpy()
 
 
 def to_uint8(frames: torch.Tensor) -> torch.Tensor:
-    """Pixel values from 0 to 255, rounded if they are floats."""
+    """Round pixel values from 0 to 255, if they are floats."""
     return frames if frames.dtype == torch.uint8 else frames.round().clamp(0, 255).to(torch.uint8)
 
 
@@ -48,14 +48,14 @@ def from_images(images: Sequence[Image.Image]) -> torch.Tensor:
 
 
 def antialiased(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
-    """The default resize."""
+    """Scale frames in the default way, with antialiasing."""
     if interpolation == "lanczos" and not _torch_has_lanczos():
-        return _pillow(frames, size, interpolation)
-    return F.interpolate(_packed(frames), size, mode=interpolation, antialias=True)
+        return _resize_with_pillow(frames, size, interpolation)
+    return F.interpolate(_channels_last(frames), size, mode=interpolation, antialias=True)
 
 
-def _packed(frames: torch.Tensor) -> torch.Tensor:
-    """Torch's uint8 kernels fail on some strides of axes of length one, so give them plain ones."""
+def _channels_last(frames: torch.Tensor) -> torch.Tensor:
+    """Give frames plain channels-last strides. Torch's uint8 kernels fail on some others."""
     _, channels, height, width = frames.shape
     if frames.stride() == (channels * height * width, 1, channels * width, channels):
         return frames
@@ -71,7 +71,7 @@ def _torch_has_lanczos() -> bool:
     return True
 
 
-def _pillow(
+def _resize_with_pillow(
     frames: torch.Tensor,
     size: tuple[int, int],
     interpolation: str,
@@ -89,30 +89,34 @@ def _pillow(
     return torch.from_numpy(np.array(scaled)).reshape(*frames.shape[:2], *size)
 
 
-def _torch(*, floats: bool, aligned: bool) -> Resize:
+def _torch_resize(*, floats: bool, aligned: bool) -> Resize:
     def resize(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
         if interpolation == "lanczos":
-            return _pillow(frames, size, interpolation)
-        one_by_one = (frame.float() if floats else _packed(frame) for frame in frames.split(1))
+            return _resize_with_pillow(frames, size, interpolation)
+        one_by_one = (
+            frame.float() if floats else _channels_last(frame) for frame in frames.split(1)
+        )
         options: Any = {"mode": interpolation, "align_corners": aligned, "antialias": aligned}
         return torch.cat([F.interpolate(frame, size, **options) for frame in one_by_one])
 
     return resize
 
 
-_on_floats = _torch(floats=True, aligned=False)
+_resize_floats = _torch_resize(floats=True, aligned=False)
 
 
-def _by_scale_factor(
+def _resize_by_scale_factor(
     frames: torch.Tensor, size: tuple[int, int], interpolation: str
 ) -> torch.Tensor:
-    """Latte's resize: both axes by one factor, so the long side's samples do not span all of it."""
+    """Resize as Latte does, by one factor for both axes. The long side may then lose an edge."""
     source, short = frames.shape[-2:], min(size)
     factor = short / min(source)
     reached = [math.floor(side * factor) for side in source]
     is_short_side = list(size) == [side * short // min(source) for side in source]
     if not is_short_side or min(reached) < short or interpolation != "bilinear":
-        return _on_floats(frames, size, interpolation)  # Latte has no such resize, or fails in it.
+        return _resize_floats(
+            frames, size, interpolation
+        )  # Latte has no such resize, or fails in it.
     options: Any = {"scale_factor": factor, "mode": "bilinear", "align_corners": False}
     scaled = torch.cat([F.interpolate(frame.float(), **options) for frame in frames.split(1)])
     # Rounding may leave the long side a pixel short. Pad it so that the centre crop is Latte's.
@@ -124,26 +128,27 @@ def _by_scale_factor(
 
 
 REFERENCES: dict[str, Resize] = {
-    "torch": _on_floats,
-    "torch-scale-factor": _by_scale_factor,
-    "torch-antialiased-aligned": _torch(floats=True, aligned=True),
-    "torch-uint8": _torch(floats=False, aligned=False),
-    "pillow": _pillow,
-    "pillow-lanczos": lambda frames, size, _: _pillow(frames, size, "lanczos"),
+    "torch": _resize_floats,
+    "torch-scale-factor": _resize_by_scale_factor,
+    "torch-antialiased-aligned": _torch_resize(floats=True, aligned=True),
+    "torch-uint8": _torch_resize(floats=False, aligned=False),
+    "pillow": _resize_with_pillow,
+    "pillow-lanczos": lambda frames, size, _: _resize_with_pillow(frames, size, "lanczos"),
 }
-"""The arithmetic of published pipelines. Those on floats give floats, still from 0 to 255."""
+"""The resizes of published pipelines. Those that work on floats give floats, still from 0 to 255."""
 
 
 def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -> torch.Tensor:
-    """The part of frames `(T, C, H, W)` that a view shows, at its size."""
-    frames = apply_view(frames, view.before, resize) if view.before else frames
+    """Crop, scale and flip frames `(T, C, H, W)` as a view says."""
+    if view.before:
+        frames = apply_view(frames, view.before, resize)
     rows, columns = view.rows, view.columns
     if view.scales:
         floats = resize is not antialiased or frames.is_floating_point()
         limits.check_resize(len(frames), *view.size, floats=floats)
     box = (columns.start, rows.start, columns.stop, rows.stop)
     if any(edge != int(edge) for edge in box):
-        frames = _pillow(frames, view.size, view.interpolation, box)
+        frames = _resize_with_pillow(frames, view.size, view.interpolation, box)
     else:
         frames = frames[..., rows.box, columns.box]
         if view.scales:
@@ -160,12 +165,12 @@ def normalize(
     std: Sequence[float],
     out: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """`(x/255 − mean) / std` in float32, for pixel values `(T, C, H, W)`, into `out`."""
+    """Compute `(x/255 − mean) / std` in float32 for pixel values `(T, C, H, W)`, into `out`."""
     if out is None:
         out = torch.empty(frames.shape, dtype=torch.float32, device=frames.device)
     levels = [[255 * x for x in values] for values in (mean, std)]
     shift, scale = torch.tensor(levels, dtype=torch.float32, device=out.device)[..., None, None]
-    # A frame at a time, so that the second and third passes find it in the cache.
+    # Going frame by frame lets the second and third passes find each in the CPU's cache.
     for frame, target in zip(frames, out):
         target.copy_(frame).sub_(shift).div_(scale)
     return out

@@ -38,12 +38,12 @@ WHITE: Colour = (255, 255, 255)
 
 @contextmanager
 def opening(path: str) -> Iterator[None]:
-    """Makes a failure to reach a media file that file's error."""
+    """Turn a failure to open a media file into a `DecodeError` that names it."""
     try:
         with sparing(path):
             yield
     except FileNotFoundError:
-        status = " (404)" * files.is_url(path)
+        status = " (404)" if files.is_url(path) else ""
         raise MissingFile(f"{path}: the file does not exist{status}") from None
     except IsADirectoryError:
         hint = f"reader={installed().for_content('still').name!r} reads folders of frames"
@@ -69,10 +69,11 @@ def open_media(path: str) -> BinaryIO:
 
 
 def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) -> list[int]:
-    """Refuses indices outside the video, and a read that is over a limit."""
+    """Refuse indices outside the video, and a read that is over a limit."""
     limits.check_frame(path, *view.size)
     limits.check_read(path, length_hint(indices), *view.shape)
-    array, path = np.asarray(indices), without_secrets(path)
+    array = np.asarray(indices)
+    path = without_secrets(path)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{path}: indices must be a flat sequence of integers, not {indices!r}")
     outside = array[(array < 0) | (array >= info.num_frames)]
@@ -82,7 +83,7 @@ def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) ->
 
 
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:
-    """Apply a view to one RGB frame. A frame of another size stands for the same picture."""
+    """Apply a view to one RGB frame. A frame of another size counts as a scaled copy."""
     if frame.shape[:2] != (view.rows.source, view.columns.source):
         view = view.on_copy(frame.shape[:2])
     if view.scales:
@@ -93,7 +94,7 @@ def write_view(frame: Pixels, view: View, out: Pixels) -> None:
 
 
 class BaseReader(ABC):
-    """A subclass sets `info` and writes the frames that it is asked for."""
+    """A reader that checks requests. A subclass sets `info` and defines `write_frames`."""
 
     info: VideoInfo
     reads_urls: ClassVar[bool] = True
@@ -127,12 +128,13 @@ class BaseReader(ABC):
             out = np.empty((len(order), 3, height, width), np.uint8).transpose(0, 2, 3, 1)
         else:
             out = np.empty((len(order), height, width, 3), np.uint8)
-        place = {index: position for position, index in enumerate(order)}
-        if place:
-            self.write_frames(sorted(place), view, lambda index: out[place[index]])
+        # A repeated frame is written once, and then copied to its other positions.
+        position_of = {index: position for position, index in enumerate(order)}
+        if position_of:
+            self.write_frames(sorted(position_of), view, lambda index: out[position_of[index]])
         for position, index in enumerate(order):
-            if place[index] != position:
-                out[position] = out[place[index]]
+            if position_of[index] != position:
+                out[position] = out[position_of[index]]
         return out
 
     def close(self) -> None:

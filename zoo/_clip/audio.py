@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._clip.opener import Opener, reader_offering
-from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.forking import may_own_threads
 from zoo_core import DecodeError, MetadataError, PluginError
 from zoo_kit import check, files, limits, media
+from zoo_kit._interrupts import keeping_interrupts
 from zoo_kit.errors import Unfit
 
 Samples = NDArray[np.float32]

@@ -10,13 +10,13 @@ import torch
 
 from zoo._clip.picture import AS_STORED, Picture
 from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
-from zoo._clip.signals import keeping_interrupts
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.forking import may_own_threads
 from zoo_core import PluginError
 from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import check, content, files
 from zoo_kit._cores import cores
+from zoo_kit._interrupts import keeping_interrupts
 from zoo_kit.readers import opening
 
 

@@ -1,4 +1,4 @@
-"""Where every random draw comes from."""
+"""Derives every random generator from a seed, and seeds the global ones for plain functions."""
 
 import os
 import pickle
@@ -26,30 +26,31 @@ class Purpose(IntEnum):
 
 
 def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:
-    """A stream for each seed, purpose and position. Nothing is added up, so none coincide."""
+    """Make an independent generator for each combination of seed, purpose and position."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *position)))
 
 
 def permutation(count: int, seed: int, purpose: Purpose, *position: int) -> NDArray[np.int64]:
     # NumPy promises the same raw bits in every version, but not the same `permutation`.
     bits = generator(seed, purpose, *position).bit_generator.random_raw(count)
-    order = np.argsort(bits)  # Far quicker than a stable sort, and the same unless there are ties.
-    return order if np.diff(bits[order]).all() else np.argsort(bits, kind="stable")
+    order = np.argsort(bits)  # This is far quicker than a stable sort, which only ties need.
+    has_ties = not np.diff(bits[order]).all()
+    return np.argsort(bits, kind="stable") if has_ties else order
 
 
 def for_globals(rng: np.random.Generator) -> np.random.Generator:
-    """The stream that seeds the global generators for the sample that `rng` was made for."""
+    """Make the generator that seeds the global ones for the sample that `rng` was made for."""
     seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq)
     return generator(cast(int, seeds.entropy), Purpose.GLOBALS, *seeds.spawn_key[1:])
 
 
 def branch(rng: np.random.Generator) -> np.random.Generator:
-    """Another stream that follows from the state of `rng`, which it leaves as it is."""
+    """Derive another generator from the state of `rng`, without advancing it."""
     return np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped())
 
 
 def global_states() -> tuple[object, ...]:
-    """The states of Python's, NumPy's and torch's global generators, in a form that compares."""
+    """Return the states of Python's, NumPy's and torch's global generators, for comparison."""
     return (
         random.getstate(),
         pickle.dumps(np.random.get_state()),
@@ -65,25 +66,26 @@ def or_from_torch(rng: np.random.Generator | None) -> np.random.Generator:
     return np.random.default_rng(seed_from_torch()) if rng is None else rng
 
 
-class _Turns:
-    """There is one set of global generators, so threads that seed them must take turns."""
+class _GlobalLocks:
+    """Locks for the global generators, which all threads share."""
 
     def __init__(self) -> None:
         self.of_transforms = threading.RLock()
         self.of_loaders = threading.RLock()
-        """Apart from the other, as a dataset that wraps ours may load in threads of its own."""
+        """This lock is separate, as a dataset that wraps ours may load in threads of its own."""
 
 
-turns = _Turns()
+turns = _GlobalLocks()
 if hasattr(os, "register_at_fork"):  # A thread that holds a lock does not exist in the child.
-    os.register_at_fork(after_in_child=lambda: vars(turns).update(vars(_Turns())))
+    os.register_at_fork(after_in_child=lambda: vars(turns).update(vars(_GlobalLocks())))
 
 
 @contextmanager
 def seeded_globals(rng: np.random.Generator, *, for_loader: bool = False) -> Iterator[None]:
     """Seed Python's, NumPy's and torch's global generators from `rng`, and restore them after."""
     seeds = rng.integers(2**32, size=3).tolist()
-    with turns.of_loaders if for_loader else turns.of_transforms:
+    lock = turns.of_loaders if for_loader else turns.of_transforms
+    with lock:
         with turns.of_transforms:
             states = random.getstate(), np.random.get_state(), torch.get_rng_state()
             random.seed(seeds[0])

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zoo._clip.signals import keeping_interrupts
 from zoo._processes.forking import may_own_threads
 from zoo_core import (
     DecodeError,
@@ -25,7 +24,7 @@ from zoo_core import (
 )
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
-from zoo_kit._callbacks import file_errors
+from zoo_kit._interrupts import file_errors, keeping_interrupts
 from zoo_kit.errors import MissingFile, Unsupported, describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
 from zoo_kit.readers import Indices, Pixels, beat, checked_indices

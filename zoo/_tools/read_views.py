@@ -7,15 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo._clip import parts
-from zoo._clip.memory import MemoryReader
 from zoo._clip.opener import Opener
 from zoo._clip.output import DEFAULT_LAYOUT, Output
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.video import Video
 from zoo.layouts._recognition import MEAN, STD, view_transform
-from zoo_core import OptionError
+from zoo_core import OptionError, VideoInfo, View
 from zoo_kit import check, files
 from zoo_kit.check import Count, Positive
+from zoo_kit.readers import BaseReader, Pixels, Slot, write_view
 
 
 def read_views(
@@ -65,6 +65,28 @@ def read_views(
             raise OptionError("frames in memory need their rate: pass fps=...")
         if reader is not None:
             raise check.no_effect("reader", "on frames in memory")
-        frames = MemoryReader(source, fps)
+        frames = _MemoryReader(source, fps)
         clip = pipeline.load_from(Video(frames, frames.path), rng)
     return result(replace(clip, stacked=True))
+
+
+class _MemoryReader(BaseReader):
+    """A reader of frames that are already decoded."""
+
+    def __init__(self, frames: Any, fps: float) -> None:
+        super().__init__("the frames in memory")
+        if not hasattr(frames, "__len__") or not len(frames):
+            raise OptionError("expected a list of frames or an array (N, H, W, 3), with N above 0")
+        self._frames = frames
+        self.info = VideoInfo(len(frames), fps, *self._frame(0).shape[:2])
+
+    def _frame(self, index: int) -> Pixels:
+        frame = np.asarray(self._frames[index])
+        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
+            found = f"frame {index} is {frame.dtype} {frame.shape}"
+            raise OptionError(f"frames must be uint8 RGB (H, W, 3); {found}")
+        return frame
+
+    def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
+        for index in wanted:
+            write_view(self._frame(index), view, slot(index))

@@ -1,6 +1,6 @@
-"""Conformance tests for a plugin's parts, and videos whose frames show their own index.
+"""Conformance tests for a plugin's components, and videos whose frames show their own index.
 
-Subclass one class for each part in a test module, and run pytest:
+Subclass one class for each component in a test module, and run pytest:
 
     class TestTail(zoo.testing.SamplerTests):
         name = "tail"

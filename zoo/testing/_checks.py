@@ -1,4 +1,4 @@
-"""Checks that hold for several kinds of part."""
+"""Checks that hold for several kinds of component."""
 
 import gc
 import os
@@ -22,7 +22,7 @@ GARBAGE = bytes(range(256))[::-1] * 8
 
 
 def same(first: Any, second: Any) -> bool:
-    """Exact equality of samples and of whatever they hold. NaN equals NaN."""
+    """Whether two samples, or any values in them, are exactly equal. NaN equals NaN."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(same(first[k], second[k]) for k in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
@@ -33,19 +33,19 @@ def same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def copied_by_pickle(part: T) -> T:
+def copied_by_pickle(component: T) -> T:
     try:
-        copy: T = pickle.loads(pickle.dumps(part))
+        copy: T = pickle.loads(pickle.dumps(component))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         pytest.fail(
-            f"{part!r} does not pickle, so it cannot reach a spawned worker ({error}); "
+            f"{component!r} does not pickle, so it cannot reach a spawned worker ({error}); "
             "use a class or function at the top of a module, not a lambda or a closure"
         )
     return copy
 
 
 def check_repeats(draw: Draw, copy: Draw, message: str) -> None:
-    """Both give the same for a seed, though they see the seeds in opposite orders."""
+    """Check that both give the same for each seed, though they get the seeds in opposite orders."""
     seeds = range(4)
     results = {seed: draw(np.random.default_rng(seed)) for seed in seeds}
     differing = [s for s in seeds[::-1] if not same(copy(np.random.default_rng(s)), results[s])]
@@ -78,12 +78,12 @@ def _global_states() -> dict[str, Any]:
 
 
 def check_descriptors(use: Callable[[], object]) -> None:
-    """`use` leaves no file open, even while its result is alive."""
+    """Check that `use` leaves no file open, even while its result is alive."""
     if not os.path.isdir("/dev/fd"):
         pytest.skip("this system does not list a process's open files")
-    kept = [use()]  # A library may open something of its own, once.
+    results = [use()]  # A library may open something of its own, once.
     gc.collect()
     before = len(os.listdir("/dev/fd"))
-    kept += [use() for _ in range(4)]
+    results += [use() for _ in range(4)]
     leaked = len(os.listdir("/dev/fd")) - before
     assert leaked <= 0, f"{leaked} file descriptors were left open by 4 uses"

@@ -41,12 +41,13 @@ class DatasetTests:
         raise NotImplementedError(f"{type(self).__name__} must define write(self, root)")
 
     def _written(self, folder: Path, name: str = "root") -> Path:
-        (root := folder / name).mkdir()
+        root = folder / name
+        root.mkdir()
         self.write(root)
         return root
 
     def _load(self, root: Path, **common: Any) -> ClipDataset:
-        """Leaves out those of `options` that the common options make pointless, such as `size`."""
+        """Load the dataset without the own options, such as `size`, that `common` overrides."""
         own = dict(self.options)
         while True:
             try:
@@ -124,7 +125,7 @@ class DatasetTests:
 
     def test_batches_from_a_spawned_worker(self, tmp_path: Path) -> None:
         dataset = self._load(self._written(tmp_path), limit=2)
-        checks.copied_by_pickle(dataset)  # For its message.
+        checks.copied_by_pickle(dataset)  # This fails with a clearer message than the worker.
         collate: Any = default_collate if self.collates else list
         orders, samples = [[0, 1], [1, 0]], _samples(dataset)
         spawned: Any = {"num_workers": 1, "multiprocessing_context": "spawn"}
@@ -139,7 +140,7 @@ def _samples(dataset: ClipDataset) -> list[Sample]:
 
 
 def _key_of(sample: Sample) -> str:
-    """`video`; or where the clips have keys of their own, as cameras do, that of the first."""
+    """Return `video`, or the first clip's key if clips have their own keys, as cameras do."""
     clips = (key for key, value in sample.items() if torch.is_tensor(value) and value.ndim > 3)
     return "video" if "video" in sample else next(clips, "video")
 

@@ -24,9 +24,9 @@ class LabelLoaderTests:
     name: str
     """The name that the loader is registered under."""
     extension: str
-    """How the path that `write` gets ends."""
+    """The extension of the path that `write` gets."""
     columns: Sequence[str] = ("path", "label", "caption")
-    """Those of these three that the format can hold. `label` has integers, the others text."""
+    """Which of these three the format can hold. `label` has integers, the others text."""
 
     def write(self, path: Path, table: pd.DataFrame) -> None:
         """Write a table in the loader's format, without its index."""
@@ -63,7 +63,8 @@ class LabelLoaderTests:
         checks.check_descriptors(lambda: self._load(path))
 
     def test_an_odd_path(self, tmp_path: Path) -> None:
-        (folder := tmp_path / checks.ODD_NAME).mkdir()
+        folder = tmp_path / checks.ODD_NAME
+        folder.mkdir()
         self._check(read_labels(self._written(folder, stem=checks.ODD_NAME), self.name))
 
     @pytest.mark.parametrize("content", [None, checks.GARBAGE], ids=["absent", "garbage"])

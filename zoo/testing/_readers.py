@@ -48,7 +48,7 @@ class ReaderTests:
     name: str
     """The name that the reader is registered under."""
     extension: str = ".mp4"
-    """How the path that `write` gets ends."""
+    """The extension of the path that `write` gets."""
     fps: float = 25
     """The rate that the reader reports for what `write` writes."""
     color: bool = True
@@ -73,7 +73,7 @@ class ReaderTests:
         return path
 
     def _open(self, path: Path, threads: int = 1) -> "closing[Reader]":
-        """The reader itself, since `open_video` would check and convert on its behalf."""
+        """Open the bare reader, since `open_video` would check and convert on its behalf."""
         target = installed().get("readers", self.name).load()
         options = {"threads": threads} if "threads" in keywords(target) else {}
         return closing(target(str(path), **options))
@@ -159,7 +159,7 @@ class ReaderTests:
             expected = to_array(apply_view(to_tensor(reader.read([21, 6, 21])), _VIEWS[view]))
         assert (frames.dtype, frames.shape) == (np.uint8, expected.shape)
         error = float(np.abs(frames.astype(np.int16) - expected).mean())
-        assert error < 4, "read_view gives another part of the picture than the view names"
+        assert error < 4, "read_view gives another part of the frame than the view names"
 
     def _written_with_audio(self, folder: Path) -> Path:
         with self._open(self._written(folder)) as reader:
@@ -242,7 +242,8 @@ class ReaderTests:
         checks.check_descriptors(use)
 
     def test_an_odd_path(self, tmp_path: Path) -> None:
-        (folder := tmp_path / checks.ODD_NAME).mkdir()
+        folder = tmp_path / checks.ODD_NAME
+        folder.mkdir()
         path = self._written(folder, stem=checks.ODD_NAME)
         with open_video(path, self.name) as video:
             _check_read(video, [17, 2])

@@ -30,7 +30,7 @@ class SamplerTests:
     name: str
     """The name that the sampler is registered under."""
     options: Mapping[str, Any] = checks.NO_OPTIONS
-    """What it is built with."""
+    """The options that it is built with."""
     random: bool = False
     """Whether its choice depends on `rng`."""
     shape: tuple[int, ...] | None = None
@@ -46,9 +46,9 @@ class SamplerTests:
 
     @pytest.mark.parametrize("video", _VIDEOS)
     def test_indices_are_integers_inside_the_video(self, video: str) -> None:
-        part, info = self._built(), _VIDEOS[video]
+        built, info = self._built(), _VIDEOS[video]
         for seed in range(50):
-            indices = np.asarray(part(info, np.random.default_rng(seed)))
+            indices = np.asarray(built(info, np.random.default_rng(seed)))
             assert indices.size, f"it chose no frame of {info}"
             assert indices.ndim in (1, 2), f"indices must be (T,) or (clips, T) for {info}"
             assert indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}"
@@ -63,16 +63,16 @@ class SamplerTests:
         checks.check_randomness(partial(self._built(), _LONG), self.random)
 
     def test_no_global_generator_is_used(self) -> None:
-        part = self._built()
+        built = self._built()
         with checks.untouched_global_generators():
             for seed, info in enumerate(_VIDEOS.values()):
-                part(info, np.random.default_rng(seed))
+                built(info, np.random.default_rng(seed))
 
     def test_it_pickles(self) -> None:
-        part = self._built()
-        copy = checks.copied_by_pickle(part)
+        built = self._built()
+        copy = checks.copied_by_pickle(built)
         message = "a pickled copy chooses other frames"
-        checks.check_repeats(partial(part, _LONG), partial(copy, _LONG), message)
+        checks.check_repeats(partial(built, _LONG), partial(copy, _LONG), message)
 
     def test_info_is_not_changed(self) -> None:
         info = VideoInfo(90, 25, 96, 128, clock=_UNEVEN.copy)

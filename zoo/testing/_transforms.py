@@ -26,7 +26,7 @@ class TransformTests:
     name: str
     """The name that the transform is registered under."""
     options: Mapping[str, Any] = checks.NO_OPTIONS
-    """What it is built with."""
+    """The options that it is built with."""
     random: bool = False
     """Whether its result depends on `rng`."""
     dtype: torch.dtype = torch.uint8
@@ -37,8 +37,9 @@ class TransformTests:
     """The shape of its result, if that is fixed."""
 
     def _built(self) -> Callable[..., Any]:
-        """The transform itself, without the chain that `zoo.transform` puts around it."""
-        (step,) = parts.steps_of(chain := parts.transform(self.name, **self.options))
+        """Build the bare transform, without the chain that `zoo.transform` puts around it."""
+        chain = parts.transform(self.name, **self.options)
+        (step,) = parts.steps_of(chain)
         function: Callable[..., Any] = step.function if callable(step.function) else chain
         return function
 
@@ -46,9 +47,9 @@ class TransformTests:
         noise = np.random.default_rng(0).integers(256, size=(_COUNT, 3, *self.frame_size))
         return torch.from_numpy(noise.astype(np.uint8))
 
-    def _draw(self, part: Callable[..., Any]) -> checks.Draw:
+    def _draw(self, built: Callable[..., Any]) -> checks.Draw:
         clip = self._clip()
-        return lambda rng: part(clip.clone(), rng)
+        return lambda rng: built(clip.clone(), rng)
 
     def test_shape_and_dtype(self) -> None:
         draw = self._draw(self._built())
@@ -63,10 +64,10 @@ class TransformTests:
             assert self.shape is None or shape == self.shape
 
     def test_values_are_finite(self) -> None:
-        part, clip = self._built(), self._clip()
+        built, clip = self._built(), self._clip()
         clips = {"noisy": clip, "black": clip * 0, "white": torch.full_like(clip, 255)}
         for kind, frames in clips.items():
-            finite = bool(part(frames, np.random.default_rng(0)).isfinite().all())
+            finite = bool(built(frames, np.random.default_rng(0)).isfinite().all())
             assert finite, f"it gives NaN or infinity for a {kind} clip"
 
     def test_the_same_rng_gives_the_same_result(self) -> None:
@@ -83,21 +84,22 @@ class TransformTests:
                 draw(np.random.default_rng(seed))
 
     def test_it_pickles(self) -> None:
-        part = parts.transform(self.name, **self.options)
-        copy = checks.copied_by_pickle(part)
-        checks.check_repeats(self._draw(part), self._draw(copy), "a pickled copy acts differently")
+        built = parts.transform(self.name, **self.options)
+        copy = checks.copied_by_pickle(built)
+        checks.check_repeats(self._draw(built), self._draw(copy), "a pickled copy acts differently")
 
     def test_the_input_is_not_changed(self) -> None:
-        part, original = self._built(), self._clip()
+        built, original = self._built(), self._clip()
         for seed in range(8):
-            part(clip := original.clone(), np.random.default_rng(seed))
+            clip = original.clone()
+            built(clip, np.random.default_rng(seed))
             unchanged = torch.equal(clip, original)
             assert unchanged, "it changed its input in place; work on a copy"
 
     def test_any_memory_layout(self) -> None:
-        part, clip = self._built(), self._clip()
+        built, clip = self._built(), self._clip()
         as_decoded = clip.contiguous(memory_format=torch.channels_last)
-        first, second = (part(frames, np.random.default_rng(0)) for frames in (clip, as_decoded))
+        first, second = (built(frames, np.random.default_rng(0)) for frames in (clip, as_decoded))
         difference = float((first.float() - second.float()).abs().mean())
         rounding = 0.01 * float(first.float().abs().max())
         assert difference <= rounding, "the result depends on the strides of the input"
@@ -114,14 +116,16 @@ class TransformTests:
 
     def test_its_plan_shows_what_it_does(self) -> None:
         """A dataset never calls a transform that has `plan_view`, so the two must agree."""
-        chain, part = parts.transform(self.name, **self.options), self._built()
+        chain, built = parts.transform(self.name, **self.options), self._built()
         if not hasattr(chain, "plan_view") and not hasattr(chain, "plan_views"):
             pytest.skip("it has no plan_view")
-        (height, width), rng = self.frame_size, np.random.default_rng
+        height, width = self.frame_size
+        rng = np.random.default_rng
         earlier = View.whole(height + 6, width + 10).flipped().cropped(2, 8, height, width)
         clip = to_tensor(numbered_frames(_COUNT, height + 6, width + 10))
         for seed in range(8):
-            direct, planned = (f(apply_view(clip, earlier), rng(seed)) for f in (part, chain))
+            direct = built(apply_view(clip, earlier), rng(seed))
+            planned = chain(apply_view(clip, earlier), rng(seed))
             _check_close(planned, direct, "its plan gives other pixels than a call does")
             if hasattr(chain, "plan_view"):
                 folded = apply_view(clip, chain.plan_view(earlier, rng(seed)))

@@ -21,10 +21,10 @@ _ENHANCERS = {
 
 @dataclass(frozen=True, kw_only=True)
 class ColorJitter:
-    """With probability `p`, four changes in random order.
+    """With probability `p`, changes brightness, contrast, saturation and hue in random order.
 
     Each factor is uniform in `[max(0, 1−v), 1+v]`, and the hue turns by `[−v, v]` of the circle.
-    They are drawn for each frame when not `consistent`.
+    Unless it is `consistent`, they are drawn for each frame.
     """
 
     brightness: NonNegative = 0
@@ -45,8 +45,11 @@ class ColorJitter:
         return None
 
     def _draw(self, rng: np.random.Generator) -> list[tuple[str, float]]:
-        spreads = ((name, getattr(self, name)) for name in _ENHANCERS)
-        changes = [(name, rng.uniform(max(0, 1 - v), 1 + v)) for name, v in spreads if v]
+        changes = []
+        for name in _ENHANCERS:
+            spread = getattr(self, name)
+            if spread:
+                changes.append((name, rng.uniform(max(0, 1 - spread), 1 + spread)))
         if self.hue:
             changes.append(("hue", rng.uniform(-self.hue, self.hue)))
         return [changes[position] for position in rng.permutation(len(changes))]
@@ -65,9 +68,9 @@ def _jitter(image: Image.Image, changes: list[tuple[str, float]]) -> Image.Image
 
 @dataclass(frozen=True, kw_only=True)
 class Blur:
-    """With probability `p`, a Gaussian blur whose sigma is uniform between the radii.
+    """With probability `p`, applies a Gaussian blur whose sigma is uniform between the radii.
 
-    It is drawn for each frame when not `consistent`.
+    Unless it is `consistent`, the sigma is drawn for each frame.
     """
 
     radius_min: NonNegative = 0.1
@@ -94,7 +97,7 @@ class Blur:
 
 @dataclass(frozen=True, kw_only=True)
 class Normalize:
-    """`(x/255 − mean) / std` in float32. In a dataset, that result is final."""
+    """Computes `(x/255 − mean) / std` in float32. In a dataset, that result is final."""
 
     mean: float | Sequence[float] = 0.5
     std: float | Sequence[float] = 0.5

@@ -17,15 +17,17 @@ from zoo_kit.pixels import apply_view
 
 
 class Geometric(ABC):
+    """The base of the transforms that are fully described by their `plan_view`."""
+
     @abstractmethod
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
-        """`view`, followed by this transform. Every random draw happens here."""
+        """Return `view` followed by this transform. Every random draw happens here."""
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         return apply_view(frames, self.plan_view(View.whole(*frames.shape[-2:]), rng))
 
     def without_randomness(self) -> "Geometric | None":
-        """The step under `augment=False`, or `None` if it is dropped. Random steps override this."""
+        """Return the step for `augment=False`, or `None` to drop it. Random steps override this."""
         return self
 
 
@@ -34,26 +36,33 @@ class Scaling(Geometric):
     interpolation: Annotated[str, Rule(check.choice, allowed=check.INTERPOLATIONS)] = "bilinear"
 
 
-def _refuse_a_budget(step: "Resize | Fit", why: str) -> None:
+def _refuse_pixel_limits(step: "Resize | Fit", why: str) -> None:
     if step.max_pixels is not None:
         raise check.no_effect("max_pixels", why)
     if step.multiple_of != 1:
         raise check.no_effect("multiple_of", why)
 
 
-def _room(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
-    """How many rows and columns a crop leaves over. `View.cropped` refuses one that is too large."""
+def _margins(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    """Count the rows and columns outside a crop. `View.cropped` refuses one that is too large."""
     return max(shape[0] - size[0], 0), max(shape[1] - size[1], 0)
 
 
-def _centre(view: View, size: tuple[int, int], rounding: str) -> View:
-    top, left = (x // 2 if rounding == "down" else round(x / 2) for x in _room(view.shape, size))
-    return view.cropped(top, left, *size)
+def _aspect_distance(size: tuple[int, int], height: int, width: int) -> float:
+    """Compare two aspect ratios. The result is rounded so that equal distances tie."""
+    return round(abs(math.log(size[0] * width / size[1] / height)), 12)
+
+
+def _crop_centre(view: View, size: tuple[int, int], rounding: str) -> View:
+    rows, columns = _margins(view.shape, size)
+    if rounding == "down":
+        return view.cropped(rows // 2, columns // 2, *size)
+    return view.cropped(round(rows / 2), round(columns / 2), *size)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resize(Scaling):
-    """Scale the whole picture to `size`, ignoring the aspect ratio.
+    """Scale the whole frame to `size`, ignoring the aspect ratio.
 
     Without a `size`, it is reduced to `max_pixels`, and each side rounded down to `multiple_of`.
     """
@@ -64,7 +73,7 @@ class Resize(Scaling):
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            _refuse_a_budget(self, "beside size")
+            _refuse_pixel_limits(self, "beside size")
         if (self.size, self.max_pixels, self.multiple_of) == (None, None, 1):
             raise OptionError("it needs a value for size, or for max_pixels")
         if self.max_pixels is not None:
@@ -79,7 +88,7 @@ class Resize(Scaling):
         budget = self.max_pixels or sys.maxsize
         pixels = min(budget, height * width)
         down, across = check.pair("multiple_of", self.multiple_of)
-        # A thin picture keeps one multiple on its short side, which its long side pays for.
+        # A thin frame keeps one multiple on its short side, so its long side must shrink further.
         rows = min(math.isqrt(pixels * height // width), budget // across)
         columns = min(math.isqrt(pixels * width // height), budget // down)
         return max(rows // down, 1) * down, max(columns // across, 1) * across
@@ -97,11 +106,15 @@ class ShortSide(Scaling):
     ratio_first: bool = False
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
-        side = int(rng.uniform(*self.size) if isinstance(self.size, tuple | list) else self.size)
+        if isinstance(self.size, tuple | list):
+            side = int(rng.uniform(*self.size))
+        else:
+            side = int(self.size)
         short = min(view.shape)
-        height, width = (
-            int(x / short * side) if self.ratio_first else x * side // short for x in view.shape
-        )
+        if self.ratio_first:
+            height, width = (int(length / short * side) for length in view.shape)
+        else:
+            height, width = (length * side // short for length in view.shape)
         return view.scaled(height, width, self.interpolation)
 
     def at_largest_zoom(self) -> Self:
@@ -123,18 +136,18 @@ class CenterCrop(Geometric):
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = min(view.shape) if self.size is None else self.size
-        return _centre(view, check.pair("size", size), self.rounding)
+        return _crop_centre(view, check.pair("size", size), self.rounding)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RandomCrop(Geometric):
-    """Crop any place, the same in every frame."""
+    """Crop a random place, the same in every frame."""
 
     size: Size
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = check.pair("size", self.size)
-        top, left = (int(rng.integers(room + 1)) for room in _room(view.shape, size))
+        top, left = (int(rng.integers(margin + 1)) for margin in _margins(view.shape, size))
         return view.cropped(top, left, *size)
 
     def without_randomness(self) -> CenterCrop:
@@ -174,7 +187,7 @@ class RandomResizedCrop(Scaling):
             if 0 < box[0] <= height and 0 < box[1] <= width:
                 return RandomCrop(size=box).plan_view(view, rng)
         box = min(height, round(width / self.ratio[0])), min(width, round(height * self.ratio[1]))
-        return _centre(view, (max(box[0], 1), max(box[1], 1)), "down")
+        return _crop_centre(view, (max(box[0], 1), max(box[1], 1)), "down")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,7 +205,7 @@ class Fit(Scaling):
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            _refuse_a_budget(self, "beside size")
+            _refuse_pixel_limits(self, "beside size")
         if self.sizes is None:
             return
         sizes = self.sizes if isinstance(self.sizes, list | tuple) else ()
@@ -202,21 +215,21 @@ class Fit(Scaling):
             check.pair("each of sizes", size)
         if self.size is not None:
             raise check.no_effect("size", "beside sizes")
-        _refuse_a_budget(self, "beside sizes")
+        _refuse_pixel_limits(self, "beside sizes")
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
         size = self._size(height, width)
         scale = max(size[0] / height, size[1] / width)
         view = view.scaled(round(height * scale), round(width * scale), self.interpolation)
-        return _centre(view, size, "nearest")
+        return _crop_centre(view, size, "nearest")
 
     def _size(self, height: int, width: int) -> tuple[int, int]:
         if self.size is not None:
             return check.pair("size", self.size)
         if self.sizes is not None:
             sizes = [check.pair("sizes", size) for size in self.sizes]
-            return min(sizes, key=lambda x: round(abs(math.log(x[0] * width / x[1] / height)), 12))
+            return min(sizes, key=lambda size: _aspect_distance(size, height, width))
         if self.max_pixels and height * width > self.max_pixels:
             excess = math.sqrt(height * width / self.max_pixels)
             height, width = int(height / excess), int(width / excess)
@@ -239,7 +252,7 @@ class Flip(Geometric):
 
 @dataclass(frozen=True, kw_only=True)
 class ThreeCrop:
-    """Three views, `(3, T, C, H, W)`: the start, middle and end of the long side.
+    """Give three views, `(3, T, C, H, W)`: the start, middle and end of the long side.
 
     A square is cropped from top to bottom.
     """
@@ -252,7 +265,7 @@ class ThreeCrop:
 
     def plan_views(self, view: View, rng: np.random.Generator) -> list[View]:
         size = check.pair("size", self.size)
-        rows, columns = _room(view.shape, size)
+        rows, columns = _margins(view.shape, size)
         if view.shape[1] > view.shape[0]:
             return [view.cropped(rows // 2, left, *size) for left in (0, columns // 2, columns)]
         return [view.cropped(top, columns // 2, *size) for top in (0, rows // 2, rows)]

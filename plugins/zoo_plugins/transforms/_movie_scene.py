@@ -54,7 +54,7 @@ _EVAL: Config = ({"type": "VideoResizedCenterCrop", "image_size": 256, "crop_siz
 class MovieScene:
     """Gives float32 `(shots, num_keyframe, 3, H, W)`. `train()` and `eval()` switch its mode.
 
-    A chain that ends in pixels is normalised with ImageNet's statistics.
+    A chain that ends in uint8 is normalised with ImageNet's statistics.
     """
 
     normalizes = True
@@ -102,7 +102,8 @@ class MovieScene:
             shots = f"whole shots of num_keyframe={self.num_keyframe}"
             raise OptionError(f"movie-scene: {len(frames)} frames are not {shots}")
         if not isinstance(frames, torch.Tensor):
-            if len(sizes := {image.size for image in frames}) > 1:
+            sizes = {image.size for image in frames}
+            if len(sizes) > 1:
                 raise OptionError(f"movie-scene: the keyframes differ in size: {sorted(sizes)}")
             return from_images(frames)
         if frames.dtype != torch.uint8 or frames.ndim != 4 or frames.shape[1] != 3:
@@ -122,8 +123,9 @@ class _WithoutRng:
 def _steps(config: Config) -> list[Transform]:
     if callable(config):
         return [config if getattr(config, "takes_rng", False) else _WithoutRng(config)]
+    items = [config] if isinstance(config, Mapping) else config
     steps: list[Transform] = []
-    for item in [config] if isinstance(config, Mapping) else config:
+    for item in items:
         if not isinstance(item, Mapping) or "type" not in item:
             raise OptionError(f"expected a mapping with a 'type', not {item!r}")
         options = dict(item)

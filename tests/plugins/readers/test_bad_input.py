@@ -144,6 +144,16 @@ def test_the_limit_on_a_frame(tmp_path, clip, monkeypatch, mode):
         assert zoo.open_video(huge).info.height == 20000
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.gif"])
+def test_a_raised_limit_does_not_change_pillows(tmp_path, monkeypatch, name):
+    Image.new("L", (64, 48), 200).save(tmp_path / name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    monkeypatch.setenv("ZOO_MAX_FRAME_PIXELS", "4e8")
+    with zoo.open_video(tmp_path / name) as video:
+        assert np.array_equal(video.read([0]), np.full((1, 48, 64, 3), 200))
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
 def leaks(folder):
     """Runs in a process of its own, where nothing else has grown the heap."""
 

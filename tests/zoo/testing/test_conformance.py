@@ -405,7 +405,7 @@ FAULTS = {
         "its_plan_shows_what_it_does",
         "add to the view that it is given",
     ),
-    "IgnoresTheBox": ("Reader", "read_view", "another part of the picture"),
+    "IgnoresTheBox": ("Reader", "read_view", "another part of the frame"),
     "IgnoresTheStart": ("Reader", "audio_is_aligned_with_the_frames", "not what was written there"),
     "NeverMute": ("Reader", "a_file_without_audio", "must give None"),
     "AlwaysStill": ("Reader", "extras", "is_still must be false"),
