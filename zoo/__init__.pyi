@@ -7,9 +7,12 @@ from ._contracts import DecodeError as DecodeError, MetadataError as MetadataErr
 from ._contracts import OptionError as OptionError, PluginError as PluginError
 from ._contracts import VideoInfo as VideoInfo, View as View, hookimpl as hookimpl
 from ._contracts import ZooError as ZooError, ZooWarning as ZooWarning
+from ._dataset.dataset import Dataset as Dataset
 from ._dataset.mix import mix as mix
 from ._dataset.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
 from ._load import load as load
+from ._loader.collate import collate as collate
+from ._loader.loader import Loader as Loader
 from ._loader.options import loader as loader
 from ._tools.check.run import check as check
 from ._tools.prepare.run import prepare as prepare

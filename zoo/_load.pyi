@@ -9,8 +9,7 @@ from os import PathLike
 from pandas import DataFrame
 from typing import Any, Literal, Never, overload
 from typing_extensions import deprecated
-from zoo import Recipe
-from zoo._dataset.load import ClipDataset
+from zoo import Dataset, Recipe
 
 @overload
 def load(
@@ -34,7 +33,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Ten-second YouTube clips of 400 human actions."""
 
 @overload
@@ -59,7 +58,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Ten-second YouTube clips of 600 human actions."""
 
 @overload
@@ -84,7 +83,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Ten-second YouTube clips of 700 human actions."""
 
 @overload
@@ -109,7 +108,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Short YouTube clips of 101 actions: sports, instruments and everyday tasks."""
 
 @overload
@@ -134,7 +133,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Clips of 51 human motions, from films and web videos."""
 
 @overload
@@ -159,7 +158,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Short clips of hands doing 174 things to everyday objects. Direction matters, so none is flipped."""
 
 @overload
@@ -182,7 +181,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Actions in first-person recordings of 45 kitchens, each one of 97 verbs and one of 300 nouns."""
 
 @overload
@@ -207,7 +206,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Half-minute videos of people acting out scripts at home, each with some of 157 actions."""
 
 @overload
@@ -230,7 +229,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Fifteen minutes of each of 430 films, with every person's box and actions once a second."""
 
 @overload
@@ -255,7 +254,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """YouTube videos of a few minutes, with a sentence for each of some stretches."""
 
 @overload
@@ -280,7 +279,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Web clips of 10 to 30 seconds, each with 20 captions."""
 
 @overload
@@ -305,7 +304,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """YouTube clips of about ten seconds, each with about 40 English captions."""
 
 @overload
@@ -326,7 +325,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Real and manipulated videos of faces, from the Technical University of Munich."""
 
 @overload
@@ -347,7 +346,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Interviews with celebrities from YouTube, and face swaps among them. Versions 1 and 2."""
 
 @overload
@@ -368,7 +367,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Ten-second videos of paid actors, and copies with swapped faces or voices."""
 
 @overload
@@ -392,7 +391,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Sequences of a few seconds, with a mask of each moving object in every frame."""
 
 @overload
@@ -413,7 +412,7 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Episodes of a robot, with its cameras, state and action at each step."""
 
 @overload
@@ -433,7 +432,7 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Folders of game frames, each with the controller's action at every frame."""
 
 @overload
@@ -457,7 +456,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Your own table, with the sampling and crops of Kinetics."""
 
 @overload
@@ -483,7 +482,7 @@ def load(
     window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Videos with captions, from a table or from text files beside them."""
 
 @overload
@@ -511,7 +510,7 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """A sample is a row, with the columns that name media loaded and the others passed through."""
 
 @overload
@@ -532,7 +531,7 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
-) -> ClipDataset:
+) -> Dataset:
     """Every video, and every folder of frames, under the root."""
 
 @overload
@@ -553,7 +552,7 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
-) -> ClipDataset:
+) -> Dataset:
     """A map-style dataset of the files under `root`. It opens no video, unless it makes windows."""
 
 @overload
@@ -572,5 +571,5 @@ def load(
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
-) -> ClipDataset:
+) -> Dataset:
     """A map-style dataset of the files under `root`. It opens no video, unless it makes windows."""

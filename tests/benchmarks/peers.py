@@ -23,7 +23,6 @@ import decord  # isort: skip
 import zoo
 from tests.support import plain_open
 from zoo._clip.prepared import Tag
-from zoo._dataset.dataset import epoch_of, unwrap
 from zoo_core import View
 from zoo_kit.pixels import normalize
 
@@ -44,7 +43,7 @@ class Job:
     @classmethod
     def of(cls, dataset, index):
         """What a seeded dataset will do for one sample."""
-        builder, plan = unwrap(dataset).builder, dataset.plan(index)
+        builder, plan = dataset.builder, dataset.plan(index)
         view, opener = plan.view, builder.pipeline.opener
         if opener.prepared:  # A peer sees the stored frames, not the source's size.
             with zoo.open_video(plan.path) as stored:
@@ -53,9 +52,7 @@ class Job:
         last = builder.pipeline.steps[-1]
         crop = last.options["size"] if last.name == "three-crop" else None
         mean, std = builder.output.mean[0], builder.output.std[0]
-        return cls(
-            plan.path, plan.indices, view, crop, mean, std, dataset.name, epoch_of(dataset)[0]
-        )
+        return cls(plan.path, plan.indices, view, crop, mean, std, dataset.name, dataset.epoch)
 
     @property
     def wanted(self):

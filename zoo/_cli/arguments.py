@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from zoo._dataset.options import Common, options_of
-from zoo._dataset.request import TOOL_OPTIONS, Dataset, Request, entry_of
+from zoo._dataset.request import TOOL_OPTIONS, DatasetName, Request, entry_of
 from zoo_core import OptionError, PluginError
 from zoo_kit import check
 from zoo_kit.errors import describe
@@ -25,7 +25,7 @@ def request_of(name: str, root: str, words: Sequence[str]) -> Request:
     return Request.of(dataset, root, parse_options(dataset, words))
 
 
-def dataset_named(name: str) -> Dataset:
+def dataset_named(name: str) -> DatasetName:
     """Import the function that `file.py:function` names. Any other name is returned as it is."""
     match = re.fullmatch(r"(.+\.py)(?::(\w*))?", name)
     if not match:
@@ -46,11 +46,11 @@ def dataset_named(name: str) -> Dataset:
     if not hasattr(module, match[2]):
         own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == path.stem]
         raise OptionError(f"{path}: {check.unknown('function', match[2], own)}")
-    dataset: Dataset = getattr(module, match[2])
+    dataset: DatasetName = getattr(module, match[2])
     return dataset
 
 
-def parse_options(dataset: Dataset, words: Sequence[str]) -> dict[str, Any]:
+def parse_options(dataset: DatasetName, words: Sequence[str]) -> dict[str, Any]:
     function = entry_of(dataset).load()
     known = options_of(Common) | options_of(function)
     options: dict[str, Any] = {}

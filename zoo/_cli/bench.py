@@ -9,7 +9,7 @@ import torch
 
 from zoo._cli.terminal import say, table
 from zoo._dataset.build import build
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.request import Request
 from zoo._tools import bench
 from zoo_core import ZooError, ZooWarning
@@ -52,7 +52,7 @@ def run(request: Request, seconds: float) -> None:
     say("This is a prepared copy already." if is_a_copy else _advice(request, seconds))
 
 
-def _default_reader(loaded: Loaded, index: int) -> str:
+def _default_reader(loaded: Dataset, index: int) -> str:
     opener, path = loaded.builder.pipeline.opener, loaded.rows[index % len(loaded.rows)]["path"]
     with opener.access():
         return opener.reader_for(path).name if path else "none"

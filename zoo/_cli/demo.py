@@ -7,7 +7,6 @@ from torch.utils.data import DataLoader
 
 from zoo._cli.info import shapes_of
 from zoo._cli.terminal import say, table
-from zoo._dataset.dataset import unwrap
 from zoo._dataset.load import load
 from zoo._tools.demo.layouts import WRITERS, write
 from zoo._tools.preview.sheet import contact_sheet
@@ -27,7 +26,7 @@ def run(folder: Path) -> None:
         batch = next(iter(DataLoader(dataset, batch_size=2)))
         call = f"zoo.load({name!r}, root={str(root)!r})"
         table(f"{call} has {len(dataset)} samples. A batch of 2:", shapes_of(batch))
-        strips += strips_of(unwrap(dataset), dataset[0])
+        strips += strips_of(dataset, dataset[0])
     contact_sheet(strips).save(folder / _SHEET)
     say(f"The contact sheet is {folder / _SHEET}")
 

@@ -9,7 +9,7 @@ import torch
 from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
 from zoo._dataset.build import build
-from zoo._dataset.load import ClipDataset
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.options import Common, options_of
 from zoo._dataset.recipe import Sample
 from zoo._dataset.request import entry_of
@@ -23,7 +23,7 @@ def show(name: str, root: str | None, words: Sequence[str]) -> None:
     key, equals, _ = (root or "").partition("=")
     if equals and key in options_of(function) | options_of(Common):
         raise OptionError(f"give the root before the options: zoo info {name} ROOT {root}")
-    dataset = None if root is None else ClipDataset(build(request_of(name, root, words)))
+    dataset = None if root is None else build(request_of(name, root, words))
     say(f"{entry.name}{': ' * bool(entry.summary)}{entry.summary} ({entry.package})\n", bold=True)
     if description := inspect.getdoc(function):
         say(f"{description}\n")
@@ -38,7 +38,7 @@ def _written(name: str, default: Any) -> str:
     return f"{name} (required)" if default is inspect.Parameter.empty else f"{name}={default!r}"
 
 
-def _contents(dataset: ClipDataset) -> Iterator[tuple[str, str]]:
+def _contents(dataset: Dataset) -> Iterator[tuple[str, str]]:
     yield "samples", f"{len(dataset):,}"
     rows = dataset.table
     yield "columns", ", ".join(name for name in rows.columns if not name.startswith("_"))

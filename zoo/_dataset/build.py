@@ -2,22 +2,28 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import overrides, translate
+from zoo._dataset import overrides, selection, translate
 from zoo._dataset.about import NothingFound, what_a_root_holds
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.origin import Origin
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Chosen, Request
-from zoo._rows import selection, user_table
+from zoo._dataset.windows import as_windows
+from zoo._rows import user_table
 from zoo._rows.cells import FileColumns, names_in
 from zoo._rows.exclude import Exclusion
+from zoo._rows.ids import RowIds
+from zoo._rows.normalise import checked_table, rows_of
+from zoo._rows.problems import problem_with
 from zoo._rows.rows import Rows
-from zoo._rows.windows import as_windows
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
+from zoo_core._errors import NoEffect
 from zoo_kit import check, files
 from zoo_kit.errors import RootError
 
@@ -49,11 +55,11 @@ def _described(request: Request) -> tuple[Request, Recipe, Prepared | None]:
     """Calls the dataset's function: on a prepared copy, with the options that that remembers."""
     prepared = Prepared.at(request)
     request, recipe = prepared.described(request) if prepared else (request, request.recipe())
-    selection.checked_table(request.entry.name, recipe.table, request.root)
+    checked_table(request.entry.name, recipe.table, request.root)
     return request, recipe, prepared
 
 
-def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
+def build(request: Request, *, keep_faulty: bool = False) -> Dataset:
     """`keep_faulty` keeps the rows that the recipe marks as faulty, for `check` to report."""
     try:
         return _build(request, keep_faulty)
@@ -61,14 +67,28 @@ def build(request: Request, *, keep_faulty: bool = False) -> Loaded:
         raise RootError(f"{error}{what_a_root_holds(request.entry.load())}".rstrip(".")) from None
 
 
-def _build(request: Request, keep_faulty: bool) -> Loaded:
-    with request.access(), files.reporting_faults():
-        request, recipe, prepared = described(request)
+def rebuild(old: Request, options: dict[str, Any]) -> Dataset:
+    """Load the same rows with other options. Earlier options that lose their effect are dropped."""
+    inherited = {name: value for name, value in old.given.items() if name not in options}
+    while True:
+        try:
+            request = Request.of(old.entry, old.pattern or old.root, inherited | options)
+            return build(replace(request, chosen=old.chosen))
+        except NoEffect as error:
+            if error.option not in inherited:
+                raise
+            del inherited[error.option]
+
+
+def _build(called: Request, keep_faulty: bool) -> Dataset:
+    with called.access(), files.reporting_faults():
+        request, recipe, prepared = described(called)
+        origin = Origin(called, request, recipe)
         name, root, common = request.entry.name, request.root, request.common
         wanted = None
         if common.where is not None and request.chosen is None:
             columns_seen = user_table.every_column(recipe, common.columns)
-            wanted = user_table.matching(columns_seen, common.where)
+            wanted = user_table.matching(columns_seen, common.where, name)
         timed_columns = tuple(recipe.media or ["path"])
         recipe, for_fields = _with_users_columns(recipe, request)
         pipeline = overrides.pipeline(request, recipe, prepared)
@@ -76,9 +96,17 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         builder = translate.builder_of(request, recipe, pipeline, output, timed_columns)
 
         columns = builder.files
-        rows = selection.rows_of(
-            name, recipe.table, root, recipe.media, recipe.time_range, builder.path_columns
+        rows = rows_of(
+            name,
+            recipe.table,
+            root,
+            recipe.media,
+            recipe.time_range,
+            builder.path_columns,
+            origin.tables["table"],
         )
+        shown_root = prepared.copy.root if prepared else root
+        ids = RowIds(rows.table, shown_root, recipe.time_range)
         checksum = rows.checksum()
         exclusion = Exclusion(common.exclude, root, pipeline.opener, common.encoding)
         if request.chosen:
@@ -86,10 +114,10 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
             rows = prepared.rows(rows, columns) if prepared else rows
         else:
             rows = prepared.rows(prepared.kept(rows), columns) if prepared else rows
-            if wanted is not None and not len(
-                rows := rows.take(np.flatnonzero(wanted[rows.positions]))
-            ):
-                raise OptionError(f"{name}: where leaves no rows")
+            if wanted is not None:
+                rows = rows.take(np.flatnonzero(wanted[rows.positions]))
+                if not len(rows):
+                    raise OptionError(f"{name}: where leaves no rows")
             rows = selection.select(name, rows, builder.named_files, common, prepared, exclusion)
         if not keep_faulty:
             selection.refuse_faulty(rows)
@@ -109,31 +137,33 @@ def _build(request: Request, keep_faulty: bool) -> Loaded:
         builder = translate.for_rows(
             replace(builder, pipeline=pipeline), recipe, rows, pool, for_fields
         )
+        faults = files.current_access().faults
+        dataset = Dataset(
+            name=name,
+            root=shown_root,
+            classes=None if recipe.classes is None else list(recipe.classes),
+            origin=origin,
+            rows=rows,
+            ids=ids,
+            builder=builder,
+            train=recipe.train,
+            repeat=check.integer("repeat", recipe.repeat),
+            seed=None if common.seed is None else int(common.seed),
+            on_error=common.on_error,
+            other_file_columns=tuple(recipe.files),
+            annotations=tuple(recipe.annotations),
+            clip_options=overrides.clip_options(request, recipe),
+            table_checksum=checksum,
+            table_versions=files.table_versions(),
+            archive_problems=[problem_with(path, *fault) for path, fault in faults.items()],
+            split_by=recipe.split_by,
+            held_out=overrides.held_out(request, recipe, builder.pipeline),
+        )
         if request.has_windows:
-            rows, builder = as_windows(name, rows, builder, common)
+            dataset = as_windows(dataset, common)
             if request.chosen and request.chosen.windows is not None:
-                rows = rows.take(request.chosen.windows)
-        table_versions = files.table_versions()
-
-    return Loaded(
-        name=name,
-        root=prepared.copy.root if prepared else root,
-        rows=rows,
-        builder=builder,
-        classes=None if recipe.classes is None else list(recipe.classes),
-        train=recipe.train,
-        split_by=recipe.split_by,
-        has_windows=request.has_windows,
-        repeat=check.integer("repeat", recipe.repeat),
-        seed=None if common.seed is None else int(common.seed),
-        on_error=common.on_error,
-        other_file_columns=tuple(recipe.files),
-        annotations=tuple(recipe.annotations),
-        clip_options=overrides.clip_options(request, recipe),
-        table_checksum=checksum,
-        table_versions=table_versions,
-        held_out=overrides.held_out(request, recipe, builder.pipeline),
-    ).with_rows(rows)
+                dataset = dataset.take(request.chosen.windows)
+    return dataset.held_out_if_all()
 
 
 def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[str]]:
@@ -167,7 +197,7 @@ def _stills(
     if recipe.still_table is None:
         return None
     owner, unlimited = f"the stills of {request.entry.name}", replace(request.common, limit=None)
-    table = selection.checked_table(owner, recipe.still_table, request.root)
-    rows = selection.rows_of(owner, table, request.root)
+    table = checked_table(owner, recipe.still_table, request.root)
+    rows = rows_of(owner, table, request.root)
     rows = prepared.rows(rows, columns) if prepared else rows
     return selection.select(owner, rows, columns.named, unlimited, prepared, exclusion)

@@ -1,86 +1,293 @@
-"""The public face of a map-style dataset, whether it is from `zoo.load` or from `zoo.mix`."""
+"""`zoo.Dataset`: some rows, and the builder that turns each into a sample."""
 
+import hashlib
 import operator
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
+from zoo._clip import random
+from zoo._clip.parts import Chain
+from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan
-from zoo._dataset.loaded import Loaded
-from zoo._dataset.mixed import Mixed
-from zoo._dataset.recipe import Sample
+from zoo._dataset import selection
+from zoo._dataset.origin import Origin
+from zoo._dataset.recipe import FAULT, Recipe, Row, Sample
+from zoo._dataset.request import Chosen, Request
+from zoo._dataset.splitting import groups_of, related_rows, split_rows
 from zoo._processes.memory import shared_copy
-from zoo._rows.grouping import related_rows
-from zoo._rows.problems import warn_of_bad_row
-from zoo._rows.splitting import groups_of, row_numbers, split_rows
+from zoo._rows import user_table
+from zoo._rows.cells import CUT_COLUMNS, column_among
+from zoo._rows.ids import RowIds
+from zoo._rows.normalise import KEYS
+from zoo._rows.problems import Problem, warn_of_bad_row
+from zoo._rows.rows import Rows
+from zoo._rows.table import Numbers
+from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
-from zoo._sample.fetch import Fetch, Kind, Numbers
-from zoo_kit import check
+from zoo._sample.fetch import Fetch, Kind, sample_or_replacement
+from zoo_core import DecodeError, MetadataError, OptionError
+from zoo_core._errors import without_secrets
+from zoo_kit import check, files
 from zoo_kit.errors import warn
 
-Inside = TypeVar("Inside", Loaded, Mixed)
+SOURCE_ROW = "source_row"
+"""The column that gives the number of the row that a window is from."""
+_CHOOSE_ROWS = ("where", "exclude", "limit", "missing")
+_CHOOSE_WINDOWS = ("window_seconds", "window_frames", "window_hop")
+_SHAPE_A_SAMPLE = (
+    *_CHOOSE_WINDOWS, "views", "audio", "audio_seconds", "timestamps", "picture", "background",
+    "folder_fps", "seed",
+)  # fmt: skip
 
 
-class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
-    def __init__(self, loaded: Inside) -> None:
-        self.name = loaded.name
-        self._loaded: Inside = loaded
+class HeldOut(NamedTuple):
+    """The validation and test rows of a table that has rows for training too."""
+
+    mask: NDArray[np.bool_]
+    """A mask over the recipe's table."""
+    pipeline: Pipeline
+    """The pipeline for a dataset of only such rows."""
+
+
+@dataclass(eq=False, repr=False)
+class Dataset(torch.utils.data.Dataset[Sample]):
+    """A map-style dataset, from `zoo.load` or `zoo.mix`.
+
+    Only the members that the manual shows are public. The others serve the loader and the tools,
+    which reach the rows and the builder through `sources`, since a mix has none of its own.
+    """
+
+    name: str
+    root: str
+    classes: list[str] | None
+    origin: Origin
+    rows: Rows
+    ids: RowIds
+    builder: SampleBuilder
+    train: bool
+    repeat: int
+    seed: int | None
+    on_error: str
+    other_file_columns: tuple[str, ...]
+    """The columns that name files which `finish` reads."""
+    annotations: tuple[str, ...]
+    """The files that the rows are from, if the recipe names them."""
+    clip_options: set[str]
+    """The dataset's options that shape a clip, and do not choose rows."""
+    table_checksum: int
+    """The checksum of all paths in the recipe's table."""
+    table_versions: dict[str, str]
+    """The versions of the Parquet files that hold its media."""
+    archive_problems: list[Problem]
+    """The archives that were found absent or damaged while it was loaded."""
+    split_by: str | None
+    """The column whose rows `split` keeps together."""
+    held_out: HeldOut | None
+    added_columns: tuple[str, ...] = ()
+    """The columns that `with_columns` added."""
+    before_windows: "Dataset | None" = None
+    """If the rows are windows, the dataset that they were cut from."""
+    chosen_windows: Numbers | None = None
+    """If only some windows were selected, their numbers."""
+
+    def __post_init__(self) -> None:
         self._warned: set[str] = set()
         # The epoch, how often it was set, and whether each kind of notice was given.
         self._shared = shared(torch.zeros(2 + len(Kind), dtype=torch.int64, device="cpu"))
 
-    def set_epoch(self, epoch: int) -> None:
-        """With a seed, choose which epoch's randomness the samples get."""
-        shared = self._shared.numpy()  # Torch refuses to change a tensor from `inference_mode`.
-        shared[:2] = check.integer("epoch", epoch, least=0), shared[1] + 1
+    # Samples
 
     def __len__(self) -> int:
-        return len(self._loaded)
+        return len(self.rows) * self.repeat
 
     def __iter__(self) -> Iterator[Sample]:
-        """Without this, Python would take an `IndexError` in a transform for the dataset's end."""
+        # Without this method, Python would take an `IndexError` in a transform for the end.
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Sample:
+        index, fetch = self._checked(index), loader_fetch()
         try:
-            return self._sample(self._checked(index))
+            return self.sample(index, fetch) if fetch else self._sample_alone(index)
         except StopIteration as error:  # A DataLoader would take it for the end of the epoch.
             raise RuntimeError(f"sample {index} of {self.name} raised StopIteration") from error
 
-    def _sample(self, index: int) -> Sample:
-        fetch = loader_fetch()
-        if fetch is not None:
-            return self._loaded.sample(index, fetch)
+    def plan(self, index: int) -> ClipPlan:
+        """The frames and the view of a sample's first clip, without decoding them."""
+        source, index, fetch = self.locate(self._checked(index), Fetch(self.epoch))
+        return source.builder.plan(source.rows[index % len(source.rows)], source.rng(index, fetch))
+
+    def set_epoch(self, epoch: int) -> None:
+        """With a seed, choose which epoch's randomness the samples get."""
+        state = self._shared.numpy()  # Torch refuses to change a tensor from `inference_mode`.
+        state[:2] = check.integer("epoch", epoch, least=0), state[1] + 1
+
+    @property
+    def epoch(self) -> int:
+        return int(self._shared[0])
+
+    @property
+    def times_epoch_set(self) -> int:
+        return int(self._shared[1])
+
+    def is_new_notice(self, kind: Kind) -> bool:
+        """Return true the first time that any process asks this about a kind of notice."""
+        given = self._shared.numpy()[2:]
+        is_new = not given[kind]
+        given[kind] = 1
+        return is_new
+
+    def _checked(self, index: int) -> int:
+        if isinstance(index, slice | list | tuple | range):
+            hint = "dataset.select(indices), or torch's Subset, takes several"
+            raise TypeError(f"a dataset takes one index, not {index!r:.60}; {hint}")
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
+        return index % len(self)
+
+    def _sample_alone(self, index: int) -> Sample:
+        """Load a sample that no `zoo.loader` asked for, and give the warnings that one would."""
         fetch = own_fetch(self._epoch_for(index))
         try:
-            return self._loaded.sample(index, fetch)
+            return self.sample(index, fetch)
         finally:
-            for problem in () if fetch.skipped else fetch.failures:
-                if problem.path not in self._warned:
+            for problem in fetch.failures:
+                if not fetch.skipped and problem.path not in self._warned:
                     self._warned.add(problem.path)
                     warn_of_bad_row(problem)
             for kind, message in fetch.notices.items():
-                if is_news(self, kind):
+                if self.is_new_notice(kind):
                     warn(message)
 
     def _epoch_for(self, index: int) -> int:
-        """The epoch in which to load a sample that no `zoo.loader` asks for."""
-        return int(self._shared[0])
+        return self.epoch
 
-    def plan(self, index: int) -> ClipPlan:
-        """The frames and the view of a sample's first clip, without decoding them."""
-        loaded, index, fetch = self._loaded.locate(
-            self._checked(index), Fetch(int(self._shared[0]))
+    def sample(self, index: int, fetch: Fetch) -> Sample:
+        """Load an index's row, or a replacement if that is bad."""
+        rng = self.rng(index, fetch)
+        return sample_or_replacement(
+            lambda number, replaced: self.build(number, rng, replaced, fetch),
+            self.problem,
+            index % len(self.rows),
+            self.on_error,
+            rng,
+            fetch if fetch.pools else replace(fetch, pools=[range(len(self.rows))]),
         )
-        return loaded.builder.plan(loaded.rows[index % len(loaded.rows)], loaded.rng(index, fetch))
+
+    def build(self, number: int, rng: np.random.Generator, replaced: bool, fetch: Fetch) -> Sample:
+        row = Row(self.rows[number])
+        fetch.begin(f"{row['path']} (row {number})")
+        with self.builder.pipeline.opener.access(), self.blaming(number):
+            access = files.current_access()
+            access.tables = self.table_versions
+            access.shard_turn = None if replaced else fetch.shard_turn
+            return self.builder(row, number, rng, replaced, fetch)
+
+    def rng(self, index: int, fetch: Fetch) -> np.random.Generator:
+        seed = fetch.seed if self.seed is None else self.seed
+        if seed is None:
+            with random.turns.of_transforms:  # Or the draw may come from another thread's seed.
+                return random.or_from_torch(None)
+        again = fetch.draw if any(fetch.draw) else ()
+        return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index, *again)
+
+    def blaming(self, number: int) -> AbstractContextManager[None]:
+        """Name the row in errors, if its file may be named by other rows too."""
+        has_parts = self.builder.time_column or self.builder.timing or self.builder.ragged_keys
+        return self.rows.blaming(number) if has_parts else nullcontext()
+
+    def problem(self, number: int, error: DecodeError | MetadataError) -> Problem:
+        """Describe why a row failed to load."""
+        path = self.rows[number]["path"] or f"row {number}"
+        return Problem.of(path, error, lambda: self.ids.of(self.rows.take([number]))[0])
+
+    # Rows
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The rows, with absolute paths. It is a copy: changing it changes no sample."""
+        return self.rows.to_pandas()
+
+    @property
+    def sources(self) -> tuple["Dataset", ...]:
+        """The datasets that have the rows: this one, or those in a mix."""
+        return (self,)
+
+    def by_name(self) -> dict[str, "Dataset"]:
+        """The sources by their names in a mix. Any other dataset has the name `""`."""
+        return {"": self}
+
+    @property
+    def row_count(self) -> int:
+        return sum(len(source.rows) for source in self.sources)
+
+    @property
+    def has_windows(self) -> bool:
+        return self.before_windows is not None
+
+    def rows_at(self, epoch: int, indices: Numbers) -> Numbers:
+        """The row of `table` that each index stands for."""
+        return indices % len(self.rows)
+
+    def locate(self, index: int, fetch: Fetch) -> tuple["Dataset", int, Fetch]:
+        """The source of an index, and what that source is asked for."""
+        return self, index, fetch
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        """A column of `table`, or else of the user's own table."""
+        found = column_among(name, self.rows.names)
+        if found is not None:
+            return self.rows.to_pandas([found])[found]
+        table = self.origin.every_column()
+        found = column_among(name, list(table.columns))
+        if found is None:
+            raise check.unknown(f"column of {self.name},", name, [*table, *self.rows.added])
+        return table[found].iloc[self.rows.positions].reset_index(drop=True)
+
+    def every_column(self) -> pd.DataFrame:
+        """The columns that `where` sees."""
+        table = self.origin.every_column().iloc[self.rows.positions].reset_index(drop=True)
+        return table.assign(**{name: x.to_pandas() for name, x in self.rows.added.items()})
+
+    def media_files(self) -> Iterator[tuple[str, Rows, int]]:
+        """Each file, with a row that names it: one of `rows`, or of a table of stills."""
+        for path, field, rows, number in self.builder.file_uses(self.rows):
+            if not field.aligned:
+                yield path, rows, number
+
+    @cached_property
+    def identity(self) -> str:
+        """A text that is the same for the same files under any root. Loader states store it."""
+        digest = hashlib.sha256()
+        for lines in self.rows.path_lines(files.as_stored(self.root)):
+            digest.update(lines)
+        return (
+            f"{self.name}, {len(self)} samples, seed {self.seed}, files {digest.hexdigest()[:12]}"
+        )
+
+    @cached_property
+    def row_digest(self) -> str:
+        """A digest of what the row ids say besides the files. Loader states store it."""
+        return " ".join(source.ids.digest(source.rows) for source in self.sources)
+
+    # Other datasets
 
     def select(self, rows: Any) -> Self:
         """A dataset of those rows of `table`, given by their numbers or by a mask."""
-        return self._at_this_epoch(self._with_rows(row_numbers(rows, row_count(self))))
+        return self._at_this_epoch(self.take(selection.row_numbers(rows, self.row_count)))
+
+    def where(self, query: str | Callable[[pd.DataFrame], Any]) -> Self:
+        """A dataset of the rows that match, as for the option `where`."""
+        return self.select(user_table.matching(self.every_column(), query, self.name))
 
     def split(self, *shares: float, by: str | None = None, seed: int = 0) -> list[Self]:
         """Disjoint datasets that cover this one.
@@ -88,41 +295,138 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
         Rows with one value in the column `by` stay together. By default, rows that share frames
         do, and those that the dataset knows to be related, such as the steps of an episode.
         """
-        if by is None:
-            groups = related_rows(self._loaded.sources, self._split_columns())
-        else:
-            groups = groups_of(column_of(self, by))
+        groups = related_rows(self.sources) if by is None else groups_of(self.column(by))
         return [self.select(rows) for rows in split_rows(groups, shares, seed)]
+
+    def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> Self:
+        """The same rows with more columns, each of which has a value for each row of `table`."""
+        checked = selection.new_columns(columns, self.row_count)
+        return self._at_this_epoch(self._with_columns(checked))
 
     def with_options(self, **options: Any) -> Self:
         """The same rows, with these options in place of or beside the earlier ones."""
         return self._at_this_epoch(self._with_options(options))
 
+    def take(self, numbers: Numbers) -> Self:
+        """Like `select`, for row numbers that need no check."""
+        windows = None
+        if self.has_windows:
+            windows = numbers if self.chosen_windows is None else self.chosen_windows[numbers]
+        return replace(self, rows=self.rows.take(numbers), chosen_windows=windows).held_out_if_all()
+
+    def held_out_if_all(self) -> Self:
+        """This dataset, as an evaluation if all its rows are validation or test rows."""
+        if not (self.held_out and self.held_out.mask[self.rows.positions].all()):
+            return self
+        builder = replace(self.builder, pipeline=self.held_out.pipeline)
+        return replace(self, builder=builder, train=False, held_out=None)
+
+    def without_windows(self) -> "Dataset":
+        """The rows that the windows were cut from, for tools that work on whole files."""
+        if self.before_windows is None:
+            return self
+        return self.before_windows.take(np.unique(self.rows.arrow(SOURCE_ROW).cells))
+
+    def on_one_thread(self) -> Self:
+        """A copy for work that is already spread over processes."""
+        pipeline = self.builder.pipeline
+        pipeline = replace(pipeline, opener=replace(pipeline.opener, threads=1))
+        return replace(self, builder=replace(self.builder, pipeline=pipeline))
+
+    def _with_columns(self, columns: pd.DataFrame) -> Self:
+        builder = self.builder
+        reserved = {*KEYS, *CUT_COLUMNS, FAULT, builder.time_column, *self.other_file_columns}
+        reserved.update(builder.embedded, builder.keys)
+        reserved.update(field.column for field in builder.fields.values())
+        if self.has_windows:
+            reserved.add(SOURCE_ROW)
+        for name in columns:
+            if name in reserved:
+                raise OptionError(
+                    f"with_columns cannot set {name!r}, which {self.name} needs to load a sample; "
+                    "choose another name"
+                )
+        keys = {name: name for name in columns if not name.startswith("_")}
+        return replace(
+            self,
+            rows=self.rows.with_columns({name: columns[name] for name in columns}),
+            builder=replace(builder, passed_through=builder.passed_through | keys),
+            added_columns=tuple(dict.fromkeys([*self.added_columns, *columns])),
+        )
+
+    def _with_options(self, options: dict[str, Any]) -> Self:
+        from zoo._dataset.build import rebuild  # That module makes datasets, so it imports this.
+
+        request, fixed = self.request, list(_CHOOSE_ROWS)
+        if self.chosen_windows is not None or (self.has_windows and self.added_columns):
+            fixed += _CHOOSE_WINDOWS
+        for name in fixed:
+            if name in options and name not in request.options:
+                hint = "use select, or call zoo.load"
+                raise OptionError(f"with_options keeps the rows, and {name} chooses them; {hint}")
+        dataset: Any = rebuild(request, options)
+        if not self.added_columns:
+            return dataset  # type: ignore[no-any-return]
+        rows = self.rows
+        if dataset.has_windows and not self.has_windows:
+            rows = rows.take(dataset.rows.column(SOURCE_ROW))
+        return dataset.with_columns(rows.to_pandas(self.added_columns))  # type: ignore[no-any-return]
+
     def _at_this_epoch(self, other: Self) -> Self:
-        other._shared.numpy()[0] = int(self._shared[0])
+        other._shared.numpy()[0] = self.epoch
         return other
 
-    @abstractmethod
-    def _with_rows(self, numbers: Numbers) -> Self: ...
+    # The call that made it
 
-    @abstractmethod
-    def _with_options(self, options: dict[str, Any]) -> Self: ...
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The options in force, defaults included."""
+        return MappingProxyType(self.origin.options.get())
 
-    @abstractmethod
-    def _column(self, name: str) -> "pd.Series[Any]":
-        """Of `table`, or else of the user's own table."""
+    @property
+    def request(self) -> Request:
+        """The call that would load exactly these rows again."""
+        positions = (self.before_windows if self.has_windows else self).rows.positions  # type: ignore[union-attr]
+        chosen = Chosen(self.table_checksum, positions, self.chosen_windows)
+        return replace(self.origin.request.get(), chosen=chosen)
 
-    @abstractmethod
-    def _split_columns(self) -> list["pd.Series[Any] | None"]:
-        """For each source, the cells of its recipe's `split_by`."""
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe with all its rows, also those that were dropped, and with any added columns."""
+        recipe = self.origin.recipe()
+        if not self.added_columns:
+            return recipe
+        added = self.rows.to_pandas(self.added_columns).set_axis(self.rows.positions)
+        added = added[~added.index.duplicated()].astype(object)
+        added = added.reindex(range(len(recipe.table))).set_axis(recipe.table.index)
+        theirs = recipe.user_table
+        if theirs is not None:
+            theirs = theirs.drop(columns=list(added), errors="ignore")
+        return replace(recipe, table=recipe.table.assign(**added), user_table=theirs)
 
-    def _checked(self, index: int) -> int:
-        if isinstance(index, slice | list | tuple | range):
-            hint = "dataset.select(indices), or torch's Subset, takes several"
-            raise TypeError(f"a dataset takes one index, not {index!r:.60}; {hint}")
-        if not -len(self) <= (index := operator.index(index)) < len(self):
-            raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
-        return index % len(self)
+    def __repr__(self) -> str:
+        pipeline, output = self.builder.pipeline, self.builder.output
+        shown = {
+            "root": without_secrets(self.root),
+            "sampler": pipeline.sampler,
+            "transform": Chain(pipeline.steps),
+            "output": output.kind,
+            "layout": output.layout,
+        }
+        if not self.origin.options.is_lost:
+            options = self.options
+            for name in _SHAPE_A_SAMPLE:
+                if options[name] is not None and options[name] is not False:
+                    shown[name] = options[name]
+        if self.builder.ragged_keys:
+            shown["fields"] = self.builder.ragged_keys
+        parts = [f"{len(self):,} samples"]
+        if self.classes:
+            parts.append(f"{len(self.classes)} classes")
+        parts += [f"{name}={value!r}" for name, value in shown.items()]
+        return f"<{self.name}: {', '.join(parts)}>"
+
+    # Copies
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "table"}
@@ -133,45 +437,13 @@ class BaseDataset(torch.utils.data.Dataset[Sample], ABC, Generic[Inside]):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__setstate__({**vars(self), "_shared": self._shared.clone()})
-        vars(twin).pop("table", None)
+        twin.__setstate__({**self.__getstate__(), "_shared": self._shared.clone()})
         return twin
 
 
 def shared(tensor: torch.Tensor) -> torch.Tensor:
-    """In shared memory, so that running workers see it. If there is none left, there are no workers."""
+    """Put a tensor in shared memory, so that running workers see its changes."""
+    # If no shared memory is left, there can be no workers either.
     with suppress(RuntimeError, OSError):
         return tensor if tensor.is_shared() else shared_copy(tensor)
     return tensor
-
-
-# These are functions because a public attribute of a dataset would have to stay for ever.
-def unwrap(dataset: BaseDataset[Inside]) -> Inside:
-    return dataset._loaded  # noqa: SLF001
-
-
-def on_one_thread(dataset: BaseDataset[Inside]) -> BaseDataset[Inside]:
-    """A copy that only gives samples, for work that is already spread over processes."""
-    twin = object.__new__(type(dataset))
-    BaseDataset.__init__(twin, unwrap(dataset).on_one_thread())
-    return twin
-
-
-def row_count(dataset: BaseDataset[Any]) -> int:
-    return sum(len(source.rows) for source in unwrap(dataset).sources)
-
-
-def column_of(dataset: BaseDataset[Any], name: str) -> "pd.Series[Any]":
-    return dataset._column(name)  # noqa: SLF001
-
-
-def epoch_of(dataset: BaseDataset[Any]) -> list[int]:
-    """Its epoch, and how often `set_epoch` was called."""
-    return list(dataset._shared[:2].tolist())  # noqa: SLF001
-
-
-def is_news(dataset: BaseDataset[Any], kind: Kind) -> bool:
-    """True the first time that any process asks this of a dataset."""
-    given = dataset._shared.numpy()[2:]  # noqa: SLF001
-    before, given[kind] = given[kind], 1
-    return not before

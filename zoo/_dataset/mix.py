@@ -1,8 +1,12 @@
-"""`zoo.mix`, and the dataset that it gives."""
+"""`zoo.mix`: several datasets as one."""
 
+import hashlib
+import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
+from types import MappingProxyType
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,24 +14,25 @@ import pandas as pd
 import torch
 import torch.distributed as dist
 
-from zoo._dataset.cycles import apportioned
-from zoo._dataset.dataset import BaseDataset, column_of, epoch_of, row_count, shared, unwrap
-from zoo._dataset.load import ClipDataset
-from zoo._dataset.mixed import SOURCE, Mixed
-from zoo._sample.fetch import Numbers
-from zoo_core import OptionError
+from zoo._dataset.cycles import apportioned, rows_in_cycles
+from zoo._dataset.dataset import Dataset, shared
+from zoo._dataset.recipe import Sample
+from zoo._rows.problems import Problem
+from zoo._rows.table import Numbers
+from zoo._sample.fetch import Fetch, Pool, sample_or_replacement
+from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
 
-Sources = Mapping[str, "ClipDataset | Mix"]
+SOURCE = "source"
 
 
 def mix(
-    datasets: Sources,
+    datasets: Mapping[str, Dataset],
     weights: Mapping[str, float] | None = None,
     length: int | None = None,
     *,
     labels: Literal["shared", "separate"] = "shared",
-) -> "Mix":
+) -> Dataset:
     """Several datasets as one, whose samples have the key `source`: their dataset's name here.
 
     An epoch has `length` samples, by default the sum. Each source's share of them is by `weights`,
@@ -39,15 +44,22 @@ def mix(
             f'mix takes datasets by name, as {{"a": a, "b": b}}, not {datasets!r:.80}'
         )
     for name, dataset in datasets.items():
-        if not isinstance(dataset, ClipDataset | Mix):
+        if not isinstance(dataset, Dataset):
             raise OptionError(
                 f"the source {name!r} must be from zoo.load or zoo.mix, not a "
                 f"{type(dataset).__name__}; dataset.select(rows) takes the place of a Subset"
             )
-    length = None if length is None else check.integer("length", length)
-    result = Mix(datasets, None if weights is None else _checked(weights, datasets), length)
-    for name, count in zip(datasets, counts_of(result, len(result))):
-        if not count and (weights is None or weights[name]):
+    if length is not None:
+        length = check.integer("length", length)
+    if weights is not None:
+        weights = _checked_weights(weights, datasets)
+    wanted = [name for name in datasets if weights is None or weights[name]]
+    for name in wanted:
+        if not len(datasets[name]):
+            raise OptionError(f"the source {name!r} is empty; leave it out with a weight of 0")
+    result = Mix(datasets, weights, length)
+    for name, count in result.shares(len(result)).items():
+        if name in wanted and not count:
             raise OptionError(
                 f"{name!r} gets none of the mix's {len(result):,} samples; raise its weight, or "
                 "length=, or leave it out with a weight of 0"
@@ -57,7 +69,21 @@ def mix(
     return result
 
 
-def _refuse_other_classes(datasets: Sources) -> None:
+def _checked_weights(weights: Mapping[str, float], datasets: Mapping[str, Any]) -> dict[str, float]:
+    if not isinstance(weights, Mapping):
+        raise OptionError(f"weights must be a dict with the keys {list(datasets)}, not {weights!r}")
+    for name in weights:
+        check.choice("source", name, datasets)
+    for name in datasets:
+        if name not in weights:
+            raise OptionError(f"weights lacks {name!r}; 0 leaves a source out")
+    checked = {name: check.number(f"the weight of {name!r}", weights[name]) for name in datasets}
+    if not any(checked.values()):
+        raise OptionError("at least one weight must be above 0")
+    return checked
+
+
+def _refuse_other_classes(datasets: Mapping[str, Dataset]) -> None:
     classes = {name: x.classes for name, x in datasets.items() if x.classes}
     for (one, ours), (other, theirs) in combinations(classes.items(), 2):
         for label, (our_name, their_name) in enumerate(zip(ours, theirs)):
@@ -69,111 +95,264 @@ def _refuse_other_classes(datasets: Sources) -> None:
                 )
 
 
+class Mix(Dataset):
+    """A dataset whose rows are those of its members, one member after another.
+
+    A member may be a mix itself. The `sources` are the plain datasets at the bottom. An epoch's
+    indices go through the sources in turn, and each source gives the next rows of its cycle.
+    """
+
+    def __init__(
+        self,
+        members: Mapping[str, Dataset],
+        weights: Mapping[str, float] | None,
+        length: int | None,
+    ) -> None:
+        self.__post_init__()
+        self._members, self._weights, self._length = dict(members), weights, length
+        total = length or sum(map(len, members.values()))
+        self._names, self._sources, counts = zip(*self.leaves(total))
+        self._counts = np.array(counts)
+        sizes = np.array([len(source.rows) for source in self.sources])
+        self._first_rows = np.cumsum(sizes) - sizes
+        self._sizes = np.maximum(sizes, 1)  # An empty source gives no sample, but is divided by.
+        seeds = (f"{x.seed} {name}" for name, x in zip(map("/".join, self._names), self.sources))
+        self._keys = np.array([zlib.crc32(seed.encode()) for seed in seeds])
+
+        self.name = "mix"
+        self.classes = _common_classes([x.classes for x in self.sources if x.classes])
+        self.train = any(source.train for source in self.sources)
+        self.seed = next((x.seed for x in self.sources if x.seed is not None), None)
+        self._visits = None
+        if self.seed is None and (self._counts % self._sizes).any():
+            self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
+
+    def shares(self, length: int) -> dict[str, int]:
+        """How many of `length` samples each member gives."""
+        weights = self._weights or {name: len(member) for name, member in self._members.items()}
+        return dict(zip(weights, apportioned(list(weights.values()), length)))
+
+    def leaves(self, length: int) -> Iterator[tuple[tuple[str, ...], Dataset, int]]:
+        """Each source, with its names from the outermost mix inwards, and its share of `length`."""
+        for name, count in self.shares(length).items():
+            member = self._members[name]
+            if isinstance(member, Mix):
+                for inner_names, source, share in member.leaves(count):
+                    yield (name, *inner_names), source, share
+            else:
+                yield (name,), member, count
+
+    # Samples
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    def _epoch_for(self, index: int) -> int:
+        """With no seed and no `set_epoch`, move an index on to a new epoch each time it is loaded.
+
+        Otherwise a plain DataLoader would never get past the first epoch's rows.
+        """
+        if self.times_epoch_set or self._visits is None:
+            return self.epoch
+        visits = self._visits.numpy()
+        count = int(visits[index])
+        visits[index] += 1
+        if dist.is_available() and dist.is_initialized():  # Each rank counts only its own visits.
+            count = count * dist.get_world_size() + dist.get_rank()
+        return self.epoch + count
+
+    def sample(self, index: int, fetch: Fetch) -> Sample:
+        which, row, fetch = self._locate(index, fetch)
+        source, first = self.sources[which], int(self._first_rows[which])
+        rng, stop = source.rng(row, fetch), first + len(source.rows)
+
+        def build(number: int, replaced: bool) -> Sample:
+            owner, own = self._owner(number)
+            sample = self.sources[owner].build(own, rng, replaced, fetch)
+            return _with_source_key(sample, self._names[owner])
+
+        # A replacement is from the same source if the first pool, which is sorted, has any.
+        pools: list[Pool] = [range(first, stop)]
+        if fetch.pools:
+            low, high = np.searchsorted(fetch.pools[0], [first, stop]).tolist()
+            pools = [fetch.pools[0][low:high], *fetch.pools]
+        within = replace(fetch, pools=pools)
+        return sample_or_replacement(build, self.problem, first + row, source.on_error, rng, within)
+
+    def problem(self, number: int, error: DecodeError | MetadataError) -> Problem:
+        owner, own = self._owner(number)
+        return self.sources[owner].problem(own, error)
+
+    def _owner(self, number: int) -> tuple[int, int]:
+        """The source of a row, and the row's number there."""
+        source = int(self._first_rows.searchsorted(number, "right")) - 1
+        return source, number - int(self._first_rows[source])
+
+    # From indices to rows
+
+    def _places(self, epoch: int, indices: Numbers) -> tuple[Numbers, Numbers]:
+        """The source of each index, and how many rows that has given before it in all epochs."""
+        ends = np.cumsum(self._counts)
+        sources = ends.searchsorted(indices, "right")
+        offsets = (epoch + 1) * self._counts - ends
+        return sources, indices + offsets[sources]
+
+    def rows_at(self, epoch: int, indices: Numbers) -> Numbers:
+        sources, places = self._places(epoch, indices)
+        sizes = self._sizes[sources]
+        rows = places % sizes
+        # A source that gives all its rows equally often in each epoch keeps their order.
+        uneven = np.flatnonzero(self._counts[sources] % sizes)
+        rows[uneven] = rows_in_cycles(places[uneven], sizes[uneven], self._keys[sources[uneven]])
+        return rows + self._first_rows[sources]
+
+    def round_by_round(self, epoch: int, shuffled: Numbers) -> Numbers:
+        """Reorder indices so that each source keeps its places, but ends one cycle before the next."""
+        if not len(self):
+            return shuffled
+        sources, places = self._places(epoch, np.arange(len(self)))
+        cycles = places // self._sizes[sources]
+        groups = np.cumsum((np.diff(sources, prepend=0) | np.diff(cycles, prepend=0)) != 0)
+        small = np.min_scalar_type(max(groups[-1], sources[-1]))  # These sort far more quickly.
+        by_source = sources.astype(small)[shuffled].argsort(kind="stable")
+        by_cycle = groups.astype(small)[shuffled].argsort(kind="stable")
+        result = np.empty_like(shuffled)
+        result[by_source] = shuffled[by_cycle]
+        return result
+
+    def locate(self, index: int, fetch: Fetch) -> tuple[Dataset, int, Fetch]:
+        source, row, fetch = self._locate(index, fetch)
+        return self.sources[source], row, fetch
+
+    def _locate(self, index: int, fetch: Fetch) -> tuple[int, int, Fetch]:
+        """An index's source, its row there, and the fetch that tells its repeats apart."""
+        indices = np.array([index])
+        (source,), (place,) = self._places(fetch.epoch, indices)
+        size = self._sizes[source]
+        again = int(place // size - fetch.epoch * self._counts[source] // size)
+        row = self.rows_at(fetch.epoch, indices)[0] - self._first_rows[source]
+        return int(source), int(row), replace(fetch, draw=(*fetch.draw, again))
+
+    # Rows
+
+    @property
+    def sources(self) -> tuple[Dataset, ...]:
+        return self._sources
+
+    def by_name(self) -> dict[str, Dataset]:
+        return dict(zip(map("/".join, self._names), self.sources))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The members' tables, one after another, with the column `source`."""
+        return _joined({name: member.table for name, member in self._members.items()})
+
+    def every_column(self) -> pd.DataFrame:
+        return _joined({name: member.every_column() for name, member in self._members.items()})
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        members = self._members.values()
+        if name == SOURCE:
+            codes = np.repeat(range(len(members)), [member.row_count for member in members])
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(list(self._members))))
+        return pd.concat([member.column(name) for member in members], ignore_index=True)
+
+    @cached_property
+    def identity(self) -> str:
+        parts = zip(map("/".join, self._names), self._counts.tolist(), self.sources)
+        text = "\n".join(f"{name}: {count} of {source.identity}" for name, count, source in parts)
+        return f"mix, {len(self)} samples, sources {hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    # Other datasets
+
+    def _spans(self) -> Iterator[tuple[str, Dataset, int, int]]:
+        """Each member with its name, its first row, and the row after its last."""
+        first = 0
+        for name, member in self._members.items():
+            yield name, member, first, first + member.row_count
+            first += member.row_count
+
+    def take(self, numbers: Numbers) -> Self:
+        """The weights stay, and a `length` shrinks with the rows."""
+        members = {}
+        for name, member, first, stop in self._spans():
+            own = numbers[(first <= numbers) & (numbers < stop)] - first
+            if len(own) or not len(numbers):
+                members[name] = member.select(own)
+        if not len(numbers):
+            return type(self)(members, None, None)
+        weights = length = None
+        if self._weights and any(self._weights[name] for name in members):
+            weights = {name: self._weights[name] for name in members}
+        if self._length:
+            length = max(round(self._length * len(numbers) / self.row_count), 1)
+        return type(self)(members, weights, length)
+
+    def _with_members(self, members: Mapping[str, Dataset]) -> Self:
+        return type(self)(members, self._weights, self._length)
+
+    def _with_columns(self, columns: pd.DataFrame) -> Self:
+        if SOURCE in columns:
+            raise OptionError(f"with_columns cannot set {SOURCE!r} of a mix; choose another name")
+        spans = self._spans()
+        return self._with_members({n: x.with_columns(columns.iloc[a:b]) for n, x, a, b in spans})
+
+    def _with_options(self, options: dict[str, Any]) -> Self:
+        return self._with_members({n: x.with_options(**options) for n, x in self._members.items()})
+
+    def on_one_thread(self) -> Self:
+        return self._with_members({n: x.on_one_thread() for n, x in self._members.items()})
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The options that have the same value in all sources."""
+        first, *others = (source.options for source in self.sources)
+        names = [x for x in first if all(x in y and _is_same(first[x], y[x]) for y in others)]
+        return MappingProxyType({name: first[name] for name in names})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._visits is not None:
+            self._visits = shared(self._visits)
+
+    def __repr__(self) -> str:
+        shares = (f"{count:,} of {name!r}" for name, count in self.shares(len(self)).items())
+        return f"<mix: {len(self):,} samples, {', '.join(shares)}>"
+
+
+def _is_same(one: object, other: object) -> bool:
+    """Compare two options. Tables and arrays are the same only if they are one object."""
+    try:
+        return one is other or (one == other) is True
+    except (ValueError, RuntimeError):
+        return False
+
+
 def _common_classes(lists: list[list[str]]) -> list[str] | None:
-    """The longest list, if the others are its beginning."""
+    """The longest list, if each of the others is its beginning."""
     longest = max(lists, key=len, default=None)
     if longest is None or any(names != longest[: len(names)] for names in lists):
         return None
     return list(longest)
 
 
-def _checked(weights: Mapping[str, float], datasets: Sources) -> dict[str, float]:
-    if not isinstance(weights, Mapping):
-        raise OptionError(f"weights must be a dict with the keys {list(datasets)}, not {weights!r}")
-    for name in weights:
-        check.choice("source", name, datasets)
-    if lacking := [name for name in datasets if name not in weights]:
-        raise OptionError(f"weights lacks {lacking[0]!r}; 0 leaves a source out")
-    checked = {name: check.number(f"the weight of {name!r}", weights[name]) for name in datasets}
-    if not any(checked.values()):
-        raise OptionError("at least one weight must be above 0")
-    return checked
+def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Join tables and add the column `source`. An earlier column of that name gets an underscore."""
+    parts = []
+    for name, table in tables.items():
+        renamed = {column: f"{column}_" for column in table if str(column).rstrip("_") == SOURCE}
+        parts.append(table.rename(columns=renamed).assign(source=name))
+    return pd.concat(parts, ignore_index=True)
 
 
-class Mix(BaseDataset[Mixed]):
-    _visits: torch.Tensor | None = None
-    """How often each index was loaded outside a `zoo.loader`."""
-
-    def __init__(
-        self, sources: Sources, weights: dict[str, float] | None, length: int | None
-    ) -> None:
-        self._sources, self._weights, self._length = dict(sources), weights, length
-        names, datasets, counts = zip(*leaves_of(self, length or sum(map(len, sources.values()))))
-        super().__init__(Mixed(tuple(map(unwrap, datasets)), names, counts))
-        self.classes = _common_classes([x.classes for x in datasets if x.classes])
-        if self._loaded.varies_by_epoch and self._loaded.seed is None:
-            self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
-
-    def _epoch_for(self, index: int) -> int:
-        """With no seed and no `set_epoch`, an index moves on to a new epoch each time it is loaded.
-
-        Otherwise a plain DataLoader would never get past the first epoch's rows.
-        """
-        epoch, times_set = epoch_of(self)
-        if times_set or self._visits is None:
-            return epoch
-        visits = self._visits.numpy()
-        count = int(visits[index])
-        visits[index] += 1
-        if dist.is_available() and dist.is_initialized():  # Each rank counts only its own visits.
-            count = count * dist.get_world_size() + dist.get_rank()
-        return epoch + count
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._visits = None if self._visits is None else shared(self._visits)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The sources' tables, one after another, with the column `source`."""
-        parts = (
-            x.table.rename(
-                columns=lambda column: f"{column}_" if str(column).rstrip("_") == SOURCE else column
-            ).assign(source=name)
-            for name, x in self._sources.items()
-        )
-        return pd.concat(parts, ignore_index=True)
-
-    def _with_rows(self, numbers: Numbers) -> Self:
-        """The weights stay, and a `length` shrinks with the rows."""
-        sources: dict[str, ClipDataset | Mix] = {}
-        first = 0
-        for name, source in self._sources.items():
-            own = numbers[(first <= numbers) & (numbers < first + row_count(source))] - first
-            sources |= {name: source.select(own)} if len(own) else {}
-            first += row_count(source)
-        weights = self._weights and {name: self._weights[name] for name in sources}
-        length = self._length and max(round(self._length * len(numbers) / first), 1)
-        return type(self)(sources, weights if weights and any(weights.values()) else None, length)
-
-    def _with_options(self, options: dict[str, Any]) -> Self:
-        sources = {name: x.with_options(**options) for name, x in self._sources.items()}
-        return type(self)(sources, self._weights, self._length)
-
-    def _column(self, name: str) -> "pd.Series[Any]":
-        if name == SOURCE:
-            codes = np.repeat(
-                range(len(self._sources)), list(map(row_count, self._sources.values()))
-            )
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(list(self._sources))))
-        return pd.concat([column_of(x, name) for x in self._sources.values()], ignore_index=True)
-
-    def _split_columns(self) -> list["pd.Series[Any] | None"]:
-        sources = self._sources.values()
-        return [column for source in sources for column in source._split_columns()]  # noqa: SLF001
-
-    def __repr__(self) -> str:
-        parts = zip(self._sources, counts_of(self, len(self)))
-        return f"<mix: {len(self):,} samples, {', '.join(f'{n:,} of {x!r}' for x, n in parts)}>"
-
-
-def counts_of(mixed: Mix, length: int) -> list[int]:
-    weights = mixed._weights or {name: len(x) for name, x in mixed._sources.items()}  # noqa: SLF001
-    return apportioned(list(weights.values()), length)
-
-
-def leaves_of(mixed: Mix, length: int = 0) -> Iterator[tuple[tuple[str, ...], ClipDataset, int]]:
-    """Each dataset in a mix or its inner mixes, with its names and its part of `length` samples."""
-    for (name, source), count in zip(mixed._sources.items(), counts_of(mixed, length)):  # noqa: SLF001
-        inner = leaves_of(source, count) if isinstance(source, Mix) else [((), source, count)]
-        yield from (((name, *names), dataset, own) for names, dataset, own in inner)
+def _with_source_key(sample: Sample, names: tuple[str, ...]) -> Sample:
+    """Add the key `source`. An earlier key of that name gets an underscore."""
+    if not isinstance(sample, dict):
+        return sample
+    for name in reversed(names):
+        key, value = SOURCE, name
+        while key in sample:
+            sample[key], value = value, sample[key]
+            key += "_"
+        sample[key] = value
+    return sample

@@ -12,8 +12,8 @@ from zoo._clip.output import Output
 from zoo._clip.parts import fixed_sampler, fixed_steps
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
+from zoo._dataset.dataset import HeldOut
 from zoo._dataset.folder_rates import folder_rate
-from zoo._dataset.loaded import HeldOut
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
 from zoo._rows.user_table import every_column

@@ -12,19 +12,19 @@ from zoo._dataset.about import NothingFound
 from zoo._dataset.options import Common, Option, options_of, parameters_of
 from zoo._dataset.recipe import Recipe
 from zoo._rows.column_names import renaming
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo_core import OptionError, PluginError
 from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, text
 
-Dataset = str | Callable[..., Recipe] | Recipe
+DatasetName = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
 TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
 _OF_A_LAYOUT = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
 _OF_NOTES = re.compile(r"(?i)readme|licen[cs]e")
 
 
-def entry_of(dataset: Dataset | Entry) -> Entry:
+def entry_of(dataset: DatasetName | Entry) -> Entry:
     if isinstance(dataset, Entry):
         return dataset
     if isinstance(dataset, str):
@@ -89,7 +89,10 @@ class Request:
 
     @classmethod
     def of(
-        cls, dataset: "Dataset | Entry | Request", root: files.PathLike, options: Mapping[str, Any]
+        cls,
+        dataset: "DatasetName | Entry | Request",
+        root: files.PathLike,
+        options: Mapping[str, Any],
     ) -> "Request":
         """Check a call. A request that is passed as `dataset` is returned as it is."""
         if isinstance(dataset, Request):

@@ -13,7 +13,20 @@ from zoo_core import OptionError
 _NUMBER = (int, float, np.number, np.bool_)
 
 
-def collate(
+def collate(samples: Sequence[Any]) -> Any:
+    """Make a batch as `zoo.loader` does by default: stack tensors and numbers, and list the rest.
+
+    `video` and `audio` must have one shape. Other tensors whose shapes differ, such as boxes, give
+    a list.
+    """
+    if not len(samples):
+        raise OptionError("zoo.collate needs at least one sample")
+    keys = {key for sample in samples if isinstance(sample, Mapping) for key in sample}
+    batch = SharedBatch(len(samples), None)
+    return collate_into(samples, batch, bucketed=False, ragged=keys - {"video", "audio"})
+
+
+def collate_into(
     samples: Sequence[Any], shared: SharedBatch, *, bucketed: bool, ragged: Collection[str] = ()
 ) -> Any:
     """A key that some samples lack gives a list, with `None` for those.

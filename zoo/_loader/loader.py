@@ -10,7 +10,6 @@ import torch
 from torch.utils.data import DataLoader
 
 from zoo._clip.random import Purpose, generator, seed_from_torch
-from zoo._dataset.dataset import epoch_of, is_news
 from zoo._loader.device import one_ahead, pinner
 from zoo._loader.integrations.trainers import ForTrainers
 from zoo._loader.order.order import Batching
@@ -62,7 +61,7 @@ class Loader(ForTrainers):
         self._passes, self._has_default_seed = Passes(seed), has_default_seed
         self._is_sharded = ranks is not None
         self._agreed = False
-        self._failures: dict[str, Problem] = {}
+        self._failures: dict[str, dict[str, Problem]] = {}  # By file, and then by row.
         self._noticed: set[Kind] = set()
         self._idle: Workers | None = None
         self._epochs_seen = [0] * len(members_of(self.dataset))
@@ -75,8 +74,8 @@ class Loader(ForTrainers):
 
     @property
     def failures(self) -> list[Problem]:
-        """The files that were replaced or skipped on this rank, each with `path`, `kind` and `message`."""
-        return list(self._failures.values())
+        """The problems of the files and rows that were replaced or skipped on this rank."""
+        return [problem for of_file in self._failures.values() for problem in of_file.values()]
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
@@ -243,12 +242,14 @@ class Loader(ForTrainers):
 
     def _report(self, delivery: Delivery) -> None:
         for problem in delivery.failures:
-            if problem.path not in self._failures:
-                self._failures[problem.path] = problem
+            of_file = self._failures.setdefault(problem.path, {})
+            is_first = not of_file
+            of_file.setdefault(problem.row, problem)
+            if is_first:
                 warn_of_bad_row(problem, skipped=problem.path in delivery.skipped)
         for kind in delivery.notices.keys() - self._noticed:
             self._noticed.add(kind)
-            news = [is_news(member, kind) for member in members_of(self.dataset)]
+            news = [member.is_new_notice(kind) for member in members_of(self.dataset)]
             if any(news) or not news:  # A wrapper of the user's hides its members.
                 warn(delivery.notices[kind])
 
@@ -259,7 +260,7 @@ class Loader(ForTrainers):
     def _follow_dataset(self) -> None:
         """If `set_epoch` was called on the dataset, move the loader to that epoch too."""
         for position, member in enumerate(members_of(self.dataset)):
-            epoch, times_set = epoch_of(member)
+            epoch, times_set = member.epoch, member.times_epoch_set
             if times_set != self._epochs_seen[position]:
                 self._epochs_seen[position] = times_set
                 self._passes.move_to(self._progress.at(epoch))

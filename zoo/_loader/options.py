@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import DataLoader, IterableDataset
 
 from zoo._clip.random import seed_from_torch
-from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._dataset.dataset import Dataset
 from zoo._loader.collate import unbatched
 from zoo._loader.device import checked_device
 from zoo._loader.loader import Loader, Transport
@@ -59,7 +59,7 @@ def loader(
         raise OptionError("zoo.loader needs in_order=True, or it could not resume")
     accepted = check.keywords(DataLoader) | check.keywords(loader)
     check.names("zoo.loader", ["dataset", *options], accepted)
-    if buckets and not isinstance(dataset, BaseDataset):
+    if buckets and not isinstance(dataset, Dataset):
         raise OptionError(f"buckets need {_OURS}")
     if callable(batch_size) and not buckets:
         raise OptionError(
@@ -82,14 +82,14 @@ def loader(
         defers=target is not None and collate_fn is None and passes_samples_on(dataset),
     )
 
-    members, ranks = [unwrap(x) for x in members_of(dataset)], Ranks.given(rank, world_size)
+    members, ranks = members_of(dataset), Ranks.given(rank, world_size)
     draws = Draws.of(dataset, weights, balance)
     by_default = shuffle is None
     if shuffle is None:
         shuffle = bool(draws or any(x.train for x in members))
     elif not isinstance(shuffle, str):
         shuffle = bool(shuffle)
-    elif not isinstance(dataset, BaseDataset):
+    elif not isinstance(dataset, Dataset):
         raise OptionError(f"shuffle='shards' needs {_OURS}")
     if seed is None:
         seed = next((x.seed for x in members if x.seed is not None), None)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from zoo._dataset.recipe import FAULT, Recipe
 from zoo._rows.cells import CUT_COLUMNS, column_among
 from zoo._rows.comparing import Column, NotAValue, Table, values_or_text
-from zoo._rows.selection import KEYS
-from zoo._rows.splitting import as_mask
+from zoo._rows.normalise import KEYS
 from zoo_core import OptionError, PluginError
 from zoo_kit.errors import describe
 
@@ -22,8 +21,8 @@ _TEXT = re.compile(r"""['"]|\.str\b""")
 _ASSIGNMENT = re.compile(r"^\s*x\s*=(?!=)")
 
 
-def _aligned(recipe: Recipe) -> pd.DataFrame:
-    theirs, index = recipe.user_table, recipe.table.index
+def _aligned(theirs: pd.DataFrame | None, index: "pd.Index[Any]") -> pd.DataFrame:
+    """The user's table, with a row for each label in the index of the recipe's."""
     if theirs is None:
         return pd.DataFrame(index=pd.RangeIndex(len(index)))
     if not theirs.index.equals(index):
@@ -34,9 +33,16 @@ def _aligned(recipe: Recipe) -> pd.DataFrame:
 
 
 def every_column(recipe: Recipe, renamed: Mapping[str, str] | None) -> pd.DataFrame:
-    """The user's columns as they are written, also under the names that `columns=` replaced,
-    and then the dataset's others."""
-    ours, theirs = recipe.table.reset_index(drop=True), _aligned(recipe)
+    """The columns that `where` sees."""
+    return joined(recipe.table, recipe.user_table, renamed)
+
+
+def joined(
+    ours: pd.DataFrame, theirs: pd.DataFrame | None, renamed: Mapping[str, str] | None
+) -> pd.DataFrame:
+    """The user's columns as written, then the dataset's others, then those that `columns=` renamed."""
+    theirs = _aligned(theirs, ours.index)
+    ours = ours.reset_index(drop=True)
     table = pd.concat([theirs, ours.drop(columns=theirs.columns, errors="ignore")], axis=1)
     names = (renamed or {}).items()
     return table.assign(
@@ -47,11 +53,17 @@ def every_column(recipe: Recipe, renamed: Mapping[str, str] | None) -> pd.DataFr
 def left_out(recipe: Recipe) -> pd.DataFrame:
     """The user's columns that the recipe's table lacks, for fields and `finish` to read."""
     taken = [*recipe.table.columns, *CUT_COLUMNS, *KEYS, FAULT]
-    return _aligned(recipe).drop(columns=taken, errors="ignore").set_axis(recipe.table.index)
+    theirs = _aligned(recipe.user_table, recipe.table.index)
+    return theirs.drop(columns=taken, errors="ignore").set_axis(recipe.table.index)
 
 
-def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np.bool_]:
-    """The option `where`, as a mask."""
+def matching(table: pd.DataFrame, where: str | Callable[..., Any], owner: str) -> NDArray[np.bool_]:
+    """Evaluate the option `where`, and return the mask of the rows that match."""
+    if not (isinstance(where, str) or callable(where)):
+        hint = "a query, or a function from the table to a mask; select takes a mask itself"
+        raise OptionError(f"where must be {hint}, not {where!r:.80}")
+    if not len(table):
+        return np.zeros(0, bool)
     columns = list(map(str, table.columns))
     known = f"the columns are: {', '.join(columns)}"
     try:
@@ -70,9 +82,27 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any]) -> NDArray[np
     needed = f"where must give True or False for each of {len(table):,} rows"
     if np.shape(found) != (len(table),):
         raise OptionError(f"{needed}, not a {type(found).__name__} of the shape {np.shape(found)}")
-    if (kind := pd.api.types.infer_dtype(cells)) != "boolean":
+    kind = pd.api.types.infer_dtype(cells)
+    if kind != "boolean":
         raise OptionError(f"{needed}, not {kind} values; compare them with something")
-    return as_mask(cells)  # type: ignore[no-any-return]
+    mask = as_mask(cells)
+    if not mask.any():
+        raise OptionError(f"{owner}: where leaves no rows")
+    return mask
+
+
+def as_mask(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
+    """Turn booleans into a mask. A missing one is false, and a sorted table's go by their labels."""
+    if is_reordered(cells):
+        cells = cells.sort_index()
+    return np.asarray(cells.astype("boolean").fillna(False), bool)
+
+
+def is_reordered(cells: "pd.Series[Any]") -> bool:
+    """Whether a column's index has the row numbers in another order, as after `sort_values`."""
+    if cells.index.is_monotonic_increasing:
+        return False
+    return cells.index.sort_values().equals(pd.RangeIndex(len(cells)))
 
 
 def _queried(table: pd.DataFrame, query: str, columns: list[str]) -> Any:

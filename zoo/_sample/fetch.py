@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zoo._clip.opener import Opener
 from zoo._clip.output import Allocate
@@ -15,11 +14,11 @@ from zoo._dataset.recipe import Sample
 from zoo._processes.child import WorkerLost
 from zoo._processes.status import working_on
 from zoo._rows.problems import Problem
+from zoo._rows.table import Numbers
 from zoo_core import DecodeError, MetadataError
 
 _MOST_FAILURES, _MOST_TO_STAY_IN_STEP = 10, 100
 
-Numbers = NDArray[np.int64]
 Pool = Sequence[int] | Numbers
 
 
@@ -71,7 +70,7 @@ class Fetch:
 
 def sample_or_replacement(
     build: Callable[[int, bool], Sample],
-    path_of: Callable[[int], str],
+    problem_of: Callable[[int, DecodeError | MetadataError], Problem],
     number: int,
     on_error: str,
     rng: np.random.Generator,
@@ -86,7 +85,7 @@ def sample_or_replacement(
         except (DecodeError, MetadataError) as error:
             if on_error == "raise" or error.from_transform:
                 raise
-            fetch.failures.append(Problem.of(path_of(number) or f"row {number}", error))
+            fetch.failures.append(problem_of(number, error))
             if on_error == "skip" and not fetch.fills:
                 fetch.skipped.append(error)
                 raise

@@ -9,8 +9,7 @@ import numpy as np
 from torch.utils.data import Subset
 
 from zoo._dataset.build import build
-from zoo._dataset.load import ClipDataset
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.request import Request
 from zoo._loader.options import loader
 from zoo._sample.fetch import Fetch
@@ -20,7 +19,7 @@ from zoo_core import ZooError
 _ROWS_TIMED, _ROWS_PREPARED = 64, 4
 
 
-def rows_to_time(loaded: Loaded) -> tuple[list[int], int]:
+def rows_to_time(loaded: Dataset) -> tuple[list[int], int]:
     """Some random rows that load, and how many others were tried and failed."""
     good, errors, deadline = [], [], time.monotonic() + 5
     for index in np.random.default_rng(0).permutation(len(loaded))[:_ROWS_TIMED].tolist():
@@ -36,9 +35,9 @@ def rows_to_time(loaded: Loaded) -> tuple[list[int], int]:
     return good, len(errors)
 
 
-def rate(loaded: Loaded, rows: list[int], workers: int, seconds: float) -> float:
+def rate(loaded: Dataset, rows: list[int], workers: int, seconds: float) -> float:
     """Clips a second through the loader. The clock starts once every worker has delivered."""
-    endless = Subset(ClipDataset(loaded), np.resize(rows, 10**5).tolist())
+    endless = Subset(loaded, np.resize(rows, 10**5).tolist())
     batches = iter(loader(endless, num_workers=workers, shuffle=False))
     for _ in range(2 * workers + 1):
         next(batches)
@@ -49,7 +48,7 @@ def rate(loaded: Loaded, rows: list[int], workers: int, seconds: float) -> float
     return count / (time.perf_counter() - start)
 
 
-def stage_times(loaded: Loaded, rows: list[int], seconds: float) -> dict[str, float]:
+def stage_times(loaded: Dataset, rows: list[int], seconds: float) -> dict[str, float]:
     """The seconds that a sample spends in each stage, on one thread.
 
     Each row is loaded whole, and then its clips once more, a stage at a time.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as pa_json
 
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo.layouts._members import Members
 from zoo_kit import limits, tables
 

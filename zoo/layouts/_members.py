@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo.layouts._folder import Folder, video_extensions
 from zoo_kit import files, media, tables, text
 

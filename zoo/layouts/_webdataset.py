@@ -9,7 +9,7 @@ import pyarrow as pa
 from zoo._dataset.recipe import FAULT
 from zoo._rows import column_names
 from zoo._rows.cells import plain
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._member_json import JsonColumns, json_columns
 from zoo.layouts._members import TEXTS, Members

@@ -11,7 +11,8 @@ import torch
 from torch.utils.data import DataLoader, default_collate
 
 from zoo._clip.parts import sampler, transform
-from zoo._dataset.load import ClipDataset, load
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.load import load
 from zoo._dataset.recipe import Sample
 from zoo.testing import _checks as checks
 from zoo.testing._frames import frame_numbers
@@ -46,7 +47,7 @@ class DatasetTests:
         self.write(root)
         return root
 
-    def _load(self, root: Path, **common: Any) -> ClipDataset:
+    def _load(self, root: Path, **common: Any) -> Dataset:
         """Load the dataset without the own options, such as `size`, that `common` overrides."""
         own = dict(self.options)
         while True:
@@ -57,7 +58,7 @@ class DatasetTests:
                     raise
                 del own[error.option]
 
-    def _uncropped(self, root: Path, **common: Any) -> ClipDataset:
+    def _uncropped(self, root: Path, **common: Any) -> Dataset:
         resize = transform("resize", size=_SIZE)
         return self._load(root, transform=resize, output="uint8", layout="T H W C", **common)
 
@@ -135,7 +136,7 @@ class DatasetTests:
             assert equal, "a spawned worker gives other samples than the main process"
 
 
-def _samples(dataset: ClipDataset) -> list[Sample]:
+def _samples(dataset: Dataset) -> list[Sample]:
     return [dataset[index] for index in range(len(dataset))]
 
 

@@ -14,21 +14,21 @@ from torch.utils.data import DataLoader, Subset
 import zoo
 from tests.rows import ids, rows
 from tests.support import encode, one_warning, pattern, write
-from zoo._dataset.cycles import dealt
+from zoo._dataset.cycles import rows_in_cycles
 
 SOURCES = st.lists(st.tuples(st.integers(1, 12), st.integers(1, 9)), min_size=1, max_size=3)
 
 
 @given(st.integers(1, 300), st.integers(0, 2**32))
 def test_each_round_deals_every_row_once(size, key):
-    rounds = dealt(np.arange(3 * size), size, key).reshape(3, size)
+    rounds = rows_in_cycles(np.arange(3 * size), size, key).reshape(3, size)
     assert (np.sort(rounds) == np.arange(size)).all()
     assert size < 12 or len(set(map(tuple, rounds))) == 3
 
 
 @pytest.mark.parametrize("size", [3, 10, 100])
 def test_any_row_is_as_likely_in_any_place(size):
-    rounds = dealt(np.arange(200 * size * size), size, 0).reshape(-1, size)
+    rounds = rows_in_cycles(np.arange(200 * size * size), size, 0).reshape(-1, size)
     for counts in (
         np.bincount(rounds[:, 0]),
         np.bincount((rounds[:, 1] - rounds[:, 0]) % size)[1:],
@@ -273,7 +273,7 @@ def test_balance_by_source_and_in_buckets(media):
         ({"balance": "w", "weights": "w"}, "not both"),
         ({"batch_size": len}, "buckets=True"),
         ({"buckets": "sync"}, "did you mean 'synced'"),
-        ({"sample_timeout": 1}, "without workers"),
+        ({"sample_timeout": 1}, "without num_workers"),
         ({"device": "cuda:99"}, "torch finds"),
         ({"device": "gpu"}, "device='gpu'"),
     ],

@@ -163,7 +163,6 @@ def test_select(chosen):
     ("chosen", "message"),
     [
         ([4], "no row 4"),
-        ([], "no rows"),
         ([True], "1 entries"),
         ([0.5], "row numbers"),
         (2, "row numbers"),

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._dataset.dataset import BaseDataset, unwrap
-from zoo._sample.fetch import Numbers
+from zoo._dataset.dataset import Dataset
+from zoo._rows.table import Numbers
 
 
 class Reach:
@@ -30,7 +30,7 @@ class Reach:
             self._members[outer] = number
             self._draws[outer[order]] = pd.Series(order).groupby(inner[order]).cumcount()
             usable = inner if wanted is None else inner[wanted[outer]]
-            self._rows.append(np.unique(unwrap(member).rows_at(0, usable)))
+            self._rows.append(np.unique(member.rows_at(0, usable)))
 
     def draw(self, index: int) -> int:
         return int(self._draws[index])
@@ -42,9 +42,9 @@ class Reach:
 
 def _followed(
     dataset: Any, outer: Numbers, inner: Numbers
-) -> Iterator[tuple[BaseDataset[Any], Numbers, Numbers]]:
+) -> Iterator[tuple[Dataset, Numbers, Numbers]]:
     """Each member, with the outermost indices that lead to it and its own indices for those."""
-    if isinstance(dataset, BaseDataset):
+    if isinstance(dataset, Dataset):
         yield dataset, outer, inner % len(dataset)
     elif isinstance(dataset, Subset) and len(dataset) == len(dataset.indices) > 0:
         indices = np.asarray(dataset.indices)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._rows.cells import CUT_COLUMNS
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo._sample.forecast import BucketKey, Forecast, Shape
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
@@ -33,7 +33,7 @@ class Buckets(NamedTuple):
         return tuple(check.integer(f"batch_size({x})", size_for(x)) for x in self.shapes)
 
 
-def buckets_of(sources: Sequence[Loaded]) -> Buckets:
+def buckets_of(sources: Sequence[Dataset]) -> Buckets:
     """Give each row a bucket. Rows of different sources share one if their samples stack.
 
     Unless errors are raised, a row that cannot be probed joins the largest bucket, and is replaced
@@ -50,7 +50,7 @@ def buckets_of(sources: Sequence[Loaded]) -> Buckets:
     return Buckets(np.array(of_rows, np.int64), shapes)
 
 
-def _keys_of_rows(source: Loaded) -> Iterator[tuple[BucketKey, ...] | None]:
+def _keys_of_rows(source: Dataset) -> Iterator[tuple[BucketKey, ...] | None]:
     """Yield what the fields foresee for each row, or `None` for a bad row."""
     forecast = Forecast(source.builder, source.rows)
     for number, row in enumerate(_needed_cells(source)):
@@ -64,7 +64,7 @@ def _keys_of_rows(source: Loaded) -> Iterator[tuple[BucketKey, ...] | None]:
         yield keys
 
 
-def _needed_cells(source: Loaded) -> Iterator[dict[str, Any]]:
+def _needed_cells(source: Dataset) -> Iterator[dict[str, Any]]:
     """Yield each row with only the cells that fields read, as whole rows are slow to make."""
     builder, rows = source.builder, source.rows
     needed = {builder.time_column, *CUT_COLUMNS, *(x.column for x in builder.fields.values())}

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zoo._clip.random import Purpose, generator
-from zoo._dataset.cycles import dealt
-from zoo._dataset.dataset import BaseDataset, column_of, row_count, unwrap
+from zoo._dataset.cycles import rows_in_cycles
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.splitting import groups_of
 from zoo._loader.order.order import each_from_zero
 from zoo._loader.state.identity import digest_of
-from zoo._rows.splitting import groups_of
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo_core import OptionError
 
 
@@ -38,7 +38,7 @@ class Draws:
         values = _checked(
             _column(dataset, "weights", weights) if isinstance(weights, str) else weights
         )
-        by_row = isinstance(dataset, BaseDataset) and len(values) == row_count(dataset)
+        by_row = isinstance(dataset, Dataset) and len(values) == dataset.row_count
         if not (by_row or len(values) == len(dataset)):
             raise OptionError(f"there are {len(values):,} weights for {len(dataset):,} samples")
         return cls(dataset, values, by_row, False)
@@ -60,15 +60,15 @@ class Draws:
         wanted = self.wanted
         if wanted is None or self.by_row:
             return wanted
-        if not isinstance(self.dataset, BaseDataset):
+        if not isinstance(self.dataset, Dataset):
             return None
-        rows = np.zeros(row_count(self.dataset), bool)
-        rows[unwrap(self.dataset).rows_at(0, np.flatnonzero(wanted))] = True
+        rows = np.zeros(self.dataset.row_count, bool)
+        rows[self.dataset.rows_at(0, np.flatnonzero(wanted))] = True
         return rows
 
     def indices(self, seed: int, epoch: int) -> Numbers:
         values, slots = self.values, np.arange(len(self.dataset))
-        values = values[unwrap(self.dataset).rows_at(epoch, slots)] if self.by_row else values
+        values = values[self.dataset.rows_at(epoch, slots)] if self.by_row else values
         if self.balanced:
             return _balanced(values, seed, epoch * len(slots) + slots)
         if not values.any():
@@ -88,7 +88,7 @@ def _balanced(groups: Numbers, seed: int, turns: Numbers) -> Numbers:
     present = np.array([x for x in np.argsort(keys, kind="stable") if sizes[x]])
     places, whose = turns // len(present), present[turns % len(present)]
     members, firsts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes
-    return np.asarray(members[firsts[whose] + dealt(places, sizes[whose], keys[whose])])
+    return np.asarray(members[firsts[whose] + rows_in_cycles(places, sizes[whose], keys[whose])])
 
 
 def repeats(indices: Numbers) -> Numbers:
@@ -102,12 +102,12 @@ def repeats(indices: Numbers) -> Numbers:
 def _column(dataset: Any, option: str, name: object) -> "pd.Series[Any]":
     if not isinstance(name, str):
         raise OptionError(f"{option} takes a column's name, not {name!r:.80}")
-    if not isinstance(dataset, BaseDataset):
+    if not isinstance(dataset, Dataset):
         raise OptionError(
             f"{option}={name!r} needs a dataset from zoo.load or zoo.mix, and a "
             f"{type(dataset).__name__} has no columns; dataset.select takes the place of a Subset"
         )
-    return column_of(dataset, name)
+    return dataset.column(name)
 
 
 def _checked(given: Any) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from zoo._clip.random import Purpose, permutation
 from zoo._loader.order.shards import Shards
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 
 
 class Batching(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from zoo._dataset.dataset import BaseDataset, unwrap
-from zoo._dataset.mixed import Mixed
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.mix import Mix
 from zoo._loader.order.buckets import Buckets, Shape, buckets_of
 from zoo._loader.order.draws import Draws, repeats
 from zoo._loader.order.order import Batching, Order
@@ -18,7 +18,7 @@ from zoo._loader.order.shards import Shards, Turns, shards_of
 from zoo._loader.state.identity import digest_of, identity_of, members_of
 from zoo._loader.state.progress import Progress
 from zoo._loader.workers.fetch import Task
-from zoo._sample.fetch import Numbers
+from zoo._rows.table import Numbers
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.errors import warn
@@ -48,11 +48,11 @@ class Schedule:
 
     @cached_property
     def buckets(self) -> Buckets | None:
-        return buckets_of(unwrap(self.dataset).sources) if self.by_shape else None
+        return buckets_of(self.dataset.sources) if self.by_shape else None
 
     @cached_property
     def _shards(self) -> Numbers | None:
-        return shards_of(unwrap(self.dataset).sources) if self.shuffle == "shards" else None
+        return shards_of(self.dataset.sources) if self.shuffle == "shards" else None
 
     @cached_property
     def _batch_sizes(self) -> int | tuple[int, ...]:
@@ -68,7 +68,7 @@ class Schedule:
         if self.shuffle or self.equal_steps or world_size == 1:
             return False
         members = members_of(self.dataset)
-        return any(x.on_error == "skip" for member in members for x in unwrap(member).sources)
+        return any(x.on_error == "skip" for member in members for x in member.sources)
 
     def steps(self, seed: int, epoch: int, ranks: Ranks) -> int:
         """The number of a rank's batches in a whole epoch."""
@@ -88,13 +88,13 @@ class Schedule:
     def order(self, seed: int, epoch: int, batching: Batching) -> Order:
         """Of the epoch's places. Without `draws`, each place is the dataset's own index."""
         count, buckets, shards, arranged = len(self.dataset), None, None, None
-        inside = unwrap(self.dataset) if isinstance(self.dataset, BaseDataset) else None
-        if inside and (self.buckets or self._shards is not None):
+        inside = self.dataset if isinstance(self.dataset, Dataset) else None
+        if inside is not None and (self.buckets or self._shards is not None):
             indices = self._indices(seed, epoch) if self.draws else np.arange(count)
             rows = inside.rows_at(epoch, indices)
             buckets = self.buckets.of_rows[rows] if self.buckets else None
             shards = None if self._shards is None else Shards(self._shards[rows], seed, epoch)
-        if isinstance(inside, Mixed) and not self.draws:
+        if isinstance(inside, Mix) and not self.draws:
             arranged = partial(inside.round_by_round, epoch)
         size, world_size, synced = batching
         return Order(

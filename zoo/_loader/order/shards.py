@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from zoo._clip.random import Purpose, permutation
-from zoo._dataset.loaded import Loaded
-from zoo._sample.fetch import Numbers
+from zoo._dataset.dataset import Dataset
+from zoo._rows.table import Numbers
 
 _FEWEST_AT_ONCE, _MOST_AT_ONCE, _GROUPS = 2, 8, 20
 """A group has a twentieth of a rank's shards, within these bounds."""
 
 
-def shards_of(sources: Sequence[Loaded]) -> Numbers:
+def shards_of(sources: Sequence[Dataset]) -> Numbers:
     """The shard number of each row. A file outside any archive is a shard by itself."""
     parts, count = [], 0
     for source in sources:

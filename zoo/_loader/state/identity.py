@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._dataset.dataset import BaseDataset, unwrap
+from zoo._dataset.dataset import Dataset
 
 
-def members_of(dataset: Any) -> list[BaseDataset[Any]]:
+def members_of(dataset: Any) -> list[Dataset]:
     if isinstance(dataset, Subset):
         return members_of(dataset.dataset)
     if isinstance(dataset, ConcatDataset):
         return [member for part in dataset.datasets for member in members_of(part)]
-    return [dataset] if isinstance(dataset, BaseDataset) else []
+    return [dataset] if isinstance(dataset, Dataset) else []
 
 
 def passes_samples_on(dataset: Any) -> bool:
@@ -23,12 +23,12 @@ def passes_samples_on(dataset: Any) -> bool:
         return passes_samples_on(dataset.dataset)
     if type(dataset) is ConcatDataset:
         return all(map(passes_samples_on, dataset.datasets))
-    return type(dataset).__getitem__ is BaseDataset.__getitem__
+    return type(dataset).__getitem__ is Dataset.__getitem__
 
 
 def identity_of(dataset: Any) -> str:
-    if isinstance(dataset, BaseDataset):
-        return str(unwrap(dataset).identity)
+    if isinstance(dataset, Dataset):
+        return str(dataset.identity)
     parts = [f"{type(dataset).__name__}, {len(dataset)} samples"]
     if isinstance(dataset, Subset):
         parts.append(f"indices {digest_of(np.asarray(dataset.indices))}")

@@ -10,8 +10,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.random import Purpose, generator, seeded_globals
-from zoo._dataset.dataset import unwrap
-from zoo._loader.collate import collate
+from zoo._loader.collate import collate_into
 from zoo._loader.integrations.subsets import Reach
 from zoo._loader.order.draws import Draws
 from zoo._loader.order.padding import marked
@@ -20,8 +19,9 @@ from zoo._loader.workers.buffers import Buffers
 from zoo._loader.workers.shared_batch import SharedBatch
 from zoo._processes.child import WorkerLost
 from zoo._rows.problems import Problem
+from zoo._rows.table import Numbers
 from zoo._sample.context import entered
-from zoo._sample.fetch import Fetch, Notices, Numbers
+from zoo._sample.fetch import Fetch, Notices
 from zoo_core import ZooError
 
 
@@ -70,7 +70,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             self._reach = Reach(dataset, draws.wanted if draws else None)
         elif draws:
             wanted = draws.wanted_rows
-        sources = (source for x in members_of(dataset) for source in unwrap(x).sources)
+        sources = (source for member in members_of(dataset) for source in member.sources)
         self._ragged = {key for source in sources for key in source.builder.ragged_keys}
         self._members = [] if wanted is None else [np.flatnonzero(wanted)]
         if buckets is not None:
@@ -115,7 +115,9 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
                     skipped.add(fetch.failures[-1].path)
             fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
             with seeded_globals(rng, for_loader=True):
-                ours = partial(collate, bucketed=self._buckets is not None, ragged=self._ragged)
+                ours = partial(
+                    collate_into, bucketed=self._buckets is not None, ragged=self._ragged
+                )
                 batch = (custom(samples) if custom else ours(samples, shared)) if samples else None
             return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
         finally:
@@ -132,7 +134,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         """Replacements come from the batch's bucket, or else all from one other, so they stack."""
         if self._buckets is None:
             return self._members
-        (row,) = unwrap(self.dataset).rows_at(task.epoch, np.array(task.indices[:1]))
+        (row,) = self.dataset.rows_at(task.epoch, np.array(task.indices[:1]))
         own = int(self._buckets[row])
         others = [bucket for bucket in self._largest if bucket != own]
         return [self._members[bucket] for bucket in (own, *others[:1])]

@@ -10,10 +10,8 @@ from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 from zoo._clip.parts import offers
-from zoo._dataset.dataset import BaseDataset, unwrap
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import SOURCE_ROW, Dataset
 from zoo._loader.workers.fetch import Task
-from zoo._rows.windows import SOURCE_ROW
 from zoo_kit import files, media
 
 T = TypeVar("T")
@@ -30,28 +28,28 @@ class _Window(NamedTuple):
 
 def marked(tasks: Iterator[Task], dataset: Any) -> Iterator[Task]:
     """The same tasks, with `goes_on` set."""
-    loaded = unwrap(dataset) if isinstance(dataset, BaseDataset) else None
-    if not isinstance(loaded, Loaded) or not _is_mostly_decoding_windows(loaded):
+    if not isinstance(dataset, Dataset) or not _is_mostly_decoding_windows(dataset):
         yield from tasks
         return
     before: Sequence[int] = ()
     for task in tasks:
-        yield replace(task, goes_on=bool(before) and _goes_on(loaded, before, task.indices[0]))
+        yield replace(task, goes_on=bool(before) and _goes_on(dataset, before, task.indices[0]))
         before = task.indices
 
 
-def _is_mostly_decoding_windows(loaded: Loaded) -> bool:
+def _is_mostly_decoding_windows(loaded: Dataset) -> bool:
     """A prepared copy is quick to seek in, and other work on a clip may need every worker."""
+    if not loaded.has_windows:
+        return False
     builder, pipeline = loaded.builder, loaded.builder.pipeline
     return (
-        loaded.has_windows
-        and builder.finish_ignores_clips
+        builder.finish_ignores_clips
         and not (pipeline.opener.prepared or pipeline.reference or builder.ragged_keys)
         and all(offers(step.function, "plan_view") for step in pipeline.steps)
     )
 
 
-def _goes_on(loaded: Loaded, batch: Sequence[int], index: int) -> bool:
+def _goes_on(loaded: Dataset, batch: Sequence[int], index: int) -> bool:
     rows = [loaded.rows[number % len(loaded.rows)] for number in (batch[0], batch[-1], index)]
     first, last, following = (_Window(row[SOURCE_ROW], *row["frame_range"]) for row in rows)
     return (

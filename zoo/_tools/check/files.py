@@ -11,7 +11,7 @@ from zoo._clip.audio import AudioTrack
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.video import Video, decode_all
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.recipe import Row
 from zoo._rows.problems import Problem
 from zoo._sample.fetch import Notices, note_picture
@@ -38,7 +38,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Examiner:
-    splits: dict[str, Loaded]
+    splits: dict[str, Dataset]
     min_frames: dict[str, int]
     """By split."""
     quick: bool

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._rows.problems import Problem
 from zoo._rows.reports import REPORT_VERSION
 
@@ -31,7 +31,7 @@ class Report:
         return f"<check of {self.dataset}: {self.summary['files']:,} files, {found}>"
 
 
-def summary(splits: dict[str, Loaded], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
+def summary(splits: dict[str, Dataset], files: int, facts: list[dict[str, Any]]) -> dict[str, Any]:
     lengths = [fact["frames"] for fact in facts]
     different = _counted(cause for fact in facts for cause in fact["looks_different"])
     return {
@@ -50,7 +50,7 @@ def _counted(values: Any) -> dict[str, int]:
     return dict(sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def _classes(loaded: Loaded) -> dict[str, int]:
+def _classes(loaded: Dataset) -> dict[str, int]:
     names = {-1: "no label", **dict(enumerate(loaded.classes or ()))}
     cells = loaded.rows.column("label")
     labels = (x for cell in cells for x in (cell if isinstance(cell, list) else [cell]))

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 from zoo._dataset.build import build
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.overrides import clip_length
 from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Request
@@ -30,7 +30,7 @@ from zoo_kit.errors import warn
 _SPLITS = ("test", "val", "train")
 """Of identical files, the one in the earliest of these is kept."""
 
-Splits = dict[str, Loaded]
+Splits = dict[str, Dataset]
 
 
 def check(
@@ -114,7 +114,7 @@ def _splits(request: Request, source: str) -> tuple[Splits, Splits]:
         request = request.with_common(exclude=list(request.common.exclude))
     refusals: list[IdleExclusion | None] = []
 
-    def built(request: Request) -> Loaded:
+    def built(request: Request) -> Dataset:
         """It is enough that `exclude` fits one of the splits."""
         try:
             loaded, refusal = build(request, keep_faulty=True), None
@@ -176,7 +176,7 @@ def _duplicates(
             yield problem_with(path, "duplicate", f"it has the same bytes as {kept}{where}")
 
 
-def _of_rows(loaded: Loaded, split: str) -> Iterator[Problem]:
+def _of_rows(loaded: Dataset, split: str) -> Iterator[Problem]:
     rows = loaded.rows
     paths = rows.column("path")
     faults = rows.column(FAULT) if FAULT in rows.names else [""] * len(rows)

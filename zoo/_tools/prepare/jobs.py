@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo._clip.plan import WHOLE, Cut
 from zoo._clip.prepared import Copy, is_encoded
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._rows.cells import names_in
 from zoo._tools.prepare.source import Source
 from zoo.layouts._table import is_table
@@ -33,7 +33,7 @@ class Job:
     """What to write as JSON, if it is from no file."""
 
 
-def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
+def media_jobs(loaded: Dataset, copy: Copy) -> list[Job]:
     """A video that only gives its sound, or holds depth, is copied as it is."""
     builder = loaded.builder
     uses = list(builder.file_uses(loaded.rows))
@@ -60,14 +60,14 @@ def media_jobs(loaded: Loaded, copy: Copy) -> list[Job]:
     return list(jobs.values())
 
 
-def differ_by_query(loaded: Loaded, copy: Copy) -> bool:
+def differ_by_query(loaded: Dataset, copy: Copy) -> bool:
     """Whether two URLs would have one name in the copy."""
     paths = [use.path for use in loaded.builder.file_uses(loaded.rows)]
     urls = {files.without_signature(path): path for path in paths if files.is_http(path)}
     return len({copy.name_of(path) for path in urls.values()}) < len(urls)
 
 
-def field_jobs(loaded: Loaded, copy: Copy, media: list[Job]) -> list[Job]:
+def field_jobs(loaded: Dataset, copy: Copy, media: list[Job]) -> list[Job]:
     """The files of fields that must stay as they are, such as masks."""
     uses = (use for use in loaded.builder.file_uses(loaded.rows) if use.field.aligned)
     exact = dict.fromkeys(

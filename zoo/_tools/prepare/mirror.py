@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from zoo._clip.prepared import Copy
 from zoo._dataset.recipe import Recipe
-from zoo._rows import selection
+from zoo._rows.normalise import rows_of
 from zoo._rows.rows import Rows
 from zoo._stored.prepared import stored_rows
 from zoo._stored.prepared.manifest import Manifest
@@ -200,4 +200,4 @@ def _comparable(cells: "pd.Series[Any]", plain: Callable[[str], str]) -> "pd.Ser
 
 
 def _rows_of(recipe: Recipe, root: str) -> Rows:
-    return selection.rows_of("the dataset", recipe.table, root, recipe.media, recipe.time_range)
+    return rows_of("the dataset", recipe.table, root, recipe.media, recipe.time_range)

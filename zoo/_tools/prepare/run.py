@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo._clip.picture import looks_different
 from zoo._clip.prepared import Copy, Tag
-from zoo._dataset.dataset import BaseDataset
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.request import Request
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
@@ -72,7 +72,7 @@ def prepare(
     check.number("quality", quality, most=51)
     runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
     run = _Run(side, quality, check.flag("whole_tables", whole_tables), runner)
-    if out is None and isinstance(name, BaseDataset):
+    if out is None and isinstance(name, Dataset):
         root, out = None, root
     if out is None:
         raise OptionError("prepare needs out, the folder for the copy")

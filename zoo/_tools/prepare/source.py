@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from zoo._dataset.build import build
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
 from zoo._stored.prepared.from_rows import FromRows
@@ -28,7 +28,7 @@ class Source:
     """The dataset that a copy is made from."""
 
     request: Request
-    loaded: Loaded
+    loaded: Dataset
     recipe: Recipe
     """With all its rows, also those that `loaded` leaves out."""
     from_rows: FromRows | None

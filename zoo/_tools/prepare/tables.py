@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from zoo._clip.prepared import Copy, Tag
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._rows.rows import Rows
 from zoo._stored.prepared.manifest import FILE_COLUMNS
 from zoo._tools.prepare.jobs import Job
@@ -46,7 +46,7 @@ def of_files(done: list[tuple[Job, Tag | None]]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=FILE_COLUMNS, dtype=object)
 
 
-def of_rows(loaded: Loaded, rows: Rows, copy: Copy) -> pd.DataFrame:
+def of_rows(loaded: Dataset, rows: Rows, copy: Copy) -> pd.DataFrame:
     """The rows as other tools can use them, with paths relative to the copy."""
 
     def located(cell: Any) -> Any:

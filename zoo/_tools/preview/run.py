@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from zoo._dataset.build import build
-from zoo._dataset.dataset import BaseDataset, epoch_of, unwrap
-from zoo._dataset.load import ClipDataset
-from zoo._dataset.request import Dataset, Request
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.mix import Mix
+from zoo._dataset.request import DatasetName, Request
 from zoo._sample.fetch import Fetch
 from zoo._tools.preview import page, sheet
 from zoo._tools.preview.strips import FPS, Strip, strips_of
@@ -23,7 +23,7 @@ _FORMATS = (".png", ".gif", ".html", ".htm")
 
 
 def preview(
-    name: Dataset | Request | BaseDataset[Any],
+    name: DatasetName | Request | Dataset,
     root: PathLike | None = None,
     out: PathLike | None = None,
     *,
@@ -38,15 +38,14 @@ def preview(
     check.integer("count", count)
     if out is not None:
         _format_of(out)
-    if isinstance(name, BaseDataset) and root is None and not options:
+    if isinstance(name, Dataset) and root is None and not options:
         dataset = name
-    elif not isinstance(name, BaseDataset) and root is not None:
+    elif not isinstance(name, Dataset) and root is not None:
         request = Request.of(name, root, options)
-        dataset = ClipDataset(build(request.with_common(seed=request.given_common.get("seed", 0))))
+        dataset = build(request.with_common(seed=request.given_common.get("seed", 0)))
     else:
         raise OptionError("give zoo.preview a name and a root, or only a dataset and out=")
-    loaded = unwrap(dataset)
-    rows = len(loaded.rows) if isinstance(dataset, ClipDataset) else len(dataset)
+    rows = len(dataset) if isinstance(dataset, Mix) else dataset.row_count
     indices = np.linspace(0, rows - 1, min(count, rows)).round().astype(int).tolist()
     strips = [strip for index in indices for strip in _strips_at(dataset, index)]
     if not strips:
@@ -57,8 +56,8 @@ def preview(
     return result
 
 
-def _strips_at(dataset: BaseDataset[Any], index: int) -> list[Strip]:
-    source, *_ = unwrap(dataset).locate(index, Fetch(epoch_of(dataset)[0]))
+def _strips_at(dataset: Dataset, index: int) -> list[Strip]:
+    source, *_ = dataset.locate(index, Fetch(dataset.epoch))
     try:
         sample = dataset[index]
     except (DecodeError, MetadataError) as error:
@@ -66,7 +65,7 @@ def _strips_at(dataset: BaseDataset[Any], index: int) -> list[Strip]:
             raise
         warn(f"{error}; its sample is left out")
         return []
-    is_mixed = isinstance(sample, dict) and not isinstance(dataset, ClipDataset)
+    is_mixed = isinstance(sample, dict) and isinstance(dataset, Mix)
     return strips_of(replace(source, name=sample["source"]) if is_mixed else source, sample)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from PIL import Image
 
-from zoo._dataset.loaded import Loaded
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.recipe import Sample
 from zoo._sample.builder import SampleBuilder
 from zoo_kit import files
@@ -29,7 +29,7 @@ class Strip:
     """A few words for each frame."""
 
 
-def strips_of(source: Loaded, sample: Sample) -> list[Strip]:
+def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
     """Return a strip for each view of each clip, with the clips of one view next to each other."""
     if not isinstance(sample, dict):
         return []
@@ -112,7 +112,7 @@ def _pixels(builder: SampleBuilder, frames: torch.Tensor) -> torch.Tensor:
     return values
 
 
-def _notes(source: Loaded, sample: Sample, share: float) -> list[str]:
+def _notes(source: Dataset, sample: Sample, share: float) -> list[str]:
     """Return each frame's index and action, for the view that is `share` of the way through them."""
 
     def of_view(key: str) -> list[int]:
@@ -130,14 +130,14 @@ def _notes(source: Loaded, sample: Sample, share: float) -> list[str]:
     return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
 
 
-def _text(source: Loaded, sample: Sample) -> str:
+def _text(source: Dataset, sample: Sample) -> str:
     words = [_label(source, sample)] if "label" in sample else []
     words += [str(sample[key]) for key in ("caption", "prompt", "text", "task") if key in sample]
     words += [f"{key} {sample[key]}" for key in ("verb", "noun") if key in sample]
     return "; ".join(filter(None, words))
 
 
-def _label(source: Loaded, sample: Sample) -> str:
+def _label(source: Dataset, sample: Sample) -> str:
     label = sample["label"]
     names = {str(number): name for number, name in enumerate(source.classes or ())}
     if torch.is_tensor(label) and label.ndim:

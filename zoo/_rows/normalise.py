@@ -1,26 +1,19 @@
-"""From a recipe's table to the rows of a dataset: full paths, `exclude`, `limit` and `missing`."""
+"""Turns a recipe's table into rows, with absolute paths and parsed segments and crops."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zoo._dataset.about import NothingFound
-from zoo._dataset.options import Common
-from zoo._dataset.recipe import FAULT
-from zoo._dataset.request import Request
-from zoo._rows.cells import CUT_COLUMNS, Named, bounds, names_in, stretch
-from zoo._rows.exclude import Exclusion
+from zoo._rows.cells import CUT_COLUMNS, bounds, names_in, stretch
 from zoo._rows.rows import Rows
-from zoo._stored.prepared.opening import Prepared
-from zoo_core import MetadataError, OptionError, PluginError
+from zoo._rows.table import Table
+from zoo_core import MetadataError, PluginError
 from zoo_kit import files
-from zoo_kit._blame import is_files_fault
-from zoo_kit.errors import RootError, warn
+from zoo_kit.errors import RootError
 from zoo_kit.tables import TEXT
 
 KEYS = ("path", "index", "replaced", "frame_indices")
@@ -42,35 +35,43 @@ def rows_of(
     media: Sequence[str] | None = None,
     time_column: str | None = None,
     other_files: Sequence[str] = (),
+    as_written: Table | None = None,
 ) -> Rows:
-    """A table as rows whose `path` is absolute. `other_files` are the columns of fields."""
+    """Make rows of a table. `other_files` are the columns in which fields name files.
+
+    `as_written` is the same table in Arrow. The rows share those of its columns that do not change.
+    """
     named = ["path"] if media is None else media
     for column in [*named, time_column] if time_column else named:
         if column not in table:
             raise MetadataError(f"the table of {owner} has no column {column!r}: {list(table)}")
-    has_lines = table.index.names[-1] == "line"
-    lines = table.index.get_level_values(-1).to_numpy(np.int64) if has_lines else None
+    index = table.index
     table = table.reset_index(drop=True)
     for column in (*named, *other_files):
         table[column] = _changed(table[column], lambda cells: _as_spelled(cells, root))
     if media or "path" not in table:
         table = _with_first_file(table, media or ())
     table["path"] = _changed(table["path"], lambda cells: cells.astype(TEXT).fillna(""))
-    if media is None and len(empty := np.flatnonzero(table["path"] == "")):
+    empty = np.flatnonzero(table["path"] == "")
+    if media is None and len(empty):
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
     parsers: dict[str, Callable[[Any], Any]] = {x: partial(bounds, x) for x in CUT_COLUMNS}
-    parsers |= {time_column: stretch} if time_column else {}
+    if time_column:
+        parsers[time_column] = stretch
     for name in parsers.keys() & set(table.columns):
         cells = enumerate(zip(table[name].tolist(), table["path"].tolist()))
         table[name] = pd.Series([_parsed(parsers[name], n, *x) for n, x in cells], dtype=object)
     table["path"] = _changed(table["path"], partial(files.join_all, root))
-    return Rows.of(table, lines)
+    changed = {"path", *named, *other_files, *parsers}
+    columns = as_written.columns if as_written else {}
+    unchanged = {name: column for name, column in columns.items() if name not in changed}
+    return Rows(Table.of(table.set_axis(index), unchanged))
 
 
 def _changed(
     cells: "pd.Series[Any]", change: Callable[["pd.Series[Any]"], "pd.Series[Any]"]
 ) -> "pd.Series[Any]":
-    """A categorical column of names stays one, so that many rows of few files take little memory."""
+    """Apply `change` to a column. A categorical one stays so, as that takes little memory."""
     if not isinstance(cells.dtype, pd.CategoricalDtype):
         return change(cells)
     # The code of an empty cell, -1, leads to the last of these.
@@ -100,8 +101,10 @@ def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
 
 
 def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
-    if taken := [name for name in media if name in KEYS]:
-        raise MetadataError(f"a media column cannot be called {taken[0]!r}; rename it")
+    """Add the column `path`, with the first file that each row's media columns name."""
+    for name in media:
+        if name in KEYS:
+            raise MetadataError(f"a media column cannot be called {name!r}; rename it")
     table = table.rename(columns={name: f"{name}_" for name in KEYS})
     if media and table[media[0]].dtype == "category" and (table[media[0]] != "").all():
         return table.assign(path=table[media[0]])
@@ -121,62 +124,3 @@ def _parsed(parse: Callable[[Any], Any], number: int, cell: Any, path: str) -> A
         return parse(cell)
     except ValueError as error:
         raise MetadataError(f"the row of {path} (row {number + 1}): {error}") from None
-
-
-def refuse_faulty(rows: Rows) -> None:
-    """A recipe can mark rows instead of raising, so that `exclude` and `check` get to see them."""
-    if FAULT in rows.names and (faults := list(filter(None, rows.column(FAULT)))):
-        others = f" ({len(faults):,} rows are like this)" * (len(faults) > 1)
-        raise MetadataError(faults[0] + others)
-
-
-def refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_faulty: bool) -> None:
-    """An archive that is absent or not whole has lost rows, which the caller must agree to."""
-    faults, missing = files.current_access().faults, request.given_common.get("missing")
-    excluded = exclusion.matches(list(faults))
-    if keep_faulty or missing == "drop":
-        return
-    takes_bad_files = missing != "error" and request.common.on_error != "raise"
-    refused = {
-        path: fault
-        for (path, fault), is_excluded in zip(faults.items(), excluded)
-        if not is_excluded and not (takes_bad_files and is_files_fault(fault.kind))
-    }
-    if refused:
-        summary = files.fault_summary(refused)
-        raise MetadataError(f"{summary}; missing='drop' loads the rows that can be read")
-
-
-def select(
-    name: str,
-    rows: Rows,
-    every_file: Callable[[Rows], Named],
-    common: Common,
-    prepared: Prepared | None,
-    exclusion: Exclusion,
-) -> Rows:
-    if common.exclude is not None:
-        named = every_file(rows)
-        rows = rows.without(named.rows_with(exclusion.matches(named.paths)))
-        if not len(rows):
-            raise OptionError(f"{name}: exclude leaves no rows")
-    if common.limit is not None and common.limit < len(rows):
-        rows = rows.take(range(common.limit))
-    if common.missing == "unchecked":
-        return rows
-    named = every_file(rows)
-    is_absent = ~np.array(files.exist(named.paths, or_denied=True), bool)
-    if not (absent := list(dict.fromkeys(compress(named.paths, is_absent)))):
-        return rows
-    kept, first, count = rows.without(named.rows_with(is_absent)), absent[0], len(set(named.paths))
-    if len(absent) == count:
-        cause = f"none of the {count:,} files exists; the first tried was {first}"
-        raise NothingFound(f"{name}: {cause}.")
-    summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {first}"
-    if not len(kept):
-        hint = "; a copy has the files of the fields that it was prepared with" * bool(prepared)
-        raise RootError(f"{summary}, and every row names one of them{hint}")
-    if common.missing == "error":
-        raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
-    warn(f"{summary}; their rows are left out")
-    return kept

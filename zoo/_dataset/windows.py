@@ -17,40 +17,38 @@ from zoo._clip.plan import (
     row_frames,
     snapped,
 )
+from zoo._dataset.dataset import SOURCE_ROW, Dataset
 from zoo._dataset.options import Common
+from zoo._rows.ids import WINDOW_SECONDS
 from zoo._rows.probe import file_of, probe
-from zoo._rows.rows import Rows
-from zoo._sample.builder import SampleBuilder
 from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
 from zoo_kit._blame import is_unreachable
 from zoo_kit.errors import warn
 
-SOURCE_ROW = "source_row"
 _MOST_FOR_EACH_FRAME = 100
-
-_SECONDS = "_window_seconds"
 
 Windows = NDArray[np.float64]
 """`(windows, 4)`: the first frame of each, the one after its last, and its start and end in seconds."""
 _ONE_FRAME = np.array([[0, 1, 0, math.inf]])
 
 
-def as_windows(
-    name: str, rows: Rows, builder: SampleBuilder, common: Common
-) -> tuple[Rows, SampleBuilder]:
-    """A row with no video stays one row. A bad one is left out, unless errors are raised."""
+def as_windows(dataset: Dataset, common: Common) -> Dataset:
+    """Cut rows into windows. A row with no video stays, and a bad one is dropped or raised."""
+    name, rows, builder = dataset.name, dataset.rows, dataset.builder
     firsts = [next(iter(builder.clip_files(rows[n])), "") for n in range(len(rows))]
     facts = probe(builder.pipeline.opener, [path for path in dict.fromkeys(firsts) if path])
     ranges: list[Windows] = []
     errors, file = [], None
     for number, path in enumerate(firsts):
         try:
-            if isinstance(found := facts.get(path), DecodeError):
+            found = facts.get(path)
+            if isinstance(found, DecodeError):
                 raise found
             if found is None:
                 ranges.append(_ONE_FRAME)
                 continue
-            file = file if file and file.path == path else file_of(path, found)
+            if file is None or file.path != path:
+                file = file_of(path, found)
             cut = builder.cut_of(rows[number])
             if common.window_seconds or cut.seconds:
                 require_rate(file, builder.pipeline.opener.folder_fps)
@@ -63,22 +61,19 @@ def as_windows(
             ranges.append(np.empty((0, 4)))
     if errors:
         warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
-    sources = np.repeat(np.arange(len(rows)), [len(x) for x in ranges])
-    frames, seconds = np.hsplit(np.concatenate(ranges), 2)
-    pairs = {"frame_range": frames.astype(np.int64)} | (
-        {_SECONDS: seconds} if common.window_seconds else {}
-    )
+    sources = np.repeat(np.arange(len(rows)), np.array([len(x) for x in ranges], np.int64))
+    frames, seconds = np.hsplit(np.concatenate([np.empty((0, 4)), *ranges]), 2)
+    pairs = {"frame_range": frames.astype(np.int64)}
+    time_column = None
+    if common.window_seconds:
+        time_column = WINDOW_SECONDS
+        pairs[time_column] = seconds
     columns = {key: pa.FixedSizeListArray.from_arrays(x.ravel(), 2) for key, x in pairs.items()}
     rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
     keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
-    time_column = _SECONDS if common.window_seconds else None
-    return rows, replace(
-        builder,
-        passed_through=keys,
-        time_column=time_column,
-        may_be_cut=False,
-        first_frame_number=None,
-    )
+    builder = replace(builder, passed_through=keys, time_column=time_column)
+    builder = replace(builder, may_be_cut=False, first_frame_number=None)
+    return replace(dataset, rows=rows, builder=builder, before_windows=dataset)
 
 
 def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:
@@ -100,7 +95,8 @@ def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: fl
     if cut.seconds and cut.frames is None:
         start, end = snapped(info, cut.seconds).tolist()
         end = min(end, info.duration)
-    if (count := math.floor((end - start - length + SAME_TIME) / hop) + 1) < 1:
+    count = math.floor((end - start - length + SAME_TIME) / hop) + 1
+    if count < 1:
         return np.array([[frames.start, frames.stop, start, end]])
     if count > _MOST_FOR_EACH_FRAME * len(frames) + 10_000:
         raise OptionError(f"a hop of {hop:g} s gives {count:,} windows of {len(frames):,} frames")

@@ -1,0 +1,75 @@
+"""What a dataset remembers of its `zoo.load`, so that its function need not be called again."""
+
+import pickle
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.context import get_spawning_popen
+from typing import Any, Generic, Self, TypeVar, cast
+
+import pandas as pd
+
+from zoo._dataset.recipe import Recipe
+from zoo._dataset.request import Request
+from zoo._rows import user_table
+from zoo._rows.table import Table
+from zoo_core import OptionError
+
+T = TypeVar("T")
+
+
+class Origin:
+    def __init__(self, request: Request, applied: Request, recipe: Recipe) -> None:
+        """`applied` is the request with any options that a prepared copy remembers."""
+        self.tables = {}
+        for name in ("table", "user_table", "still_table"):
+            if isinstance(getattr(recipe, name), pd.DataFrame):
+                self.tables[name] = Table.of(getattr(recipe, name))
+        self.request = _IfItPickles(request)
+        self.options = _IfItPickles(applied.options_in_force(recipe))
+        without_tables: dict[str, Any] = dict.fromkeys(self.tables)
+        self._recipe = _IfItPickles(replace(recipe, **without_tables))
+        self._renamed = dict(applied.common.columns or {})
+
+    def recipe(self) -> Recipe:
+        """The recipe as the dataset's function gave it."""
+        frames: dict[str, Any] = {name: table.to_pandas() for name, table in self.tables.items()}
+        return replace(self._recipe.get(), **frames)
+
+    def every_column(self) -> pd.DataFrame:
+        """The columns that `where` sees, for all rows of the recipe."""
+        theirs = self.tables["user_table"].to_pandas() if "user_table" in self.tables else None
+        return user_table.joined(self.tables["table"].to_pandas(), theirs, self._renamed)
+
+
+class _IfItPickles(Generic[T]):
+    """Holds a value that no sample needs, so that it cannot keep a dataset from being pickled.
+
+    A worker does not get the value. Any other copy gets it as bytes, and unpickles those only on
+    use, so that it loads even where the dataset's function cannot be imported.
+    """
+
+    def __init__(self, value: T | bytes | None) -> None:
+        self._value = value
+
+    @property
+    def is_lost(self) -> bool:
+        return self._value is None
+
+    def get(self) -> T:
+        if self._value is None:
+            raise OptionError(
+                "this copy of the dataset has lost its options, as they do not pickle; use the "
+                "dataset that zoo.load gave"
+            )
+        return cast(T, pickle.loads(self._value)) if isinstance(self._value, bytes) else self._value
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._value, bytes | None):
+            return type(self), (self._value,)
+        if get_spawning_popen() is None:
+            with suppress(pickle.PicklingError, AttributeError, TypeError):
+                return type(self), (pickle.dumps(self._value),)
+        return type(self), (None,)
