@@ -10,10 +10,7 @@ from zoo_kit import check
 
 @dataclass(frozen=True, kw_only=True)
 class Segments:
-    num_frames: int
-
-    def __post_init__(self) -> None:
-        check.integer("num_frames", self.num_frames)
+    num_frames: check.Count
 
     def __call__(self, info: zoo.VideoInfo, rng: np.random.Generator) -> NDArray[np.int64]:
         edges = np.arange(self.num_frames + 1) * info.num_frames // self.num_frames

@@ -1,6 +1,7 @@
 """A transform that zooms into the centre by a random amount, while the frames are decoded."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import zoo
@@ -9,12 +10,8 @@ from zoo_kit import check
 
 @dataclass(frozen=True, kw_only=True)
 class Zoom:
-    size: int
-    most: float = 1.5
-
-    def __post_init__(self) -> None:
-        check.integer("size", self.size)
-        check.number("most", self.most, least=1)
+    size: check.Count
+    most: Annotated[float, check.Rule(check.number, least=1)] = 1.5
 
     def plan_view(self, view: zoo.View, rng: np.random.Generator) -> zoo.View:
         height, width = view.shape
