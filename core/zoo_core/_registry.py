@@ -150,6 +150,11 @@ class Registry:
     def for_content(self, content: str) -> Entry:
         """The reader with the highest priority for a video, an animation or a still."""
         claims = [entry for entry in self.of_kind("readers") if entry.content == content]
+        if not claims:
+            raise PluginError(
+                f"no reader has content={content!r}; a plugin that replaces a built-in reader "
+                "must register that content, or take another name"
+            )
         return self._highest_priority(claims, f"every {content}")
 
     def _highest_priority(self, claims: list[Entry], what: str) -> Entry:

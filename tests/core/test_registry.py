@@ -158,3 +158,9 @@ def test_a_plugins_reader_may_be_chosen_by_content(plugin, tmp_path, place):
     for path in place(tmp_path, "a.mp4", "b.gif", "c").iterdir():
         with zoo.open_video(path) as video:
             assert (video.codec, video.is_still, video.fault) == ("mine", False, None)
+
+
+def test_replacing_a_reader_without_its_content_is_explained(plugin, clip):
+    plugin("hides", BY_CONTENT.replace('"mine", Reader, content="video"', '"pyav", Reader'))
+    with pytest.raises(zoo.PluginError, match="no reader has content='video'"):
+        zoo.open_video(clip)
