@@ -1,70 +1,192 @@
-"""`zoo bench`."""
+"""`zoo bench`: measures each reader's speed, each stage's time, and the gain from `prepare`."""
 
 import os
 import sys
+import tempfile
+import time
 import warnings
-from unittest.mock import patch
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
 
+import numpy as np
 import torch
+from torch.utils.data import Subset
 
+import zoo
 from zoo._cli.terminal import say, table
 from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.request import Request
-from zoo._tools import bench
+from zoo._sample.fetch import Fetch
 from zoo_core import ZooError, ZooWarning
 from zoo_core._registry import installed
 from zoo_kit import check
 from zoo_kit._cores import cores
 
-_WORTH_PREPARING = 1.5
+_ROWS_TIMED = 64
+_ROWS_PREPARED = 4
+_SECONDS_TO_FIND_ROWS = 5
+_GAIN_WORTH_PREPARING = 1.5
+_READER_CACHE = "ZOO_KEPT_READER_BYTES"
 
 
-# A few rows are loaded again and again, and a kept reader would make those seem quicker than the rest.
-@patch.dict(os.environ, ZOO_KEPT_READER_BYTES="0")
 def run(request: Request, seconds: float) -> None:
     check.positive("--seconds", seconds)
-    loaded = build(request)
-    warnings.simplefilter("ignore", ZooWarning)  # Loading again would repeat them.
     torch.set_num_threads(1)
-    rows, failed = bench.rows_to_time(loaded)
-    if failed:
-        print(f"skipping {failed} bad rows; `zoo check` lists them all", file=sys.stderr)
+    dataset = build(request)
+    # The dataset is loaded again for each reader, which would repeat its warnings.
+    with _without_cached_readers(), warnings.catch_warnings(action="ignore", category=ZooWarning):
+        rows, failed = _rows_to_time(dataset)
+        if failed:
+            print(f"skipping {failed} bad rows; `zoo check` lists them all", file=sys.stderr)
+        rates = _rates_by_reader(request, dataset, rows, seconds)
+        table("Clips a second, by reader and by workers", rates)
 
+        stages = _stage_times(dataset, rows, seconds)
+        total = sum(stages.values())
+        shares = [(stage, f"{x * 1e3:.1f} ms", f"{x / total:.0%}") for stage, x in stages.items()]
+        table(f"Where the time goes: {total * 1e3:.1f} ms a clip on one thread", shares)
+
+        if dataset.builder.pipeline.opener.prepared:
+            say("This is a prepared copy already.")
+        else:
+            say(_advice(request, seconds))
+
+
+@contextmanager
+def _without_cached_readers() -> Iterator[None]:
+    """The same few rows are loaded repeatedly, and cached readers would make them seem too fast.
+
+    An environment variable is used because it also reaches the workers.
+    """
+    before = os.environ.get(_READER_CACHE)
+    os.environ[_READER_CACHE] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_READER_CACHE]
+        else:
+            os.environ[_READER_CACHE] = before
+
+
+def _rows_to_time(dataset: Dataset) -> tuple[list[int], int]:
+    """Some random rows that load, and how many others were tried and failed."""
+    good, errors = [], []
+    deadline = time.monotonic() + _SECONDS_TO_FIND_ROWS
+    for index in np.random.default_rng(0).permutation(len(dataset))[:_ROWS_TIMED].tolist():
+        try:
+            dataset.sample(index, Fetch(0))
+            good.append(index)
+        except ZooError as error:
+            errors.append(error)
+        if good and time.monotonic() > deadline:
+            break
+    if not good:
+        raise errors[0]
+    return good, len(errors)
+
+
+def _rates_by_reader(
+    request: Request, dataset: Dataset, rows: list[int], seconds: float
+) -> list[list[str]]:
+    """A table with a line for each reader and a column for each number of workers."""
+    readers = [request.common.reader]
+    if request.common.reader is None:
+        readers += [entry.name for entry in installed().of_kind("readers") if not entry.extensions]
     counts = sorted({0, 1, min(2, cores()), cores()})
-    lines = [["reader", *(f"{n} workers" for n in counts)]]
-    by_name = [entry.name for entry in installed().of_kind("readers") if not entry.extensions]
-    for reader in [request.common.reader] if request.common.reader else [None, *by_name]:
+    lines = [["reader", *(f"{count} workers" for count in counts)]]
+    for reader in readers:
         print(f"measuring {reader or 'the default reader'}", file=sys.stderr)
         try:
             chosen = build(request.with_common(reader=reader))
-            rates = [f"{bench.rate(chosen, rows, count, seconds):.1f}" for count in counts]
+            rates = [f"{_rate(chosen, rows, count, seconds):.1f}" for count in counts]
         except ZooError:
             rates = ["refuses these files"] + [""] * (len(counts) - 1)
-        lines.append([reader or f"{_default_reader(loaded, rows[0])} (default)", *rates])
-    table("Clips a second, by reader and by workers", lines)
-
-    stages = bench.stage_times(loaded, rows, seconds)
-    total = sum(stages.values())
-    shares = [(stage, f"{x * 1e3:.1f} ms", f"{x / total:.0%}") for stage, x in stages.items()]
-    table(f"Where the time goes: {total * 1e3:.1f} ms a clip on one thread", shares)
-    is_a_copy = loaded.builder.pipeline.opener.prepared
-    say("This is a prepared copy already." if is_a_copy else _advice(request, seconds))
+        lines.append([reader or f"{_default_reader(dataset, rows[0])} (default)", *rates])
+    return lines
 
 
-def _default_reader(loaded: Dataset, index: int) -> str:
-    opener, path = loaded.builder.pipeline.opener, loaded.rows[index % len(loaded.rows)]["path"]
+def _default_reader(dataset: Dataset, index: int) -> str:
+    opener = dataset.builder.pipeline.opener
+    path = dataset.rows[index % len(dataset.rows)]["path"]
     with opener.access():
         return opener.reader_for(path).name if path else "none"
+
+
+def _rate(dataset: Dataset, rows: list[int], workers: int, seconds: float) -> float:
+    """Clips a second through the loader. The clock starts once every worker has delivered."""
+    endless = Subset(dataset, np.resize(rows, 10**5).tolist())
+    batches = iter(zoo.loader(endless, num_workers=workers, shuffle=False))
+    for _ in range(2 * workers + 1):
+        next(batches)
+    start, count = time.perf_counter(), 0
+    for count, _ in enumerate(batches, 1):
+        if time.perf_counter() - start > seconds and count >= workers:
+            break
+    return count / (time.perf_counter() - start)
+
+
+def _stage_times(dataset: Dataset, rows: list[int], seconds: float) -> dict[str, float]:
+    """The seconds that a sample spends in each stage, on one thread.
+
+    Each row is loaded whole, and then its clips once more, a stage at a time.
+    """
+    dataset, rng = dataset.on_one_thread(), np.random.default_rng(0)
+    builder, pipeline = dataset.builder, dataset.builder.pipeline
+    spent: dict[str, float] = defaultdict(float)
+    start = last = time.perf_counter()
+
+    def lap(stage: str) -> None:
+        nonlocal last
+        now = time.perf_counter()
+        spent[stage] += now - last
+        last = now
+
+    for count, index in enumerate(cycle(rows)):
+        if count >= len(rows[:_ROWS_PREPARED]) and last - start > seconds:
+            break
+        dataset.sample(index, Fetch(0))
+        lap("all")
+        row = dataset.rows[index % len(dataset.rows)]
+        for path in builder.clip_files(row):
+            with pipeline.opener.open(path) as video:
+                lap("opening and indexing")
+                planned = pipeline.plan(video, rng, builder.cut_of(row))
+                frames = pipeline.read(video, planned)
+            lap("decoding and scaling")
+            clip = pipeline.transform(video, planned, frames, rng)
+            lap("transforms")
+            builder.output(clip)
+            lap("normalising")
+    spent["the rest"] = max(spent.pop("all") - sum(spent.values()), 0)
+    return {stage: total / count for stage, total in spent.items()}
 
 
 def _advice(request: Request, seconds: float) -> str:
     print("preparing a few clips", file=sys.stderr)
     try:
-        gain = bench.gain_of_prepare(request, seconds)
+        gain = _gain_from_prepare(request, seconds)
     except ZooError as error:
         return f"prepare would not help: {error}"
     found = f"on the first rows, a prepared copy loads {gain:.1f} times as fast"
-    if gain < _WORTH_PREPARING:
+    if gain < _GAIN_WORTH_PREPARING:
         return f"prepare would not help much: {found}."
     return f"prepare would help: {found}. Run `zoo prepare` with --out DIR and the same options."
+
+
+def _gain_from_prepare(request: Request, seconds: float) -> float:
+    """Prepare the first rows, and measure how many times as fast they then load."""
+
+    def rate(request: Request) -> float:
+        dataset = build(request).on_one_thread()
+        rows, _ = _rows_to_time(dataset)
+        return _rate(dataset, rows, 0, seconds / 2)
+
+    source = request.with_common(limit=min(_ROWS_PREPARED, request.common.limit or _ROWS_PREPARED))
+    local = source.with_common(storage_options=None, cache_dir=None, reader=None)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = zoo.prepare(source, source.root, folder, whole_tables=True)
+        return rate(local.at(copy.root)) / rate(source)

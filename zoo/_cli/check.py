@@ -1,4 +1,4 @@
-"""`zoo check`."""
+"""`zoo check`: runs `zoo.check` and prints its report."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,14 +23,16 @@ def run(request: Request, as_json: bool, settings: dict[str, Any]) -> int:
     for problem in report.problems:
         messages[problem.kind].append(problem.message)
     for kind, found in sorted(messages.items()):
-        more = [f"and {len(found) - _MOST_PROBLEMS:,} more"] * (len(found) > _MOST_PROBLEMS)
-        table(f"{kind}: {len(found):,}", [[line] for line in found[:_MOST_PROBLEMS] + more])
+        table(f"{kind}: {len(found):,}", [[line] for line in _shortened(found, _MOST_PROBLEMS)])
     if report.problems:
-        say("To leave these files out, save --json to report.json and pass exclude=report.json.")
-        if spared := [kind for kind in sorted(messages) if not is_files_fault(kind)]:
-            say(f"Files that are {' or '.join(spared)} may be intact, so exclude leaves them in.")
+        say("To drop these rows, save --json to report.json and pass exclude=report.json.")
+        spared = [kind for kind in sorted(messages) if not is_files_fault(kind)]
+        if spared:
+            say(f"Files that are {' or '.join(spared)} may be intact, so exclude keeps them.")
+    elif settings["quick"]:
+        say("No problems. Only indexes were read.")
     else:
-        say("No problems." + " Only indexes were read." * settings["quick"])
+        say("No problems.")
     return int(bool(report.problems))
 
 
@@ -41,10 +43,18 @@ def _summary(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield key.replace("_", " "), _listed(list(summary[key].items()))
     for split, counts in summary["classes"].items():
         items = list(counts.items())
-        ends = " ... ".join(map(_listed, (items[:3], items[-3:]) if len(items) > 6 else [items]))
+        if len(items) > _MOST_VALUES:
+            ends = f"{_listed(items[:3])} ... {_listed(items[-3:])}"
+        else:
+            ends = _listed(items)
         yield f"classes, {split}", f"{len(items):,} in use; {ends}"
 
 
 def _listed(items: list[tuple[str, float]]) -> str:
-    more = f", and {len(items) - _MOST_VALUES} more" if len(items) > _MOST_VALUES else ""
-    return ", ".join(f"{name}: {count:,}" for name, count in items[:_MOST_VALUES]) + more
+    return ", ".join(_shortened([f"{name}: {count:,}" for name, count in items], _MOST_VALUES))
+
+
+def _shortened(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"and {len(lines) - most:,} more"]

@@ -1,38 +1,45 @@
-"""`zoo demo`."""
+"""`zoo demo`: writes a small synthetic copy of each dataset, and shows a sample of each."""
 
-import sys
+from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
-from torch.utils.data import DataLoader
+import torch
 
-from zoo._cli.info import shapes_of
-from zoo._cli.terminal import say, table
-from zoo._dataset.load import load
+import zoo
+from zoo._cli.terminal import say
 from zoo._tools.demo.layouts import WRITERS, write
-from zoo._tools.preview.sheet import contact_sheet
+from zoo._tools.preview.sheet import overview
 from zoo._tools.preview.strips import strips_of
 from zoo_core import OptionError
 
-_MARKER, _SHEET = ".zoo-demo", "contact-sheet.png"
+_MARKER = ".zoo-demo"
+_SHEET = "contact-sheet.png"
+_USUAL_KEYS = ("frame_indices", "path", "index", "replaced")
 
 
 def run(folder: Path) -> None:
     _claim(folder)
+    width = max(map(len, WRITERS))
+    say(f"{'dataset':{width}}  samples  {'clip':17}  other keys", bold=True)
     strips = []
     for name in WRITERS:
-        print(f"writing {folder / name}", file=sys.stderr)
-        root = write(folder, name)
-        dataset = load(name, root, seed=0)
-        batch = next(iter(DataLoader(dataset, batch_size=2)))
-        call = f"zoo.load({name!r}, root={str(root)!r})"
-        table(f"{call} has {len(dataset)} samples. A batch of 2:", shapes_of(batch))
-        strips += strips_of(dataset, dataset[0])
-    contact_sheet(strips).save(folder / _SHEET)
-    say(f"The contact sheet is {folder / _SHEET}")
+        dataset = zoo.load(name, write(folder, name), seed=0)
+        sample = dataset[0]
+        clip = next(key for key, x in sample.items() if torch.is_tensor(x) and x.ndim == 4)
+        others = ", ".join(key for key in sample if key not in (clip, *_USUAL_KEYS))
+        shape = str(tuple(sample[clip].shape))
+        say(
+            f"{name:{width}}  {len(dataset):7}  {shape:17}  {shorten(others, 55, placeholder=' ...')}"
+        )
+        strips.append(replace(strips_of(dataset, sample)[0], title=name))
+    overview(strips).save(folder / _SHEET)
+    say(f"\nThe contact sheet is {folder / _SHEET}. To load one of these datasets:")
+    say(f"  zoo.load('kinetics400', {str(folder / 'kinetics400')!r})")
 
 
 def _claim(folder: Path) -> None:
-    """Never write into a real dataset that has the same name."""
+    """Mark the folder as the demo's, so that a real dataset of the same name is never overwritten."""
     taken = [name for name in (*WRITERS, _SHEET) if (folder / name).exists()]
     if taken and not (folder / _MARKER).exists():
         raise OptionError(f"{folder / taken[0]} exists and is not the demo's; give another folder")

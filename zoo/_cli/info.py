@@ -1,8 +1,7 @@
-"""`zoo info`."""
+"""`zoo info`: describes a dataset, its options, and what a root holds."""
 
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 
@@ -10,7 +9,7 @@ from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
 from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.options import Common, options_of
+from zoo._dataset.options import Common, Option, options_of
 from zoo._dataset.recipe import Sample
 from zoo._dataset.request import entry_of
 from zoo_core import OptionError, ZooError
@@ -20,22 +19,27 @@ from zoo_core._errors import without_secrets
 def show(name: str, root: str | None, words: Sequence[str]) -> None:
     entry = entry_of(dataset_named(name))
     function = entry.load()
+    own, common = options_of(function), options_of(Common)
     key, equals, _ = (root or "").partition("=")
-    if equals and key in options_of(function) | options_of(Common):
+    if equals and key in own | common:
         raise OptionError(f"give the root before the options: zoo info {name} ROOT {root}")
     dataset = None if root is None else build(request_of(name, root, words))
-    say(f"{entry.name}{': ' * bool(entry.summary)}{entry.summary} ({entry.package})\n", bold=True)
-    if description := inspect.getdoc(function):
+    title = f"{entry.name}: {entry.summary}" if entry.summary else entry.name
+    say(f"{title} ({entry.package})\n", bold=True)
+    description = inspect.getdoc(function)
+    if description:
         say(f"{description}\n")
     say("Every clip also has frame_indices, path, index and replaced.\n")
-    for title, owner in (("Options", function), ("Options of every dataset", Common)):
-        table(title, [(_written(o.name, o.default), o.help) for o in options_of(owner).values()])
+    table("Options", map(_row, own.values()))
+    table("Options of every dataset", [_row(x) for x in common.values() if x.name not in own])
     if dataset is not None:
         table(f"In {without_secrets(dataset.root)}", _contents(dataset))
 
 
-def _written(name: str, default: Any) -> str:
-    return f"{name} (required)" if default is inspect.Parameter.empty else f"{name}={default!r}"
+def _row(option: Option) -> tuple[str, str]:
+    if option.default is inspect.Parameter.empty:
+        return f"{option.name} (required)", option.help
+    return f"{option.name}={option.default!r}", option.help
 
 
 def _contents(dataset: Dataset) -> Iterator[tuple[str, str]]:
@@ -47,13 +51,13 @@ def _contents(dataset: Dataset) -> Iterator[tuple[str, str]]:
         spread = f", with {counts.min():,} to {counts.max():,} rows each" if len(counts) else ""
         yield "classes", f"{len(counts)} of {len(dataset.classes)}{spread}"
     try:
-        yield from shapes_of(dataset[0])
+        yield from _shapes(dataset[0])
     except ZooError as error:
         yield "first sample", f"fails: {error}"
 
 
-def shapes_of(sample: Sample) -> Iterator[tuple[str, str]]:
-    """Each key of a sample or a batch, with its shape or the start of its value."""
+def _shapes(sample: Sample) -> Iterator[tuple[str, str]]:
+    """Each key of a sample, with its shape or the start of its value."""
     for key, value in sample.items():
         if isinstance(value, torch.Tensor):
             yield key, f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}"

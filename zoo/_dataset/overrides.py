@@ -1,4 +1,4 @@
-"""Applies the common options to a recipe's parts, and refuses options that would do nothing."""
+"""Applies the common options to a recipe, and refuses options that would have no effect."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -24,39 +24,26 @@ from zoo_kit import check, files
 from zoo_kit.pixels import REFERENCES
 
 _MOST_VIEWS = 2**16
-_OF_EACH_LOAD = ("mean", "std", "augment", "caption_dropout")
+_SAMPLE_OPTIONS = ("mean", "std", "augment", "caption_dropout")
 
 
 def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
+    """Build the pipeline from the recipe, with the user's sampler, transform and reader."""
     common = request.common
-    for name, why in recipe.unused.items():
-        name, _, value = name.partition("=")
-        if not value or str(request.given.get(name)) == value:
-            _refuse(request.given, [name], why)
-    if recipe.timing:
-        _refuse(
-            request.given_common,
-            ["window_seconds", "window_frames"],
-            "where each row names its own frames",
-        )
-    steps = parts.steps_of(recipe.transform)
-    if common.transform is not None:
-        _refuse(request.given, _options_of_part(request, "transform", steps), "beside transform")
-        steps = parts.steps_of(common.transform)
-        is_plain = not any(x.name or parts.offers(x.function, "plan_view") for x in steps)
-        if common.resize == "reference" and is_plain:
-            _refuse(request.given, ["resize"], "beside a transform that does its own resizing")
+    _refuse_unused(request, recipe)
+    steps = _steps(request, recipe)
     sampler = _sampler(request, recipe)
-    copy = prepared.copy if prepared else None
-    picture = prepared.picture(common) if prepared else _picture(request, recipe)
-    folder_fps = folder_rate(request, recipe)
-    if request.given.get("augment") is not None and not request.given["augment"]:
-        # A dataset that has the option itself has fixed its own sampler and transform already.
+    augment = request.given.get("augment")
+    if augment is not None and not augment:
+        # A dataset that declares `augment` has already fixed its own sampler and transform.
         is_common = common.augment is not None
         if is_common or common.sampler is not None:
             sampler = fixed_sampler(sampler)
         if is_common or common.transform is not None:
             steps = fixed_steps(steps)
+    copy = prepared.copy if prepared else None
+    picture = prepared.picture(common) if prepared else _picture(request, recipe)
+    folder_fps = folder_rate(request, recipe)
     return Pipeline(
         Opener(common.reader, common.threads, request.settings, copy, picture, folder_fps),
         sampler,
@@ -69,8 +56,34 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
     )
 
 
+def _refuse_unused(request: Request, recipe: Recipe) -> None:
+    for key, why in recipe.unused.items():
+        name, _, value = key.partition("=")
+        if not value or str(request.given.get(name)) == value:
+            _refuse(request.given, [name], why)
+    if recipe.timing:
+        windows = ["window_seconds", "window_frames"]
+        _refuse(request.given_common, windows, "where each row names its own frames")
+
+
+def _steps(request: Request, recipe: Recipe) -> parts.Steps:
+    """The steps of the user's transform, or else of the recipe's."""
+    recipe_steps = parts.steps_of(recipe.transform)
+    if request.common.transform is None:
+        return recipe_steps
+    _refuse(request.given, _options_of(request, "transform", recipe_steps), "beside transform")
+    steps = parts.steps_of(request.common.transform)
+    may_plan_a_view = any(x.name or parts.offers(x.function, "plan_view") for x in steps)
+    if request.common.resize == "reference" and not may_plan_a_view:
+        raise check.no_effect("resize", "beside a transform that does its own resizing")
+    return steps
+
+
 def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | None:
-    """As in a validation split, a sampler or a transform of the user's stays as it is."""
+    """The recipe's validation and test rows, with a pipeline that does not augment them.
+
+    The user's own sampler or transform stays as it is, as it does in a validation split.
+    """
     common = request.common
     if not (recipe.held_out and recipe.train) or request.given.get("augment"):
         return None
@@ -91,7 +104,8 @@ def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None
         raise OptionError(
             f"views={request.common.views:,} is more than memory can hold; the most is {_MOST_VIEWS:,}"
         )
-    if (clips := getattr(sampler, "options", {}).get("clips", 1)) != 1:
+    clips = getattr(sampler, "options", {}).get("clips", 1)
+    if clips != 1:
         raise views_clash(f"clips={clips}")
     if any(parts.offers(step.function, "plan_views") for step in steps):
         raise views_clash("several crops")
@@ -112,7 +126,7 @@ def output(request: Request, recipe: Recipe) -> Output:
 
 
 def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
-    """`storage_options` and `cache_dir` need some URL to apply to."""
+    """Refuse `storage_options` and `cache_dir` if there is no URL for them to apply to."""
     named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
     if not any(map(files.is_url, (request.root, *named, *paths))):
         given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
@@ -122,9 +136,9 @@ def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
 def clip_options(request: Request, recipe: Recipe) -> set[str]:
     """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
     steps = parts.steps_of(recipe.transform)
-    of_sampler = _options_of_part(request, "sampler", [recipe.sampler])
-    others = {*_options_of_part(request, "sample", ()), *_OF_EACH_LOAD}
-    return of_sampler | _options_of_part(request, "transform", steps) | others
+    of_sampler = _options_of(request, "sampler", [recipe.sampler])
+    others = {*_options_of(request, "sample", ()), *_SAMPLE_OPTIONS}
+    return of_sampler | _options_of(request, "transform", steps) | others
 
 
 def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
@@ -133,17 +147,18 @@ def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
             raise check.no_effect(name, why)
 
 
-def _options_of_part(request: Request, kind: str, built: Iterable[object]) -> set[str]:
+def _options_of(request: Request, kind: str, built: Iterable[object]) -> set[str]:
     """The dataset's options that went into its sampler or its transform."""
     used = {name for part in built if isinstance(part, parts.Part) for name in part.options}
     return {n for n, option in request.options.items() if option.part == kind or n in used}
 
 
 def _sampler(request: Request, recipe: Recipe) -> Sampler:
+    """The user's sampler, or else the recipe's. One that is named inherits the dataset's options."""
     chosen = request.common.sampler
     if chosen is None:
         return recipe.sampler
-    unused = _options_of_part(request, "sampler", [recipe.sampler])
+    unused = _options_of(request, "sampler", [recipe.sampler])
     if isinstance(chosen, str):
         accepted = check.keywords(installed().get("samplers", chosen).load())
         known = {**request.values, **getattr(recipe.sampler, "options", {})}
@@ -154,7 +169,7 @@ def _sampler(request: Request, recipe: Recipe) -> Sampler:
         except OptionError as error:
             raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
     elif request.common.short == "error" and not _knows_its_length(chosen):
-        unused.discard("num_frames")
+        unused.discard("num_frames")  # It still says which videos are too short.
     _refuse(request.given, unused, f"beside the sampler {chosen!r}")
     return chosen
 
@@ -164,22 +179,17 @@ def _knows_its_length(sampler: Sampler) -> bool:
 
 
 def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
-    # A recipe's rule for the frames that its rows name does not hold for a sampler of the user's.
-    default = "allow" if recipe.timing and request.common.sampler is not None else recipe.short
-    if request.given_common.get("short", default) == "allow":
+    """The fewest frames that a video may have, or 0 for any number."""
+    if request.short(recipe) == "allow":
         return 0
     count = clip_length(request, sampler)
-    if not count:
-        _refuse(
-            request.given_common,
-            ["short"],
-            "where neither the dataset nor its sampler has num_frames",
-        )
+    if not count and "short" in request.given_common:
+        raise check.no_effect("short", "where neither the dataset nor its sampler has num_frames")
     return count
 
 
 def clip_length(request: Request, sampler: Sampler) -> int:
-    """0 if it is unknown. For a sampler that says what it needs of each video, it is at least 1."""
+    """The frames in a clip, or 0 if unknown. It is at least 1 if the sampler has `frames_needed`."""
     options = sampler.options if isinstance(sampler, parts.Part) else {}
     count = options.get("num_frames") or getattr(sampler, "num_frames", None)
     return int(count or request.values.get("num_frames") or parts.says_what_it_needs(sampler))
@@ -194,7 +204,10 @@ def _picture(request: Request, recipe: Recipe) -> Picture:
 
 
 def _reference(recipe: Recipe) -> tuple[str, str]:
-    both = (recipe.reference,) * 2 if isinstance(recipe.reference, str) else recipe.reference
+    """The names of the reference arithmetic for videos and for images."""
+    both = recipe.reference
+    if isinstance(both, str):
+        both = both, both
     for name in both:
         check.choice("reference", name, REFERENCES)
     return both

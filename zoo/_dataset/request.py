@@ -1,4 +1,4 @@
-"""A call of `zoo.load`, checked: the dataset, its root, and which options are its own."""
+"""A checked call of `zoo.load`: the dataset, its root, its own options and the common ones."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -20,17 +20,19 @@ from zoo_kit import check, files, text
 DatasetName = str | Callable[..., Recipe] | Recipe
 """A registered name, a dataset's function, or a recipe."""
 TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
-_OF_A_LAYOUT = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
-_OF_NOTES = re.compile(r"(?i)readme|licen[cs]e")
+"""The options of `check`, `preview` and `prepare`, which a dataset may also have."""
+_LAYOUT_FOLDER = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
+_README_OR_LICENCE = re.compile(r"(?i)readme|licen[cs]e")
 
 
 def entry_of(dataset: DatasetName | Entry) -> Entry:
+    """The registered entry for a name, or a new one for a function or a recipe."""
     if isinstance(dataset, Entry):
         return dataset
     if isinstance(dataset, str):
         return installed().get("datasets", dataset)
     if isinstance(dataset, Recipe):
-        return Entry("datasets", "recipe", partial(_given, dataset), "__main__")
+        return Entry("datasets", "recipe", partial(_constant, dataset), "__main__")
     if not callable(dataset):
         raise OptionError(f"give a dataset's name, its function or a zoo.Recipe, not {dataset!r}")
     named = getattr(dataset, "func", dataset)  # What a `functools.partial` wraps.
@@ -38,7 +40,7 @@ def entry_of(dataset: DatasetName | Entry) -> Entry:
     return Entry("datasets", name, dataset, named.__module__)
 
 
-def _given(recipe: Recipe, root: str) -> Recipe:
+def _constant(recipe: Recipe, root: str) -> Recipe:
     return recipe
 
 
@@ -116,15 +118,15 @@ class Request:
         return replace(self, root=root, pattern=None)
 
     def in_its_one_folder(self) -> "Request | None":
-        """An archive often holds the folder that was packed, and nothing else."""
+        """The request for the folder inside, if the root is an archive of just one folder."""
         if files.is_unreadable(self.root):
             return None
         inside = files.locate(self.root, itself=True)
         if not inside or inside.name or self.pattern or self.root.startswith(files.CHAINED):
             return None
         folders, names = files.listing(self.root)
-        names = [name for name in names if not _OF_NOTES.match(name)]
-        if names or len(folders) != 1 or _OF_A_LAYOUT.fullmatch(folders[0]):
+        names = [name for name in names if not _README_OR_LICENCE.match(name)]
+        if names or len(folders) != 1 or _LAYOUT_FOLDER.fullmatch(folders[0]):
             return None
         return self.at(files.join(self.root, folders[0]))
 
@@ -156,8 +158,16 @@ class Request:
 
     def options_in_force(self, recipe: Recipe) -> dict[str, Any]:
         """Every option with its value, given or not. `None` leaves the choice to the dataset."""
-        short = self.given_common.get("short", recipe.short)
-        return vars(self.common) | {"short": short} | self.values
+        return vars(self.common) | {"short": self.short(recipe)} | self.values
+
+    def short(self, recipe: Recipe) -> str:
+        """The option `short`, whose default is the recipe's."""
+        if "short" in self.given_common:
+            return self.common.short
+        # The recipe's default is about the frames that its rows name, and not the user's sampler.
+        if recipe.timing and self.common.sampler is not None:
+            return "allow"
+        return recipe.short
 
     @property
     def settings(self) -> files.Settings | None:
@@ -171,9 +181,10 @@ class Request:
         """Call the dataset's function."""
         # A web server may serve the files of a folder without answering for the folder itself.
         if not files.is_http(self.root) and not files.exists(self.root):
-            hint = f"; `zoo info {self.entry.name}` describes the dataset"
-            is_listed = self.entry in installed().entries
-            raise NothingFound(f"the root {self.root} does not exist{hint * is_listed}.")
+            message = f"the root {self.root} does not exist"
+            if self.entry in installed().entries:
+                message += f"; `zoo info {self.entry.name}` describes the dataset"
+            raise NothingFound(f"{message}.")
         with text.reading(self.common.encoding), renaming(self.common.columns) as names:
             recipe = self.entry.load()(self.pattern or self.root, **self.own)
             if not isinstance(recipe, Recipe):

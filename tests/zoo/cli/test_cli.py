@@ -1,10 +1,13 @@
 import json
+import os
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 from tests.support import cli, python, write
+from zoo._cli import app
 from zoo._cli.arguments import parse_options
 
 
@@ -89,9 +92,13 @@ def test_demo(tmp_path):
     result = cli("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     listed = json.loads(cli("list", "--json").stdout)["datasets"]
-    for name in (entry["name"] for entry in listed if entry["package"] == "video-zoo"):
-        assert f"zoo.load({name!r}" in result.stdout
+    names = [entry["name"] for entry in listed if entry["package"] == "video-zoo"]
+    lines = result.stdout.splitlines()
+    assert sorted(line.split()[0] for line in lines[1:-3]) == sorted(names)
+    assert max(map(len, lines)) <= 120
     sheet = np.asarray(Image.open(tmp_path / "zoo-demo/contact-sheet.png"))
+    assert sheet.shape[0] <= 720
+    assert sheet.shape[1] <= 1280
     assert (sheet.max(-1) < 200).mean() > 0.3
 
 
@@ -99,3 +106,14 @@ def test_demo_leaves_other_data_alone(tmp_path):
     write(tmp_path / "kinetics400/annotations/train.csv", "mine")
     assert cli("demo", tmp_path).returncode == 2
     assert (tmp_path / "kinetics400/annotations/train.csv").read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_bench_measures_and_restores_the_environment(tmp_path, place, monkeypatch):
+    monkeypatch.setenv("ZOO_KEPT_READER_BYTES", "1000")
+    root = place(tmp_path, "a.mp4")
+    words = ["bench", "video-folder", str(root), "size=16", "reader=pyav", "--seconds=0.01"]
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    for part in ("0 workers", "decoding and scaling", "a prepared copy loads"):
+        assert part in result.stdout
+    assert os.environ["ZOO_KEPT_READER_BYTES"] == "1000"

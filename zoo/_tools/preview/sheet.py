@@ -1,5 +1,6 @@
 """Strips as pictures: a contact sheet, or the frames of an animation."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -70,6 +71,23 @@ def contact_sheet(strips: list[Strip]) -> Image.Image:
             _write(sheet, left, top + frame.height + 1, note, _FAINT)
         top += frame.height + _LINE + 2 * _GAP
     return sheet.crop((0, 0, width, top - _GAP))
+
+
+def overview(strips: list[Strip]) -> Image.Image:
+    """A grid with three small frames of each strip. Two dozen strips fit a screen."""
+    across, shown, side = 4, 3, 88
+    width, height = shown * side + 2 * _GAP, side + _LINE + _GAP
+    down = math.ceil(len(strips) / across)
+    sheet = Image.new("RGB", (across * width, down * height + _GAP), _PAPER)
+    for number, strip in enumerate(strips):
+        row, column = divmod(number, across)
+        left, top = _GAP + column * width, _GAP + row * height
+        title = f"{strip.title}: {strip.text}" if strip.text else strip.title
+        top = _write(sheet, left, top, _wrapped(title, shown * side, 1), _INK)
+        chosen = np.linspace(0, len(strip.frames) - 1, shown).round().astype(int)
+        for place, index in enumerate(chosen):
+            sheet.paste(_fitted(strip.frames[index], side - 2), (left + place * side, top))
+    return sheet
 
 
 def animation(strips: list[Strip]) -> Iterator[Image.Image]:
