@@ -1,5 +1,6 @@
 """Reads a Parquet file, and leaves the files that its cells hold where they are."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 from zoo_core import MetadataError
 from zoo_kit import files, limits
 from zoo_kit._blame import outside_kind
+from zoo_kit.cells import plain
 from zoo_kit.errors import describe
 from zoo_kit.tables import column_name
 
@@ -57,6 +59,20 @@ def read(
     except OSError as failure:
         raise MetadataError(f"{path}: {describe(failure)}") from None
     return pa.table([paths[x] if x in paths else table[x] for x in wanted], wanted)
+
+
+def class_names(path: str, column: str) -> list[str] | None:
+    """Return the names of a column's ids, if Hugging Face's `datasets` wrote it as a ClassLabel."""
+    with files.open_binary(path, fills_cache=False) as source:
+        metadata = pq.read_schema(source).metadata or {}
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        feature = {plain(name): value for name, value in features.items()}[plain(column)]
+        # A list of labels is a list of one feature, or has it in the member `feature`.
+        feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return [str(name) for name in feature["names"]]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
 
 
 def _check_size(path: str, footer: pq.FileMetaData, left_out: set[str]) -> None:

@@ -1,4 +1,4 @@
-"""Rules for headers and cells that hold for every format."""
+"""Rules for the names and the types of columns, which hold for every format."""
 
 import re
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo_kit import media
-from zoo_kit.text import error
+from zoo_kit.cells import FILE_EXTENSIONS, is_file, plain
+from zoo_kit.text import current, error
 
 __all__ = [
-    "CAPTION_COLUMNS", "FILE_ENDING", "NO_HEADER", "PATH_COLUMNS", "TEXT", "column_name",
-    "is_caption", "object_column", "strings", "table", "text_column", "typed_column",
+    "CAPTION_COLUMNS", "FILE_ENDING", "NO_HEADER", "PATH_COLUMNS", "TEXT", "USUAL_COLUMNS",
+    "column_name", "is_caption", "object_column", "strings", "table", "text_column", "typed_column",
 ]  # fmt: skip
 
 TEXT: Any = (
@@ -28,19 +28,25 @@ PATH_COLUMNS = (
     "path", "video", "file_name", "video_path", "filename", "file", "image", "file_path", "filepath",
     "media_path", "clip_path", "video_file",
 )  # fmt: skip
-FILE_ENDING = rf"\.({'|'.join(end[1:] for end in (*media.ANY, '.pth', '.npy', '.txt'))})$"
+USUAL_COLUMNS = (*CAPTION_COLUMNS, *PATH_COLUMNS, "label", "youtube_id", "videoid", "id")
+FILE_ENDING = rf"\.({'|'.join(extension[1:] for extension in FILE_EXTENSIONS)})$"
 NO_HEADER = "by position"
 """The name of the axis of columns, in a table whose file does not name them."""
 
 _SPELLINGS = {"contenturl": "contentUrl"}
+_IDENTIFIER = re.compile(
+    r"(label|class|category|name|version|key|range|span|segment|(?<![a-z])id|videoid|Id)s?$"
+)
+"""In columns with these names, `1.10` is not the number 1.1, and `1,3` is a list."""
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"
-_DECIMAL = r"^-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?$"
+_DECIMAL = r"^-?((0|[1-9][0-9]{0,15})(\.[0-9]+)?([eE][-+][0-9]+)?|inf)$"
+_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _FORMULA_ERRORS = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"]
-_ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9]{2}$"
+_ROUNDED_ID = r"^[0-9]([.,][0-9]+)?E\+[0-9]{2}$"
 
 
 def column_name(header: str) -> str:
-    """Trimmed and in lower case, unless it is in camel case on purpose."""
+    """Return a header trimmed and in lower case. One in camel case keeps its capitals."""
     name = " ".join(header.split())
     return name if name[:1].islower() else _SPELLINGS.get(name.lower(), name.lower())
 
@@ -49,72 +55,102 @@ def is_caption(name: str) -> bool:
     return name in CAPTION_COLUMNS or name.endswith(("caption", "prompt"))
 
 
-def _is_id(name: str) -> bool:
-    return name.lower().endswith("id") or name in PATH_COLUMNS
-
-
 def table(columns: dict[str, Any], lines: Sequence[int]) -> pd.DataFrame:
+    """Make a DataFrame that is indexed by line, so that errors can name the line."""
     result = pd.DataFrame(columns, index=pd.RangeIndex(len(lines)))
     result.index = pd.Index(np.asarray(lines, dtype=np.int64), name="line")
     return result
-
-
-def _all(mask: pa.Array) -> bool:
-    return bool(pc.all(mask).as_py())
-
-
-def text_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> "pd.Series[Any]":
-    """Text as it is, but for backslashes in paths. Damage by a spreadsheet is an error."""
-    cells = cells.fill_null("")
-    damaged = pc.is_in(cells, pa.array(_FORMULA_ERRORS, cells.type))
-    if _is_id(name):
-        damaged = pc.or_(damaged, pc.match_substring_regex(cells, _ROUNDED))
-    if (at := pc.index(damaged, True).as_py()) >= 0:
-        cause = (
-            f"{cells[at].as_py()!r} in the column {name!r} is what a spreadsheet made of a value"
-        )
-        raise error(path, lines[at], f"{cause}; restore it from the original file")
-    if not is_caption(name):
-        fixed = pc.replace_substring(cells, "\\", "/")
-        if name in PATH_COLUMNS:
-            cells = fixed
-        elif not fixed.equals(cells):
-            is_file = pc.match_substring_regex(cells, FILE_ENDING, ignore_case=True)
-            cells = pc.if_else(is_file, fixed, cells)
-    return pd.Series(cells, dtype=TEXT)
-
-
-def typed_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> "pd.Series[Any]":
-    """Numbers if every cell that is not empty would be written the same way again, else text."""
-    blank = pc.equal(cells, "")
-    filled = cells.filter(pc.invert(blank))
-    could_be_numbers = len(filled) and not is_caption(name) and name not in PATH_COLUMNS
-    if could_be_numbers and re.match(_DECIMAL, filled[0].as_py()):
-        values = pc.if_else(blank, None, cells)
-        if _all(pc.match_substring_regex(filled, _INTEGER)):
-            try:
-                whole = values.cast(pa.int64())
-            except pa.ArrowInvalid:  # Too long for 64 bits.
-                return text_column(path, name, cells, lines)
-            numbers = pd.Series(whole.fill_null(0).to_numpy())  # Nulls would make them floats.
-            return numbers.astype("Int64").mask(blank.to_numpy()) if whole.null_count else numbers
-        if _all(pc.match_substring_regex(filled, _DECIMAL)) and all(
-            map(_round_trips, filled.unique().to_pylist())
-        ):
-            return pd.Series(values.cast(pa.float64()).to_numpy())
-    return text_column(path, name, cells, lines)
-
-
-def _round_trips(cell: str) -> bool:
-    return repr(float(cell)) in (cell, cell + ".0")
 
 
 def strings(cells: Sequence[str | None]) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(cells, pa.large_string())])
 
 
+def text_column(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> "pd.Series[Any]":
+    """Make a column of text. Paths lose spaces around them, and their backslashes become slashes."""
+    cells = cells.fill_null("")
+    _refuse_spreadsheet_damage(path, name, cells, lines)
+    if not is_caption(name):
+        tidy = pc.replace_substring(pc.ascii_trim_whitespace(cells), "\\", "/")
+        if name in PATH_COLUMNS:
+            cells = tidy
+        elif not tidy.equals(cells):
+            names_a_file = pc.match_substring_regex(tidy, FILE_ENDING, ignore_case=True)
+            cells = pc.if_else(names_a_file, tidy, cells)
+    return pd.Series(cells, dtype=TEXT)
+
+
+def _refuse_spreadsheet_damage(path: str, name: str, cells: pa.Array, lines: Sequence[int]) -> None:
+    is_damaged = pc.is_in(cells, pa.array(_FORMULA_ERRORS, cells.type))
+    if name.lower().endswith("id") or name in PATH_COLUMNS:
+        is_damaged = pc.or_(is_damaged, pc.match_substring_regex(cells, _ROUNDED_ID))
+    position = pc.index(is_damaged, True).as_py()
+    if position >= 0:
+        cell = cells[position].as_py()
+        cause = f"{cell!r} in the column {name!r} is what a spreadsheet made of a value"
+        raise error(path, lines[position], f"{cause}; restore it from the original file")
+
+
+def typed_column(
+    path: str, name: str, cells: pa.Array, lines: Sequence[int], *, decimal_comma: bool = False
+) -> "pd.Series[Any]":
+    """Make a column of integers, floats or booleans if every filled cell is one, and else of text.
+
+    With `decimal_comma`, `0,5` is a half.
+    """
+    values = None
+    if not is_caption(name) and name not in PATH_COLUMNS:
+        filled = pc.if_else(pc.equal(cells, ""), None, cells)
+        is_named = plain(name) in map(plain, current().named_columns)
+        values = _values(filled, is_named or bool(_IDENTIFIER.search(name)), decimal_comma)
+    if values is None:
+        return text_column(path, name, cells, lines)
+    if name.endswith("id") and pa.types.is_floating(values.type):
+        _refuse_spreadsheet_damage(path, name, cells, lines)
+    if values.null_count:
+        nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+        return pd.Series(values.to_pandas(types_mapper=nullable.get))
+    return pd.Series(values.to_numpy(zero_copy_only=False))
+
+
+def _values(cells: pa.Array, keeps_spelling: bool, decimal_comma: bool) -> pa.Array | None:
+    """Convert the cells. With `keeps_spelling`, only if each would be written the same way again."""
+    if _all_match(cells, _INTEGER):
+        try:
+            return cells.cast(pa.int64())
+        except pa.ArrowInvalid:  # They are too long for 64 bits.
+            return None
+    if not keeps_spelling and _all_match(cells, "(?i)^(true|false)$"):
+        return pc.equal(pc.ascii_lower(cells), "true")
+    has_a_point = pc.match_substring(cells, ".")
+    if decimal_comma and not keeps_spelling and not pc.any(has_a_point).as_py():
+        cells = pc.replace_substring(cells, ",", ".")
+    if not _all_match(cells, _DECIMAL):
+        return None
+    if _all_match(cells.filter(has_a_point), _THOUSANDS):
+        # `1.200` may be twelve hundred, among decimal commas or beside numbers with no point.
+        if decimal_comma:
+            return None
+        keeps_spelling |= not pc.all(has_a_point).as_py()
+    if keeps_spelling and not all(map(_round_trips, cells.drop_null().unique().to_pylist())):
+        return None
+    return cells.cast(pa.float64())
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    """Whether some cells are not null, and all of those match."""
+    # The first few cells rule out most columns.
+    if pc.all(pc.match_substring_regex(cells[:8], pattern)).as_py() is False:
+        return False
+    return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _round_trips(cell: str) -> bool:
+    return repr(float(cell)) in (cell, cell + ".0")
+
+
 def object_column(path: str, name: str, cells: list[Any], lines: Sequence[int]) -> "pd.Series[Any]":
-    """A column of a format that has types of its own, which are kept."""
+    """Make a column of Python values, from a format that has types of its own."""
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {str}:
         return text_column(path, name, strings(cells), lines)
@@ -128,12 +164,13 @@ def object_column(path: str, name: str, cells: list[Any], lines: Sequence[int]) 
     if is_caption(name):
         cells = ["" if cell is None else cell for cell in cells]
     else:
-        cells = [_with_slashes(cell) for cell in cells]
+        cells = [_with_tidy_paths(cell) for cell in cells]
     return pd.Series(cells, dtype=object)
 
 
-def _with_slashes(cell: Any) -> Any:
+def _with_tidy_paths(cell: Any) -> Any:
     if isinstance(cell, list):
-        return [_with_slashes(item) for item in cell]
-    is_file = isinstance(cell, str) and "\\" in cell and re.search(FILE_ENDING, cell.lower())
-    return cell.replace("\\", "/") if is_file else cell
+        return [_with_tidy_paths(item) for item in cell]
+    if isinstance(cell, str) and is_file(cell):
+        return cell.strip().replace("\\", "/")
+    return cell

@@ -1,34 +1,72 @@
-"""Reads a table's or a caption's file as text."""
+"""Reads a file as text, and splits text into lines and cells."""
 
-import codecs
+import csv
+import io
 import os
-import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import charset_normalizer
 
 from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, limits
+from zoo_kit.cells import is_file
 from zoo_kit.errors import describe
 
-__all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows"]
+__all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows", "width"]
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+Record = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+_DETECTED_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
+"""Among all encodings, detection misreads many short texts."""
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_BYTES = 4096
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_WIDE = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
-"""Any even number of bytes is UTF-16 of some kind, so without a mark only zero bytes speak for it."""
-_QUOTED = r'"(?:[^"\n]|"")*+(?:\n(?:[^"\t]|"")*+)?"(?=[\t\n]|\Z)'
-"""A tab after a line break would be that of the next row, so a stray quote cannot swallow one."""
-_CELL = re.compile(rf"({_QUOTED}|[^\t\n]*)([\t\n]?)")
 
 
-_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
-_on_bad_bytes: ContextVar[str] = ContextVar("on_bad_bytes", default="strict")
+class ColumnOption(Protocol):
+    given: dict[str, str]
+    """The option `columns`: from our names to the table's."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options for reading tables.
+
+    They travel in a context variable, because a dataset's function and a label loader are given
+    only a path.
+    """
+
+    encoding: str | None = None
+    columns: ColumnOption | None = None
+    is_only_looking: bool = False
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The table's columns that the user has named with `columns=`."""
+        return list(self.columns.given.values()) if self.columns else []
+
+
+_DEFAULT = Reading()
+_reading: ContextVar[Reading] = ContextVar("reading", default=_DEFAULT)
+
+
+def current() -> Reading:
+    return _reading.get()
+
+
+@contextmanager
+def changed(**options: Any) -> Iterator[None]:
+    """Change some fields of the current `Reading` within a block."""
+    token = _reading.set(replace(current(), **options))
+    try:
+        yield
+    finally:
+        _reading.reset(token)
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -40,24 +78,20 @@ def check_encoding(encoding: str | None) -> None:
 
 @contextmanager
 def reading(encoding: str | None = None) -> Iterator[str | None]:
-    """Within this, files have that encoding, or else that of an outer block. Yields the one in force."""
+    """Read files in this encoding, or else in that of an outer block. Yields the one in force."""
     check_encoding(encoding)
-    token = _encoding.set(encoding or _encoding.get())
-    try:
-        yield _encoding.get()
-    finally:
-        _encoding.reset(token)
+    with changed(encoding=encoding or current().encoding):
+        yield current().encoding
 
 
 @contextmanager
 def only_looking() -> Iterator[None]:
-    """For a file that is read only to see what it is. Reading it in earnest warns, or refuses its encoding."""
-    token = _on_bad_bytes.set("replace")
-    try:
-        with warnings.catch_warnings(action="ignore", category=ZooWarning):
-            yield
-    finally:
-        _on_bad_bytes.reset(token)
+    """Read files just to see what they are: without warnings, and whatever their encoding."""
+    with (
+        changed(is_only_looking=True),
+        warnings.catch_warnings(action="ignore", category=ZooWarning),
+    ):
+        yield
 
 
 def error(path: str, line: int, cause: str) -> MetadataError:
@@ -65,20 +99,22 @@ def error(path: str, line: int, cause: str) -> MetadataError:
 
 
 def read_bytes(path: str) -> bytes:
-    return _read(path, as_text=False)
+    return _read(path, is_text=False)
 
 
-def _read(path: str, *, as_text: bool) -> bytes:
+def read_text(path: str) -> str:
+    """Return a file's text, in which every line ends with a line feed."""
+    return as_text(path, _read(path, is_text=True))
+
+
+def _read(path: str, *, is_text: bool) -> bytes:
     try:
         with files.open_binary(path) as file:
-            head = file.read(_HEAD_BYTES) if as_text else b""
-            if head.startswith(_WORKBOOKS):
-                cause = "this is a workbook or an archive; call it .xlsx, or save it as CSV"
-                raise MetadataError(f"{path}: {cause}")
-            if bytes(8) in head:
-                raise _zero_byte(path, head[: head.index(bytes(8))].count(b"\n") + 1)
-            if as_text and len(head) < _HEAD_BYTES:  # That was all of it, as with most captions.
-                return head
+            if is_text:
+                head = file.read(_HEAD_BYTES)
+                _refuse_binary(path, head)
+                if len(head) < _HEAD_BYTES:  # That was the whole file, as with most captions.
+                    return head
             limits.check_table(path, file.seek(0, os.SEEK_END))
             file.seek(0)
             return file.read()
@@ -88,74 +124,137 @@ def _read(path: str, *, as_text: bool) -> bytes:
         raise MetadataError(f"{path}: cannot read it: {describe(failure)}") from failure
 
 
-def read_text(path: str) -> str:
-    """With every line ending as a line feed."""
-    return as_text(path, _read(path, as_text=True))
+def _refuse_binary(path: str, head: bytes) -> None:
+    """Refuse a file that is plainly no text, before all of it is read."""
+    if head.startswith(_WORKBOOK_SIGNATURES):
+        cause = "this is a workbook or an archive; call it .xlsx, or save it as CSV"
+        raise MetadataError(f"{path}: {cause}")
+    before, zeros, _ = head.partition(bytes(8))
+    if zeros:
+        cause = "it holds zero bytes, so it is damaged or not text"
+        raise error(path, before.count(b"\n") + 1, cause)
 
 
 def as_text(path: str, data: bytes) -> str:
+    """Decode the bytes of the file at `path`, and end every line with a line feed."""
     text = _decode(path, data).removeprefix("\ufeff").removesuffix("\x1a")
-    if (at := text.find("\0")) >= 0:
-        raise _zero_byte(path, text.count("\n", 0, at) + 1)
+    if "\0" in text:
+        cause = (
+            "it holds a zero byte, so it is damaged or not text; for UTF-16 with no byte order "
+            "mark, pass encoding='utf-16-le' or 'utf-16-be'"
+        )
+        raise error(path, text.count("\n", 0, text.index("\0")) + 1, cause)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\n\ufeff", "\n")  # Files that were joined keep each one's mark.
-
-
-def _zero_byte(path: str, line: int) -> MetadataError:
-    return error(path, line, "it holds a zero byte, so it is damaged or not text")
+    # Files that were concatenated each keep their byte order mark.
+    return text.replace("\n\ufeff", "\n")
 
 
 def _decode(path: str, data: bytes) -> str:
-    encoding = _encoding.get() or _encoding_of(data)
+    reading = current()
     try:
-        return data.decode(encoding, _on_bad_bytes.get())
+        return data.decode(reading.encoding or "utf-8")
     except UnicodeDecodeError as failure:
         line = data.count(b"\n", 0, failure.start) + 1
-        cause = (
-            f"the text is not valid {encoding}; pass its encoding=, such as 'gbk', 'cp1251' or "
-            "'cp1252', or save it as UTF-8"
-        )
-        raise error(path, line, cause) from None
-
-
-def _encoding_of(data: bytes) -> str:
-    """A UTF, or Windows-1252 for Western text. For anything else it is UTF-8, which will fail."""
-    if 0 in data[:4] or data.startswith(_UTF16_MARKS):
-        # Only the width and the byte order are open, so no text is too odd.
-        options: dict[str, Any] = {"cp_isolation": _WIDE, "threshold": 100}
-    elif _starts_as_utf8(data):
-        return "utf_8"
-    else:
-        # The library judges a few samples, which in a large table could all be plain ASCII.
-        data = b"\n".join(line for line in data.splitlines() if not line.isascii())
-        options = {"cp_isolation": ["cp1252"]}
-    matches = charset_normalizer.from_bytes(data, preemptive_behaviour=False, **options)
-    return matches[0].encoding if matches else "utf_8"
-
-
-def _starts_as_utf8(data: bytes) -> bool:
-    """Whether it is UTF-8, or has UTF-8 characters before a fault, as a damaged file does."""
-    try:
-        data.decode()
-    except UnicodeDecodeError as failure:
-        return not data[: failure.start].isascii()
-    return True
+    # Valid UTF-8 is never left to detection, which takes `aaa猫` for Windows-1252.
+    if reading.encoding is None:
+        detected = charset_normalizer.from_bytes(data, cp_isolation=_DETECTED_ENCODINGS).best()
+        if detected is not None:
+            return str(detected)
+    if reading.is_only_looking:
+        return data.decode(reading.encoding or "utf-8", "replace")
+    raise error(
+        path,
+        line,
+        f"the text is not valid {reading.encoding or 'UTF-8'}; pass its encoding=, such as 'gbk', "
+        "'cp1251' or 'cp1252', or save it as UTF-8",
+    )
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, with its number."""
+    """Yield each line that is not blank, with its number."""
     return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
-def tab_rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Like `lines`, split at tabs. Quotes are taken off a cell only if it holds a tab or a break."""
-    if '"' not in text:
-        yield from ((number, line.split("\t")) for number, line in lines(text))
+def tab_rows(text: str) -> Iterator[Record]:
+    """Yield the lines that are not blank, split at tabs. A quoted cell may hold a tab or a break."""
+    return records("", text, "\t")
+
+
+def records(
+    path: str, text: str, delimiter: str, *, padded: bool = False, strict: bool = True
+) -> Iterator[Record]:
+    """Split text into rows of cells, and skip the rows that are blank. This is the one tokenizer.
+
+    With `padded`, spaces after a delimiter are dropped. A quote that is not valid CSV is an error
+    if `strict`, and else part of its cell.
+    """
+    if len(delimiter) > 1:  # Nothing quotes cells between `|||`.
+        yield from ((number, line.split(delimiter)) for number, line in lines(text))
         return
-    number, cells = 1, []
-    for cell, end in (match.groups() for match in _CELL.finditer(text)):
-        cells.append(cell[1:-1].replace('""', '"') if "\t" in cell or "\n" in cell else cell)
-        if end != "\t":
-            if (whole := "".join(cells)).strip():
-                yield number, cells
-            number, cells = number + 1 + whole.count("\n"), []
+    # A StringIO would hold four bytes for each character.
+    stream = io.BytesIO(text.encode())
+    reader = csv.reader(
+        map(bytes.decode, stream), delimiter=delimiter, skipinitialspace=padded, strict=True
+    )
+    limit = csv.field_size_limit(2**31 - 1)
+    line = 1
+    try:
+        while True:
+            start, lines_before = stream.tell(), reader.line_num
+            try:
+                cells = next(reader)
+                height = reader.line_num - lines_before
+                if height > 1 and _swallows_a_row(cells, delimiter):
+                    raise csv.Error("the next row is inside it")
+            except StopIteration:
+                return
+            except csv.Error as failure:
+                # Many programs write tabs with no quoting, so there a quote may be in a caption.
+                if strict and delimiter != "\t":
+                    cause = f"a quote is not closed, or stands inside a quoted cell ({failure})"
+                    hint = 'quote the whole cell and write "" inside it'
+                    raise error(path, line, f"{cause}; {hint}") from None
+                stream.seek(start)
+                raw = stream.readline().decode().removesuffix("\n")
+                cells, height = [unquoted(cell) for cell in raw.split(delimiter)], 1
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                yield line, cells
+            line += height
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _swallows_a_row(cells: list[str], delimiter: str) -> bool:
+    """Whether a line inside a quoted cell has a file name, or an id, where this row has one."""
+    for position, quoted in enumerate(cells):
+        for line in quoted.split("\n")[1:]:
+            row = line.split(delimiter)
+            if len(row) <= position:
+                continue
+            pairs = list(zip(cells, row))
+            if any(is_file(ours) and is_file(theirs) for ours, theirs in pairs):
+                return True
+            # A line of a caption may also start with a small number and a comma.
+            cells_needed = 1 if len(row[0]) > 3 else 2
+            has_an_id = row[0].isdecimal() and position >= cells_needed
+            is_alike = all(a.isdecimal() == b.isdecimal() for a, b in pairs[:position])
+            is_prose = any(cell.startswith(" ") for cell in row[: position + 1])
+            if has_an_id and is_alike and not is_prose:
+                return True
+    return False
+
+
+def unquoted(cell: str) -> str:
+    """Take the quotes off a cell, if it is quoted as a whole and as CSV prescribes."""
+    inner = cell[1:-1]
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', ""):
+        return inner.replace('""', '"')
+    return cell
+
+
+def width(cells: Sequence[str]) -> int:
+    """Count a row's cells, without the empty ones at its end."""
+    count = len(cells)
+    while count > 1 and not cells[count - 1].strip():
+        count -= 1
+    return count

@@ -14,8 +14,8 @@ if __name__ == "__main__":
 
     with atheris.instrument_imports(include=["zoo", "zoo_kit", "zoo_plugins"]):
         import zoo.layouts
-        import zoo_plugins.labels._csv
         import zoo_plugins.labels._json
+        import zoo_plugins.labels._text
         import zoo_plugins.readers._pyav.reader  # noqa: F401
 
 import zoo

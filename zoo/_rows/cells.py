@@ -16,11 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from zoo._rows.rows import Rows
 from zoo_kit import files
+from zoo_kit.cells import as_list, plain
 from zoo_kit.tables import TEXT
 
 CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
-_SECONDS = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
-_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+_SECONDS = re.compile(r"(\d*\.?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d+)?)")
 
 
 def names_in(cell: Any) -> list[str]:
@@ -30,7 +31,7 @@ def names_in(cell: Any) -> list[str]:
 
 
 def shown(cell: Any) -> str:
-    """For a message: the start of a cell, and never the bytes of a file."""
+    """Return the start of a cell for a message, but never the bytes of a file."""
     inner = list(cell.values()) if isinstance(cell, dict) else cell
     items = inner if isinstance(inner, list | tuple) else [inner]
     if any(
@@ -125,18 +126,22 @@ class FileColumns:
         return Named.each_once(paths, names.index)
 
 
-def bounds(name: str, cell: Any) -> list[int] | None:
-    """A `frame_range` or `crop` cell as integers. It may be text, such as `65:130` or `[0, 8]`."""
-    items = cell
+def _items(cell: Any) -> list[Any]:
+    """Return the items of a cell that holds a list, perhaps as text. A scalar is one item."""
     if isinstance(cell, str):
-        words = cell.strip("[]() ").replace(":", " ").replace(",", " ").split()
-        items = [int(word) if word.isdecimal() else word for word in words]
-    elif not isinstance(cell, list | tuple | np.ndarray):
-        items = [] if pd.isna(cell) else [cell]
-    if not len(items):
+        return as_list(cell, needs_brackets=False) or []
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(cell)
+    return [] if pd.isna(cell) else [cell]
+
+
+def bounds(name: str, cell: Any) -> list[int] | None:
+    """Parse a `frame_range` or a `crop`, which may be text such as `65:130` or `[0, 8]`."""
+    items = _items(cell.replace(":", ",") if isinstance(cell, str) else cell)
+    if not items:
         return None
-    whole = all(isinstance(item, Real) and item % 1 == 0 for item in items)
-    if whole and len(items) == CUT_COLUMNS[name].count(",") + 1:
+    are_whole = all(isinstance(item, Real) and item % 1 == 0 for item in items)
+    if are_whole and len(items) == CUT_COLUMNS[name].count(",") + 1:
         numbers = [int(item) for item in items]
         if all(0 <= start < end for start, end in zip(numbers[::2], numbers[1::2])):
             return numbers
@@ -146,27 +151,30 @@ def bounds(name: str, cell: Any) -> list[int] | None:
 
 
 def seconds(cell: Any) -> float | None:
-    """A time as a number, or as text such as `12.5`, `12,5`, `1:30` or `00:01:30.50`."""
+    """Parse a time: a number, or text such as `12.5`, `12,5`, `1:30` or `00:01:30.50`."""
     if is_blank(cell):
         return None
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, Real) and not isinstance(cell, bool) and float(cell) >= 0:
         return float(cell)
-    text = str(cell).strip().lower() if isinstance(cell, str | time) else ""
-    if plain := _SECONDS.fullmatch(text):
-        return float(plain[1].replace(",", "."))
-    if clock := _CLOCK.fullmatch(text):
-        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+    text = str(cell).strip().lower().replace(",", ".") if isinstance(cell, str | time) else ""
+    number, clock = _SECONDS.fullmatch(text), _CLOCK.fullmatch(text)
+    if number:
+        return float(number[1])
+    if clock:
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
     raise ValueError(f"a time must be seconds from 0 up, or HH:MM:SS.ff, not {shown(cell)}")
 
 
 def stretch(cell: Any) -> list[float] | None:
-    """A `time_range` cell as two numbers. An empty start is 0, and an empty end is infinite."""
+    """Parse a `time_range` as two numbers. An empty start is 0, and an empty end is infinite."""
+    pair = _items(cell)
     if isinstance(cell, str):
-        pair = [word.strip("'\" ") for word in cell.strip("[]() ").split(",")]
-    else:
-        pair = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+        # The text `nan` is a failed calculation, and no empty time.
+        pair = ["nan" if item != item else item for item in pair]
+        if cell.rstrip("]) ").endswith(",") and len(pair) == 1:
+            pair.append(None)
     if is_blank(pair):
         return None
     if len(pair) != 2:
@@ -177,10 +185,16 @@ def stretch(cell: Any) -> list[float] | None:
     return [start, math.inf if end is None else end]
 
 
-def plain(name: object) -> str:
-    """Columns match in any case and with any separators."""
-    return "".join(filter(str.isalnum, str(name).lower()))
+def stretches(cell: Any) -> list[list[float] | None]:
+    """Parse a cell that holds one `time_range`, or a list of them."""
+    items = _items(cell)
+    if items and all(isinstance(item, list | tuple | np.ndarray) for item in items):
+        return [stretch(item) for item in items]
+    return [stretch(cell)]
 
 
 def column_among(name: str, columns: Collection[str]) -> str | None:
-    return name if name in columns else next((x for x in columns if plain(x) == plain(name)), None)
+    """Find a column by its name, in any case and with any separators."""
+    if name in columns:
+        return name
+    return next((column for column in columns if plain(column) == plain(name)), None)

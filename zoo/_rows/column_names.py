@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 import pandas as pd
 
-from zoo._rows.cells import plain
 from zoo_core import MetadataError, OptionError
-from zoo_kit import check
+from zoo_kit import check, text
+from zoo_kit.cells import plain
 from zoo_kit.errors import suggestion
 
 
@@ -22,7 +21,7 @@ class ColumnNames:
         self._tables: dict[str, list[str]] = {}
 
     def apply(self, path: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """A column that had one of our names already gets an underscore at its end."""
+        """Rename the columns. One that already had one of our names gets an underscore at its end."""
         if not self.given:
             return rows
         self._tables[path] = list(map(str, rows.columns))
@@ -35,11 +34,13 @@ class ColumnNames:
         return others.rename(columns=lambda x: f"{x}_" if x in taken else x).assign(**chosen)
 
     def note_asked(self, names: Iterable[str]) -> None:
+        """Record that the dataset has looked for columns of these names."""
         if self.given:
             self._asked.update(map(plain, names))
 
     def refuse_absent(self) -> None:
-        if self._tables and (absent := [x for x in self.given if x not in self._found]):
+        absent = [name for name in self.given if name not in self._found]
+        if self._tables and absent:
             theirs = self.given[absent[0]]
             path, columns = list(self._tables.items())[-1]
             raise MetadataError(
@@ -51,28 +52,28 @@ class ColumnNames:
     def refuse_unused(self) -> None:
         if self.given and not self._tables:
             raise check.no_effect("columns", "where no table is read")
-        wanted = (name for name in self.given if not name.startswith("_"))  # Others are set aside.
-        if unused := [name for name in wanted if plain(name) not in self._asked]:
+        # A name that starts with an underscore only sets its column aside.
+        wanted = [name for name in self.given if not name.startswith("_")]
+        unused = [name for name in wanted if plain(name) not in self._asked]
+        if unused:
             hint = suggestion(unused[0], sorted(self._asked))
             raise OptionError(f"columns: this dataset has no use for a column {unused[0]!r}{hint}")
 
 
-_current: ContextVar[ColumnNames | None] = ContextVar("column_names", default=None)
-
-
 def current() -> ColumnNames:
-    return _current.get() or ColumnNames({})
+    columns = text.current().columns
+    return columns if isinstance(columns, ColumnNames) else ColumnNames({})
 
 
 @contextmanager
 def renaming(given: Mapping[str, str] | None) -> Iterator[ColumnNames]:
-    token = _current.set(names := ColumnNames(given or {}))
+    """Apply `columns=` to every table that is read in the block, and refuse a name with no effect."""
+    names = ColumnNames(given or {})
     try:
-        yield names
+        with text.changed(columns=names):
+            yield names
     except MetadataError:
-        names.refuse_absent()  # If so, that is the cause.
+        names.refuse_absent()  # A misspelled name is the likely cause of the error.
         raise
-    finally:
-        _current.reset(token)
     names.refuse_absent()
     names.refuse_unused()

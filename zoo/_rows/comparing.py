@@ -1,7 +1,7 @@
 """Columns that `where` compares by value.
 
-A column of a CSV stays text if it holds `True`, `0.50` or `NA`. Pandas takes text to differ from
-every number, so `nsfw != True` would keep all rows. Where text meets a number or a boolean, these
+A column stays text if it holds `yes`, `007` or `NA`. To pandas, text differs from every number,
+so `nsfw != True` would keep all rows. Where text meets a number or a boolean, these
 columns read the text as the value that it spells, or raise an error if it spells none.
 """
 
@@ -26,7 +26,7 @@ _OF_NUMBERS = (
 
 
 class NotAValue(OptionError):
-    """Text that is neither a number nor a boolean was set against one."""
+    """Text that spells neither a number nor a boolean was compared with one."""
 
 
 class Column(pd.Series):
@@ -46,9 +46,11 @@ class Column(pd.Series):
         return found | (cells.isna() & bool(wanted.isna().any()))
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
-        """As text, `FALSE` would be true."""
-        if _is_text(self) and is_bool_dtype(dtype) and not _is_text(cells := values_or_text(self)):
-            return cells.astype("Float64").fillna(0).astype(dtype)
+        """Convert to booleans by value, as the text `FALSE` would be true. An empty cell is false."""
+        if is_bool_dtype(dtype):
+            cells = values_or_text(self)
+            if _is_numeric(cells):
+                return pd.Series(cells).astype("Float64").fillna(0).astype(dtype)
         return super().astype(dtype, *args, **options)
 
     def __invert__(self) -> Any:  # type: ignore[misc]
@@ -143,7 +145,7 @@ def _values_of(cells: "pd.Series[Any]") -> Column:
     wrong = cells[(numbers.isna() & words.notna()).to_numpy()]
     if len(wrong):
         raise NotAValue(
-            f"the column {cells.name!r} sets text against a number, and {wrong.iloc[0]!r:.60} is "
+            f"the column {cells.name!r} is compared with a number, and {wrong.iloc[0]!r:.60} is "
             "neither a number nor True or False; put text in quotes to compare it with text"
         )
     return Column(numbers)

@@ -1,11 +1,9 @@
 """The column `label` of `clips`: an id, a name, or a list of either."""
 
-import ast
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,11 +13,15 @@ import pandas as pd
 
 from zoo import MetadataError, OptionError, layouts
 from zoo.layouts import ClassMap, MultiHot, Table
+from zoo_kit.cells import as_list
 
 _MOST_IN_A_VECTOR = 10**6
 _PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
 _NO_CLASSES = ("unknown", "unlabeled", "unlabelled", "test", "videos", "clips", "frames", "data")
 _ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_FLOAT = re.compile(r"-?[0-9]{1,15}\.0?|[0-9](\.[0-9]+)?[eE]\+0[0-9]")
+_IDS_IN_A_ROW = re.compile(r"[0-9]+(?:\s*[\s,;|]\s*[0-9]+)+")
+_TUPLE = re.compile(r"\((?:(?:['\"]|np\.).*|[\d\s]*,[\d\s,]*)\)")
 
 
 class Labels(NamedTuple):
@@ -29,16 +31,19 @@ class Labels(NamedTuple):
 
 
 def labels_of(table: Table, classes: ClassMap | None, others: Callable[[], set[str]]) -> Labels:
-    """Without `classes`, names get their ids in sorted order, among the `others` of other splits."""
-    if (column := table.find("label")) is None:
+    """Number a table's labels.
+
+    Without `classes`, the ids are those of a Parquet file's schema, or else go by the sorted
+    names, among which are the `others` of other splits.
+    """
+    column = table.find("label")
+    if column is None:
         if classes is not None:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
         return Labels({})
-    if (
-        classes is None
-        and (given := table.rows[column]).dtype == "int64"
-        and given.between(-1, 10**17).all()
-    ):
+    classes = classes or ClassMap.in_schema(table, column)
+    given = table.rows[column]
+    if classes is None and given.dtype == "int64" and given.between(-1, 10**17).all():
         return Labels({"label": given})
     width, cells = _cells(table, column)
     has_lists = any(isinstance(cell, list) for cell in cells)
@@ -62,14 +67,16 @@ def labels_of(table: Table, classes: ClassMap | None, others: Callable[[], set[s
         return Labels({"label": label, **named}, names)
     cause = f"an id in a list must be below {_MOST_IN_A_VECTOR:,}"
     each.refuse(np.array(ids) >= _MOST_IN_A_VECTOR, cause, flat)
-    stream, counts = iter(ids), (len(x) or 1 if isinstance(x, list) else 1 for x in cells)
+    # `explode` gave one row for a single label, and one for an empty list.
+    counts = [max(len(cell), 1) if isinstance(cell, list) else 1 for cell in cells]
+    stream = iter(ids)
     lists = [[number for number in islice(stream, count) if number >= 0] for count in counts]
     label = pd.Series(lists, index=index, dtype=object)
     return Labels({"label": label}, names, MultiHot(len(names) if names else width))
 
 
 def words_in(table: Table) -> set[str]:
-    """The labels that another split uses. A test table may have a mere placeholder in every row."""
+    """Return the labels that another split uses, unless it has one placeholder in every row."""
     column = table.find("label")
     if column is None:
         return set()
@@ -83,7 +90,7 @@ def is_a_placeholder(names: set[str]) -> bool:
 
 
 def normalized(name: str) -> str:
-    """What `dog`, `Dog` and `dog.` share, as do the two forms of `é`."""
+    """Return the spelling that `dog`, `Dog` and `dog.` share."""
     return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
@@ -94,7 +101,7 @@ def _cells(table: Table, column: str) -> tuple[int, "pd.Series[Any]"]:
 
 
 def _from_vectors(cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
-    """Lists of 0s and 1s, all of one length, are multi-hot already. Gives that length too."""
+    """Turn multi-hot vectors into lists of ids, and return their length too, which is else 0."""
     lengths = set()
     for cell in filter(None, cells):
         if not (isinstance(cell, list) and {"0", "1"}.issuperset(cell)):
@@ -108,54 +115,45 @@ def _from_vectors(cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
 
 
 def _without_placeholders(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Among ids, a word such as `NA` says that there is none."""
+    """Empty the cells that hold a word such as `NA`, if all other labels are ids."""
     words = set(cells.explode().dropna()) - {""}
     blanks = {word for word in words if word.lower() in _PLACEHOLDERS}
-    if blanks and blanks < words and all(map(_ID.fullmatch, words - blanks)):
-        return cells.map(
-            lambda x: (
-                [y for y in x if y not in blanks]
-                if isinstance(x, list)
-                else ""
-                if x in blanks
-                else x
-            )
-        )
-    return cells
+    if not (blanks and blanks < words and all(map(_ID.fullmatch, words - blanks))):
+        return cells
+
+    def cleaned(cell: str | list[str]) -> str | list[str]:
+        if isinstance(cell, list):
+            return [word for word in cell if word not in blanks]
+        return "" if cell in blanks else cell
+
+    return cells.map(cleaned)
 
 
 def _parsed(cell: Any) -> str | list[str]:
-    """In a CSV, a list is text as JSON, Python or NumPy writes it, or just ids in a row."""
-    text = (
-        re.sub(r"\bnp\.\w+\(('[^']*'|[^()]*)\)", r"\1", cell.strip())
-        if isinstance(cell, str)
-        else ""
-    )
-    if (text[:1], text[-1:]) == ("[", "]") or re.fullmatch(
-        r"\((?:['\"].*|[\d\s]*,[\d\s,]*)\)", text
-    ):
-        cell = _written_list(f"[{text[1:-1]}]")
-    elif re.fullmatch(r"[0-9]+(?:\s*[\s,;|]\s*[0-9]+)+", text):
-        cell = re.findall("[0-9]+", text)
-    return [_word(item) for item in cell if _word(item)] if isinstance(cell, list) else _word(cell)
-
-
-def _written_list(text: str) -> list[Any]:
-    if not re.search("['\"]", text):
-        return re.split(r"[\s,;]+" if re.fullmatch(r"[][\d\s,;.]*", text) else "[,;]", text[1:-1])
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return list(ast.literal_eval(re.sub(r"(?<=['\"])\s+(?=['\"])", ",", text)))
-    raise ValueError(f"{text!r:.80} is not a list such as ['cat', 'dog']")
+    """Return a cell as a word or a list of words. Text may be a printed list, or ids in a row."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        items = None
+        if _IDS_IN_A_ROW.fullmatch(text):
+            items = as_list(text.replace("|", ","), needs_brackets=False)
+        elif text.startswith(("[", "array(")) or _TUPLE.fullmatch(text):
+            items = as_list(text)
+        cell = text if items is None else items
+    if isinstance(cell, list):
+        return list(filter(None, map(_word, cell)))
+    return _word(cell)
 
 
 def _word(item: Any) -> str:
+    """Return one label as text. `3.0` is the id 3, and both Unicode forms of `é` are one letter."""
     if isinstance(item, list | dict):
         raise ValueError(f"a label must be an id, a name or a list of them, not {item!r:.80}")
     if layouts.is_blank(item):
         return ""
-    return re.sub(
-        r"^(-?[0-9]+)\.0?$", r"\1", str(int(item) if isinstance(item, bool) else item).strip()
-    )
+    word = str(int(item) if isinstance(item, bool) else item).strip()
+    if _FLOAT.fullmatch(word) and float(word).is_integer():
+        return str(int(float(word)))
+    return unicodedata.normalize("NFC", word)
 
 
 def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
@@ -168,12 +166,13 @@ def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
     joined = [name for name, found in pieces.items() if len(found) > 1 and found & known]
     words = [name for name in names if not _ID.fullmatch(name)]
     twins = [name for name in names if spellings[normalized(name)] > 1]
+    are_characters = all(len(name) == 1 for name in names)  # As are the signs 0 to 9 and A.
     if joined:
         cause = f"{joined[0]!r} could be one class or several, which are written as ['cat', 'dog']"
-    elif 2 * len(words) <= len(names):
+    elif 2 * len(words) <= len(names) and not are_characters:
         cause = f"the label {words[0]!r} is no id, unlike most; leave a cell empty for no label"
     elif twins:
-        cause = f"{twins[0]!r} differs from another name only in case, a period or Unicode form"
+        cause = f"{twins[0]!r} differs from another name only in case, width or a period"
     else:
         return names
     raise MetadataError(f"{table.path}: {cause}; classmap= settles the classes")

@@ -1,7 +1,6 @@
 """Captions in a `.txt` table: a path and its caption on each line, or two lists matched by line."""
 
 import re
-from itertools import islice
 
 import pandas as pd
 
@@ -10,10 +9,11 @@ from zoo.layouts._folder import Folder, video_extensions
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import files, media, tables, text
+from zoo_kit.delimited import Layout
 
 _OF_PATHS = re.compile(r"(video|image|clip|file|path)s?([_-]?(path|list|name)s?)?")
 _OF_CAPTIONS = re.compile(r"(prompt|caption|text|description)s?([_-]?list)?")
-_LONGEST_TITLE = 20
+_CHARACTERS_TRIED = 2**14
 
 Rows = dict[int, list[str]]
 
@@ -25,11 +25,12 @@ def file_ending() -> str:
 
 
 def captions_beside(path: str) -> str | None:
-    """For `videos.txt`, the `prompts.txt` in its folder."""
+    """Find the `prompts.txt` that goes with a `videos.txt`."""
     return _twin(path, _OF_PATHS, _OF_CAPTIONS)
 
 
 def _twin(path: str, ours: re.Pattern[str], theirs: re.Pattern[str]) -> str | None:
+    """Find the list whose name is the same, but for a word of `theirs` in place of one of `ours`."""
     stem, folder = files.stem(path).lower(), Folder(files.parent(path))
     if not ours.search(stem) or not folder.exists():
         return None
@@ -43,66 +44,37 @@ def _twin(path: str, ours: re.Pattern[str], theirs: re.Pattern[str]) -> str | No
 
 
 def read_lines(path: str, names: list[str]) -> Table:
-    """`names` are those of the columns, unless the file has a header."""
+    """Read a list of captions. Unless the file has a header, `names` are those of its columns."""
     content = text.read_text(path)
-    top = {n: x for n, x in islice(text.lines(content), _LONGEST_TITLE) if not x.startswith("# ")}
-    start = next((n for n, line in top.items() if re.search(file_ending(), line.lower())), 0)
-    for number in [n for n in top if n < start] if start else list(top)[:1]:
-        if header := _as_header(top[number]):
-            if "|||" not in top[number]:
-                return Table.read(path, "csv")
-            names, content = header, "\n" * number + content.split("\n", number)[-1]
-    if not start and "\t" not in content and (paths := _twin(path, _OF_CAPTIONS, _OF_PATHS)):
-        return read_lines(paths, names)
+    if not content.strip():
+        return Table(path, _table(path, {}, names))
+    layout = Layout.of_list(path, content)
+    if layout.header:
+        return Table(path, column_names.current().apply(path, layout.table()))
+    names_files = re.search(file_ending(), content[:_CHARACTERS_TRIED], re.IGNORECASE)
+    if not names_files and not layout.delimiter:
+        list_of_paths = _twin(path, _OF_CAPTIONS, _OF_PATHS)
+        if list_of_paths:
+            return read_lines(list_of_paths, names)
 
-    rows = _cells(content, top.get(start) or next(iter(top.values()), ""))
-    if len(rows.get(start, ())) > 1:  # Then what stands above it, with no caption, is a title.
-        rows = {n: cells for n, cells in rows.items() if n >= start or "".join(cells[1:]).strip()}
-    if all(len(cells) == 1 for cells in rows.values()) and (twin := captions_beside(path)):
-        names, rows = [names[0], "prompt"], _matched(path, rows, twin)
+    rows = dict(layout.rows((*video_extensions(), *media.TENSORS)))
+    has_only_paths = all(len(cells) == 1 for cells in rows.values())
+    list_of_captions = captions_beside(path) if has_only_paths else None
+    if list_of_captions:
+        names, rows = [names[0], "prompt"], _matched(path, rows, list_of_captions)
     elif names[1:] == ["prompt"] and all(map(_is_reversed, rows.values())):
         rows = {number: cells[::-1] for number, cells in rows.items()}
     return Table(path, column_names.current().apply(path, _table(path, rows, names)))
 
 
-def _as_header(line: str) -> list[str]:
-    """The names in a line, if one of them is that of a column of paths."""
-    names = [tables.column_name(x.strip('"')) for x in re.split(r"[\t,;]|\|+", line)]
-    known = {*tables.PATH_COLUMNS, *map(str.lower, column_names.current().given.values())}
-    return names if len(names) > 1 and known.intersection(names) else []
-
-
-def _cells(content: str, first: str) -> Rows:
-    """The `first` row shows what separates the cells."""
-    if "|||" in first.partition("\t")[0]:
-        rows = {number: line.split("|||") for number, line in text.lines(content)}
-    elif "\t" in content:
-        rows = dict(text.tab_rows(content))
-        if first.startswith('"') and '"\t"' in first:  # Every cell is quoted.
-            rows = {number: list(map(_unquoted, cells)) for number, cells in rows.items()}
-    else:
-        form = re.compile(rf'"?(.+?{file_ending()})"?\s*[\s,;|:](.*)', re.IGNORECASE)
-        rows = {number: _split(line.strip(), form) for number, line in text.lines(content)}
-    return {n: x for n, x in rows.items() if "".join(x).strip() and not x[0].startswith("# ")}
-
-
-def _split(line: str, form: re.Pattern[str]) -> list[str]:
-    if media.is_a(line, media.ANY) or not (match := form.fullmatch(line)):
-        return [line]
-    return [match[1], _unquoted(match[2].strip())]
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
-
-
 def _is_reversed(cells: list[str]) -> bool:
+    """Whether the caption comes before the path."""
     are_files = [media.is_a(cell.strip(), media.ANY) for cell in cells]
     return are_files == [False, True] and " " in cells[0].strip()
 
 
 def _matched(path: str, rows: Rows, twin: str) -> Rows:
-    """Blank lines do not count, unless they stand for empty captions."""
+    """Add the captions of another file. Its blank lines count only if they stand for empty ones."""
     content = text.read_text(twin)
     captions = dict(text.lines(content))
     if len(captions) == len(rows):

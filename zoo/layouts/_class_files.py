@@ -1,51 +1,33 @@
-"""The pairs of name and id in a class map's file, in the many forms that those have."""
+"""Reads the pairs of name and id from the file of a class map."""
 
-import csv
-import io
 import json
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
-from zoo._rows.cells import plain
 from zoo._rows.column_names import renaming
 from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError
 from zoo_kit import files, media, text, workbook
+from zoo_kit.cells import plain
 
 Pairs = list[tuple[Any, Any]]
 
 _MOST_CLASSES, _MOST_COLUMNS, _LONGEST_TITLE = 10**6, 50, 5
 _ID = r"[0-9]{1,9}(?:\.0+)?"
-_LINES = (
+_NUMBERED_LINES = (
     re.compile(rf"(?P<name>.*[^\s:,;=|])[\s:,;=|]++(?P<id>{_ID}),?"),
     re.compile(rf"(?P<id>{_ID})(?:[.)]|\s+-)?[\s:,;=|]++(?P<name>.+)"),
 )
 _WRAPPERS = (
-    "categories",
-    "idx_to_class",
-    "id2label",
-    "label2id",
-    "class_to_idx",
-    "classes",
-    "class_names",
-    "labels",
-    "names",
-)
+    "categories", "idx_to_class", "id2label", "label2id", "class_to_idx", "classes", "class_names",
+    "labels", "names",
+)  # fmt: skip
 _ID_COLUMNS = (
-    "classid",
-    "labelid",
-    "categoryid",
-    "id",
-    "index",
-    "idx",
-    "label",
-    "class",
-    "number",
-    "target",
-)
+    "classid", "labelid", "categoryid", "id", "index", "idx", "label", "class", "number", "target",
+)  # fmt: skip
 _NAME_COLUMNS = ("classname", "labelname", "name", "displayname", "label", "class", "category")
 _COUNT_COLUMNS = ("count", "total", "frequency", "videos", "clips", "samples")
 _HEADING = re.compile(r"(class(es)?|labels?|category|categories|names?|id|idx|index){1,4}")
@@ -90,9 +72,11 @@ def _from_json(path: str, content: str) -> Pairs:
         raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise MetadataError(f"{path}: not usable JSON: {error}") from None
-    if isinstance(value, _Object) and (columns := _as_columns(value)):
-        return _from_rows(path, list(columns), list(zip(*columns.values())))
     if isinstance(value, _Object):
+        columns = _as_columns(value)
+        if columns:
+            return _from_rows(path, list(columns), list(zip(*columns.values())))
+        # The classes may be in one member, as they are in a model's configuration.
         members = {key: inner for key, inner in value if isinstance(inner, list) and inner}
         of_rows = [x for x in members.values() if type(x) is list and isinstance(x[0], _Object)]
         value = [*(members[key] for key in _WRAPPERS if key in members), *of_rows, value][0]
@@ -110,7 +94,7 @@ def _from_json(path: str, content: str) -> Pairs:
 
 
 def _as_columns(members: _Object) -> dict[str, list[Any]] | None:
-    """For an object of columns, each a list or, as pandas writes them, an object."""
+    """Return the members if they are columns, each a list or, as pandas writes them, an object."""
     if not all(isinstance(cells, list) for _, cells in members):
         return None
     columns = {key: [*dict(x).values()] if isinstance(x, _Object) else x for key, x in members}
@@ -121,90 +105,98 @@ def _as_columns(members: _Object) -> dict[str, list[Any]] | None:
 
 
 def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
-    numbered = [(n, line.strip()) for n, line in text.lines(content) if line.strip(",; \t")]
+    filled = {number: line.strip() for number, line in text.lines(content) if line.strip(",; \t")}
     # If every line starts with a hash, the classes are hashtags.
-    numbered = [(n, line) for n, line in numbered if not line.startswith("#")] or numbered
-    numbered = [(n, line) for n, line in numbered if not re.match(r'"?sep=.', line)]
-    lines = [line for _, line in numbered]
-    if any(re.fullmatch(r"- .*|\w+: *\[.*", line) for line in lines):
+    lines = {number: line for number, line in filled.items() if not line.startswith("#")} or filled
+    lines = {number: line for number, line in lines.items() if not re.match(r'"?sep=.', line)}
+    if any(re.fullmatch(r"- .*|\w+: *\[.*", line) for line in lines.values()):
         raise MetadataError(f"{path}: it looks like YAML; save a name on each line, or JSON")
-    for delimiter in "\t,;|":
-        if (pairs := _from_cells(path, lines, delimiter)) is not None:
-            return pairs
-    forms = [[form.fullmatch(line) for line in lines] for form in _LINES]
-    matches = max(forms, key=lambda found: sum(map(bool, found)))
-    pairs = [(m["name"].rstrip(",").strip("'"), m["id"]) for m in matches if m]
-    ids = [int(float(number)) for _, number in pairs]
-    start = next((at for at, match in enumerate(matches) if match), 0)
-    if ids and all(matches[start:]) and start <= _LONGEST_TITLE:
-        is_a_header = start and _HEADING.fullmatch(plain(lines[start - 1]))
-        if not start or is_a_header or (0 in ids and len(ids) > 1):
-            return pairs
-    if 2 * len(ids) > len(lines) and min(ids) <= 1 and max(ids) <= len(lines):
-        number, line = numbered[matches.index(None)]
-        cause = f"{line!r:.60} has no id, unlike most lines; start a title with '# '"
-        raise text.error(path, number, cause)
-    return _from_names(path, lines, is_csv=is_csv)
+    delimited = [[_cells(line, delimiter) for line in lines.values()] for delimiter in "\t,;|"]
+    numbered = [[_name_and_id(line, form) for line in lines.values()] for form in _NUMBERED_LINES]
+    for rows in (*delimited, *numbered):
+        start = _first_class(rows)
+        if start is not None:
+            header = rows[start - 1] if start and len(rows[start - 1]) > 1 else []
+            return _from_rows(path, header, rows[start:])
+    for rows in (*delimited, *numbered):
+        _refuse_a_line_without_id(path, lines, rows, has_any_ids=rows in delimited)
 
-
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    stream = io.StringIO("\n".join(line.rstrip(delimiter) for line in lines))
-    try:
-        rows = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-        return [[cell.strip() for cell in row[:_MOST_COLUMNS]] for row in rows]
-    except csv.Error:
-        return [[line] for line in lines]
-
-
-def _from_cells(path: str, lines: list[str], delimiter: str) -> Pairs | None:
-    """`None` unless the lines are rows of cells, with ids in one column."""
-    rows = _split(lines, delimiter)
-    with_ids = [
-        [at for at, x in enumerate(row) if len(row) > 1 and as_id(x) is not None] for row in rows
-    ]
-    counts = Counter(at for places in with_ids for at in places)
-    if len(rows) != len(lines) or not counts:
-        return None
-    (column, _), *_ = counts.most_common(1)
-    start = next(number for number, places in enumerate(with_ids) if column in places)
-    if rows[0] == list(map(str, range(len(rows[0])))) and len(with_ids[-1]) < len(rows[0]):
-        start = max(start, 1)  # Pandas numbers the columns that have no names.
-    header, body = rows[start - 1] if start and len(rows[start - 1]) > 1 else [], rows[start:]
-    if start > _LONGEST_TITLE or 2 * counts[column] <= len(body):
-        return None
-    # Without a header, a line above may be a class that lacks its id, and a delimiter part of a name.
-    has_zero = any(as_id(cell) == 0 for row in body for cell in row)
-    if not header and ((start and not has_zero) or len(set(map(len, body))) > 1):
-        return None
-    words = [plain(cell) for cell in header]
-    if (
-        words
-        and not has_zero
-        and not any(x.fullmatch(w) for x in (_HEADING, _CSV_HEADING) for w in words)
-    ):
-        cause = "is neither a class with its id nor a usual header, such as 'id,name'"
-        raise MetadataError(f"{path}: {lines[start - 1]!r:.60} {cause}")
-    width = max(map(len, body))
-    return _from_rows(path, header, [row + [""] * (width - len(row)) for row in body])
-
-
-def _from_names(path: str, lines: list[str], *, is_csv: bool) -> Pairs:
+    names = list(lines.values())
     if is_csv:
-        for delimiter in "\t,;|":
-            rows = _split(lines, delimiter)
-            if rows and min(map(len, rows[-2:])) > 1 and len(set(map(len, rows[1:]))) <= 1:
-                has_header = any(_HEADING.fullmatch(plain(cell)) for cell in rows[0])
-                return _from_rows(path, rows[0] * has_header, rows[has_header:])
-        lines = [re.sub(r'^"(.*)"$', r"\1", x.rstrip(",;")).replace('""', '"') for x in lines]
-    return [(name, number) for number, name in enumerate(lines[_first_name(path, lines, is_csv) :])]
+        for rows in delimited:
+            widths = set(map(len, rows[1:] or rows))
+            if len(widths) == 1 and widths != {1}:
+                if _is_a_header(rows[0], _HEADING):
+                    return _from_rows(path, rows[0], rows[1:])
+                return _from_rows(path, [], rows)
+        names = [text.unquoted(name.rstrip(",;")) for name in names]
+    return [(name, number) for number, name in enumerate(names[_first_name(path, names, is_csv) :])]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter not in line:
+        return [line]
+    for _, cells in text.records("", line, delimiter, padded=True, strict=False):
+        return [cell.strip() for cell in cells[: min(text.width(cells), _MOST_COLUMNS)]]
+    return [line]
+
+
+def _name_and_id(line: str, form: re.Pattern[str]) -> list[str]:
+    match = form.fullmatch(line)
+    return [match["name"].rstrip(",").strip("'"), match["id"]] if match else [line]
+
+
+def _ids_in(row: list[str]) -> list[int]:
+    return [number for number in map(as_id, row) if number is not None] if len(row) > 1 else []
+
+
+def _is_a_header(row: list[str], *headings: re.Pattern[str]) -> bool:
+    return any(heading.fullmatch(plain(cell)) for cell in row for heading in headings)
+
+
+def _first_class(rows: list[list[str]]) -> int | None:
+    """Return the row from which every row has an id, or `None` if these are no classes with ids."""
+    ids = [_ids_in(row) for row in rows]
+    if ids and ids[0]:
+        # Pandas writes `0,1` above columns that have no names, and `,0` above a series.
+        names = [cell for cell in rows[0] if cell]
+        is_counted = names == [str(number) for number in range(len(names))]
+        if is_counted and len(ids[-1]) < len(rows[-1]):
+            ids[0] = []
+    start = next((position for position, found in enumerate(ids) if found), None)
+    if start is None or start > _LONGEST_TITLE or not all(ids[start:]):
+        return None
+    above = rows[start - 1] if start else []
+    if len(above) < 2 and len(set(map(len, rows[start:]))) > 1:
+        return None  # With no header, the delimiter is more likely part of some names.
+    # A line above could be a class that lacks its id, unless it is a header or class 0 follows.
+    has_zero = len(rows) > start + 1 and any(0 in found for found in ids)
+    headings = (_HEADING, _CSV_HEADING) if len(above) > 1 else (_HEADING,)
+    return start if not above or has_zero or _is_a_header(above, *headings) else None
+
+
+def _refuse_a_line_without_id(
+    path: str, lines: dict[int, str], rows: list[list[str]], *, has_any_ids: bool
+) -> None:
+    """Refuse a file in which most lines have ids. Unless `has_any_ids`, those must count the lines."""
+    by_line = dict(zip(lines, map(_ids_in, rows)))
+    if rows and _is_a_header(rows[0], _HEADING):
+        del by_line[min(by_line)]
+    ids = [found[-1] for found in by_line.values() if found]
+    if not len(by_line) < 2 * len(ids) < 2 * len(by_line):
+        return
+    if has_any_ids or (min(ids) <= 1 and max(ids) <= len(rows)):
+        number = next(number for number, found in by_line.items() if not found)
+        cause = f"{lines[number]!r:.60} has no id, so it is neither a class nor a usual header"
+        raise text.error(path, number, f"{cause}; start a title with '# '")
 
 
 def _first_name(path: str, lines: list[str], is_csv: bool) -> int:
-    """The line of class 0. In a CSV of one column, nothing but its word tells a header from a name."""
-    for at, line in enumerate(lines[: _LONGEST_TITLE + 1 if is_csv else 1]):
+    """Find class 0 among names alone. In a CSV, only its word tells a header from a name."""
+    for at, line in enumerate(lines[: _LONGEST_TITLE + 1] if is_csv else lines[:1]):
         if _HEADING.fullmatch(plain(line)):
             return at + 1
-        if " " not in line:  # So it is no title.
+        if " " not in line:  # A single word is no title.
             break
     if not is_csv or not lines:
         return 0
@@ -219,25 +211,29 @@ def _first_name(path: str, lines: list[str], is_csv: bool) -> int:
 
 
 def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Pairs:
-    columns = list(zip(*rows))
+    """Choose the column of names and the column of ids."""
+    columns = list(zip_longest(*rows, fillvalue=""))
     if len(columns) < 2:
         return [(name, number) for column in columns for number, name in enumerate(column)]
-    places = {plain(name): at for at, name in enumerate(header[: len(columns)])}
-    ids = [[as_id(cell) for cell in column] for column in columns]
-    counts = [places[name] for name in _COUNT_COLUMNS if name in places]
-    ids = [[None] if at in counts else column for at, column in enumerate(ids)]
-    numeric = [at for at, column in enumerate(ids) if None not in column]
-    counting = [at for at in numeric if max(x or 0 for x in ids[at]) <= len(rows)]
-    named = [places[name] for name in _ID_COLUMNS if places.get(name) in numeric]
-    if len(numeric) == len(columns):  # The names are numbers too, and come first.
-        counting = [1]
-    titled = [places[name] for name in _NAME_COLUMNS if name in places]
-    has_ids = "id" in places or any(x is not None for column in ids for x in column)
-    if titled and not has_ids:
-        return _from_rows(path, [], [[name] for name in columns[titled[0]]])
+    positions = {plain(name): position for position, name in enumerate(header[: len(columns)])}
+
+    def headed(names: tuple[str, ...]) -> list[int]:
+        return [positions[name] for name in names if name in positions]
+
+    ids = {at: list(map(as_id, column)) for at, column in enumerate(columns)}
+    ids = {at: column for at, column in ids.items() if at not in headed(_COUNT_COLUMNS)}
+    has_ids = "id" in positions or any(x is not None for column in ids.values() for x in column)
+    if headed(_NAME_COLUMNS) and not has_ids:
+        return [(name, number) for number, name in enumerate(columns[headed(_NAME_COLUMNS)[0]])]
+    numeric = [at for at, column in ids.items() if None not in column]
     if not numeric:
         raise MetadataError(f"{path}: no column has an integer id in every row, as in 'name,0'")
-    id_at = (named or counting or numeric)[0]
-    words = [at for at in range(len(columns)) if at not in numeric and at != id_at]
-    name_at = ([at for at in titled if at in words] or words or [int(id_at == 0)])[0]
+    if len(numeric) == len(columns):  # The names are numbers too, and come first.
+        counting = [1]
+    else:
+        counting = [at for at in numeric if max(x or 0 for x in ids[at]) <= len(rows)]
+    id_at = next(at for at in (*headed(_ID_COLUMNS), *counting, *numeric) if at in numeric)
+    others = [at for at in range(len(columns)) if at != id_at]
+    words = [at for at in (*headed(_NAME_COLUMNS), *others) if at not in numeric]
+    name_at = (words or others)[0]
     return list(zip(columns[name_at], columns[id_at]))

@@ -7,35 +7,29 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
+from zoo._rows import column_names
 from zoo.layouts._class_files import Pairs, as_id, pairs_in
 from zoo.layouts._folder import Folder
 from zoo.layouts._other_splits import other_tables
 from zoo.layouts._splits import SPLITS
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
-from zoo_kit import check
+from zoo_kit import check, parquet
+from zoo_kit.cells import plain
 from zoo_kit.errors import suggestion, warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 LABEL_COLUMNS = (
-    "label",
-    "class",
-    "label_name",
-    "class_name",
-    "label_id",
-    "class_id",
-    "category",
-    "action",
-    "target",
-    "id",
-)
+    "label", "class", "label_name", "class_name", "label_id", "class_id", "category", "action",
+    "target", "id",
+)  # fmt: skip
 
 
 def _plain(name: str) -> str:
-    """`hurling (sport)`, `hurling_sport` and `hurling_-sport-` are one class."""
+    """Return the spelling that `hurling (sport)`, `hurling_sport` and `hurling_-sport-` share."""
     name = unicodedata.normalize("NFC", name)
-    return "".join(filter(str.isalnum, name.lower())) or name
+    return plain(name) or name
 
 
 def parent_folders(table: Table) -> list[str]:
@@ -46,14 +40,16 @@ def parent_folders(table: Table) -> list[str]:
 
 
 class ClassMap:
-    """Made from the names in the order of their ids, or from a mapping of names to ids."""
+    """Class names and their ids, from the names in order or from a mapping of names to ids."""
 
     def __init__(self, classes: Sequence[str] | Mapping[str, int]) -> None:
         ids = classes if isinstance(classes, Mapping) else {x: n for n, x in enumerate(classes)}
         if not ids or len(ids) < len(classes):
             raise OptionError("a ClassMap needs some classes, and each name only once")
         self.names = [""] * (max(ids.values()) + 1)
-        self._exact, self._lowered = dict(ids), False
+        self._exact = dict(ids)
+        self._was_counted_from_one = False
+        self._has_fixed_ids = False
         self._ids: dict[str, int | None] = {}
         for name, number in ids.items():
             self.names[number] = self.names[number] or name
@@ -62,7 +58,7 @@ class ClassMap:
 
     @staticmethod
     def read(root: Folder, classmap: PathLike | Mapping[Any, Any] | Sequence[str]) -> "ClassMap":
-        """From the option `classmap`: a mapping, names in order, or a file of either."""
+        """Read the option `classmap`: a mapping, names in order, or a file of either."""
         if isinstance(classmap, Mapping):
             return ClassMap(_ids_by_name(list(classmap.items()), OptionError, "classmap"))
         if isinstance(classmap, list | tuple) and all(isinstance(x, str) for x in classmap):
@@ -71,49 +67,68 @@ class ClassMap:
             raise OptionError(f"classmap must be a file, a mapping or names, not {classmap!r}")
         path = root.option_file("classmap", classmap)
         ids = _ids_by_name(pairs_in(path), MetadataError, path)
-        if (numbers := set(ids.values())) != set(range(1, len(numbers) + 1)):
+        numbers = set(ids.values())
+        if numbers != set(range(1, len(numbers) + 1)):
             return ClassMap(ids)
         warn(
             f"{path} counts its classes from 1, and labels count from 0, so each id is one lower; "
             "to keep other ids, give classmap= a mapping"
         )
         classes = ClassMap({name: number - 1 for name, number in ids.items()})
-        classes._lowered = True
+        classes._was_counted_from_one = True
         return classes
 
     @staticmethod
     def in_package(package: str | None, name: str) -> "ClassMap":
-        """From a file that a package ships, with a name on each line."""
+        """Read a file that a package ships, with a name on each line."""
         return ClassMap((resources.files(package or "") / name).read_text("utf-8").splitlines())
+
+    @staticmethod
+    def in_schema(table: Table, column: str) -> "ClassMap | None":
+        """Read the names of a column's ids, which Hugging Face stores in a Parquet file's schema."""
+        path = table.parts()[0].path
+        if not path.lower().endswith(".parquet") or table.rows[column].dtype == TEXT:
+            return None
+        names = parquet.class_names(path, column_names.current().given.get(column, column))
+        if not names:
+            return None
+        classes = ClassMap({name: number for number, name in enumerate(names)})
+        classes._has_fixed_ids = True
+        return classes
 
     def id_of(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._ids.get(_plain(name))
 
     def ids_in(self, table: Table) -> list[int]:
-        """From a table's column of names or ids. An empty cell, or no such column, gives -1."""
+        """Return each row's id, from its name or id. An empty cell, or no such column, gives -1."""
         column = table.find(*LABEL_COLUMNS)
         if column is None:
             return [-1] * len(table)
         cells: list[str] = table.rows[column].astype(TEXT).fillna("").tolist()
         ids, numbers = {}, {}
         for cell in dict.fromkeys(cells):
-            if (known := -1 if cell in ("", "-1") else self.id_of(cell)) is not None:
+            is_a_number = re.fullmatch(r"[0-9]{1,18}(\.0)?", cell)
+            known = None if is_a_number and self._has_fixed_ids else self.id_of(cell)
+            if cell in ("", "-1"):
+                ids[cell] = -1
+            elif known is not None:
                 ids[cell] = known
-            elif re.fullmatch(r"[0-9]{1,18}(\.0)?", cell):
+            elif is_a_number:
                 numbers[cell] = int(float(cell))
             else:
                 raise table.error(cells.index(cell), self._unknown(cell))
         first = self._first_id(table, cells, numbers)
+        last = len(self.names) - 1 + first
         for cell, number in numbers.items():
-            if number > (last := len(self.names) - 1 + first):
+            if number > last:
                 cause = f"there is no class {number}: the ids go from {first} to {last}"
                 raise table.error(cells.index(cell), f"{cause}; classmap= gives other classes")
             ids[cell] = number - first
         return [ids[cell] for cell in cells]
 
     def _first_id(self, table: Table, cells: list[str], numbers: dict[str, int]) -> int:
-        """Whether a table counts from 0 or 1. Its paths tell best, if they are in class folders."""
-        if min(numbers.values(), default=0) == 0:
+        """Find whether a table counts from 0 or from 1. Class folders in its paths show it best."""
+        if self._has_fixed_ids or min(numbers.values(), default=0) == 0:
             return 0
         pairs = set(zip(parent_folders(table), cells))
         known = ((numbers[cell], self.id_of(folder)) for folder, cell in pairs if cell in numbers)
@@ -121,9 +136,10 @@ class ClassMap:
         if gaps not in ({0}, {1}):
             # A split may lack the first class or the last, which the lists of the others then show.
             used = {*numbers.values(), *_ids_of_other_splits(table)}
-            fills_one_more = max(used) == len(self.names) < 2 * len(used)
-            gaps = {1} if min(used) > 0 and (self._lowered or fills_one_more) else {0}
-        if gaps == {1} and not self._lowered:
+            ends_one_higher = max(used) == len(self.names) < 2 * len(used)
+            is_from_one = min(used) > 0 and (self._was_counted_from_one or ends_one_higher)
+            gaps = {1} if is_from_one else {0}
+        if gaps == {1} and not self._was_counted_from_one:
             warn(
                 f"{table.path} counts its classes from 1, and labels count from 0, so each id is "
                 "one lower; a classmap= mapping with the list's ids keeps them"
@@ -131,11 +147,12 @@ class ClassMap:
         return gaps.pop()
 
     def ids_by_folder(self, folder: Folder, clips: list[str]) -> list[int]:
-        """From the top folder of each clip under `folder`. A clip that is in none gives -1."""
+        """Return each clip's id, from its top folder under `folder`. A clip in no folder gives -1."""
         tops = [name.rpartition("/")[0].partition("/")[0] for name in clips]
         ids = {"": -1}
         for name in sorted(set(tops) - {""}):
-            if (number := self.id_of(name)) is None:
+            number = self.id_of(name)
+            if number is None:
                 raise MetadataError(f"{folder.locate(name)}: the folder {self._unknown(name)}")
             ids[name] = number
         return [ids[name] for name in tops]
@@ -152,7 +169,8 @@ class ClassMap:
             return list(range(min(check.integer("classes", classes), len(self.names))))
         ids = []
         for name in [classes] if isinstance(classes, str) else classes:
-            if (number := self.id_of(str(name))) is None:
+            number = self.id_of(str(name))
+            if number is None:
                 raise OptionError(f"classes: {check.unknown('class', name, self.names)}")
             ids.append(number)
         return ids
@@ -191,7 +209,8 @@ def _ids_by_name(pairs: Pairs, error: type[Exception], source: str) -> dict[str,
         pairs = [(name, number) for number, name in pairs]
     ids: dict[str, int] = {}
     for name, cell in pairs:
-        if (number := as_id(cell)) is None:
+        number = as_id(cell)
+        if number is None:
             cause = f"the id of {name!r:.80} must be an integer from 0 up, not {cell!r:.80}"
             raise error(f"{source}: {cause}")
         if name is None or isinstance(name, list | dict):

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the paths, the captions and the cuts, whatever they are called."""
+"""Finds the columns of a table that hold the paths, the captions and the cuts."""
 
 import re
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from zoo._rows import column_names
-from zoo._rows.cells import plain
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._table import Table
 from zoo.layouts._times import refuse_times
 from zoo_kit import files, media
+from zoo_kit.cells import plain
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _CAPTIONS = ("caption", "cap", "text", "prompt", "captions", "description")
@@ -27,22 +27,26 @@ def _names_media(cells: "pd.Series[Any]", extensions: tuple[str, ...]) -> bool:
 
 
 def _holds_videos(cells: "pd.Series[Any]") -> bool:
-    """Beside files in Parquet cells, a column of paths usually has only the names that they had."""
+    """Whether the videos themselves are in these cells of a Parquet file."""
     first = cells.iloc[0] if len(cells) else None
     return files.is_a_cell(first) and media.is_a(files.name(str(first)), video_extensions())
 
 
 def path_column(table: Table, kind: str | None = None) -> str:
-    """By its usual name, or else the only column that names videos, or images if that is `kind`."""
+    """Find the column of paths: by a usual name, or else as the only one that names `kind` or videos."""
     names = list(dict.fromkeys([kind, f"{kind}_path", *PATH_COLUMNS] if kind else PATH_COLUMNS))
-    first, usual = table.find(*names), [column for x in names if (column := table.find(x))]
+    first = table.find(*names)
+    usual = list(filter(None, map(table.find, names)))
     if first and first in column_names.current().given:
         return first
-    if embedded := [str(x) for x, cells in table.rows.items() if _holds_videos(cells)]:
+    # Beside embedded videos, a column of paths usually has only the names that they once had.
+    embedded = [str(name) for name, cells in table.rows.items() if _holds_videos(cells)]
+    if embedded:
         return next((x for x in usual if x in embedded), embedded[0])
     # Beside a column of paths, `video` may hold a title or an id.
-    if with_files := [x for x in usual if _names_media(table.rows[x].iloc[:1], media.ANY)]:
-        return with_files[0]
+    for name in usual:
+        if _names_media(table.rows[name].iloc[:1], media.ANY):
+            return name
     wanted = media.STILL if kind == "image" else video_extensions()
     others = [str(name) for name, cells in table.rows.items() if _names_media(cells, wanted)]
     local = [name for name in others if "://" not in str(table.rows[name].iloc[0])] or others
@@ -52,8 +56,9 @@ def path_column(table: Table, kind: str | None = None) -> str:
 
 
 def caption_columns(table: Table) -> list[str]:
-    """The one with a usual name, or else all whose names say that they hold captions."""
-    if column := table.find(*_CAPTIONS):
+    """Find the column with a usual name for captions, or else all whose names suggest captions."""
+    column = table.find(*_CAPTIONS)
+    if column:
         return [column]
     texts = [str(name) for name, cells in table.rows.items() if cells.dtype in (TEXT, object)]
     alike = (name for name in texts if _LIKE_A_CAPTION.search(plain(name)))

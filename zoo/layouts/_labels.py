@@ -33,7 +33,7 @@ class Labels:
     def apply(
         self, root: Folder, table: pd.DataFrame, names: ClassMap
     ) -> tuple[pd.DataFrame, list[str]]:
-        """The chosen rows, and the classes. A cell of `label` is an id of `names`, or a list of ids.
+        """Return the chosen rows and the classes. A cell of `label` is an id of `names`, or a list of ids.
 
         A table of single ids gets a `label_name`.
         """
@@ -43,7 +43,8 @@ class Labels:
         labels = table["label"]
         if self.classes is not None:
             is_chosen = labels.explode().isin(names.chosen(self.classes))
-            if (table := table[is_chosen.groupby(level=0).any()]).empty:
+            table = table[is_chosen.groupby(level=0).any()]
+            if table.empty:
                 raise OptionError(f"no clip of this split is of classes={self.classes!r}")
         if labels.dtype == object:
             if self.per_class is not None:
@@ -66,16 +67,20 @@ class Labels:
 def _renumbered(labels: "pd.Series[Any]", ours: ClassMap, theirs: ClassMap) -> "pd.Series[Any]":
     ids: dict[int, int | None] = {-1: -1}
     for number in sorted(set(labels.explode().dropna()) - {-1}):
-        if (found := theirs.id_of(name := ours.names[number])) is None:
+        name = ours.names[number]
+        found = theirs.id_of(name)
+        if found is None:
             raise OptionError(
                 f"classmap lacks the class {name!r}; classes= keeps only some classes"
             )
         ids[number] = found
-    return labels.map((lambda cell: [ids[x] for x in cell]) if labels.dtype == object else ids)
+    if labels.dtype == object:
+        return labels.map(lambda cell: [ids[number] for number in cell])
+    return labels.map(ids)
 
 
 def _first_of_each_class(root: Folder, table: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Absent files do not count. Those among the first stay, for `missing` to deal with."""
+    """Keep `count` existing files of each class, and the absent ones among them, for `missing`."""
     there = pd.Series(root.has(table["path"].tolist()), index=table.index, dtype="int64")
     return table[there.groupby(table["label"]).cumsum() - there < count]
 

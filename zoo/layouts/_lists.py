@@ -38,7 +38,7 @@ def best_list(split: Split, tables: list[Table]) -> Table:
 
 def _differ(*tables: Table) -> bool:
     """Whether they have other clips, or other labels where both have ids or both have names."""
-    labels = [x.rows[column] for x in tables if (column := x.find(*LABEL_COLUMNS))]
+    labels = [table.column(*LABEL_COLUMNS) for table in tables if table.find(*LABEL_COLUMNS)]
     are_comparable = len(labels) == len(tables) and len({cells.dtype for cells in labels}) == 1
     contents = set()
     for number, table in enumerate(tables):
@@ -55,7 +55,8 @@ def _bases(split: Split, table: Table) -> list[Folder]:
 
 def _base_of(split: Split, table: Table) -> Folder | None:
     paths, bases = table.text(path_column(table)), _bases(split, table)
-    if found := best_folder(bases, paths):
+    found = best_folder(bases, paths)
+    if found:
         return found
     if not (table.find("num_frames") and paths.str.contains(" ").any()):
         return None
@@ -88,7 +89,7 @@ def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFr
 
 
 def _with_numbers_apart(table: Table, base: Folder) -> Table:
-    """For `folder offset count id` and `folder count id id ...`.
+    """Split lines of `folder offset count id` or `folder count id id ...` into their columns.
 
     A folder's name may end in a number too, so only the disk can tell where the name ends.
     """
@@ -120,14 +121,16 @@ def _with_numbers_apart(table: Table, base: Folder) -> Table:
 
 
 def _move_numbers(base: Folder, names: list[str], numbers: list[list[int]]) -> None:
-    """Moves numbers from the end of each name to its row, until the name exists."""
+    """Move numbers from the end of each name to its row, until the name exists."""
     tried = [(row, name, numbers[row]) for row, name in enumerate(names) if " " in name]
     while tried:
         shorter = []
         for (row, name, rest), there in zip(tried, base.has(name for _, name, _ in tried)):
             if there:
                 names[row], numbers[row] = name, rest
-            elif match := _LAST_NUMBER.fullmatch(name):
+                continue
+            match = _LAST_NUMBER.fullmatch(name)
+            if match:
                 shorter.append((row, match[1], [int(match[2]), *rest]))
         tried = shorter
 
@@ -165,11 +168,11 @@ def _labels(table: Table, classes: ClassMap) -> list[Any]:
 
 
 def _unlabelled(split: Split, table: Table, labels: list[int]) -> dict[str, list[str]]:
-    """For a list with no labels: a column of faults if only some of its clips are in class folders."""
+    """Mark the clips that are in no class folder as faulty, if others of an unlabelled list are."""
     if max(labels) >= 0:
         cause = (
             "the clip has no label and no class folder; classmap= gives other classes, and "
-            "where='label >= 0' leaves such clips out"
+            "where='label >= 0' drops such clips"
         )
         rows = enumerate(labels)
         return {FAULT: [str(table.error(row, cause)) if x == -1 else "" for row, x in rows]}

@@ -1,7 +1,5 @@
 """A metadata file, read by the label loader for its extension."""
 
-import ast
-import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -13,23 +11,23 @@ import numpy as np
 import pandas as pd
 
 from zoo._rows import column_names
-from zoo._rows.cells import bounds, plain, shown
+from zoo._rows.cells import bounds, shown
 from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
-from zoo_core._registry import installed
+from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, limits, media, text, workbook
+from zoo_kit.cells import as_list, plain
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import NO_HEADER, TEXT
 
 IN_MEMORY = "the table in metadata="
-"""The `path` of a table that is from no file."""
+"""The `path` of a table that was not read from a file."""
 JOINED = ["file", "line"]
-"""The levels of the index of a table that is from several."""
+"""The levels of the index of a table that was joined from several files."""
 MEMBER = "member"
-"""The name of the index of a table that is from the members of shards."""
+"""The name of the index of a table whose rows are members of shards."""
 
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_STRING})[,\s]*+)++\]")
+_LIST_OF_STRINGS = re.compile(r"""\[\s*(\]$|(np\.str_\()?['"])""")
 
 
 def read_labels(
@@ -39,7 +37,7 @@ def read_labels(
     encoding: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Any metadata file as a DataFrame. `loader` names a label loader; by default the extension does."""
+    """Read any metadata file as a DataFrame. Its extension chooses the `loader`, unless one is named."""
     with (
         files.access(files.Settings.checked(storage_options, None, encoding)),
         text.reading(encoding),
@@ -50,11 +48,12 @@ def read_labels(
 
 def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
     registry = installed()
+    entry: Entry | None
     if loader is not None:
         entry = registry.get("label_loaders", loader)
-    elif found := registry.for_file("label_loaders", files.name(path)):
-        entry = found
     else:
+        entry = registry.for_file("label_loaders", files.name(path))
+    if entry is None:
         known = ", ".join(registry.extensions("label_loaders"))
         cause = f"no label loader takes this kind of file; they take {known}"
         if media.is_a(files.name(path), workbook.OTHER_FORMATS):
@@ -83,12 +82,13 @@ def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
 
 
 def is_table(name: str) -> bool:
-    is_a_lock = name.rpartition("/")[2].startswith("~$")  # Excel's, while a workbook is open.
+    # Excel writes such a file beside a workbook that is open.
+    is_a_lock = name.rpartition("/")[2].startswith("~$")
     return name.lower().endswith(installed().extensions("label_loaders")) and not is_a_lock
 
 
 def is_workbook(name: str) -> bool:
-    """People keep notes in these too, so one is taken only where there is no other table."""
+    """Whether it is a spreadsheet, which may hold mere notes, so that other tables come first."""
     if not media.is_a(name, workbook.EXTENSIONS + workbook.OTHER_FORMATS) or "~$" in name:
         return False
     entry = installed().for_file("label_loaders", name)
@@ -135,13 +135,16 @@ class Table:
         renamed.note_asked(names)
         spelled = {plain(x): str(x) for x in self.rows.columns if x not in renamed.given}
         chosen = {plain(x): x for x in renamed.given if x in self.rows and x[:1] != "_"}
-        return next(
-            (x[name] for x in (chosen, spelled) for name in map(plain, names) if name in x), None
-        )
+        for columns in (chosen, spelled):
+            for name in map(plain, names):
+                if name in columns:
+                    return columns[name]
+        return None
 
     def column(self, *names: str) -> "pd.Series[Any]":
         """The cells of the first of these columns, one of which must be there."""
-        if column := self.find(*names):
+        column = self.find(*names)
+        if column:
             return self.rows[column]
         columns, names = [str(column) for column in self.rows.columns], tuple(dict.fromkeys(names))
         raise MetadataError(
@@ -163,8 +166,9 @@ class Table:
         return cells
 
     def parsed(self, column: str, parse: Callable[[Any], Any]) -> "pd.Series[Any]":
-        """Each cell through `parse`, whose `ValueError` is reported with the line."""
-        parsed, cells = [], self.rows[column] if column in self.rows else self.column(column)
+        """Apply `parse` to each cell, and report its `ValueError` with the line."""
+        cells = self.rows[column] if column in self.rows else self.column(column)
+        parsed = []
         for position, cell in enumerate(cells.tolist()):
             try:
                 parsed.append(parse(cell))
@@ -177,12 +181,12 @@ class Table:
         return self.parsed(column, partial(bounds, kind))
 
     def captions(self, *names: str) -> "pd.Series[Any]":
-        """Strings, or if any row has several captions, lists of strings."""
+        """A column of strings, or of lists of strings if any row has several captions."""
         cells = self.column(*names)
         if cells.dtype != object:
             cells = cells.astype(TEXT).fillna("")
             self.refuse(cells.str.len() > limits.max_caption_characters(), limits.long_caption())
-            if not any(map(_written_list, cells[cells.str.startswith("[")])):
+            if not any(map(_listed_captions, cells[cells.str.startswith("[")])):
                 return cells
         return self.parsed(str(cells.name), _as_captions)
 
@@ -194,10 +198,14 @@ class Table:
 
     def refuse(self, wrong: Any, cause: str, cells: "pd.Series[Any] | None" = None) -> None:
         """Raise an error for the first row in which `wrong` is true."""
-        if len(positions := np.flatnonzero(wrong)):
-            at = int(positions[0])
-            found = "" if cells is None else f", not {shown(cells.iloc[at : at + 1].tolist()[0])}"
-            raise self.error(at, cause + found)
+        positions = np.flatnonzero(wrong)
+        if not len(positions):
+            return
+        first = int(positions[0])
+        if cells is not None:
+            (cell,) = cells.iloc[first : first + 1].tolist()
+            cause += f", not {shown(cell)}"
+        raise self.error(first, cause)
 
     def require_rows(self) -> None:
         if not len(self):
@@ -208,17 +216,15 @@ class Table:
         index = self.rows.index
         if isinstance(index, pd.MultiIndex) and index.names == JOINED:
             return MetadataError(f"{index[position][0]}, line {index[position][1]}: {cause}")
-        where = (
-            f"{index.name} {index[position]}"
-            if index.name in ("line", MEMBER)
-            else f"row {position + 1}"
-        )
-        return MetadataError(f"{self.path}, {where}: {cause}")
+        if index.name in ("line", MEMBER):
+            return MetadataError(f"{self.path}, {index.name} {index[position]}: {cause}")
+        return MetadataError(f"{self.path}, row {position + 1}: {cause}")
 
 
 def _as_captions(cell: Any) -> list[str]:
-    if isinstance(cell, str) and (cell == "[]" or _written_list(cell)):
-        cell = _written_list(cell)
+    listed = _listed_captions(cell) if isinstance(cell, str) else None
+    if listed is not None:
+        cell = listed
     items = cell if isinstance(cell, list) else [cell]
     if any(isinstance(item, list | dict) for item in items):
         raise ValueError(f"a caption must be a string or a list of strings, not {shown(cell)}")
@@ -228,18 +234,14 @@ def _as_captions(cell: Any) -> list[str]:
     return captions
 
 
-def _written_list(cell: str) -> list[str]:
-    """The strings in `['a', 'b']`, as pandas or NumPy write a list to a CSV. Else none."""
-    if not _WRITTEN_LIST.fullmatch(cell):
-        return []
+def _listed_captions(cell: str) -> list[Any] | None:
+    """Parse a printed list of strings. Any other text in brackets, such as `[music]`, is a caption."""
+    if not _LIST_OF_STRINGS.match(cell):
+        return None
     try:
-        return [_unescaped(item) for item in re.findall(_STRING, cell)]
-    except (SyntaxError, ValueError):
-        return []
-
-
-def _unescaped(item: str) -> str:
-    return str(json.loads(item) if item[0] == '"' and "\\x" not in item else ast.literal_eval(item))
+        return as_list(cell)
+    except ValueError:
+        return None
 
 
 def _is_embedded(cell: Any) -> bool:

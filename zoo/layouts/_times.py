@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from zoo._rows import column_names
-from zoo._rows.cells import is_blank, plain, seconds, stretch
+from zoo._rows.cells import is_blank, seconds, stretch, stretches
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import media
+from zoo_kit.cells import plain
 
 _ROLES = {"start": "start|begin", "end": "end|stop", "duration": "duration"}
 _IN_SECONDS = "(clip|segment|video)?(time|t)?({})(time|timestamp|ts)?(s|secs?|seconds?)?"
+_LONE_BOUND = re.compile(_IN_SECONDS.format("start|begin|end|stop") + "(ms|frames?)?")
 _RANGE_NAMES = re.compile("timestamps?|timeranges?|segments?|spans?")
 _PLACE_OR_DATE = re.compile(
     "(start|begin)(ing)?([xyz]|lat|latitude|lon|lng|longitude|year|month|day|date)$"
@@ -23,13 +24,12 @@ _TIMES = re.compile(r"(?!\d{4}-\d\d-\d\d)\W*+(?:\d[\d.:,]*+ ?(?:e|m?s|days?)?\W*
 """One or more times in any notation, as text. A date is none."""
 _NUMPY_TYPE = re.compile(r"np\.\w+|array|dtype=\w+")
 _SEVERAL = re.compile(r"[\[(]|\d\W*[-, ]\W*\d+[.:]")
-_INNERMOST_LIST = re.compile(r"[\[(][^\[\]()]*[\])]")
 
 
 def time_ranges(
     table: Table, *ranges: str, only_if_named: bool = False, several: bool = False
 ) -> "pd.Series[Any] | None":
-    """A recipe's `time_range`: from a start with an end or a duration, or from a column of both.
+    """Make a recipe's `time_range` from a start with an end or a duration, or from a column of both.
 
     `ranges` are other names for `frame_range`. With `only_if_named`, times are refused unless the
     user's `columns=` names them. With `several`, a cell may be a list of ranges.
@@ -47,25 +47,29 @@ def time_ranges(
         return None
     blank = [None] * len(table)
     starts, ends, lengths = (_seconds_in(table, found[x]) if x in found else blank for x in _ROLES)
-    pairs = [
-        (start, end if length is None else (start or 0) + length)
-        for start, end, length in zip(starts, ends, lengths)
-    ]
+    pairs = []
+    for start, end, length in zip(starts, ends, lengths):
+        if length is not None:
+            end = (start or 0) + length
+        pairs.append((start, end))
     column = " and ".join(found.values())
     cells = pd.Series(pairs, index=table.rows.index, dtype=object)
     return Table(table.path, cells.to_frame(column)).parsed(column, stretch)
 
 
 def refuse_times(table: Table, cause: str) -> None:
-    """Raises an error if the table has a start and an end, which would else be ignored."""
+    """Raise an error if the table has a start or an end, which would otherwise be ignored."""
     columns = _columns_of_times(table)
-    if found := _start_and_end(columns) or _range_columns(table, columns):
+    alone = [column for column in columns if _LONE_BOUND.fullmatch(plain(column))]
+    found = _start_and_end(columns) or _range_columns(table, columns) or alone
+    if found:
         raise _error(table, found, cause)
 
 
 def _by_our_names(table: Table) -> dict[str, str]:
-    """The columns `start` and `end`, or else `time_range`. Those named with `columns=` come first."""
-    found = {x: column for x in ("start", "end", "time_range") if (column := table.find(x))}
+    """Find the columns `start` and `end`, or else `time_range`. Those named with `columns=` come first."""
+    candidates = {role: table.find(role) for role in ("start", "end", "time_range")}
+    found = {role: column for role, column in candidates.items() if column}
     given = column_names.current().given
     if "_start" in table.rows or "time_range" in given:
         found = {role: column for role, column in found.items() if column in given}
@@ -75,25 +79,29 @@ def _by_our_names(table: Table) -> dict[str, str]:
 
 
 def _with_other_names(table: Table, ours: dict[str, str]) -> dict[str, str]:
-    """Completes the columns that were found. Under other names, a start or an end alone is none."""
+    """Complete the columns of times from other usual names, under which only a pair is applied."""
     if "time_range" in ours or len(ours) == 2:
         return ours
-    table.find("duration")  # So that `columns=` may name it.
+    table.find("duration")  # Asking for it lets `columns=` name it.
     columns = _columns_of_times(table)
     named = {
         role: [ours[role]] if role in ours else _in_seconds(columns, words)
         for role, words in _ROLES.items()
     }
     last = "end" if named["end"] else "duration"
+    with_both = _range_columns(table, columns)
     if named["start"] and named[last]:
         chosen = {role: named[role] for role in ("start", last)}
     elif ours:
         return ours
-    elif both := _range_columns(table, columns):
-        chosen = {"time_range": both}
+    elif with_both:
+        chosen = {"time_range": with_both}
     else:
-        unsure = "may not be seconds. If they are, name them, as in columns={'start': ..., 'end': "
-        refuse_times(table, unsure + "...}; frames go in a column frame_range, as [start, end]")
+        refuse_times(
+            table,
+            "may not be seconds into each video. If they are, name them, as in columns={'start': "
+            "..., 'end': ...}; frames go in a column frame_range, as [start, end]",
+        )
         return {}
     for role, rivals in chosen.items():
         if len(rivals) > 1 and role not in rivals:
@@ -102,7 +110,7 @@ def _with_other_names(table: Table, ours: dict[str, str]) -> dict[str, str]:
 
 
 def _columns_of_times(table: Table) -> list[str]:
-    """Those with a name that may be of a time, and cells that are. `_start` sets them all aside."""
+    """Return the columns whose names and cells are those of times. `_start` sets them all aside."""
     if "_start" in table.rows:
         return []
     hint = re.compile("|".join([*_ROLES.values(), _RANGE_NAMES.pattern]))
@@ -111,7 +119,7 @@ def _columns_of_times(table: Table) -> list[str]:
 
 
 def _first(table: Table, column: str) -> str:
-    """The first cell that is filled, as text."""
+    """Return a column's first filled cell as text."""
     cells = table.rows[column].dropna()
     cells = cells[cells != ""] if cells.dtype != object else cells
     first = next((cell for cell in cells if not is_blank(cell)), "")
@@ -128,7 +136,7 @@ def _range_columns(table: Table, columns: Iterable[str]) -> list[str]:
 
 
 def _start_and_end(columns: Iterable[str]) -> list[str]:
-    """Two whose names differ only as those of a start and an end do, in any unit."""
+    """Find a pair of columns such as `start_ms` and `end_ms`, in any unit."""
     spelled = {plain(x): x for x in columns if not _PLACE_OR_DATE.search(plain(x))}
     for name in filter(re.compile(_ROLES["start"]).search, spelled):
         twins = [re.sub(_ROLES["start"], word, name) for word in ("end", "stop", "duration")]
@@ -145,27 +153,21 @@ def _error(table: Table, columns: list[str], cause: str) -> MetadataError:
 
 
 def _seconds_in(table: Table, column: str) -> "pd.Series[Any]":
-    """A float32 such as 70.3 stands for that decimal, and not for its own, slightly later, value."""
     cells = table.rows[column]
     if cells.dtype == "float32":
+        # A float32 such as 70.3 stands for that decimal, though its own value is slightly later.
         cells = pd.Series(cells.to_numpy().astype(str).astype(float), cells.index, name=column)
     return Table(table.path, cells.to_frame()).parsed(column, seconds)
 
 
 def _one_or_several(cell: Any) -> Any:
-    """A range, or a list of them if the cell has more than one."""
-    if isinstance(cell, str):
-        items = _INNERMOST_LIST.findall(cell) or [cell]
-    elif isinstance(cell, list | tuple | np.ndarray) and all(np.ndim(item) for item in cell):
-        items = list(cell) or [None]
-    else:
-        items = [cell]
-    found = [stretch(item) for item in items]
+    """Parse a time range, or a list of them if the cell has more than one."""
+    found = stretches(cell)
     return found if len(found) > 1 else found[0]
 
 
 def _one(cell: Any) -> Any:
-    found = _one_or_several(cell)
-    if found and not isinstance(found[0], float):
+    found = stretches(cell)
+    if len(found) > 1:
         raise ValueError(f"there are {len(found)} time ranges; give each a row of its own")
-    return found
+    return found[0]

@@ -3,12 +3,12 @@
 from zoo_core import Register, hookimpl
 
 _LOADERS = {
-    "csv": ("_csv:load", "CSV and TSV, however they were saved", [".csv", ".tsv"]),
+    "csv": ("_text:load_csv", "CSV and TSV, however they were saved", [".csv", ".tsv"]),
     "json": ("_json:load", "A JSON array of objects, or a mapping", [".json"]),
     "jsonl": ("_json:load_lines", "A JSON object on each line", [".jsonl", ".ndjson"]),
     "parquet": ("_parquet:load", "Apache Parquet", [".parquet"]),
-    "excel": ("_csv:load_workbook", "The first sheet of a workbook", [".xlsx", ".xlsm"]),
-    "list": ("_list:load", "Lines of 'path label', with no header", [".txt", ".list", ".lst"]),
+    "excel": ("_text:load_workbook", "The first sheet of a workbook", [".xlsx", ".xlsm"]),
+    "list": ("_text:load_list", "Lines of 'path label', with no header", [".txt", ".list", ".lst"]),
 }
 
 

@@ -19,7 +19,7 @@ def load(path: PathLike, in_place: bool = False) -> pd.DataFrame:
         name = tables.column_name(header)
         if name in columns:
             raise MetadataError(f"{path}: the column {name!r} is there twice; rename one")
-        if name.startswith("__index_level_"):  # Pandas' own, and no column of the table.
+        if name.startswith("__index_level_"):  # Pandas stores an unnamed index in this way.
             continue
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             columns[name] = tables.text_column(path, name, cells.cast(pa.large_string()), rows)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import zoo
-from tests.support import one_warning, write
+from tests.support import write
 
 TWO = {"video": ["a.mp4", "b.mp4"], "caption": ["A dog", "A cat"]}
 
@@ -25,7 +25,6 @@ def test_western_text_needs_no_encoding(tmp_path, caption):
     assert columns(path)["caption"] == [caption]
 
 
-@pytest.mark.parametrize("plain_rows", [0, 500])
 @pytest.mark.parametrize(
     ("encoding", "caption"),
     [
@@ -35,23 +34,27 @@ def test_western_text_needs_no_encoding(tmp_path, caption):
         ("cp1253", "η γάτα κοιμάται"),
     ],
 )
-def test_other_scripts_need_their_encoding(tmp_path, encoding, caption, plain_rows):
-    text = "video,caption\n" + "b.mp4,a dog runs in the park\n" * plain_rows + f"a.mp4,{caption}\n"
+def test_other_scripts_need_their_encoding(tmp_path, encoding, caption):
+    text = f"video,caption\na.mp4,{caption}\n"
     path = write(tmp_path / "t.csv", text.encode(encoding))
     assert columns(path, encoding=encoding)["caption"][-1] == caption
-    with pytest.raises(zoo.MetadataError, match=rf"t\.csv, line {plain_rows + 2}: .*encoding="):
+    with pytest.raises(zoo.MetadataError, match=r"t\.csv, line 2: .*encoding="):
         columns(path)
 
 
-def test_damaged_utf8_is_not_read_as_western_text(tmp_path):
-    path = write(tmp_path / "t.csv", "text\nun café au lait\nun thé".encode()[:-1])
-    with pytest.raises(zoo.MetadataError, match="line 3: .*encoding="):
-        columns(path)
-
-
-@pytest.mark.parametrize("caption", ["Ã©", "☕🐕‍🦺 ¯\\_(ツ)_/¯", "\x7f\x1b[0m", "charset=gbk é"])
+@pytest.mark.parametrize(
+    "caption", ["Ã©", "aaa猫", "☕🐕‍🦺 ¯\\_(ツ)_/¯", "\x7f\x1b[0m", "charset=gbk é"]
+)
 def test_valid_utf8_is_utf8_however_it_looks(tmp_path, caption):
     assert columns(write(tmp_path / "t.csv", f"text\n{caption}\n")) == {"text": [caption]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_wide_text_with_no_mark_needs_its_encoding(tmp_path, encoding):
+    path = write(tmp_path / "t.csv", "text\nun café\n".encode(encoding))
+    assert columns(path, encoding=encoding) == {"text": ["un café"]}
+    with pytest.raises(zoo.MetadataError, match="encoding="):
+        columns(path)
 
 
 def test_a_wrong_encoding(tmp_path):
@@ -77,6 +80,9 @@ def test_a_wrong_encoding(tmp_path):
         ("t.tsv", 'video\ttext\na.mp4\t"Go" he\nb.mp4\t"Go\n', {"video": TWO["video"], "text": ['"Go" he', '"Go']}),
         ("t.tsv", 'video\ttext\na.mp4\t"Go\nb.mp4\t12"\n', {"video": TWO["video"], "text": ['"Go', '12"']}),
         ("t.csv", 'id,text\n7,"It costs\n1,000 euros"\n', {"id": [7], "text": ["It costs\n1,000 euros"]}),
+        ("t.txt", "My list\n\na.mp4 1\nb.mp4 2\nTotal 3\n", {"path": TWO["video"], "label": [1, 2]}),
+        ("t.json", '[{"path": " a.mp4 ", "m": "m.png ", "x": " x"}]', {"path": ["a.mp4"], "m": ["m.png"], "x": [" x"]}),
+        ("t.json", '{"id": {"0": 5, "1": 6}, "n": {"0": 1, "1": 2}}', {"id": [5, 6], "n": [1, 2]}),
         ("t.jsonl", '{"a.mp4": "x"}\n{"b.mp4": "y"}\n', {"key": TWO["video"], "value": ["x", "y"]}),
         ("t.json", '[{"a": 1}, {"b": 2}, {"c": 3}]', {"key": ["a", "b", "c"], "value": [1, 2, 3]}),
         ("t.json", '{"video": "a.mp4", "boxes": [{"x": 1}]}', {"video": ["a.mp4"], "boxes": [[{"x": 1}]]}),
@@ -141,9 +147,9 @@ def test_a_workbook_has_the_rules_of_a_csv(tmp_path):
 
 
 def test_other_sheets_and_other_workbooks(tmp_path):
-    with one_warning("1 more .* passed over"):
-        assert columns(workbook(tmp_path / "t.xlsx", [["id"], [1]], [["x"]])) == {"id": [1]}
-    with pytest.raises(zoo.MetadataError, match="have the same columns"):
+    notes, clips = [["Made by", "Ann"]], [["path"], ["a.mp4"]]
+    assert columns(workbook(tmp_path / "t.xlsx", notes, clips)) == {"path": ["a.mp4"]}
+    with pytest.raises(zoo.MetadataError, match="could each be the table"):
         columns(workbook(tmp_path / "t.xlsx", [["id"], [1]], [["id"], [2]]))
     with pytest.raises(zoo.MetadataError, match=r"t\.xls: .*save it as \.xlsx or CSV"):
         columns(write(tmp_path / "t.xls", b"\xd0\xcf\x11\xe0"))

@@ -3,6 +3,9 @@ import io
 import json
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,9 +24,7 @@ SAVED = {
     "clean": str.encode,
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16 with no mark": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
-    "utf-32 with no mark": lambda text: text.encode("utf-32-le"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "blank lines around": lambda text: f"\n\n{text}\n \n".encode(),
@@ -139,8 +140,23 @@ def test_a_title_above_unusual_names(read, title):
         ("clip,about\n,x\nb.mp4,y\n", {"clip": ["", "b.mp4"], "about": ["x", "y"]}),
         ("video,kind\na,text\nb.mp4,y\n", {"video": ["a", "b.mp4"], "kind": ["text", "y"]}),
         ("path,caption\n", {"path": [], "caption": []}),
+        ("uid,a,b\nx,audio,video\ny,text,video\n", {"uid": ["x", "y"], "a": ["audio", "text"], "b": ["video"] * 2}),
+        ("clip,kind\nx/a,video\nb.mp4,video\n", {"clip": ["x/a", "b.mp4"], "kind": ["video"] * 2}),
+        ("key, kind\na, video\nb, text\n", {"key": ["a", "b"], "kind": ["video", "text"]}),
+        ("Lab,Vision\npath,n\na.mp4,1\n", {"path": ["a.mp4"], "n": [1]}),
+        ("Title\n\npath\na.mp4\n", {"path": ["a.mp4"]}),
+        ("Title\na.mp4,dog\nb.mp4,cat\n", {"path": ["a.mp4", "b.mp4"], "label": ["dog", "cat"]}),
+        ("key,2024-01-05\na,1\nb,2\n", {"key": ["a", "b"], "2024-01-05": [1, 2]}),
+        ("caption\na;b\nc;d\n", {"caption": ["a;b", "c;d"]}),
+        ("path,n\na.mp4,1\nTotal,1\n", {"path": ["a.mp4"], "n": [1]}),
+        ("path,n\nhalf,1\ntotal,1\n", {"path": ["half", "total"], "n": [1, 1]}),
+        ("x;label\n0,5;1,3\n10;2\n", {"x": [0.5, 10], "label": ["1,3", "2"]}),
+        ("path;x\na.mp4;1.200\n", {"path": ["a.mp4"], "x": ["1.200"]}),
+        ("path,x,ok,label\na.mp4,0.30,FALSE,True\n", {"path": ["a.mp4"], "x": [0.3], "ok": [False], "label": ["True"]}),
+        ("x,y\n1.200,1.200\n7,7.000\n", {"x": ["1.200", "7"], "y": [1.2, 7]}),
+        ("path,version\na.mp4,1.10\n", {"path": ["a.mp4"], "version": ["1.10"]}),
     ],
-)
+)  # fmt: skip
 def test_small_tables(tmp_path, text, columns):
     assert zoo.read_labels(write(tmp_path / "t.csv", text)).to_dict("list") == columns
 
@@ -152,10 +168,10 @@ def test_small_tables(tmp_path, text, columns):
         (["1", ""], "Int64"),
         (["9007199254740993", ""], "Int64"),
         (["1.5", "2"], "float64"),
-        *((["1", odd], "str") for odd in ("007", "1e5", "1.10", "+1", "nan", "NA", "9" * 20)),
+        *((["1", odd], "str") for odd in ("007", "1e5", "00.5", "+1", "nan", "NA", "9" * 20)),
     ],
 )
-def test_a_column_is_numeric_only_if_it_round_trips(tmp_path, cells, dtype):
+def test_a_column_is_numeric_only_if_every_cell_is_a_plain_number(tmp_path, cells, dtype):
     text = as_csv([{"path": "a.mp4", "x": cell} for cell in cells])
     column = zoo.read_labels(write(tmp_path / "t.csv", text))["x"]
     assert isinstance(column.dtype, pd.StringDtype) if dtype == "str" else column.dtype == dtype
@@ -181,6 +197,10 @@ def test_lists(read, name, between, saved):
         ("my frames/a 250 3", {"path": "my frames/a", "num_frames": 250, "label": 3}),
         ("/data/take 2.mp4 3", {"path": "/data/take 2.mp4", "label": 3}),
         ("a.mp4\thurling (sport)", {"path": "a.mp4", "label": "hurling (sport)"}),
+        ("a.mp4 level 1", {"path": "a.mp4", "label": "level 1"}),
+        ("a.mp4 1,3", {"path": "a.mp4", "label": [1, 3]}),
+        ("a.mp4  theft  3  -1", {"path": "a.mp4", "label": "theft", "column_3": 3, "column_4": -1}),
+        ("my.mov files/a.mp4 3", {"path": "my.mov files/a.mp4", "label": 3}),
         ("take 2.mp4", {"path": "take 2.mp4"}),
     ],
 )
@@ -203,7 +223,9 @@ def test_forms_of_lists(read, line, row):
         ("t.csv", "Clips, final\nkey,about\na,x\n", 1, "header"),
         ("t.csv", "path,text\na.mp4,走る\u3000犬\n".encode("shift_jis"), 2, "encoding="),
         ("t.csv", "Training list\na.mp4 0\nb.mp4 1\n", 1, "field"),
-        ("t.csv", "Title\na.mp4,dog\nb.mp4,cat\n", 1, "field"),
+        ("t.csv", "key, kind\na,video\nb,text\n", 1, "header"),
+        ("t.txt", "a.mp4 theft 30\nb.mp4 theft 40\nc.mp4 fire 9\n", 1, "column of its own"),
+        ("t.txt", "a.mp4 theft 3 7\nb.mp4 theft 4 8\nc.mp4 normal\n", 3, "same columns"),
         ("t.csv", "key,w2\na,x,y\nb,x,y\n", 2, "more cells"),
         ("t.txt", "Kinetics 400\na.mp4 0\nb.mp4 1\n", 1, "title"),
         ("t.txt", "a.mp4 0\nb.mp4\nc.mp4 1\n", 2, "field"),
@@ -258,3 +280,50 @@ ROW = st.tuples(
 def test_what_the_csv_module_writes_comes_back(tmp_path, rows, delimiter, quoting):
     rows = [dict(zip(("path", "caption", "n"), row)) for row in [*rows, ("z.mp4", "unpadded", 0)]]
     assert records(write(tmp_path / "t.csv", as_csv(rows, delimiter, quoting=quoting))) == rows
+
+
+WORDS = st.sampled_from(["video", "text", "path", "id", "label", "audio", "dog", "é猫"])
+SENTENCES = st.lists(WORDS | st.sampled_from([*' ,;|\t\n"', "1/2/24", "7"]), max_size=5).map(
+    "".join
+)
+CELLS = {
+    "path": st.builds("{}{}".format, WORDS, st.sampled_from([".mp4", "/frames"])),
+    "uid": st.integers(0, 99).map("u{}".format),
+    "kind": WORDS,
+    "source": WORDS,
+    "caption": SENTENCES.map("A{}z".format),
+    "count": st.integers(-(2**63), 2**63 - 1),
+    "score": st.floats(allow_nan=False, allow_infinity=False, width=32),
+    "nsfw": st.booleans(),
+}
+WRITERS = {
+    "pandas.csv": lambda table, path: table.to_csv(path, index=False),
+    "german.csv": lambda table, path: table.to_csv(path, index=False, sep=";", decimal=","),
+    "pandas.tsv": lambda table, path: table.to_csv(path, index=False, sep="\t"),
+    "pandas.parquet": pd.DataFrame.to_parquet,
+    "arrow.csv": lambda table, path: pa.csv.write_csv(pa.Table.from_pandas(table), path),
+    "arrow.json": lambda table, path: write(path, json.dumps(pa.Table.from_pandas(table).to_pylist())),
+    # Hugging Face's `datasets` writes CSV and JSON Lines with pandas, the latter also as `.json`.
+    "pandas.jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
+    "datasets.json": lambda table, path: table.to_json(path, orient="records", lines=True),
+}  # fmt: skip
+
+
+@st.composite
+def frames(draw):
+    names = draw(st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=5, unique=True))
+    count = draw(st.integers(2, 5))
+    return {name: draw(st.lists(CELLS[name], min_size=count, max_size=count)) for name in names}
+
+
+@given(frames())
+def test_what_pandas_arrow_and_datasets_write_comes_back(tmp_path, columns):
+    for name, writer in WRITERS.items():
+        if name == "german.csv" and len(columns) == 1:  # Nothing shows that it has semicolons.
+            continue
+        writer(pd.DataFrame(columns), tmp_path / name)
+        found, expected = zoo.read_labels(tmp_path / name).to_dict("list"), dict(columns)
+        if "score" in columns and "json" in name:  # Pandas rounds to ten decimals there.
+            expected["score"] = pytest.approx(columns["score"], rel=1e-8, abs=1e-9)
+        assert found == expected, name
+        assert all(type(cell) is bool for cell in found.get("nsfw", ())), name

@@ -1,11 +1,14 @@
 """The dataset `clips`, and the forms of `metadata`."""
 
+import json
 import shutil
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -110,14 +113,38 @@ def test_info_counts_several_labels(root):
     assert "2 of 2, with 1 to 2 rows each" in cli("info", "clips", root, check=True).stdout
 
 
-@pytest.mark.parametrize(
-    "labels", [("cat", "cat;dog"), ("cat", "Cat"), ("cat", "cat."), ("\xe9", "e\u0301")]
-)
+@pytest.mark.parametrize("labels", [("cat", "cat;dog"), ("cat", "Cat"), ("cat", "cat.")])
 def test_doubtful_names(root, labels):
     text = "path,label\na.mp4,{}\nb.mp4,{}\n".format(*labels)
     with pytest.raises(zoo.MetadataError, match="classmap= settles"):
         load(root, text)
     assert load(root, text, classmap=labels).table["label"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "ids"), [(["\xe9", "e\u0301", "a"], [1, 1, 0]), ("0123456789A", range(11))]
+)
+def test_names_that_are_not_doubtful(root, labels, ids):
+    text = "path,label\n" + "".join(f"a.mp4,{label}\n" for label in labels)
+    assert load(root, text).table["label"].tolist() == list(ids)
+
+
+@pytest.mark.parametrize("names", [["walk", "run", "jump"], ["2", "1", "0"]])
+def test_the_classes_of_a_parquet_schema(root, names):
+    features = {"action": {"names": names, "_type": "ClassLabel"}}
+    about = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pa.table({"path": ["a.mp4", "b.mp4"], "action": [2, 1]}, metadata=about)
+    pq.write_table(table, root / "table.parquet")
+    dataset = zoo.load("clips", root, columns={"label": "action"})
+    assert (dataset.classes, dataset.table["label"].tolist()) == (names, [2, 1])
+    assert dataset.table["label_name"].tolist() == [names[2], names[1]]
+
+
+@pytest.mark.parametrize("times", ['"start": NaN, "end": 2', '"time_range": [NaN, 2]'])
+def test_nan_is_no_time(root, times):
+    write(root / "table.jsonl", f'{{"path": "a.mp4", {times}}}')
+    with pytest.raises(zoo.MetadataError, match="line 1: .*a time must be.*NaN"):
+        zoo.load("clips", root)
 
 
 @pytest.mark.parametrize(

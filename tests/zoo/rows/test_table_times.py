@@ -48,6 +48,8 @@ def frames(*arguments, **options):
         ("clip_start,clip_duration", "1,0.3"),
         ("start_time,end_time,start_frame,end_frame", "1,1.3,10,12"),
         ("timestamp", '"[1, 1.3]"'),
+        ("segment", "[1.  1.3]"),
+        ("timestamp", '"[np.int64(1), np.float64(1.3)]"'),
         ("span", "\"[['0:00:01.000', '0:00:01.300']]\""),
     ],
 )
@@ -60,7 +62,6 @@ def test_times_are_applied(root, name, header, cells):
     ("header", "cells"),
     [
         ("start_time,end_time", "2020-01-01 10:00:00,2020-01-01 10:00:06"),
-        ("start_time", "3"),
         ("duration,timestamp,segment", "2,1600000000.5,3"),
         ("start_state,end_state", "2 doors shut,1 door open"),
     ],
@@ -74,6 +75,8 @@ def test_other_columns_cut_nothing(root, name, header, cells):
     ("header", "cells", "cause"),
     [
         ("start_frame,end_frame", "1,3", "'start_frame' and 'end_frame' may not be seconds"),
+        ("start_time", "3", "'start_time' may not be seconds"),
+        ("end_time", "3", "'end_time' may not be seconds"),
         ("start_ms,end_ms", "1,3", "'start_ms' and 'end_ms' may not be seconds"),
         ("start_time,start_sec,end_time", "1,2,3", "could each be the start"),
         ("start_time,end_time", "00:00:01:12,00:00:02:00", "line 2.*'start_time'"),
