@@ -1,8 +1,5 @@
 """Fields whose cells are lists: boxes, and an entry for each frame."""
 
-import ast
-import json
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +17,7 @@ from zoo._sample.field import Field
 from zoo.fields._mask import COLOURS
 from zoo_core import MetadataError
 from zoo_kit import check, files, media
+from zoo_kit.cells import as_list
 from zoo_kit.errors import describe
 from zoo_kit.readers import open_media
 
@@ -30,28 +28,16 @@ _PREVIEW_SIDE = 120
 
 
 def _as_list(cell: Any) -> list[Any]:
-    """In a CSV, a list is text as JSON, Python or NumPy writes it."""
+    """Return the list that a cell holds. In a CSV it is text, as JSON, Python or NumPy prints it."""
     value = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "(")):
-        if "..." in cell and not re.search("['\"]", cell):
-            raise MetadataError(
-                "NumPy shortened it with '...' when it was saved; save a list, or a .npy"
-            )
-        for parse in (json.loads, ast.literal_eval, _printed_numbers):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                value = parse(cell.strip())
-                break
+    if isinstance(cell, str):
+        try:
+            value = as_list(cell)
+        except ValueError as error:
+            raise MetadataError(str(error)) from None
     if not isinstance(value, list | tuple):
         raise MetadataError("it is empty" if is_blank(cell) else f"{cell!r:.80} is not a list")
     return list(value)
-
-
-def _printed_numbers(text: str) -> Any:
-    """As `[[1. 2.] [nan 4.]]` or `[np.int64(1), nan]`."""
-    text = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", text)
-    text = re.sub(r"(?<=[\w.\]])\s+(?=[-\w\[])", ",", text)
-    text = re.sub(r"\.(?!\d)", ".0", text)
-    return json.loads(text.replace("nan", "NaN").replace("inf", "Infinity"))
 
 
 def _as_numbers(items: list[Any]) -> NDArray[Any] | None:

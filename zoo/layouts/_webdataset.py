@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from zoo._dataset.recipe import FAULT
 from zoo._rows import column_names
-from zoo._rows.cells import plain
 from zoo._rows.table import Numbers
 from zoo.layouts._folder import video_extensions
 from zoo.layouts._member_json import JsonColumns, json_columns
 from zoo.layouts._members import TEXTS, Members
 from zoo_core import MetadataError
 from zoo_kit import limits, media, tables
+from zoo_kit.cells import plain
 from zoo_kit.errors import warn
 
 _NAMES_A_FILE = ("path", "video", "image", "input_audio", "control_video")
