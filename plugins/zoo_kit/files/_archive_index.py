@@ -15,7 +15,7 @@ from zoo_kit._blame import UNREACHABLE
 from zoo_kit.archives import Archive, Link, Member, names_need
 from zoo_kit.files._backend import Ranges, range_file
 from zoo_kit.files._disk_cache import CacheEntry
-from zoo_kit.files._errors import AMBIGUOUS, LFS_CAUSE, Fault, is_damage, is_lfs_pointer
+from zoo_kit.files._errors import AMBIGUOUS, CUT_OFF, LFS_CAUSE, Fault, is_damage, is_lfs_pointer
 from zoo_kit.files._paths import HIDDEN, member_name
 
 _VERSION = 3
@@ -146,6 +146,7 @@ class _Scan:
     def __init__(self, format: Archive, ranges: Ranges) -> None:
         self._format = format
         self._read = ranges.read
+        self._size = ranges.size
         self._file = range_file(ranges.read, ranges.size)
         self._members: dict[str, Member] = {}
         self._texts: dict[tuple[int | None, int | None], bytes] = {}
@@ -181,14 +182,19 @@ class _Scan:
             if isinstance(item, Exception):
                 self._damage.append(Fault.of(item, self._format.path))
                 continue
-            items.append(item)
-            # A text is read now, while a remote archive's nearby bytes are still cached.
-            if isinstance(item, Member) and item.offset is not None and item.size is not None:
+            if isinstance(item, Member) and item.offset is not None:
+                if item.size is None or min(item.offset, item.size) < 0:
+                    raise ValueError(f"the offset or the size of {item.name!a:.200} is not valid")
+                stop = item.offset + item.size
+                if stop > self._size:
+                    self._damage.append(Fault(CUT_OFF, f"it is cut off inside {item.name!a:.200}"))
+                    continue
+                # A text is read now, while a remote archive's nearby bytes are still cached.
                 is_short = item.size <= min(_LONGEST_TEXT, room)
                 if is_short and item.name.lower().endswith(_TEXT_EXTENSIONS):
-                    stop = item.offset + item.size
                     self._texts[item.offset, item.size] = self._read(item.offset, stop)
                     room -= item.size
+            items.append(item)
         return items
 
     def _scanned(self) -> Iterator[Member | Link | Exception]:

@@ -78,7 +78,7 @@ def exist(paths: Sequence[str], *, or_denied: bool = False) -> list[bool]:
         with looking_at(path):
             raise error
     kept = set(refusals)
-    if or_denied:
+    if or_denied and not all(found):
         kept.update(path for path, there in zip(paths, found) if not there and is_denied(path))
     if not kept:
         return found

@@ -170,6 +170,17 @@ def test_check_and_prepare_from_a_plugins_format(tmp_path, folder):
     assert found == [(0, 0), (1, 0), (2, 1)]
 
 
+def test_the_format_in_the_manual(plugin, tmp_path, clip):
+    section = (REPO / "docs/plugins.md").read_text("utf-8").partition("### Archive formats")[2]
+    source = section.partition("```python")[2].partition("```")[0]
+    plugin("with-records", source + REGISTER.format("Records"))
+    content = clip.read_bytes()
+    data = b"".join(b"%s.mp4 %d\n%s" % (name, len(content), content) for name in (b"a", b"b"))
+    assert zoo.read_views(write(tmp_path / "a.h5", data) / "b.mp4").equal(zoo.read_views(clip))
+    with pytest.raises(zoo.MetadataError, match="cut.h5: it is cut off inside 'b.mp4'"):
+        zoo.load("video-folder", write(tmp_path / "cut.h5", data[:-9]))
+
+
 ARROW = """
 import pyarrow.feather
 import zoo
