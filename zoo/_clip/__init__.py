@@ -1,1 +1,1 @@
-"""From one file to one clip: open, plan, read, transform, output. Start at `pipeline.py`."""
+"""Turns one file into one clip: open, plan, read, transform, output. Start at `pipeline.py`."""

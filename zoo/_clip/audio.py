@@ -12,6 +12,7 @@ from zoo._clip.opener import Opener, reader_offering
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.forking import may_own_threads
 from zoo_core import DecodeError, MetadataError, PluginError
+from zoo_core._registry import installed
 from zoo_kit import check, files, limits, media
 from zoo_kit._interrupts import keeping_interrupts
 from zoo_kit.errors import Unfit
@@ -160,19 +161,22 @@ class AudioTrack:
 @contextmanager
 def open_track(path: str, rate: int) -> Iterator[AudioTrack]:
     """Open a file for its audio alone. Its frames are opened only if its reader needs that."""
-    opener = Opener()
     name = files.name(path)
-    entry = opener.readers.for_file("readers", name)
+    entry = installed().for_file("readers", name)
     if not media.is_a(name, media.SOUND) and (entry is None or entry.content):
-        entry = opener.readers.for_content("video")
-    reader = entry.load() if entry else object
-    # A function that makes readers does not show their methods until it is called.
-    may_give_audio = hasattr(reader, "read_audio") or not isinstance(reader, type)
-    if entry and may_give_audio and not hasattr(reader, "open_audio"):
+        entry = installed().for_content("video")
+    if entry and _may_read_audio_with_frames(entry.load()):
         with Opener(entry.name).open(path) as video:
-            yield AudioTrack.of_video(video, rate)
-    else:
-        yield AudioTrack(path, rate, _open_without_frames(path))
+            if hasattr(video, "read_audio"):
+                yield AudioTrack(path, rate, video)
+                return
+    yield AudioTrack(path, rate, _open_without_frames(path))
+
+
+def _may_read_audio_with_frames(reader: object) -> bool:
+    # A function that makes readers does not show their methods until it is called.
+    may_read_audio = hasattr(reader, "read_audio") or not isinstance(reader, type)
+    return may_read_audio and not hasattr(reader, "open_audio")
 
 
 def _open_without_frames(path: str) -> Any:

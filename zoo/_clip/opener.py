@@ -30,7 +30,7 @@ def open_video(
     storage_options: Mapping[str, Any] | None = None,
     cache_dir: files.PathLike | None = None,
 ) -> Video:
-    """Open a video, an animation, a still or a folder of frames. Use it in a `with` block.
+    """Open a video, an animation, an image or a folder of frames. Use it in a `with` block.
 
     `path` may also be bytes, or a seekable binary file, which is left open.
     `reader` names a registered reader; by default the extension chooses one, else the content.
@@ -47,6 +47,8 @@ def open_video(
 
 @dataclass(frozen=True)
 class Opener:
+    """Opens files with a dataset's options for reading."""
+
     reader: str | None = None
     threads: int | None = None
     settings: files.Settings | None = None
@@ -56,7 +58,7 @@ class Opener:
     depth_videos: frozenset[str] = frozenset()
     """The videos of `prepared` that hold depth, and so were copied as they are."""
     readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
-    """Those that were installed when this was made, so that every worker has the same."""
+    """The readers that were installed when this was made, so that every worker has the same."""
 
     def __post_init__(self) -> None:
         if self.reader is not None:
@@ -65,7 +67,7 @@ class Opener:
             check.integer("threads", self.threads)
 
     def access(self) -> AbstractContextManager[None]:
-        """Within this, URLs are opened with the dataset's options."""
+        """Open URLs with the dataset's options within this block."""
         return files.access(self.settings, reads_media=True)
 
     def locate(self, path: str) -> str:
@@ -95,7 +97,9 @@ class Opener:
 
     def _open(self, path: str, entry: Entry) -> Video:
         target = entry.load()
-        threads = self.threads or (1 if torch.utils.data.get_worker_info() else cores())
+        threads = self.threads
+        if threads is None:
+            threads = 1 if torch.utils.data.get_worker_info() else cores()
         offered = {"threads": int(threads), **self.picture.reader_options()}
         options = {name: value for name, value in offered.items() if name in _keywords(target)}
         with ExitStack() as held:

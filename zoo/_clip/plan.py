@@ -1,4 +1,4 @@
-"""Decides which frames a clip has and which part of the picture, without touching a pixel."""
+"""Decides which frames a clip has and which part of each, without touching a pixel."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +15,12 @@ from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo
 
 @dataclass(frozen=True)
 class ClipPlan:
-    """Which frames of a file make a clip, and which part of the picture at which size."""
+    """Which frames of a file make a clip, and which part of each frame at which size."""
 
     path: str
     info: VideoInfo
     indices: NDArray[np.int64]
-    """`(T,)` or `(clips, T)`, counted from the start of the file."""
+    """The frames, `(T,)` or `(clips, T)`, counted from the start of the file."""
     view: View
     segment: Sequence[float] | None = None
     """The start and end of the row in this file, in seconds, if it has those."""
@@ -56,14 +56,14 @@ class Cut(NamedTuple):
 
     frames: Sequence[int] | None = None
     box: Sequence[int] | None = None
-    """`[x0, x1, y0, y1]`."""
+    """The crop, as `[x0, x1, y0, y1]`."""
     seconds: Sequence[float] | None = None
     times: Sequence[float] | None = None
-    """In seconds. The frames nearest to these take the place of the sampler's choice."""
+    """Times in seconds. If they are set, the nearest frames replace the sampler's choice."""
     may_be_applied: bool = False
     """Whether the file may hold only `seconds` of a longer video, to which those times refer."""
     lookup: "Callable[[VideoInfo], Cut] | None" = None
-    """Gives the cut, where that depends on the frames that the file has."""
+    """A function that gives the real cut, where that depends on the file's frames."""
     first_number: int | None = None
     """If set, `frames` go by the numbers in a folder's names, and frame 0 has this number."""
 
@@ -74,13 +74,15 @@ class Cut(NamedTuple):
         )
 
     def for_file(self, info: VideoInfo) -> "Cut":
-        """This cut, without its seconds if the file was already cut to them."""
+        """Return this cut, without its seconds if the file was already cut to them."""
         if self.lookup:
             return self.lookup(info)
-        return self.for_duration(info.duration) if self.may_be_applied and self.seconds else self
+        if self.may_be_applied and self.seconds:
+            return self.for_duration(info.duration)
+        return self
 
     def for_duration(self, duration: float) -> "Cut":
-        """Like `for_file`, for a file that lasts so many seconds."""
+        """Like `for_file`, for a file that extent so many seconds."""
         if not (self.may_be_applied and self.seconds):
             return self
         start, end = self.seconds
@@ -94,9 +96,9 @@ class Cut(NamedTuple):
 
 WHOLE = Cut()
 SAME_TIME = 1e-6
-"""In seconds. Times that are closer differ only by the rounding of floats."""
+"""Times that are closer than this many seconds differ only by the rounding of floats."""
 _MILLISECOND = 1e-3
-_FRAMES_TRIED = 64
+_FRAMES_TO_JUDGE_A_CLOCK = 64
 _CUT_SLACK_SECONDS, _CUT_SLACK_SHARE = 0.25, 0.1
 """How far the length of a cut file may be from that of its segment, as tools cut at keyframes."""
 
@@ -112,7 +114,7 @@ def lacks_rate(file: Video | FileFacts, folder_fps: object) -> bool:
 
 
 def require_rate(file: Video | FileFacts, folder_fps: object) -> None:
-    """Refuses to count seconds in a file that has no times."""
+    """Refuse to count seconds in a file that has no times."""
     if lacks_rate(file, folder_fps):
         raise OptionError(
             f"{file.path}: a folder of frames has no times, so seconds cannot be found in it. Give "
@@ -122,34 +124,35 @@ def require_rate(file: Video | FileFacts, folder_fps: object) -> None:
 
 
 def snapped(info: VideoInfo, times: ArrayLike) -> NDArray[np.float64]:
-    """The times, each moved to that of its nearest frame if only rounding keeps the two apart.
+    """Move each time to that of its nearest frame, if only rounding keeps the two apart.
 
     Tables round to a millisecond. If the file's clock does too, the two errors can add up.
     """
-    times, frames = np.asarray(times, np.float64), info.timestamps
+    times = np.asarray(times, np.float64)
+    frames = info.timestamps
     after = frames.searchsorted(times)
     earlier, later = frames.take(after - 1, mode="clip"), frames.take(after, mode="clip")
     nearest = np.where(times - earlier < later - times - SAME_TIME, earlier, later)
-    reach = _MILLISECOND if _has_a_rounded_clock(info) else _MILLISECOND / 2
-    return np.where(np.abs(nearest - times) < reach + SAME_TIME, nearest, times)
+    tolerance = _MILLISECOND if _has_a_rounded_clock(info) else _MILLISECOND / 2
+    return np.where(np.abs(nearest - times) < tolerance + SAME_TIME, nearest, times)
 
 
 def _has_a_rounded_clock(info: VideoInfo) -> bool:
     """Whether the frames are an uneven number of whole milliseconds apart, as in Matroska."""
-    steps = np.diff(info.timestamps[:_FRAMES_TRIED]) / _MILLISECOND
+    steps = np.diff(info.timestamps[:_FRAMES_TO_JUDGE_A_CLOCK]) / _MILLISECOND
     whole = steps.round()
     return bool((whole != whole[:1]).any() and np.abs(steps - whole).max() < 0.01)
 
 
 def frame_ranges(info: VideoInfo, segments: ArrayLike) -> NDArray[np.int64]:
-    """For each `[start, end]` in seconds, the first frame and the one after the last.
+    """For each `[start, end]` in seconds, find the first frame and the one after the last.
 
-    Those are the frames with `start ≤ t < end`, or if there is none, the one on show at `start`.
+    Those are the frames with `start ≤ t < end`, or if there is none, the one showing at `start`.
     """
     segments = snapped(info, segments)
     ranges = info.timestamps.searchsorted(segments)
-    on_show = info.timestamps.searchsorted(segments[:, :1], "right") + np.array([-1, 0])
-    return np.where(ranges[:, :1] == ranges[:, 1:], on_show, ranges)
+    showing = info.timestamps.searchsorted(segments[:, :1], "right") + np.array([-1, 0])
+    return np.where(ranges[:, :1] == ranges[:, 1:], showing, ranges)
 
 
 def frames_between(info: VideoInfo, start: float, end: float) -> range:
@@ -157,12 +160,12 @@ def frames_between(info: VideoInfo, start: float, end: float) -> range:
 
 
 def end_of(info: VideoInfo, index: int) -> float:
-    """The time at which a frame stops being shown."""
+    """Return the time at which a frame stops being shown."""
     return float(info.timestamps[index + 1]) if index + 1 < info.num_frames else info.duration
 
 
 def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
-    """The frames that a row stands for."""
+    """Find the frames that a row stands for."""
     cut = cut.for_file(info)
     start, end = 0, info.num_frames
     if cut.frames is not None and cut.first_number is not None and info.frame_numbers is not None:
@@ -191,7 +194,7 @@ def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
 
 
 def for_audio(cut: Cut, video: FileFacts | ClipPlan) -> Cut:
-    """The cut for an audio file beside a video: a range of the video's frames becomes seconds."""
+    """Translate a cut for an audio file beside a video: a range of its frames becomes seconds."""
     if cut.frames is None or video.info.num_frames == 1:
         return cut
     frames = row_frames(video.path, video.info, cut)
@@ -204,10 +207,11 @@ def for_audio(cut: Cut, video: FileFacts | ClipPlan) -> Cut:
 def choose_frames(
     path: str, info: VideoInfo, cut: Cut, sampler: Sampler, rng: np.random.Generator, least: int
 ) -> NDArray[np.int64]:
-    """The sampler sees only the row's frames. With `least`, there must be enough for a clip."""
+    """Run the sampler on the row's frames. Unless `least` is 0, there must be enough for a clip."""
     if cut.times is not None:
         return _frames_at(path, info, np.asarray(cut.times), must_fit=bool(least))
-    frames, whole = row_frames(path, info, cut), info
+    whole = info
+    frames = row_frames(path, whole, cut)
     start, end = frames.start, frames.stop
     if len(frames) < info.num_frames:
         info = replace(
@@ -216,10 +220,11 @@ def choose_frames(
         if whole.clock or whole.last_duration:
             info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
     if cut.seconds and frames == frames_between(whole, *cut.seconds):
-        # Stretches of one length then last equally long, however the frames fall in them.
+        # Segments of one length must have one duration, wherever their frames fall in them.
         length = min(cut.seconds[1], whole.duration) - cut.seconds[0]
         info = replace(info, last_duration=length - info.timestamps[-1])
-    if least and info.num_frames < (needed := frames_needed(sampler, info, least)):
+    needed = frames_needed(sampler, info, least) if least else 0
+    if info.num_frames < needed:
         raise TooShort(
             f"{path}: it is too short: {info.num_frames} frames, and a clip needs {needed}; "
             "short='allow' takes such videos"
@@ -243,17 +248,17 @@ def choose_frames(
 def _frames_at(
     path: str, info: VideoInfo, times: NDArray[np.float64], *, must_fit: bool
 ) -> NDArray[np.int64]:
-    """The middle of the clip must be in the video. Times beyond its ends give its first or last frame."""
+    """Find the frame nearest to each time. The middle time, at least, must be inside the video."""
     half_a_frame = 0.5 / info.fps
     latest = max(info.timestamps[-1] + half_a_frame, info.duration - half_a_frame)
     outside = (times < -half_a_frame) | (times > latest)
-    lasts = f"the video has frames from 0 to {info.timestamps[-1]:.3f} s"
+    extent = f"the video has frames from 0 to {info.timestamps[-1]:.3f} s"
     if outside[len(times) // 2]:
-        raise MetadataError(f"{path}: its row is at {times[len(times) // 2]:.3f} s, and {lasts}")
+        raise MetadataError(f"{path}: its row is at {times[len(times) // 2]:.3f} s, and {extent}")
     if must_fit and outside.any():
         raise TooShort(
             f"{path}: it is too short: a clip needs the frame at {times[outside][-1]:.3f} s, and "
-            f"{lasts}; short='allow' repeats the nearest"
+            f"{extent}; short='allow' repeats the nearest"
         )
     indices = info.nearest(times)
     indices.flags.writeable = False
@@ -261,7 +266,7 @@ def _frames_at(
 
 
 def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
-    """The whole picture, or the row's crop of it. A crop counts stored pixels, square or not."""
+    """Return the whole frame, or the row's crop of it. A crop counts stored pixels, square or not."""
     height, width = info.stored_size or (info.height, info.width)
     left, right, top, bottom = cut.box or (0, width, 0, height)
     if right > width or bottom > height:
@@ -269,6 +274,7 @@ def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
             f"{path}: its row's crop [x0, x1, y0, y1] = {[left, right, top, bottom]} is not "
             f"inside its frames, which are {width} wide and {height} high"
         )
+    # The crop is scaled to the displayed size, and rounded outwards.
     top, bottom = top * info.height // height, -(-bottom * info.height // height)
     left, right = left * info.width // width, -(-right * info.width // width)
     view = View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
@@ -278,9 +284,9 @@ def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
 def fold(
     steps: Steps, view: View, rng: np.random.Generator, *, scale_once: bool = False
 ) -> tuple[View, Steps]:
-    """Add the leading steps that have `plan_view` to the view. Gives it, and the steps left.
+    """Add the leading steps that have `plan_view` to the view. Return it and the other steps.
 
-    With `scale_once`, a step that would scale a second time is left too, and its draws are undone.
+    With `scale_once`, it also stops at a step that would scale again, and undoes its draws.
     """
     for position, step in enumerate(steps):
         if not offers(step.function, "plan_view"):

@@ -1,4 +1,4 @@
-"""An open reader, held to the reader's contract."""
+"""Wraps an open reader: it checks requests and results, and fills in the optional methods."""
 
 import math
 import threading
@@ -35,6 +35,7 @@ _EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault", "looks_diff
 
 @contextmanager
 def blaming_the_file(path: str, reader: object) -> Iterator[None]:
+    """Turn any exception of a reader into a `DecodeError` that names the file."""
     try:
         with files.sparing(path), file_errors():
             yield
@@ -57,8 +58,10 @@ class Video:
         origin: object = "the reader",
         held: ExitStack | None = None,
     ) -> None:
-        """`held` is closed with the reader, and at once if the reader is of no use."""
-        self._reader, self._origin, self._closed = reader, origin, False
+        """`origin` names the reader in errors. `held` is closed with the reader, also on failure."""
+        self._reader = reader
+        self._origin = origin
+        self._closed = False
         self._access = files.current_access()
         self._lock = threading.RLock()
         self.path = path
@@ -75,7 +78,7 @@ class Video:
             self._held = stack.pop_all()
 
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
-        """RGB frames, uint8 `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
+        """Read uint8 RGB frames `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
         shape = (self.info.height, self.info.width) if size is None else check.pair("size", size)
         with self._reading(indices, View.whole(*shape)) as order:
             frames = self._reader.read(order) if size is None else self._reader.read(order, shape)
@@ -89,13 +92,14 @@ class Video:
         if view.before:
             frames = to_tensor(self.read_view(indices, view.before))
             return to_array(apply_view(frames, replace(view, before=None)))
-        if read_view := getattr(self._reader, "read_view", None):
+        read_view = getattr(self._reader, "read_view", None)
+        if read_view:
             with self._reading(indices, view) as order:
                 pixels = read_view(order, replace(view, flip=False))
             pixels = self._verified(pixels, (len(order), *view.shape, 3))
         elif view.scales and view.covers_source and view.interpolation == "bilinear":
-            wanted, places = np.unique(indices, return_inverse=True)
-            pixels = self.read(wanted, view.size)[places, view.rows.kept, view.columns.kept]
+            wanted, positions = np.unique(indices, return_inverse=True)
+            pixels = self.read(wanted, view.size)[positions, view.rows.kept, view.columns.kept]
         else:
             return to_array(read_in_rgb(self, [(indices, view)])[0])
         return to_array(to_tensor(pixels).flip(-1)) if view.flip else pixels
@@ -108,24 +112,28 @@ class Video:
             return np.split(self.read_view(everything, clips[0][1]), ends)
         if not hasattr(self._reader, "read_views"):
             return [to_array(frames) for frames in read_in_rgb(self, clips)]
-        firsts, rests = zip(*(_for_a_reader(view) for _, view in clips))
-        with self._reading(everything, max(firsts, key=lambda x: math.prod(x.size))) as order:
-            asked = [part.tolist() for part in np.split(np.array(order), ends)]
-            results = self._reader.read_views(list(zip(asked, firsts)))
-        return [
-            to_array(apply_view(to_tensor(self._verified(x, (len(part), *first.shape, 3))), rest))
-            for x, part, first, rest in zip(results, asked, firsts, rests, strict=True)
-        ]
+        for_reader, afterwards = zip(*(_split_for_reader(view) for _, view in clips))
+        largest = max(for_reader, key=lambda view: math.prod(view.size))
+        with self._reading(everything, largest) as order:
+            asked = [indices.tolist() for indices in np.split(np.array(order), ends)]
+            decoded = self._reader.read_views(list(zip(asked, for_reader)))
+        results = []
+        for frames, indices, first, rest in zip(
+            decoded, asked, for_reader, afterwards, strict=True
+        ):
+            pixels = self._verified(frames, (len(indices), *first.shape, 3))
+            results.append(to_array(apply_view(to_tensor(pixels), rest)))
+        return results
 
     def read_ids(self, indices: Indices) -> NDArray[Any]:
-        """The integers `(T, H, W)` that the frames of a mask hold."""
+        """Read the integers `(T, H, W)` that the frames of a mask hold."""
         if not hasattr(self._reader, "read_ids"):
             raise OptionError(f"{self._origin} cannot read the ids of {self.path}")
         with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
             return np.asarray(self._reader.read_ids(order))
 
     def read_levels(self, indices: Indices) -> tuple[NDArray[Any], int]:
-        """The stored values `(T, H, W)` of depth, and their number of bits."""
+        """Read the stored values `(T, H, W)` of depth, and their number of bits."""
         if not hasattr(self._reader, "read_levels"):
             raise OptionError(f"{self._origin} cannot read the depth of {self.path}")
         with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
@@ -140,7 +148,7 @@ class Video:
 
     @contextmanager
     def _reading(self, indices: Indices, view: View) -> Iterator[list[int]]:
-        """Gives the checked indices. Threads take turns, as a reader has one decoder."""
+        """Give the checked indices. Only one thread reads at a time, as a reader has one decoder."""
         with self._lock:
             if self._closed:
                 raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
@@ -166,8 +174,9 @@ class Video:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        default = [getattr(ReaderExtras, name)] if name in _EXTRAS else []
-        return getattr(self._reader, name, *default)
+        if name in _EXTRAS:
+            return getattr(self._reader, name, getattr(ReaderExtras, name))
+        return getattr(self._reader, name)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{self!r} cannot cross processes; open it in each one")
@@ -176,40 +185,44 @@ class Video:
         return f"<video {without_secrets(self.path)}: {self.info}>"
 
 
-def _for_a_reader(view: View) -> tuple[View, View]:
-    """The view as two in a row, of which the first scales at most once and does not flip."""
+def _split_for_reader(view: View) -> tuple[View, View]:
+    """Split a view into two in a row, of which the first scales at most once and does not flip."""
     if view.before is None:
         flips = replace(View.whole(*view.shape), flip=view.flip, upside_down=view.upside_down)
         return replace(view, flip=False, upside_down=False), flips
-    first, between = _for_a_reader(view.before)
+    first, between = _split_for_reader(view.before)
     return first, replace(view, before=between)
 
 
 def read_in_rgb(
     video: Video, clips: Sequence[tuple[Indices, View]], resize: Resize = antialiased
 ) -> list[torch.Tensor]:
-    """Views `(T, C, H, W)` made from full-size frames. A view scales a repeated frame once."""
+    """Make views `(T, C, H, W)` from full-size frames. A view scales a repeated frame only once."""
     wanted = np.unique(np.concatenate([indices for indices, _ in clips]))
-    frames, results = to_tensor(video.read(wanted)), []
+    frames = to_tensor(video.read(wanted))
+    results = []
     for indices, view in clips:
-        own, places = np.unique(wanted.searchsorted(indices), return_inverse=True)
+        own, positions = np.unique(wanted.searchsorted(indices), return_inverse=True)
         chosen = frames if len(own) == len(wanted) else frames[torch.from_numpy(own)]
-        results.append(apply_view(chosen, view, resize)[torch.from_numpy(places)])
+        results.append(apply_view(chosen, view, resize)[torch.from_numpy(positions)])
     return results
 
 
 def decode_all(video: Video, *, quick: bool = False) -> None:
     """Raise the video's first fault. With `quick`, only one that its index shows."""
-    if fault := video.fault:
+    fault = video.fault
+    if fault:
         raise fault if isinstance(fault, DecodeError) else DecodeError(f"{video.path}: {fault}")
+    if quick:
+        return
     info = video.info
     one_pixel = View.whole(info.height, info.width).cropped(0, 0, 1, 1)
-    for indices in () if quick else in_chunks(info.num_frames, (info.height, info.width)):
+    for indices in in_chunks(info.num_frames, (info.height, info.width)):
         video.read_view(indices, one_pixel)
         beat()
 
 
 def in_chunks(count: int, shape: tuple[int, int]) -> Iterator[range]:
-    """The indices of `count` frames, a few at a time, for a whole pass in bounded memory."""
+    """Yield the indices of `count` frames, a few at a time, for a whole pass in bounded memory."""
     step = min(max(_CHUNK_BYTES // (3 * shape[0] * shape[1]), 1), _CHUNK_FRAMES)
     return (range(start, min(start + step, count)) for start in range(0, count, step))

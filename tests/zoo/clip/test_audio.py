@@ -285,3 +285,22 @@ def test_a_reader_without_audio_leaves_it_to_another(tmp_path):
     )
     assert theirs["has_audio"]
     assert np.array_equal(ours["audio"], theirs["audio"])
+
+
+FRAMES_ONLY_PLUGIN = """
+import types, zoo
+
+def open_frames(path):
+    video = zoo.open_video(path, "pyav")
+    return types.SimpleNamespace(info=video.info, read=video.read, close=video.close)
+
+@zoo.hookimpl
+def register_readers(register):
+    register("frames-only", open_frames, extensions=[".xyz"])
+"""
+
+
+def test_read_audio_of_a_format_whose_plugin_has_only_frames(tmp_path, plugin):
+    plugin("zoo-frames-only", FRAMES_ONLY_PLUGIN)
+    path = film(tmp_path / "a.mkv", "flac", 2).rename(tmp_path / "a.xyz")
+    assert lag(zoo.read_audio(path, RATE, 1, 9), noise(2, RATE), 1) <= TWO_MILLISECONDS
