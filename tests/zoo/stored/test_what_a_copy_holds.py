@@ -29,6 +29,8 @@ from zoo.datasets.t2v import t2v
 from zoo.testing import frame_numbers
 from zoo_core._registry import installed
 
+pytestmark = pytest.mark.usefixtures("tasks_run")
+
 TINY = {"num_frames": 2, "size": 16}
 CAPTIONS = {"a.mp4": "a public caption", "b.mp4": "a private caption"}
 
@@ -417,11 +419,21 @@ def test_a_run_over_a_copy_of_another_default_picture(tmp_path, place):
 
 
 def test_videos_of_an_earlier_format_are_written_again(tmp_path, place):
+    """Those have no journal."""
     root, out = place(tmp_path / "source", "a.mp4"), tmp_path / "copy"
     prepare("video-folder", root, out, **TINY)
-    video = out / "data/a.mp4"
-    first = video.read_bytes()
-    video.write_bytes(re.sub(rb'(version\\": )\d', rb"\g<1>3", first))
-    assert video.read_bytes() != first
+    first = (out / "data/a.mp4").read_bytes()
+    (out / "zoo-job.jsonl").unlink()
+    shutil.copy(REPO / "tests/prepared-v2/data/a.mp4", out / "data/a.mp4")
     prepare("video-folder", root, out, **TINY)
-    assert video.read_bytes() == first
+    assert (out / "data/a.mp4").read_bytes() == first
+
+
+def test_added_columns_are_stored_or_refused(tmp_path, own):
+    def scored(dataset, **options):
+        return zoo.load(dataset, own, **options).with_columns({"score": [3, 7]}).where("score > 5")
+
+    out = prepare(scored("t2v", metadata="rows.csv", **TINY), tmp_path / "copy")
+    assert [x["score"] for x in zoo.load("t2v", out, **TINY)] == [7]
+    with pytest.raises(zoo.OptionError, match="cannot hold the column 'score'.*from_rows"):
+        prepare(scored(mine), tmp_path / "other")
