@@ -22,7 +22,7 @@ import decord  # isort: skip
 
 import zoo
 from tests.support import plain_open
-from zoo._clip.prepared import Tag
+from zoo._stored.prepared.videos import CopyOpener, Tag
 from zoo_core import View
 from zoo_kit.pixels import normalize
 
@@ -45,9 +45,9 @@ class Job:
         """What a seeded dataset will do for one sample."""
         builder, plan = dataset.builder, dataset.plan(index)
         view, opener = plan.view, builder.pipeline.opener
-        if opener.prepared:  # A peer sees the stored frames, not the source's size.
+        if isinstance(opener, CopyOpener):  # A peer sees the stored frames, not the source's size.
             with zoo.open_video(plan.path) as stored:
-                picture = Tag.of(plan.path, stored.comment).picture
+                picture = Tag.from_comment(plan.path, stored.comment).picture
                 view = view.on_copy((stored.info.height, stored.info.width), picture)
         last = builder.pipeline.steps[-1]
         crop = last.options["size"] if last.name == "three-crop" else None

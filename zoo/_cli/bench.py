@@ -20,6 +20,7 @@ from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.request import Request
 from zoo._sample.fetch import Fetch
+from zoo._stored.prepared.videos import CopyOpener
 from zoo_core import ZooError, ZooWarning
 from zoo_core._registry import installed
 from zoo_kit import check
@@ -49,7 +50,7 @@ def run(request: Request, seconds: float) -> None:
         shares = [(stage, f"{x * 1e3:.1f} ms", f"{x / total:.0%}") for stage, x in stages.items()]
         table(f"Where the time goes: {total * 1e3:.1f} ms a clip on one thread", shares)
 
-        if dataset.builder.pipeline.opener.prepared:
+        if isinstance(dataset.builder.pipeline.opener, CopyOpener):
             say("This is a prepared copy already.")
         else:
             say(_advice(request, seconds))

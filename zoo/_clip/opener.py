@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from zoo._clip.picture import AS_STORED, Picture
-from zoo._clip.prepared import Copy, CopyReader, Tag, is_encoded
 from zoo._clip.video import Video, blaming_the_file
 from zoo._processes.forking import may_own_threads
 from zoo_core import PluginError
@@ -52,13 +51,12 @@ class Opener:
     reader: str | None = None
     threads: int | None = None
     settings: files.Settings | None = None
-    prepared: Copy | None = None
     picture: Picture = AS_STORED
     folder_fps: float | Callable[[str], float] | None = None
-    depth_videos: frozenset[str] = frozenset()
-    """The videos of `prepared` that hold depth, and so were copied as they are."""
     readers: Registry = field(default_factory=lambda: Registry(installed().of_kind("readers")))
     """The readers that were installed when this was made, so that every worker has the same."""
+    seeks_quickly: ClassVar[bool] = False
+    """Whether all of its videos are known to have frequent keyframes."""
 
     def __post_init__(self) -> None:
         if self.reader is not None:
@@ -70,16 +68,24 @@ class Opener:
         """Open URLs with the dataset's options within this block."""
         return files.access(self.settings, reads_media=True)
 
-    def locate(self, path: str) -> str:
-        """Where a file that a row names really is. In a prepared copy it may have another name."""
-        return self.prepared.locate(path) if self.prepared else path
+    # A subclass whose files stand for other files overrides the next three methods.
+
+    def locate(self, path: str, column: str | None = None) -> str:
+        """Return where a row's file really is. `column` is given for that of an aligned field."""
+        return path
+
+    def original(self, path: str) -> str:
+        """Return the path under which a located file has its original name and kind."""
+        return path
+
+    def for_column(self, path: str, column: str) -> "Opener":
+        """Return the opener for a located file of an aligned field."""
+        return self
 
     def open(self, path: str) -> Video:
         path = self.locate(path)
         with keeping_interrupts(), self.access():
             video = self._open(path, self.reader_for(path))
-            if self.prepared and is_encoded(path) and path not in self.depth_videos:
-                video = self._as_its_source(video)
         if self.folder_fps and video.from_pictures and video.info.clock is None:
             fps = self.folder_fps(path) if callable(self.folder_fps) else self.folder_fps
             video.info = replace(video.info, fps=fps)
@@ -111,16 +117,6 @@ class Opener:
             with blaming_the_file(path, entry):
                 reader = target(local, **options)
             return Video(reader, path, entry, held.pop_all())
-
-    def _as_its_source(self, video: Video) -> Video:
-        """A video of a prepared copy, which reports the size and the rate of its source."""
-        with ExitStack() as stack:
-            stack.enter_context(video)
-            if (comment := video.comment) is None:  # This reader does not see tags.
-                with self._open(video.path, reader_offering("comment")) as default:
-                    comment = default.comment
-            reader = CopyReader(video, Tag.of(video.path, comment))
-            return Video(reader, video.path, held=stack.pop_all())
 
 
 def reader_offering(member: str, path: str = "") -> Entry:

@@ -94,6 +94,8 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         pipeline = overrides.pipeline(request, recipe, prepared)
         output = overrides.output(request, recipe)
         builder = translate.builder_of(request, recipe, pipeline, output, timed_columns)
+        if prepared:
+            prepared.check_fields(builder)
 
         columns = builder.files
         rows = rows_of(
@@ -124,19 +126,14 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         if request.settings:
             overrides.refuse_url_options(request, builder.named_files(rows).paths)
         if prepared:
-            prepared.check_size(rows, pipeline)
-            prepared.check_sound(common.audio)
-            unchanged = frozenset(builder.exact_videos(rows))
-            pipeline = replace(pipeline, opener=replace(pipeline.opener, depth_videos=unchanged))
+            builder = prepared.checked_builder(builder, rows)
         pool = _stills(request, recipe, FileColumns(root, columns.locate), prepared, exclusion)
         if not request.chosen:
             selection.refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
         if not (prepared or request.chosen):  # A copy lacks what was excluded when it was made.
             exclusion.refuse_if_idle(name)
 
-        builder = translate.for_rows(
-            replace(builder, pipeline=pipeline), recipe, rows, pool, for_fields
-        )
+        builder = translate.for_rows(builder, recipe, rows, pool, for_fields)
         faults = files.current_access().faults
         dataset = Dataset(
             name=name,
@@ -151,8 +148,6 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
             seed=None if common.seed is None else int(common.seed),
             on_error=common.on_error,
             other_file_columns=tuple(recipe.files),
-            annotations=tuple(recipe.annotations),
-            clip_options=overrides.clip_options(request, recipe),
             table_checksum=checksum,
             table_versions=files.table_versions(),
             archive_problems=[problem_with(path, *fault) for path, fault in faults.items()],

@@ -79,10 +79,6 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     on_error: str
     other_file_columns: tuple[str, ...]
     """The columns that name files which `finish` reads."""
-    annotations: tuple[str, ...]
-    """The files that the rows are from, if the recipe names them."""
-    clip_options: set[str]
-    """The dataset's options that shape a clip, and do not choose rows."""
     table_checksum: int
     """The checksum of all paths in the recipe's table."""
     table_versions: dict[str, str]

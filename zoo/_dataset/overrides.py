@@ -41,11 +41,14 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
             sampler = fixed_sampler(sampler)
         if is_common or common.transform is not None:
             steps = fixed_steps(steps)
-    copy = prepared.copy if prepared else None
-    picture = prepared.picture(common) if prepared else _picture(request, recipe)
     folder_fps = folder_rate(request, recipe)
+    opener = Opener(common.reader, common.threads, request.settings, folder_fps=folder_fps)
+    if prepared:
+        opener = prepared.opener(opener, common)
+    else:
+        opener = replace(opener, picture=_picture(request, recipe))
     return Pipeline(
-        Opener(common.reader, common.threads, request.settings, copy, picture, folder_fps),
+        opener,
         sampler,
         steps,
         reference=_reference(recipe) if common.resize == "reference" else None,

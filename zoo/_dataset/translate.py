@@ -128,7 +128,6 @@ def _aligned_fields(
     columns = list(map(str, recipe.table.columns))
     fields += [(key, _as_field(name, key, value, columns)) for key, value in given.items()]
 
-    prepared = pipeline.opener.prepared
     for key, field in fields:
         for added in field.keys(key):
             if added in taken:
@@ -137,12 +136,6 @@ def _aligned_fields(
                     "the table's column with columns="
                 )
             taken.add(added)
-        needs_exact_files = field.names_files and field.storage == "exact"
-        if prepared and needs_exact_files and field.column in prepared.recoded_columns:
-            raise OptionError(
-                f"{prepared.root} holds the videos of the column {field.column!r} with loss, and "
-                f"the field {key!r} needs them exact; prepare {prepared.source} again with it"
-            )
     return dict(fields)
 
 

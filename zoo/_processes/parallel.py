@@ -75,20 +75,25 @@ class Runner:
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result | WorkerLost]:
-        """The results, in the order of the items."""
+        """Return the results, in the order of the items."""
+        results = dict(self.each(function, items))
+        return [results[position] for position in range(len(items))]
+
+    def each(
+        self, function: Callable[[Item], Result], items: Sequence[Item], *, skipped: int = 0
+    ) -> Generator[tuple[int, Result | WorkerLost], None, None]:
+        """Yield each position and result as it finishes. Progress also counts `skipped` items."""
         if self.cluster and items:
             share = partial(_run_alone, function, self.timeout)
             finished = ray.map_shares(share, items, self.workers)
         else:
             finished = run(function, items, workers=self.workers, timeout=self.timeout)
-        results: dict[int, Result | WorkerLost] = {}
         report = self.progress or (lambda done, total: None)
-        report(0, len(items))
+        report(skipped, skipped + len(items))
         with closing(finished):
-            for position, result in finished:
-                results[position] = result
-                report(len(results), len(items))
-        return [results[position] for position in range(len(items))]
+            for done, (position, result) in enumerate(finished, skipped + 1):
+                yield position, result
+                report(done, skipped + len(items))
 
 
 def _run_alone(function: Callable[[Any], Any], timeout: float, items: list[Any]) -> list[Any]:

@@ -16,7 +16,6 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import DEFAULT_LAYOUT, Output
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan, Cut, FileFacts, frames_between
-from zoo._clip.prepared import Copy, is_encoded
 from zoo._clip.random import for_globals, seeded_globals
 from zoo._clip.video import Video
 from zoo._dataset.recipe import Row, Sample, Timing
@@ -146,11 +145,6 @@ class SampleBuilder:
     # Files
 
     @property
-    def copy(self) -> Copy | None:
-        """The prepared copy that the files are in, if they are."""
-        return self.pipeline.opener.prepared
-
-    @property
     def path_columns(self) -> list[str]:
         """The columns of paths that aligned fields read."""
         return list(dict.fromkeys(x.column for x in self.aligned.values() if x.names_files))
@@ -174,12 +168,6 @@ class SampleBuilder:
         if self.still_count and self.still_rows is not None:
             for number, path in enumerate(self.still_rows.column("path")):
                 yield FileUse(path, self.media["video"], self.still_rows, number)
-
-    def exact_videos(self, rows: Rows) -> set[str]:
-        """Return the videos in media columns that a prepared copy does not recode, such as depth."""
-        exact = (x for x in self.media.values() if x.storage == "exact")
-        paths = (path for column in exact for path in column.named_files(rows, self).paths)
-        return set(filter(is_encoded, paths))
 
     def clip_files(self, row: Mapping[str, Any]) -> list[str]:
         """Return the files of a row that the pipeline loads as clips."""

@@ -120,9 +120,7 @@ class SampleContext:
         opener = self.builder.pipeline.opener
         if _extension(path) != _extension(beside):
             opener = replace(opener, reader=None)
-        copy = self.builder.copy
-        if copy and not copy.recodes(self.field.column, path):
-            opener = replace(opener, prepared=None)
+        opener = opener.for_column(path, self.field.column)
         return self.shared_video(path, opener)
 
     @contextmanager

@@ -12,7 +12,6 @@ from PIL import Image
 from zoo._clip.output import Output
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan
-from zoo._clip.prepared import Copy
 from zoo._clip.video import Video, in_chunks
 from zoo._dataset.recipe import Row, Sample
 from zoo._rows.cells import Named, column_among, is_blank, names_in
@@ -162,12 +161,7 @@ class Field:
         if "://" not in name:
             name = name.replace("\\", "/")
         path = files.join(builder.files.root, name)
-        if builder.copy is None:
-            return path
-        return files.join(builder.copy.root, self.name_in_copy(builder.copy, path))
-
-    def name_in_copy(self, copy: Copy, path: str) -> str:
-        return copy.name_of(path, encoded=copy.recodes(self.column, path))
+        return builder.pipeline.opener.locate(path, self.column if self.aligned else None)
 
     def files_in_folder(self, folder: str) -> list[str]:
         """Return the files that a prepared copy takes from a folder, relative to that."""

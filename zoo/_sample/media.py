@@ -16,7 +16,6 @@ from zoo._clip.output import Output
 from zoo._clip.picture import EXACT
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, for_audio
-from zoo._clip.prepared import Copy
 from zoo._clip.random import seeded_globals
 from zoo._clip.video import Video
 from zoo._rows.cells import Named
@@ -60,9 +59,6 @@ class MediaColumn(Field):
         if not self.names_files:
             return Named.each_once([], [])
         return replace(builder.files, names=(self.column,)).named(rows)
-
-    def name_in_copy(self, copy: Copy, path: str) -> str:
-        return copy.name_of(path)
 
     def forecast(self, forecast: Forecast) -> BucketKey | None:
         """What the user's code makes of a file is unknown, so only like files go together."""

@@ -94,8 +94,7 @@ class Frames(Field):
 
 def _is_from_a_folder(clip: ClipPlan, context: SampleContext) -> bool:
     """Whether a clip's file is a folder of frames, or a prepared copy of one."""
-    copy = context.builder.copy
-    path = copy.in_mirror(clip.path) if copy else clip.path
+    path = context.builder.pipeline.opener.original(clip.path)
     return clip.info.frame_numbers is not None or files.is_folder(path)
 
 

@@ -96,7 +96,7 @@ class Mask(Field):
             return {0: self._read_image(path)}
         reader = reader_offering("read_ids", path).name
         opener = context.builder.pipeline.opener
-        opener = replace(opener, reader=reader, prepared=None, picture=EXACT)
+        opener = replace(opener.for_column(path, self.column), reader=reader, picture=EXACT)
         video = context.shared_video(path, opener)
         images = paired_images(path, video.info.num_frames, None, info)
         return dict(zip(wanted, video.read_ids(images[wanted])))

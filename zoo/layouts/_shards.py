@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,19 +37,6 @@ class Reading(NamedTuple):
     rows: pd.DataFrame | None
     """`None` for Parquet files, which are tables themselves."""
     member_columns: Collection[str] = ("path",)
-
-
-_readings: ContextVar[list[Reading] | None] = ContextVar("shard_readings", default=None)
-
-
-@contextmanager
-def recording() -> Iterator[list[Reading]]:
-    """Tells `prepare` what a dataset's function has read from shards."""
-    token = _readings.set(readings := list[Reading]())
-    try:
-        yield readings
-    finally:
-        _readings.reset(token)
 
 
 def read_shards(
@@ -94,8 +80,7 @@ def archives_of(root: Folder) -> list[str]:
 
 def read_archives(root: Folder, shards: list[str]) -> Table | None:
     """The rows of shards that are not the dataset's own, so that `prepare` is not told of them."""
-    with recording():
-        return _of_archives(root, shards, Members(root, shards), (), every_split=False)
+    return _of_archives(root, shards, Members(root, shards), (), every_split=False, is_own=False)
 
 
 def _as_a_shard(root: Folder) -> Members | None:
@@ -206,6 +191,7 @@ def _of_archives(
     members: Members,
     loose: tuple[str, ...],
     every_split: bool,
+    is_own: bool = True,
 ) -> Table | None:
     source = _source(root, shards)
     if described(members):
@@ -225,7 +211,7 @@ def _of_archives(
     splits = [_split_of(f"{files.name(root.path)}/{shard}") for shard in shards]
     if every_split and None not in splits and "split" not in rows:
         rows["_split"] = pd.Series(splits, dtype=TEXT).take(owners).array
-    return _table(root, Reading(shards, rows, member_columns))
+    return _table(root, Reading(shards, rows, member_columns), is_own)
 
 
 class _Inside(Folder):
@@ -250,9 +236,9 @@ def _of_tables(root: Folder, shards: list[str]) -> Table:
     return _table(root, Reading(whole or shards, None))
 
 
-def _table(root: Folder, reading: Reading) -> Table:
-    if (readings := _readings.get()) is not None:
-        readings.append(reading)
+def _table(root: Folder, reading: Reading, is_own: bool = True) -> Table:
+    if is_own:  # `prepare` learns from audit events what a dataset's function reads.
+        sys.audit("zoo.read_shards", *reading)
     if reading.rows is None:
         return joined(files.each(Table.read, [root.locate(shard) for shard in reading.shards]))
     source = _source(root, reading.shards)
@@ -262,18 +248,6 @@ def _table(root: Folder, reading: Reading) -> Table:
     of_files = [rows[name] for name in reading.member_columns]
     member_columns = [k for k, x in renamed.items() if any(map(x.equals, of_files))]
     return Table(source, renamed, member_columns=member_columns)
-
-
-def stored(reading: Reading, own_name: str) -> dict[str, Any]:
-    """The content of `IN_A_COPY`. `own_name` is that of a root that is a shard itself."""
-    shards = [own_name if shard == "." else shard for shard in reading.shards]
-    if (rows := reading.rows) is None:
-        return {"shards": shards}
-    return {
-        "shards": shards,
-        "files": list(reading.member_columns),
-        "rows": rows.to_dict("list"),
-    }
 
 
 def _of_a_copy(root: Folder) -> Table:

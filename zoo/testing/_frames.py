@@ -9,7 +9,7 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._tools.encode import Track, encode
+from zoo._stored.encode import Track, encode
 from zoo_core import OptionError
 from zoo_kit import check
 

@@ -11,11 +11,12 @@ from tests.support import write
 from zoo._processes.parallel import Runner
 from zoo._stored.job import JOURNAL, Job, Task
 from zoo_kit import files
+from zoo_kit.readers import opening
 
 
 def shout(work, folder):
     source, name = work
-    with files.sparing(source), files.open_binary(source) as file:
+    with opening(source), files.open_binary(source) as file:
         text = file.read().decode()
     if text == "stop":
         raise KeyboardInterrupt

@@ -44,7 +44,7 @@ def _is_mostly_decoding_windows(loaded: Dataset) -> bool:
     builder, pipeline = loaded.builder, loaded.builder.pipeline
     return (
         builder.finish_ignores_clips
-        and not (pipeline.opener.prepared or pipeline.reference or builder.ragged_keys)
+        and not (pipeline.opener.seeks_quickly or pipeline.reference or builder.ragged_keys)
         and all(offers(step.function, "plan_view") for step in pipeline.steps)
     )
 

@@ -30,7 +30,7 @@ def from_rows(
 
 @dataclass(frozen=True)
 class FromRows:
-    """A function that was marked with `from_rows`."""
+    """A function that was decorated with `from_rows`."""
 
     dataset: MakesRecipe
     function: MakesRecipe
@@ -49,7 +49,7 @@ class FromRows:
         return option not in self.fixed and (is_named or check.takes_any_keyword(self.function))
 
     def __call__(self, stored: dict[str, Any], root: str, values: Mapping[str, Any]) -> Recipe:
-        """`values` has each of the dataset's options, given or not."""
+        """Make the recipe. `values` has each of the dataset's options, given or not."""
         arguments = {name: value for name, value in values.items() if self.takes(name)}
         for key, group in self._groups.items():
             names = [field.name for field in fields(group) if field.name in arguments]
@@ -65,6 +65,6 @@ class FromRows:
 
     @property
     def _groups(self) -> dict[str, Any]:
-        """Those of `layouts.options` that the function takes."""
+        """The groups of `layouts.options` that the function takes."""
         groups = getattr(self.dataset, "groups", {})
         return {key: group for key, group in groups.items() if key in self._parameters}

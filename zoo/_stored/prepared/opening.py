@@ -1,35 +1,32 @@
 """What `zoo.load` does differently on a prepared copy."""
 
 import hashlib
+import io
 import json
 from dataclasses import replace
 from glob import has_magic
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from zoo._clip import sizes
-from zoo._clip.parts import Part, offers
+from zoo._clip.opener import Opener
+from zoo._clip.parts import offers
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut
-from zoo._clip.prepared import DATA, Copy
 from zoo._dataset.options import Common
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request, common_parameters
 from zoo._rows.cells import FileColumns
 from zoo._rows.rows import Rows
-from zoo._stored.prepared import stored_rows
+from zoo._sample.builder import SampleBuilder
+from zoo._stored import tables
+from zoo._stored.prepared import layout
 from zoo._stored.prepared.from_rows import FromRows
-from zoo._stored.prepared.manifest import (
-    MANIFEST,
-    ROWS,
-    ROWS_IN_MEMORY,
-    Manifest,
-    Stored,
-    read_files,
-)
-from zoo_core import MetadataError, OptionError, PluginError
+from zoo._stored.prepared.layout import Copy, Manifest, Stored, damaged
+from zoo._stored.prepared.videos import CopyOpener, needed_size
+from zoo_core import MetadataError, OptionError, PluginError, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import files
 from zoo_kit.errors import RootError, warn
@@ -38,11 +35,13 @@ from zoo_kit.tables import TEXT
 from zoo_kit.text import read_bytes
 
 TABLES = ("table", "user_table", "still_table")
-"""The fields of a recipe that a copy stores as tables."""
+"""The attributes of a recipe that a copy stores as tables."""
 _ROWS_CHECKED_FOR_SIZE = 200
 
 
 class Prepared:
+    """A copy that is being loaded."""
+
     def __init__(self, root: str, manifest: Manifest) -> None:
         self.manifest = manifest
         self.copy = Copy(
@@ -52,10 +51,11 @@ class Prepared:
             by_query="queries" in manifest.needs,
             bare_urls="bare_urls" in manifest.needs,
         )
-        self._files = read_files(root).set_index("path")
+        self._files = _read_files(files.join(root, layout.FILES))
 
     @classmethod
     def at(cls, request: Request) -> "Prepared | None":
+        """Open the copy at the request's root, or return `None` if that is no copy."""
         root, name = request.root, request.entry.name
         manifest = None if request.pattern else Manifest.under(root)
         if manifest is None:
@@ -65,25 +65,18 @@ class Prepared:
             raise MetadataError(f"{root} is an unfinished copy; {hint}")
         if manifest.dataset != name:
             raise OptionError(f"{root} is a prepared copy of {manifest.dataset!r}, not of {name!r}")
-        if request.common.resize == "reference":
-            raise OptionError(
-                f"resize='reference' needs the original pixels, and {root} is a prepared copy; "
-                f"load its source, {manifest.source}"
-            )
-        rate, made_with = request.common.folder_fps, manifest.settings.get("folder_fps")
-        if rate is not None and rate != made_with:
-            raise OptionError(
-                f"{root} was prepared with folder_fps={made_with!r}, and its videos have that rate; "
-                f"for {rate!r}, prepare {manifest.source} again"
-            )
-        if lost := manifest.unreadable:
-            warn(f"{root} lacks {len(lost):,} unreadable source files, such as {lost[0]['path']}")
+        _check_options(root, manifest, request.common)
+        if manifest.unreadable:
+            count, first = len(manifest.unreadable), manifest.unreadable[0]["path"]
+            warn(f"{root} lacks {count:,} unreadable source files, such as {first}")
         return cls(root, manifest)
 
+    # The recipe
+
     def described(self, request: Request) -> tuple[Request, Recipe]:
-        """The call as it applies to the copy, and its recipe."""
+        """Return the call as it applies to the copy, and its recipe."""
         if self.manifest.stored is not None:
-            return self._from_rows(request, self.manifest.stored)
+            return self._from_stored_rows(request, self.manifest.stored)
         named = {key: self._option_from(x) for key, x in self.manifest.option_files.items()}
         given = {key: self._in_mirror(value) for key, value in request.own.items()}
         request = self._with_remembered(replace(request, own=given), named)
@@ -93,28 +86,31 @@ class Prepared:
         """The same call on the folder `data`, with the options that chose the copy's rows."""
         options = self.manifest.options
         common = options.keys() & common_parameters(request.entry.load())
-        kept = {key: options[key] for key in common if getattr(request.common, key) is None}
+        not_given = {key: options[key] for key in common if getattr(request.common, key) is None}
         own = {key: value for key, value in options.items() if key not in common} | named
         own |= {key: x for key, x in request.own.items() if x is not None or key not in own}
-        return replace(request.with_common(**kept).at(self.copy.data), own=own)
+        return replace(request.with_common(**not_given).at(self.copy.data), own=own)
 
-    def _from_rows(self, request: Request, stored: Stored) -> tuple[Request, Recipe]:
+    def _from_stored_rows(self, request: Request, stored: Stored) -> tuple[Request, Recipe]:
         root = self.copy.root
-        if (from_rows := FromRows.of(request.entry.load())) is None:
+        from_rows = FromRows.of(request.entry.load())
+        if from_rows is None:
             raise PluginError(f"{root} stores its rows, and {request.entry} has no from_rows")
         self._refuse_other_rows(request, from_rows, stored)
         request = self._with_remembered(request, {})
-        fields: dict[str, Any] = dict.fromkeys(TABLES)
-        for name in stored.tables:
-            fields[name] = stored_rows.read(files.join(root, f"{ROWS}/{name}.parquet"), root)
-        fields["classes"] = self.manifest.classes
+        content: dict[str, Any] = dict.fromkeys(TABLES) | {"classes": self.manifest.classes}
         try:
-            facts, overrides = stored_rows.decoded(json.dumps([stored.facts, stored.overrides]))
+            path = files.join(root, layout.MANIFEST)
+            facts, overrides = tables.decoded(json.dumps([stored.facts, stored.overrides]))
+            for name in stored.tables:
+                path = files.join(root, f"{layout.ROWS}/{name}.parquet")
+                content[name] = tables.read_parquet(path, root)
+        except ZooError:
+            raise
         except (ValueError, KeyError, TypeError) as error:
-            cause = f"it is damaged ({error!r:.200}); run prepare again"
-            raise MetadataError(f"{files.join(root, MANIFEST)}: {cause}") from None
-        recipe = from_rows(fields | facts, request.root, request.values)
-        return request, replace(recipe, user_table=fields["user_table"], **overrides or {})
+            raise damaged(path, error) from None
+        recipe = from_rows(content | facts, request.root, request.values)
+        return request, replace(recipe, user_table=content["user_table"], **overrides or {})
 
     def _refuse_other_rows(self, request: Request, from_rows: FromRows, stored: Stored) -> None:
         """An option that chose the stored rows may be given again, but only with the same value."""
@@ -132,75 +128,58 @@ class Prepared:
             )
 
     def _option_from(self, names: str | list[str]) -> Any:
+        """The value of an option whose files are in the copy."""
         if isinstance(names, list):
             return [self._option_from(name) for name in names]
         path = files.join(self.copy.root, names)
-        if names == ROWS_IN_MEMORY:
+        if names == layout.ROWS_IN_MEMORY:
+            data = read_bytes(path)
             try:
-                rows = json.loads(read_bytes(path))
+                rows = json.loads(data)
             except ValueError as error:
-                raise MetadataError(f"{path}: it is damaged ({error}); run prepare again") from None
+                raise damaged(path, error) from None
             return pd.DataFrame(rows) if isinstance(rows, dict) else rows
-        # In a URL the signs of a glob would be quoted, so it stays relative to the mirror.
-        return names.removeprefix(f"{DATA}/") if files.is_http(path) and has_magic(names) else path
-
-    def picture(self, common: Common) -> Picture:
-        """The copy's videos have their pixels already, and its stills must match them."""
-        kind = self.manifest.settings.get("picture", "stored")
-        background = self.manifest.settings.get("background", WHITE)
-        made = Picture(kind, background and tuple(background), background is None)
-        asked = Picture.checked(
-            common.picture, background if common.background is None else common.background, kind
-        )
-        if (asked.kind, asked.background or WHITE) != (kind, made.background or WHITE):
-            raise OptionError(
-                f"{self.copy.root} was prepared with picture={kind!r} and background="
-                f"{made.background or WHITE}; for others, prepare {self.copy.source} again"
-            )
-        return replace(made, stored_on_purpose=made.stored_on_purpose or asked.stored_on_purpose)
-
-    def check_sound(self, rate: int | None) -> None:
-        held = self.manifest.settings.get("audio", 0)
-        if rate and rate > held:
-            holds = f"sound at only {held} Hz" if held else "no sound"
-            raise OptionError(
-                f"{self.copy.root} holds {holds}; prepare {self.copy.source} again with audio={rate}"
-            )
+        if files.is_http(path) and has_magic(names):  # A URL would quote the signs of a glob.
+            return names.removeprefix(f"{layout.DATA}/")
+        return path
 
     def _in_mirror(self, value: object) -> object:
-        """An option may name a table of the source by its full path."""
-        if isinstance(value, files.PATH_TYPES):
+        """Redirect an option that names a table of the source by its full path."""
+        if isinstance(value, files.PATH_TYPES) and value:
             for base in (self.copy.source, self.copy.root):
-                inside = files.relative(files.absolute(value), base) if value else None
-                if inside and files.exists(path := files.join(self.copy.data, inside)):
-                    return path
+                inside = files.relative(files.absolute(value), base)
+                if inside and files.exists(files.join(self.copy.data, inside)):
+                    return files.join(self.copy.data, inside)
         return value
 
     def _with_same_ids(self, recipe: Recipe) -> Recipe:
-        """A class whose files are all left out must not shift the ids of the others."""
-        stored, table = self.manifest.classes, recipe.table
-        if not (stored and recipe.classes and set(recipe.classes) < set(stored)):
+        """Restore the labels, as a class that has no file in the copy shifts the ids of the others."""
+        classes, table = self.manifest.classes, recipe.table
+        if not (classes and recipe.classes and set(recipe.classes) < set(classes)):
             return recipe
         if "label" not in table or table["label"].dtype.kind != "i":
             return recipe
-        id_of = {name: number for number, name in enumerate(stored)}
+        id_of = {name: number for number, name in enumerate(classes)}
         ids = {number: id_of[name] for number, name in enumerate(recipe.classes)}
         labels = table["label"].map(ids).fillna(-1).astype("int64")
-        return replace(recipe, table=table.assign(label=labels), classes=stored)
+        return replace(recipe, table=table.assign(label=labels), classes=classes)
+
+    # The rows
 
     def kept(self, rows: Rows) -> Rows:
-        """Without the rows that were left out, of files that are in the copy for other rows."""
-        if not (some := self.manifest.rows):
+        """Remove the rows that were dropped, but whose files are in the copy for other rows."""
+        if not self.manifest.rows:
             return rows
         by = self.manifest.rows_by
         keys = map(str, rows.column(by)) if by else map(self.copy.name_of, rows.column("path"))
-        names = pd.Series(list(keys), dtype=TEXT)
-        pairs = enumerate(zip(names, names.groupby(names).cumcount()))
-        kept = {name: set(numbers) for name, numbers in some.items()}
-        return rows.take([n for n, (name, own) in pairs if name not in kept or own in kept[name]])
+        groups = pd.Series(list(keys), dtype=TEXT)
+        ranks = groups.groupby(groups).cumcount()
+        kept = {group: set(numbers) for group, numbers in self.manifest.rows.items()}
+        is_kept = [group not in kept or rank in kept[group] for group, rank in zip(groups, ranks)]
+        return rows.take(np.flatnonzero(is_kept))
 
     def rows(self, rows: Rows, columns: FileColumns) -> Rows:
-        """The rows that were prepared, with their paths in the copy."""
+        """Return the rows whose files are in the copy, with their paths there."""
         named = columns.named(rows)
         names = pd.Index([self.copy.name_of(path) for path in named.paths], dtype=TEXT)
         is_absent = ~names.isin(self._files.index)
@@ -215,8 +194,46 @@ class Prepared:
             raise RootError(f"{self.copy.root}, prepared with {options}, holds none of these rows")
         return rows.with_paths(self.copy.locate)
 
-    def check_size(self, rows: Rows, pipeline: Pipeline) -> None:
-        """Refuses options that would enlarge frames which the source had at a higher resolution."""
+    # The samples
+
+    def opener(self, opener: Opener, common: Common) -> Opener:
+        """Return an opener of the copy's files. Its images are shown as its videos already are."""
+        kind = self.manifest.settings.get("picture", "stored")
+        background = self.manifest.settings.get("background", WHITE)
+        made = Picture(kind, background and tuple(background), background is None)
+        if common.background is not None:
+            background = common.background
+        asked = Picture.checked(common.picture, background, kind)
+        if (asked.kind, asked.background or WHITE) != (kind, made.background or WHITE):
+            raise OptionError(
+                f"{self.copy.root} was prepared with picture={kind!r} and background="
+                f"{made.background or WHITE}; for others, prepare {self.copy.source} again"
+            )
+        picture = replace(made, stored_on_purpose=made.stored_on_purpose or asked.stored_on_purpose)
+        return CopyOpener(**vars(replace(opener, picture=picture)), copy=self.copy)
+
+    def check_fields(self, builder: SampleBuilder) -> None:
+        """Refuse a field that needs the exact values of videos which the copy has encoded."""
+        for key, field in builder.aligned.items():
+            needs_exact_files = field.names_files and field.storage == "exact"
+            if needs_exact_files and field.column in self.copy.recoded_columns:
+                raise OptionError(
+                    f"{self.copy.root} holds the videos of the column {field.column!r} with loss, and "
+                    f"the field {key!r} needs them exact; prepare {self.copy.source} again with it"
+                )
+
+    def checked_builder(self, builder: SampleBuilder, rows: Rows) -> SampleBuilder:
+        """Refuse a builder that needs more than the copy holds, and tell it which videos are exact."""
+        pipeline = builder.pipeline
+        self._check_size(rows, pipeline)
+        assert isinstance(pipeline.opener, CopyOpener)
+        exact = [field for field in builder.media.values() if field.storage == "exact"]
+        paths = (path for field in exact for path in field.named_files(rows, builder).paths)
+        opener = replace(pipeline.opener, exact_videos=frozenset(filter(layout.is_encoded, paths)))
+        return replace(builder, pipeline=replace(pipeline, opener=opener))
+
+    def _check_size(self, rows: Rows, pipeline: Pipeline) -> None:
+        """Refuse options that would enlarge frames which the source had at a higher resolution."""
         for number in range(0, len(rows), len(rows) // _ROWS_CHECKED_FOR_SIZE + 1):
             row = rows[number]
             name = self.copy.name_of(row["path"])
@@ -224,32 +241,64 @@ class Prepared:
             if file is None or pd.isna(file["height"]):
                 continue
             source = int(file["height"]), int(file["width"])
-            wanted = sizes.needed(pipeline, *source, Cut.of(row), draws=1)
-            held = int(file["picture_height"]), int(file["picture_width"])
-            if any(want > have + 1 for want, have in zip(wanted, held)):
-                message = (
-                    f"these options need {wanted[0]}×{wanted[1]} pixels of {row['path']}, but the "
-                    f"copy holds {held[0]}×{held[1]}"
-                )
-                # The user chose the size, or has a step of which we cannot tell what it needs.
-                is_unknown = wanted == source and not all(map(_is_planned, pipeline.steps))
-                if self.manifest.settings.get("side") or is_unknown:
-                    warn(f"{message}, so frames are enlarged; prepare it with a larger side")
-                    return
-                raise OptionError(f"{message}; prepare {self.copy.source} with these options")
+            wanted = needed_size(pipeline, source, Cut.of(row), draws=1)
+            stored = int(file["picture_height"]), int(file["picture_width"])
+            if all(want <= have + 1 for want, have in zip(wanted, stored)):
+                continue
+            message = (
+                f"these options need {wanted[0]}×{wanted[1]} pixels of {row['path']}, but the "
+                f"copy holds {stored[0]}×{stored[1]}"
+            )
+            # A step without a plan counts as needing the whole source, which it may not.
+            is_planned = all(x.name or offers(x.function, "plan_view") for x in pipeline.steps)
+            if self.manifest.settings.get("side") or (wanted == source and not is_planned):
+                warn(f"{message}, so frames are enlarged; prepare it with a larger side")
+                return
+            raise OptionError(f"{message}; prepare {self.copy.source} with these options")
 
 
-def _is_planned(step: Part) -> bool:
-    """Whether it is known what a step does to a frame's size."""
-    return bool(step.name) or offers(step.function, "plan_view")
+def _check_options(root: str, manifest: Manifest, common: Common) -> None:
+    """Refuse the common options that the copy's videos cannot serve."""
+    if common.resize == "reference":
+        raise OptionError(
+            f"resize='reference' needs the original pixels, and {root} is a prepared copy; "
+            f"load its source, {manifest.source}"
+        )
+    folder_fps = manifest.settings.get("folder_fps")
+    if common.folder_fps not in (None, folder_fps):
+        raise OptionError(
+            f"{root} was prepared with folder_fps={folder_fps!r}, and its videos have that rate; "
+            f"for {common.folder_fps!r}, prepare {manifest.source} again"
+        )
+    rate = manifest.settings.get("audio", 0)
+    if common.audio and common.audio > rate:
+        holds = f"audio at only {rate} Hz" if rate else "no audio"
+        raise OptionError(
+            f"{root} holds {holds}; prepare {manifest.source} again with audio={common.audio}"
+        )
+
+
+def _read_files(path: str) -> pd.DataFrame:
+    data = read_bytes(path)
+    try:
+        table = pd.read_csv(
+            io.BytesIO(data),
+            usecols=layout.FILE_COLUMNS,
+            dtype={"path": TEXT, "source": TEXT},
+            keep_default_na=False,
+            na_values=[""],
+        )
+    except ValueError as error:
+        raise damaged(path, error) from None
+    return table.set_index("path")
 
 
 def digest_of(value: Any, copy: Copy) -> str:
-    """Of an option. It is the same under the source and the copy, and for renewed credentials."""
+    """The digest of an option. It is the same under the source and the copy, and for new credentials."""
 
     def plain(text: str) -> str:
-        inside = copy.relative(without_secrets(text))
-        return without_secrets(text) if inside is None else inside
+        public = without_secrets(text)
+        return copy.relative(public) or public
 
     value = list(value) if isinstance(value, tuple) else value
-    return hashlib.sha256(json.dumps(stored_rows.encoded(value, plain)).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(tables.encoded(value, plain)).encode()).hexdigest()[:16]

@@ -1,166 +1,175 @@
-"""Tables as a prepared copy stores them. They are Parquet, and nothing in them is pickled."""
+"""The rows of a copy whose dataset has `from_rows`. No table of the source goes into such a copy."""
 
-import base64
-import json
-import os
-from collections.abc import Callable, Collection, Mapping
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+import dataclasses
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import torch
 
-from zoo_core import MetadataError
-from zoo_kit import files, parquet
-from zoo_kit.tables import TEXT
+from zoo._dataset.recipe import Recipe
+from zoo._rows.rows import Rows
+from zoo._stored import tables
+from zoo._stored.job import Job
+from zoo._stored.prepared.layout import ROWS, Copy, Manifest, Stored
+from zoo._stored.prepared.opening import TABLES, Prepared, digest_of
+from zoo._stored.prepared.privacy import Secrets
+from zoo._stored.prepared.source import Source, as_json
+from zoo._stored.tables import UNDER_ROOT
+from zoo_core import PluginError, ZooWarning
+from zoo_kit import files
 
-IN_THE_COPY = "<copy>/"
-"""In a column of files, this stands for the copy's root, wherever that is now."""
-
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "dict": dict,
-    "tuple": tuple,
-    "set": set,
-    "bytes": base64.b64decode,
-    "array": lambda pair: np.array(pair[0], pair[1]),
-    "tensor": lambda array: torch.from_numpy(array),
-    "timestamp": pd.Timestamp,
-    "datetime": datetime.fromisoformat,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
-    "duration": pd.Timedelta,
-    "timedelta": lambda parts: timedelta(*parts),
-    "decimal": Decimal,
-}
+_FUNCTIONS = ("sampler", "transform", "finish", "operators", "fields", "timing", "depth")
+_NOT_DATA = (*TABLES, *_FUNCTIONS, "annotations", "facts", "unused")
 
 
-def encoded(value: Any, text: Callable[[str], str] = str) -> Any:
-    """A value as JSON can hold it, with `text` applied to each string.
+@dataclass(frozen=True)
+class StoredRows:
+    """Writes the recipe's tables with only the copy's rows, and with the copy's paths."""
 
-    A type that JSON lacks becomes an object of one key, which names the type.
-    """
-    match value:
-        case str() | os.PathLike():
-            return text(os.fspath(value))
-        case np.generic():
-            return encoded(value.item(), text)
-        case None | bool() | int() | float():
-            return value
-        case list() | range():
-            return [encoded(item, text) for item in value]
-        case Mapping():
-            return {"dict": [encoded(list(pair), text) for pair in value.items()]}
-        case tuple():
-            return {"tuple": encoded(list(value), text)}
-        case set() | frozenset():
-            return {"set": encoded(sorted(value, key=repr), text)}
-        case bytes() | bytearray():
-            return {"bytes": base64.b64encode(value).decode()}
-        case np.ndarray():
-            return {"array": [encoded(value.tolist(), text), value.dtype.str]}
-        case torch.Tensor():
-            return {"tensor": encoded(value.numpy(force=True))}
-        case pd.DataFrame():
-            return encoded(value.to_dict("list"), text)
-        case _ if value is pd.NA or value is pd.NaT:
-            return None
-        case pd.Timestamp():
-            return {"timestamp": value.isoformat()}
-        case datetime():
-            return {"datetime": value.isoformat()}
-        case date():
-            return {"date": value.isoformat()}
-        case time():
-            return {"time": value.isoformat()}
-        case pd.Timedelta():
-            return {"duration": value.value}
-        case timedelta():
-            return {"timedelta": [value.days, value.seconds, value.microseconds]}
-        case Decimal():
-            return {"decimal": str(value)}
-    return text(str(value))
+    source: Source
+    copy: Copy
+    secrets: Secrets
 
+    def describe(self, manifest: Manifest) -> Manifest:
+        """Add the options that the copy remembers, and the digests of those that chose its rows.
 
-def decoded(text: str) -> Any:
-    """The value whose `encoded` form this JSON holds."""
+        Options that shape a clip are not remembered: they are the caller's choice at each load.
+        """
+        from_rows, of_tables = self.source.from_rows, self.source.table_options()
+        assert from_rows is not None
+        options, digests = dict(of_tables), {}
+        for key, value in sorted((self.source.request.own | of_tables).items()):
+            is_fixed = key in of_tables or not from_rows.takes(key) or _changes_rows(key, value)
+            if is_fixed and value is not None:
+                digests[key] = digest_of(value, self.copy)
+            # A list or a mapping may hold rows, so it is stored only if `from_rows` needs it.
+            is_stored = not is_fixed or isinstance(value, (int, float, *files.PATH_TYPES))
+            plain = as_json(value) if is_stored else None
+            if plain is not None and key not in self.source.clip_options:
+                options[key] = self.secrets.removed_from(plain)
+        return replace(manifest, options=options, stored=Stored(digests))
 
-    def typed(tagged: dict[str, Any]) -> Any:
-        ((kind, content),) = tagged.items()
-        return _DECODERS[kind](content)
+    def write(self, job: Job, manifest: Manifest, rows: Rows, stills: Rows | None) -> Manifest:
+        """Write the tables of these rows, check `from_rows` on them, and return their manifest."""
+        assert manifest.stored is not None
+        request, recipe = self.source.request, self.source.recipe
+        frames, file_columns = self._tables(rows, stills)
+        for name, frame in frames.items():
+            data = tables.to_parquet(frame, file_columns, self.secrets.removed_from)
+            job.write(f"{ROWS}/{name}.parquet", data)
+        encoded = partial(tables.encoded, text=self.secrets.removed_from)
+        stored = replace(manifest.stored, tables=list(frames), facts=encoded(recipe.facts))
 
-    return json.loads(text, object_hook=typed)
+        with warnings.catch_warnings(action="ignore", category=ZooWarning):
+            prepared = Prepared(self.copy.root, replace(manifest, stored=stored))
+            _, remade = prepared.described(request)
+        owner = f"from_rows of {request.entry}"
+        if len(remade.table) != len(rows):
+            raise PluginError(f"{owner} gave {len(remade.table):,} rows for {len(rows):,}")
+        for name in _FUNCTIONS:
+            if getattr(recipe, name) and not getattr(remade, name):
+                raise PluginError(f"{owner} gave a recipe without the dataset's {name}")
+        stored = replace(stored, overrides=encoded(_differences(recipe, remade)))
+        return replace(manifest, stored=stored)
 
+    def _tables(self, rows: Rows, stills: Rows | None) -> tuple[dict[str, pd.DataFrame], set[str]]:
+        """Return the tables by their names in a recipe, and the columns that name files."""
+        recipe = self.source.recipe
+        frames = {"table": recipe.table.iloc[rows.positions].reset_index(drop=True)}
+        if recipe.user_table is not None:
+            frames["user_table"] = _users_rows(recipe, recipe.user_table, rows)
+        of_files = self._file_cells(rows)
+        for column, cells in (of_files | self._embedded_cells(rows)).items():
+            # A field of the user's may read a column that only the user's table has.
+            frame = next((frame for frame in frames.values() if column in frame), None)
+            if frame is not None:
+                is_text = all(isinstance(cell, str | None) for cell in cells)
+                keeps_type = is_text and not isinstance(frame[column].dtype, pd.CategoricalDtype)
+                frame[column] = pd.Series(
+                    cells, dtype=frame[column].dtype if keeps_type else object
+                )
+        if stills is not None and recipe.still_table is not None:
+            paths = [UNDER_ROOT + self.copy.name_of(path) for path in stills.column("path")]
+            chosen = recipe.still_table.iloc[stills.positions].reset_index(drop=True)
+            frames["still_table"] = chosen.assign(path=paths)
+        return frames, {"path", *of_files}
 
-def as_arrow(
-    frame: pd.DataFrame, file_columns: Collection[str], text: Callable[[str], str]
-) -> pa.Table:
-    """A table to store. `text` is applied to each string that holds a URL."""
-    fields, columns = [], []
-    for name, cells in frame.items():
-        kind, column = _stored_column(cells, text)
-        notes = {"kind": kind, "names_files": json.dumps(name in file_columns)}
-        fields.append(pa.field(str(name), column.type, metadata=notes))
-        columns.append(column)
-    return pa.table(columns, pa.schema(fields))
+    def _file_cells(self, rows: Rows) -> dict[str, list[Any]]:
+        """For each column of files, its cells with the names that those have in the copy."""
+        builder, copy = self.source.dataset.builder, self.copy
 
+        def of_media(name: str) -> str:
+            return UNDER_ROOT + copy.name_of(files.join(copy.source, name))
 
-def _stored_column(cells: "pd.Series[Any]", text: Callable[[str], str]) -> tuple[str, pa.Array]:
-    kind = "plain"
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        # The categories also hold the values of rows that were left out.
-        kind, cells = "category", pd.Series(cells.tolist())
-    if isinstance(cells.dtype, pd.StringDtype):
-        has_url = cells.str.contains(":/", regex=False, na=False)
-        cells = cells.mask(has_url, cells[has_url].map(text).astype(cells.dtype))
-    elif cells.dtype == object or "string" in str(cells.dtype):
-        texts = [json.dumps(encoded(cell, text)) for cell in cells.tolist()]
-        return "json", pa.array(texts, pa.large_string())
-    elif isinstance(cells.dtype, pd.ArrowDtype):
-        kind = "arrow"
-    return kind, pa.array(cells)
+        def of_other(name: str, column: str) -> str:
+            path = files.join(copy.source, name if "://" in name else name.replace("\\", "/"))
+            # Samples may show the cell, so a name that is valid in the copy stays as it is.
+            if path != name and ".." not in name and not (files.is_a_cell(path) or copy.by_query):
+                return name
+            return UNDER_ROOT + copy.name_for(path, column)
 
+        found = {}
+        for column in self.source.recipe.files:
+            rename = partial(of_other, column=column)
+            found[column] = [_renamed(cell, rename) for cell in rows.column(column)]
+        for field in builder.aligned.values():
+            if field.column and field.column not in found:
+                rename, cells = partial(of_other, column=field.column), rows.column(field.column)
+                if any(map(field.files, cells)):
+                    found[field.column] = [
+                        _renamed(x, rename) if field.files(x) else x for x in cells
+                    ]
+        # An operator gets its cell as it was written.
+        for column in set(builder.files.names) - set(builder.files.with_operators):
+            found[column] = [_renamed(cell, of_media) for cell in rows.column(column)]
+        return found
 
-def read(path: str, root: str) -> pd.DataFrame:
-    """A stored table, with its files under the copy's `root`."""
-    table, columns = parquet.read(path), {}
-    try:
-        for field, column in zip(table.schema, table.columns):
-            kind = field.metadata[b"kind"].decode()
-            cells = _cells(kind, column)
-            if json.loads(field.metadata[b"names_files"]):
-                cells = _located(cells, root)
-            columns[field.name] = cells.astype("category") if kind == "category" else cells
-    except (ValueError, KeyError, TypeError) as error:
-        raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None
-    return pd.DataFrame(columns)
-
-
-def _cells(kind: str, column: pa.ChunkedArray) -> "pd.Series[Any]":
-    if kind == "json":
-        return pd.Series(decoded(f"[{','.join(column.to_pylist())}]"), dtype=object)
-    if kind == "arrow":
-        return pd.Series(pd.arrays.ArrowExtensionArray(column))
-    if pa.types.is_large_string(column.type) or pa.types.is_string(column.type):
-        return pd.Series(column, dtype=TEXT)
-    if column.null_count and pa.types.is_integer(column.type):
-        return pd.Series(column.to_pylist(), dtype="Int64")
-    if column.null_count and pa.types.is_boolean(column.type):
-        return pd.Series(column.to_pylist(), dtype="boolean")
-    return pd.Series(column.to_pandas())
+    def _embedded_cells(self, rows: Rows) -> dict[str, list[Any]]:
+        """The bytes in Parquet cells that samples pass through. Loading has left those unread."""
+        found = {}
+        with self.source.request.access():
+            for column in self.source.dataset.builder.embedded:
+                cells = rows.column(column)
+                found[column] = [files.cell(x) if files.is_a_cell(x) else x or None for x in cells]
+        return found
 
 
-def _located(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
-    def located(cell: Any) -> Any:
-        if isinstance(cell, list):
-            return [located(item) for item in cell]
-        if isinstance(cell, str) and cell.startswith(IN_THE_COPY):
-            return files.join(root, cell.removeprefix(IN_THE_COPY))
-        return cell
+def _changes_rows(key: str, value: Any) -> bool:
+    """Whether an option that `from_rows` takes has already removed or multiplied the stored rows."""
+    return key in ("classes", "per_class") or (key == "caption" and value == "each")
 
-    if cells.dtype != TEXT:
-        return pd.Series([located(cell) for cell in cells], dtype=object)
-    names = cells.fillna("").str.removeprefix(IN_THE_COPY)
-    return cells.mask(cells.str.startswith(IN_THE_COPY, na=False), files.join_all(root, names))
+
+def _users_rows(recipe: Recipe, user_table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """The lines of the user's table that the rows are from, one for each row."""
+    chosen = recipe.table.iloc[rows.positions]
+    is_aligned = user_table.index.equals(recipe.table.index)
+    lines = user_table.iloc[rows.positions] if is_aligned else user_table.loc[chosen.index]
+    lines = lines.reset_index(drop=True)
+    # A line that became several rows lists the cells of them all, also of those that were dropped.
+    is_partial = chosen.index.isin(recipe.table.index.delete(rows.positions))
+    if is_partial.any():
+        for theirs, ours in recipe.facts.get("split_lists", {}).items():
+            own_cells = chosen[ours].reset_index(drop=True)
+            lines[theirs] = lines[theirs].astype(object).mask(is_partial, own_cells)
+    return lines
+
+
+def _renamed(cell: Any, rename: Callable[[str], str]) -> Any:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return [_renamed(item, rename) for item in cell]
+    return rename(str(cell)) if isinstance(cell, files.PATH_TYPES) and cell else cell
+
+
+def _differences(recipe: Recipe, remade: Recipe) -> dict[str, Any]:
+    """What the dataset's function learnt from its files, such as which column holds times."""
+    found = {}
+    for field in dataclasses.fields(Recipe):
+        value = getattr(recipe, field.name)
+        is_data = field.name not in _NOT_DATA and not callable(value)
+        if is_data and tables.encoded(value) != tables.encoded(getattr(remade, field.name)):
+            found[field.name] = value
+    return found

@@ -12,6 +12,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.overrides import clip_length
 from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Request
+from zoo._dataset.requests import Given, requests_of
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
 from zoo._rows.cells import is_blank
@@ -20,7 +21,6 @@ from zoo._rows.problems import Problem, problem_with
 from zoo._sample.fetch import Kind
 from zoo._tools.check.files import Examiner, Finding, Hasher, Use
 from zoo._tools.check.report import Report, summary
-from zoo._tools.requests import Given, requests_of
 from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import without_secrets

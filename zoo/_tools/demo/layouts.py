@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from zoo._stored.encode import Track, encode
 from zoo._tools.demo import published
 from zoo._tools.demo.scenes import MOTIONS, X264, Scene, ball, platform_game, write_clip, write_text
-from zoo._tools.encode import Track, encode
 
 
 def _clips(root: Path, rng: np.random.Generator) -> None:
@@ -26,7 +26,7 @@ def _clips(root: Path, rng: np.random.Generator) -> None:
         frames = np.concatenate([scene.frames for scene in scenes])
         hum = (0.3 * np.sin(np.arange(6 * 16_000) / (6 + number))).astype(np.float32)
         sound = Track(16_000, iter([hum]))
-        encode(root / f"videos/{number}.mp4", frames, 30, X264, sound=sound)
+        encode(root / f"videos/{number}.mp4", frames, 30, X264, audio=sound)
         outline = (255 * (np.abs(cover - 0.5) < 0.49)).astype(np.uint8)[::2, ..., None]
         encode(root / f"outlines/{number}.mp4", outline.repeat(3, axis=3), 15, X264)
         (root / f"masks/{number}").mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo._tools.encode import encode
+from zoo._stored.encode import encode
 
 # Mirroring changes none of these, so they survive a flip in training.
 MOTIONS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo._tools.encode import encode
+from zoo._stored.encode import encode
 from zoo._tools.preview.strips import FPS, Strip
 
 _LONGEST_SIDE = 512

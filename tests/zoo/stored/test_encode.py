@@ -1,7 +1,7 @@
 import numpy as np
 
-from zoo._tools.encode import encode
-from zoo._tools.prepare.writer import _X264
+from zoo._stored.encode import encode
+from zoo._stored.prepared.writer import X264_OPTIONS
 
 
 def test_the_same_frames_give_the_same_bytes_whatever_the_heap_held_before(tmp_path):
@@ -12,6 +12,6 @@ def test_the_same_frames_give_the_same_bytes_whatever_the_heap_held_before(tmp_p
     for _ in range(20):
         litter = [random.bytes(size) for size in random.integers(10, 200_000, 100)]
         del litter[::2]
-        encode(tmp_path / "a.mp4", frames, 30, {**_X264, "crf": "20"})
+        encode(tmp_path / "a.mp4", frames, 30, {**X264_OPTIONS, "crf": "20"})
         files.add((tmp_path / "a.mp4").read_bytes())
     assert len(files) == 1

@@ -19,31 +19,34 @@ from zoo_kit.files import PathLike
 Frames = Iterable[NDArray[np.uint8]]
 
 _TICKS = 600_000
-"""In a second. Every usual frame rate divides it, as milliseconds do."""
+"""The ticks in a second. Every usual frame rate divides it, as milliseconds do."""
 _SMPTE_170M, _LIMITED_RANGE = 6, 1
 
 
 class Track(NamedTuple):
-    """Mono float32 sound that starts with the first frame."""
+    """Mono float32 audio that starts with the first frame."""
 
     rate: int
-    pieces: Iterator[NDArray[np.float32]]
+    chunks: Iterator[NDArray[np.float32]]
 
 
-class _SoundWriter:
-    """FLAC has no delay, so every sample keeps its time."""
+class _AudioWriter:
+    """Writes a track as FLAC, which has no delay, so that every sample keeps its time."""
 
     def __init__(self, container: OutputContainer, track: Track) -> None:
         self._container, self._track, self._written = container, track, 0
         self._stream: Any = container.add_stream("flac", track.rate, layout="mono", format="s16")
 
     def write_until(self, seconds: float) -> None:
-        rate, pieces = self._track
-        while self._written < seconds * rate and (piece := next(pieces, None)) is not None:
-            frame = av.AudioFrame.from_ndarray(piece[None], "flt", "mono")
+        rate, chunks = self._track
+        while self._written < seconds * rate:
+            chunk = next(chunks, None)
+            if chunk is None:
+                return
+            frame = av.AudioFrame.from_ndarray(chunk[None], "flt", "mono")
             frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), self._written
             self._container.mux(self._stream.encode(frame))
-            self._written += len(piece)
+            self._written += len(chunk)
             beat()
 
     def finish(self) -> None:
@@ -61,7 +64,7 @@ def encode(
     *,
     codec: str = "libx264",
     pix_fmt: str = "yuv420p",
-    sound: Track | None = None,
+    audio: Track | None = None,
 ) -> None:
     """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -83,9 +86,10 @@ def encode(
         ticks = None
         if times is not None:
             encoder.time_base = stream.time_base = Fraction(1, _TICKS)
+            # Each frame is moved to at least one tick after the one before it.
             count = np.arange(len(times))
             ticks = np.maximum.accumulate(np.rint(times * _TICKS).astype(np.int64) - count) + count
-        writer = sound and _SoundWriter(container, sound)
+        writer = audio and _AudioWriter(container, audio)
         converter = VideoReformatter()
         for number, pixels in enumerate(frames):
             if not number:

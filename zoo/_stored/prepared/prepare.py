@@ -1,0 +1,321 @@
+"""`zoo.prepare`."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo._clip.parts import Chain
+from zoo._clip.picture import looks_different
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.request import Request
+from zoo._dataset.requests import Given, requests_of
+from zoo._processes import parallel
+from zoo._rows.problems import Problem
+from zoo._rows.rows import Rows
+from zoo._stored.job import Job, Record, other_data_in
+from zoo._stored.prepared import layout
+from zoo._stored.prepared.layout import Copy, Manifest
+from zoo._stored.prepared.mirror import Mirror
+from zoo._stored.prepared.privacy import Secrets
+from zoo._stored.prepared.source import Source, as_json
+from zoo._stored.prepared.stored_rows import StoredRows
+from zoo._stored.prepared.videos import Tag
+from zoo._stored.prepared.writer import File, Writer
+from zoo_core import DecodeError, OptionError
+from zoo_core._errors import without_secrets
+from zoo_kit import check, files
+from zoo_kit._blame import is_files_fault
+from zoo_kit.errors import warn
+
+_TIMEOUT_SECONDS = 120
+_STARTS_A_FORMULA = ("=", "+", "-", "@")
+
+
+@dataclass(frozen=True)
+class Result:
+    root: str
+    files: int
+    """The number of media files in the copy."""
+    problems: list[Problem]
+    """The sources that could not be read. Their rows are not in the copy."""
+
+    def __fspath__(self) -> str:
+        return self.root
+
+
+def prepare(
+    name: Given,
+    root: files.PathLike | None = None,
+    out: files.PathLike | None = None,
+    *,
+    side: int | None = None,
+    quality: float = 20,
+    whole_tables: bool = False,
+    workers: int | None = None,
+    ray: bool | str | None = None,
+    progress: parallel.Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
+
+    `side` is the copy's short side; by default it is what the dataset's `options` need. `quality`
+    is x264's CRF, where lower is better. `whole_tables` lets the tables of a dataset without
+    `layouts.from_rows` keep the rows that were dropped. `ray` is `True` or a cluster's address.
+    `progress` is called with the numbers of files done and in all. A dataset's option that has the
+    name of one of these goes in `options={...}`.
+
+    Call it again after an interruption or a change to the source: it does only what is needed.
+    `name` may also be a loaded dataset, with no `root`. Each source of a mix gets a folder in `out`.
+    """
+    run = _Run(
+        side=None if side is None else check.integer("side", side),
+        quality=check.number("quality", quality, most=51),
+        whole_tables=check.flag("whole_tables", whole_tables),
+        runner=parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS),
+    )
+    if out is None and isinstance(name, Dataset):
+        root, out = None, root
+    if out is None:
+        raise OptionError("prepare needs out, the folder for the copy")
+    out = files.absolute(out, "out")
+    requests = requests_of(name, root, options)
+    for source in filter(None, requests):
+        if not all(re.fullmatch(r"\w[\w. -]*", part) for part in source.split("/")):
+            raise OptionError(f"the source {source!r} needs a name that a folder can have")
+    results = []
+    for source, request in requests.items():
+        loaded = name.by_name()[source].without_windows() if isinstance(name, Dataset) else None
+        results.append(
+            run.prepare(request.without_windows(), loaded, files.join(out, source or "."))
+        )
+    problems = [problem for result in results for problem in result.problems]
+    return Result(out, sum(result.files for result in results), problems)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The settings of one call of `prepare`."""
+
+    side: int | None
+    quality: float
+    whole_tables: bool
+    runner: parallel.Runner
+
+    def prepare(self, request: Request, loaded: Dataset | None, out: str) -> Result:
+        _check_folder(request, out)
+        with request.access():
+            source = Source.load(request, loaded)
+            copy = source.copy_at(out)
+            media = source.media_files(copy)
+            needed = media + source.other_files(copy, media)
+            secrets = Secrets.of([copy.source, *(file.source for file in needed)])
+            tables: StoredRows | Mirror
+            if source.from_rows:
+                tables = StoredRows(source, copy, secrets)
+            else:
+                tables = Mirror(source, copy, needed, whole_tables=self.whole_tables)
+            manifest = tables.describe(self._manifest(source, copy, needed))
+        pipeline = source.dataset.on_one_thread().builder.pipeline
+        writer = Writer(copy, pipeline, self.side, self.quality)
+        tasks = [writer.task(file) for file in needed]
+
+        job = Job("prepare", out, layout.FOLDERS, request.settings)
+        with job.locked():
+            earlier = Manifest.under(out)
+            if earlier and earlier.source != manifest.source and job.has_seen_sources_of(tasks):
+                earlier = replace(earlier, source=manifest.source)  # The source has moved.
+            if earlier:
+                _refuse_another_call(out, earlier, manifest)
+            job.write(layout.MANIFEST, manifest.to_bytes())  # It marks the copy as unfinished.
+            records, problems = job.run(writer, tasks, self.runner, writer.has_right_size)
+            _refuse_outside_failures(request, out, problems)
+            rows, stills = _rows_with_files(source, copy, {x.name for x in needed} - records.keys())
+            if not len(rows):
+                first = problems[0].message
+                raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
+            job.remove_leftovers()
+            Path(copy.data).mkdir(exist_ok=True)  # It stays empty if every file is from elsewhere.
+
+            written = [
+                (file, _tag_in(records[file.name])) for file in media if file.name in records
+            ]
+            job.write(layout.FILES, _as_csv(_table_of_files(written), secrets))
+            job.write(layout.TABLE, _as_csv(_table_of_rows(source, rows, copy), secrets))
+            manifest = tables.write(job, manifest, rows, stills)
+            unreadable = [
+                {"path": without_secrets(x.path), "kind": x.kind, "message": x.message}
+                for x in problems
+            ]
+            manifest = replace(manifest, complete=True, unreadable=unreadable)
+            job.write(layout.MANIFEST, manifest.to_bytes())
+
+        if not pipeline.opener.picture.stored_on_purpose:
+            _warn_of_different_looks(written)
+        if problems:
+            first = problems[0].message
+            warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
+        return Result(out, len(written), problems)
+
+    def _manifest(self, source: Source, copy: Copy, needed: list[File]) -> Manifest:
+        """The manifest of the unfinished copy, as yet without the dataset's options."""
+        builder = source.dataset.builder
+        picture = builder.pipeline.opener.picture
+        named_steps = tuple(step for step in builder.pipeline.steps if step.name)
+        settings = {
+            "side": self.side,
+            "quality": self.quality,
+            "transform": None if self.side else repr(Chain(named_steps)),
+            "picture": picture.kind,
+            "background": as_json(picture.background),
+        }
+        if builder.audio_rate:
+            settings["audio"] = builder.audio_rate
+        folder_fps = source.request.common.folder_fps
+        if folder_fps:
+            settings["folder_fps"] = (
+                folder_fps if isinstance(folder_fps, str) else float(folder_fps)
+            )
+        if copy.recoded_columns:
+            settings["recoded"] = list(copy.recoded_columns)
+        needs = {
+            "cells": any(files.is_a_cell(file.source) for file in needed),
+            "queries": copy.by_query,
+            "bare_urls": copy.bare_urls,
+        }
+        return Manifest(
+            dataset=source.dataset.name,
+            source=without_secrets(copy.source),
+            options={},
+            option_files={},
+            settings=settings,
+            classes=source.dataset.classes,
+            needs=[name for name, is_needed in needs.items() if is_needed],
+        )
+
+
+def _check_folder(request: Request, out: str) -> None:
+    if files.is_url(out):
+        raise OptionError(f"out must be a local folder, not {out}; upload the finished copy")
+    if not files.is_url(request.root):
+        ours, theirs = Path(out).resolve(), Path(request.root).resolve()
+        if (ours.is_relative_to(theirs) and not request.pattern) or theirs.is_relative_to(ours):
+            raise OptionError(
+                f"out, {out}, must be outside the source, {request.root}, and not hold it"
+            )
+    others = other_data_in(out)
+    if others and not Manifest.under(out):
+        raise OptionError(
+            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
+        )
+
+
+def _refuse_another_call(out: str, earlier: Manifest, manifest: Manifest) -> None:
+    """A run removes what its rows do not need, so a mistaken `out` would destroy another copy."""
+    # An older copy may lack a setting, or have another default picture. Its videos are redone.
+    settings = manifest.settings | earlier.settings | {"picture": manifest.settings["picture"]}
+    was, now = asdict(replace(earlier, settings=settings)), asdict(manifest)
+    if manifest.stored and not earlier.stored:  # The two kinds record some options differently.
+        unlike = earlier.option_files.keys() | (manifest.stored.digests.keys() - manifest.options)
+        for call in (was, now):
+            call["options"] = {key: x for key, x in call["options"].items() if key not in unlike}
+            call["option_files"] = {}
+    for key in ("dataset", "source", "options", "option_files", "settings"):
+        if was[key] != now[key]:
+            raise OptionError(
+                f"{out} holds another copy: its {key} were {was[key]!r:.300}, and are now "
+                f"{now[key]!r:.300}; give a new or empty folder"
+            )
+
+
+def _refuse_outside_failures(request: Request, out: str, problems: list[Problem]) -> None:
+    """Stop unless each problem is the file's own fault, as only that may cost the copy its rows."""
+    # A file that was there a moment ago has gone with its disk, or is being moved.
+    was_there = request.common.missing != "unchecked"
+    failures = [
+        x for x in problems if not is_files_fault(x.kind) or (x.kind == "missing" and was_there)
+    ]
+    if failures:
+        error = DecodeError(
+            f"{out} is unfinished, as {len(failures):,} file(s) could not be read that may "
+            f"well be intact: {failures[0].message}. Remove the cause and run the same prepare "
+            "again, which keeps the finished files; exclude= drops a file on purpose"
+        )
+        error.kind = failures[0].kind
+        raise error
+
+
+def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows, Rows | None]:
+    """The rows, and those of any table of images, whose files are all in the copy."""
+    rows, stills = source.dataset.rows, source.dataset.builder.still_rows
+    lost_rows, lost_stills = [], []
+    for use in source.file_uses() if failed else ():
+        column = use.field.column if use.field.aligned else None
+        if copy.name_for(use.path, column) in failed:
+            (lost_rows if use.rows is rows else lost_stills).append(use.number)
+    if stills is not None:
+        stills = stills.without(np.array(lost_stills, np.int64))
+    return rows.without(np.array(lost_rows, np.int64)), stills
+
+
+def _tag_in(record: Record) -> Tag | None:
+    return None if record.value is None else Tag.from_json(record.value)
+
+
+def _warn_of_different_looks(written: list[tuple[File, Tag | None]]) -> None:
+    odd = [
+        (file.source, tag.looks_different) for file, tag in written if tag and tag.looks_different
+    ]
+    if len(odd) == 1:
+        warn(looks_different(*odd[0]))
+    elif odd:
+        warn(f"{looks_different(*odd[0])} ({len(odd):,} files are like this)")
+
+
+def _table_of_files(written: list[tuple[File, Tag | None]]) -> pd.DataFrame:
+    lines = []
+    for file, tag in written:
+        facts = [tag.frames, tag.fps, tag.height, tag.width, *tag.picture] if tag else [None] * 6
+        lines.append([file.name, without_secrets(file.source), *facts])
+    return pd.DataFrame(lines, columns=layout.FILE_COLUMNS, dtype=object)
+
+
+def _table_of_rows(source: Source, rows: Rows, copy: Copy) -> pd.DataFrame:
+    """The rows as other tools can use them, with paths relative to the copy."""
+
+    def in_copy(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return [in_copy(item) for item in cell]
+        if isinstance(cell, str) and cell:
+            return copy.name_of(files.join(copy.source, cell))
+        return cell
+
+    table = rows.to_pandas([column for column in rows.names if not column.startswith("_")])
+    for column in {"path", *source.dataset.builder.files.names}.intersection(table):
+        table[column] = table[column].map(in_copy)
+    return table
+
+
+def _as_csv(table: pd.DataFrame, secrets: Secrets) -> bytes:
+    """Lists become JSON, and text that a spreadsheet would run as a formula gets a `'` in front."""
+
+    def as_text(cell: Any) -> Any:
+        if isinstance(cell, list | tuple | dict):
+            cell = json.dumps(cell, ensure_ascii=False, default=str)
+        if pd.api.types.is_number(cell) or pd.isna(cell) is True:
+            return cell
+        text = secrets.removed_from(str(cell))
+        is_a_formula = text.lstrip().startswith(_STARTS_A_FORMULA) or text.startswith(("\t", "\r"))
+        return f"'{text}" if is_a_formula else text
+
+    table = table.copy()
+    for name, cells in table.items():
+        if cells.dtype.kind == "O":
+            table[name] = pd.Series([as_text(cell) for cell in cells], table.index, dtype=object)
+    # With this line ending, a cell that holds either of its characters is quoted.
+    text = table.to_csv(index=False, header=list(map(as_text, table)), lineterminator="\r\n")
+    return text.encode()
