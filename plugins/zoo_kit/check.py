@@ -28,8 +28,14 @@ T = TypeVar("T")
 _ALSO_ACCEPTED: dict[Any, Any] = {int: Integral, float: Real, tuple: (tuple, list)}
 
 
-class Rule(partial[Any]):
-    """A note in `Annotated`: `Rule(function, **bounds)` calls `function(name, value, **bounds)`."""
+class Rule:
+    """A note in `Annotated`, which checks an option by calling `function(name, value, **bounds)`."""
+
+    def __init__(self, function: Callable[..., object], **bounds: Any) -> None:
+        self._check = partial(function, **bounds)
+
+    def __call__(self, name: str, value: object) -> None:
+        self._check(name, value)
 
 
 class Alternative(NamedTuple):

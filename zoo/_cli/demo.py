@@ -28,10 +28,9 @@ def run(folder: Path) -> None:
         sample = dataset[0]
         clip = next(key for key, x in sample.items() if torch.is_tensor(x) and x.ndim == 4)
         others = ", ".join(key for key in sample if key not in (clip, *_USUAL_KEYS))
+        others = shorten(others, 55, placeholder=" ...")
         shape = str(tuple(sample[clip].shape))
-        say(
-            f"{name:{width}}  {len(dataset):7}  {shape:17}  {shorten(others, 55, placeholder=' ...')}"
-        )
+        say(f"{name:{width}}  {len(dataset):7}  {shape:17}  {others}")
         strips.append(replace(strips_of(dataset, sample)[0], title=name))
     overview(strips).save(folder / _SHEET)
     say(f"\nThe contact sheet is {folder / _SHEET}. To load one of these datasets:")
