@@ -22,6 +22,13 @@ RELEASED = {("zoo_kit.limits", "check_table"), ("zoo_kit.text", "read_bytes")}
 RELEASED |= {("zoo_kit.text", "tab_rows"), ("zoo_kit.tables", "FILE_ENDING")}
 RELEASED |= {("zoo_kit.tables", "CAPTION_COLUMNS")}
 RELEASED |= {("zoo_kit.errors", "describe"), ("zoo_kit.errors", "require")}
+RELEASED |= {
+    ("zoo.layouts", name)
+    for name in (
+        "animations", "best_folder", "captioned_folders", "class_folders", "find_table", "lists_in",
+        "read_captions", "read_metadata", "read_shards", "sidecar_captions",
+    )
+}  # fmt: skip
 """Plugins may use these, so they stay, though built-ins reach them only through shared code."""
 
 WITH_THE_COPIES_ALONE = """

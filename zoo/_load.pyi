@@ -463,8 +463,8 @@ def load(
 def load(
     name: Literal['t2v'], root: PathLike[str] | str, *,
     metadata: DataFrame | PathLike[str] | Sequence[Mapping[str, Any] | PathLike[str] | str] | str | None = None,
-    keep: Sequence[str] | None = None, image_metadata: PathLike[str] | str | None = None, num_frames: int = 16,
-    stride: int | None = 4, size: int | tuple[int, int] = 256, target_fps: float | None = None,
+    split: str | None = None, keep: Sequence[str] | None = None, image_metadata: PathLike[str] | str | None = None,
+    num_frames: int = 16, stride: int | None = 4, size: int | tuple[int, int] = 256, target_fps: float | None = None,
     lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, augment: bool | None = None,
     caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
@@ -489,7 +489,8 @@ def load(
 def load(
     name: Literal['unified'], root: PathLike[str] | str, *,
     metadata: DataFrame | PathLike[str] | Sequence[Mapping[str, Any] | PathLike[str] | str] | str | None = None,
-    data_file_keys: Sequence[str] | None = None, main_data_operator: Callable[[Any], Any] | None = None,
+    split: str | None = None, data_file_keys: Sequence[str] | None = None,
+    main_data_operator: Callable[[Any], Any] | None = None,
     special_operator_map: Mapping[str, Callable[[Any], Any]] | None = None, follow: Sequence[str] | None = None,
     default_caption: str | None = None, caption_dropout: float = 0, repeat: int = 1,
     load_from_cache: bool | None = None, allow_pickle: bool = False, num_frames: int = 81,
@@ -517,7 +518,7 @@ def load(
 def load(
     name: Literal['video-folder'], root: PathLike[str] | str, *, num_frames: int = 16,
     size: int | tuple[int, int] = 256, classmap: Mapping[Any, Any] | PathLike[str] | Sequence[str] | str | None = None,
-    annotations: PathLike[str] | str | None = None,
+    annotations: PathLike[str] | str | None = None, split: str | None = None,
     reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
     layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,

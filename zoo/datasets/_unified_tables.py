@@ -1,17 +1,20 @@
-"""The table of `unified`, and which of its columns name media."""
+"""The columns of a table of `unified`: which name media, which is the prompt, and its dropout."""
 
 import difflib
+import random
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from zoo import MetadataError, layouts
-from zoo.layouts import Folder, Table, names_in
-from zoo_kit import files, media
+from zoo import MetadataError, Row, layouts
+from zoo.layouts import Folder, Found, Table, names_in
+from zoo_kit import check, files, media
 from zoo_kit.errors import suggestion, warn
 from zoo_kit.tables import PATH_COLUMNS, TEXT, is_caption
 
@@ -23,17 +26,6 @@ _PROSE = r"\S\s+\S|[^\x00-\x7f]{4}"
 
 def _extensions() -> tuple[str, ...]:
     return (*layouts.video_extensions(), *media.STILL, *media.SOUND)
-
-
-def from_folder(root: Folder) -> Table:
-    known, clips = _extensions(), set(layouts.captioned_folders(root))
-    loose = (name for name in root.walk() if name.rpartition("/")[0] not in clips)
-    names = sorted([*clips, *(name for name in loose if media.is_a(name, known))])
-    prompts = [text or "" for text in layouts.sidecar_captions(root, names)]
-    rows = pd.DataFrame({"video": names, "prompt": prompts}, dtype=TEXT)
-    if names:
-        layouts.warn_of_passed_over(root, names, "metadata=")
-    return Table(root.path, rows)
 
 
 def with_prompts(
@@ -111,27 +103,30 @@ def _a_file_of_captions(rows: pd.DataFrame, root: Folder) -> str | None:
     return next(compress(texts, root.has(texts)), None)
 
 
-def from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
-    """The table with paths that hold from `root`, if they were written from the table's folder or its archives."""
-    parts = [_from_root(part, root, columns).rows for part in table.parts()]
-    return replace(table, rows=parts[0] if len(parts) == 1 else pd.concat(parts))
+def with_paths(table: Table, found: Found, columns: Sequence[str]) -> Table:
+    """Return the table with the names in those columns as paths. Empty columns alone are an error."""
+    rows, has_a_file = table.rows, False
+    for column in columns:
+        cells = rows[column]
+        if cells.dtype == TEXT:
+            has_a_file |= bool((cells.fillna("") != "").any())
+            paths = found.locate(cells.fillna(""), "image" if "image" in column else "video")
+            rows = rows.assign(**{column: paths.array})
+        elif (names := cells.map(names_in).explode().dropna().astype(TEXT)).size:
+            has_a_file = True
+            paths = iter(found.locate(names, "image" if "image" in column else "video"))
+            rows = rows.assign(**{column: cells.map(partial(_with_next_paths, paths))})
+    if columns and not has_a_file and all(rows[x].map(layouts.is_blank).all() for x in columns):
+        raise MetadataError(
+            f"{table.path}: the column {columns[0]!r} is empty in every row, so no row names a file"
+        )
+    return replace(table, rows=rows)
 
 
-def _from_root(table: Table, root: Folder, columns: Sequence[str]) -> Table:
-    if root.path == table.path or not columns:
-        return table
-    cells = (cell for column in columns for cell in table.rows[column].iloc[:_ROWS_TRIED])
-    names = pd.Series([name for cell in cells for name in names_in(cell)], dtype=TEXT)
-    folder = layouts.best_folder([root, table.folder(root)], names) if len(names) else None
-    if folder is None or folder is root:
-        return table
-
-    def moved(cell: Any) -> Any:
-        if isinstance(cell, list):
-            return [moved(item) for item in cell]
-        return folder.locate(cell) if isinstance(cell, str) and cell else cell
-
-    return replace(table, rows=table.rows.assign(**{c: table.rows[c].map(moved) for c in columns}))
+def _with_next_paths(paths: Iterator[str], cell: Any) -> Any:
+    if isinstance(cell, list):
+        return [next(paths) if isinstance(item, str) and item else item for item in cell]
+    return next(paths) if isinstance(cell, str) and cell else cell
 
 
 def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str, str]:
@@ -153,7 +148,7 @@ def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str,
     return found
 
 
-def is_for_sound(column: str) -> bool:
+def is_for_audio(column: str) -> bool:
     words = set(re.findall("[a-z]+", column.lower()))
     return "video" not in words and not words.isdisjoint({"audio", "sound", "speech"})
 
@@ -184,7 +179,7 @@ def media_columns(table: Table) -> list[str]:
 def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
     known = _extensions() + media.TENSORS
 
-    def check(cell: Any) -> None:
+    def check_cell(cell: Any) -> None:
         items = cell if isinstance(cell, list) else [] if pd.isna(cell) else [cell]
         for item in items:
             if isinstance(item, bytes | dict):
@@ -204,4 +199,43 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
         cells = table.rows[column]
         if cells.dtype == TEXT:  # Look closely only at the doubtful rows.
             cells = cells[~cells.str.lower().str.endswith(known)]
-        Table(table.path, cells.to_frame()).parsed(column, check)
+        Table(table.path, cells.to_frame()).parsed(column, check_cell)
+
+
+Operators = dict[str, Callable[[Any], Any]]
+
+
+def with_dropout(
+    table: Table, operators: Operators, share: float
+) -> tuple[Operators, "Dropout | None"]:
+    """The operators, and a `finish`. A prompt must be emptied before an operator makes tokens of it."""
+    if "prompt" not in table.rows:
+        raise check.no_effect("caption_dropout", f"as {table.path} has no column 'prompt'")
+    copied = [
+        x for x in layouts.caption_columns(table) if table.rows[x].equals(table.rows["prompt"])
+    ]
+    columns = tuple(dict.fromkeys(["prompt", *copied]))
+    if column := next((x for x in columns if x in operators), None):
+        return {**operators, column: DropoutBefore(operators[column], share)}, None
+    return operators, Dropout(columns, share)
+
+
+@dataclass(frozen=True)
+class Dropout:
+    columns: tuple[str, ...]
+    """`prompt`, and any column that it is a copy of."""
+    share: float
+    ignores_clips = True
+
+    def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
+        return sample | dict.fromkeys(self.columns, "") if rng.random() < self.share else sample
+
+
+@dataclass(frozen=True)
+class DropoutBefore:
+    operator: Callable[[Any], Any]
+    share: float
+
+    def __call__(self, cell: Any) -> Any:
+        """The global generators are seeded for each call of an operator."""
+        return self.operator("" if random.random() < self.share else cell)

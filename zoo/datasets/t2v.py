@@ -1,19 +1,17 @@
 """Captioned videos for text-to-video training, with Open-Sora-Plan's and Latte's preprocessing."""
 
 from collections.abc import Sequence
-from itertools import compress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import pandas as pd
 
 from zoo import MetadataError, OptionError, Recipe, layouts
-from zoo.layouts import Captioned, Folder, Metadata, Table
-from zoo_kit import check, files
+from zoo.layouts import Captioned, Folder, Found, Metadata, Policy, Table
+from zoo_kit import check
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-_COLUMNS = ("path", "prompt")
-"""Of a `.txt` with no header."""
 _FRAME_RANGES = ("frame_idx", "cut")
 _TAKEN = ["path", "video", "caption", "frame_indices", "index", "replaced", "time_range"]
 _TAKEN += ["frame_range", "crop", "input_ids", "attention_mask"]
@@ -25,6 +23,7 @@ def t2v(
     *,
     clip: Captioned,
     metadata: Annotated[Metadata | None, "the table of captions; by default found in root"] = None,
+    split: Annotated[str | None, "by default train, if each split has a table or shards"] = None,
     keep: Annotated[Sequence[str] | None, "other columns to pass through"] = None,
     image_metadata: Annotated[PathLike | None, "a table for num_images; else the clip"] = None,
 ) -> Recipe:
@@ -50,35 +49,44 @@ def t2v(
 
     Get the data: bring your own, or see https://huggingface.co/datasets/nkp37/OpenVid-1M
     """
-    folder, stills = Folder(root), []
+    folder = Folder(root)
+    policy = Policy(
+        captions=("path", "prompt"), accepts=_is_complete, default_split="train", strict=True
+    )
     if image_metadata is not None:
-        stills = [folder.option_file("image_metadata", image_metadata)]
-    found = _clips(folder, metadata, stills)
-    table = _rows(folder, found, "video") if isinstance(found, Table) else found
-    kept = _kept(found, keep)
-    table = table.assign(**kept)
+        policy = replace(policy, ignored=[folder.option_file("image_metadata", image_metadata)])
+    found = layouts.discover(folder, policy, metadata=metadata, split=split)
+    if found is None:
+        raise folder.not_found(t2v, "no table of captions and no videos")
+    table = _rows(found, "video") if found.has_table else _rows_of_files(found)
+    kept = _kept(found.table if found.has_table else None, keep)
+    table = table.assign(**kept, **found.hidden_columns)
+
     theirs, lists = None, {}
-    if isinstance(found, Table):
-        theirs = found.rows
+    if found.has_table:
+        theirs = found.table.rows
         if theirs.index.has_duplicates:  # All rows of a JSON array may be on one line.
             table, theirs = table.reset_index(drop=True), theirs.reset_index(drop=True)
-        times = layouts.time_ranges(found, *_FRAME_RANGES, several=True)
-        lists = {_caption_column(found): "caption"}
+        times = layouts.time_ranges(found.table, *_FRAME_RANGES, several=True)
+        lists = {_caption_column(found.table): "caption"}
         if times is not None:
-            table = _with_times(table, found, times)
+            table = _with_times(table, found.table, times)
             lists[str(times.name)] = "time_range"
         lists = {name: ours for name, ours in lists.items() if name in theirs and name not in kept}
-    source = found if isinstance(found, Table) else Table(folder.path, found)
-    split = "val" if layouts.is_evaluation(folder, source) else "train"
+    images = None
+    if image_metadata is not None and clip.num_images:
+        of_images = layouts.discover(folder, policy, metadata=image_metadata)
+        images = None if of_images is None else _rows(of_images, "image")
+    role = "val" if found.is_evaluation else "train"
     return clip.recipe(
         table,
-        "train" if clip.augment else split,
+        "train" if clip.augment else role,
         user_table=theirs,
         time_range="time_range" if "time_range" in table else None,
         may_be_cut=True,
-        facts={"split": split, "kept": list(kept), "split_lists": lists},
+        facts={"split": role, "kept": list(kept), "split_lists": lists},
         held_out=layouts.held_out,
-        still_table=_rows(folder, _read(*stills), "image") if stills and clip.num_images else None,
+        still_table=images,
         unused={} if clip.num_images else {"image_metadata": "with num_images=0"},
     )
 
@@ -91,77 +99,49 @@ def _from_rows(
     del stored["split_lists"]
     if clip.augment:
         stored["split"] = "train"
-    found = table if theirs is None else Table(root, theirs)
+    found = None if theirs is None else Table(root, theirs)
     return clip.recipe(table.assign(**_kept(found, keep)), held_out=layouts.held_out, **stored)
 
 
-def _kept(found: Table | pd.DataFrame, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:
-    """A column with the name of one of our keys gets an underscore at its end."""
+def _kept(found: Table | None, keep: Sequence[str] | None) -> dict[str, "pd.Series[Any]"]:
+    """Return the columns of `keep`. One with the name of one of our keys gets a final underscore."""
     names = [keep] if isinstance(keep, str) else keep or []
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise OptionError(f"keep must be a list of columns, not {keep!r}")
-    if not isinstance(found, Table):
+    if found is None:
         if names:
             raise check.no_effect("keep", "where the captions are in no table")
         return {}
-    return {name + "_" * (name in _TAKEN): found.column(name) for name in names}
-
-
-def _read(path: str) -> Table:
-    return layouts.read_captions(path, _COLUMNS)
-
-
-def _clips(root: Folder, metadata: Metadata | None, stills: list[str]) -> Table | pd.DataFrame:
-    """The user's table, or else rows from the files and the captions beside them."""
-    if metadata is not None:
-        return layouts.read_metadata(root, metadata, _COLUMNS)
-    if (shards := layouts.read_shards(root)) is not None:
-        return shards
-    of_numbers = []
-    if found := layouts.find_table(root, other_than=stills):
-        table = _read(found)
-        if _is_complete(table) or files.stem(found).lower() == "metadata":
-            return table
-        if sum(table.rows.dtypes == TEXT) < 2:  # Scores, say. They hold no captions to miss.
-            of_numbers = [files.name(found)]
-    walk = root.walk()
-    videos = [*layouts.videos(walk), *layouts.captioned_folders(root)]
-    moving = layouts.animations(root, walk)
-    # A picture that moves is a clip if it has a caption, and may else be only a preview.
-    videos += compress(moving, (x is not None for x in layouts.sidecar_captions(root, moving)))
-    videos.sort()
-    captions = layouts.sidecar_captions(root, videos)
-    # With no captions beside the videos, the table is deeper, or lacks a column and will say so.
-    has_none = all(caption is None for caption in captions)
-    if has_none and (found := found or layouts.find_table(root, other_than=stills, deep=True)):
-        return _read(found)
-    if not videos:
-        raise root.not_found(t2v, "no table of captions and no videos")
-    if not stills:
-        layouts.warn_of_passed_over(root, videos + of_numbers, "metadata=")
-    clips = pd.DataFrame({"path": videos, "caption": [caption or "" for caption in captions]})
-    if None not in captions:
-        layouts.warn_of_empty(clips["caption"], root.path)
-        return clips
-    fault = (
-        "{}.txt does not exist. Without a table, each video needs its caption in a .txt of the "
-        "same name; metadata= names a table"
-    )
-    stems = (root.locate(name.rpartition(".")[0]) for name in videos)
-    return clips.assign(_fault=[fault.format(x) * (c is None) for x, c in zip(stems, captions)])
+    return {f"{name}_" if name in _TAKEN else name: found.column(name) for name in names}
 
 
 def _is_complete(table: Table) -> bool:
+    """Return whether a table has both paths and captions."""
     try:
-        _caption_column(table), _paths(table, "video")
+        _caption_column(table)
+        return bool(table.find(*PATH_COLUMNS) or layouts.path_column(table, "video"))
     except MetadataError:
-        return bool(table.find("caption", "prompt", "text") and table.find(*PATH_COLUMNS))
-    return True
+        return False
 
 
-def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
-    table.require_rows()
-    paths = pd.concat([_located(root, part, kind) for part in table.parts()])
+def _rows_of_files(found: Found) -> pd.DataFrame:
+    """Return the videos with the captions in their files. One that has no such file is faulty."""
+    rows = found.table.rows
+    lacks_a_file = rows["caption"].isna()
+    if not lacks_a_file.any():
+        layouts.warn_of_empty(rows["caption"], found.root.path)
+        return rows
+    stems = found.root.locate_all(rows["path"]).str.replace(r"\.[^./]*$", "", regex=True)
+    faults = stems + (
+        ".txt does not exist. Without a table, each video needs its caption in a .txt of the "
+        "same name; metadata= names a table"
+    )
+    return rows.fillna("").assign(_fault=faults.where(lacks_a_file, ""))
+
+
+def _rows(found: Found, kind: str) -> pd.DataFrame:
+    table = found.table
+    paths = found.root.locate_all(found.locate(_paths(table, kind), kind))
     captions = table.captions(_caption_column(table))
     layouts.warn_of_empty(captions, table.path)
     cuts = layouts.cuts(table, *_FRAME_RANGES, timed=True)
@@ -169,7 +149,7 @@ def _rows(root: Folder, table: Table, kind: str) -> pd.DataFrame:
 
 
 def _with_times(rows: pd.DataFrame, table: Table, times: "pd.Series[Any]") -> pd.DataFrame:
-    """A row with a list of time ranges, as in Panda-70M, becomes a row for each, with its caption."""
+    """Add `time_range`. A row with several, as in Panda-70M, becomes a row for each caption."""
     ranges = [cell if cell and not isinstance(cell[0], float) else [cell] for cell in times]
     if all(len(cell) == 1 for cell in ranges):
         return rows.assign(time_range=times)
@@ -187,13 +167,6 @@ def _with_times(rows: pd.DataFrame, table: Table, times: "pd.Series[Any]") -> pd
     return rows.assign(**lists).explode(list(lists))
 
 
-def _located(root: Folder, table: Table, kind: str) -> "pd.Series[str]":
-    paths = _paths(table, kind)
-    bases = [root / "videos"] if table.find("videoid") else []
-    bases += [root, table.folder(root), root / f"{kind}s", root / kind]
-    return (layouts.best_folder(bases, paths) or bases[0]).locate_all(paths)
-
-
 def _caption_column(table: Table) -> str:
     found = layouts.caption_columns(table)
     if len(found) > 1 and not table.find("videoid"):
@@ -205,16 +178,11 @@ def _caption_column(table: Table) -> str:
 
 
 def _paths(table: Table, kind: str) -> "pd.Series[str]":
-    if table.find("videoid") and not table.find(kind, f"{kind}_path", *PATH_COLUMNS):
-        folders = table.text("page_dir") + "/" if table.find("page_dir") else ""
-        return folders + table.text("videoid") + ".mp4"
-    column, stills = layouts.path_column(table, kind), table.find("image", "image_path")
-    if kind == "video" and stills not in (None, column):  # A row may have a still and no video.
+    """Return the cells that name the files. A row with no video may have an image in its place."""
+    column, images = layouts.path_column(table, kind), table.find("image", "image_path")
+    if kind == "video" and images not in (None, column):
         cells = table.rows[column].astype(TEXT).fillna("")
-        cells = (
-            cells.where(cells != "", table.rows[stills].astype(TEXT))
-            if (cells == "").any()
-            else table.rows[column]
-        )
-        table = Table(table.path, cells.to_frame())
+        if (cells == "").any():
+            cells = cells.where(cells != "", table.rows[images].astype(TEXT))
+            table = Table(table.path, cells.to_frame())
     return table.text(column)

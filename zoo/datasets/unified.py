@@ -20,13 +20,11 @@ from zoo import (
     sampler,
     transform,
 )
-from zoo.layouts import Folder, Metadata, Table
-from zoo_kit import check, files
-from zoo_kit import media as kinds
+from zoo.layouts import Folder, Found, Metadata, Policy, Table
+from zoo_kit import check
 from zoo_kit.check import Count, Probability
 
 from . import _unified_tables as tables
-from ._prompt_dropout import with_dropout
 
 _Operator = Callable[[Any], Any]
 _SIZE, _TIME = OptionOf("transform"), OptionOf("sampler")
@@ -36,13 +34,14 @@ _CLIP += ["output=float", "output=uint8"]
 _LENGTH = ["num_frames", "time_division_factor", "time_division_remainder"]
 _CLIP += [*_LENGTH, "target_fps", "lengths", "sizes"]
 _NOT_ON_A_CACHE = [*_CLIP, "metadata", "follow", "default_caption", "reader", "resize", "threads"]
-_NOT_ON_A_CACHE += ["caption_dropout"]
+_NOT_ON_A_CACHE += ["caption_dropout", "split"]
 
 
 def unified(
     root: str,
     *,
     metadata: Annotated[Metadata | None, "the table; by default found in root"] = None,
+    split: Annotated[str | None, "by default train, if each split has a table or shards"] = None,
     data_file_keys: Annotated[Sequence[str] | None, "columns to load; by default all media"] = None,
     main_data_operator: Annotated[_Operator | None, "loads those columns in your own way"] = None,
     special_operator_map: Annotated[Mapping[str, _Operator] | None, "an operator by column"] = None,
@@ -74,8 +73,8 @@ def unified(
         a cache:   *.pth
 
     Sample:
-        a video, GIF, still or list of stills  float32 (C, T, H, W), in [-1, 1]
-        a sound file                           float32 (samples,), mono at 16 kHz
+        a video, GIF, image or list of images  float32 (C, T, H, W), in [-1, 1]
+        an audio file                          float32 (samples,), mono at 16 kHz
         any other column                       the cell; an empty media cell leaves its key out
 
     Get the data: bring your own.
@@ -112,8 +111,8 @@ def unified(
     if not isinstance(default_caption, str | None):
         raise OptionError(f"default_caption must be a string, not {default_caption!r}")
     folder = Folder(root)
-    table = None if load_from_cache else _table(folder, metadata, keys, special)
-    if table is None:
+    found = None if load_from_cache else _discover(folder, metadata, split, keys, special)
+    if found is None:
         caches = pd.DataFrame({"path": [x for x in folder.walk() if x.lower().endswith(".pth")]})
         if caches.empty or load_from_cache is False:
             raise folder.not_found(unified, "no .pth files" if load_from_cache else "no media")
@@ -121,23 +120,28 @@ def unified(
         finish = partial(_cached, allow_pickle)
         return replace(recipe, table=caches, media=(), finish=finish, unused=unused)
 
-    recipe = replace(recipe, user_table=table.rows, train=not layouts.is_evaluation(folder, table))
+    table = found.table
+    if not found.has_table:
+        table = replace(table, rows=table.rows.fillna("").set_axis(["video", "prompt"], axis=1))
+    recipe = replace(recipe, user_table=table.rows, train=not found.is_evaluation)
     table = tables.with_prompts(table, folder, default_caption, special)
     table, media, operators = _columns(table, keys, main_data_operator, special)
     ours = [column for column in media if column not in operators]
-    table = tables.from_root(table, folder, ours)
-    tables.check_kinds(table, folder, ours)
+    table = tables.with_paths(table, found, ours)
+    if found.has_table:
+        tables.check_kinds(table, folder, ours)
     times = tables.time_ranges(table, media, ours)
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
-    sounds = list(filter(tables.is_for_sound, ours))
+    sounds = list(filter(tables.is_for_audio, ours))
     if caption_dropout:
-        operators, dropout = with_dropout(table, operators, caption_dropout)
+        operators, dropout = tables.with_dropout(table, operators, caption_dropout)
         recipe = replace(recipe, finish=dropout)
     followers = _followers(table, follow or (), [x for x in ours if x not in sounds])
+    rows = table.rows.assign(**found.hidden_columns)
     return replace(
         recipe,
-        table=table.rows if times is None else table.rows.assign(_time_range=times),
+        table=rows if times is None else rows.assign(_time_range=times),
         time_range=None if times is None else "_time_range",
         may_be_cut=True,
         held_out=layouts.held_out,
@@ -151,9 +155,9 @@ def unified(
     )
 
 
-@layouts.from_rows(unified, fixed=["metadata", "default_caption"])
+@layouts.from_rows(unified, fixed=["metadata", "split", "default_caption"])
 def _from_rows(stored: dict[str, Any], root: str, **options: Any) -> Recipe:
-    """The stored table is one that `unified` reads. Its column `path` was renamed already."""
+    """Read the stored rows as a table of `unified`. Their column `path` is renamed already."""
     keys = _names(options["data_file_keys"])
     if keys is None or "path" in keys:
         options["data_file_keys"] = stored["media"]
@@ -179,33 +183,25 @@ def _followers(table: Table, follow: Sequence[str], videos: list[str]) -> list[s
     return columns
 
 
-def _table(
+def _discover(
     root: Folder,
     metadata: Metadata | Table | None,
+    split: str | None,
     keys: Sequence[str] | None,
     special: Collection[str],
-) -> Table | None:
-    if isinstance(metadata, Table):
-        return metadata
-    loose = (*kinds.ANY, *kinds.TENSORS)
-    if metadata is None and (shards := layouts.read_shards(root, loose=loose)) is not None:
-        return shards
-    given = layouts.find_table(root) if metadata is None else metadata
-    if given is not None:
-        table = layouts.read_metadata(
-            root, given, [str(key) for key in keys or ("video", "prompt")]
-        )
-        table.require_rows()
-        is_meant = metadata is not None or files.stem(table.path).lower() == "metadata"
-        if is_meant or keys or table.find(*special) or tables.media_columns(table):
-            return table
-    return tables.from_folder(root) or None
+) -> Found | None:
+    def names_files(table: Table) -> bool:
+        return bool(keys or table.find(*special) or tables.media_columns(table))
+
+    columns = [str(key) for key in keys or ("video", "prompt")]
+    policy = Policy(captions=columns, accepts=names_files, default_split="train", all_media=True)
+    return layouts.discover(root, policy, metadata=metadata, split=split)
 
 
 def _columns(
     table: Table, keys: Sequence[str] | None, main: _Operator | None, special: Mapping[str, Any]
 ) -> tuple[Table, list[str], dict[str, _Operator]]:
-    """The table with its columns spelled as the user spells them, its media, and their operators."""
+    """Return the table with the user's spellings, its media columns, and their operators."""
     for operator in (*special.values(), *([] if main is None else [main])):
         if not callable(operator):
             raise OptionError(f"an operator must be a callable, not {operator!r}")

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from zoo import OptionError, Recipe, layouts, sampler, transform
-from zoo.layouts import ClassMap, Folder
-from zoo_kit import media
-from zoo_kit.files import PathLike
+import pandas as pd
 
-from ._folder_labels import find_labels, of_shards
+from zoo import Recipe, layouts, sampler, transform
+from zoo.layouts import Folder, Policy
+from zoo_kit.files import PathLike
 
 _Classes = PathLike | Mapping[Any, Any] | Sequence[str] | None
 
@@ -20,6 +19,7 @@ def video_folder(
     size: Annotated[int | tuple[int, int], "what frames are resized to"] = 256,
     classmap: Annotated[_Classes, "the classes' ids: a file, a mapping or names"] = None,
     annotations: Annotated[PathLike | None, "a list of labels; by default found in root"] = None,
+    split: Annotated[str | None, "keep the clips of this split; by default all"] = None,
 ) -> Recipe:
     """Every video, and every folder of frames, under the root.
 
@@ -38,26 +38,20 @@ def video_folder(
     Get the data: bring your own.
     """
     folder = Folder(root)
-    shards = layouts.read_shards(folder, loose=media.STILL, tables=False, every_split=True)
-    if shards is not None:
-        found = of_shards(folder, shards, annotations)
-    else:
-        walk = folder.walk()
-        if not (clips := layouts.clips(walk, layouts.animations(folder, walk))):
-            raise folder.not_found(video_folder, "no videos and no folders of frames")
-        found = find_labels(folder, clips, annotations)
-        option = None if annotations else "annotations="
-        layouts.warn_of_passed_over(folder, clips + found.lists, option)
-    if classmap is not None and "label" not in found.rows:
-        raise OptionError(f"classmap needs class folders or a list of labels; {root} has neither")
-    labels = found.numbered(folder, None if classmap is None else ClassMap.read(folder, classmap))
+    found = layouts.discover(folder, Policy(every_clip=True), metadata=annotations, split=split)
+    if found is None:
+        raise folder.not_found(video_folder, "no videos and no folders of frames")
+    table, labels = found.table, found.labels(classmap)
+    rows = pd.DataFrame({"path": table.text(layouts.path_column(table)), **labels.columns})
+    # `where` must see the ids of the labels, and not the words that they were written as.
+    theirs = table.rows.drop(columns=list(rows.columns), errors="ignore")
     return Recipe(
-        table=found.rows.assign(**labels.columns),
-        user_table=found.other_columns,
+        table=rows.assign(**found.hidden_columns).reset_index(drop=True),
+        user_table=theirs.reset_index(drop=True) if len(theirs.columns) else None,
         sampler=sampler("uniform", num_frames=num_frames),
         transform=transform("resize", size=size),
         classes=labels.classes,
-        train=not found.is_evaluation(folder),
+        train=not found.is_evaluation,
         held_out=layouts.held_out,
         finish=labels.finish,
         reference=("torch-uint8", "pillow-lanczos"),

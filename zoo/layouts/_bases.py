@@ -1,81 +1,184 @@
-"""Finds where a table's paths start: in a folder, or in the archives that a folder holds."""
+"""Finds the files that a table names: in a usual folder, in archives, or by the end of their paths."""
 
 import os
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
+import numpy as np
 import pandas as pd
 
-from zoo.layouts._folder import Folder, _Column, differ, some_of
+from zoo.layouts._folder import Folder, _Column, differ, some_of, videos
+from zoo.layouts._splits import splits_of_files, splits_of_folders
+from zoo.layouts._table import IN_MEMORY, Table
 from zoo_core import MetadataError
 from zoo_kit import files, media
+from zoo_kit._blame import is_unreachable
 from zoo_kit.files import PathLike
-from zoo_kit.tables import TEXT
+from zoo_kit.tables import PATH_COLUMNS, TEXT
 
-_ROWS_TRIED = 200
+_ROWS_TRIED, _MOST_ROWS_TRIED = 200, 50_000
+_EMPTY_OR_COMPLETE = r"$|/|[A-Za-z][A-Za-z0-9+.-]*:[/\\]"
+
+
+def located(
+    root: Folder, table: Table, names: "pd.Series[str]", kind: str = "video", *, ids: bool = False
+) -> "pd.Series[str]":
+    """Return a path for each name in one table. It is absolute, or else relative to the root.
+
+    `kind` is `video` or `image`. A name with no extension is a folder of frames, or else the id of a
+    video; `ids` says that it is the latter. A name whose file is absent stays, for `missing`.
+    """
+    is_relative = ~names.str.match(_EMPTY_OR_COMPLETE).to_numpy(bool)
+    if not is_relative.any():
+        return names
+    split = None if table.path == IN_MEMORY else splits_of_files(root, [table.path])[0]
+    inner = [f"{kind}s", kind, *([split] if split else [])]
+    bases = [root, table.folder(root), *(root / name for name in inner)]
+    relative = names if is_relative.all() else names[is_relative]
+
+    base = None if ids else best_folder(bases, relative)
+    if base is root:
+        return names
+    if base is not None:
+        return base.locate_all(names)
+    if ids or not any(media.is_a(name, media.ANY) for name in relative.iloc[:_ROWS_TRIED]):
+        return _of_ids(root, bases, names, split, ids)
+    anywhere = _ByEnding(root, [root.path], split)
+    return anywhere.locate_all(names) if anywhere.has_any(relative) else names
+
+
+def with_paths_of_ids(root: Folder, table: Table) -> Table:
+    """Give a table that names its videos only by `video_id` a column `video` with their paths."""
+    if not table.find("videoid") or _has_paths(table):
+        return table
+    paths = []
+    for part in table.parts():
+        ids = part.text("videoid")
+        if part.find("page_dir"):  # This is WebVid, whose millions of files are all MP4.
+            paths.append(located(root, part, part.text("page_dir") + "/" + ids + ".mp4"))
+        else:
+            paths.append(located(root, part, ids, ids=True))
+    return replace(table, rows=table.rows.assign(video=root.locate_all(pd.concat(paths)).array))
+
+
+def _has_paths(table: Table) -> bool:
+    """Return whether a column has a usual name for paths, or names local videos."""
+    first_row = [str(cell) for cell in table.rows.iloc[:1].to_numpy().ravel()]
+    has_videos = any("://" not in cell for cell in videos(first_row))
+    return bool(table.find(*PATH_COLUMNS, "image_path")) or has_videos
+
+
+def _of_ids(
+    root: Folder, bases: list[Folder], names: "pd.Series[str]", split: str | None, ids: bool
+) -> "pd.Series[str]":
+    """Return `<id>.mp4` where that exists, and else the video or folder of frames with that stem."""
+    usual = names.where(names == "", names + ".mp4")
+    base = best_folder(bases, usual[names != ""])
+    anywhere = _ByEnding(base or root, [(base or root).path, *_archives_in(bases)], split)
+    if base is None and not ids:
+        return anywhere.locate_all(names) if anywhere.has_any(names) else names
+    paths = (base or root / "videos").locate_all(usual).tolist()
+    for at in np.flatnonzero(np.logical_not(files.exist([path or root.path for path in paths]))):
+        paths[at] = anywhere.find(names.iloc[at]) or paths[at]
+    return pd.Series(paths, names.index, dtype=TEXT)
 
 
 def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
-    """The first of the folders in which most of a table's paths exist, judged by a sample of them.
+    """Return the first of the folders in which most of a table's paths exist, judged by a sample.
 
     If they exist in none, they are looked for in the tars and zips that those folders hold.
     """
-    there: dict[str, Folder] = {}
-    for folder in folders:
-        if folder.path not in there and (folder is folders[0] or folder.exists()):
-            there[folder.path] = folder
-    for tried in (names[:: len(names) // _ROWS_TRIED + 1], names[: 250 * _ROWS_TRIED]):
-        hits = {path: sum(folder.has(tried)) for path, folder in there.items()}
-        if any(hits.values()):
-            return there[max(hits, key=hits.__getitem__)]
-    for folder in there.values():
-        names_there = [*folder.files(), *folder.folders()] if folder.exists() else []
-        archives = [folder.locate(x) for x in names_there if files.is_archive(x)]
-        if archives and any(
-            (unpacked := _Unpacked(folder, archives)).has(names[: 250 * _ROWS_TRIED])
-        ):
+    distinct = list({folder.path: folder for folder in reversed(folders)}.values())
+    distinct.sort(key=folders.index)
+    for sample in (names[:: len(names) // _ROWS_TRIED + 1], names[:_MOST_ROWS_TRIED]):
+        best, most = None, 0
+        for folder in distinct:
+            count = sum(folder.has(sample)) if folder is folders[0] or folder.exists() else 0
+            if count > most:
+                best, most = folder, count
+            if best is not None and most == len(sample):
+                break
+        if best is not None:
+            return best
+    for folder in distinct:
+        unpacked = _ByEnding(folder, _archives_in([folder]))
+        if unpacked.has_any(names):
             return unpacked
     return None
 
 
-class _Unpacked(Folder):
-    """A folder as if its archives were unpacked. A name need only be the end of a member's."""
+def _archives_in(folders: list[Folder]) -> list[str]:
+    paths: list[str] = []
+    for folder in filter(Folder.exists, folders):
+        names = [*folder.files(), *folder.folders()]
+        paths += [folder.locate(name) for name in names if files.is_archive(name)]
+    return list(dict.fromkeys(paths))
 
-    def __init__(self, folder: Folder, archives: list[str]) -> None:
+
+class _ByEnding(Folder):
+    """A folder in which a name need only be the end of a path, and a video needs no extension.
+
+    The paths are those under `sources`, which are folders or archives. Those in the folder of a
+    split other than `split` are skipped.
+    """
+
+    def __init__(self, folder: Folder, sources: list[str], split: str | None = None) -> None:
         super().__init__(folder.path)
-        self._archives = archives
+        self._folder, self._sources, self._split = folder, sources, split
 
-    @cached_property
-    def _by_last_part(self) -> dict[str, list[tuple[str, str]]]:
-        files.index_all(self._archives)
-        found = defaultdict(list)
-        for archive in self._archives:
-            try:
-                names = files.walk(archive)
-            except MetadataError:  # It has no whole member, and the load warns of that.
-                continue
-            frames = {x.rpartition("/")[0] for x in names if media.is_a(x, media.STILL)} - {""}
-            for name in (*names, *sorted(frames)):
-                found[name.rpartition("/")[2]].append((archive, name))
-        return found
-
-    def _matches(self, name: str) -> list[str]:
-        name = name.removeprefix("./")
-        alike = self._by_last_part.get(name.rpartition("/")[2], ())
-        exact = [(archive, x) for archive, x in alike if x == name]
-        return [
-            files.join(*pair) for pair in exact or (p for p in alike if p[1].endswith(f"/{name}"))
-        ]
-
-    def locate(self, name: PathLike) -> str:
-        found = self._matches(os.fspath(name))
+    def find(self, name: str) -> str | None:
+        """Return the path that a name stands for. Several files that fit and differ are an error."""
+        found = self._matches(name)
         if len(found) > 1 and differ(found):
             raise MetadataError(
-                f"the table's {os.fspath(name)!r} fits members that differ: {some_of(found)}; write "
-                f"it as {files.relative(found[0], self.path)!r}, or pass one archive as root"
+                f"the table's {name!r} fits several files that differ: {some_of(found)}; write it "
+                f"as {files.relative(found[0], self.path)!r}, or pass one archive or folder as root"
             )
-        return found[0] if found else super().locate(name)
+        return found[0] if found else None
+
+    def has_any(self, names: _Column) -> bool:
+        return bool(self._sources) and any(map(self._matches, names[:_MOST_ROWS_TRIED]))
+
+    def locate(self, name: PathLike) -> str:
+        return self.find(os.fspath(name)) or super().locate(name)
 
     def locate_all(self, names: _Column) -> "pd.Series[str]":
         cells = pd.Series(names, dtype=TEXT)
         return cells.map(lambda name: name and self.locate(name)).astype(TEXT)
+
+    def _matches(self, name: str) -> list[str]:
+        name = name.removeprefix("./")
+        namesakes = self._by_last_part.get(name.rpartition("/")[2], ())
+        exact = [path for spelling, path in namesakes if spelling == name]
+        return exact or [path for spelling, path in namesakes if spelling.endswith(f"/{name}")]
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[tuple[str, str]]]:
+        """For the last part of each way to write a file's name, that spelling and the full path."""
+        files.index_all(self._sources)
+        found = defaultdict(list)
+        for source in self._sources:
+            names = self._walk(source)
+            frames = {x.rpartition("/")[0] for x in names if media.is_a(x, media.STILL)} - {""}
+            spellings = {name.rpartition(".")[0] for name in videos(names)}
+            pairs = [(name, name) for name in (*names, *sorted(frames - spellings))]
+            pairs += [(name.rpartition(".")[0], name) for name in videos(names)]
+            for spelling, name in pairs:
+                found[spelling.rpartition("/")[2]].append((spelling, files.join(source, name)))
+        return found
+
+    def _walk(self, source: str) -> list[str]:
+        try:
+            names = self._folder.walk() if source == self.path else files.walk(source)
+        except MetadataError as error:
+            # A server may list no folders, and the load reports an archive that has no members.
+            is_an_outage = is_unreachable(error) and not isinstance(error, files.AccessDenied)
+            if source == self.path and is_an_outage:
+                raise
+            return []
+        if self._split is None or source != self.path:
+            return names
+        splits = splits_of_folders(self._folder, pd.Series(names, dtype=TEXT))
+        return list(compress(names, splits.isin(["", self._split])))

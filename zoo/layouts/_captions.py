@@ -74,7 +74,10 @@ def _key(name: str) -> str:
 
 def sidecar_captions(root: Folder, names: list[str]) -> list[str | None]:
     """The text of the caption's file for each clip under `root`, or `None` where there is none."""
-    found = sidecars(root, names)
+    return read_caption_files(root, sidecars(root, names))
+
+
+def read_caption_files(root: Folder, found: list[str | None]) -> list[str | None]:
     texts = iter(files.each(_caption, [root.locate(name) for name in found if name]))
     return [name and next(texts) for name in found]
 

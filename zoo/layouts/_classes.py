@@ -9,9 +9,9 @@ from typing import Any
 
 from zoo._rows import column_names
 from zoo.layouts._class_files import Pairs, as_id, pairs_in
+from zoo.layouts._find import other_tables
 from zoo.layouts._folder import Folder
-from zoo.layouts._other_splits import other_tables
-from zoo.layouts._splits import SPLITS
+from zoo.layouts._splits import is_only_a_split
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, parquet
@@ -191,12 +191,12 @@ def _ids_of_other_splits(table: Table) -> set[int]:
 def class_folders(clips: list[str]) -> list[str] | None:
     """Each clip's top folder, below any that are splits or hold everything. `None` if one has none."""
     above = [clip.split("/")[:-1] for clip in clips]
-    while all(len(folders) > 1 for folders in above):
-        tops = {folders[0].lower() for folders in above}
-        if len(tops) > 1 and not tops <= SPLITS.keys():
+    while above and all(len(folders) > 1 for folders in above):
+        tops = {folders[0] for folders in above}
+        if len(tops) > 1 and not all(map(is_only_a_split, tops)):
             break
         above = [folders[1:] for folders in above]
-    if not all(above) or all(folders[0].lower() in SPLITS for folders in above):
+    if not all(above) or all(map(is_only_a_split, {folders[0] for folders in above})):
         return None
     return [folders[0] for folders in above]
 

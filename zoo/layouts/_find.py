@@ -1,113 +1,340 @@
-"""Finds a dataset's table among the other files, and tells what a search has passed over."""
+"""Finds the tables of samples under a root, among the settings, statistics and notes beside them."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 
-from zoo.layouts import _table_kinds as kinds
-from zoo.layouts._captions import sidecars
-from zoo.layouts._folder import Folder, some_of, video_extensions
-from zoo.layouts._splits import SPLITS
-from zoo.layouts._table import is_table
-from zoo_kit import files, media
-from zoo_kit.errors import RootError, warn
+from zoo.layouts._bases import with_paths_of_ids
+from zoo.layouts._caption_lists import captions_beside, file_ending
+from zoo.layouts._captions import read_captions, sidecars
+from zoo.layouts._folder import Folder, some_of
+from zoo.layouts._splits import SPLITS, sibling_splits, splits_of_files, without_other_splits
+from zoo.layouts._table import IN_MEMORY, Table, is_table, is_workbook
+from zoo_core import MetadataError, PluginError
+from zoo_kit import files, media, tables, text
+from zoo_kit._blame import is_unreachable
+from zoo_kit.errors import RootError
 
-_COVER = re.compile(r"(?<![a-z])(cover|poster|thumb|preview|folder\.|logo\.)", re.IGNORECASE)
+NAMED_FOR_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
+_TEXT_LISTS = (".txt", ".list", ".lst")
+_BYTES_TRIED, _LINES_TRIED = 1 << 16, 20
+_TELLING_COLUMNS = (*tables.PATH_COLUMNS, "videoid", "prompt", "caption")
+_CAPTION_AFTER_A_PATH = re.compile(r'\|\|\||"?[\t ,;|:]*+[^\d\s,;|:-]\S*\s+\S')
+"""Three bars, or at least two words."""
+_MOST_TABLES = 64
+"""More files than this, in one folder or with one name, each describe a single clip."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """What a dataset asks of `discover`."""
+
+    captions: Sequence[str] | None = None
+    """Set if rows have captions: the columns of a list with no header, as in `read_captions`."""
+    accepts: Callable[[Table], bool] | None = None
+    """Whether a table has the columns that the dataset needs. By default any table does."""
+    default_split: str | None = None
+    """The split that is read where there is a table or shards for each. By default all are."""
+    all_media: bool = False
+    """Whether each image, audio file and tensor file is a row too, and not only each clip."""
+    every_clip: bool = False
+    """Whether the rows are always the clips on disk, so that tables only give them labels."""
+    strict: bool = False
+    """Whether a table that is not accepted is still used, so that an error says what it lacks."""
+    ignored: Collection[str] = ()
+    """The full paths of tables that are for something else."""
+
+
+class TableSearch:
+    """Looks in the root, then in the splits' folders, and then everywhere, until it finds tables."""
+
+    def __init__(self, root: Folder, policy: Policy, split: str | None = None) -> None:
+        self.root, self._policy = root, policy
+        self._split = split or policy.default_split
+        self.is_regular = cache(_is_regular)
+        self.read = cache(self._read)
+        self.rejected: list[str] = []
+        """The tables that the policy did not accept."""
+        self.of_other_splits: list[str] = []
+        """The tables that were skipped, as another split was asked for."""
+
+    def find(self, clips_are_described: Callable[[], bool], *, deep: bool = True) -> list[str]:
+        """Return the paths of the one table, or of one table for each split.
+
+        Where caption files or class folders describe the clips already, only a regular table in
+        the root counts, or `metadata.*` in a split's folder. With `every_clip`, any list in the
+        root counts too, and all tables are returned.
+        """
+        for depth, names in enumerate(self._levels(clips_are_described, deep)):
+            paths = self.candidates(names)
+            firm = [path for path in paths if self._is_firm(path, depth)]
+            if firm != paths and clips_are_described():
+                paths = firm
+            if self._policy.every_clip:
+                paths = list(filter(self._is_accepted, paths))
+            else:
+                paths = self._choose(paths)
+            if paths:
+                return paths
+        return []
+
+    def candidates(self, names: list[str]) -> list[str]:
+        """Return the full paths of those tables that may list samples."""
+        is_a_list = _may_list_clips if self._policy.captions is None else lists_captions
+        paths = [path for path in map(self.root.locate, names) if path not in self._policy.ignored]
+        return [path for path in paths if self.is_regular(path) or is_a_list(path)]
+
+    def _levels(self, clips_are_described: Callable[[], bool], deep: bool) -> Iterator[list[str]]:
+        yield tables_in(self.root)
+        splits = [name for name in self.root.folders() if name.lower() in SPLITS]
+        yield [f"{split}/{name}" for split in splits for name in tables_in(self.root / split)]
+        if deep and not clips_are_described():
+            yield [name for name in tables_below(self.root) if "/" in name]
+
+    def _is_firm(self, path: str, depth: int) -> bool:
+        if depth == 0:
+            return self._policy.every_clip or self.is_regular(path)
+        return depth == 1 and is_metadata(path) and self.is_regular(path)
+
+    def _choose(self, paths: list[str]) -> list[str]:
+        wanted = without_other_splits(self.root, paths, self._split)
+        chosen = list(filter(self._is_accepted, wanted))
+        if not self._are_parts_of_one(chosen):
+            chosen = list(filter(self.is_regular, chosen)) or chosen
+        if not self._are_parts_of_one(chosen):
+            # CogVideoX has `images.txt`, of first frames, beside `videos.txt`.
+            lists = [path for path in chosen if not self.is_regular(path)]
+            chosen = [path for path in lists if "video" in files.name(path).lower()] or chosen
+        if not self._are_parts_of_one(chosen):
+            names = [files.relative(path, self.root.path) or path for path in chosen]
+            raise RootError(
+                f"{self.root} has several tables: {some_of(names)}; choose one with metadata="
+            )
+        if chosen:
+            self.of_other_splits = [path for path in paths if path not in wanted]
+        return chosen
+
+    def _are_parts_of_one(self, paths: list[str]) -> bool:
+        """Return whether each is of another split, or a part such as `train-00001-of-00002`."""
+        if len(paths) < 2:
+            return True
+        splits = splits_of_files(self.root, paths)
+        if not all(split and split.isalpha() for split in splits):
+            return False
+        parts = [re.findall(r"\d+-of-\d+", files.name(path)) for path in paths]
+        return len({(split, *part) for split, part in zip(splits, parts)}) == len(paths)
+
+    def _is_accepted(self, path: str) -> bool:
+        """Return whether the dataset can use a table. An unreadable one counts if it seems meant."""
+        policy = self._policy
+        if policy.accepts is None or (is_metadata(path) and not policy.every_clip):
+            return True
+        try:
+            is_accepted = policy.accepts(self.read(path))
+        except (MetadataError, PluginError) as error:
+            if policy.every_clip:
+                return is_unreachable(error) or bool(NAMED_FOR_LABELS.search(files.name(path)))
+            return not is_empty(path)
+        if not is_accepted:
+            self.rejected.append(path)
+        return is_accepted
+
+    def _read(self, path: str) -> Table:
+        columns = self._policy.captions
+        table = Table.read(path) if columns is None else read_captions(path, columns)
+        return with_paths_of_ids(self.root, table)
 
 
 def find_table(root: Folder, other_than: Collection[str] = (), *, deep: bool = False) -> str | None:
-    """The one table of samples in `root`, or else the `metadata` file of one of its splits.
+    """Return the path of the one table of samples in `root` or in a split's folder, or `None`.
 
     With `deep` it may be anywhere below, and a CSV or JSON Lines file of any columns will do.
     """
 
-    def those(names: list[str], test: Callable[[str], bool]) -> list[str]:
-        return [x for x in names if root.locate(x) not in other_than and test(root.locate(x))]
+    def have_captions() -> bool:
+        names = [name for name in root.walk() if media.is_a(name, media.ANY)]
+        return not deep and any(sidecars(root, names))
 
-    def the_only_one(names: list[str]) -> str | None:
-        if len(names) > 1:
-            raise RootError(
-                f"{root} has several tables: {some_of(names)}; choose one with metadata="
-            )
-        return root.locate(names[0]) if names else None
-
-    if deep:
-        names = kinds.tables_among(root.walk())
-        sheets = those(names, lambda path: media.is_a(path, (".csv", ".jsonl")))
-        return the_only_one(those(names, kinds.is_a_first_choice) or sheets[:1])
-    names = kinds.tables_in(root)
-    if path := the_only_one(those(names, kinds.is_a_first_choice)):
-        others = [name for name in names if files.stem(name) != files.stem(path)]
-        _warn(root, [], those(others, kinds.is_a_second_choice), "metadata=")
-        return path
-    splits = [name for name in root.folders() if name.lower() in SPLITS]
-    inside = (f"{split}/{name}" for split in splits for name in (root / split).files())
-    named = [name for name in inside if is_table(name) and kinds.is_metadata(name)]
-    named = [name for name in named if name.lower().startswith("train")] or named
-    if path := the_only_one(those(named, kinds.is_a_first_choice)):
-        return path
-    others = those(names + named, kinds.is_a_second_choice)
-    if not others or any(sidecars(root, [x for x in root.walk() if media.is_a(x, media.ANY)])):
-        return None
-    # `images.txt`, of first frames, often lies beside `videos.txt`.
-    of_videos = [x for x in others if media.is_a(x, kinds.LISTS) and "video" in x.lower()]
-    return the_only_one(list(filter(kinds.is_metadata, others)) or of_videos or others)
+    search = TableSearch(root, Policy(captions=(), default_split="train", ignored=other_than))
+    paths = search.find(have_captions, deep=deep)
+    if len(paths) > 1:
+        raise RootError(f"{root} has several tables: {some_of(paths)}; choose one with metadata=")
+    if not paths and deep:
+        paths = any_sheets(root, other_than)
+    return paths[0] if paths else None
 
 
-def is_a_cover(name: str) -> bool:
-    return bool(_COVER.search(name.rpartition("/")[2]))
+def lists_in(root: Folder) -> list[str]:
+    """Return the names of the tables in `root` that name media files, and of any workbooks."""
+    return [name for name in tables_in(root) if _may_list_clips(root.locate(name))]
 
 
-def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None = None) -> None:
-    """One warning that counts the media under `root` that are not among the names `taken`.
+def any_sheets(root: Folder, ignored: Collection[str]) -> list[str]:
+    """Return the paths of the CSV and JSON Lines files under a root, whatever their columns are."""
+    names = [name for name in tables_below(root) if media.is_a(name, (".csv", ".jsonl"))]
+    return [path for path in map(root.locate, names) if path not in ignored]
 
-    With the `option` that names a table, it counts tables too. What has the stem of a clip, such
-    as its sound, belongs to that clip, and covers do not count. A video, or an image with a caption,
-    that no reader takes is an error.
+
+def other_tables(table: Table, known: Collection[str] = ()) -> list[Table]:
+    """Read the tables that are named like this one but for their split, and those that are `known`.
+
+    One that cannot be read is skipped, as its faults are reported when its own split is loaded.
     """
-    taken = set(taken)
-    owners = {name.rpartition(".")[0] for name in taken} - {""}
-    stems = {name.rpartition("/")[2] for name in owners}
-    endings = (*media.ANY, *media.UNREAD, *video_extensions())
+    own = [part.path for part in table.parts() if part.path != IN_MEMORY]
+    siblings = [path for path in sibling_splits(own) if is_table(files.name(path))]
+    # `train.json` beside `val.csv` may hold settings.
+    extensions = tuple({"." + files.name(path).rpartition(".")[2].lower() for path in own})
+    paths = [x for x in siblings if media.is_a(files.name(x), extensions) or _may_list_clips(x)]
 
-    def is_lost(name: str) -> bool:
-        if name in taken or not media.is_a(name, endings) or is_a_cover(name):
-            return False
-        is_a_frame = media.is_a(name, media.STILL) and (name.rpartition("/")[0] or ".") in taken
-        stem = name.rpartition(".")[0]
-        is_its_sound = media.is_a(name, media.SOUND) and files.stem(name) in stems
-        return not (is_a_frame or is_its_sound or stem in owners or stem in taken)
+    def read(path: str) -> Table | None:
+        try:
+            return Table.read(path)
+        except (MetadataError, PluginError) as error:
+            if is_unreachable(error):
+                raise
+            return None
 
-    lost = list(filter(is_lost, root.walk()))
-    _refuse_unread(root, lost)
-    lost_tables = [name for name in kinds.lists_in(root) if name not in taken] if option else []
-    _warn(root, lost, lost_tables, option or "")
+    return [other for other in files.each(read, sorted({*paths, *known})) if other is not None]
 
 
-def _refuse_unread(root: Folder, lost: list[str]) -> None:
-    readable = (*media.ANY, *video_extensions())
-    unread = [name for name in lost if not media.is_a(name, readable)]
-    for name, caption in zip(unread, sidecars(root, unread)):
-        if caption or media.is_a(name, media.UNREAD_VIDEO):
-            hint = ". HEIC needs the extra 'heic'" if media.is_a(name, media.HEIF) else ""
-            raise RootError(
-                f"{root.locate(name)}: no reader takes files with this extension, so its row would "
-                f"be lost; convert such files, or move them away{hint}"
-            )
+def tables_in(root: Folder) -> list[str]:
+    return tables_among([*root.files(), *(f"{name}/" for name in root.folders())])
 
 
-def _warn(root: Folder, lost: list[str], lost_tables: list[str], option: str) -> None:
-    parts = []
-    if lost:
-        endings = Counter("." + name.rpartition(".")[2].lower() for name in lost)
-        counts = ", ".join(f"{count:,} {ending}" for ending, count in endings.most_common())
-        hint = "they are not clips, or of a kind that no reader takes; convert or move them"
-        if not endings.keys().isdisjoint({*media.HEIF} - {*media.STILL}):
-            hint += ". HEIC needs the extra 'heic'"
-        parts.append(f"{len(lost):,} media file(s) ({counts}), such as {lost[0]}: {hint}")
-    if lost_tables:
-        parts.append(
-            f"{len(lost_tables):,} table(s) ({some_of(lost_tables)}): {option} takes a table"
-        )
-    if parts:
-        warn(f"{root}: passed over {'; and '.join(parts)}")
+def tables_below(root: Folder) -> list[str]:
+    """Return the names of the tables at any depth, except those that each describe a single clip."""
+    names = tables_among(root.walk())
+    places = [name.rpartition("/") for name in names]
+    in_folder = Counter(folder for folder, _, _ in places)
+    with_name = Counter(last for _, _, last in places)
+    return [
+        name
+        for name, (folder, _, last) in zip(names, places)
+        if max(in_folder[folder], with_name[last]) <= _MOST_TABLES or name.endswith(".parquet")
+    ]
+
+
+def tables_among(names: list[str]) -> list[str]:
+    """Return the tables that belong to no single file or folder. A folder's name ends in a slash."""
+    found = [name for name in names if is_table(name) or is_workbook(name)]
+    if not found:
+        return []
+    of_media = [name for name in names if media.is_a(name, media.ANY)]
+    owners = {*of_media, *(name.rpartition(".")[0] for name in of_media)}
+    # video2dataset leaves `00000.parquet` and `00000_stats.json` beside each folder or shard.
+    folders = {name.rpartition("/")[0] for name in names}
+    numbered = [name for name in folders if name.rpartition("/")[2].isdecimal()]
+    owners |= {name + ending for name in numbered for ending in ("", "_stats")}
+    shards = [name.rpartition(".")[0] for name in names if files.is_archive(name)]
+    endings = (".parquet", "_stats.json")
+    logs = {name + ending for name in shards if name[-1:].isdecimal() for ending in endings}
+    return [name for name in found if name.rpartition(".")[0] not in owners and name not in logs]
+
+
+def is_metadata(path: str) -> bool:
+    return files.stem(path).lower() == "metadata"
+
+
+def is_empty(path: str) -> bool:
+    try:
+        return not _head(path).strip()
+    except OSError:
+        return False  # Reading it as a table names the cause.
+
+
+def lists_samples(path: str) -> bool:
+    """Return whether a member of a tar is a table. One JSON object is a row that lost its media."""
+    an_object = rf'[^[{{]*{{(?!\s*"[^"]*{file_ending()}")'  # An object keyed by files is a table.
+    if media.is_a(path, (".json",)) and re.match(an_object, _head(path)):
+        return is_metadata(path)
+    return is_metadata(path) or _is_regular(path) or _names_media(path)
+
+
+def lists_captions(path: str) -> bool:
+    """Return whether it is a workbook of samples, or a list of captions that has no tabs."""
+    try:
+        if is_workbook(path):
+            return is_metadata(path) or _has_samples(_peek(path))
+        return media.is_a(path, _TEXT_LISTS) and _has_captions(path)
+    except (MetadataError, PluginError, OSError) as error:
+        return is_unreachable(error)
+
+
+def _is_regular(path: str) -> bool:
+    """Return whether it is a CSV, JSON or Parquet table of samples, or a list with tabs."""
+    if is_workbook(path):
+        return False
+    if is_metadata(path) or media.is_a(files.name(path), (".parquet",)):
+        return True
+    try:
+        head = _head(path)
+        if media.is_a(path, _TEXT_LISTS):
+            return bool(re.match(rf"\s*+[^\t\n]+{file_ending()} *\t", head))
+        if re.search(rf"{file_ending()}|\bvideo_?id\b", head) and not _is_one_object(path, head):
+            return True  # If it is damaged, reading it says where.
+        return _peek(path).find(*_TELLING_COLUMNS) is not None
+    except OSError:
+        return True  # It may be the table, and reading it names the cause.
+    except MetadataError as error:
+        return is_unreachable(error)
+
+
+def _may_list_clips(path: str) -> bool:
+    return is_workbook(path) or _names_media(path)
+
+
+def _names_media(path: str) -> bool:
+    if media.is_a(path, (".parquet",)):
+        return True
+    try:
+        lines = _first_lines(path)
+    except OSError as error:
+        return is_unreachable(error)
+    count = sum(bool(re.search(file_ending(), line)) for line in lines)
+    if media.is_a(path, _TEXT_LISTS):
+        return 2 * count >= max(len(lines), 1)
+    return count > 0 and _is_regular(path)
+
+
+def _has_samples(table: Table) -> bool:
+    first_row = table.rows.iloc[:1].to_numpy().ravel()
+    names_a_file = any(media.is_a(str(cell), media.ANY) for cell in first_row)
+    return names_a_file or bool(table.find(*_TELLING_COLUMNS))
+
+
+def _has_captions(path: str) -> bool:
+    lines = _first_lines(path)
+    form = re.compile(rf".+?{file_ending()}(.*)")
+    rows = [form.match(line) for line in lines[1:] or lines]  # The first may be a header.
+    after_paths = [row[1].strip() for row in rows if row]
+    if not rows or len(after_paths) < len(rows):
+        return False
+    if any(after_paths):
+        return any(map(_CAPTION_AFTER_A_PATH.match, after_paths))
+    return "|||" in lines[0] or captions_beside(path) is not None
+
+
+def _peek(path: str) -> Table:
+    with text.only_looking():
+        return read_captions(path, ())
+
+
+def _head(path: str) -> str:
+    """Return the start of a file, well enough to see names of files in it whatever its encoding."""
+    with files.open_binary(path) as file:
+        return file.read(_BYTES_TRIED).replace(b"\0", b"").decode("latin-1").lower()
+
+
+def _first_lines(path: str) -> list[str]:
+    lines = re.split("[\r\n]+", _head(path))[:_LINES_TRIED]
+    return [line for line in lines if line.strip() and not line.startswith("# ")]
+
+
+def _is_one_object(path: str, head: str) -> bool:
+    try:
+        return media.is_a(path, (".json",)) and isinstance(json.loads(head), dict)
+    except (ValueError, RecursionError):
+        return False

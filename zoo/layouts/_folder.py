@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from itertools import compress
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from zoo._dataset.about import what_a_root_holds
 from zoo._dataset.packed import unpacking_hint
 from zoo_core._registry import installed
-from zoo_kit import content, files, media, text
+from zoo_kit import files, media, text
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
@@ -126,31 +125,6 @@ def videos(names: Iterable[str]) -> list[str]:
 def are_numbered(names: list[str]) -> bool:
     """Whether the files differ only in their digits, as the frames of a clip do."""
     return len(names) > 1 and len({re.sub(r"[0-9]+", "0", name) for name in names}) == 1
-
-
-def animations(root: Folder, names: Iterable[str]) -> list[str]:
-    """The WebP and PNG files that move. Of numbered files, the first speaks for the rest if it is still."""
-    by_folder: dict[str, list[str]] = {}
-    for name in names:
-        if media.is_a(name, (".png", ".webp")):
-            by_folder.setdefault(name.rpartition("/")[0], []).append(name)
-
-    def moving(tried: list[str]) -> list[str]:
-        return list(compress(tried, files.each(_moves, [root.locate(name) for name in tried])))
-
-    numbered = {group[0] for group in by_folder.values() if are_numbered(group)}
-    of_stills = numbered - set(moving(list(numbered)))
-    return moving(
-        [name for group in by_folder.values() if group[0] not in of_stills for name in group]
-    )
-
-
-def _moves(path: str) -> bool:
-    try:
-        with files.open_binary(path) as file:
-            return content.of_file(file) == "animation"
-    except OSError:  # Reading it will say why.
-        return False
 
 
 def clips(names: list[str], animated: Collection[str] = ()) -> list[str]:

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+import warnings
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -11,25 +13,24 @@ import pandas as pd
 
 from zoo._dataset.packed import unpacking_hint, whole_of
 from zoo._rows import column_names
-from zoo.layouts import _table_kinds as kinds
 from zoo.layouts import _webdataset as webdataset
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
-from zoo.layouts._find import find_table, is_a_cover
+from zoo.layouts._find import Policy, TableSearch, lists_captions, lists_samples, tables_among
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
+from zoo.layouts._media_files import is_a_cover
 from zoo.layouts._member_json import column
 from zoo.layouts._members import Members, described
 from zoo.layouts._metadata import joined
-from zoo.layouts._splits import SPLITS
+from zoo.layouts._splits import sibling_splits, splits_of_files, without_other_splits
 from zoo.layouts._table import MEMBER, Table
-from zoo_core import MetadataError, OptionError
+from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, media, text
-from zoo_kit.errors import RootError, warn
 from zoo_kit.tables import TEXT
 
 IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
 _ARCHIVE_ENDING = re.compile(r"(?i)\.(tar|zip|tgz|tbz2|txz)[^/]*$")
-_NUMBERED = re.compile(r"(?i)(.*(?:\d|-of-\d+-[0-9a-f]+))(?:\.parquet|_stats\.json)")
+_NUMBERED_PART = re.compile(r"(?i)(\d|-of-\d+-[0-9a-f]+)\.\w+$")
 
 
 class Reading(NamedTuple):
@@ -48,17 +49,27 @@ def read_shards(
     `tables`, a table of samples. Of a folder's several splits only `train` is read, unless
     `every_split` is true; then the column `_split` says which each row is of.
     """
+    search = TableSearch(root, Policy()) if tables else None
+    return shards_table(root, loose, search, None if every_split else "train")
+
+
+def shards_table(
+    root: Folder, loose: tuple[str, ...], search: TableSearch | None, split: str | None
+) -> Table | None:
+    """As `read_shards`. A table that `search` takes comes first, and `split=None` reads all."""
     if files.is_table_archive(files.name(root.path)) and not files.is_folder(root.path):
         return _of_tables(root, ["."])
     with files.looking_at(root.path):
         inside = files.locate(root.path, itself=True)
+    every_split = split is None
     if inside and inside.archive.kind == "tar" and (members := _as_a_shard(root)):
         return _of_archives(root, ["."], members, loose, every_split)
     if IN_A_COPY in root.files():
         return _of_a_copy(root)
-    shards = root.walk() if is_a_pattern(root) else _found(root, loose, tables)
-    if not (is_a_pattern(root) or every_split):
-        shards = _for_training(root, shards)
+    if is_a_pattern(root):
+        shards = root.walk()
+    else:
+        shards = without_other_splits(root, _found(root, loose, search), split)
     if not shards:
         return None
     if files.is_table_archive(shards[0]):
@@ -67,20 +78,27 @@ def read_shards(
 
 
 def _is_packed(name: str) -> bool:
-    """Whether a file is named like an archive, even one that must be unpacked first."""
+    """Return whether a file is named like an archive, even one that must be unpacked first."""
     return files.is_archive(name) or media.is_a(name, files.COMPRESSED_TARS)
 
 
-def archives_of(root: Folder) -> list[str]:
-    """The paths of the tars and zips that `root` is, names or holds."""
-    if _is_packed(files.name(root.path)):
-        return [root.path]
-    return [root.locate(name) for name in root.walk() if _is_packed(name)]
-
-
-def read_archives(root: Folder, shards: list[str]) -> Table | None:
-    """The rows of shards that are not the dataset's own, so that `prepare` is not told of them."""
-    return _of_archives(root, shards, Members(root, shards), (), every_split=False, is_own=False)
+def other_shards(root: Folder) -> list[Table]:
+    """Read the shards that are named like those of `root` but for their split or their number."""
+    own = [root.path]
+    if not _is_packed(files.name(root.path)):
+        own = [root.locate(name) for name in root.walk() if _is_packed(name)]
+    by_folder = defaultdict(list)
+    for path in sibling_splits(own):
+        by_folder[files.parent(path)].append(files.name(path))
+    tables = []
+    # What is odd in another split is reported when that split is loaded.
+    with warnings.catch_warnings(action="ignore", category=ZooWarning):
+        for path, shards in by_folder.items():
+            folder = Folder(path)
+            tables.append(
+                _of_archives(folder, shards, Members(folder, shards), (), False, is_own=False)
+            )
+    return [table for table in tables if table is not None]
 
 
 def _as_a_shard(root: Folder) -> Members | None:
@@ -88,24 +106,24 @@ def _as_a_shard(root: Folder) -> Members | None:
     members = Members(root, ["."])
     if described(members) < 0.5:
         return None
-    names = kinds.tables_among(root.walk())
-    return None if any(kinds.lists_samples(root.locate(name)) for name in names) else members
+    names = tables_among(root.walk())
+    return None if any(lists_samples(root.locate(name)) for name in names) else members
 
 
-def _found(root: Folder, loose: tuple[str, ...], tables: bool) -> list[str]:
+def _found(root: Folder, loose: tuple[str, ...], search: TableSearch | None) -> list[str]:
     """The shards of a folder that has no other layout."""
-    if tables and _has_a_table(root, root.files(), deep=False):
+    if _has_a_table(search, root.files()):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
     archives = [name for name in walk if _is_packed(name)]
     tars = [name for name in archives if media.is_a(name, (".tar",))]
     outside = [name for name in walk if media.is_a(name, endings)]
     if outside and not (tars and all(map(is_a_cover, outside))):
-        if tars and not (tables and _has_a_table(root, walk, deep=True)):
+        if tars and not _has_a_table(search, walk):
             _refuse_two_layouts(root, tars, outside)
         return []
     shards = _holding_media(root, walk) or archives
-    if not shards or (tables and _has_a_table(root, walk, deep=True)):
+    if not shards or _has_a_table(search, walk):
         return []
     pictures = [name for name in walk if media.is_a(name, media.STILL)]
     if any(sidecars(root, pictures)) or captioned_folders(root):
@@ -151,38 +169,15 @@ def _holding_media(root: Folder, names: list[str]) -> list[str]:
     return parts if any(files.holds_files(root.locate(name)) for name in parts[:2]) else []
 
 
-def _has_a_table(root: Folder, names: list[str], *, deep: bool) -> bool:
-    """Numbered Parquet files are shards themselves, or what a downloader leaves beside each shard."""
-    stems = {name.rpartition(".")[0] for name in names if _is_packed(name)}
-    numbered = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
-    others = [name for name, stem in numbered.items() if stem in stems]
-    others += _holding_media(root, list(numbered))
-    try:
-        with text.only_looking():
-            path = find_table(root, set(map(root.locate, others)), deep=deep)
-    except RootError:
-        return True
-    return path is not None and (not deep or kinds.is_a_first_choice(path))
-
-
-def _split_of(shard: str) -> str | None:
-    """`train-0001.tar` and `train/0001.tar` are of the split train."""
-    for part in reversed(shard.split("/")):
-        if len(named := {SPLITS.get(x) for x in re.findall("[a-z]+", part.lower())} - {None}) == 1:
-            return named.pop()
-    return None
-
-
-def _for_training(root: Folder, shards: list[str]) -> list[str]:
-    splits = list(map(_split_of, shards))
-    others = [shard for shard, split in zip(shards, splits) if split in ("val", "test")]
-    if not others or "train" not in splits:
-        return shards
-    warn(
-        f"{root}: passed over {len(others):,} shard(s) of other splits than train, such as "
-        f"{others[0]}; a root such as '.../val-*.tar' chooses shards"
-    )
-    return sorted(set(shards) - set(others))
+def _has_a_table(search: TableSearch | None, names: list[str]) -> bool:
+    """Return whether a table of samples is among the names. Parquet files with media are none."""
+    if search is None:
+        return False
+    root, tables = search.root, tables_among(names)
+    numbered = [name for name in tables if _NUMBERED_PART.search(name)]
+    shards = set(_holding_media(root, numbered))
+    paths = search.candidates([name for name in tables if name not in shards])
+    return any(search.is_regular(path) or lists_captions(path) for path in paths)
 
 
 def _of_archives(
@@ -208,7 +203,7 @@ def _of_archives(
         owners = np.array([of_files.get(x, of_folders.get(x)) for x in found], np.int64)
     if rows.empty:
         return None
-    splits = [_split_of(f"{files.name(root.path)}/{shard}") for shard in shards]
+    splits = splits_of_files(Folder(files.parent(root.path)), list(map(root.locate, shards)))
     if every_split and None not in splits and "split" not in rows:
         rows["_split"] = pd.Series(splits, dtype=TEXT).take(owners).array
     return _table(root, Reading(shards, rows, member_columns), is_own)

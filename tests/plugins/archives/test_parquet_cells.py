@@ -77,8 +77,7 @@ def test_a_repository_of_parts(tmp_path, videos):  # noqa: F811
         == [0, 1]
     )
     assert levels("unified", tmp_path, metadata="data/test-*") == [2]
-    with one_warning("passed over 1 shard"):
-        assert levels("t2v", tmp_path) == [0, 1]
+    assert levels("t2v", tmp_path) == [0, 1]
 
 
 def test_a_part_that_is_cut_off(tmp_path, three):

@@ -177,8 +177,12 @@ def test_a_bad_cell(root, row, cause):
 
 
 def test_no_table(root):
-    with pytest.raises(zoo.MetadataError, match=r'(?s)no table.*metadata="\*\*/\*.mp4"'):
+    assert len(zoo.load("clips", root)) == 3
+    write(root / "lists/all.csv", "clip,kind\na,dog\n")
+    with pytest.raises(zoo.MetadataError, match="all.csv: there is no column 'path'"):
         zoo.load("clips", root)
+    with pytest.raises(zoo.MetadataError, match="(?s)no table and no videos.*one a split"):
+        zoo.load("clips", write(root / "empty/readme.md").parent)
 
 
 ROWS = [{"video": f"{name}.mp4", "prompt": name * 2} for name in "abc"]

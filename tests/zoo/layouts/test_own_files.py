@@ -71,11 +71,10 @@ def test_a_workbook_is_taken_where_there_is_nothing_else(tmp_path, place, name):
     pd.DataFrame(PAIRS, columns=["video", "prompt"]).to_excel(tmp_path / "my.xlsx", index=False)
     assert pairs(name, place(tmp_path, "a.mp4", "b.mp4")) == PAIRS
     write(tmp_path / "a.txt", "A"), write(tmp_path / "b.txt", "B")
-    with one_warning(r"passed over 1 table.*my\.xlsx.*metadata="):
+    with one_warning(r"skipped 1 table.*my\.xlsx.*metadata="):
         assert pairs(name, tmp_path) == [("a.mp4", "A"), ("b.mp4", "B")]
     write(tmp_path / "t.csv", "video,prompt\na.mp4,C\n")
-    with one_warning(r"passed over 1 table.*my\.xlsx"):
-        assert pairs(name, tmp_path) == [("a.mp4", "C")]
+    assert pairs(name, tmp_path) == [("a.mp4", "C")]
 
 
 @BOTH
@@ -131,10 +130,10 @@ def test_pictures_that_move_are_clips(tmp_path, name, files):
 
 
 @pytest.mark.parametrize("name", ["t2v", "unified", "video-folder"])
-def test_media_that_is_passed_over_is_counted(tmp_path, place, name):
+def test_media_that_is_skipped_is_counted(tmp_path, place, name):
     for file in ("a.txt", "b.jxl", "x/c.JXL", "d.exr", "a.dng", "cover.svg"):
         write(place(tmp_path, "a.mp4") / file, "x")
-    with one_warning(r"passed over 3 media file.* \(2 \.jxl, 1 \.exr\), such as b\.jxl"):
+    with one_warning(r"skipped 3 media file.* \(2 \.jxl, 1 \.exr\), such as b\.jxl"):
         assert len(zoo.load(name, tmp_path)) == 1
 
 
@@ -338,7 +337,7 @@ def test_video_folder_takes_no_other_numbers_for_labels(tmp_path, place):
         write(place(tmp_path, "a.mp4") / "frames.txt", "a.mp4 250\n"),
         write(tmp_path / "train.txt", "a.mp4 3.5\n"),
     )
-    with one_warning("passed over 2 table"):
+    with one_warning("skipped 2 table"):
         assert "label" not in zoo.load("video-folder", tmp_path).table
 
 

@@ -187,8 +187,8 @@ def test_splits(tmp_path, videos):
         pack({"a.mp4": videos[n], "a.cls": label, "a.txt": "a"}, tmp_path / split / "0.tar")
     assert [x["label"] for x in zoo.load("clips", tmp_path, split="train")] == [1]
     assert levels("clips", tmp_path, split="val") == [1]
-    with one_warning("passed over 1 shard.*val/0.tar"):
-        assert levels("t2v", tmp_path) == [0]
+    assert levels("t2v", tmp_path) == [0]
+    assert levels("t2v", tmp_path, split="val") == [1]
 
 
 def test_shards_of_plain_videos_and_frames(tmp_path, videos):

@@ -31,7 +31,7 @@ def test_class_folders(tmp_path, form):
     assert_one_id_each(lambda split: zoo.load("video-folder", tmp_path / form.format(split)))
 
 
-def test_an_empty_table_of_another_split_is_passed_over(tmp_path):
+def test_an_empty_table_of_another_split_is_skipped(tmp_path):
     write(tmp_path / "train.csv", "path,label\na.mp4,cat\n")
     (tmp_path / "test.csv").touch()
     assert zoo.load("clips", tmp_path, missing="unchecked").classes == ["cat"]
@@ -147,9 +147,10 @@ def is_read_as_an_evaluation(dataset):
         ("d", "rows.csv", ["val", "train", "val"], False),
         ("d", "my_val.csv", None, True),
         ("d", "testlist01.csv", None, True),
-        ("d", "dev_emotions.csv", None, True),
-        ("d", "myTest1k.csv", None, True),
-        ("dev", "rows.csv", None, False),
+        ("d", "dev_labels.csv", None, True),
+        ("d", "publicTest1k.csv", None, True),
+        ("d", "crash_test.csv", None, False),
+        ("dev/videos", "rows.csv", None, False),
         ("d", "validation/metadata.csv", None, True),
         ("eval", "metadata.csv", None, True),
         ("val/videos", "metadata.csv", None, True),
@@ -211,5 +212,5 @@ def test_a_class_may_be_called_train(tmp_path, place):
 
 @pytest.mark.parametrize("name", ["clips", "t2v"])
 def test_augment_trains_on_a_table_of_any_name(tmp_path, place, name):
-    write(place(tmp_path, "a.mp4") / "crash_test.csv", "path,caption\n" + "a.mp4,x\n" * 3)
+    write(place(tmp_path, "a.mp4") / "test.csv", "path,caption\n" + "a.mp4,x\n" * 3)
     assert not is_read_as_an_evaluation(zoo.load(name, tmp_path, augment=True, **SMALL))

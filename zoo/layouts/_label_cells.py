@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo import MetadataError, OptionError, layouts
-from zoo.layouts import ClassMap, MultiHot, Table
+from zoo._rows.cells import is_blank
+from zoo.layouts._classes import ClassMap
+from zoo.layouts._labels import MultiHot
+from zoo.layouts._table import Table
+from zoo_core import MetadataError, OptionError
 from zoo_kit.cells import as_list
 
 _MOST_IN_A_VECTOR = 10**6
@@ -148,7 +151,7 @@ def _word(item: Any) -> str:
     """Return one label as text. `3.0` is the id 3, and both Unicode forms of `é` are one letter."""
     if isinstance(item, list | dict):
         raise ValueError(f"a label must be an id, a name or a list of them, not {item!r:.80}")
-    if layouts.is_blank(item):
+    if is_blank(item):
         return ""
     word = str(int(item) if isinstance(item, bool) else item).strip()
     if _FLOAT.fullmatch(word) and float(word).is_integer():

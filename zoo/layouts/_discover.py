@@ -1,0 +1,357 @@
+"""`discover` finds a root's rows, their files, their splits and their labels, for any dataset."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo._dataset.recipe import FAULT
+from zoo.layouts import _file_labels as file_labels
+from zoo.layouts._bases import located, with_paths_of_ids
+from zoo.layouts._classes import ClassMap
+from zoo.layouts._columns import path_column
+from zoo.layouts._file_labels import LABEL_COLUMNS
+from zoo.layouts._find import Policy, TableSearch, any_sheets, is_empty, other_tables, tables_in
+from zoo.layouts._folder import Folder
+from zoo.layouts._label_cells import Labels, labels_of, words_in
+from zoo.layouts._media_files import MediaFiles, warn_of_passed_over
+from zoo.layouts._metadata import Metadata, joined, read_metadata
+from zoo.layouts._shards import other_shards, shards_table
+from zoo.layouts._splits import HELD_OUT, held_out, matching_split, normal_split, splits_of_rows
+from zoo.layouts._table import MEMBER, Table
+from zoo_core import MetadataError, OptionError, ZooWarning
+from zoo_kit import check, files, media
+from zoo_kit.files import PathLike
+from zoo_kit.tables import TEXT
+
+AUDIO = "_audio"
+"""A recipe's column for the audio file that lies beside each row's video."""
+_FOR_TRAINING = re.compile("(?<![a-z])(pre|mini)?train")
+_LABELS_FILE = re.compile(r"(?i).*label.*|metadata|annotations?|train|val|test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    """The rows that `discover` found."""
+
+    root: Folder
+    table: Table
+    """The user's table or the shards' rows. Otherwise it has `path`, and any `caption` or `label`."""
+    has_table: bool = True
+    """False if the rows are the files under the root."""
+    is_evaluation: bool = False
+    """Whether every row is of a validation or test split."""
+    hidden_columns: dict[str, Any] = field(default_factory=dict)
+    """For the recipe's table: which rows are faulty or held out, and their audio files."""
+    _label_source: "_LabelSource" = field(default_factory=lambda: _LabelSource())
+
+    def locate(self, names: "pd.Series[str]", kind: str = "video") -> "pd.Series[str]":
+        """Return the paths for a column of `table`. They are absolute, or relative to the root."""
+        if not self.has_table:
+            return names
+        parts = Table(self.table.path, names.to_frame("name")).parts()
+        return pd.concat([located(self.root, part, part.rows["name"], kind) for part in parts])
+
+    def labels(
+        self, classmap: PathLike | Mapping[Any, Any] | Sequence[str] | None = None
+    ) -> Labels:
+        """Return the `columns` `label` and `label_name`, the `classes`, and any `finish` for them.
+
+        Without a `classmap`, names get their ids in sorted order over all splits.
+        """
+        classes = None if classmap is None else ClassMap.read(self.root, classmap)
+        return self._label_source.labels(self.root, self.table, classes)
+
+
+def discover(
+    root: Folder,
+    policy: Policy,
+    *,
+    metadata: Metadata | Table | None = None,
+    split: str | None = None,
+) -> Found | None:
+    """Return the rows under `root`, or `None` if it has none.
+
+    They come from `metadata`, or else from shards, a table or the media files themselves. `split`
+    keeps the rows of one split.
+    """
+    split = None if split is None else normal_split(split)
+    if policy.every_clip:
+        found = _clips_on_disk(root, policy, metadata)
+    elif metadata is None:
+        found = _search(root, policy, split)
+    elif isinstance(metadata, Table):
+        found = _of_table(root, metadata)
+    else:
+        found = _of_table(root, read_metadata(root, metadata, policy.captions))
+    return None if found is None else _with_splits(found, split)
+
+
+def _search(root: Folder, policy: Policy, split: str | None) -> Found | None:
+    search, media_files = TableSearch(root, policy, split), MediaFiles(root, policy)
+    loose = (*media.ANY, *media.TENSORS) if policy.all_media else ()
+    # A dataset with labels needs the shards of all splits, to number the classes.
+    only = (split or policy.default_split) if policy.default_split else None
+    shards = shards_table(root, loose, search, only)
+    # Archives of bare videos may hold the files of a list beside them.
+    if shards is not None and (shards.member_columns is None or _describes_its_clips(shards)):
+        return _of_shards(root, shards)
+
+    has_captions = policy.captions is not None
+    paths = search.find(lambda: has_captions and media_files.have_captions())
+    if not paths and shards is not None:
+        return _of_shards(root, shards)
+    is_described = media_files.have_captions if has_captions else media_files.have_classes
+    if not paths and policy.strict and not is_described():
+        paths = (search.rejected or any_sheets(root, policy.ignored))[:1]
+    if paths:
+        found = _of_table(root, joined(files.each(search.read, paths)))
+        return replace(found, _label_source=_LabelSource(of_other_splits=search.of_other_splits))
+    if not media_files.names:
+        return None
+    if not policy.ignored:
+        # A table of numbers, such as scores, holds no captions that would be missed.
+        of_numbers = [x for x in search.rejected if sum(search.read(x).rows.dtypes == TEXT) < 2]
+        warn_of_passed_over(root, media_files.names + _names(root, of_numbers), "metadata=")
+    found = _of_files(root, media_files)
+    return found if has_captions else _with_class_folders(found, media_files.class_folders)
+
+
+def _describes_its_clips(shards: Table) -> bool:
+    return any(name != "path" and not name.startswith("_") for name in shards.rows.columns)
+
+
+def _of_table(root: Folder, table: Table) -> Found:
+    table.require_rows()
+    return Found(root=root, table=with_paths_of_ids(root, table))
+
+
+def _of_shards(root: Folder, shards: Table) -> Found:
+    found = Found(root=root, table=shards)
+    # video2dataset keeps a row's audio in a member of its own.
+    for name in shards.member_columns or ():
+        is_audio = name == "audio" or media.is_a(f".{name}", media.SOUND)
+        if is_audio:
+            earlier = found.hidden_columns.get(AUDIO, "")
+            found.hidden_columns[AUDIO] = np.where(earlier == "", shards.rows[name], earlier)
+    if shards.member_columns is None or shards.find(*LABEL_COLUMNS):
+        return found
+    return replace(found, _label_source=_LabelSource(by_folder=True))
+
+
+def _of_files(root: Folder, media_files: MediaFiles) -> Found:
+    audio = media_files.audio_files()
+    hidden = {} if audio is None else {AUDIO: np.array(audio, object)}
+    return Found(root=root, table=media_files.table(), has_table=False, hidden_columns=hidden)
+
+
+def _with_class_folders(found: Found, folders: list[str] | None) -> Found:
+    if not folders:
+        return found
+    table = replace(found.table, rows=found.table.rows.assign(label=folders))
+    return replace(found, table=table, _label_source=_LabelSource(by_folder=True))
+
+
+def _clips_on_disk(root: Folder, policy: Policy, given: Metadata | Table | None) -> Found | None:
+    """Return every clip, with the labels of its shard, its class folder or the tables that list it."""
+    shards = shards_table(root, media.STILL, None, None)
+    if shards is None:
+        media_files = MediaFiles(root, policy)
+        if not media_files.names:
+            return None
+        found, folders = _of_files(root, media_files), media_files.class_folders
+    else:
+        found = _of_shards(root, shards)
+        if given is None and not found._label_source.by_folder:  # noqa: SLF001
+            return found
+        folders = file_labels.class_folders_in(shards)
+    clips = found.table.text(path_column(found.table)).tolist()
+
+    if given is None:
+        lists = _lists_of_labels(root, policy, clips, has_classes=len(set(folders or ())) > 1)
+        agreeing = [
+            x for x in lists if folders and file_labels.agrees_with_folders(root, folders, x)
+        ]
+        # A single folder, such as `videos/`, is a class only if no list says otherwise.
+        if folders and (len(set(folders)) > 1 or len(agreeing) == len(lists)):
+            found = _with_class_folders(_with_lists(found, clips, agreeing, faults=False), folders)
+            lists = agreeing
+        else:
+            found = _with_lists(found, clips, lists, faults=True)
+        if shards is None:
+            used = _names(root, [x.table.path for x in lists])
+            warn_of_passed_over(root, clips + used, "annotations=")
+        return found
+
+    if shards is None:
+        warn_of_passed_over(root, clips)
+    table = given if isinstance(given, Table) else read_metadata(root, given)
+    listed = file_labels.listed(root, clips, with_paths_of_ids(root, table))
+    is_theirs = file_labels.of_other_splits(root, clips, listed)
+    return _only(_with_lists(found, clips, [listed], faults=True), np.logical_not(is_theirs))
+
+
+def _lists_of_labels(
+    root: Folder, policy: Policy, clips: list[str], *, has_classes: bool
+) -> list[file_labels.Listed]:
+    """Without class folders, a file that is named as a list of labels must give some."""
+    search = TableSearch(root, replace(policy, accepts=file_labels.lists_labels))
+    lists = []
+    for path in search.find(lambda: has_classes):
+        try:
+            lists.append(file_labels.listed(root, clips, search.read(path)))
+        except MetadataError:
+            if not has_classes:
+                raise
+    matching = [found for found in lists if len(found.rows)]
+    if matching or has_classes:
+        return matching
+    for path in map(root.locate, tables_in(root)):
+        if _LABELS_FILE.fullmatch(files.stem(path)) and is_empty(path):
+            raise MetadataError(
+                f"{path}: it is empty, so the clips have no labels; fill or remove it"
+            )
+    return [found for found in lists if _LABELS_FILE.fullmatch(files.stem(found.table.path))]
+
+
+def _with_lists(
+    found: Found, clips: list[str], lists: list[file_labels.Listed], *, faults: bool
+) -> Found:
+    if not lists:
+        return found
+    columns = file_labels.columns_from(found.root, clips, lists)
+    if not faults:
+        columns = columns.drop(columns=FAULT, errors="ignore")
+    rows = found.table.rows.assign(**{str(name): cells.array for name, cells in columns.items()})
+    source = _LabelSource(lists=[x.table for x in lists])
+    return replace(found, table=replace(found.table, rows=rows), _label_source=source)
+
+
+def _with_splits(found: Found, split: str | None) -> Found:
+    """Keep the rows of `split`, or else mark those that are for validation or testing."""
+    table = found.table
+    if FAULT in table.rows:
+        found.hidden_columns[FAULT] = table.rows[FAULT].to_numpy()
+    rows = splits_of_rows(found.root, table)
+    if split is None:
+        is_held_out = rows["held_out"].to_numpy()
+        is_evaluation = bool(is_held_out.all())
+        if not is_evaluation and is_held_out.any() and (held_out(table.rows) != is_held_out).any():
+            found.hidden_columns[HELD_OUT] = is_held_out
+        return replace(found, is_evaluation=is_evaluation)
+
+    available = sorted(set(rows["split"].unique()) - {""})
+    if not available:
+        raise OptionError(
+            f"split={split!r} needs a column 'split', which {table.path} lacks, or files or folders "
+            "that are named after splits"
+        )
+    if "split" in table.rows and found.has_table:
+        table.refuse(rows["split"] == "", "the column 'split' is empty")
+    chosen = check.choice("split", matching_split(split, available) or split, available)
+    is_chosen = (rows["split"] == chosen).to_numpy()
+    source = replace(found._label_source, whole=table, is_chosen=is_chosen)  # noqa: SLF001
+    is_evaluation = not _FOR_TRAINING.search(chosen)
+    return replace(_only(found, is_chosen), is_evaluation=is_evaluation, _label_source=source)
+
+
+def _only(found: Found, is_kept: Any) -> Found:
+    hidden = {name: cells[is_kept] for name, cells in found.hidden_columns.items()}
+    table = replace(found.table, rows=found.table.rows[is_kept])
+    return replace(found, table=table, hidden_columns=hidden)
+
+
+def _names(root: Folder, paths: list[str]) -> list[str]:
+    return [files.relative(path, root.path) or path for path in paths]
+
+
+@dataclass(frozen=True)
+class _LabelSource:
+    """Where the labels of found rows come from, and those of the other splits."""
+
+    by_folder: bool = False
+    lists: Sequence[Table] = ()
+    """The tables that gave labels to the clips on disk."""
+    whole: Table | None = None
+    is_chosen: Any = None
+    """The table before `split=` chose among its rows, and the mask of those rows."""
+    of_other_splits: Sequence[str] = ()
+    """The tables that `split=` did not choose."""
+
+    def labels(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
+        whole = table if self.whole is None else self.whole
+        found = self._of_folders(root, whole, classes) if self.by_folder else None
+        if found is None:
+            found = self._of_column(root, whole, classes)
+        positions = np.arange(len(whole))
+        if self.whole is not None:
+            positions = positions[self.is_chosen]
+        columns = {
+            name: cells.iloc[positions].set_axis(table.rows.index)
+            for name, cells in found.columns.items()
+        }
+        return found._replace(columns=columns)
+
+    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels | None:
+        in_shards = table.rows.index.name == MEMBER
+        names = file_labels.class_folders_in(table) if in_shards else table.rows["label"].tolist()
+        if not names:
+            return None
+        if classes is None:
+            classes = ClassMap(file_labels.folder_classes(root, set(names), in_shards=in_shards))
+        ids = pd.Series(classes.ids_in(replace(table, rows=table.rows.assign(label=names))))
+        label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
+        return Labels({"label": ids, "label_name": label_names}, classes.names)
+
+    def _of_column(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
+        own = _label_column(table)
+        if self.of_other_splits:
+            # A split without labels, or without lists of them, must give what the others give.
+            others = _with_words(other_tables(table, self.of_other_splits), own)
+            if others:
+                own = joined([*own.parts(), *(other for other, _ in others)])
+        elif self.lists:
+            own = replace(own, path=self.lists[0].path)
+
+        def words_of_other_splits() -> set[str]:
+            others = _with_words(self._other_tables(root, table), own)
+            return {word for _, words in others for word in words}
+
+        return labels_of(own, classes, set if self.of_other_splits else words_of_other_splits)
+
+    def _other_tables(self, root: Folder, table: Table) -> list[Table]:
+        # What is odd in another split is reported when that split is loaded.
+        with warnings.catch_warnings(action="ignore", category=ZooWarning):
+            if not self.lists and table.rows.index.name == MEMBER:
+                return other_shards(root)
+            return [other for own in self.lists or [table] for other in other_tables(own)]
+
+
+def _label_column(table: Table) -> Table:
+    """Return a table of only the column of labels, which is then called `label`."""
+    # In a table of one's own, `category` often describes a video and is no class to predict.
+    names = LABEL_COLUMNS if table.rows.index.name == MEMBER else LABEL_COLUMNS[:-1]
+    column = table.find(*names)
+    rows = table.rows[[]] if column is None else table.rows[column].to_frame("label")
+    return replace(table, rows=rows)
+
+
+def _with_words(tables: list[Table], own: Table) -> list[tuple[Table, set[str]]]:
+    """Return the label columns of other splits that have labels like ours, and their words."""
+    own_words, found = words_in(own), []
+    for table in map(_label_column, tables):
+        try:
+            words = words_in(table)
+        except MetadataError:
+            continue
+        if words and (not own_words or _are_ids(words) == _are_ids(own_words)):
+            found.append((table, words))
+    return found
+
+
+def _are_ids(words: set[str]) -> bool:
+    return all(map(str.isdecimal, words))
