@@ -98,15 +98,16 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
             prepared.check_fields(builder)
 
         columns = builder.files
-        rows = rows_of(
-            name,
-            recipe.table,
-            root,
-            recipe.media,
-            recipe.time_range,
-            builder.path_columns,
-            origin.tables["table"],
-        )
+        with files.standing_in(prepared.stand_in if prepared else None):
+            rows = rows_of(
+                name,
+                recipe.table,
+                root,
+                recipe.media,
+                recipe.time_range,
+                builder.path_columns,
+                origin.tables["table"],
+            )
         shown_root = prepared.copy.root if prepared else root
         ids = RowIds(rows.table, shown_root, recipe.time_range)
         checksum = rows.checksum()

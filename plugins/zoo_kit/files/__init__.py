@@ -5,7 +5,7 @@
 """
 
 # isort: skip_file
-from zoo_kit.files._access import Settings, access, current_access
+from zoo_kit.files._access import Settings, access, current_access, standing_in
 from zoo_kit.files._archives import CHAINED, COMPRESSED_TARS, archive_extensions, archive_pattern
 from zoo_kit.files._archives import cell, holds_files, is_a_cell, is_archive, is_damaged
 from zoo_kit.files._archives import is_table_archive, is_unreadable, locate, table_versions

@@ -5,7 +5,7 @@ They travel in a context variable, because a dataset's function and a reader get
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
@@ -89,6 +89,8 @@ class Access:
     """The stamp that each table of files must still have, as its cells are named by row number."""
     given: dict[str, Callable[[], BinaryIO]] = field(default_factory=dict)
     """How to open the user's bytes or open file, by the path that stands for it."""
+    stand_in: Callable[[str], str] | None = None
+    """Gives the path that answers for a URL, or the URL itself. `standing_in` sets it."""
     last: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """The results of `once`, with their keys."""
     reads_media: bool = False
@@ -140,3 +142,10 @@ def access(settings: Settings | None, *, reads_media: bool = False) -> AbstractC
             present = Access(settings)
     present.reads_media |= reads_media
     return present.entered()
+
+
+def standing_in(stand_in: Callable[[str], str] | None) -> AbstractContextManager[None]:
+    """Within this block, questions about a URL go to the path that `stand_in` gives for it."""
+    if stand_in is None:
+        return nullcontext()
+    return replace(current_access(), stand_in=stand_in).entered()

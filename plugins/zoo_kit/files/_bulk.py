@@ -91,6 +91,9 @@ def _found_and_refused(paths: Sequence[str]) -> tuple[list[bool], dict[str, Unre
     An outage is raised. It may be over a moment later, so ranks could end up with different rows.
     """
     refusals: dict[str, Unreachable] = {}
+    stand_in = current_access().stand_in
+    if stand_in:
+        paths = [stand_in(path) if is_url(path) else path for path in paths]
 
     def ask(path: str) -> bool:
         with looking_at(path):

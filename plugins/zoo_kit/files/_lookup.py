@@ -41,6 +41,9 @@ def backend_of(path: str, *, as_folder: bool = False) -> Backend:
     """Choose the storage of a path. With `as_folder`, an archive stands for the files in it."""
     if path.startswith("<") and path in current_access().given:
         return GivenFile(path)
+    stand_in = current_access().stand_in if is_url(path) else None
+    if stand_in:
+        path = stand_in(path)
     return locate(path, itself=as_folder) or outside_archives(path)
 
 

@@ -28,7 +28,7 @@ from zoo._stored.prepared.layout import Copy, Manifest, Stored, damaged
 from zoo._stored.prepared.videos import CopyOpener, needed_size
 from zoo_core import MetadataError, OptionError, PluginError, ZooError
 from zoo_core._errors import without_secrets
-from zoo_kit import files
+from zoo_kit import files, media
 from zoo_kit.errors import RootError, warn
 from zoo_kit.readers import WHITE
 from zoo_kit.tables import TEXT
@@ -80,7 +80,17 @@ class Prepared:
         named = {key: self._option_from(x) for key, x in self.manifest.option_files.items()}
         given = {key: self._in_mirror(value) for key, value in request.own.items()}
         request = self._with_remembered(replace(request, own=given), named)
-        return request, self._with_same_ids(request.recipe())
+        with files.standing_in(self.stand_in):
+            return request, self._with_same_ids(request.recipe())
+
+    def stand_in(self, url: str) -> str:
+        """The copy's file for a URL of media, so that looking for that contacts no server."""
+        if files.relative(url, self.copy.root) is not None:
+            return url
+        is_media = media.is_a(files.name(url), media.ANY)
+        if is_media or self.copy.name_of(url) in self._files.index:
+            return self.copy.locate(url)
+        return url
 
     def _with_remembered(self, request: Request, named: dict[str, Any]) -> Request:
         """The same call on the folder `data`, with the options that chose the copy's rows."""
