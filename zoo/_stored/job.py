@@ -53,6 +53,11 @@ class Task(Generic[Work]):
     """The argument for the job's function."""
 
     @property
+    def blamed_path(self) -> str:
+        """The path that a failure of the task is reported under."""
+        return self.sources[0] if self.sources else self.name
+
+    @property
     def key(self) -> str:
         text = json.dumps([_VERSION, self.options], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -153,7 +158,7 @@ class Job:
             for position, result in results:
                 task, _ = pending[position]
                 if isinstance(result, WorkerLost):
-                    problems.append(problem_with(task.sources[0], result.kind, result.cause))
+                    problems.append(problem_with(task.blamed_path, result.kind, result.cause))
                 elif isinstance(result, Problem):
                     problems.append(result)
                 else:
@@ -285,7 +290,7 @@ def _run_staged(
             value = json.loads(json.dumps(function(task.work, staging)))
         except (DecodeError, MetadataError) as error:
             shutil.rmtree(staging)
-            return Problem.of(task.sources[0], error)
+            return Problem.of(task.blamed_path, error)
         written = {}
         for path in sorted(path for path in staging.rglob("*") if path.is_file()):
             _sync(path)

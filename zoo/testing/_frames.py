@@ -67,7 +67,7 @@ def write_video_with_audio(
     path: str | os.PathLike[str], frames: Pixels, fps: float, audio: NDArray[np.float32], rate: int
 ) -> None:
     """Like `write_video`, with mono audio in FLAC that starts with the first frame."""
-    encode(path, frames, fps, _X264, sound=Track(rate, iter([audio])))
+    encode(path, frames, fps, _X264, audio=Track(rate, iter([audio])))
 
 
 def patch_channels(frame: Pixels) -> list[int]:

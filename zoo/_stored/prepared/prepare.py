@@ -252,11 +252,16 @@ def _refuse_outside_failures(request: Request, out: str, problems: list[Problem]
 def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows, Rows | None]:
     """The rows, and those of any table of images, whose files are all in the copy."""
     rows, stills = source.dataset.rows, source.dataset.builder.still_rows
-    lost_rows, lost_stills = [], []
+    lost_rows: list[int] = []
+    lost_stills: list[int] = []
     for use in source.file_uses() if failed else ():
         column = use.field.column if use.field.aligned else None
-        if copy.name_for(use.path, column) in failed:
-            (lost_rows if use.rows is rows else lost_stills).append(use.number)
+        if copy.name_for(use.path, column) not in failed:
+            continue
+        if use.rows is rows:
+            lost_rows.append(use.number)
+        else:
+            lost_stills.append(use.number)
     if stills is not None:
         stills = stills.without(np.array(lost_stills, np.int64))
     return rows.without(np.array(lost_rows, np.int64)), stills

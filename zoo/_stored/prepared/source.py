@@ -139,7 +139,7 @@ class Source:
         """The files that are copied unchanged: those of fields, and those that other columns name."""
         encoded = {file.source for file in media_files if file.encoded}
         uses = {(use.path, id(use.field)): use for use in self.file_uses() if use.field.aligned}
-        found = {}
+        found: dict[str, str] = {}
         for path, owner, *_ in uses.values():
             if copy.recodes(owner.column, path):
                 continue

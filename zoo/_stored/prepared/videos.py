@@ -50,7 +50,10 @@ class Tag:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Tag":
-        values = {key: tuple(x) if isinstance(x, list) else x for key, x in content.items()}
+        values = dict(content)
+        for key, value in content.items():
+            if isinstance(value, list):
+                values[key] = tuple(value)
         del values["zoo"]
         values.pop("made_from", None)  # Earlier versions had it in place of a journal.
         return cls(**values)
