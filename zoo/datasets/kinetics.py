@@ -1,22 +1,32 @@
 """Kinetics-400, -600 and -700, with the sampling and crops of the published pipelines."""
 
 import inspect
+import logging
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
-from zoo import OptionError, Recipe, layouts
-from zoo.layouts import ClassMap, Folder, Labels, Recognition, Split
-from zoo_kit.files import PathLike
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ._kinetics_classes import find_classes
-from ._kinetics_clips import find_clips, find_tables
+from zoo import MetadataError, OptionError, Recipe, layouts
+from zoo.layouts import SPLITS, ClassMap, Folder, Labels, Recognition, Split, Table
+from zoo_kit import files, text
+from zoo_kit.files import PathLike
+from zoo_kit.tables import PATH_COLUMNS, TEXT, strings
+
+_REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
+_CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)|labels\.(txt|csv)", re.IGNORECASE)
 
 
 def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable[..., Recipe]:
-    name, own = f"kinetics{count}", r"\d+" if count == 400 else count
+    name = f"kinetics{count}"
+    # Kinetics-400 is often kept under the name of a subset, such as `k200_val`.
+    number = r"\d+" if count == 400 else count
 
     @layouts.options(labels=Labels(), clip=Recognition())
     def kinetics(
@@ -56,18 +66,19 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
         Get the data: https://github.com/cvdfoundation/kinetics-dataset
         """
         folder = Folder(root)
-        if count != 400 and (inner := [x for x in folder.folders() if _is_of_cvdf(x, count)]):
+        inner = [] if count == 400 else [x for x in folder.folders() if _is_of_cvdf(x, count)]
+        if inner:
             if annotations is not None and folder.has([os.fspath(annotations)])[0]:
                 annotations = folder.locate(annotations)
             folder /= inner[-1]
-        found = Split(folder, split, annotations, words=f"kinetics({own})?|k{own}")
+        found = Split(folder, split, annotations, words=f"kinetics({number})?|k{number}")
         official = ClassMap.in_package(__package__, f"classes/{name}.txt")
-        tables = find_tables(found, widely=count != 400 and annotations is None)
+        tables = _find_tables(found, widely=count != 400 and annotations is None)
         if labels.classmap is None:
-            names = find_classes(folder, tables, official)
+            names = _find_classes(folder, tables, official)
         else:
             names = ClassMap.read(folder, labels.classmap)
-        table, theirs = find_clips(found, tables, names, chosen_by_user=annotations is not None)
+        table, theirs = _find_clips(found, tables, names, chosen_by_user=annotations is not None)
         if table.empty:
             raise folder.not_found(kinetics, f"no clips of the split {found.name!r}")
         table = table.assign(path=folder.locate_all(table["path"]))
@@ -93,6 +104,164 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
 
 def _is_of_cvdf(folder: str, count: int) -> bool:
     return bool(re.fullmatch(f"k{count}(-2020)?", folder))
+
+
+def _find_tables(split: Split, *, widely: bool) -> list[Table]:
+    """Return the split's tables, with lists of paths before CVDF's tables.
+
+    `widely` also finds DeepMind's tables in their own folder, and CVDF's `annotations/<split>.txt`.
+    That has no settled form. It comes first if it has the header of a CSV, and else last.
+    """
+    name = f"annotations/{split.name}.txt"
+    tables = split.tables(other_than=[name] if widely else [])
+    tables.sort(key=lambda table: table.find("youtube_id") is not None)
+    if not widely or (split.folders and split.folder.folders()):
+        return tables
+    if split.root.has([name])[0]:
+        path = split.root.locate(name)
+        if "youtube_id" in text.read_text(path).partition("\n")[0]:
+            return [Table.read(path, "csv"), *tables]
+        return tables or [Table.read(path)]
+    names = [f"{word}.csv" for word, meant in layouts.SPLITS.items() if meant == split.name]
+    found = None if tables else layouts.Download(split.root).find(*names)
+    return [Table.read(found)] if found else tables
+
+
+def _find_clips(
+    split: Split, tables: list[Table], classes: ClassMap, *, chosen_by_user: bool
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Return `path`, `label` and any `frame_range` or `crop`, and the table that they come from."""
+    lists = [table for table in tables if not table.find("youtube_id")]
+    if lists:
+        best = layouts.best_list(split, lists)
+        return layouts.read_list(split, [best], classes), best.rows
+    # Half a million names are handled in Arrow, which is quicker than lists.
+    names = strings(split.videos())
+    if not split.folders:
+        names = names.filter(pc.invert(pc.starts_with(names, "replacement/")))
+    tops = _before(names.filter(pc.match_substring(names, "/")), "/").unique().to_pylist()
+    by_class = any(classes.id_of(top) is not None for top in tops)
+    more: dict[str, list[Any]] = {}
+    theirs = None
+    if tables and (chosen_by_user or not by_class):
+        table = _rows_of_split(tables[0], split.name)
+        theirs = table.rows
+        names, labels = _by_youtube_id(table, names), classes.ids_in(table)
+        more = {x: table.bounds(x, x).tolist() for x in ("frame_range", "crop") if x in table.rows}
+    else:
+        listed = names.to_pylist()
+        labels = classes.ids_by_folder(split.folder, listed)
+        if split.folders:
+            layouts.warn_of_passed_over(split.folder, listed)
+        if -1 in labels and split.name != "test":
+            fault = (
+                "{} is in no class folder and no table, so it has no label; annotations= names a "
+                "table, where='label >= 0' drops such clips, and the dataset 'clips' needs none"
+            )
+            rows = zip(split.folder.locate_all(listed), labels)
+            more["_fault"] = [fault.format(path) if label == -1 else "" for path, label in rows]
+    prefix = f"{split.folders[0]}/" if split.folders else ""
+    paths = prefix + pd.Series(names, dtype=TEXT)
+    folder = split.root / _REPLACEMENTS
+    if folder.exists():  # CVDF publishes repaired copies of corrupted files.
+        repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
+        paths = paths.map(lambda x: repaired.get(x.rpartition("/")[2].rpartition(".")[0], x))
+    index = None if theirs is None else theirs.index
+    return pd.DataFrame({"path": paths.array, "label": labels, **more}, index=index), theirs
+
+
+def _rows_of_split(table: Table, split: str) -> Table:
+    column = table.find("split")
+    if column and table.rows[column].nunique() > 1:
+        named = table.rows[column].astype(TEXT).str.lower().map(layouts.SPLITS)
+        return Table(table.path, table.rows[named == split])
+    return table
+
+
+def _by_youtube_id(table: Table, found: pa.Array) -> pa.Array:
+    """Return each row's file among those found, or else the name that it should have."""
+    ids = pa.array(table.text("youtube_id"), found.type)
+    is_flat = not pc.any(pc.match_substring(found, "/")).as_py()
+    stems = _before(found if is_flat else pc.replace_substring_regex(found, "^.*/", ""), ".")
+    times = (pa.array(table.integers(name)).cast(found.type) for name in ("time_start", "time_end"))
+    usual = _joined(ids, *(pc.ascii_lpad(x, 6, "0") for x in times), separator="_")
+    places = pc.index_in(usual, stems)
+    places = pc.coalesce(places, pc.index_in(ids, stems)) if places.null_count else places
+    unlisted = len(found) - len(places.drop_null().unique())
+    if unlisted:
+        logging.getLogger("zoo").info(
+            "%d clips are not in %s, so are skipped", unlisted, table.path
+        )
+    absent = _joined(usual, pa.scalar("mp4", found.type), separator=".")
+    return pc.coalesce(found.take(places), absent)
+
+
+def _before(names: pa.Array, mark: str) -> pa.Array:
+    return pc.list_element(pc.split_pattern(names, mark, max_splits=1), 0)
+
+
+def _joined(*columns: pa.Array, separator: str) -> pa.Array:
+    return pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))
+
+
+def _find_classes(root: Folder, tables: list[Table], official: ClassMap) -> ClassMap:
+    """Return Kinetics' classes, or those of a class map beside a list that plainly has others."""
+    if not tables:
+        return official
+    table, column = tables[0], tables[0].find("label")
+    if column and table.rows[column].dtype == TEXT:
+        names = table.rows[column].unique().tolist()
+        is_foreign = any(name and official.id_of(name) is None for name in names)
+        path = _map_beside(root, table) if is_foreign else None
+        return ClassMap.read(root, path) if path else official
+    folders = _class_folders(table)
+    if any(official.id_of(name) is not None for name in folders):
+        return official
+    path = _map_beside(root, table)
+    theirs = _readable_map(root, path) if path else None
+    if path and theirs:
+        if folders and all(theirs.id_of(name) is not None for name in folders):
+            return ClassMap.read(root, path)
+        if column and any(
+            official.id_of(x) not in (at, at - 1) for at, x in enumerate(theirs.names) if x
+        ):
+            raise OptionError(
+                f"{path} has other classes than Kinetics; pass it as classmap= if the ids of "
+                f"{table.path} go with it, and else move it away"
+            )
+    if column and folders:
+        raise OptionError(
+            f"{table.path}: its ids go with folders such as {folders[0]!r}, which are not classes of "
+            "Kinetics; classmap= gives their names"
+        )
+    return official
+
+
+def _map_beside(root: Folder, table: Table) -> str | None:
+    folders = [x for x in (root, Folder(files.parent(table.path))) if x.exists()]
+    paths = {x.locate(name) for x in folders for name in filter(_CLASS_MAP.fullmatch, x.files())}
+    maps = [path for path in paths if path != table.path]
+    maps = [path for path in maps if path.endswith(".json")] or maps
+    return maps[0] if len(maps) == 1 else None
+
+
+def _readable_map(root: Folder, path: str) -> ClassMap | None:
+    with suppress(MetadataError), text.only_looking():
+        return ClassMap.read(root, path)
+    return None
+
+
+def _class_folders(table: Table) -> list[str]:
+    """Return the folders that a list's files are in, if those look like its classes."""
+    paths, label = table.find(*PATH_COLUMNS), table.find("label")
+    if not paths or not len(table) or (label and table.rows[label].dtype == object):
+        return []
+    folders = [str(path).rpartition("/")[0] for path in table.rows[paths].tolist()]
+    above, _, names = zip(*(folder.rpartition("/") for folder in dict.fromkeys(folders)))
+    pairs = set(zip(folders, table.rows[label].tolist() if label else folders))
+    one_each = len(pairs) == len(names) == len({number for _, number in pairs}) > 1
+    are_words = all(re.fullmatch(r"\D{3,}", x) and x.lower() not in SPLITS for x in names)
+    return list(names) if one_each and are_words and len(set(above)) == 1 else []
 
 
 kinetics400 = _version(400, size="about 240,000, 20,000 and 40,000", authors="Kay et al. (2017)")

@@ -1,4 +1,4 @@
-"""Finding files under a root."""
+"""`Folder`, which lists local and remote files alike, and the tests of which names are clips."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _Column: TypeAlias = "pd.Series[str] | list[str]"
 
 
 class Folder:
-    """A local or remote folder. Names in it have forward slashes, and hidden ones are left out.
+    """A local or remote folder. Names in it have forward slashes, and hidden ones are skipped.
 
     A tar or a zip is one too. A pattern of shards gives their folder, with nothing else in it.
     """
@@ -43,7 +43,7 @@ class Folder:
     __str__ = __fspath__
 
     def locate(self, name: PathLike) -> str:
-        """The full path of a name. An absolute path or a URL stays as it is."""
+        """Return the full path of a name. An absolute path or a URL stays as it is."""
         return files.join(self.path, os.fspath(name))
 
     def locate_all(self, names: _Column) -> "pd.Series[str]":
@@ -53,7 +53,7 @@ class Folder:
         return files.is_folder(self.path)
 
     def has(self, names: Iterable[str]) -> list[bool]:
-        """Whether each name exists. For many names this lists folders, which is much quicker."""
+        """Return whether each name exists. For many names this lists folders, which is much quicker."""
         return files.exist(files.as_spelled([self.locate(name) for name in names]))
 
     @cached_property
@@ -67,20 +67,21 @@ class Folder:
         return list(self._listing[1])
 
     def walk(self, skip: Collection[str] = ()) -> list[str]:
-        """Every file at any depth, sorted. Folders whose lower-case name is in `skip` are left out."""
-        if (key := frozenset(skip)) not in self._walks:
+        """Return every file at any depth, sorted, except in folders whose lower-case name is in `skip`."""
+        key = frozenset(skip)
+        if key not in self._walks:
             self._walks[key] = (
                 self._pattern.names() if self._pattern else files.walk(self.path, skip)
             )
         return list(self._walks[key])
 
     def option_file(self, option: str, given: PathLike) -> str:
-        """The file that an option names: in this folder if it is there, else as it stands."""
+        """Return the file that an option names: in this folder if it is there, else as it is given."""
         as_given, inside = files.absolute(given, option), self.locate(str(given))
         return inside if files.exists(inside) or not files.exists(as_given) else as_given
 
     def not_found(self, dataset: Callable[..., Any], what: str) -> RootError:
-        """An error that says what is here, and shows the `Layouts:` of the dataset's docstring."""
+        """Return an error that lists the folder and shows the `Layouts:` of the dataset's docstring."""
         here = contents(self) + unpacking_hint(self.files())
         return RootError(f"found {what} in {self}. {here}{what_a_root_holds(dataset)}")
 
@@ -95,12 +96,12 @@ def is_a_pattern(folder: Folder) -> bool:
 
 
 def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_SHOWN:,} more" * (len(names) > _MOST_SHOWN)
-    return ", ".join(names[:_MOST_SHOWN]) + more
+    shown = ", ".join(names[:_MOST_SHOWN])
+    return shown if len(names) <= _MOST_SHOWN else f"{shown} and {len(names) - _MOST_SHOWN:,} more"
 
 
 def differ(paths: list[str], *, as_text: bool = False) -> bool:
-    """Whether files are not copies of one: by their size and first bytes, or as text by their words."""
+    """Return whether files differ in their size or first bytes, or `as_text` in their words."""
     if as_text:
         return len({tuple(text.read_bytes(path).split()) for path in paths}) > 1
     return any(map(files.is_folder, paths)) or len(set(map(_size_and_head, paths))) > 1
@@ -113,7 +114,7 @@ def _size_and_head(path: str) -> tuple[int, bytes]:
 
 
 def video_extensions() -> tuple[str, ...]:
-    """Of every file that some reader takes as moving pictures, a plugin's too."""
+    """Return the extensions that some reader takes as video, those of plugins included."""
     return tuple(end for end in installed().extensions("readers") if end not in media.STILL)
 
 
@@ -123,20 +124,23 @@ def videos(names: Iterable[str]) -> list[str]:
 
 
 def are_numbered(names: list[str]) -> bool:
-    """Whether the files differ only in their digits, as the frames of a clip do."""
+    """Return whether the files differ only in their digits, as the frames of a clip do."""
     return len(names) > 1 and len({re.sub(r"[0-9]+", "0", name) for name in names}) == 1
 
 
 def clips(names: list[str], animated: Collection[str] = ()) -> list[str]:
-    """The videos and the folders of frames in a walk. Pictures beside or above videos are neither.
+    """Return the videos and folders of frames in a walk. Images beside or above videos are neither.
 
-    `animated` are the pictures that count as videos.
+    `animated` are other files that count as videos.
     """
     found = [*videos(names), *animated]
     with_videos = {name.rpartition("/")[0] for name in found}
     for folder in list(with_videos):
-        while folder := folder.rpartition("/")[0]:
+        while "/" in folder:
+            folder = folder.rpartition("/")[0]
             with_videos.add(folder)
-    stills = (name for name in names if media.is_a(name, media.STILL))
-    folders = {name.rpartition("/")[0] for name in stills} - with_videos
-    return sorted([*found, *folders - {""}]) or ["."] * len(folders)
+    images = (name for name in names if media.is_a(name, media.STILL))
+    folders = {name.rpartition("/")[0] for name in images} - with_videos
+    if folders == {""} and not found:
+        return ["."]  # The root itself is a folder of frames.
+    return sorted([*found, *folders - {""}])

@@ -1,4 +1,4 @@
-"""Finds the shards under a root, tars or zips or Parquet files that hold media, and reads them as one table."""
+"""Finds the tars, zips or Parquet files that hold a root's media, and reads them as one table."""
 
 import json
 import re
@@ -13,16 +13,14 @@ import pandas as pd
 
 from zoo._dataset.packed import unpacking_hint, whole_of
 from zoo._rows import column_names
-from zoo.layouts import _webdataset as webdataset
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
 from zoo.layouts._find import Policy, TableSearch, lists_captions, lists_samples, tables_among
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
 from zoo.layouts._media_files import is_a_cover
-from zoo.layouts._member_json import column
-from zoo.layouts._members import Members, described
 from zoo.layouts._metadata import joined
 from zoo.layouts._splits import sibling_splits, splits_of_files, without_other_splits
 from zoo.layouts._table import MEMBER, Table
+from zoo.layouts._webdataset import Members, described, json_column, rows_of
 from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, media, text
 from zoo_kit.tables import TEXT
@@ -43,7 +41,7 @@ class Reading(NamedTuple):
 def read_shards(
     root: Folder, *, loose: tuple[str, ...] = (), tables: bool = True, every_split: bool = False
 ) -> Table | None:
-    """One table of the shards that `root` names or holds. `None` if it has another layout.
+    """Return one table of the shards that `root` names or holds, or `None` for another layout.
 
     A folder has another if it holds a video, a file with one of the endings `loose`, or, with
     `tables`, a table of samples. Of a folder's several splits only `train` is read, unless
@@ -56,13 +54,14 @@ def read_shards(
 def shards_table(
     root: Folder, loose: tuple[str, ...], search: TableSearch | None, split: str | None
 ) -> Table | None:
-    """As `read_shards`. A table that `search` takes comes first, and `split=None` reads all."""
+    """Do what `read_shards` does. A table that `search` finds comes first; no `split` reads all."""
     if files.is_table_archive(files.name(root.path)) and not files.is_folder(root.path):
         return _of_tables(root, ["."])
     with files.looking_at(root.path):
         inside = files.locate(root.path, itself=True)
     every_split = split is None
-    if inside and inside.archive.kind == "tar" and (members := _as_a_shard(root)):
+    members = _as_a_shard(root) if inside and inside.archive.kind == "tar" else None
+    if members is not None:
         return _of_archives(root, ["."], members, loose, every_split)
     if IN_A_COPY in root.files():
         return _of_a_copy(root)
@@ -102,7 +101,7 @@ def other_shards(root: Folder) -> list[Table]:
 
 
 def _as_a_shard(root: Folder) -> Members | None:
-    """One tar may as well be a folder of any layout."""
+    """Return the tar's members if it looks like WebDataset, or `None` if it is a packed folder."""
     members = Members(root, ["."])
     if described(members) < 0.5:
         return None
@@ -111,7 +110,7 @@ def _as_a_shard(root: Folder) -> Members | None:
 
 
 def _found(root: Folder, loose: tuple[str, ...], search: TableSearch | None) -> list[str]:
-    """The shards of a folder that has no other layout."""
+    """Return the names of a folder's shards, unless it has another layout."""
     if _has_a_table(search, root.files()):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
@@ -125,14 +124,14 @@ def _found(root: Folder, loose: tuple[str, ...], search: TableSearch | None) -> 
     shards = _holding_media(root, walk) or archives
     if not shards or _has_a_table(search, walk):
         return []
-    pictures = [name for name in walk if media.is_a(name, media.STILL)]
-    if any(sidecars(root, pictures)) or captioned_folders(root):
+    images = [name for name in walk if media.is_a(name, media.STILL)]
+    if any(sidecars(root, images)) or captioned_folders(root):
         return []
     return _readable(root, shards, walk)
 
 
 def _refuse_two_layouts(root: Folder, tars: list[str], outside: list[str]) -> None:
-    """A tar is often kept beside what was unpacked from it. Any other has rows that would be lost."""
+    """Raise an error for tars beside loose media, unless those were unpacked from them."""
     stems = set(map(files.stem, outside))
     for tar in dict.fromkeys([tars[0], tars[-1]]):
         if files.is_unreadable(root.locate(tar)):
@@ -147,7 +146,7 @@ def _refuse_two_layouts(root: Folder, tars: list[str], outside: list[str]) -> No
 
 
 def _readable(root: Folder, shards: list[str], walk: list[str]) -> list[str]:
-    """The shards, less those that were decompressed. Any other that cannot be read is an error."""
+    """Return the readable shards. A compressed one is an error, unless it was unpacked beside it."""
     readable = [name for name in shards if files.is_archive(name) or files.is_table_archive(name)]
     if not readable:
         return shards
@@ -164,7 +163,7 @@ def _readable(root: Folder, shards: list[str], walk: list[str]) -> list[str]:
 
 
 def _holding_media(root: Folder, names: list[str]) -> list[str]:
-    """The Parquet files among the names, if the first or the second has files in its cells."""
+    """Return the Parquet files among the names, if the first or the second has files in its cells."""
     parts = [name for name in names if files.is_table_archive(name)]
     return parts if any(files.holds_files(root.locate(name)) for name in parts[:2]) else []
 
@@ -190,9 +189,9 @@ def _of_archives(
 ) -> Table | None:
     source = _source(root, shards)
     if described(members):
-        with_sound = media.SOUND[0] in loose
-        rows, owners, member_columns = webdataset.rows(members, source, with_sound=with_sound)
-    else:  # Videos or folders of frames, with no row of WebDataset.
+        members.join_numbered_images()
+        rows, owners, member_columns = rows_of(members, source, with_audio=media.SOUND[0] in loose)
+    else:  # These are plain videos or folders of frames, and no rows of WebDataset.
         names = members.names.to_pylist()
         found = clips(names) or [name for name in names if media.is_a(name, loose)]
         of_files = dict(zip(names, members.shards.tolist()))
@@ -221,11 +220,12 @@ class _Inside(Folder):
 
 
 def _source(root: Folder, shards: list[str]) -> str:
-    return root.locate(shards[0]) + f" and {len(shards) - 1:,} more" * (len(shards) > 1)
+    first = root.locate(shards[0])
+    return first if len(shards) == 1 else f"{first} and {len(shards) - 1:,} more"
 
 
 def _of_tables(root: Folder, shards: list[str]) -> Table:
-    """A part that is cut off has lost its footer, and so all its rows. The load warns of it."""
+    """Read Parquet shards. One that is cut off has no rows left, and the load reports it."""
     paths = [root.locate(shard) for shard in shards]
     whole = [x for x, is_lost in zip(shards, files.each(files.is_damaged, paths)) if not is_lost]
     return _table(root, Reading(whole or shards, None))
@@ -250,7 +250,7 @@ def _of_a_copy(root: Folder) -> Table:
     try:
         content = json.loads(text.read_bytes(path))
         if "rows" in content:
-            rows = pd.DataFrame({k: column(path, k, x) for k, x in content["rows"].items()})
+            rows = pd.DataFrame({k: json_column(path, k, x) for k, x in content["rows"].items()})
         reading = Reading(content["shards"], rows, content.get("files", ()))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None

@@ -20,7 +20,7 @@ from zoo_kit.files._paths import HIDDEN, member_name
 
 _VERSION = 3
 """Raise it with any change to what a scan finds, or to how that is stored."""
-_AFTER_SLASH = chr(ord("/") + 1)
+_AFTER_SLASH, _AFTER_DIGITS = chr(ord("/") + 1), chr(ord("9") + 1)
 
 _TEXT_EXTENSIONS = (".txt", ".cls", ".json")
 _LONGEST_TEXT, _MOST_TEXT = 2**16, 2**28
@@ -48,7 +48,7 @@ class Index:
         """Return the member as its format gave it. One with an offset also gets its `record`."""
         position = self._position(name)
         if position == len(self) or self._names[position].as_py() != name:
-            return None
+            return self.find(name.replace("*/", "")) if "*/" in name else None
         row = {key: column[position].as_py() for key, column in self._columns.items()}
         if row["own_name"] is not None:
             name = row["own_name"].decode(errors="surrogateescape")
@@ -57,10 +57,24 @@ class Index:
         return Member(name, row["size"], offset, record, row["method"], row["checksum"])
 
     def span(self, folder: str) -> range:
-        """The positions of all members under a folder."""
+        """The positions of all members under a folder.
+
+        `walk.*` is a folder too. It holds `walk.000.jpg` as `000.jpg`, so that the numbered images
+        of a WebDataset row can be read as a folder of frames.
+        """
         if not folder:
             return range(len(self))
-        return range(self._position(f"{folder}/"), self._position(folder + _AFTER_SLASH))
+        prefix = self._prefix(folder)
+        if prefix != f"{folder}/":
+            return range(self._position(f"{prefix}0"), self._position(prefix + _AFTER_DIGITS))
+        return range(self._position(prefix), self._position(folder + _AFTER_SLASH))
+
+    def _prefix(self, folder: str) -> str:
+        """Return what the names of a folder's members start with."""
+        prefix = f"{folder}/" if folder else ""
+        if folder.endswith("*") and self._position(prefix) == self._position(folder + _AFTER_SLASH):
+            return folder.removesuffix("*")
+        return prefix
 
     def names_under(self, folder: str) -> list[str]:
         names: list[str] = self._relative_names(folder).to_pylist()
@@ -75,12 +89,12 @@ class Index:
     def _relative_names(self, folder: str) -> pa.Array:
         span = self.span(folder)
         names = self._names[span.start : span.stop]
-        return pc.utf8_replace_slice(names, 0, len(folder) + 1, "") if folder else names
+        return pc.utf8_replace_slice(names, 0, len(self._prefix(folder)), "") if folder else names
 
     def entries(self, folder: str) -> Iterator[tuple[str, bool]]:
         """Yield the names in a folder, and whether each is a folder. It jumps over their content."""
         span = self.span(folder)
-        prefix = f"{folder}/" if folder else ""
+        prefix = self._prefix(folder)
         position = span.start
         while position < span.stop:
             entry, slash, _ = self._names[position].as_py()[len(prefix) :].partition("/")

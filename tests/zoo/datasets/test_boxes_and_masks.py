@@ -42,6 +42,23 @@ def test_avas_frames_start_at_second_900(ava):
     assert sample["video"][:, 0, 0, 0].tolist() == list(range(88, 152, 2))
 
 
+def test_frames_of_other_videos_start_at_zero(ava):
+    frame_folder(ava / "rawframes/film", range(200))
+    write(ava / "annotations/ava_val_v2.2.csv", LINES.replace(",090", ","))
+    sample = zoo.load("ava", ava, split="val", **AS_IT_IS)[0]
+    assert sample["video"][16, 0, 0, 0] == 4 * 30
+
+
+@pytest.mark.parametrize("rest", [",0.98", ",1", "-1,0.5", ",9e-05"])
+def test_a_detectors_boxes_have_no_action(ava, rest):
+    frame_folder(ava / "frames/film", range(200))
+    lines = f"film,0902,0.25,0.25,0.5,0.75,{rest}\nfilm,0902,0.5,0.0,1.0,1.0,12,1\n"
+    write(ava / "annotations/ava_val_v2.2.csv", lines)
+    (sample,) = zoo.load("ava", ava, split="val", **AS_IT_IS)
+    assert sample["boxes"].tolist() == [[8, 8, 16, 24], [16, 0, 32, 32]]
+    assert sample["label"].nonzero().tolist() == [[1, 11]]
+
+
 def test_a_film_that_ends_before_its_keyframe_is_an_error(ava, place):
     with pytest.raises(zoo.MetadataError, match=r"film\.mp4: its row is at 904\.000 s"):
         zoo.load("ava", place(ava, "videos/film.mp4"), split="val")[0]

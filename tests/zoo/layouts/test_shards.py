@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import webdataset
+from PIL import Image
 
 import zoo
 from tests.archives import pack
@@ -222,6 +223,40 @@ def test_several_media_in_a_row(tmp_path, videos):
     with pytest.raises(zoo.MetadataError, match="several media files.*columns={'path': 'left'}"):
         levels("t2v", path)
     assert [levels("t2v", path, columns={"path": x}) for x in ("left", "right")] == [[1], [2]]
+
+
+@pytest.mark.parametrize("form", ["{}.jpg", "frame_{:03}.png", "rgb.{:02}.jpg"])
+def test_the_numbered_images_of_a_key_are_a_clip(tmp_path, form):
+    members = {}
+    for key, first in (("walk", 0), ("walk2", 100)):
+        for number in range(12):
+            path = tmp_path / form.format(number)
+            Image.new("L", (32, 32), first + 10 * number).save(path)
+            members[f"{key}.{path.name}"] = path.read_bytes()
+        members[f"{key}.txt"] = key
+    shard = pack(members, tmp_path / "shards/0.tar")
+    copy = zoo.prepare("t2v", shard, tmp_path / "copy", workers=1)
+    for root in (shard, copy):
+        dataset = zoo.load("t2v", root, num_frames=12, stride=1, size=16, output="uint8")
+        assert [sample["caption"] for sample in dataset] == ["walk", "walk2"]
+        for sample, first in zip(dataset, (0, 100)):
+            found = sample["video"].float().mean((0, 2, 3)).tolist()
+            assert found == pytest.approx(range(first, first + 120, 10), abs=3)
+
+
+def test_every_json_member_gives_its_keys(tmp_path, videos):
+    members = {
+        "a.mp4": videos[0],
+        "a.json": {"fps": 8, "title": "short"},
+        "a.info.json": {"label": "run", "title": "long"},
+        "b.mp4": videos[0],
+        "b.info.json": {"label": "hop", "title": "only", "fps": 30},
+    }
+    table = zoo.load("clips", pack(members, tmp_path / "0.tar")).table
+    assert table[["label_name", "fps", "title", "info_title"]].values.tolist() == [
+        ["run", 8, "short", "long"],
+        ["hop", 30, "only", "only"],
+    ]
 
 
 def test_dots_in_names(tmp_path, videos):
