@@ -14,8 +14,8 @@ from ._load import load as load
 from ._loader.collate import collate as collate
 from ._loader.loader import Loader as Loader
 from ._loader.options import loader as loader
-from ._tools.check.run import check as check
 from ._stored.prepared.prepare import prepare as prepare
+from ._tools.check import check as check
 from ._tools.preview.run import preview as preview
 from ._tools.read_views import read_views as read_views
 from ._tools.to_ray import to_ray as to_ray

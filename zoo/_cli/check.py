@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo._cli.terminal import say, show_progress, table
 from zoo._dataset.request import Request
-from zoo._tools.check.run import check
+from zoo._tools.check import check
 from zoo_kit._blame import is_files_fault
 
 _MOST_VALUES, _MOST_PROBLEMS = 6, 50

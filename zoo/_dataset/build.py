@@ -13,14 +13,14 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.origin import Origin
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Chosen, Request
-from zoo._dataset.windows import as_windows
-from zoo._rows import user_table
+from zoo._dataset.windows import as_windows, without_excluded
 from zoo._rows.cells import FileColumns, names_in
 from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
 from zoo._rows.rows import Rows
+from zoo._rows.where import every_column, left_out, matching
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
 from zoo_core._errors import NoEffect
@@ -87,8 +87,8 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         name, root, common = request.entry.name, request.root, request.common
         wanted = None
         if common.where is not None and request.chosen is None:
-            columns_seen = user_table.every_column(recipe, common.columns)
-            wanted = user_table.matching(columns_seen, common.where, name)
+            columns_seen = every_column(recipe, common.columns)
+            wanted = matching(columns_seen, common.where, name)
         timed_columns = tuple(recipe.media or ["path"])
         recipe, for_fields = _with_users_columns(recipe, request)
         pipeline = overrides.pipeline(request, recipe, prepared)
@@ -121,7 +121,9 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
                 rows = rows.take(np.flatnonzero(wanted[rows.positions]))
                 if not len(rows):
                     raise OptionError(f"{name}: where leaves no rows")
-            rows = selection.select(name, rows, builder.named_files, common, prepared, exclusion)
+            rows = selection.select(
+                name, rows, builder.named_files, common, prepared, exclusion, ids
+            )
         if not keep_faulty:
             selection.refuse_faulty(rows)
         if request.settings:
@@ -159,6 +161,8 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
             dataset = as_windows(dataset, common)
             if request.chosen and request.chosen.windows is not None:
                 dataset = dataset.take(request.chosen.windows)
+            elif exclusion.names_rows and not request.chosen:
+                dataset = without_excluded(dataset, exclusion)
     return dataset.held_out_if_all()
 
 
@@ -170,7 +174,7 @@ def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[
     if recipe.media and isinstance(fields, Collection):
         first, *later = recipe.media
         recipe = replace(recipe, media=[first, *(x for x in later if x not in fields)])
-    extra = user_table.left_out(recipe)
+    extra = left_out(recipe)
     return replace(recipe, table=pd.concat([recipe.table, extra], axis=1)), list(extra.columns)
 
 

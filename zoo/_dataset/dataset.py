@@ -24,13 +24,13 @@ from zoo._dataset.recipe import FAULT, Recipe, Row, Sample
 from zoo._dataset.request import Chosen, Request
 from zoo._dataset.splitting import groups_of, related_rows, split_rows
 from zoo._processes.memory import shared_copy
-from zoo._rows import user_table
 from zoo._rows.cells import CUT_COLUMNS, column_among
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._rows.rows import Rows
 from zoo._rows.table import Numbers
+from zoo._rows.where import matching
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
 from zoo._sample.fetch import Fetch, Kind, sample_or_replacement
@@ -199,12 +199,17 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     def blaming(self, number: int) -> AbstractContextManager[None]:
         """Name the row in errors, if its file may be named by other rows too."""
         has_parts = self.builder.time_column or self.builder.timing or self.builder.ragged_keys
-        return self.rows.blaming(number) if has_parts else nullcontext()
+        if has_parts or "frame_range" in self.rows.table.columns:
+            return self.rows.blaming(number)
+        return nullcontext()
 
     def problem(self, number: int, error: DecodeError | MetadataError) -> Problem:
         """Describe why a row failed to load."""
         path = self.rows[number]["path"] or f"row {number}"
-        return Problem.of(path, error, lambda: self.ids.of(self.rows.take([number]))[0])
+        return Problem.of(path, error, lambda: self.row_id(number))
+
+    def row_id(self, number: int) -> str:
+        return self.ids.of(self.rows.take([number]))[0]
 
     # Rows
 
@@ -283,7 +288,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def where(self, query: str | Callable[[pd.DataFrame], Any]) -> Self:
         """A dataset of the rows that match, as for the option `where`."""
-        return self.select(user_table.matching(self.every_column(), query, self.name))
+        return self.select(matching(self.every_column(), query, self.name))
 
     def split(self, *shares: float, by: str | None = None, seed: int = 0) -> list[Self]:
         """Disjoint datasets that cover this one.

@@ -8,8 +8,8 @@ import pandas as pd
 
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
-from zoo._rows import user_table
 from zoo._rows.cells import column_among, names_in
+from zoo._rows.where import every_column
 from zoo_core import MetadataError
 from zoo_kit import check, files, media
 
@@ -30,7 +30,7 @@ def folder_rate(request: Request, recipe: Recipe) -> float | Callable[[str], flo
     given = request.common.folder_fps
     if not isinstance(given, str):
         return recipe.folder_fps if given is None else float(given)
-    table = user_table.every_column(recipe, request.common.columns)
+    table = every_column(recipe, request.common.columns)
     column = column_among(given, list(map(str, table.columns)))
     if column is None:
         raise check.unknown("column for folder_fps,", given, list(table.columns))

@@ -10,8 +10,8 @@ import pandas as pd
 
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
-from zoo._rows import user_table
 from zoo._rows.table import Table
+from zoo._rows.where import joined
 from zoo_core import OptionError
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Origin:
     def every_column(self) -> pd.DataFrame:
         """The columns that `where` sees, for all rows of the recipe."""
         theirs = self.tables["user_table"].to_pandas() if "user_table" in self.tables else None
-        return user_table.joined(self.tables["table"].to_pandas(), theirs, self._renamed)
+        return joined(self.tables["table"].to_pandas(), theirs, self._renamed)
 
 
 class _IfItPickles(Generic[T]):

@@ -16,7 +16,7 @@ from zoo._dataset.dataset import HeldOut
 from zoo._dataset.folder_rates import folder_rate
 from zoo._dataset.recipe import Recipe
 from zoo._dataset.request import Request
-from zoo._rows.user_table import every_column
+from zoo._rows.where import every_column
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError, Sampler
 from zoo_core._registry import installed

@@ -14,9 +14,10 @@ from zoo._dataset.recipe import FAULT
 from zoo._dataset.request import Request
 from zoo._rows.cells import Named
 from zoo._rows.exclude import Exclusion
+from zoo._rows.ids import RowIds
 from zoo._rows.rows import Rows
 from zoo._rows.table import Numbers
-from zoo._rows.user_table import as_mask, is_reordered
+from zoo._rows.where import as_mask, is_reordered
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError
 from zoo_kit import files
@@ -110,30 +111,33 @@ def select(
     common: Common,
     prepared: Prepared | None,
     exclusion: Exclusion,
+    ids: RowIds | None = None,
 ) -> Rows:
     """Apply the options `exclude`, `limit` and `missing`, in that order."""
     if common.exclude is not None:
-        named = every_file(rows)
-        rows = rows.without(named.rows_with(exclusion.matches(named.paths)))
+        rows = rows.without(exclusion.rows_to_drop(rows, every_file(rows), ids))
         if not len(rows):
             raise OptionError(f"{name}: exclude leaves no rows")
     if common.limit is not None and common.limit < len(rows):
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":
         return rows
+
     named = every_file(rows)
     is_absent = ~np.array(files.exist(named.paths, or_denied=True), bool)
-    if not (absent := list(dict.fromkeys(compress(named.paths, is_absent)))):
+    absent = list(dict.fromkeys(compress(named.paths, is_absent)))
+    if not absent:
         return rows
-    kept, first, count = rows.without(named.rows_with(is_absent)), absent[0], len(set(named.paths))
+    count = len(set(named.paths))
     if len(absent) == count:
-        cause = f"none of the {count:,} files exists; the first tried was {first}"
+        cause = f"none of the {count:,} files exists; the first tried was {absent[0]}"
         raise NothingFound(f"{name}: {cause}.")
-    summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {first}"
-    if not len(kept):
-        hint = "; a copy has the files of the fields that it was prepared with" * bool(prepared)
+    summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {absent[0]}"
+    rows = rows.without(named.rows_with(is_absent))
+    if not len(rows):
+        hint = "; a copy has the files of the fields that it was prepared with" if prepared else ""
         raise RootError(f"{summary}, and every row names one of them{hint}")
     if common.missing == "error":
         raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
     warn(f"{summary}; their rows are left out")
-    return kept
+    return rows

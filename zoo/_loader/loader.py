@@ -11,13 +11,12 @@ from torch.utils.data import DataLoader
 
 from zoo._clip.random import Purpose, generator, seed_from_torch
 from zoo._loader.device import one_ahead, pinner
+from zoo._loader.integrations.subsets import members_of
 from zoo._loader.integrations.trainers import ForTrainers
 from zoo._loader.order.order import Batching
 from zoo._loader.order.ranks import ALONE, Ranks, agree
 from zoo._loader.order.schedule import Schedule
-from zoo._loader.state.identity import members_of
-from zoo._loader.state.passes import Passes
-from zoo._loader.state.progress import Progress, damaged
+from zoo._loader.state import Passes, Progress, damaged
 from zoo._loader.workers.fetch import Delivery, Fetcher, Task
 from zoo._loader.workers.pool import Workers
 from zoo._loader.workers.sweeps import marked

@@ -12,11 +12,11 @@ from zoo._clip.random import seed_from_torch
 from zoo._dataset.dataset import Dataset
 from zoo._loader.collate import unbatched
 from zoo._loader.device import checked_device
+from zoo._loader.integrations.subsets import members_of, passes_samples_on
 from zoo._loader.loader import Loader, Transport
 from zoo._loader.order.draws import Draws
 from zoo._loader.order.ranks import Ranks
 from zoo._loader.order.schedule import BatchSize, Schedule
-from zoo._loader.state.identity import members_of, passes_samples_on
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.check import CountOrZero, Positive

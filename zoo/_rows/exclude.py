@@ -1,22 +1,34 @@
-"""The forms that `exclude=` takes."""
+"""The option `exclude`: which files and rows a list of paths or a report of `check` names."""
 
+import errno
 import json
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache
-from itertools import compress
-from typing import Any
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
-from zoo._rows import reports
-from zoo._rows.reports import REPORT_VERSION
-from zoo_core import MetadataError, OptionError
+from zoo._clip.video import decode_all
+from zoo._processes import parallel
+from zoo._processes.child import CRASH_CODES, WorkerLost
+from zoo._rows.cells import Named
+from zoo._rows.ids import RowIds
+from zoo._rows.probe import probe
+from zoo._rows.problems import REPORT_VERSION
+from zoo._rows.rows import Rows
+from zoo._rows.table import Numbers
+from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import later_version
 from zoo_kit import files, media
-from zoo_kit._blame import is_files_fault
+from zoo_kit._blame import KILLED, UNREACHABLE, is_files_fault, outside_kind
 from zoo_kit.text import lines, read_bytes, read_text, reading
 
 _PATHS_TRIED = 200
@@ -26,41 +38,86 @@ class IdleExclusion(OptionError):
     """`exclude` matches no file of the dataset, and is not meant for other files either."""
 
 
+class _Reason(NamedTuple):
+    """One mention of a file in `exclude`."""
+
+    row: str = ""
+    """The id of a row, if only that is meant."""
+    doubtful_kind: str = ""
+    """The kind of a problem in an old report, if only trying the file shows whether it is bad."""
+
+
 class Exclusion:
     def __init__(self, exclude: Any, root: str, opener: Opener, encoding: str | None) -> None:
         with reading(encoding):
-            named, self._is_a_report = _excluded(() if exclude is None else exclude, root)
+            named, self._is_a_report = _read(() if exclude is None else exclude, root)
         self._root, self._opener, self._paths = root, opener, list(named)
-        keys = {_key(opener.locate(path)): doubt for path, doubt in named.items()}
-        self._keys = set(keys)
-        self._doubts = {files.without_credentials(key): x for key, x in keys.items() if x}
+        self._keys: set[str] = set()
+        self._reasons: dict[str, set[_Reason]] = defaultdict(set)
+        for path, reasons in named.items():
+            key = _key(opener.locate(path))
+            self._keys.add(key)
+            self._reasons[files.without_credentials(key)] |= reasons
+        self.names_rows = any(reason.row for reasons in named.values() for reason in reasons)
         self._matched = False
         self._files: list[str] = []
 
     def matches(self, paths: list[str]) -> list[bool]:
+        """For each path, whether that whole file is excluded."""
+        return ["" in rows for rows in self._rows_by_path(paths)]
+
+    def rows_to_drop(self, rows: Rows, named: Named, ids: RowIds | None) -> Numbers:
+        """The numbers of the rows that are excluded, or that name a file that is."""
+        by_path = self._rows_by_path(named.paths)
+        dropped = named.rows_with(["" in excluded for excluded in by_path])
+        if not (ids and self.names_rows):
+            return dropped
+        is_mentioned = np.array(list(map(bool, by_path)), bool)[named.places]
+        numbers, places = named.owners[is_mentioned], named.places[is_mentioned]
+        candidates = rows.take(numbers)
+        is_meant = []
+        for place, path, row_id in zip(places, candidates.column("path"), ids.of(candidates)):
+            name, _, hashes = row_id.rpartition("#")
+            if path == named.paths[place]:
+                name = ""  # The file has matched already, under any root and in any copy.
+            segment = hashes.partition("-")[0]
+            is_meant.append(
+                not by_path[place].isdisjoint([f"{name}#{hashes}", f"{name}#{segment}"])
+            )
+        return np.append(dropped, numbers[np.array(is_meant, bool)])
+
+    def _rows_by_path(self, paths: list[str]) -> list[frozenset[str]]:
+        """For each path, its excluded rows' ids, with and without the file. `""` stands for all."""
+        result: list[frozenset[str]] = [frozenset()] * len(paths)
         if not self._keys:
-            return [False] * len(paths)
+            return result
         keys = [_key(path) for path in paths]
         unmatched = self._keys.difference(keys)
-        wanted = self._keys | _short_of_queries(unmatched, keys, is_a_report=self._is_a_report)
+        wanted = self._keys | _with_secrets(unmatched, keys, is_a_report=self._is_a_report)
         if not self._is_a_report:  # A report tells a file from its duplicate in a linked folder.
             wanted |= _through_links(unmatched, keys)
-        found = [key in wanted for key in keys]
-        self._matched |= any(found)
+        matched = {path: key for path, key in zip(paths, keys) if key in wanted}
+        self._matched |= bool(matched)
         self._files += paths
-        if not self._doubts:
-            return found
-        forms = {path: files.without_credentials(_key(path)) for path in compress(paths, found)}
-        kinds = {path: self._doubts[form] for path, form in forms.items() if form in self._doubts}
-        cleared = reports.cleared(self._opener, kinds)
-        return [is_named and path not in cleared for path, is_named in zip(paths, found)]
+
+        excluded, doubts = {}, {}
+        for path, key in matched.items():
+            reasons = self._reasons.get(files.without_credentials(key), {_Reason()})
+            ids = {reason.row for reason in reasons}
+            excluded[path] = frozenset(ids | {"#" + x.rpartition("#")[2] for x in ids if x})
+            if all(reason.doubtful_kind for reason in reasons):
+                doubts[path] = {reason.doubtful_kind for reason in reasons}
+        for path in _work_again(self._opener, doubts):
+            del excluded[path]
+        return [excluded.get(path, nothing) for path, nothing in zip(paths, result)]
 
     def refuse_if_idle(self, name: str) -> None:
-        """Paths that match nothing are right only if they are of another split or dataset."""
+        """Refuse paths that match nothing, unless they are files of another split or dataset."""
         if self._matched or not self._paths or not self._files:
             return
         tried = self._paths[:: len(self._paths) // _PATHS_TRIED + 1]
-        if moved := self._moved(tried):
+        moved = self._moved(tried)
+        if moved:
             raise IdleExclusion(
                 f"{name}: exclude matches no file; it names {moved[0]}, but the dataset has that "
                 f"file at {moved[1]}. Give the paths relative to the root"
@@ -72,7 +129,7 @@ class Exclusion:
             )
 
     def _moved(self, paths: list[str]) -> tuple[str, str] | None:
-        """An excluded path under an earlier root, or in a copy, and the same file here."""
+        """Find an excluded path that is under an earlier root or in a copy, and the same file here."""
         ours = {files.relative(path, self._root): path for path in self._files}
         for path in paths:
             parts = path.partition("?")[0].split("/")
@@ -97,12 +154,12 @@ class Exclusion:
 
 
 def _key(path: str) -> str:
-    """The same for all usual spellings of one file."""
+    """A form of a path that is the same for all usual spellings of one file."""
     path = files.without_signature(path) if files.is_url(path) else posixpath.normpath(path)
     return unicodedata.normalize("NFC", path)
 
 
-def _short_of_queries(excluded: set[str], keys: list[str], *, is_a_report: bool) -> set[str]:
+def _with_secrets(excluded: set[str], keys: list[str], *, is_a_report: bool) -> set[str]:
     """The URLs among `keys` that are excluded but for their secrets, which a report leaves out."""
     forms = {url: files.without_credentials(url) for url in excluded if files.is_url(url)}
     plain, found = set(forms.values()), set()
@@ -144,46 +201,52 @@ def _through_links(excluded: set[str], keys: list[str]) -> set[str]:
     return {key for key in alike if real(key) in places}
 
 
-def _excluded(exclude: Any, root: str) -> tuple[dict[str, str], bool]:
-    """Absolute paths, and whether they are from a report of `check` or a list of its problems.
-
-    A path whose only problems are doubtful maps to their kind, and any other to "".
-    """
+def _read(exclude: Any, root: str) -> tuple[dict[str, set[_Reason]], bool]:
+    """Return the reasons by absolute path, and whether they are problems from a report."""
     source = "the report"
     if hasattr(exclude, "problems"):
         exclude = {"problems": exclude.problems, "root": getattr(exclude, "root", None)}
     elif isinstance(exclude, files.PATH_TYPES):
         source = f"the report {os.fspath(exclude)}"
         exclude = _in_file(os.fspath(exclude), root)
-    checked_root, version, is_a_report = None, None, isinstance(exclude, Mapping)
-    if isinstance(exclude, Mapping):
+    checked_root = version = None
+    is_a_report = isinstance(exclude, Mapping)
+    if is_a_report:
         version = exclude.get("version")
         if version not in (None, 1, REPORT_VERSION):
             raise OptionError(later_version(f"exclude: {source}", version, REPORT_VERSION))
         exclude, checked_root = exclude.get("problems"), exclude.get("root")
     if not isinstance(exclude, Iterable):
         raise OptionError("exclude must be paths, or a report of check with its 'problems'")
-    paths: dict[str, str] = {}
+
+    reasons = defaultdict(set)
     for item in exclude:
-        kind, doubt = getattr(item, "kind", None), ""
+        kind, reason = getattr(item, "kind", None), _Reason(getattr(item, "row", ""))
         if isinstance(item, Mapping):
-            kind, message = item.get("kind"), str(item.get("message"))
+            kind, reason = _read_problem(item, version)
             item = item.get("path")
-            if kind and version != REPORT_VERSION:  # A bare list of problems may be of version 1.
-                kind = reports.true_kind(kind, message)
-                doubt = kind if version == 1 and reports.is_doubtful(kind, message) else ""
         is_a_report |= kind is not None
         if not is_files_fault(kind):
             continue
         if not isinstance(item, files.PATH_TYPES):
             raise OptionError(f"exclude must hold paths, not {item!r}")
         path = os.fspath(item)
-        spellings = [files.join(root, path), files.absolute(path or root)]
+        reasons[files.join(root, path)].add(reason)
+        reasons[files.absolute(path or root)].add(reason)
         # A report still applies when the data has moved, or is mounted elsewhere.
-        if checked_root and (moved := files.relative(path, checked_root)):
-            spellings.append(files.join(root, moved))
-        paths |= {spelling: doubt for spelling in spellings if paths.get(spelling) != ""}
-    return paths, is_a_report
+        inside = checked_root and files.relative(path, checked_root)
+        if inside:
+            reasons[files.join(root, inside)].add(reason)
+    return reasons, is_a_report
+
+
+def _read_problem(problem: Mapping[str, Any], version: int | None) -> tuple[str | None, _Reason]:
+    kind, message = problem.get("kind"), str(problem.get("message"))
+    if kind and version != REPORT_VERSION:  # A bare list of problems may be of version 1.
+        kind = _true_kind(kind, message)
+        if version == 1 and (kind == "hang" or _DOUBTFUL.search(message)):
+            return kind, _Reason(doubtful_kind=kind)
+    return kind, _Reason(str(problem.get("row") or ""))
 
 
 def _in_file(name: str, root: str) -> Any:
@@ -200,3 +263,60 @@ def _in_file(name: str, root: str) -> Any:
         raise MetadataError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise MetadataError(f"{path}: not valid JSON: {error}") from None
+
+
+# Reports of version 1 could blame a file for a failure of its store or its machine.
+
+_OF_THE_SYSTEM = [
+    re.escape(os.strerror(code).lower())
+    for code in errno.errorcode
+    if outside_kind(OSError(code, ""))
+]
+_FROM_OUTSIDE = re.compile(
+    rf"[:(] ?(?:{'|'.join(_OF_THE_SYSTEM)})\)?$"
+    r"|: the (?:server answered \d|server sent other bytes|request failed|file changed while)"
+    r"|: (?:its store has it|it has changed since|there is no temporary folder)"
+    r"|allocate memory|MemoryError|start new thread|Resource temporarily unavailable"
+)
+_EXIT_CODE = re.compile(r"died with exit code (-\d+)$")
+_DOUBTFUL = re.compile(
+    r"it is not a (?:media file|picture|GIF)|holds more than tensors|of its archive"
+    r"|not Parquet|has no decoder|over the limit of|; use reader="
+)
+"""These were also said of a login page or a Git LFS pointer, or depend on the machine."""
+
+
+def _true_kind(kind: str, message: str) -> str:
+    """The kind of a problem in a report of version 1, as far as its message shows."""
+    if kind == "crash":
+        code = _EXIT_CODE.search(message)
+        return KILLED if code and int(code[1]) not in CRASH_CODES else kind
+    return UNREACHABLE if _FROM_OUTSIDE.search(message) else kind
+
+
+def _work_again(opener: Opener, kinds: Mapping[str, set[str]]) -> set[str]:
+    """Try files with doubtful problems, and return those that no longer fail by their own fault."""
+    if not kinds:
+        return set()
+    hung = [path for path in kinds if "hang" in kinds[path]]  # Ctrl-Z also gave a hang.
+    results: dict[str, object] = {**probe(opener, sorted(kinds.keys() - hung))}
+    for position, result in parallel.run(partial(_decode, replace(opener, threads=1)), hung):
+        results[hung[position]] = result
+    return {
+        path
+        for path, result in results.items()
+        if not isinstance(result, DecodeError | WorkerLost) or result.kind in (UNREACHABLE, KILLED)
+    }
+
+
+def _decode(opener: Opener, path: str) -> DecodeError | None:
+    try:
+        if has_frames(path):
+            with opener.open(path) as video:
+                decode_all(video)
+        else:
+            with opener.access():
+                load_sound_or_tensors(path)
+    except DecodeError as error:
+        return error
+    return None

@@ -9,6 +9,9 @@ from zoo_kit._blame import is_files_fault, outside_cause
 from zoo_kit.errors import warn
 from zoo_kit.files import without_credentials
 
+REPORT_VERSION = 2
+"""Version 1 names no rows, and its kinds may blame a file for its store or its machine."""
+
 ROW_KINDS = ("too-short", "metadata", "no-label", "no-caption")
 """The kinds of problem that say nothing about the other rows of the same file."""
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from zoo._rows.table import Column, Numbers, Table, is_text
-from zoo_core import MetadataError
+from zoo_core import DecodeError, MetadataError
 from zoo_kit.files import archive_pattern, as_stored
 
 _POSITION = "\0position"
@@ -144,11 +144,12 @@ class Rows:
 
     @contextmanager
     def blaming(self, number: int) -> Iterator[None]:
-        """Add the row's place in the user's table to any `MetadataError`."""
+        """Add the row's place in the user's table to any error that is the row's fault."""
         try:
             yield
-        except MetadataError as error:
-            error.args = (f"{error} ({self.place(number)})",)
+        except (DecodeError, MetadataError) as error:
+            if isinstance(error, MetadataError) or error.kind == "too-short":
+                error.args = (f"{error} ({self.place(number)})",)
             raise
 
     def path_lines(self, root: str) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
-"""`zoo.to_ray`."""
+"""`zoo.to_ray`: a dataset's samples as a Ray dataset."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,19 @@ def to_ray(dataset: Dataset) -> Any:
         samples = (x if isinstance(x, dict) else {"item": x} for x in delivery.batch or ())
         return [dict.fromkeys(keys) | {k: _plain(v) for k, v in x.items()} for x in samples]
 
-    blocks = min(-(-len(dataset) // _SAMPLES_IN_A_BLOCK), _MOST_BLOCKS)
+    blocks = min(math.ceil(len(dataset) / _SAMPLES_IN_A_BLOCK), _MOST_BLOCKS) or None
     return ray.connect().data.range(len(dataset), override_num_blocks=blocks).flat_map(load)
 
 
 def _keys(source: Dataset, is_mixed: bool) -> list[str]:
+    """The keys that some samples of a source may lack."""
     builder = source.builder
-    media = [] if builder.files.names == ("path",) else [*builder.files.names, "frame_indices"]
-    return media + [*builder.passed_through.values(), *builder.keys] * is_mixed
+    keys = []
+    if builder.files.names != ("path",):
+        keys += [*builder.files.names, "frame_indices"]
+    if is_mixed:
+        keys += [*builder.passed_through.values(), *builder.keys]
+    return keys
 
 
 def _plain(value: Any) -> Any:

@@ -121,7 +121,7 @@ def test_after_a_change_it_resumes_bit_for_bit_and_the_next_epoch_is_whole(optio
     changed = ranks(dataset, 2, 3, first.state_dict(), **options)[1]
     next(running := iter(changed))
     state = changed.state_dict()
-    assert (state["version"], state["batches"], state["world_size"]) == (2, 2, 3)
+    assert (state["version"], state["batches"], state["world_size"]) == (3, 2, 3)
     again, fresh = (ranks(dataset, 2, 3, x, **options)[1] for x in (state, None))
     assert samples(list(again)) == samples(list(running))
     fresh.set_epoch(1)

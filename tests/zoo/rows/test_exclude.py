@@ -10,7 +10,6 @@ import pytest
 import zoo
 from tests.support import frame_folder, write
 from zoo._processes import parallel
-from zoo._rows import reports
 
 NAMES = ("train/yoga/a.mp4", "train/yoga/b.mp4", "val/yoga/a.mp4", "val/yoga/c.mp4")
 
@@ -139,7 +138,7 @@ def sleep(*arguments):
 
 
 def test_a_file_that_still_hangs_stays_out(root, monkeypatch):
-    monkeypatch.setattr(reports, "_decode", sleep)
+    monkeypatch.setattr("zoo._rows.exclude._decode", sleep)
     monkeypatch.setattr(parallel, "run", partial(parallel.run, timeout=0.3))
     assert kept(root, first_report(root, "hang", "reading it made no progress")) == ["b"]
 
@@ -148,4 +147,4 @@ def test_a_report_of_version_2(root):
     """Its file is never rewritten."""
     report = Path(__file__).parents[2] / "report-v2.json"
     assert kept(root, report) == ["b"]
-    assert kept(root, report, split="val") == ["a", "c"]
+    assert kept(root, report, split="val") == ["c"]

@@ -103,7 +103,7 @@ def test_the_command_and_exclude(root, tmp_path):
     result = cli("check", "kinetics400", root, "--json")
     assert (result.returncode, "checking" in result.stderr) == (1, True)
     report = json.loads(result.stdout)
-    assert all(set(problem) == {"path", "kind", "message"} for problem in report["problems"])
+    assert all(set(x) == {"path", "kind", "message", "row"} for x in report["problems"])
     file = write(tmp_path / "report.json", result.stdout)
     paths = [problem["path"] for problem in report["problems"]]
     listed = write(tmp_path / "bad.txt", "\n".join(str(Path(p).relative_to(root)) for p in paths))

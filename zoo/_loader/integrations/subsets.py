@@ -13,6 +13,24 @@ from zoo._dataset.dataset import Dataset
 from zoo._rows.table import Numbers
 
 
+def members_of(dataset: Any) -> list[Dataset]:
+    """The datasets of `zoo` that a Subset or a ConcatDataset wraps, or the dataset itself."""
+    if isinstance(dataset, Subset):
+        return members_of(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return [member for part in dataset.datasets for member in members_of(part)]
+    return [dataset] if isinstance(dataset, Dataset) else []
+
+
+def passes_samples_on(dataset: Any) -> bool:
+    """Whether no wrapper of the user's gets to see the samples."""
+    if type(dataset) is Subset:
+        return passes_samples_on(dataset.dataset)
+    if type(dataset) is ConcatDataset:
+        return all(map(passes_samples_on, dataset.datasets))
+    return type(dataset).__getitem__ is Dataset.__getitem__
+
+
 class Reach:
     """For each index of a wrapper, the member that it leads to, and which draw of its row it is."""
 

@@ -13,7 +13,7 @@ from zoo._dataset.cycles import rows_in_cycles
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.splitting import groups_of
 from zoo._loader.order.order import each_from_zero
-from zoo._loader.state.identity import digest_of
+from zoo._loader.state import digest_of
 from zoo._rows.table import Numbers
 from zoo_core import OptionError
 
@@ -123,6 +123,6 @@ def _checked(given: Any) -> NDArray[np.float64]:
         raise OptionError(
             f"a weight must be a number from 0 up, and that of row {wrong[0]} is {found!r}"
         )
-    if not weights.any():
+    if len(weights) and not weights.any():
         raise OptionError("at least one weight must be above 0")
     return weights

@@ -9,14 +9,14 @@ import numpy as np
 
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.mix import Mix
+from zoo._loader.integrations.subsets import members_of
 from zoo._loader.order.buckets import Buckets, Shape, buckets_of
 from zoo._loader.order.draws import Draws, repeats
 from zoo._loader.order.order import Batching, Order
 from zoo._loader.order.padding import padded_batch, samples_of_step
 from zoo._loader.order.ranks import Ranks
 from zoo._loader.order.shards import Shards, Turns, shards_of
-from zoo._loader.state.identity import digest_of, identity_of, members_of
-from zoo._loader.state.progress import Progress
+from zoo._loader.state import Progress, digest_of, identity_of
 from zoo._loader.workers.fetch import Task
 from zoo._rows.table import Numbers
 from zoo_core import OptionError
@@ -79,6 +79,7 @@ class Schedule:
         """All that the order depends on, besides the seed, the epoch and the batching."""
         return {
             "dataset": identity_of(self.dataset),
+            "rows": " ".join(member.row_digest for member in members_of(self.dataset)),
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,
             "buckets": self.buckets and digest_of(self.buckets.of_rows),
@@ -125,6 +126,8 @@ class Schedule:
 
     def from_position(self, progress: Progress, ranks: Ranks, *, is_counted: bool) -> Pass:
         """The rest of an epoch. `is_counted` says that a trainer expects every batch of it."""
+        if not len(self.dataset):
+            return Pass(iter(()), 0)
         seed, epoch, batching = progress.seed, progress.epoch, self.batching(ranks.world_size)
         order, earlier = self.order(seed, epoch, batching), progress.earlier(batching)
         self._refuse_losses(order)
@@ -156,7 +159,7 @@ class Schedule:
     def _refuse_losses(self, order: Order) -> None:
         """Rows that no epoch would ever give are an error."""
         self._refuse_small_buckets(order)
-        if order.count and not order.length(0):
+        if not order.length(0):
             raise OptionError(
                 f"the loader has no batches: {order.count} samples, batch_size={self.batch_size}, "
                 f"world_size={order.world_size}, drop_last={self.drop_last}"

@@ -22,7 +22,7 @@ def shards_of(sources: Sequence[Dataset]) -> Numbers:
     parts, count = [], 0
     for source in sources:
         parts.append(count + source.rows.archives(source.root))
-        count = int(parts[-1].max()) + 1
+        count = int(parts[-1].max(initial=count - 1)) + 1
     return np.concatenate(parts)
 
 
@@ -35,7 +35,7 @@ class Shards:
 
     def grouped_by_shard(self, shuffled: Numbers) -> Numbers:
         """Sort the samples by shard, with the shards in a random order."""
-        count = int(self.of_samples.max()) + 1
+        count = int(self.of_samples.max(initial=-1)) + 1
         shard_order = permutation(count, self.seed, Purpose.ORDER, self.epoch, 2)
         return shuffled[np.argsort(shard_order[self.of_samples[shuffled]], kind="stable")]
 

@@ -11,10 +11,9 @@ from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._loader.collate import collate_into
-from zoo._loader.integrations.subsets import Reach
+from zoo._loader.integrations.subsets import Reach, members_of
 from zoo._loader.order.draws import Draws
 from zoo._loader.order.padding import marked
-from zoo._loader.state.identity import members_of
 from zoo._loader.workers.buffers import Buffers
 from zoo._loader.workers.shared_batch import SharedBatch
 from zoo._processes.child import WorkerLost

@@ -1,1 +1,0 @@
-"""Where a loader is in its run, and the stored form of that."""

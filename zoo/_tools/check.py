@@ -1,0 +1,292 @@
+"""`zoo.check`: finds all that would go wrong in a run, before it starts."""
+
+import json
+import statistics
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+from zoo._clip.opener import Opener
+from zoo._dataset.build import build
+from zoo._dataset.dataset import Dataset
+from zoo._dataset.overrides import clip_length
+from zoo._dataset.recipe import FAULT
+from zoo._dataset.request import Request
+from zoo._dataset.requests import Given, requests_of
+from zoo._processes import parallel
+from zoo._processes.child import WorkerLost
+from zoo._rows.cells import is_blank
+from zoo._rows.exclude import IdleExclusion
+from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with
+from zoo._sample.fetch import Kind
+from zoo._tools.examine import Examiner, Finding, Use
+from zoo.layouts._captions import EmptyCaptions
+from zoo_core import MetadataError, OptionError, ZooError
+from zoo_core._errors import without_secrets
+from zoo_kit import files
+from zoo_kit.errors import warn
+
+_SPLITS = ("test", "val", "train")
+"""Of identical files, the one in the earliest of these is kept."""
+
+Splits = dict[str, Dataset]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `check` found. Give it to `zoo.load` as `exclude=` to drop the bad files and rows."""
+
+    dataset: str
+    root: str
+    problems: list[Problem]
+    summary: dict[str, Any]
+
+    def to_json(self) -> str:
+        return json.dumps({"version": REPORT_VERSION, **asdict(self)}, indent=1)
+
+    def __repr__(self) -> str:
+        kinds = Counter(problem.kind for problem in self.problems).most_common()
+        found = ", ".join(f"{count:,} {kind}" for kind, count in kinds) or "no problems"
+        return f"<check of {self.dataset}: {self.summary['files']:,} files, {found}>"
+
+
+def check(
+    name: Given,
+    root: files.PathLike | None = None,
+    *,
+    quick: bool = False,
+    timeout: float = parallel.TIMEOUT_SECONDS,
+    workers: int | None = None,
+    ray: bool | str | None = None,
+    progress: parallel.Progress | None = None,
+    **options: Any,
+) -> Report:
+    """Decode every file of a dataset, and report what is wrong with the files and the rows.
+
+    `name` may also be a loaded dataset or a mix, with no `root`.
+
+    Without a `split` among the `options`, every split is checked. `quick` reads only indexes. A
+    file counts as hung after `timeout` seconds without progress. `ray` is `True` or a cluster's
+    address. `progress` is called with the numbers of files done and in all. A dataset's option
+    that has the name of one of these goes in `options={...}`.
+    """
+    runner = parallel.Runner(workers, ray, progress, timeout)
+    requests = requests_of(name, root, options)
+    others: Splits = {}
+    if isinstance(name, Dataset):
+        checked, min_frames, problems = {}, {}, []
+        for source, dataset in name.by_name().items():
+            split = source or requests[source].own.get("split") or "all"
+            checked[split] = dataset.without_windows()
+            min_frames[split] = _min_frames(requests[source], dataset)
+            problems += dataset.archive_problems
+    else:
+        checked, others, problems = _load_splits(requests[""])
+        min_frames = {split: _min_frames(requests[""], x) for split, x in checked.items()}
+    checked = {split: dataset.on_one_thread() for split, dataset in checked.items()}
+
+    uses = _uses(checked)
+    findings = []
+    examiner = Examiner(checked, min_frames, quick)
+    for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
+        if isinstance(finding, WorkerLost):
+            finding = Finding([problem_with(path, finding.kind, finding.cause)])
+        findings.append(finding)
+        problems += finding.problems
+    _warn_of_notices(findings)
+
+    if not quick:
+        unread = {problem.path for problem in problems if problem.kind not in ROW_KINDS}
+        splits = {
+            path: x[0].split for path, x in (uses | _uses(others)).items() if path not in unread
+        }
+        opener = next(iter(checked.values())).builder.pipeline.opener
+        problems += _duplicates(splits, set(uses), opener, runner)
+    for split, dataset in checked.items():
+        problems += _missing_annotations(dataset, split)
+
+    # The captions of one short clip are several rows with one problem.
+    distinct = {(x.path, x.kind, x.row or x.message): x for x in reversed(problems)}
+    title, place = "mix", ""
+    if "" in requests:
+        title, place = requests[""].entry.name, without_secrets(requests[""].root)
+    return Report(title, place, sorted(distinct.values()), _summary(checked, findings))
+
+
+def _min_frames(request: Request, dataset: Dataset) -> int:
+    """The frames that a row must have. Short rows are reported unless the caller allows them."""
+    if request.given_common.get("short") == "allow":
+        return 0
+    return clip_length(request, dataset.builder.pipeline.sampler)
+
+
+def _load_splits(request: Request) -> tuple[Splits, Splits, list[Problem]]:
+    """Return the splits to check, those to look for duplicates in, and the problems of archives."""
+    request = request.without_windows().with_common(missing="unchecked", on_error="raise")
+    if isinstance(request.common.exclude, Iterator):  # Each split reads it again.
+        request = request.with_common(exclude=list(request.common.exclude))
+    with warnings.catch_warnings(record=True) as caught, request.access():
+        warnings.simplefilter("always")
+        warnings.simplefilter("ignore", EmptyCaptions)  # Each is listed in the report.
+        asked, found = _load_each_split(request)
+        faults = files.current_access().faults
+    for warning in {str(x.message): x for x in caught}.values():  # Splits may warn alike.
+        warnings.warn(warning.message, stacklevel=3)
+    problems = [problem_with(path, *fault) for path, fault in faults.items()]
+
+    others = {split: x for split, x in found.items() if not _has_the_same_rows(x, asked)}
+    if request.own.get("split"):
+        return {request.own["split"]: asked}, others, problems
+    is_one_of_several = len(found) > 1 and len(others) < len(found)
+    if is_one_of_several:
+        return found, {}, problems
+    return {"all": asked}, found, problems
+
+
+def _load_each_split(request: Request) -> tuple[Dataset, Splits]:
+    """Load the dataset that was asked for, and each distinct one of its usual splits."""
+    refusals: list[IdleExclusion | None] = []
+
+    def load(request: Request) -> Dataset:
+        """It is enough that `exclude` fits one of the splits."""
+        try:
+            dataset, refusal = build(request, keep_faulty=True), None
+        except IdleExclusion as error:
+            dataset, refusal = build(request.with_common(exclude=None), keep_faulty=True), error
+        refusals.append(refusal)
+        return dataset
+
+    asked = load(request)
+    found: Splits = {}
+    names_a_table = any(key in request.own for key in ("annotations", "metadata"))
+    has_splits = "split" in request.options and not names_a_table
+    for split in _SPLITS if has_splits else ():
+        try:
+            dataset = asked
+            if split != request.values["split"]:
+                dataset = load(replace(request, own={**request.own, "split": split}))
+        except OptionError:  # It has no such split.
+            continue
+        except MetadataError:
+            if not request.own.get("split"):
+                raise
+            continue  # A fault in a split that was not asked for does not matter.
+        if not any(_has_the_same_rows(dataset, other) for other in found.values()):
+            found[split] = dataset
+    if refusals[0] and all(refusals):
+        raise refusals[0]
+    return asked, found
+
+
+def _has_the_same_rows(one: Dataset, other: Dataset) -> bool:
+    return one.identity == other.identity and one.row_digest == other.row_digest
+
+
+def _uses(splits: Splits) -> dict[str, list[Use]]:
+    """For each file, the rows that name it."""
+    uses = defaultdict(list)
+    for split, dataset in splits.items():
+        with dataset.builder.pipeline.opener.access():
+            for path, rows, row in dataset.media_files():
+                uses[path].append(Use(split, row if rows is dataset.rows else None))
+    return uses
+
+
+def _warn_of_notices(findings: list[Finding]) -> None:
+    for kind in Kind:
+        messages = [finding.notices[kind] for finding in findings if kind in finding.notices]
+        if len(messages) > 1:
+            warn(f"{messages[0]} ({len(messages):,} files are like this)")
+        elif messages:
+            warn(messages[0])
+
+
+def _duplicates(
+    splits: dict[str, str], checked: set[str], opener: Opener, runner: parallel.Runner
+) -> Iterator[Problem]:
+    """Report all but one of each set of identical files. Only files of equal size are read."""
+    with opener.access():
+        fingerprints = files.fingerprints(list(splits))
+    sizes = {path: x.size for path, x in zip(splits, fingerprints) if x and x.size}
+    counts = Counter(sizes.values())
+    paths = [path for path, size in sizes.items() if counts[size] > 1]
+    if not paths:
+        return
+    groups = defaultdict(list)
+    for path, digest in zip(paths, runner.map(partial(_content_hash, opener), paths)):
+        if isinstance(digest, str):
+            groups[digest].append(path)
+    rank = {split: position for position, split in enumerate(_SPLITS)}
+    for group in groups.values():
+        kept, *copies = sorted(group, key=lambda p: (p in checked, rank.get(splits[p], 0), p))
+        for path in checked.intersection(copies):
+            cause = f"it has the same bytes as {kept}"
+            if splits[kept] != splits[path] and splits[kept] in rank:
+                cause += f", which is in the split {splits[kept]}"
+            yield problem_with(path, "duplicate", cause)
+
+
+def _content_hash(opener: Opener, path: str) -> str | None:
+    try:
+        with opener.access():
+            return files.content_hash(path)
+    except (OSError, ZooError):  # Examining the file has reported this already.
+        return None
+
+
+def _missing_annotations(dataset: Dataset, split: str) -> Iterator[Problem]:
+    """Report the rows that lack a label or a caption, unless the split withholds them all."""
+    rows = dataset.rows
+    causes: dict[tuple[int, str], str] = {}
+    if "label" in rows.names:
+        lacking = [is_blank(label) or str(label) == "-1" for label in rows.column("label")]
+        if not all(lacking):
+            for number in compress(range(len(rows)), lacking):
+                causes[number, "no-label"] = "its row has no label"
+    faults = rows.column(FAULT) if FAULT in rows.names else [""] * len(rows)
+    for column in sorted({"caption", "prompt"}.intersection(rows.names)):
+        lacking = list(map(is_blank, rows.column(column)))
+        is_withheld = split == "test" and all(lacking)
+        for number in compress(range(len(rows)), lacking):
+            if faults[number] or not is_withheld:
+                causes[number, "no-caption"] = faults[number] or f"its {column} is empty"
+    if causes:
+        bad = rows.take([number for number, _ in causes])
+        for ((_, kind), cause), path, row in zip(
+            causes.items(), bad.column("path"), dataset.ids.of(bad)
+        ):
+            yield problem_with(path, kind, cause, row)
+
+
+def _summary(splits: Splits, findings: list[Finding]) -> dict[str, Any]:
+    facts = [finding.facts for finding in findings if finding.facts]
+    lengths = [fact["frames"] for fact in facts]
+    spread: dict[str, Any] = {"min": min, "median": statistics.median, "max": max}
+    summary = {
+        "files": len(findings),
+        "rows": {split: len(dataset.rows) for split, dataset in splits.items()},
+        "sizes": _counted(fact["size"] for fact in facts),
+        "rates": _counted(f"{fact['fps']:g}" for fact in facts if fact["fps"]),
+        "codecs": _counted(fact["codec"] for fact in facts),
+        "frames": {name: function(lengths) for name, function in spread.items() if lengths},
+        "classes": {split: _classes(x) for split, x in splits.items() if "label" in x.rows.names},
+    }
+    different = _counted(cause for fact in facts for cause in fact["looks_different"])
+    if different:
+        summary["looks_different"] = different
+    return summary
+
+
+def _counted(values: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0])))
+
+
+def _classes(dataset: Dataset) -> dict[str, int]:
+    names = {-1: "no label", **dict(enumerate(dataset.classes or ()))}
+    cells = dataset.rows.column("label")
+    labels = (x for cell in cells for x in (cell if isinstance(cell, list) else [cell]))
+    return _counted(names.get(x, str(x)) if isinstance(x, int) else str(x) for x in labels)

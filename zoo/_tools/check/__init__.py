@@ -1,1 +1,0 @@
-"""`zoo.check`: all that would go wrong in a run, before it starts."""
