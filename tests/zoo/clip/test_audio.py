@@ -72,7 +72,7 @@ def lag(found, whole, start):
     "kind",
     ["aac.mp4", "aac.mkv", "aac.ts", "libopus.mkv", "libopus.mp4", "libmp3lame.mkv", "ac3.ts"],
 )
-def test_sound_is_on_the_videos_clock(tmp_path, kind, starts):
+def test_audio_is_on_the_videos_clock(tmp_path, kind, starts):
     path = film(tmp_path / kind, kind.partition(".")[0], 8, *starts)
     whole, times = plain_sound(path), [0, 0.32, 1.72, 3.0, 6.04]
     rows = [{"path": kind, "start": start, "end": start + 1} for start in times]
@@ -108,7 +108,7 @@ def test_an_edit_list_that_hides_the_start(tmp_path):
 @pytest.mark.parametrize(
     "kind", ["pcm_s16le.wav", "flac.flac", "libmp3lame.mp3", "aac.m4a", "libopus.ogg"]
 )
-def test_files_of_sound_alone(tmp_path, kind):
+def test_files_of_audio_alone(tmp_path, kind):
     path = film(tmp_path / kind, kind.partition(".")[0], picture_at=None)
     found = zoo.read_audio(path, start=5.5, end=6)
     assert (found.dtype, found.shape) == (np.float32, (8000,))
@@ -154,7 +154,7 @@ def test_a_fixed_length_is_centred_on_each_clip(tmp_path, options, seconds):
         assert not audio[round((seconds - start + 0.002) * RATE) :].any()
 
 
-def test_files_without_sound_give_zeros(tmp_path):
+def test_files_without_audio_give_zeros(tmp_path):
     encode(tmp_path / "a.mkv", 60)
     frame_folder(tmp_path / "b", range(60))
     frames = zoo.sampler("window", num_frames=5, stride=1)
@@ -168,7 +168,7 @@ def test_files_without_sound_give_zeros(tmp_path):
     assert zoo.read_audio(tmp_path / "a.mkv", 1000).tolist() == [0] * 2000
 
 
-def test_sound_of_unequal_lengths_names_the_option(tmp_path):
+def test_audio_of_unequal_lengths_names_the_option(tmp_path):
     film(tmp_path / "a.mp4", seconds=2)
     rows = [{"path": "a.mp4", "end": 1}, {"path": "a.mp4"}]
     dataset = zoo.load("clips", tmp_path, metadata=rows, sampler="segments", audio=RATE, **SMALL)
@@ -176,7 +176,7 @@ def test_sound_of_unequal_lengths_names_the_option(tmp_path):
         list(zoo.loader(dataset, 2))
 
 
-def test_a_stretch_cuts_a_column_of_sound(tmp_path):
+def test_a_segment_cuts_a_column_of_audio(tmp_path):
     film(tmp_path / "a.mp4")
     film(tmp_path / "a.wav", "pcm_s16le", picture_at=None)
     rows = [
@@ -205,13 +205,13 @@ def test_a_column_of_audio_is_cut_as_its_video_is(tmp_path, cut, start, seconds)
     assert lag(sample["input_audio"], noise(3, RATE), start) <= TWO_MILLISECONDS
 
 
-def test_prepare_takes_the_sound_along(tmp_path):
+def test_prepare_takes_the_audio_along(tmp_path):
     (root := tmp_path / "data").mkdir()
     film(root / "a.ts", sound_at=0.5)
     encode(root / "mute.mp4", 20)
     options = {"num_frames": 4, "size": 16}
     zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, **options)
-    with pytest.raises(zoo.OptionError, match="holds no sound.*audio=16000"):
+    with pytest.raises(zoo.OptionError, match="holds no audio.*audio=16000"):
         zoo.load("video-folder", tmp_path / "copy", audio=RATE, **options)
     zoo.prepare("video-folder", root, tmp_path / "copy", workers=1, audio=RATE, **options)
     options |= {"audio": RATE, "window_seconds": 3}
@@ -220,7 +220,7 @@ def test_prepare_takes_the_sound_along(tmp_path):
     for ours, theirs in zip(*both):
         assert ours["audio"].shape == theirs["audio"].shape
         assert not ours["has_audio"] or lag(theirs["audio"], ours["audio"].numpy(), 0) <= 1
-    with pytest.raises(zoo.OptionError, match="sound at only 16000 Hz.*audio=44100"):
+    with pytest.raises(zoo.OptionError, match="audio at only 16000 Hz.*audio=44100"):
         zoo.load("video-folder", tmp_path / "copy", audio=44_100, size=16)
 
 
