@@ -78,7 +78,7 @@ def for_rows(
 
 
 def _is_embedded(builder: SampleBuilder, rows: Rows, column: str) -> bool:
-    """Whether a column's cells are files inside Parquet that no field opens itself."""
+    """Whether a column's cells are files inside their table that no field opens itself."""
     cell = rows.first_text(column)
     if cell is None or column in ("path", AUDIO_COLUMN) or not files.is_a_cell(cell):
         return False

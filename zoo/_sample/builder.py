@@ -58,7 +58,7 @@ class SampleBuilder:
     passed_through: dict[str, str] = field(default_factory=dict)
     """The columns whose cells go into the sample, each with its key."""
     embedded: tuple[str, ...] = ()
-    """Columns whose cells were left in their Parquet file. They are read with their sample."""
+    """Columns whose cells were left in their table's file. They are read with their sample."""
     spawns_clip_rng: bool = False
     """Whether clips draw from a child of the sample's generator, and not from that itself."""
     still_count: int = 0
@@ -102,10 +102,7 @@ class SampleBuilder:
     def _cells(self, row: Row) -> Sample:
         """Return the cells that pass into the sample, after reading any embedded ones."""
         for column in self.embedded:
-            if files.is_a_cell(row[column]):
-                row[column] = files.cell(row[column])
-            elif not row[column]:
-                row[column] = None
+            row[column] = files.cell(row[column])
         sample = {key: row[column] for column, key in self.passed_through.items()}
         if "path" in sample:  # Samples are logged, and stored with predictions.
             sample["path"] = files.without_credentials(sample["path"])

@@ -153,7 +153,7 @@ class Field:
         return Named.each_once(paths, numbers)
 
     def opens(self, cell: str) -> bool:
-        """Whether it opens a file that is embedded in Parquet. Otherwise it is given the bytes."""
+        """Whether it opens a file that is embedded in a table. Otherwise it is given the bytes."""
         return bool(self.files(cell))
 
     def locate(self, name: str, builder: SampleBuilder) -> str:

@@ -165,7 +165,8 @@ def media_columns(table: Table) -> list[str]:
         hits = sum(media.is_a(files.name(path), known) for path in paths)
         if name in _USUAL or (hits and 2 * hits >= len(paths)):
             found[str(name)] = bool(paths) and all("://" in path for path in paths)
-            embedded |= {str(name)} if any(".parquet/" in path for path in paths[:1]) else set()
+            if paths and files.is_a_cell(paths[0]):
+                embedded.add(str(name))
     if embedded & {*_USUAL}:  # Such a column may keep the names that the embedded files had.
         found = {
             name: x for name, x in found.items() if name in embedded or name not in PATH_COLUMNS

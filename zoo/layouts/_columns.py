@@ -27,7 +27,7 @@ def _names_media(cells: "pd.Series[Any]", extensions: tuple[str, ...]) -> bool:
 
 
 def _holds_videos(cells: "pd.Series[Any]") -> bool:
-    """Whether the videos themselves are in these cells of a Parquet file."""
+    """Whether the videos themselves are in these cells, and not just their names."""
     first = cells.iloc[0] if len(cells) else None
     return files.is_a_cell(first) and media.is_a(files.name(str(first)), video_extensions())
 

@@ -213,7 +213,7 @@ def tables_below(root: Folder) -> list[str]:
     return [
         name
         for name, (folder, _, last) in zip(names, places)
-        if max(in_folder[folder], with_name[last]) <= _MOST_TABLES or name.endswith(".parquet")
+        if max(in_folder[folder], with_name[last]) <= _MOST_TABLES or files.is_table_archive(name)
     ]
 
 
@@ -267,7 +267,7 @@ def _is_regular(path: str) -> bool:
     """Return whether it is a CSV, JSON or Parquet table of samples, or a list with tabs."""
     if is_workbook(path):
         return False
-    if is_metadata(path) or media.is_a(files.name(path), (".parquet",)):
+    if is_metadata(path) or files.is_table_archive(files.name(path)):
         return True
     try:
         head = _head(path)
@@ -287,7 +287,7 @@ def _may_list_clips(path: str) -> bool:
 
 
 def _names_media(path: str) -> bool:
-    if media.is_a(path, (".parquet",)):
+    if files.is_table_archive(files.name(path)):
         return True
     try:
         lines = _first_lines(path)

@@ -22,4 +22,14 @@ from zoo_kit.files._paths import HIDDEN, PATH_TYPES, PathLike, absolute, is_http
 from zoo_kit.files._paths import join_all, name, parent, relative, stem
 from zoo_kit.files._remote import key_of
 
-__all__ = ["PathLike", "each", "is_folder", "join", "listing", "name", "parent", "stem"]
+__all__ = [
+    "PathLike",
+    "each",
+    "is_a_cell",
+    "is_folder",
+    "join",
+    "listing",
+    "name",
+    "parent",
+    "stem",
+]

@@ -374,8 +374,13 @@ def _locate_chained(url: str) -> ArchivePath | None:
     return ArchivePath(url, archive, member_name(inner))
 
 
-def cell(path: str) -> Any:
-    """Read the cell that a path stands for, as its table holds it."""
+def cell(path: str | None) -> Any:
+    """Read the cell that a path stands for, as its table holds it.
+
+    A column of such paths may also have empty cells, and the names of files outside the table.
+    """
+    if not path or not is_a_cell(path):
+        return path or None
     inside = locate(path)
     member = inside.archive.index.find(inside.name) if inside else None
     if not (inside and member):

@@ -152,7 +152,7 @@ def test_a_table_finds_its_files_in_the_zips_beside_it(tmp_path, clip, name):
     pack({"y/a.mp4": clip.read_bytes()}, root / "part2.zip")
     assert zoo.load(name, root).table["path"].tolist() == expected
     pack({"z/a.mp4": other.read_bytes()}, root / "part3.zip")
-    with pytest.raises(zoo.MetadataError, match="'a.mp4' fits members that differ"):
+    with pytest.raises(zoo.MetadataError, match="'a.mp4' fits several files that differ"):
         zoo.load(name, root)
 
 

@@ -216,11 +216,14 @@ def test_a_plugins_table_holds_files_as_parquet_does(plugin, tmp_path, folder):
     plugin("with-arrow", ARROW)
     videos = [content for name, content in members_of(folder).items() if name.endswith(".mp4")]
     table = pa.table({"video": videos, "poster": [b"a", b"b", b"c"], "label": [0, 0, 1]})
-    with pa.ipc.new_file(str(tmp_path / "rows.arrow"), table.schema) as writer:
+    path = write(tmp_path / "table/rows.arrow", b"")
+    with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)
-    samples = zoo.load("clips", tmp_path / "rows.arrow", output="uint8", **SMALL)
-    found = [(round(x["video"].float().mean().item() / 40), x["poster"]) for x in samples]
-    assert found == [(0, b"a"), (1, b"b"), (2, b"c")]
+    copy = zoo.prepare("clips", path, tmp_path / "copy", workers=1, **SMALL)
+    for root in (path, path.parent, copy):
+        samples = zoo.load("clips", root, output="uint8", **SMALL)
+        found = [(round(x["video"].float().mean().item() / 40), x["poster"]) for x in samples]
+        assert found == [(0, b"a"), (1, b"b"), (2, b"c")]
 
 
 def pack_with_names_in(encoding, members, path):

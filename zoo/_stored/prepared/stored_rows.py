@@ -129,12 +129,11 @@ class StoredRows:
         return found
 
     def _embedded_cells(self, rows: Rows) -> dict[str, list[Any]]:
-        """The bytes in Parquet cells that samples pass through. Loading has left those unread."""
+        """The bytes in a table's cells that samples pass through. Loading has left those unread."""
         found = {}
         with self.source.request.access():
             for column in self.source.dataset.builder.embedded:
-                cells = rows.column(column)
-                found[column] = [files.cell(x) if files.is_a_cell(x) else x or None for x in cells]
+                found[column] = list(map(files.cell, rows.column(column)))
         return found
 
 
