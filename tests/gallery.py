@@ -8,8 +8,8 @@ import re
 from itertools import groupby
 
 from tests.support import REPO
-from zoo._dataset.about import sections
-from zoo._dataset.options import options_of
+from zoo._request.hints import sections
+from zoo._request.options import options_of
 from zoo._tools.demo import published
 from zoo_core._registry import installed
 

@@ -9,7 +9,7 @@ from ._contracts import VideoInfo as VideoInfo, View as View, hookimpl as hookim
 from ._contracts import ZooError as ZooError, ZooWarning as ZooWarning
 from ._dataset.dataset import Dataset as Dataset
 from ._dataset.mix import mix as mix
-from ._dataset.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
+from ._rows.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
 from ._load import load as load
 from ._loader.collate import collate as collate
 from ._loader.loader import Loader as Loader

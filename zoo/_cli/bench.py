@@ -16,9 +16,9 @@ from torch.utils.data import Subset
 
 import zoo
 from zoo._cli.terminal import say, table
-from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.request import Request
+from zoo._dataset.load import build
+from zoo._request.request import Request
 from zoo._sample.fetch import Fetch
 from zoo._stored.prepared.videos import CopyOpener
 from zoo_core import ZooError, ZooWarning

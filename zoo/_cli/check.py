@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo._cli.terminal import say, show_progress, table
-from zoo._dataset.request import Request
+from zoo._request.request import Request
 from zoo._tools.check import check
 from zoo_kit._blame import is_files_fault
 

@@ -7,11 +7,11 @@ import torch
 
 from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
-from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.options import Common, Option, options_of
-from zoo._dataset.recipe import Sample
-from zoo._dataset.request import entry_of
+from zoo._dataset.load import build
+from zoo._request.options import Common, Option, options_of
+from zoo._request.request import entry_of
+from zoo._rows.recipe import Sample
 from zoo_core import OptionError, ZooError
 from zoo_core._errors import without_secrets
 

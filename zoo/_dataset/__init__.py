@@ -1,1 +1,1 @@
-"""From a call of `zoo.load` to rows, and from a row to a sample. Start at `load.py`."""
+"""`zoo.load` and `zoo.mix`, and the datasets that they return."""

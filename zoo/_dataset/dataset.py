@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan
 from zoo._dataset import selection
 from zoo._dataset.origin import Origin
-from zoo._dataset.recipe import FAULT, Recipe, Row, Sample
-from zoo._dataset.request import Chosen, Request
 from zoo._dataset.splitting import groups_of, related_rows, split_rows
 from zoo._processes.memory import shared_copy
+from zoo._request.request import Chosen, Request
 from zoo._rows.cells import CUT_COLUMNS, column_among
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
+from zoo._rows.recipe import FAULT, Recipe, Row, Sample
 from zoo._rows.rows import Rows
 from zoo._rows.table import Numbers
 from zoo._rows.where import matching
@@ -356,7 +356,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         )
 
     def _with_options(self, options: dict[str, Any]) -> Self:
-        from zoo._dataset.build import rebuild  # That module makes datasets, so it imports this.
+        from zoo._dataset.load import rebuild  # That module makes datasets, so it imports this.
 
         request, fixed = self.request, list(_CHOOSE_ROWS)
         if self.chosen_windows is not None or (self.has_windows and self.added_columns):
@@ -365,13 +365,15 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             if name in options and name not in request.options:
                 hint = "use select, or call zoo.load"
                 raise OptionError(f"with_options keeps the rows, and {name} chooses them; {hint}")
-        dataset: Any = rebuild(request, options)
+        dataset = cast(Self, rebuild(request, options))
+        if dataset.ids.is_reordered(self.ids):
+            raise OptionError(f"the table of {self.name} has been reordered; call zoo.load instead")
         if not self.added_columns:
-            return dataset  # type: ignore[no-any-return]
+            return dataset
         rows = self.rows
         if dataset.has_windows and not self.has_windows:
             rows = rows.take(dataset.rows.column(SOURCE_ROW))
-        return dataset.with_columns(rows.to_pandas(self.added_columns))  # type: ignore[no-any-return]
+        return dataset.with_columns(rows.to_pandas(self.added_columns))
 
     def _at_this_epoch(self, other: Self) -> Self:
         other._shared.numpy()[0] = self.epoch
@@ -387,8 +389,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     @property
     def request(self) -> Request:
         """The call that would load exactly these rows again."""
-        positions = (self.before_windows if self.has_windows else self).rows.positions  # type: ignore[union-attr]
-        chosen = Chosen(self.table_checksum, positions, self.chosen_windows)
+        rows = self.rows if self.before_windows is None else self.before_windows.rows
+        chosen = Chosen(self.table_checksum, rows.positions, self.chosen_windows)
         return replace(self.origin.request.get(), chosen=chosen)
 
     @property

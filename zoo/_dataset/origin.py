@@ -8,8 +8,8 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 import pandas as pd
 
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request
+from zoo._request.request import Request
+from zoo._rows.recipe import Recipe
 from zoo._rows.table import Table
 from zoo._rows.where import joined
 from zoo_core import OptionError

@@ -1,10 +1,11 @@
 """Applies the common options to a recipe, and refuses options that would have no effect."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from zoo._clip import parts
 from zoo._clip.opener import Opener
@@ -13,14 +14,14 @@ from zoo._clip.parts import fixed_sampler, fixed_steps
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.dataset import HeldOut
-from zoo._dataset.folder_rates import folder_rate
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request
+from zoo._request.request import Request
+from zoo._rows.cells import column_among, names_in
+from zoo._rows.recipe import Recipe
 from zoo._rows.where import every_column
 from zoo._stored.prepared.opening import Prepared
-from zoo_core import OptionError, Sampler
+from zoo_core import MetadataError, OptionError, Sampler
 from zoo_core._registry import installed
-from zoo_kit import check, files
+from zoo_kit import check, files, media
 from zoo_kit.pixels import REFERENCES
 
 _MOST_VIEWS = 2**16
@@ -41,7 +42,7 @@ def pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pip
             sampler = fixed_sampler(sampler)
         if is_common or common.transform is not None:
             steps = fixed_steps(steps)
-    folder_fps = folder_rate(request, recipe)
+    folder_fps = _folder_rate(request, recipe)
     opener = Opener(common.reader, common.threads, request.settings, folder_fps=folder_fps)
     if prepared:
         opener = prepared.opener(opener, common)
@@ -214,3 +215,39 @@ def _reference(recipe: Recipe) -> tuple[str, str]:
     for name in both:
         check.choice("reference", name, REFERENCES)
     return both
+
+
+@dataclass(frozen=True)
+class _RateByFolder:
+    rates: dict[str, float]
+
+    def __call__(self, path: str) -> float:
+        # Stills, and folders that only fields name, go by index, so any rate will do for those.
+        return self.rates.get(path, 30.0)
+
+
+def _folder_rate(request: Request, recipe: Recipe) -> float | Callable[[str], float] | None:
+    """The rate, or a function from a folder to its rate. It is `None` if nobody gave one."""
+    given = request.common.folder_fps
+    if not isinstance(given, str):
+        return recipe.folder_fps if given is None else float(given)
+    table = every_column(recipe, request.common.columns)
+    column = column_among(given, list(map(str, table.columns)))
+    if column is None:
+        raise check.unknown("column for folder_fps,", given, list(table.columns))
+    numbers = pd.to_numeric(table[column], errors="coerce").to_numpy(float, na_value=np.nan)
+    rates: dict[str, float] = {}
+    for name in recipe.media or ["path"]:
+        for cell, written, rate in zip(recipe.table[name], table[column], numbers.tolist()):
+            for folder in _folders(request.root, cell):
+                if not 0 < rate < np.inf:
+                    raise MetadataError(f"{folder}: its {column}, {written!r}, is not a frame rate")
+                if rates.setdefault(folder, rate) != rate:
+                    both = f"{rates[folder]:g} and {rate:g}"
+                    raise MetadataError(f"{folder}: its rows give two values of {column}, {both}")
+    return _RateByFolder(rates)
+
+
+def _folders(root: str, cell: object) -> list[str]:
+    kinds = media.ANY + media.TENSORS
+    return [files.join(root, name) for name in names_in(cell) if not media.is_a(name, kinds)]

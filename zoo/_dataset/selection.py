@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from zoo._dataset.about import NothingFound
-from zoo._dataset.options import Common
-from zoo._dataset.recipe import FAULT
-from zoo._dataset.request import Request
+from zoo._request.hints import NothingFound
+from zoo._request.options import Common
+from zoo._request.request import Request
 from zoo._rows.cells import Named
 from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import RowIds
+from zoo._rows.recipe import FAULT
 from zoo._rows.rows import Rows
 from zoo._rows.table import Numbers
 from zoo._rows.where import as_mask, is_reordered

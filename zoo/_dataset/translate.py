@@ -7,10 +7,10 @@ from typing import Any
 
 from zoo._clip.output import Output
 from zoo._clip.pipeline import Pipeline
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request
+from zoo._request.request import Request
 from zoo._rows.cells import CUT_COLUMNS, FileColumns, column_among
 from zoo._rows.normalise import KEYS
+from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.field import Field, FunctionField

@@ -1,1 +1,1 @@
-"""The table of a dataset: its rows, and how they are filtered, split and cut into windows."""
+"""A dataset's table: the recipe that describes it, its rows and their ids, and filters."""

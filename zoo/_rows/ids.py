@@ -47,7 +47,7 @@ class RowIds:
 
     def hashes(self, rows: Rows) -> Hashes:
         """The hashes `SEGMENT` and `CELLS` of some rows, in the shape `(2, rows)`."""
-        hashes = self._all_hashes[:, rows.positions]
+        hashes = self.all_hashes[:, rows.positions]
         if "frame_range" in rows.added:
             window = self._segments(rows.added, len(rows), WINDOW_SECONDS)
             hashes[0] = scrambled(hashes[0]) + window
@@ -57,8 +57,13 @@ class RowIds:
         """A digest of the hashes. With that of the paths, it tells one list of ids from another."""
         return hashlib.sha256(self.hashes(rows).astype("<u8").tobytes()).hexdigest()[:12]
 
+    def is_reordered(self, other: "RowIds") -> bool:
+        """Whether another table, with the same paths, has these rows in another order."""
+        ours, theirs = self.all_hashes.sum(0), other._all_hashes.sum(0)
+        return not np.array_equal(ours, theirs) and np.array_equal(np.sort(ours), np.sort(theirs))
+
     @cached_property
-    def _all_hashes(self) -> Hashes:
+    def all_hashes(self) -> Hashes:
         segments = self._segments(self._table.columns, len(self._table), self._time_column)
         file_numbers, _ = _coded(self._table.columns["path"].cells.combine_chunks())
         groups = scrambled(segments) + file_numbers.astype(np.uint64)

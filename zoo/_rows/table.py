@@ -93,14 +93,13 @@ class Table:
 
     def to_pandas(self) -> pd.DataFrame:
         """The DataFrame that this table was made of, with its types and its index."""
-        frame = pd.DataFrame(index=pd.RangeIndex(len(self)))
         series = {}
         for name, column in self.columns.items():
             if pd.api.types.is_object_dtype(column.dtype):
                 series[name] = pd.Series(column.to_list(), dtype=object)
             else:
                 series[name] = column.to_pandas().astype(column.dtype)
-        return pd.DataFrame(series, frame.index).set_axis(self.index)
+        return pd.DataFrame(series, pd.RangeIndex(len(self))).set_axis(self.index)
 
     @cached_property
     def _packed(self) -> torch.Tensor:

@@ -18,8 +18,8 @@ from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan, Cut, FileFacts, frames_between
 from zoo._clip.random import for_globals, seeded_globals
 from zoo._clip.video import Video
-from zoo._dataset.recipe import Row, Sample, Timing
 from zoo._rows.cells import FileColumns, Named
+from zoo._rows.recipe import Row, Sample, Timing
 from zoo._rows.rows import Rows
 from zoo._sample.context import SampleContext
 from zoo._sample.fetch import Fetch

@@ -15,8 +15,8 @@ from zoo._clip.opener import Opener
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, Cut, FileFacts
 from zoo._clip.video import Video, blaming_the_file
-from zoo._dataset.recipe import Row, Sample
 from zoo._rows.cells import is_blank, names_in
+from zoo._rows.recipe import Row, Sample
 from zoo._sample.fetch import Fetch, note_picture
 from zoo_core import MetadataError
 from zoo_kit import files

@@ -10,10 +10,10 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import Allocate
 from zoo._clip.picture import looks_different
 from zoo._clip.video import Video
-from zoo._dataset.recipe import Sample
 from zoo._processes.child import WorkerLost
 from zoo._processes.status import working_on
 from zoo._rows.problems import Problem
+from zoo._rows.recipe import Sample
 from zoo._rows.table import Numbers
 from zoo_core import DecodeError, MetadataError
 

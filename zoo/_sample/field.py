@@ -13,8 +13,8 @@ from zoo._clip.output import Output
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video, in_chunks
-from zoo._dataset.recipe import Row, Sample
 from zoo._rows.cells import Named, column_among, is_blank, names_in
+from zoo._rows.recipe import Row, Sample
 from zoo._rows.rows import Rows
 from zoo._sample.alignment import plans_of
 from zoo._sample.builder import SampleBuilder

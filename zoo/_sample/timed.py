@@ -11,7 +11,7 @@ from zoo._clip.audio import AudioTrack, Samples, open_track, padded
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan, end_of
 from zoo._clip.video import Video
-from zoo._dataset.recipe import Sample
+from zoo._rows.recipe import Sample
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo._sample.forecast import BucketKey, Forecast

@@ -11,17 +11,16 @@ from itertools import compress
 from typing import Any
 
 from zoo._clip.opener import Opener
-from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
+from zoo._dataset.load import Given, build, requests_of
 from zoo._dataset.overrides import clip_length
-from zoo._dataset.recipe import FAULT
-from zoo._dataset.request import Request
-from zoo._dataset.requests import Given, requests_of
 from zoo._processes import parallel
 from zoo._processes.child import WorkerLost
+from zoo._request.request import Request
 from zoo._rows.cells import is_blank
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with
+from zoo._rows.recipe import FAULT
 from zoo._sample.fetch import Kind
 from zoo._tools.examine import Examiner, Finding, Use
 from zoo.layouts._captions import EmptyCaptions

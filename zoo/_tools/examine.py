@@ -12,8 +12,8 @@ from zoo._clip.audio import AudioTrack
 from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.video import Video, decode_all
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.recipe import Row
 from zoo._rows.problems import Problem
+from zoo._rows.recipe import Row
 from zoo._sample.fetch import Notices, note_picture
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from zoo._clip.parts import sampler, transform
-from zoo._dataset.recipe import OptionOf, Recipe, Row
+from zoo._rows.recipe import OptionOf, Recipe, Row
 from zoo.layouts._cleaning import CLEANERS
 from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset.recipe import FAULT
+from zoo._rows.recipe import FAULT
 from zoo.layouts import _file_labels as file_labels
 from zoo.layouts._bases import located, with_paths_of_ids
 from zoo.layouts._classes import ClassMap

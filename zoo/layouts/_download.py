@@ -8,8 +8,7 @@ from typing import Annotated, Any, cast
 
 import pandas as pd
 
-from zoo._dataset.about import NothingFound
-from zoo._dataset.packed import unpacking_hint
+from zoo._request.hints import NothingFound, unpacking_hint
 from zoo.layouts._folder import Folder, contents, differ, some_of, videos
 from zoo.layouts._splits import split_name
 from zoo_core import OptionError, ZooError

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from zoo._dataset.recipe import FAULT
 from zoo._rows.cells import is_blank
+from zoo._rows.recipe import FAULT
 from zoo.layouts._bases import located, with_paths_of_ids
 from zoo.layouts._classes import class_folders
 from zoo.layouts._columns import path_column

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from zoo._dataset.about import what_a_root_holds
-from zoo._dataset.packed import unpacking_hint
+from zoo._request.hints import unpacking_hint, what_a_root_holds
 from zoo_core._registry import installed
 from zoo_kit import files, media, text
 from zoo_kit.errors import RootError

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from zoo._dataset.recipe import Row, Sample
+from zoo._rows.recipe import Row, Sample
 from zoo.layouts._classes import ClassMap
 from zoo.layouts._folder import Folder
 from zoo_core import OptionError

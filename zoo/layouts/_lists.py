@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from zoo._dataset.recipe import FAULT
+from zoo._rows.recipe import FAULT
 from zoo.layouts._bases import best_folder
 from zoo.layouts._classes import LABEL_COLUMNS, ClassMap, parent_folders
 from zoo.layouts._columns import cuts, path_column

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from functools import wraps
 from typing import Any
 
-from zoo._dataset.recipe import Recipe
+from zoo._rows.recipe import Recipe
 from zoo._stored.prepared.from_rows import from_rows
 from zoo.layouts._download import Download
 from zoo.layouts._labels import Labels

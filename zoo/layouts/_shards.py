@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo._dataset.packed import unpacking_hint, whole_of
+from zoo._request.hints import unpacking_hint, whole_of
 from zoo._rows import column_names
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
 from zoo.layouts._find import Policy, TableSearch, lists_captions, lists_samples, tables_among

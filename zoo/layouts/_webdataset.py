@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.json as pa_json
 from numpy.typing import NDArray
 
-from zoo._dataset.recipe import FAULT
 from zoo._rows import column_names
 from zoo._rows.cells import is_blank
+from zoo._rows.recipe import FAULT
 from zoo._rows.table import Numbers
 from zoo.layouts._folder import Folder, video_extensions
 from zoo_core import MetadataError

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, default_collate
 from zoo._clip.parts import sampler, transform
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import load
-from zoo._dataset.recipe import Sample
+from zoo._rows.recipe import Sample
 from zoo.testing import _checks as checks
 from zoo.testing._frames import frame_numbers
 from zoo_core._errors import NoEffect

@@ -262,6 +262,14 @@ def test_with_options_never_changes_the_rows(kinetics, tmp_path):
         dataset.with_options(augment=False)
 
 
+def test_with_options_refuses_a_table_whose_segments_were_reordered(root):
+    write(root / "train.csv", "path,start,end\na.mp4,0,1\na.mp4,1,2\n")
+    first = zoo.load("clips", root).select([0])
+    write(root / "train.csv", "path,start,end\na.mp4,1,2\na.mp4,0,1\n")
+    with pytest.raises(zoo.OptionError, match="reordered"):
+        first.with_options(size=8)
+
+
 def test_check_takes_only_the_chosen_rows(root):
     for name in "ab":
         write(root / f"{name}.mp4", f"junk {name}")

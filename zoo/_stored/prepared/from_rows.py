@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from zoo._dataset.recipe import Recipe
+from zoo._rows.recipe import Recipe
 from zoo_kit import check
 
 MakesRecipe = Callable[..., Recipe]

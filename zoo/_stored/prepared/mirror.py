@@ -19,8 +19,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zoo._dataset.recipe import Recipe
 from zoo._rows.normalise import rows_of
+from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._stored.job import Job
 from zoo._stored.prepared.layout import DATA, OPTIONS, ROWS_IN_MEMORY, Copy, Manifest

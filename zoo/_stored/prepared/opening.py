@@ -15,10 +15,10 @@ from zoo._clip.parts import offers
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut
-from zoo._dataset.options import Common
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request, common_parameters
+from zoo._request.options import Common
+from zoo._request.request import Request, common_parameters
 from zoo._rows.cells import FileColumns
+from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._sample.builder import SampleBuilder
 from zoo._stored import tables

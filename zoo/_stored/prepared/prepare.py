@@ -12,9 +12,9 @@ import pandas as pd
 from zoo._clip.parts import Chain
 from zoo._clip.picture import looks_different
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.request import Request
-from zoo._dataset.requests import Given, requests_of
+from zoo._dataset.load import Given, requests_of
 from zoo._processes import parallel
+from zoo._request.request import Request
 from zoo._rows.problems import Problem
 from zoo._rows.rows import Rows
 from zoo._stored.job import Job, Record, other_data_in

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from zoo._clip.plan import WHOLE, Cut
-from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
+from zoo._dataset.load import build
 from zoo._dataset.overrides import clip_options
-from zoo._dataset.recipe import Recipe
-from zoo._dataset.request import Request
+from zoo._request.request import Request
 from zoo._rows.cells import names_in
+from zoo._rows.recipe import Recipe
 from zoo._sample.builder import FileUse
 from zoo._stored.prepared.from_rows import FromRows
 from zoo._stored.prepared.layout import Copy, Manifest, is_encoded

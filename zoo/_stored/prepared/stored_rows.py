@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset.recipe import Recipe
+from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._stored import tables
 from zoo._stored.job import Job

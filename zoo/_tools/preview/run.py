@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo._dataset.build import build
 from zoo._dataset.dataset import Dataset
+from zoo._dataset.load import build
 from zoo._dataset.mix import Mix
-from zoo._dataset.request import DatasetName, Request
+from zoo._request.request import DatasetName, Request
 from zoo._sample.fetch import Fetch
 from zoo._tools.preview import page, sheet
 from zoo._tools.preview.strips import FPS, Strip, strips_of

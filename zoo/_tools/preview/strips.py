@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.recipe import Sample
+from zoo._rows.recipe import Sample
 from zoo._sample.builder import SampleBuilder
 from zoo_kit import files
 from zoo_kit.pixels import to_images

@@ -1,9 +1,13 @@
-"""Points at archives that cannot be read in place: compressed ones, and those that are in pieces."""
+"""Hints for errors about a wrong root: what the dataset's docstring says, and what to unpack."""
 
+import inspect
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from zoo_kit import files, media
+from zoo_kit.errors import RootError
 
 _TO_UNPACK = (".rar", ".7z", *files.COMPRESSED_TARS)
 _PIECE = re.compile(
@@ -14,6 +18,27 @@ _PIECE = re.compile(
     """
 )
 """As `a.tar.gz.00`, `a.zip.001`, `a_part_aa`, `a.z01` and, with no extension at all, `a-00`."""
+
+
+class NothingFound(RootError):
+    """The root holds no such dataset. `zoo.load` adds `what_a_root_holds` to the message."""
+
+
+def sections(dataset: Callable[..., Any]) -> dict[str, str]:
+    """The paragraphs that start with a title and a colon, such as `Layouts:`, by that title."""
+    paragraphs = (inspect.getdoc(dataset) or "").split("\n\n")
+    found = (re.fullmatch(r"(?s)(?:.*\n)??([A-Z][a-z ]+):[ \n](.*)", x) for x in paragraphs)
+    return {match[1]: textwrap.dedent(match[2]) for match in found if match}
+
+
+def what_a_root_holds(dataset: Callable[..., Any]) -> str:
+    """The end of an error about a wrong root: the accepted layouts, and where to get the data."""
+    found, text = sections(dataset), ""
+    if found.get("Layouts"):
+        text += f" The accepted layouts are:\n{textwrap.indent(found['Layouts'], '  ')}"
+    if found.get("Get the data"):
+        text += f"\nGet the data: {' '.join(found['Get the data'].split())}"
+    return text
 
 
 def whole_of(name: str) -> str | None:

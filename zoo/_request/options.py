@@ -9,7 +9,7 @@ from zoo._clip.audio import checked_rate
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.parts import is_transform
 from zoo._clip.picture import Picture
-from zoo._dataset.recipe import OptionOf
+from zoo._rows.recipe import OptionOf
 from zoo_core import OptionError
 from zoo_kit import check, text
 from zoo_kit.check import Count, CountOrZero, Positive, Rule

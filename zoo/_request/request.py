@@ -8,10 +8,10 @@ from functools import partial
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from zoo._dataset.about import NothingFound
-from zoo._dataset.options import Common, Option, options_of, parameters_of
-from zoo._dataset.recipe import Recipe
+from zoo._request.hints import NothingFound
+from zoo._request.options import Common, Option, options_of, parameters_of
 from zoo._rows.column_names import renaming
+from zoo._rows.recipe import Recipe
 from zoo._rows.table import Numbers
 from zoo_core import OptionError, PluginError
 from zoo_core._registry import Entry, installed
