@@ -31,7 +31,7 @@ _TOKEN = re.compile(
 
 def is_file(cell: str) -> bool:
     """Whether the cell ends with the extension of a media file, an array or a text file."""
-    return cell.rstrip().lower().endswith(FILE_EXTENSIONS)
+    return "." in cell and cell.rstrip().lower().endswith(FILE_EXTENSIONS)
 
 
 def plain(name: object) -> str:

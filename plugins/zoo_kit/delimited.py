@@ -35,7 +35,7 @@ _DATE = re.compile(r"\d[-/.]\d\d?[-/.]\d")
 _NUMBER = re.compile(r"\s*-?\d+(\.\d+)?\s*")
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum):?\s*", re.IGNORECASE)
 _DELIMITER_HINT = re.compile(r'"?sep=(.)"?[^\w\n]*(?=\n)')
-_LEADING_COMMENTS = re.compile(r"(?:# [^,;\t|\n]*\n)++(?=.)")
+_LEADING_COMMENTS = re.compile(r"(?:# (?:[^,;\t|\n]|, )*+\n)++(?=.)")
 _FOLDER_THEN_NUMBERS = re.compile(r"(\S*[/\\].*|\S+\s+\d+)\s+-?\d+")
 
 
@@ -165,32 +165,28 @@ class Layout:
         count = next((at for at, (_, cells) in enumerate(top) if any(map(is_file, cells))), 0)
         if not count or width(top[count][1]) < 2:
             return 0
-        if any(width(cells) > 1 for _, cells in top[:count]):
-            return 0
-        title = [cells[0].strip() for _, cells in top[:count]]
-        has_ids = _NUMBER.fullmatch(top[count][1][1])
-        if has_ids and any(line[-1:].isdecimal() for line in title):
-            return 0
-        is_set_apart = top[count][0] > top[count - 1][0] + 1
-        if (self.delimiter or is_set_apart) and not re.search(r"(?<!\d)[/\\]", " ".join(title)):
-            return count
-        cause = f"{title[0]!r:.80} has one field and no file name, unlike the lines below"
-        raise error(self.path, top[0][0], f"{cause}; start a title or a header with '# '")
+        has_ids = top[count][1][-1].rstrip()[-1:].isdecimal()
+        for _, cells in top[:count]:
+            ends_with_an_id = has_ids and cells[0][-1:].isdecimal()
+            if width(cells) > 1 or ends_with_an_id or re.search(r"(?<!\d)[/\\]", cells[0]):
+                return 0
+        return count
 
 
 class _PathSplitter:
     """Splits a line into its path, which may hold spaces, and the rest."""
 
     def __init__(self, extensions: tuple[str, ...]) -> None:
-        ending = "|".join(map(re.escape, extensions))
-        self._before_numbers = re.compile(rf'(?i)"?(.+(?:{ending}))"?[\s,;|:]++([-\d\s,;]++)')
-        self._before_words = re.compile(rf'(?i)"?(.+?(?:{ending}))"?[\s,;|:]++(.*)')
+        self._extensions = extensions
+        ending = "|".join(re.escape(extension[1:]) for extension in extensions)
+        self._before_numbers = re.compile(rf'(?i)"?(.+\.(?:{ending}))"?[\s,;|:]++([-\d\s,;]++)')
+        self._before_words = re.compile(rf'(?i)"?(.+?\.(?:{ending}))"?[\s,;|:]++(.*)')
 
     def split(self, line: str) -> list[str]:
         start, _, last = line.rpartition(" ")
-        if last.isdecimal() and start.endswith(".mp4"):  # This is quick, and fits most lists.
+        if last.isdecimal() and start.endswith(self._extensions):  # Most lines are like this.
             return [start, last]
-        if not media.is_a(line, media.ANY):
+        if "." in line and not media.is_a(line, media.ANY):
             match = self._before_numbers.fullmatch(line) or self._before_words.fullmatch(line)
             if match:
                 return [match[1], unquoted(match[2])]
@@ -250,9 +246,12 @@ class _Line:
         next_row = self.below[0] if self.below and not self.has_a_file else []
         return any(is_file(cell) for at, cell in enumerate(next_row) if at in self.path_names)
 
-    def is_above_values(self) -> bool:
+    def is_clearly_a_header(self) -> bool:
+        """Whether it has only usual names, or has one and stands above a number or a file."""
+        usual = self._positions_of(_USUAL_NAMES)
         next_row = self.below[0] if self.below else []
-        return any(_NUMBER.fullmatch(cell) or is_file(cell) for cell in next_row)
+        is_above_values = any(_NUMBER.fullmatch(cell) or is_file(cell) for cell in next_row)
+        return len(usual) == self.width or (bool(usual) and is_above_values)
 
     def is_clearly_a_title(self) -> bool:
         """Whether it is like `Training clips`, `Clips, 2024` or `Date,2024-01-05`."""
@@ -351,7 +350,7 @@ def _first_of_the_table(path: str, top: list[_Line]) -> _Line:
             return doubtful
         if not doubtful.is_even:
             return line if line.has_a_usual_name or doubtful.is_prose else doubtful
-        if line.has_a_usual_name and line.is_above_values():
+        if line.is_clearly_a_header():
             return line
         cause = f"either this line or line {line.number} could be the header"
         hint = "remove a title, or name the column of paths with columns={'path': ...}"

@@ -188,7 +188,8 @@ def records(
     With `padded`, spaces after a delimiter are dropped. A quote that is not valid CSV is an error
     if `strict`, and else part of its cell.
     """
-    if len(delimiter) > 1:  # Nothing quotes cells between `|||`.
+    # Nothing quotes cells between `|||`, and few programs do between tabs.
+    if len(delimiter) > 1 or (delimiter == "\t" and '"' not in text):
         yield from ((number, line.split(delimiter)) for number, line in lines(text))
         return
     # A StringIO would hold four bytes for each character.

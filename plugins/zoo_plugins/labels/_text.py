@@ -49,7 +49,8 @@ def _table(layout: Layout) -> pd.DataFrame:
         rows = [(line, _split_numbers(cells, has_class_names)) for line, cells in rows]
         rows = _with_frame_counts(rows)
     lines = [line for line, _ in rows]
-    if _has_several_ids(rows):
+    widths = [width(cells) for _, cells in rows]
+    if _has_several_ids(rows, widths):
         paths = [cells[0].strip() for _, cells in rows]
         ids = [as_list(" ".join(cells[1:]), needs_brackets=False) for _, cells in rows]
         columns = {
@@ -57,7 +58,7 @@ def _table(layout: Layout) -> pd.DataFrame:
             "label": pd.Series(ids, dtype=object),
         }
     else:
-        cells = _columns(path, rows)
+        cells = _columns(path, rows, widths)
         names = _names(cells, has_class_names)
         columns = {name: _typed(path, name, column, lines) for name, column in zip(names, cells)}
     return tables.table(columns, lines).rename_axis(columns=tables.NO_HEADER)
@@ -86,6 +87,9 @@ def _has_numbers_after_its_classes(path: str, rows: Rows) -> bool:
 def _split_numbers(cells: list[str], has_class_names: bool) -> list[str]:
     """Give the numbers at the end of a line cells of their own. Of a folder's, only the last."""
     if len(cells) == 1:
+        start, _, last = cells[0].rpartition(" ")
+        if last.isdecimal() and start[-1:].isalnum():  # This is quicker, and fits most lines.
+            return [start, last]
         match = _LAST_NUMBER.fullmatch(cells[0])
         return [match[1], match[2]] if match else cells
     if cells[1].isdecimal():
@@ -106,19 +110,17 @@ def _with_frame_counts(rows: Rows) -> Rows:
     return split if 2 * with_counts > len(rows) else rows
 
 
-def _has_several_ids(rows: Rows) -> bool:
+def _has_several_ids(rows: Rows, widths: list[int]) -> bool:
     """Whether each file has a list of ids. Equally many numbers on each line are columns instead."""
-    shapes = {(width(cells), len(cells) > 1 and "," in cells[1]) for _, cells in rows}
-    if len(shapes) == 1 and shapes != {(2, True)}:
+    if len(set(widths)) == 1 and not any("," in cells[-1] for _, cells in rows):
         return False
     return all(
         is_file(cells[0]) and _IDS.fullmatch(" ".join(cells[1:]).strip()) for _, cells in rows
     )
 
 
-def _columns(path: str, rows: Rows) -> list[list[str]]:
+def _columns(path: str, rows: Rows, widths: list[int]) -> list[list[str]]:
     """Return the cells of each column, with the paths first."""
-    widths = [width(cells) for _, cells in rows]
     counts = Counter(widths)
     usual = max(counts, key=lambda count: (counts[count], count))
     limits.check_cells(path, usual)
