@@ -39,6 +39,7 @@ def located(
     relative = names if is_relative.all() else names[is_relative]
 
     base = None if ids else best_folder(bases, relative)
+    _refuse_numbers_in_names(table, bases if base is None else [base], names)
     if base is root:
         return names
     if base is not None:
@@ -47,6 +48,25 @@ def located(
         return _of_ids(root, bases, names, split, ids)
     anywhere = _ByEnding(root, [root.path], split)
     return anywhere.locate_all(names) if anywhere.has_any(relative) else names
+
+
+def _refuse_numbers_in_names(table: Table, bases: list[Folder], names: "pd.Series[str]") -> None:
+    """Refuse lines such as `folder first last label`, whose numbers were taken for part of a name.
+
+    A folder's name may end with a number too, so only the disk can tell.
+    """
+    tried = names.iloc[:_MOST_ROWS_TRIED]
+    positions = np.flatnonzero(tried.str.contains(r" -?[0-9]+$"))[:_ROWS_TRIED]
+    whole = tried.iloc[positions]
+    shortened = whole.str.replace(r"( +-?[0-9]+)+$", "", regex=True)
+    for base in bases if len(positions) else ():
+        is_meant = np.logical_not(base.has(whole)) & np.array(base.has(shortened))
+        for at in np.flatnonzero(is_meant)[:1]:
+            raise table.error(
+                int(positions[at]),
+                f"{shortened.iloc[at]!r} has more numbers after it than a count and a label; "
+                "write a CSV whose header names the columns, with frame_range as [start, end]",
+            )
 
 
 def with_paths_of_ids(root: Folder, table: Table) -> Table:

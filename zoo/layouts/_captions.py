@@ -26,7 +26,7 @@ class EmptyCaptions(ZooWarning):
 
 
 def read_captions(path: str, columns: Sequence[str]) -> Table:
-    """Any table. The columns of a `.txt` with no header are `columns`, then `prompt`."""
+    """Read any table. The columns of a `.txt` with no header are `columns`, then `prompt`."""
     if media.is_a(path, (".txt", ".list", ".lst")):
         return read_lines(path, list(columns))
     table = Table.read(path)

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import zoo
-from tests.support import cli, write
+from tests.support import cli, frame_folder, write
 
 SMALL = {"scale": 32, "size": 32, "num_frames": 4}
 
@@ -174,6 +174,16 @@ def test_ways_to_write_a_time(root, start):
 def test_a_bad_cell(root, row, cause):
     with pytest.raises(zoo.MetadataError, match=f"table.csv, line 3: .*{cause}"):
         load(root, f"path,label,start,end\na.mp4,0,0,1\n{row}\n")
+
+
+def test_numbers_are_part_of_a_folders_name_only_if_it_exists(tmp_path):
+    for name in ("hop", "take 2"):
+        frame_folder(tmp_path / name, range(6))
+    write(tmp_path / "train.txt", "take 2 6 0\nhop 6 1\n")
+    assert zoo.load("clips", tmp_path, metadata="train.txt").table["label"].tolist() == [0, 1]
+    write(tmp_path / "train.txt", "take 2 6 0\nhop 1 6 1\n")
+    with pytest.raises(zoo.MetadataError, match="train.txt, line 2: 'hop' has more numbers"):
+        zoo.load("clips", tmp_path, metadata="train.txt")
 
 
 def test_no_table(root):
