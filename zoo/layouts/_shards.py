@@ -241,7 +241,7 @@ def _table(root: Folder, reading: Reading, is_own: bool = True) -> Table:
     renamed = column_names.current().apply(source, rows)
     # `columns=` may give a column of members another name.
     of_files = [rows[name] for name in reading.member_columns]
-    member_columns = [k for k, x in renamed.items() if any(map(x.equals, of_files))]
+    member_columns = [str(k) for k, x in renamed.items() if any(map(x.equals, of_files))]
     return Table(source, renamed, member_columns=member_columns)
 
 
