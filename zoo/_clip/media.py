@@ -22,6 +22,7 @@ def has_frames(path: str) -> bool:
 
 
 def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
+    """Load a file of tensors, or the row's segment of a file's audio."""
     if media.is_a(path, media.TENSORS):
         return load_tensors(path)
     if cut.may_be_applied and cut.seconds and cut.seconds[1] < math.inf:
@@ -34,6 +35,7 @@ def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
 
 
 def load_tensors(path: str, map_location: Any = "cpu", *, allow_pickle: bool = False) -> Any:
+    """Load a `.pth` file. Without `allow_pickle`, it cannot run code."""
     with sparing(path), open_media(path) as file:
         try:
             return torch.load(file, map_location=map_location, weights_only=not allow_pickle)

@@ -12,6 +12,8 @@ from zoo._clip.parts import Part, Steps, offers
 _SEEDS = 24
 _LARGEST_SIDE = 8
 """The side of the test square, in frames that are large enough."""
+_LARGEST_BLUR = 4
+"""In pixels. A change that is further than this from the square has certainly been moved."""
 _SHIFTS_NEEDED = 3
 """A blur and a change of colour can look like a small shift now and then."""
 
@@ -87,16 +89,18 @@ def _outcome(
     if is_cropped_away or is_erased:
         return _Outcome.IN_PLACE
     pixels = (change > change.max() / 2).nonzero().numpy()
-
-    # A blur spreads the change, and the frame's edge may cut off one side of it.
-    centre = pixels.mean(0) + 0.5
-    slack = pixels.std(0) + np.array([0, 0.5, 0.5])
-    if (centre <= low - slack).any() or (centre >= high + slack).any():
+    if pixels[:, 0].min() > 0:  # The first frame did not change.
         return _Outcome.ELSEWHERE
 
-    # A shift moves both edges alike. A blur moves them apart, and erasing moves only one.
+    # For rows and columns, how far the two edges of the change lie from those of the box.
     start, end = (pixels.min(0) - low)[1:], (pixels.max(0) + 1 - high)[1:]
-    scale = (high - low)[1:] / side
-    tolerance = np.where(scale == 1, 0.5, 1.5 * np.maximum(scale, 1))
-    is_shifted = (np.abs(start - end) < tolerance) & (np.abs(start + end) / 2 > tolerance)
-    return _Outcome.SHIFTED if is_shifted.any() else _Outcome.IN_PLACE
+    size = (high - low)[1:]
+    enlargement = np.maximum(size / side, 1)
+    gap = np.maximum(start, -end) - size
+    if (gap > _LARGEST_BLUR * enlargement).any():
+        return _Outcome.ELSEWHERE
+
+    # A shift moves both edges the same way. A blur moves them apart, and erasing moves only one.
+    shift = np.maximum(np.minimum(start, end), -np.maximum(start, end))
+    tolerance = np.where(size == side, 0.5, np.maximum(enlargement / 2, 1))
+    return _Outcome.SHIFTED if (shift > tolerance).any() else _Outcome.IN_PLACE

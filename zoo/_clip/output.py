@@ -17,11 +17,11 @@ DEFAULT_LAYOUT = "C T H W"
 _AXES = "T C H W"
 
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
-"""May give the output buffer for a clip of some shape and type."""
+"""Returns the buffer into which to write a clip of some shape and type, or `None`."""
 
 
 class Unnormalised(NamedTuple):
-    """uint8 pixels that the loader is to normalise. The others broadcast to their shape."""
+    """uint8 pixels that the loader is to normalise. `shift` and `scale` broadcast to them."""
 
     pixels: torch.Tensor
     shift: torch.Tensor
@@ -33,6 +33,8 @@ class Unnormalised(NamedTuple):
 
 @dataclass(frozen=True)
 class Output:
+    """The options `output`, `layout`, `mean` and `std`. Calling it applies them to a clip."""
+
     kind: str
     layout: str
     mean: tuple[float, ...]
@@ -67,7 +69,8 @@ class Output:
             result = torch.empty(shape, dtype=first.dtype, device=first.device)
         else:
             dtype = torch.uint8 if self.kind == "uint8" else torch.float32
-            result = _empty(shape if clip.stacked else shape[1:], dtype, allocate).view(shape)
+            returned_shape = shape if clip.stacked else shape[1:]
+            result = _empty(returned_shape, dtype, allocate).view(shape)
         for view, out in zip(clip.views, self.frames_first(result)):
             if clip.final:
                 out.copy_(view)
@@ -78,19 +81,20 @@ class Output:
         return result if clip.stacked else result[0]
 
     def deferred(self, clip: Clip, allocate: Allocate | None = None) -> Any:
-        """Like a call, but `Unnormalised` wherever that gives the same values in the end."""
+        """Like a call, but return `Unnormalised` wherever that gives the same values in the end."""
         if self.kind != "float" or any(view.dtype != torch.uint8 for view in clip.views):
             return self(clip, allocate)
         pixels = replace(self, kind="uint8")(clip, allocate)
-        statistics = [
-            [255 * x for x in values] for values in self._statistics(clip.views[0].shape[1])
-        ]
-        shape = [1] * clip.stacked + [-1 if axis == "C" else 1 for axis in self.layout.split()]
-        shift, scale = (torch.tensor(x, dtype=torch.float32, device="cpu") for x in statistics)
+        statistics = self._statistics(clip.views[0].shape[1])
+        levels = [[255 * x for x in values] for values in statistics]
+        shift, scale = (torch.tensor(x, dtype=torch.float32, device="cpu") for x in levels)
+        shape = [-1 if axis == "C" else 1 for axis in self.layout.split()]
+        if clip.stacked:
+            shape.insert(0, 1)
         return Unnormalised(pixels, shift.view(shape), scale.view(shape))
 
     def frames_first(self, video: torch.Tensor) -> torch.Tensor:
-        """A laid-out video as `(..., T, C, H, W)`, in the same memory."""
+        """Return a laid-out video as `(..., T, C, H, W)`, in the same memory."""
         return rearrange(video, f"... {self.layout} -> ... {_AXES}")
 
     def _statistics(self, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -102,7 +106,8 @@ class Output:
 
 
 def _empty(shape: tuple[int, ...], dtype: torch.dtype, allocate: Allocate | None) -> torch.Tensor:
-    if allocate and (buffer := allocate(shape, dtype)) is not None:
+    buffer = allocate(shape, dtype) if allocate else None
+    if buffer is not None:
         return buffer
     # NumPy asks for huge pages, which makes a fresh clip far cheaper to fill.
     return torch.from_numpy(np.empty(shape, np.uint8 if dtype == torch.uint8 else np.float32))

@@ -22,26 +22,28 @@ _OTHER_SEEDS = 8
 
 
 def sampler(name: str, /, **options: Any) -> "SamplerPart":
-    """A registered sampler: `sampler(info, rng)` gives frame indices, `(T,)` or `(clips, T)`."""
+    """Build a registered sampler. `sampler(info, rng)` gives indices, `(T,)` or `(clips, T)`."""
     return _build(SamplerPart, name, options)
 
 
 def transform(name: str, /, **options: Any) -> "Chain":
-    """A registered transform of uint8 `(T, C, H, W)`. Chain it with others by `>>`."""
+    """Build a registered transform of uint8 `(T, C, H, W)`. Chain it with others by `>>`."""
     return Chain((_build(Part, name, options),))
 
 
 def offers(transform: object, method: str) -> bool:
-    """Whether it has the method itself. A wrapper's `__getattr__` may lead to another transform's."""
+    """Whether an object has a method itself, and not only through a wrapper's `__getattr__`."""
     return hasattr(type(transform), method) or method in getattr(transform, "__dict__", ())
 
 
 def says_what_it_needs(sampler: Sampler) -> bool:
-    return offers(sampler.function if isinstance(sampler, Part) else sampler, "frames_needed")
+    """Whether a sampler has `frames_needed`."""
+    function = sampler.function if isinstance(sampler, Part) else sampler
+    return offers(function, "frames_needed")
 
 
 def frames_needed(sampler: Any, info: VideoInfo, otherwise: int) -> int:
-    """How many frames a video like this one needs for a whole clip."""
+    """Return how many frames a video like this one needs for a whole clip."""
     function = sampler.function if isinstance(sampler, Part) else sampler
     return int(function.frames_needed(info)) if says_what_it_needs(sampler) else otherwise
 
@@ -52,7 +54,7 @@ def is_transform(value: object) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Part:
-    """A function, with the name and options that it was built from. A plain one has no name."""
+    """A sampler or a step, with the name and options it was built from. A plain one has no name."""
 
     function: Any
     name: str | None = None
@@ -84,7 +86,8 @@ P = TypeVar("P", bound=Part)
 
 
 def _build(kind: type[P], name: str, options: Mapping[str, Any]) -> P:
-    entry = installed().get("samplers" if kind is SamplerPart else "transforms", name)
+    group = "samplers" if kind is SamplerPart else "transforms"
+    entry = installed().get(group, name)
     function = check.call(f"the {singular(entry.kind)} {name!r}", entry.load(), options)
     if not is_transform(function):
         raise PluginError(f"{entry} gave {function!r}, which cannot be called")
@@ -92,7 +95,7 @@ def _build(kind: type[P], name: str, options: Mapping[str, Any]) -> P:
 
 
 class Chain:
-    """Transforms in a row. A chain of one has the attributes of its transform."""
+    """Transforms that run one after another. A chain of one has the attributes of its transform."""
 
     takes_rng = True
     """Tells a transform that is handed a chain, such as `movie-scene`, how to call it."""
@@ -105,10 +108,14 @@ class Chain:
         return torch.stack(result.views) if result.stacked else result.views[0]
 
     def __rshift__(self, other: Callable[..., Any]) -> "Chain":
-        return Chain(self._steps + steps_of(other)) if is_transform(other) else NotImplemented
+        if not is_transform(other):
+            return NotImplemented
+        return Chain(self._steps + steps_of(other))
 
     def __rrshift__(self, other: Callable[..., Any]) -> "Chain":
-        return Chain(steps_of(other) + self._steps) if is_transform(other) else NotImplemented
+        if not is_transform(other):
+            return NotImplemented
+        return Chain(steps_of(other) + self._steps)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or len(self._steps) != 1:
@@ -146,13 +153,15 @@ def fixed_steps(steps: Steps) -> Steps:
 
 
 class Transformed(NamedTuple):
+    """The result of running steps on one clip."""
+
     views: list[Any]
     stacked: bool
     """Whether a step split the clip into several views."""
     final: bool
     """Whether a step gave something other than uint8, which is then not normalised again."""
     moves: list[tuple[View, ...]]
-    """For each view, what the steps that plan views did to it, in their order."""
+    """For each view, the known crops, scalings and flips that made it, in their order."""
 
 
 def run(
@@ -165,11 +174,15 @@ def run(
 ) -> Transformed:
     """Apply the steps to frames. After a split, each view goes through the later steps alone."""
 
-    def split(clips: Sequence[torch.Tensor], later: Steps, cuts: list[View]) -> Transformed:
+    def split(clips: Sequence[torch.Tensor], later: Steps, crops: list[View]) -> Transformed:
+        """Run the later steps on each clip. `crops` made the clips, or is empty if unknown."""
         results = [run(later, clip, rng, resize) for clip in clips]
-        views = [view for result in results for view in result.views]
-        each = [(*moves, *cuts[n : n + 1], *x) for n, r in enumerate(results) for x in r.moves]
-        return Transformed(views, True, results[0].final, each)
+        views, all_moves = [], []
+        for number, result in enumerate(results):
+            earlier = (*moves, *crops[number : number + 1])
+            views += result.views
+            all_moves += [(*earlier, *later_moves) for later_moves in result.moves]
+        return Transformed(views, True, results[0].final, all_moves)
 
     moves: list[View] = []
     for position, step in enumerate(steps):
@@ -187,9 +200,11 @@ def run(
             # Floats stay one tensor, so each later move applies to all of its views.
             rest = run(steps[position + 1 :], torch.stack(crops), rng, resize, final=True)
             return rest._replace(moves=[(*moves, x, *rest.moves[0]) for x in views])
-        else:  # The reference resizes give floats, but a transform is promised uint8.
-            rounds = is_pixels and resize is not antialiased
-            frames, recorded = _call(step, to_uint8(frames) if rounds else frames, rng)
+        else:
+            # The reference resizes give floats, but a transform is promised uint8.
+            if is_pixels and resize is not antialiased:
+                frames = to_uint8(frames)
+            frames, recorded = _call(step, frames, rng)
             moves += recorded
             final = not (isinstance(frames, torch.Tensor) and frames.dtype == torch.uint8)
     return Transformed([frames], False, final, [tuple(moves)])
@@ -234,7 +249,9 @@ def _checked_draws(step: Part, run: Callable[[Generator], Any], rng: Generator) 
         before = rng.bit_generator.state, global_states()
         result = run(rng)
         has_drawn = before != (rng.bit_generator.state, global_states())
-    for seed in range(_OTHER_SEEDS if has_drawn else 0):
+    if not has_drawn:
+        return result
+    for seed in range(_OTHER_SEEDS):
         other_rng = np.random.default_rng(seed)
         with seeded_globals(other_rng):
             if not _is_same(run(other_rng), result):
@@ -253,7 +270,7 @@ def _is_same(first: Any, second: Any) -> bool:
 
 @contextmanager
 def _blaming_the_transform() -> Iterator[None]:
-    """Marks an error as the transform's own, so that no file is replaced or reported for it."""
+    """Mark an error as the transform's own, so that no file is replaced or reported for it."""
     try:
         yield
     except ZooError as error:

@@ -1,4 +1,4 @@
-"""The one way for a clip: open, plan, read, transform."""
+"""Turns a file into a clip, in four stages: open, plan, read and transform."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -34,6 +34,8 @@ from zoo_kit.readers import Indices
 
 
 class Planned(NamedTuple):
+    """What the reader is to give, and what is left to do after it."""
+
     plan: ClipPlan
     views: list[View]
     """One for each clip of the plan. Only the option `views` makes them differ from its own."""
@@ -42,11 +44,11 @@ class Planned(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Where one view of a clip is from."""
+    """The frames and the geometry that one view of a clip came from."""
 
     indices: NDArray[np.int64]
     moves: tuple[View, ...]
-    """What the reader did, and then each later step that plans a view."""
+    """The view that the reader gave, and then one for each later crop, scaling or flip."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,15 @@ class Clip:
 
 @dataclass(frozen=True)
 class Pipeline:
+    """A dataset's reader, sampler and steps. Its stages can be called one by one."""
+
     opener: Opener
     sampler: Sampler
     steps: Steps
     reference: tuple[str, str] | None = None
-    """With `resize="reference"`, the arithmetic for videos and that for pictures."""
+    """With `resize="reference"`, the arithmetic for videos and that for images."""
     min_frames: int = 0
-    """If it is set, a video with fewer, or with fewer than the sampler asks for, is a bad file."""
+    """If set, a video with fewer frames, or fewer than the sampler asks for, is a bad file."""
     repeats_stills: bool = True
     """Whether a still is repeated for each frame that the sampler wants, or gives just one."""
     draws: int | None = None
@@ -84,7 +88,7 @@ class Pipeline:
     gives_floats: bool = False
     """Whether its clips will be normalised, and so take four bytes for each value."""
     moving: dict[int, bool] = field(default_factory=dict, compare=False, repr=False)
-    """A cache of whether so many of the last steps move pixels without a plan."""
+    """By the number of steps that run on pixels, whether the test pattern saw them move any."""
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
@@ -95,7 +99,7 @@ class Pipeline:
         return self.transform(video, planned, self.read(video, planned), rng)
 
     def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
-        """What the reader is to give."""
+        """Draw the frames and the view of each clip, without decoding."""
         with self._seeding_the_sampler(rng):
             plan, rest = self._draw(file, rng, cut)
             self._refuse_too_many_frames(plan, rest)
@@ -111,13 +115,13 @@ class Pipeline:
         return Planned(replace(plan, indices=indices), [x.view for x, _ in draws], rest)
 
     def _seeding_the_sampler(self, rng: Generator) -> AbstractContextManager[None]:
-        """A plain function may draw from the global generators, and not from its `rng`."""
+        """Seed the global generators for a plain function, which may draw from those."""
         if isinstance(self.sampler, parts.Part) or self.sampler is _first_frame:
             return nullcontext()
         return seeded_globals(branch(rng))
 
     def _refuse_too_many_frames(self, plan: ClipPlan, rest: Steps) -> None:
-        """Options that ask for more frames than the file has are to blame for the size themselves."""
+        """Blame the options, and not the file, if they repeat frames beyond what memory holds."""
         count = plan.indices.size * (self.draws or 1)
         if self.draws or count > plan.info.num_frames:
             value_bytes = 4 if self.gives_floats and not rest else 1
@@ -125,24 +129,25 @@ class Pipeline:
 
     def _draw(self, file: Video | FileFacts, rng: Generator, cut: Cut) -> tuple[ClipPlan, Steps]:
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
-        if is_still:
-            cut = Cut(cut.frames if self.repeats_stills else None, cut.box)
-            sampler = sampler if self.repeats_stills else _first_frame
+        if is_still and self.repeats_stills:
+            cut = Cut(cut.frames, cut.box)
+        elif is_still:
+            cut, sampler = Cut(box=cut.box), _first_frame
         elif cut.seconds is not None or cut.lookup:
             require_rate(file, self.opener.folder_fps)
             cut = cut.for_file(info)
-        indices = choose_frames(path, info, cut, sampler, rng, 0 if is_still else self.min_frames)
+        min_frames = 0 if is_still else self.min_frames
+        indices = choose_frames(path, info, cut, sampler, rng, min_frames)
         # Several clips share the steps up to a second scaling. From there each draws its own.
         with _naming_the_file(path):
             view = row_view(path, info, cut)
             view, rest = fold(self.steps, view, rng, scale_once=indices.ndim == 2)
-        hint = getattr(rest[0].function, "reader_size", None) if rest else None
-        if hint and not self.reference and not view.scales and (size := hint(*view.shape)):
-            view = view.scaled(int(size[0]), int(size[1]))
+        if rest and not (self.reference or view.scales):
+            view = _at_wanted_size(view, rest[0])
         return ClipPlan(path, info, indices, view, cut.seconds), rest
 
     def read(self, video: Video, planned: Planned) -> list[torch.Tensor]:
-        """The planned frames of each clip, `(T, C, H, W)`."""
+        """Decode the planned frames of each clip, as `(T, C, H, W)`."""
         return self.read_views(video, list(zip(np.atleast_2d(planned.plan.indices), planned.views)))
 
     def read_views(self, video: Video, clips: Sequence[tuple[Indices, View]]) -> list[torch.Tensor]:
@@ -159,7 +164,9 @@ class Pipeline:
         with _naming_the_file(plan.path):
             results = [parts.run(steps, frames, rng, self._resize(video)) for frames in clips]
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
-        views = [view for tensor in tensors for view in (tensor if tensor.ndim == 5 else [tensor])]
+        views: list[torch.Tensor] = []
+        for tensor in tensors:
+            views.extend(tensor if tensor.ndim == 5 else [tensor])
         if steps:
             _refuse_other_axes(steps[-1], clips[0].shape, views[0].shape)
         if self.draws and len(views) != self.draws:
@@ -176,7 +183,7 @@ class Pipeline:
         return Clip(plan, views, stacked, final, traces, steps)
 
     def output_plan(self, file: FileFacts, cut: Cut) -> ClipPlan:
-        """A plan with the shape of a file's clips, as far as the steps can foresee that."""
+        """Return a plan with the shape of a file's clips, as far as the steps can foresee that."""
         rng = np.random.default_rng(0)
         plan, _, rest = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
@@ -186,10 +193,14 @@ class Pipeline:
         return replace(plan, view=view)
 
     def for_first_frame(self) -> "Pipeline":
+        """Return the pipeline that loads one frame of a file, as for a still."""
         return replace(self, sampler=_first_frame, min_frames=0, repeats_stills=True)
 
     def _resize(self, video: Video) -> Resize:
-        return REFERENCES[self.reference[video.from_pictures]] if self.reference else antialiased
+        if self.reference is None:
+            return antialiased
+        for_videos, for_images = self.reference
+        return REFERENCES[for_images if video.from_pictures else for_videos]
 
 
 def views_clash(other: str) -> OptionError:
@@ -202,6 +213,15 @@ def _refuse_unequal(shapes: list[tuple[int, ...]]) -> None:
             f"the views have the shapes {shapes}, and cannot be stacked; choose a sampler of a "
             "fixed length, and end the transform with a crop or a resize to a fixed size"
         )
+
+
+def _at_wanted_size(view: View, step: parts.Part) -> View:
+    """Let the reader scale to the size at which a step wants its frames, if it names one."""
+    reader_size = getattr(step.function, "reader_size", None)
+    size = reader_size(*view.shape) if reader_size else None
+    if not size:
+        return view
+    return view.scaled(int(size[0]), int(size[1]))
 
 
 def _first_frame(info: VideoInfo, rng: Generator) -> list[int]:
@@ -222,6 +242,7 @@ def _as_tensor(output: Any, steps: Steps) -> torch.Tensor:
 
 
 def _refuse_other_axes(step: object, given: torch.Size, made: torch.Size) -> None:
+    """Refuse a result whose channels seem to be first or last, as it would be scrambled."""
     first, second, *_, last = made
     if first in (1, 3) and first != given[0] and second != 3 and (second == given[0] or second > 4):
         axes, order = "(C, T, H, W)", "1, 0, 2, 3"

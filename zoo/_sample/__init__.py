@@ -1,1 +1,1 @@
-"""How a row becomes a sample."""
+"""How a row becomes a sample: `builder.py` runs each `Field` in turn, with one `SampleContext`."""

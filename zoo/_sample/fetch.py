@@ -1,4 +1,4 @@
-"""What a sample is loaded with, and what happens when its row is bad."""
+"""What a loader passes to a dataset with each index, and how a bad row is replaced."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,9 @@ from zoo._rows.recipe import Sample
 from zoo._rows.table import Numbers
 from zoo_core import DecodeError, MetadataError
 
-_MOST_FAILURES, _MOST_TO_STAY_IN_STEP = 10, 100
+_MOST_FAILURES = 10
+_MOST_FAILURES_WHEN_SKIPPING = 100
+"""Rows are then replaced only to fill a batch that other ranks wait for, so more are tried."""
 
 Pool = Sequence[int] | Numbers
 
@@ -43,28 +45,29 @@ class Fetch:
 
     epoch: int
     seed: int | None = None
-    """For a dataset that has no seed of its own."""
+    """The loader's seed, for a dataset that has none of its own."""
     pools: Sequence[Pool] = ()
     """The rows that may replace a bad one, by default all. Each pool is used up before the next."""
     allocate: Allocate | None = None
     draw: tuple[int, ...] = ()
     """For a row that comes several times in an epoch, which of those this is."""
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
-    """By subject, what hung or crashed an earlier try at this batch."""
+    """The samples and files that hung or crashed an earlier attempt at this batch."""
     fills: bool = False
     """Whether a row that would be skipped is replaced."""
     defers: bool = False
     """Whether the loader normalises the clips itself."""
     shard_turn: float | None = None
-    """With `shuffle="shards"`, the time at which the turn of the sample's shard began."""
+    """With `shuffle="shards"`, the time at which the sample's shard group was first read."""
     failures: list[Problem] = field(default_factory=list)
     skipped: list[Exception] = field(default_factory=list)
-    """The errors for which the loader is to leave a sample out."""
+    """The errors for which the loader is to skip a sample."""
     notices: Notices = field(default_factory=dict)
 
     def begin(self, subject: str) -> None:
-        """Names what is to blame if this process now hangs or dies."""
-        if lost := self.lost.get(working_on(subject)):
+        """Record what is to blame if this process now hangs or dies. Raise if it did so before."""
+        lost = self.lost.get(working_on(subject))
+        if lost:
             raise lost.error(subject)
 
 
@@ -76,8 +79,12 @@ def sample_or_replacement(
     rng: np.random.Generator,
     fetch: Fetch,
 ) -> Sample:
-    """`build` takes a row's number, and whether that row stands in for another."""
-    most, failed = _MOST_TO_STAY_IN_STEP if on_error == "skip" else _MOST_FAILURES, 0
+    """Build a row's sample, and apply `on_error` if it is bad.
+
+    `build` takes a row's number, and whether that row replaces another.
+    """
+    most = _MOST_FAILURES_WHEN_SKIPPING if on_error == "skip" else _MOST_FAILURES
+    failed = 0
     others = _replacements(number, fetch.pools, most, rng)
     while True:
         try:
@@ -90,7 +97,8 @@ def sample_or_replacement(
                 fetch.skipped.append(error)
                 raise
             failed += 1
-            if failed == most or (number := next(others, -1)) < 0:
+            number = next(others, -1) if failed < most else -1
+            if number < 0:
                 cause = f"{failed} rows in a row failed to load; the last: {error}"
                 last = type(error)(cause)
                 last.kind = error.kind
@@ -100,10 +108,11 @@ def sample_or_replacement(
 def _replacements(
     first: int, pools: Sequence[Pool], most: int, rng: np.random.Generator
 ) -> Iterator[int]:
-    """Rows to try after `first`, none twice."""
+    """Yield the rows to try after `first`, none of them twice."""
     tried = {first}
     for pool in pools:
         for place in rng.choice(len(pool), min(len(pool), most), replace=False).tolist():
-            if (number := int(pool[place])) not in tried:
+            number = int(pool[place])
+            if number not in tried:
                 tried.add(number)
                 yield number

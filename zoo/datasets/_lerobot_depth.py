@@ -1,4 +1,4 @@
-"""LeRobot's depth cameras, from their stored values to millimetres."""
+"""Converts the stored values of LeRobot's depth cameras to millimetres."""
 
 import re
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ _DEFAULT_SCALE = {"depth_min": 0.01, "depth_max": 10.0, "shift": 3.5}
 
 @dataclass(frozen=True)
 class Stored:
-    """Files that hold the distances themselves."""
+    """Converts files that hold the distances themselves."""
 
     millimetres: float = 1
-    """For each unit."""
+    """The length of one stored unit."""
     skips_8_bit: bool = False
 
     def __call__(self, values: NDArray[Any], bits: int) -> NDArray[Any]:
@@ -31,10 +31,10 @@ class Stored:
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """A video that holds a code for each distance."""
+    """Converts a video that holds a code for each distance."""
 
     millimetres: NDArray[np.float32]
-    """For each code."""
+    """The distance that each code stands for."""
 
     @classmethod
     def of(cls, info: dict[str, Any]) -> "Coded":
@@ -59,7 +59,7 @@ class Coded:
 
 
 def depth_cameras(meta: Meta, cameras: list[str]) -> dict[str, Stored | Coded]:
-    """The cameras that hold depth, or may, each with what gives its distances."""
+    """Return a converter for each camera that holds depth, or may hold it."""
     found: dict[str, Stored | Coded] = {}
     for key in cameras:
         feature, is_video = meta.info["features"][key], meta.kinds[key] == "video"
@@ -67,8 +67,10 @@ def depth_cameras(meta: Meta, cameras: list[str]) -> dict[str, Stored | Coded]:
             info = (feature.get("video_info") or {}) | (feature.get("info") or {})
             is_marked = info.get("is_depth_map") or info.get("video.is_depth_map")
             unit = check.choice("depth_unit", info.get("depth_unit") or "mm", _MILLIMETRES)
-            if is_marked:
-                found[key] = Coded.of(info) if is_video else Stored(_MILLIMETRES[unit])
+            if is_marked and is_video:
+                found[key] = Coded.of(info)
+            elif is_marked:
+                found[key] = Stored(_MILLIMETRES[unit])
             elif not is_video:  # Recordings from before LeRobot knew depth do not mark it.
                 found[key] = Stored(skips_8_bit=True)
             elif re.match(r"gray\d\d", str(info.get("video.pix_fmt"))):

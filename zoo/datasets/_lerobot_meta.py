@@ -1,4 +1,4 @@
-"""What the folder `meta/` of a LeRobot dataset says."""
+"""Reads the folder `meta/` of a LeRobot dataset."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -37,7 +37,7 @@ def _parquet_files(folder: Folder) -> list[str]:
 class Meta:
     download: Download
     path: str
-    """Of `info.json`."""
+    """The path of `info.json`."""
     info: dict[str, Any]
     fps: float
     kinds: dict[str, str]
@@ -48,14 +48,18 @@ class Meta:
     def read(cls, root: str, chosen: Sequence[str] | None) -> "Meta":
         download = Download(root)
         own = download.find("./meta/info.json")
-        if not (found := [own] if own else download.find_all("meta/info.json")):
+        found = [own] if own else download.find_all("meta/info.json")
+        if not found:
             raise download.not_found("no meta/info.json")
-        if len(found := [x for x in found if ".zip/" not in x] or found) > 1:
+        found = [x for x in found if ".zip/" not in x] or found  # An unpacked copy wins.
+        if len(found) > 1:
             hint = "root is the folder of one"
             raise OptionError(f"{root} holds {len(found)} datasets, such as {found[0]}; {hint}")
-        info = layouts.read_json(path := found[0])
+        path = found[0]
+        info = layouts.read_json(path)
         try:
-            if not re.fullmatch(r"v?[23]\.\d+", version := str(info["codebase_version"])):
+            version = str(info["codebase_version"])
+            if not re.fullmatch(r"v?[23]\.\d+", version):
                 raise ValueError(
                     f"the format {version} is not read; convert it to v2 or v3 with LeRobot"
                 )
@@ -83,7 +87,7 @@ class Meta:
         return [key for key, kind in self.kinds.items() if _NUMBERS.fullmatch(kind)]
 
     @property
-    def pictures(self) -> list[str]:
+    def image_cameras(self) -> list[str]:
         """The cameras whose frames are in the rows, and in no video."""
         return [key for key, kind in self.kinds.items() if kind == "image"]
 
@@ -105,7 +109,7 @@ class Meta:
         return SPLITS.get(str(split).lower(), split)
 
     def tasks(self) -> "pd.Series[str]":
-        """Their text, by `task_index`."""
+        """Return the text of each task, by `task_index`."""
         if self.is_v3:
             path = self._file("meta/tasks.parquet")
             table = Table(path, parquet.read(path).to_pandas(ignore_metadata=True))
@@ -118,7 +122,10 @@ class Meta:
     def episodes(
         self, split: str, chosen: Sequence[int] | None, cameras: list[str]
     ) -> pd.DataFrame:
-        """By `episode_index`: `length`, the `data` file, and each video's `path/`, `start/` and `end/`."""
+        """Return the chosen episodes, by `episode_index`.
+
+        The columns are `length`, the `data` file, and each video's `path/`, `start/` and `end/`.
+        """
         videos = [key for key in cameras if self.kinds[key] == "video"]
         table = self._episode_table(videos)
         numbers = table.integers("episode_index")
@@ -136,7 +143,7 @@ class Meta:
         return pd.DataFrame(found).set_axis(numbers).sort_index()
 
     def stored_episodes(self, other_than: Collection[str] = ()) -> dict[int, str]:
-        """For each episode that has rows in a file under `data/`, that file."""
+        """Find the file under `data/` that holds each episode's rows."""
 
         def read(path: str) -> list[int]:
             rows = parquet.read(path, columns=["episode_index"]).to_pandas(ignore_metadata=True)
@@ -147,7 +154,7 @@ class Meta:
         return {number: path for path, own in zip(paths, numbers) for number in own}
 
     def _segments(self, table: Table, key: str, is_wanted: Any) -> tuple[Any, Any]:
-        """The seconds at which the wanted episodes start and end in a camera's files."""
+        """Return the seconds at which the wanted episodes start and end in a camera's files."""
         if not self.is_v3:
             return 0.0, np.inf
         cells = table.rows.reindex(columns=[f"videos/{key}/{name}" for name in _PLACE])
@@ -166,7 +173,8 @@ class Meta:
         return starts[is_wanted], ends[is_wanted]
 
     def _file(self, name: str) -> str:
-        if not (path := self.download.find(name.removeprefix("meta/"), beside=self.path)):
+        path = self.download.find(name.removeprefix("meta/"), beside=self.path)
+        if not path:
             raise self.download.not_found(f"no {name}")
         return path
 
@@ -174,7 +182,8 @@ class Meta:
         if not self.is_v3:
             return Table.read(self._file("meta/episodes.jsonl"))
         folder = self.root / "meta/episodes"
-        if not (paths := _parquet_files(folder)):
+        paths = _parquet_files(folder)
+        if not paths:
             raise self.download.not_found("no meta/episodes/*/*.parquet")
         self.download.annotations += paths
         columns = ["episode_index", "length", "data/chunk_index", "data/file_index"]
@@ -189,6 +198,7 @@ class Meta:
     def _is_wanted(
         self, numbers: "pd.Series[int]", split: str, chosen: Sequence[int] | None
     ) -> Any:
+        """Return a mask of the episodes that the options `split` and `episodes` choose."""
         written = self.info.get("splits") or {"train": f"0:{numbers.max() + 1}"}
         try:
             spans = {
@@ -200,25 +210,25 @@ class Meta:
             ) from None
         name = check.choice("split", self.split_named(split), spans)
         is_in = {key: numbers.between(x.start, x.stop - 1) for key, x in spans.items()}
-        is_loose = ~np.any(list(is_in.values()), axis=0)
-        is_wanted = is_in[name] | is_loose
+        is_in_none = ~np.any(list(is_in.values()), axis=0)
+        is_wanted = is_in[name] | is_in_none
         if chosen is not None:
-            kept = [
-                check.integer("an episode", x, least=0)
-                for x in (chosen if np.iterable(chosen) else [chosen])
-            ]
-            if lacking := sorted(set(kept) - set(numbers[is_wanted])):
+            listed: Any = chosen if np.iterable(chosen) else [chosen]
+            kept = [check.integer("an episode", x, least=0) for x in listed]
+            lacking = sorted(set(kept) - set(numbers[is_wanted]))
+            if lacking:
                 raise OptionError(f"the split {split!r} has no episode {lacking[0]}")
             return numbers.isin(kept)
         # Tools that add or delete episodes often leave the splits as they were.
-        if is_loose.any() and list(spans) != ["train"]:
+        if is_in_none.any() and list(spans) != ["train"]:
             raise MetadataError(
                 f"{self.path}: none of its splits, {written}, has the episode "
-                f"{numbers[is_loose].min()}; {CHOOSE}"
+                f"{numbers[is_in_none].min()}; {CHOOSE}"
             )
         if is_in[name].sum() < len(spans[name]):
             stored = self.stored_episodes()
-            if unlisted := sorted(x for x in stored.keys() - set(numbers) if x in spans[name]):
+            unlisted = sorted(x for x in stored.keys() - set(numbers) if x in spans[name])
+            if unlisted:
                 raise MetadataError(
                     f"{stored[unlisted[0]]} has rows of the episode {unlisted[0]}, which the split "
                     f"{split!r} names and meta/ does not list; {CHOOSE}"
@@ -226,7 +236,7 @@ class Meta:
         return is_wanted
 
     def _paths(self, table: Table, form: str, prefix: str, **key: str) -> list[str]:
-        """Each episode's file, from the format string `form` of `info.json`."""
+        """Return each episode's file, from the format string `form` of `info.json`."""
         try:
             if self.is_v3:
                 names = ("chunk_index", "file_index")

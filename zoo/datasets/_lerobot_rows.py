@@ -24,15 +24,18 @@ class Rows(NamedTuple):
     """The cameras' files, the task and each feature of one value. `_row` leads into `features`, and
     `_episode` into `episodes` and `segments`."""
     features: dict[str, torch.Tensor]
-    """Tensors, as torch gives those to spawned workers in shared memory."""
+    """These are tensors, because torch gives tensors to spawned workers in shared memory."""
     episodes: NDArray[np.int64]
-    """For each, its first `_row` and the one after its last."""
+    """For each episode, its first `_row` and the one after its last."""
     segments: Arrays
     """For each video, the seconds at which each episode starts and ends in its file."""
 
 
 def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
-    """An episode whose data file is absent gets rows that name that file, so `missing` applies."""
+    """Read the rows of these episodes.
+
+    An episode whose data file is absent gets rows that name that file, so that `missing` applies.
+    """
     texts = [k for k, x in meta.kinds.items() if x == "string" or (x == "image" and k in cameras)]
     has_data = np.array(meta.root.has(episodes["data"]), bool)
     arrays, words = _in_files(meta, episodes["data"][has_data], texts)
@@ -52,7 +55,9 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
         arrays["episode_index"].searchsorted(episodes.index, side) for side in ("left", "right")
     ]
     counts = np.where(has_data, spans[1] - spans[0], episodes["length"])
-    for number in np.flatnonzero(counts != episodes["length"]).tolist():
+    miscounted = np.flatnonzero(counts != episodes["length"])
+    if len(miscounted):
+        number = miscounted[0]
         raise MetadataError(
             f"{episodes['data'].iloc[number]}: {counts[number]:,} rows have the episode_index "
             f"{episodes.index[number]}, and meta/ gives that episode a length of "
@@ -70,9 +75,9 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
         table[key] = pd.Categorical(of_episodes).take(owners)
     for key in texts:
         cells = pd.Series(words[key].array.take(rows, allow_fill=True), dtype=TEXT).fillna("")
-        table[key] = (
-            cells.where(rows >= 0, pd.Series(table[key], dtype=TEXT)) if key in cameras else cells
-        )
+        if key in cameras:
+            cells = cells.where(rows >= 0, pd.Series(table[key], dtype=TEXT))
+        table[key] = cells
     table |= {key: words[key].array.take(rows, allow_fill=True) for key in meta.others}
     # The row -1 gets the zero at the end.
     table |= {k: np.append(x, x.dtype.type(0))[rows] for k, x in arrays.items() if x.ndim == 1}
@@ -86,7 +91,7 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
 
 
 def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
-    """The features of numbers, and all others, in these episodes' files. An image gives its path."""
+    """Read the numeric features, and the others, from the data files. An image gives its path."""
     listed = data.groupby(data).groups
     paths, numbers, others = list(dict.fromkeys(data)), meta.numbers, meta.others
     columns = [*numbers, *texts, *others]
@@ -94,7 +99,8 @@ def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arr
 
     def read(path: str) -> tuple[Arrays, dict[str, pa.ChunkedArray]]:
         table = parquet.read(path, in_place=bool(texts), columns=columns)
-        if absent := [key for key in columns if key not in table.column_names]:
+        absent = [key for key in columns if key not in table.column_names]
+        if absent:
             raise MetadataError(
                 f"{path}: it lacks the column {absent[0]!r}, which {meta.path} lists; "
                 "features= chooses those to read"
@@ -106,10 +112,11 @@ def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arr
             raise MetadataError(f"{path}: {error}; features= chooses those to read") from None
         # In v2 the names of the files pair an episode's rows with its videos.
         found = arrays["episode_index"]
-        for other in () if meta.is_v3 else found[~np.isin(found, listed[path])]:
+        strays = [] if meta.is_v3 else found[~np.isin(found, listed[path])]
+        if len(strays):
             raise MetadataError(
                 f"{path}: it is the file of the episode {listed[path][0]}, and its rows have the "
-                f"episode_index {other}; {CHOOSE}"
+                f"episode_index {strays[0]}; {CHOOSE}"
             )
         return arrays, words
 
@@ -118,7 +125,8 @@ def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arr
     # Each part is dropped once it is copied, which keeps the peak of memory down.
     for key in numbers:
         pieces = [part.pop(key) for part, _ in parts] or [np.zeros(0, meta.kinds[key])]
-        if len(shapes := {piece.shape[1:]: path for piece, path in zip(pieces, paths)}) > 1:
+        shapes = {piece.shape[1:]: path for piece, path in zip(pieces, paths)}
+        if len(shapes) > 1:
             found = ", ".join(f"{shape} in {path}" for shape, path in shapes.items())
             raise MetadataError(f"{key!r} has several shapes: {found}")
         arrays[key] = np.concatenate(pieces)
@@ -142,32 +150,38 @@ def _text(key: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
-    """`(rows, *shape)`. As in LeRobot, a feature of the shape `[1]` is a scalar."""
+    """Return a column as `(rows, *shape)`. As in LeRobot, a feature of the shape `[1]` is a scalar."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     values = getattr(values, "storage", values)  # Of an extension type, such as Array2D.
     shape: list[int] = []
     while not values.null_count and pa.types.is_nested(values.type):
-        if not (width := getattr(values.type, "list_size", None)):
+        width = getattr(values.type, "list_size", 0)
+        if not width:
             least, width = (
                 x.as_py() or 0 for x in pc.min_max(pc.list_value_length(values)).values()
             )
             if least != width:
                 raise ValueError(f"the cells of {key!r} differ in length, from {least} to {width}")
         values, shape = values.flatten(), [*shape, width]
-    values = values.fill_null(math.nan) if pa.types.is_floating(values.type) else values
+    if pa.types.is_floating(values.type):
+        values = values.fill_null(math.nan)
     if values.null_count or not pa.types.is_primitive(values.type):
         raise ValueError(f"the column {key!r} must hold numbers, and no empty cell")
     # Some writers store a matrix flat, and some state a shape that the rows do not have.
     stated = meta.shapes.get(key, ())
-    shape = list(stated) if math.prod(stated) == math.prod(shape) or not len(column) else shape
+    if math.prod(stated) == math.prod(shape) or not len(column):
+        shape = list(stated)
+    if shape == [1]:
+        shape = []
     array = values.to_numpy(zero_copy_only=False).astype(meta.kinds[key], copy=False)
-    return array.reshape(len(column), *([] if shape == [1] else shape))  # type: ignore[no-any-return]
+    return array.reshape(len(column), *shape)  # type: ignore[no-any-return]
 
 
 def _tasks(meta: Meta, numbers: NDArray[np.int64], has_data: NDArray[np.bool_]) -> pd.Categorical:
     tasks = meta.tasks()
     places = tasks.index.get_indexer(pd.Index(numbers))
-    if len(unknown := numbers[(places < 0) & has_data]):
+    unknown = numbers[(places < 0) & has_data]
+    if len(unknown):
         raise MetadataError(
             f"{meta.root / 'meta'}: its tasks lack the task_index {unknown[0]}, which rows have"
         )

@@ -28,7 +28,7 @@ _NOW = np.zeros(1, np.int64)
 def steps_of(
     meta: Meta, cameras: list[str], offsets: Mapping[str, Sequence[float]] | None
 ) -> dict[str, Numbers]:
-    """The option `offsets`, in rows."""
+    """Convert the option `offsets` from seconds to rows."""
     if not isinstance(offsets, Mapping | None):
         raise OptionError(f"offsets must be as {{'action': [0, 0.1]}}, not {offsets!r}")
     steps = {}
@@ -41,9 +41,10 @@ def steps_of(
             [check.number(f"an offset of {key!r}", x, least=-1e9, most=1e9) for x in items]
         )
         steps[key] = np.rint(seconds * meta.fps).astype(np.int64)
-        for offset in seconds[np.abs(seconds - steps[key] / meta.fps) > _TOLERANCE_SECONDS]:
+        uneven = seconds[np.abs(seconds - steps[key] / meta.fps) > _TOLERANCE_SECONDS]
+        if len(uneven):
             raise OptionError(
-                f"the offset {offset:g} of {key!r} is not a whole number of rows, which are "
+                f"the offset {uneven[0]:g} of {key!r} is not a whole number of rows, which are "
                 f"1/{meta.fps:g} s apart"
             )
     return steps
@@ -51,7 +52,10 @@ def steps_of(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Steps:
-    """A recipe's `finish`. It holds every step, so a row's neighbours are there whatever is selected."""
+    """Adds the features at a row's offsets, as the recipe's `finish`.
+
+    It holds every step, so a row's neighbours are there whichever rows are selected.
+    """
 
     features: dict[str, torch.Tensor]
     episodes: Numbers
@@ -80,7 +84,7 @@ class Steps:
     def _times(
         self, row: Mapping[str, Any], camera: str, info: VideoInfo
     ) -> tuple[NDArray[np.float64], tuple[float, float]]:
-        """The times of the row's frames, and the segment from its own to its episode's last."""
+        """Return the times of the row's frames, and the segment from its own to its episode's last."""
         first, _ = self.episodes[row["_episode"]]
         frames, times = self._frames(row, camera, info), info.timestamps
         steps = np.append(self._rows(row, camera), row["_row"]) - first
@@ -97,7 +101,7 @@ class Steps:
         return times[frames[steps[:-1]]], segment
 
     def _frames(self, row: Mapping[str, Any], camera: str, info: VideoInfo) -> Numbers:
-        """The frame of each row of the episode, as far as its video goes.
+        """Return the frame of each row of the episode, as far as its video goes.
 
         LeRobot writes a frame for each row, whatever the row's timestamp is. Where the counts
         differ, each timestamp must be that of a frame, and no two rows may share one.
@@ -126,8 +130,8 @@ class Steps:
             )
         return frames
 
-    def lists_of_pictures(self, table: pd.DataFrame, cameras: list[str]) -> dict[str, Any]:
-        """For each camera of pictures that has offsets, a column with the list of each row's."""
+    def lists_of_images(self, table: pd.DataFrame, cameras: list[str]) -> dict[str, Any]:
+        """For each camera of images that has offsets, return a column that lists each row's images."""
         columns = {}
         for key in self.steps.keys() & set(cameras):
             if (table[key] == "").any():
@@ -140,13 +144,15 @@ class Steps:
             wanted = (rows[:, None] + self.steps[key]).clip(first[:, None], stop[:, None] - 1)
             moves = np.where(rows[:, None] < 0, 0, wanted - rows[:, None])
             paths = pa.array(table[key].take((np.arange(len(rows))[:, None] + moves).ravel()))
-            paths = paths.combine_chunks() if isinstance(paths, pa.ChunkedArray) else paths
+            if isinstance(paths, pa.ChunkedArray):
+                paths = paths.combine_chunks()
             columns[key] = pd.arrays.ArrowExtensionArray(
                 pa.FixedSizeListArray.from_arrays(paths, moves.shape[1])
             )
         return columns
 
     def _rows(self, row: Mapping[str, Any], key: str) -> Numbers:
+        """Return the rows at a key's offsets, clipped to the episode."""
         first, stop = self.episodes[row["_episode"]]
         rows: Numbers = (row["_row"] + self.steps.get(key, _NOW)).clip(first, stop - 1)
         return rows

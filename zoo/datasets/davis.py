@@ -48,10 +48,11 @@ def davis(
     sets = files.parent(path)
     # Two downloads may lie side by side, so the frames beside the list come first.
     frames = Folder(files.parent(files.parent(sets))) / "JPEGImages"
-    frames = frames if frames.exists() else download.folder("JPEGImages") or frames
-    there = (frames.exists() and frames.folders()) or ["480p"]
-    usual = "480p" if "480p" in there else there[0]
-    resolution = check.choice("resolution", resolution or usual, there)
+    if not frames.exists():
+        frames = download.folder("JPEGImages") or frames
+    resolutions = (frames.exists() and frames.folders()) or ["480p"]
+    default = "480p" if "480p" in resolutions else resolutions[0]
+    resolution = check.choice("resolution", resolution or default, resolutions)
     base = Folder(files.parent(frames.path))
     table = pd.DataFrame({"path": (frames / resolution).locate_all(names), "video_name": names})
     table["mask"] = (base / "Annotations" / resolution).locate_all(names)

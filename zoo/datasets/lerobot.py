@@ -69,11 +69,13 @@ def lerobot(
     steps = steps_of(meta, cameras, offsets)
     rows = read_rows(meta, meta.episodes(split, episodes, cameras), cameras)
     gather = Steps(rows.features, rows.episodes, rows.segments, steps, meta.fps)
-    unused = dict.fromkeys(() if cameras else ("transform", "output", "layout"), "with no camera")
-    if steps.keys() & set(cameras) or set(cameras) <= set(meta.pictures):
+    unused = {}
+    if not cameras:
+        unused = dict.fromkeys(("transform", "output", "layout"), "with no camera")
+    if steps.keys() & set(cameras) or set(cameras) <= set(meta.image_cameras):
         unused["sampler"] = "unless a camera is a video, and none has offsets"
     return Recipe(
-        table=rows.table.assign(**gather.lists_of_pictures(rows.table, meta.pictures)),
+        table=rows.table.assign(**gather.lists_of_images(rows.table, meta.image_cameras)),
         media=cameras,
         independent=cameras,
         depth=depth_cameras(meta, cameras),

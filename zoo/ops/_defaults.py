@@ -1,4 +1,4 @@
-"""Ready chains from a path, or a list of paths, to PIL images."""
+"""Ready-made chains of operators that load a path, or a list of paths, as PIL images."""
 
 import os
 
@@ -26,7 +26,7 @@ def default_image_operator(
     height_division_factor: int = 16,
     width_division_factor: int = 16,
 ) -> Operator:
-    """A path gives an image, and a list of paths a list of images."""
+    """Return an operator that loads a path as an image, and a list of paths as a list of them."""
     factors = height_division_factor, width_division_factor
     fit = ImageCropAndResize(height, width, max_pixels, *factors)
     image = ToAbsolutePath(base_path) >> LoadImage() >> fit
@@ -48,10 +48,11 @@ def default_video_operator(
     frame_rate: float = 24,
     fix_frame_rate: bool = False,
 ) -> Operator:
-    """A list of images: a video's first frames, one for a still, or one for each path of a list."""
+    """Return an operator that loads a video's first frames, a still or a list of stills as a list."""
     factors = height_division_factor, width_division_factor
     fit = ImageCropAndResize(height, width, max_pixels, *factors)
-    target_fps = frame_rate if fix_frame_rate and target_fps is None else target_fps
+    if fix_frame_rate and target_fps is None:
+        target_fps = frame_rate
     video = LoadVideo(num_frames, time_division_factor, time_division_remainder, fit, target_fps)
     still = LoadImage() >> fit
     by_kind = RouteByExtensionName([(_STILLS, still >> ToList()), (None, video)])

@@ -37,9 +37,10 @@ def _located(path: files.PathLike) -> str:
 
 @dataclass
 class LoadImage(Operator):
-    """An upright PIL image. With `convert_RGB` it is RGB over the background, else in its own mode.
+    """Loads an upright PIL image.
 
-    `convert_RGBA` wins over that, and keeps transparency.
+    With `convert_RGB` it is RGB over the background, and otherwise in its own mode. `convert_RGBA`
+    wins over that, and keeps transparency.
     """
 
     convert_RGB: bool = True
@@ -75,7 +76,7 @@ class ImageCropAndResize(Operator):
         self.as_transform()
 
     def as_transform(self) -> parts.Chain:
-        """The same geometry, as a transform of clips."""
+        """Return the same geometry, as a transform of clips."""
         if self.height is not None and self.width is not None:
             size = check.integer("height", self.height), check.integer("width", self.width)
             return parts.transform("fit", size=size)
@@ -97,7 +98,7 @@ class ImageCropAndResize(Operator):
 
 @dataclass
 class LoadVideo(Operator):
-    """The first frames of a video, as PIL images that have been through `frame_processor`.
+    """Loads the first frames of a video as PIL images, and applies `frame_processor` to each.
 
     If that is an `ImageCropAndResize`, the decoder does the scaling.
     """
@@ -147,7 +148,7 @@ class LoadGIF(LoadVideo):
 
 @dataclass
 class LoadAudio(Operator):
-    """Mono float32 samples at the rate `sr`."""
+    """Loads mono float32 samples at the rate `sr`."""
 
     sr: int = media.SOUND_RATE
 
@@ -157,7 +158,7 @@ class LoadAudio(Operator):
 
 @dataclass
 class LoadTorchPickle(Operator):
-    """Tensors and plain values from a `.pth` file. Other objects can run code, and need the opt-in."""
+    """Loads a `.pth` file of tensors and plain values. Other objects need `allow_pickle`."""
 
     map_location: Any = "cpu"
     allow_pickle: bool = False

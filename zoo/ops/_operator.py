@@ -1,4 +1,4 @@
-"""The base class, which gives `>>`."""
+"""The base class of operators, which lets them chain with `>>`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -30,7 +30,10 @@ class DataProcessingPipeline(Operator):
     def __init__(self, operators: Iterable[Function] | None = None) -> None:
         self.operators: list[Function] = []
         for step in operators or ():
-            self.operators += step.operators if type(step) is DataProcessingPipeline else [step]
+            if type(step) is DataProcessingPipeline:
+                self.operators += step.operators
+            else:
+                self.operators.append(step)
 
     def __call__(self, data: Any) -> Any:
         for step in self.operators:

@@ -1,4 +1,4 @@
-"""Conversions and routing."""
+"""Operators that convert a cell, or route it to another operator."""
 
 import os
 from collections.abc import Iterable, Sequence

@@ -411,6 +411,7 @@ def in_pillow(change):
         lambda frames: frames.flip(-2),
         lambda frames: frames.flip(0),
         lambda frames: frames.roll(4, -1),
+        lambda frames: frames.roll(1, -2),
         lambda frames: frames.numpy()[..., ::-1] / 255,
         in_pillow(lambda image: image.rotate(10)),
         in_pillow(lambda image: image.resize(image.size, box=(9, 9, 128, 96))),

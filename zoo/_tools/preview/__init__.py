@@ -1,1 +1,1 @@
-"""Pictures of samples as the model sees them."""
+"""Images of samples as the model sees them."""

@@ -1,4 +1,4 @@
-"""Strips as HTML that needs no other file and runs no script."""
+"""Renders strips as HTML that needs no other file and runs no script."""
 
 import base64
 import tempfile
@@ -45,7 +45,9 @@ def document(title: str, strips: list[Strip]) -> str:
 def _figure(strip: Strip) -> str:
     notes = ", ".join(filter(None, strip.notes))
     width, height = strip.frames[0].size
-    facts = f"{width}×{height}" + f", frames {notes}" * bool(notes)
+    facts = f"{width}×{height}"
+    if notes:
+        facts += f", frames {notes}"
     return (
         f'<figure><video autoplay loop muted playsinline src="data:video/webm;base64,{_clip(strip)}"></video>'
         f'<figcaption><p>{escape(strip.text)}</p><p class="faint">{escape(strip.title)}</p>'
@@ -54,6 +56,7 @@ def _figure(strip: Strip) -> str:
 
 
 def _clip(strip: Strip) -> str:
+    """Encode a strip as WebM in base64. The codec needs even sides."""
     width, height = strip.frames[0].size
     scale = min(_LONGEST_SIDE / max(width, height), 1)
     size = max(round(width * scale / 2), 1) * 2, max(round(height * scale / 2), 1) * 2

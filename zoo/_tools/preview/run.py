@@ -30,7 +30,7 @@ def preview(
     count: int = 8,
     **options: Any,
 ) -> "Preview":
-    """`count` samples from all over a dataset, as the model sees them. A notebook shows the result.
+    """Show `count` samples from all over a dataset, as the model sees them, also in a notebook.
 
     Give a dataset's `name`, `root` and `options`, or a dataset from `zoo.load`. `out` is a `.png`,
     `.gif` or `.html` file to write. A dataset's own `count` or `out` goes in `options={...}`.
@@ -70,12 +70,15 @@ def _strips_at(dataset: Dataset, index: int) -> list[Strip]:
 
 
 def _format_of(out: PathLike) -> str:
-    if (suffix := Path(out).suffix.lower()) not in _FORMATS:
+    suffix = Path(out).suffix.lower()
+    if suffix not in _FORMATS:
         raise OptionError(f"out must end in .png, .gif or .html, not {str(out)!r}")
     return suffix
 
 
 class Preview:
+    """What `zoo.preview` returns. A notebook shows it, and `save` writes it to a file."""
+
     def __init__(self, title: str, strips: list[Strip]) -> None:
         self._title, self._strips = title, strips
 

@@ -1,4 +1,4 @@
-"""Strips as pictures: a contact sheet, or the frames of an animation."""
+"""Renders strips as a contact sheet, or as the frames of an animation."""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def _wrapped(text: str, width: int, most: int) -> list[str]:
-    """At spaces where there are any. What does not fit in `most` lines is cut off."""
+    """Wrap text, at spaces where there are any. What does not fit in `most` lines is cut off."""
     rest = " ".join("".join(c if c.isprintable() else " " for c in text[:2000]).split())
     lines: list[str] = []
     while rest and len(lines) < most:
@@ -43,7 +43,7 @@ def _wrapped(text: str, width: int, most: int) -> list[str]:
 
 
 def _write(image: Image.Image, left: int, top: int, lines: list[str], colour: str) -> int:
-    """Gives the top of the next line."""
+    """Draw lines of text, and return the top of the next line."""
     for number, line in enumerate(lines):
         ImageDraw.Draw(image).text((left, top + number * _LINE), line, colour, _font())
     return top + len(lines) * _LINE
@@ -55,7 +55,7 @@ def _fitted(frame: Image.Image, side: int) -> Image.Image:
 
 
 def contact_sheet(strips: list[Strip]) -> Image.Image:
-    """A row for each strip, with up to eight of its frames."""
+    """Draw a row for each strip, with up to eight of its frames."""
     width = _COLUMNS * (_CELL + _GAP) + _GAP
     sheet = Image.new("RGB", (width, len(strips) * (_CELL + (_MOST_LINES + 3) * _LINE)), _PAPER)
     top = _GAP
@@ -91,22 +91,22 @@ def overview(strips: list[Strip]) -> Image.Image:
 
 
 def animation(strips: list[Strip]) -> Iterator[Image.Image]:
-    """All strips side by side. A shorter one starts again."""
+    """Yield frames that show all strips side by side. A shorter strip loops."""
     across = min(len(strips), _TILES_ACROSS)
-    picture = max(_fitted(strip.frames[0], _TILE).height for strip in strips)
+    frame_height = max(_fitted(strip.frames[0], _TILE).height for strip in strips)
     texts = [_wrapped(strip.text, _TILE, _MOST_LINES) for strip in strips]
-    step = _TILE + _GAP, picture + (max(map(len, texts)) + 2) * _LINE + 2 * _GAP
+    step = _TILE + _GAP, frame_height + (max(map(len, texts)) + 2) * _LINE + 2 * _GAP
     places = (divmod(number, across) for number in range(len(strips)))
     corners = [(_GAP + column * step[0], _GAP + row * step[1]) for row, column in places]
     page = Image.new("RGB", (across * step[0] + _GAP, corners[-1][1] + step[1]), _PAPER)
     for strip, text, (left, top) in zip(strips, texts, corners):
         _write(page, left, top, _wrapped(strip.title, _TILE, 1), _FAINT)
-        _write(page, left, top + picture + 2 * _LINE, text, _INK)
+        _write(page, left, top + frame_height + 2 * _LINE, text, _INK)
     for time in range(max(len(strip.frames) for strip in strips)):
         image = page.copy()
         for strip, (left, top) in zip(strips, corners):
             number = time % len(strip.frames)
             image.paste(_fitted(strip.frames[number], _TILE), (left, top + _LINE))
             note = _wrapped(strip.notes[number], _TILE, 1)
-            _write(image, left, top + _LINE + picture + 1, note, _FAINT)
+            _write(image, left, top + _LINE + frame_height + 1, note, _FAINT)
         yield image
