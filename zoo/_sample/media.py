@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from zoo._rows.rows import Rows
 from zoo._sample.alignment import nearest_pixels, plans_of
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
-from zoo._sample.field import Field
+from zoo._sample.field import Field, Storage
 from zoo._sample.forecast import BucketKey, Forecast, Shape
 from zoo_core import MetadataError, OptionError
 from zoo_kit import media
@@ -43,7 +43,7 @@ class MediaColumn(Field):
     names_files = True
     aligned = False
     must_stack = True
-    storage = "recoded"
+    storage: ClassVar[Storage] = "recoded"
 
     def keys(self, key: str) -> list[str]:
         return []
@@ -255,7 +255,7 @@ class DepthColumn(Media):
     distances: Distances
 
     @property
-    def storage(self) -> str:  # type: ignore[override]
+    def storage(self) -> Storage:  # type: ignore[override]
         return "recoded" if _skips_8_bit(self.distances) else "exact"
 
     def pipeline(self, builder: SampleBuilder) -> Pipeline:

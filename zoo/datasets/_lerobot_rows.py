@@ -57,7 +57,7 @@ def read_rows(meta: Meta, episodes: pd.DataFrame, cameras: list[str]) -> Rows:
     counts = np.where(has_data, spans[1] - spans[0], episodes["length"])
     miscounted = np.flatnonzero(counts != episodes["length"])
     if len(miscounted):
-        number = miscounted[0]
+        number = int(miscounted[0])
         raise MetadataError(
             f"{episodes['data'].iloc[number]}: {counts[number]:,} rows have the episode_index "
             f"{episodes.index[number]}, and meta/ gives that episode a length of "
@@ -112,7 +112,7 @@ def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arr
             raise MetadataError(f"{path}: {error}; features= chooses those to read") from None
         # In v2 the names of the files pair an episode's rows with its videos.
         found = arrays["episode_index"]
-        strays = [] if meta.is_v3 else found[~np.isin(found, listed[path])]
+        strays = found[:0] if meta.is_v3 else found[~np.isin(found, listed[path])]
         if len(strays):
             raise MetadataError(
                 f"{path}: it is the file of the episode {listed[path][0]}, and its rows have the "

@@ -10,7 +10,7 @@ import numpy as np
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.mix import Mix
 from zoo._loader.integrations.subsets import members_of
-from zoo._loader.order.buckets import Buckets, Shape, buckets_of
+from zoo._loader.order.buckets import Buckets, buckets_of
 from zoo._loader.order.draws import Draws, repeats
 from zoo._loader.order.order import Batching, Order
 from zoo._loader.order.padding import padded_batch, samples_of_step
@@ -19,6 +19,7 @@ from zoo._loader.order.shards import Shards, Turns, shards_of
 from zoo._loader.state import Progress, digest_of, identity_of
 from zoo._loader.workers.fetch import Task
 from zoo._rows.table import Numbers
+from zoo._sample.forecast import Shape
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.errors import warn
