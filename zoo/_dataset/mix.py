@@ -206,7 +206,7 @@ class Mix(Dataset):
         rows[uneven] = rows_in_cycles(places[uneven], sizes[uneven], self._keys[sources[uneven]])
         return rows + self._first_rows[sources]
 
-    def round_by_round(self, epoch: int, shuffled: Numbers) -> Numbers:
+    def sorted_by_cycle(self, epoch: int, shuffled: Numbers) -> Numbers:
         """Reorder indices so that each source keeps its places, but ends one cycle before the next."""
         if not len(self):
             return shuffled

@@ -29,7 +29,7 @@ def collate(samples: Sequence[Any]) -> Any:
 def collate_into(
     samples: Sequence[Any], shared: SharedBatch, *, bucketed: bool, ragged: Collection[str] = ()
 ) -> Any:
-    """A key that some samples lack gives a list, with `None` for those.
+    """Collate into a worker's batch. A key that some samples lack gives a list, with `None` for those.
 
     The keys in `ragged` give a list where their shapes differ. For others that is an error.
     """
@@ -61,7 +61,7 @@ def collate_into(
 
 
 def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> Any:
-    """For `batch_size=None`."""
+    """The collation of `batch_size=None`, which gives single samples."""
     return convert(samples[0]) if convert else samples[0]
 
 
@@ -72,7 +72,7 @@ def _unequal(
     shapes = [f"{names[n] or f'sample {n}'} {tuple(v.shape)}" for n, v in enumerate(values)]
     hint = "Pass buckets=True to zoo.loader to batch samples of one shape together, or give them one size"
     if key == "audio" and all("has_audio" in sample for sample in samples):
-        hint = "Give the dataset audio_seconds, for sound of one length"
+        hint = "Give the dataset audio_seconds, for audio of one length"
     elif bucketed:
         hint = (
             "They are of one bucket, so either a file has changed since the loader was made (make "

@@ -1,4 +1,4 @@
-"""The loader itself."""
+"""`Loader`, which `zoo.loader` returns. It ties the order, the workers and the state together."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
@@ -17,9 +17,9 @@ from zoo._loader.order.order import Batching
 from zoo._loader.order.ranks import ALONE, Ranks, agree
 from zoo._loader.order.schedule import Schedule
 from zoo._loader.state import Passes, Progress, damaged
-from zoo._loader.workers.fetch import Delivery, Fetcher, Task
+from zoo._loader.workers.fetch import BatchTask, Delivery, Fetcher
 from zoo._loader.workers.pool import Workers
-from zoo._loader.workers.sweeps import marked
+from zoo._loader.workers.sweeps import with_continuations
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._sample.fetch import Kind
 from zoo_core import OptionError
@@ -32,7 +32,7 @@ class Transport:
     """How batches are loaded and handed over. None of it changes their order."""
 
     of_torch: DataLoader[Any]
-    """It is never run, and only holds torch's options."""
+    """A DataLoader that never runs. It holds torch's options, checked and with their defaults."""
     collate_fn: Callable[[list[Any]], Any] | None
     timeout: float | None
     device: torch.device | None
@@ -42,7 +42,7 @@ class Transport:
 
 
 class Loader(ForTrainers):
-    """Made by `zoo.loader`. It is no DataLoader, so frameworks do not shard it a second time."""
+    """An iterable of batches. It is not a DataLoader, so frameworks do not shard it again."""
 
     def __init__(
         self,
@@ -54,10 +54,14 @@ class Loader(ForTrainers):
         shuffles_by_default: bool,
         has_default_seed: bool,
     ) -> None:
-        self.dataset, self.batch_size = schedule.dataset, schedule.batch_size
-        self._schedule, self._transport = schedule, transport
-        self._known_ranks, self._shuffles_by_default = ranks, shuffles_by_default
-        self._passes, self._has_default_seed = Passes(seed), has_default_seed
+        self.dataset = schedule.dataset
+        self.batch_size = schedule.batch_size
+        self._schedule = schedule
+        self._transport = transport
+        self._passes = Passes(seed)
+        self._known_ranks = ranks
+        self._shuffles_by_default = shuffles_by_default
+        self._has_default_seed = has_default_seed
         self._is_sharded = ranks is not None
         self._agreed = False
         self._failures: dict[str, dict[str, Problem]] = {}  # By file, and then by row.
@@ -86,24 +90,22 @@ class Loader(ForTrainers):
         self._follow_dataset()
         setup = self._schedule.setup()
         state = self._progress.stored(setup, self._batching, skips_unevenly=self._skips_unevenly)
-        is_unbatched = self.batch_size is None and state["batch_size"] == 1
-        return state | {"batch_size": None} if is_unbatched else state
+        if self.batch_size is None and state["batch_size"] == 1:
+            state["batch_size"] = None
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from `state` in the next pass, with any workers, ranks and batch size."""
+        """Resume from `state` in the next pass, with any workers, ranks and batch size."""
         self._follow_dataset()
         schedule = copy(self._schedule)
         schedule.is_resumed = True
-        # A run that shuffled by default goes on so, though its split now defaults to its own order.
-        if (
-            self._shuffles_by_default
-            and isinstance(state, Mapping)
-            and state.get("shuffle") is True
-        ):
+        # Without `shuffle=`, a run keeps shuffling if it did, whatever its split's default is.
+        was_shuffled = isinstance(state, Mapping) and state.get("shuffle") is True
+        if self._shuffles_by_default and was_shuffled:
             schedule.shuffle = True
         progress = Progress.restored(state, schedule.setup())
-        if progress.legs:
-            length = schedule.length(progress, progress.legs[-1].batching)
+        if progress.parts:
+            length = schedule.length(progress, progress.parts[-1].batching)
             if progress.start > length:
                 raise damaged(f"it is at batch {progress.start} of {length}")
             progress.complete = progress.start == length
@@ -111,7 +113,7 @@ class Loader(ForTrainers):
         self._passes.move_to(progress)
 
     def __len__(self) -> int:
-        """The batches of a whole epoch on this rank: of the one that is running, or else the next.
+        """The number of this rank's batches in the epoch that is running, or else in the next.
 
         Accelerate expects a loader to be unsharded until it is prepared. So until then, or until
         its first pass, this counts the batches of all ranks.
@@ -119,10 +121,9 @@ class Loader(ForTrainers):
         self._follow_dataset()
         self._follow_trainer()
         upcoming = self._passes.upcoming()
-        is_whole = not self._is_sharded and self._awaits_accelerate()
-        return self._schedule.steps(
-            upcoming.seed, upcoming.epoch, ALONE if is_whole else self._ranks
-        )
+        counts_all_ranks = not self._is_sharded and self._awaits_accelerate()
+        ranks = ALONE if counts_all_ranks else self._ranks
+        return self._schedule.steps(upcoming.seed, upcoming.epoch, ranks)
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
@@ -155,7 +156,7 @@ class Loader(ForTrainers):
         return self._progress.start
 
     def _after(self, skipped: int) -> Generator[Any, None, None]:
-        """Batches that a restored state has had already count as skipped."""
+        """Run a pass without its first batches. Those before a restored state count among them."""
         self._follow_dataset()
         if not (self._progress.complete and skipped >= self._progress.delivered):
             self._begin()
@@ -199,9 +200,9 @@ class Loader(ForTrainers):
             progress.delivered = max(progress.delivered, skipped)
 
     def _deliveries(
-        self, tasks: Iterator[Task], progress: Progress
+        self, tasks: Iterator[BatchTask], progress: Progress
     ) -> Generator[Delivery, None, None]:
-        """Passes that are open at once have their own workers."""
+        """Load the tasks, in this process or in workers. Each open pass has its own workers."""
         transport, options = self._transport, self._transport.of_torch
         pinned = pinner(transport.device) if transport.pins else None
         if not options.num_workers:
@@ -216,10 +217,10 @@ class Loader(ForTrainers):
             seed = seed_from_torch(torch.Generator().manual_seed(int(rng.integers(2**63))))
             workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
         is_kept = options.persistent_workers
+        if not transport.collate_fn:
+            tasks = with_continuations(tasks, self.dataset)
         try:
-            yield from workers.deliveries(
-                tasks if transport.collate_fn else marked(tasks, self.dataset)
-            )
+            yield from workers.deliveries(tasks)
         except (Exception, KeyboardInterrupt, SystemExit):
             is_kept = False
             raise
@@ -240,6 +241,7 @@ class Loader(ForTrainers):
         )
 
     def _report(self, delivery: Delivery) -> None:
+        """Record a batch's failures, and warn once of each file and each kind of notice."""
         for problem in delivery.failures:
             of_file = self._failures.setdefault(problem.path, {})
             is_first = not of_file
@@ -265,8 +267,10 @@ class Loader(ForTrainers):
                 self._passes.move_to(self._progress.at(epoch))
 
     def _agree(self) -> None:
+        """Before the first pass, check that all ranks have the same setup, and share a seed."""
         if self._ranks.is_the_group and not self._agreed:
-            progress, facts = self._progress, self._schedule.setup() | self._batching._asdict()
+            progress = self._progress
+            facts = self._schedule.setup() | self._batching._asdict()
             if self._schedule.shuffle:
                 facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
             progress.seed = agree(self._ranks, facts, progress.seed)

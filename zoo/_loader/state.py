@@ -12,7 +12,7 @@ from torch.utils.data import Subset
 
 from zoo._dataset.dataset import Dataset
 from zoo._loader.integrations.subsets import members_of
-from zoo._loader.order.order import Batching, Leg
+from zoo._loader.order.order import Batching, EpochPart
 from zoo_core import OptionError
 from zoo_core._errors import later_version
 
@@ -48,11 +48,11 @@ class Progress:
     """Where a new pass over this epoch begins. It is 0 unless a state was restored."""
     complete: bool = False
     """Whether the last batch has gone by, so that a new pass belongs to the next epoch."""
-    legs: tuple[Leg, ...] = ()
+    parts: tuple[EpochPart, ...] = ()
     """How the batches before `start` were made."""
     handed: int = 0
     """The batches after `start` that the user really got."""
-    replayed: Leg | None = None
+    replayed: EpochPart | None = None
     """The restored `handed`. Only loading again tells which batches those were on this rank."""
 
     def at(self, epoch: int) -> "Progress":
@@ -65,11 +65,11 @@ class Progress:
     def next_pass(self) -> "Progress":
         return self.at(self.epoch + 1 if self.complete else self.epoch)
 
-    def earlier(self, batching: Batching) -> tuple[Leg, ...]:
+    def earlier(self, batching: Batching) -> tuple[EpochPart, ...]:
         """The parts of the epoch before the one that runs with this batching."""
-        if self.legs and self.legs[-1].batching == batching:
-            return self.legs[:-1]
-        return self.legs
+        if self.parts and self.parts[-1].batching == batching:
+            return self.parts[:-1]
+        return self.parts
 
     def stored(
         self, setup: Mapping[str, Any], batching: Batching, *, skips_unevenly: bool
@@ -81,8 +81,8 @@ class Progress:
         # If no batch has gone by since the restore, the state still has its old batching.
         if self.delivered == self.start and self.replayed:
             batching = self.replayed.batching
-        elif self.delivered == self.start and self.legs:
-            batching = self.legs[-1].batching
+        elif self.delivered == self.start and self.parts:
+            batching = self.parts[-1].batching
         batches, handed = self.delivered, 0
         has_had_all = self.complete and self.start + self.handed == self.delivered
         if (skips_unevenly or self.replayed) and not has_had_all:
@@ -120,13 +120,13 @@ class Progress:
                     "call set_epoch"
                 )
         try:
-            earlier = [_leg(x) for x in state["earlier"]]
+            earlier = [_part(x) for x in state["earlier"]]
             done, handed = _integer(state["batches"]), _integer(state["handed"])
-            last = _leg({**state, "batches": done - sum(leg.batches for leg in earlier)})
-            legs = tuple(leg for leg in (*earlier, last) if leg.batches)
-            replayed = Leg(last.batching, handed) if handed else None
+            last = _part({**state, "batches": done - sum(part.batches for part in earlier)})
+            parts = tuple(part for part in (*earlier, last) if part.batches)
+            replayed = EpochPart(last.batching, handed) if handed else None
             seed, epoch = _integer(state["seed"]), _integer(state["epoch"])
-            return cls(seed, epoch, done, done, legs=legs, handed=handed, replayed=replayed)
+            return cls(seed, epoch, done, done, parts=parts, handed=handed, replayed=replayed)
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(repr(error)) from None
 
@@ -140,7 +140,7 @@ def _stored(batching: Batching) -> dict[str, Any]:
     return {**batching._asdict(), "batch_size": list(size) if isinstance(size, tuple) else size}
 
 
-def _leg(stored: Mapping[str, Any]) -> Leg:
+def _part(stored: Mapping[str, Any]) -> EpochPart:
     size = stored["batch_size"]
     if size is None:
         size = 1
@@ -149,7 +149,7 @@ def _leg(stored: Mapping[str, Any]) -> Leg:
     else:
         size = _integer(size, least=1)
     batching = Batching(size, _integer(stored["world_size"], least=1), bool(stored.get("synced")))
-    return Leg(batching, _integer(stored["batches"]))
+    return EpochPart(batching, _integer(stored["batches"]))
 
 
 def _integer(value: object, least: int = 0) -> int:

@@ -64,7 +64,7 @@ class WorkerLost:
 
 
 @dataclass(frozen=True)
-class Settings:
+class WorkerSettings:
     timeout: float | None
     counts_beats: bool = True
     """Whether the timeout restarts at each `beat`, and not only at `working_on`."""
@@ -89,7 +89,7 @@ class _PickledAtStart:
 class Child:
     """A process that runs one function on one item at a time."""
 
-    def __init__(self, function: Callable[[Any], Any], settings: Settings) -> None:
+    def __init__(self, function: Callable[[Any], Any], settings: WorkerSettings) -> None:
         context: Any = settings.context or multiprocessing.get_context()
         self._settings = settings
         self._status = context.RawValue(Status)

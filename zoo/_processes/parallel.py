@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from zoo._processes import ray
-from zoo._processes.child import Settings, WorkerLost
+from zoo._processes.child import WorkerLost, WorkerSettings
 from zoo._processes.worker import Worker, stop
 from zoo_kit import check
 from zoo_kit._cores import cores
@@ -40,7 +40,7 @@ def run(
     busy: dict[Worker, int] = {}
     try:
         for _ in range(count):
-            pool.append(Worker(function, Settings(timeout), news))
+            pool.append(Worker(function, WorkerSettings(timeout), news))
         while True:
             for worker in pool:
                 if worker not in busy and (job := next(waiting, None)):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
-from zoo._processes.child import Child, Settings, WorkerLost
+from zoo._processes.child import Child, WorkerLost, WorkerSettings
 
 _NOT_RUN = object()
 """The result of an item whose process was dead before it."""
@@ -36,7 +36,7 @@ class Worker:
     def __init__(
         self,
         function: Callable[[Any], Any],
-        settings: Settings,
+        settings: WorkerSettings,
         news: threading.Event,
         on_arrival: Callable[[Any], Any] | None = None,
     ) -> None:

@@ -8,7 +8,7 @@ import torch
 
 from zoo._clip.random import seed_from_torch
 from zoo._dataset.dataset import Dataset
-from zoo._loader.workers.fetch import Fetcher, Task
+from zoo._loader.workers.fetch import BatchTask, Fetcher
 from zoo._processes import ray
 from zoo._rows.problems import warn_of_bad_row
 from zoo_core import OptionError
@@ -33,7 +33,7 @@ def to_ray(dataset: Dataset) -> Any:
 
     def load(row: dict[str, Any]) -> list[dict[str, Any]]:
         fetcher = ray.fetched(shared)
-        delivery = fetcher(Task(seed, epoch, [int(row["id"])]))
+        delivery = fetcher(BatchTask(seed, epoch, [int(row["id"])]))
         for problem in delivery.failures:
             warn_of_bad_row(problem, skipped=delivery.is_empty)
         for kind, message in delivery.notices.items():

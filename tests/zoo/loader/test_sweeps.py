@@ -7,8 +7,8 @@ import torch
 
 import zoo
 from tests.support import encode, pattern
-from zoo._loader.workers.fetch import Task
-from zoo._loader.workers.sweeps import assigned, marked
+from zoo._loader.workers.fetch import BatchTask
+from zoo._loader.workers.sweeps import assigned, with_continuations
 from zoo_plugins.readers._pyav import indexed
 
 COUNT = 120
@@ -59,18 +59,18 @@ def test_each_of_two_workers_decodes_one_video_once(root):
 )
 def test_which_batches_go_on(root, options, batches, expected):
     dataset = windows(root, **options)
-    tasks = marked((Task(0, 0, batch) for batch in batches), dataset)
-    assert [task.goes_on for task in tasks] == expected
+    tasks = with_continuations((BatchTask(0, 0, batch) for batch in batches), dataset)
+    assert [task.continues_video for task in tasks] == expected
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 8, 16])
 @pytest.mark.parametrize("prefetch", [1, 2, 8])
 def test_half_of_the_workers_always_have_a_batch(count, prefetch):
-    def workers(*, goes_on):
-        tasks = (Task(0, 0, [n], goes_on=goes_on) for n in range(400))
+    def workers(*, continues_video):
+        tasks = (BatchTask(0, 0, [n], continues_video=continues_video) for n in range(400))
         return [worker for worker, _ in assigned(tasks, range(count), count * prefetch)]
 
-    assert workers(goes_on=False) == [n % count for n in range(400)]
-    order = workers(goes_on=True)
+    assert workers(continues_video=False) == [n % count for n in range(400)]
+    order = workers(continues_video=True)
     assert min(len(set(order[n : n + count * prefetch])) for n in range(200)) >= count / 2
     assert order[0] == order[1]

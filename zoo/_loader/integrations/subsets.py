@@ -1,4 +1,4 @@
-"""Which rows torch's Subset and ConcatDataset reach, and which of them more than once."""
+"""Sees through torch's Subset and ConcatDataset to the rows that they reach."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def passes_samples_on(dataset: Any) -> bool:
     return type(dataset).__getitem__ is Dataset.__getitem__
 
 
-class Reach:
+class SubsetIndex:
     """For each index of a wrapper, the member that it leads to, and which draw of its row it is."""
 
     def __init__(self, dataset: Any, wanted: NDArray[np.bool_] | None) -> None:
@@ -55,7 +55,8 @@ class Reach:
 
     def pools(self, index: int) -> list[Numbers]:
         """The rows that may replace a bad one. Others may belong to another split."""
-        return [] if (member := self._members[index]) < 0 else [self._rows[member]]
+        member = self._members[index]
+        return [] if member < 0 else [self._rows[member]]
 
 
 def _followed(

@@ -1,4 +1,7 @@
-"""The options `weights` and `balance`: which samples an epoch has. States rely on this never changing."""
+"""The options `weights` and `balance`, which draw the samples of each epoch.
+
+Stored loader states rely on these draws, so they must never change.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,12 +54,12 @@ class Draws:
 
     @property
     def wanted(self) -> NDArray[np.bool_] | None:
-        """Which values are above 0, unless all are. The others must not come as replacements either."""
+        """A mask of the weights above 0, or `None` if all are. Only those may be replacements."""
         return None if self.balanced or self.values.all() else self.values > 0
 
     @property
     def wanted_rows(self) -> NDArray[np.bool_] | None:
-        """The same for each row of the table, where the values are for each index."""
+        """The mask `wanted`, for each row of the table and not for each index."""
         wanted = self.wanted
         if wanted is None or self.by_row:
             return wanted
@@ -67,8 +70,11 @@ class Draws:
         return rows
 
     def indices(self, seed: int, epoch: int) -> Numbers:
-        values, slots = self.values, np.arange(len(self.dataset))
-        values = values[self.dataset.rows_at(epoch, slots)] if self.by_row else values
+        """Draw an epoch's indices into the dataset."""
+        slots = np.arange(len(self.dataset))
+        values = self.values
+        if self.by_row:
+            values = values[self.dataset.rows_at(epoch, slots)]
         if self.balanced:
             return _balanced(values, seed, epoch * len(slots) + slots)
         if not values.any():
@@ -82,13 +88,15 @@ class Draws:
 
 
 def _balanced(groups: Numbers, seed: int, turns: Numbers) -> Numbers:
-    """The groups take turns, from one epoch into the next, and each deals out its samples."""
+    """Draw from each group in turn, across epochs, and within a group without replacement."""
     sizes = np.bincount(groups)
     keys = generator(seed, Purpose.DRAWS).bit_generator.random_raw(len(sizes))
     present = np.array([x for x in np.argsort(keys, kind="stable") if sizes[x]])
-    places, whose = turns // len(present), present[turns % len(present)]
-    members, firsts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes
-    return np.asarray(members[firsts[whose] + rows_in_cycles(places, sizes[whose], keys[whose])])
+    group = present[turns % len(present)]
+    within_group = rows_in_cycles(turns // len(present), sizes[group], keys[group])
+    by_group = np.argsort(groups, kind="stable")
+    group_starts = np.cumsum(sizes) - sizes
+    return np.asarray(by_group[group_starts[group] + within_group])
 
 
 def repeats(indices: Numbers) -> Numbers:
@@ -118,7 +126,8 @@ def _checked(given: Any) -> NDArray[np.float64]:
         )
     cells = pd.Series(given)
     weights = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
-    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(wrong):
         found = cells.iloc[wrong[:1]].tolist()[0]
         raise OptionError(
             f"a weight must be a number from 0 up, and that of row {wrong[0]} is {found!r}"

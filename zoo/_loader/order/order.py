@@ -24,7 +24,7 @@ class Batching(NamedTuple):
     synced: bool = False
 
 
-class Leg(NamedTuple):
+class EpochPart(NamedTuple):
     """A number of steps of one epoch that ran with the same batching."""
 
     batching: Batching
@@ -93,10 +93,12 @@ class Order:
         samples_needed = self.world_size if self.shuffle else rank + 1
         return int((stops - starts >= samples_needed).sum())
 
-    def batches(self, seed: int, epoch: int, rank: int, earlier: Sequence[Leg] = ()) -> Batches:
+    def batches(
+        self, seed: int, epoch: int, rank: int, earlier: Sequence[EpochPart] = ()
+    ) -> Batches:
         return self.of_ranks(seed, epoch, earlier)(rank)
 
-    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[Leg] = ()) -> BatchesOfRank:
+    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[EpochPart] = ()) -> BatchesOfRank:
         """Batch the samples that no rank received in the `earlier` parts of the epoch."""
         samples = self._ordered(self.count, seed, epoch, stage=0)
         if self.rearrange and self.shuffle:

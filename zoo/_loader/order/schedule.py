@@ -1,4 +1,4 @@
-"""From a loader's options to the batches of any epoch, on any rank."""
+"""Turns a loader's options into the batches of any epoch, on any rank."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from zoo._dataset.dataset import Dataset
 from zoo._dataset.mix import Mix
 from zoo._loader.integrations.subsets import members_of
 from zoo._loader.order.buckets import Buckets, buckets_of
@@ -15,9 +14,9 @@ from zoo._loader.order.draws import Draws, repeats
 from zoo._loader.order.order import Batching, Order
 from zoo._loader.order.padding import padded_batch, samples_of_step
 from zoo._loader.order.ranks import Ranks
-from zoo._loader.order.shards import Shards, Turns, shards_of
+from zoo._loader.order.shards import GroupClock, Shards, shards_of
 from zoo._loader.state import Progress, digest_of, identity_of
-from zoo._loader.workers.fetch import Task
+from zoo._loader.workers.fetch import BatchTask
 from zoo._rows.table import Numbers
 from zoo._sample.forecast import Shape
 from zoo_core import OptionError
@@ -28,9 +27,9 @@ BatchSize = check.Count | Callable[[Shape], int] | None
 
 
 class Pass(NamedTuple):
-    tasks: Iterator[Task]
+    tasks: Iterator[BatchTask]
     length: int
-    """In batches, with those that the epoch has had already."""
+    """The number of batches, including those that came before a resumed pass."""
     remainder: int = 0
     """With `equal_steps`: the samples of all ranks in the last step, without its padding."""
 
@@ -57,9 +56,9 @@ class Schedule:
 
     @cached_property
     def _batch_sizes(self) -> int | tuple[int, ...]:
-        if not (callable(function := self.batch_size) and self.buckets):
-            return self.batch_size if isinstance(self.batch_size, int) else 1
-        return self.buckets.batch_sizes(function)
+        if callable(self.batch_size) and self.buckets:
+            return self.buckets.batch_sizes(self.batch_size)
+        return self.batch_size if isinstance(self.batch_size, int) else 1
 
     def batching(self, world_size: int) -> Batching:
         return Batching(self._batch_sizes, world_size, self.by_shape == "synced")
@@ -88,16 +87,18 @@ class Schedule:
         }
 
     def order(self, seed: int, epoch: int, batching: Batching) -> Order:
-        """Of the epoch's places. Without `draws`, each place is the dataset's own index."""
-        count, buckets, shards, arranged = len(self.dataset), None, None, None
-        inside = self.dataset if isinstance(self.dataset, Dataset) else None
-        if inside is not None and (self.buckets or self._shards is not None):
+        """Build the epoch's order: of the dataset's indices, or else of positions in its draws."""
+        count = len(self.dataset)
+        buckets = shards = rearrange = None
+        if self.buckets or self._shards is not None:
             indices = self._indices(seed, epoch) if self.draws else np.arange(count)
-            rows = inside.rows_at(epoch, indices)
-            buckets = self.buckets.of_rows[rows] if self.buckets else None
-            shards = None if self._shards is None else Shards(self._shards[rows], seed, epoch)
-        if isinstance(inside, Mix) and not self.draws:
-            arranged = partial(inside.round_by_round, epoch)
+            rows = self.dataset.rows_at(epoch, indices)
+            if self.buckets:
+                buckets = self.buckets.of_rows[rows]
+            if self._shards is not None:
+                shards = Shards(self._shards[rows], seed, epoch)
+        if isinstance(self.dataset, Mix) and not self.draws:
+            rearrange = partial(self.dataset.sorted_by_cycle, epoch)
         size, world_size, synced = batching
         return Order(
             count,
@@ -107,7 +108,7 @@ class Schedule:
             world_size,
             buckets,
             synced,
-            arranged,
+            rearrange,
             shards,
         )
 
@@ -118,19 +119,22 @@ class Schedule:
         return self._drawn[1]
 
     def length(self, progress: Progress, batching: Batching) -> int:
-        """Of the whole of a restored epoch, on the rank that has the most batches."""
+        """The number of batches in a resumed epoch, on the rank that has the most."""
         order = self.order(progress.seed, progress.epoch, batching)
-        if not (earlier := progress.earlier(batching)):
+        earlier = progress.earlier(batching)
+        if not earlier:
             return order.length(0)
         rest = order.batches(progress.seed, progress.epoch, 0, earlier)
-        return sum(leg.batches for leg in earlier) + len(rest)
+        return sum(part.batches for part in earlier) + len(rest)
 
     def from_position(self, progress: Progress, ranks: Ranks, *, is_counted: bool) -> Pass:
-        """The rest of an epoch. `is_counted` says that a trainer expects every batch of it."""
+        """Plan the rest of an epoch. `is_counted` says that a trainer expects every batch."""
         if not len(self.dataset):
             return Pass(iter(()), 0)
-        seed, epoch, batching = progress.seed, progress.epoch, self.batching(ranks.world_size)
-        order, earlier = self.order(seed, epoch, batching), progress.earlier(batching)
+        seed, epoch = progress.seed, progress.epoch
+        batching = self.batching(ranks.world_size)
+        earlier = progress.earlier(batching)
+        order = self.order(seed, epoch, batching)
         self._refuse_losses(order)
         of_rank = order.of_ranks(seed, epoch, earlier)
         batches = of_rank(ranks.rank)
@@ -138,27 +142,27 @@ class Schedule:
         drawn = self._indices(seed, epoch) if self.draws else None
         again = None if drawn is None else repeats(drawn)
         fills = bool(self.shuffle) and (ranks.world_size > 1 or is_counted)
-        turns = Turns()
+        turns = GroupClock()
 
-        def task(number: int) -> Task:
+        def task(number: int) -> BatchTask:
             if self.equal_steps:
                 places, padding = padded_batch(of_all, number, ranks.rank)
-                task = Task(seed, epoch, places, padding=padding)
+                task = BatchTask(seed, epoch, places, padding=padding)
             else:
                 groups = batches.groups_in(number)
-                task = Task(seed, epoch, batches[number], fills=fills, turns=turns.of(groups))
+                task = BatchTask(seed, epoch, batches[number], fills=fills, turns=turns.of(groups))
             if drawn is None or again is None:
                 return task
             places = task.indices
             return replace(task, indices=drawn[places].tolist(), repeats=again[places].tolist())
 
-        before = sum(leg.batches for leg in earlier)
+        before = sum(part.batches for part in earlier)
         count = len(of_all[0] if of_all else batches)
         remainder = sum(map(len, samples_of_step(of_all, count - 1))) if count else 0
         return Pass(map(task, range(progress.delivered - before, count)), before + count, remainder)
 
     def _refuse_losses(self, order: Order) -> None:
-        """Rows that no epoch would ever give are an error."""
+        """Raise an error if some rows would never come, in any epoch."""
         self._refuse_small_buckets(order)
         if not order.length(0):
             raise OptionError(
@@ -177,7 +181,7 @@ class Schedule:
         message = (
             f"{len(small):,} bucket(s), such as {self.buckets.shapes[small[0]]}, have fewer "
             f"samples than there are ranks, so buckets='synced' would never give their "
-            f"{counts[small].sum():,}; pass buckets=True, or leave those rows out"
+            f"{counts[small].sum():,}; pass buckets=True, or drop those rows"
         )
         if not self.is_resumed:
             raise OptionError(message)

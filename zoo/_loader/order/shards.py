@@ -55,7 +55,7 @@ class Shards:
         return np.repeat((starts + sizes // 2) // (typical_size * at_once), sizes)
 
 
-class Turns:
+class GroupClock:
     """The time at which each shard group was first read. The cache keeps all used since then."""
 
     def __init__(self) -> None:

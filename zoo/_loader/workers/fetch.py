@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._loader.collate import collate_into
-from zoo._loader.integrations.subsets import Reach, members_of
+from zoo._loader.integrations.subsets import SubsetIndex, members_of
 from zoo._loader.order.draws import Draws
 from zoo._loader.order.padding import marked
 from zoo._loader.workers.buffers import Buffers
@@ -25,7 +24,9 @@ from zoo_core import ZooError
 
 
 @dataclass(frozen=True)
-class Task:
+class BatchTask:
+    """All that is needed to load one batch."""
+
     seed: int
     epoch: int
     indices: list[int]
@@ -35,14 +36,16 @@ class Task:
     """Whether the batch may not be empty, as other ranks wait for this step."""
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
     turns: Sequence[float] = ()
-    """With `shuffle="shards"`: for each index, the time at which the turn of its shard began."""
+    """With `shuffle="shards"`: for each index, the time at which its shard group was first read."""
     padding: int | None = None
     """With `equal_steps`: how many of the indices, at the end, only fill the batch."""
-    goes_on: bool = False
-    """Whether its windows go on through a video from those of the task before."""
+    continues_video: bool = False
+    """Whether its windows follow those of the previous task in one video."""
 
 
 class Delivery(NamedTuple):
+    """A batch, and what went wrong in loading it."""
+
     batch: Any
     failures: list[Problem]
     notices: Notices
@@ -52,6 +55,8 @@ class Delivery(NamedTuple):
 
 
 class Fetcher(torch.utils.data.Dataset[Delivery]):
+    """Loads the samples of a task and collates them."""
+
     def __init__(
         self,
         dataset: Any,
@@ -61,12 +66,14 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         *,
         defers: bool = False,
     ) -> None:
-        """`buckets` has the number of each row's bucket. Rows that `draws` never gives replace no other."""
-        self.dataset, self._collate_fn, self._buckets = dataset, collate_fn, buckets
+        """`buckets` has each row's bucket number. Rows that `draws` never gives replace no other."""
+        self.dataset = dataset
+        self._collate_fn = collate_fn
+        self._buckets = buckets
         self._defers = defers
-        self._reach, wanted = None, None
+        self._subset = wanted = None
         if isinstance(dataset, Subset | ConcatDataset):
-            self._reach = Reach(dataset, draws.wanted if draws else None)
+            self._subset = SubsetIndex(dataset, draws.wanted if draws else None)
         elif draws:
             wanted = draws.wanted_rows
         sources = (source for member in members_of(dataset) for source in member.sources)
@@ -78,59 +85,68 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             self._members = members if wanted is None else [x[wanted[x]] for x in members]
             self._largest = np.argsort(-sizes, kind="stable")[:2].tolist()
 
-    def __call__(self, task: Task, buffers: Buffers | None = None) -> Delivery:
-        """A worker has `buffers`."""
+    def __call__(self, task: BatchTask, buffers: Buffers | None = None) -> Delivery:
+        """Load a batch. A worker passes `buffers`, into which the clips are then written."""
         delivery = self._delivery(task, buffers, fills=task.padding is not None)
         if delivery.is_empty and task.fills:
             return self._delivery(task, buffers, fills=True)
         return delivery
 
-    def _delivery(self, task: Task, buffers: Buffers | None, *, fills: bool) -> Delivery:
-        shared, custom = SharedBatch(len(task.indices), buffers), self._collate_fn
-        allocate = shared.allocate if buffers and not custom else None
+    def _delivery(self, task: BatchTask, buffers: Buffers | None, *, fills: bool) -> Delivery:
+        shared = SharedBatch(len(task.indices), buffers)
+        allocate = shared.allocate if buffers and not self._collate_fn else None
         settings: dict[str, Any] = {"lost": task.lost, "fills": fills, "defers": self._defers}
         fetch = Fetch(task.epoch, task.seed, self._pools(task), allocate, **settings)
         samples, skipped = [], set()
         try:
             for position, index in enumerate(task.indices):
                 shared.offer(position)
-                again = tuple(task.repeats[position : position + 1])
-                own = replace(fetch, shard_turn=task.turns[position]) if task.turns else fetch
-                own = self._for_index(own, index, again)
-                rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
+                repeat = task.repeats[position : position + 1]
+                rng = generator(
+                    task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, repeat)
+                )
                 try:
-                    fetch.begin(f"sample {index}")
-                    failed_before = len(fetch.failures)
-                    with entered(own), seeded_globals(rng, for_loader=True):
-                        sample = self.dataset[index]
-                    if task.padding is not None:
-                        is_replacement = len(fetch.failures) > failed_before
-                        is_spare = position >= len(task.indices) - task.padding
-                        sample = marked(sample, is_padding=is_spare or is_replacement)
-                    samples.append(sample)
+                    with seeded_globals(rng, for_loader=True):
+                        samples.append(self._sample(task, position, fetch))
                 except ZooError as error:
                     if error not in fetch.skipped:
                         raise
                     skipped.add(fetch.failures[-1].path)
             fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
             with seeded_globals(rng, for_loader=True):
-                ours = partial(
-                    collate_into, bucketed=self._buckets is not None, ragged=self._ragged
-                )
-                batch = (custom(samples) if custom else ours(samples, shared)) if samples else None
+                batch = self._collated(samples, shared) if samples else None
             return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
         finally:
             fetch.skipped.clear()  # Through their tracebacks, the errors would keep the batch alive.
 
-    def _for_index(self, fetch: Fetch, index: int, again: tuple[int, ...]) -> Fetch:
-        if self._reach:
-            return replace(
-                fetch, pools=self._reach.pools(index), draw=(self._reach.draw(index), *again)
-            )
-        return replace(fetch, draw=again) if again else fetch
+    def _sample(self, task: BatchTask, position: int, fetch: Fetch) -> Any:
+        index = task.indices[position]
+        draw = tuple(task.repeats[position : position + 1])
+        if self._subset:
+            pools = self._subset.pools(index)
+            fetch = replace(fetch, pools=pools, draw=(self._subset.draw(index), *draw))
+        elif draw:
+            fetch = replace(fetch, draw=draw)
+        if task.turns:
+            fetch = replace(fetch, shard_turn=task.turns[position])
+        fetch.begin(f"sample {index}")
+        failures_before = len(fetch.failures)
+        with entered(fetch):
+            sample = self.dataset[index]
+        if task.padding is None:
+            return sample
+        is_replacement = len(fetch.failures) > failures_before
+        is_filler = position >= len(task.indices) - task.padding
+        return marked(sample, is_padding=is_filler or is_replacement)
 
-    def _pools(self, task: Task) -> list[Numbers]:
-        """Replacements come from the batch's bucket, or else all from one other, so they stack."""
+    def _collated(self, samples: list[Any], shared: SharedBatch) -> Any:
+        if self._collate_fn:
+            return self._collate_fn(samples)
+        is_bucketed = self._buckets is not None
+        return collate_into(samples, shared, bucketed=is_bucketed, ragged=self._ragged)
+
+    def _pools(self, task: BatchTask) -> list[Numbers]:
+        """The rows that may replace a bad one: the batch's bucket, and then one other bucket."""
         if self._buckets is None:
             return self._members
         (row,) = self.dataset.rows_at(task.epoch, np.array(task.indices[:1]))

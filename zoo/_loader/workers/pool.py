@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils import worker as torch_worker
 
 from zoo._loader.workers.buffers import Buffers
-from zoo._loader.workers.fetch import Delivery, Fetcher, Task
+from zoo._loader.workers.fetch import BatchTask, Delivery, Fetcher
 from zoo._loader.workers.sweeps import assigned
-from zoo._processes.child import Settings, WorkerLost
+from zoo._processes.child import WorkerLost, WorkerSettings
 from zoo._processes.worker import Worker, stop
 from zoo._sample.fetch import Fetch
 from zoo_kit.errors import warn
@@ -39,7 +39,7 @@ class _InWorker:
     buffers: Buffers
     is_set_up: bool = False
 
-    def __call__(self, task: Task | None) -> Delivery | None:
+    def __call__(self, task: BatchTask | None) -> Delivery | None:
         """Load a task's batch. `None` ends a pass."""
         if task is None:
             self.buffers.release()
@@ -77,17 +77,19 @@ class Workers:
         self._warned: set[str] = set()
         self._workers: list[Worker] = []
         self.stop = weakref.finalize(self, stop, self._workers, _GRACE_SECONDS)
-        settings = Settings(timeout, counts_beats=False, context=options.multiprocessing_context)
+        settings = WorkerSettings(
+            timeout, counts_beats=False, context=options.multiprocessing_context
+        )
         count = options.num_workers
         for number in range(count):
             buffers = Buffers(self._in_flight // count + _BATCHES_IN_USE)
             function = _InWorker(fetcher, number, count, base_seed, options.worker_init_fn, buffers)
             self._workers.append(Worker(function, settings, self._news, on_arrival))
 
-    def deliveries(self, tasks: Iterator[Task]) -> Generator[Delivery, None, None]:
+    def deliveries(self, tasks: Iterator[BatchTask]) -> Generator[Delivery, None, None]:
         """Load the tasks' batches, and yield them in the tasks' order."""
         waiting = assigned(tasks, self._workers, self._in_flight)
-        given: deque[tuple[Worker, Task]] = deque()
+        given: deque[tuple[Worker, BatchTask]] = deque()
 
         def give(count: int) -> None:
             for worker, task in islice(waiting, count):
@@ -105,7 +107,7 @@ class Workers:
                 worker.forget()
                 worker.tell(None)
 
-    def _delivery(self, worker: Worker, task: Task) -> Delivery:
+    def _delivery(self, worker: Worker, task: BatchTask) -> Delivery:
         """Wait for a batch. If a sample hangs or kills the worker, load it again as a bad sample."""
         result = self._result(worker)
         while isinstance(result, WorkerLost):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from zoo._clip.parts import offers
 from zoo._dataset.dataset import SOURCE_ROW, Dataset
-from zoo._loader.workers.fetch import Task
+from zoo._loader.workers.fetch import BatchTask
 from zoo_kit import files, media
 
 T = TypeVar("T")
@@ -26,22 +26,25 @@ class _Window(NamedTuple):
     stop: int
 
 
-def marked(tasks: Iterator[Task], dataset: Any) -> Iterator[Task]:
-    """The same tasks, with `goes_on` set."""
+def with_continuations(tasks: Iterator[BatchTask], dataset: Any) -> Iterator[BatchTask]:
+    """Set `continues_video` on the tasks."""
     if not isinstance(dataset, Dataset) or not _is_mostly_decoding_windows(dataset):
         yield from tasks
         return
     before: Sequence[int] = ()
     for task in tasks:
-        yield replace(task, goes_on=bool(before) and _goes_on(dataset, before, task.indices[0]))
+        yield replace(
+            task,
+            continues_video=bool(before) and _continues_video(dataset, before, task.indices[0]),
+        )
         before = task.indices
 
 
-def _is_mostly_decoding_windows(loaded: Dataset) -> bool:
-    """A prepared copy is quick to seek in, and other work on a clip may need every worker."""
-    if not loaded.has_windows:
+def _is_mostly_decoding_windows(dataset: Dataset) -> bool:
+    """Whether keeping a video on one worker pays: seeks are slow, and there is little other work."""
+    if not dataset.has_windows:
         return False
-    builder, pipeline = loaded.builder, loaded.builder.pipeline
+    builder, pipeline = dataset.builder, dataset.builder.pipeline
     return (
         builder.finish_ignores_clips
         and not (pipeline.opener.seeks_quickly or pipeline.reference or builder.ragged_keys)
@@ -49,8 +52,8 @@ def _is_mostly_decoding_windows(loaded: Dataset) -> bool:
     )
 
 
-def _goes_on(loaded: Dataset, batch: Sequence[int], index: int) -> bool:
-    rows = [loaded.rows[number % len(loaded.rows)] for number in (batch[0], batch[-1], index)]
+def _continues_video(dataset: Dataset, batch: Sequence[int], index: int) -> bool:
+    rows = [dataset.rows[number % len(dataset.rows)] for number in (batch[0], batch[-1], index)]
     first, last, following = (_Window(row[SOURCE_ROW], *row["frame_range"]) for row in rows)
     return (
         first.source_row == last.source_row == following.source_row
@@ -61,14 +64,14 @@ def _goes_on(loaded: Dataset, batch: Sequence[int], index: int) -> bool:
 
 
 def assigned(
-    tasks: Iterator[Task], workers: Sequence[T], in_flight: int
-) -> Iterator[tuple[T, Task]]:
-    """Workers take turns. A turn lasts while tasks go on, if half of the workers still have some."""
+    tasks: Iterator[BatchTask], workers: Sequence[T], in_flight: int
+) -> Iterator[tuple[T, BatchTask]]:
+    """Give tasks to workers in turn. A video stays with one while half of the workers have work."""
     others = math.ceil(len(workers) / 2) - 1
     longest = (in_flight - 1) // others if others else math.inf
     turns, worker, length = cycle(workers), workers[0], math.inf
     for task in tasks:
-        if not task.goes_on or length >= longest:
+        if not task.continues_video or length >= longest:
             worker, length = next(turns), 0
         length += 1
         yield worker, task
