@@ -68,10 +68,8 @@ class Cut(NamedTuple):
     """If set, `frames` go by the numbers in a folder's names, and frame 0 has this number."""
 
     @classmethod
-    def of(cls, row: Mapping[str, Any], time_column: str | None = None) -> "Cut":
-        return cls(
-            row.get("frame_range"), row.get("crop"), row[time_column] if time_column else None
-        )
+    def of(cls, row: Mapping[str, Any]) -> "Cut":
+        return cls(row.get("frame_range"), row.get("crop"))
 
     def for_file(self, info: VideoInfo) -> "Cut":
         """Return this cut, without its seconds if the file was already cut to them."""

@@ -200,8 +200,12 @@ class SampleBuilder:
 
     def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
         """Return the cut that a row states for a column of media, by default the first."""
-        cut = Cut.of(row, self.time_column)._replace(
-            may_be_applied=self.may_be_cut, first_number=self.first_frame_number
+        cut = Cut(
+            row.get("frame_range"),
+            row.get("crop"),
+            row[self.time_column] if self.time_column else None,
+            may_be_applied=self.may_be_cut,
+            first_number=self.first_frame_number,
         )
         if self.timing is None:
             return cut

@@ -33,6 +33,8 @@ class Forecast:
         """The plan of the row's first clip, once a field has planned it."""
         self.plan_key = ""
         """Equal for rows whose `plan` is equal, apart from its path."""
+        self._fields = list(builder.fields.values())
+        self._output_key = BucketKey(details=(builder.output.kind, builder.output.layout))
         self._cache: dict[Hashable, Any] = {}
 
         paths: dict[bool, list[str]] = {}
@@ -46,9 +48,8 @@ class Forecast:
 
     def keys_of(self, row: Mapping[str, Any]) -> tuple[BucketKey, ...]:
         self.row, self.plan = row, None
-        keys = [field.forecast(self) for field in self.builder.fields.values()]
-        keys.append(BucketKey(details=(self.builder.output.kind, self.builder.output.layout)))
-        return tuple(key for key in keys if key is not None)
+        keys = [field.forecast(self) for field in self._fields]
+        return (*filter(None, keys), self._output_key)
 
     def facts(self, path: str, *, as_audio: bool = False) -> Facts:
         """Return what the probe found in a file, or raise the error that it met."""

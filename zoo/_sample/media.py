@@ -198,8 +198,7 @@ class Media(MediaColumn):
         if len(paths) > 1 and _are_stills(paths):
             sizes = tuple(self._output_plan(path, forecast).view.shape for path in paths)
             return BucketKey((len(paths), *sizes[0]), () if _have_one_aspect(sizes) else sizes)
-        *views, count = plan.indices.shape
-        return BucketKey((count + forecast.builder.still_count, *plan.view.shape), tuple(views))
+        return _key_of_plan(plan)
 
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
         cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
@@ -228,11 +227,16 @@ class MainVideo(Media):
 
     def add_to_sample(self, key: str, context: SampleContext) -> None:
         builder = context.builder
-        (path,) = builder.files.in_cell(context.row[self.column])
+        path = context.row[self.column]
         cut = builder.cut_of(context.row)
         clip = context.load(builder.pipeline, path, context.clip_rng, cut, share=True)
         _add_clip(key, _with_stills(clip, context) if builder.still_count else clip, context)
         context.clip = clip  # Fields are not aligned with the stills.
+
+    def forecast(self, forecast: Forecast) -> BucketKey:
+        builder, row = forecast.builder, forecast.row
+        plan = forecast.output_plan(row[self.column], builder.cut_of(row))
+        return _key_of_plan(plan, builder.still_count)
 
 
 class AudioColumn(Media):
@@ -362,6 +366,11 @@ def _refuse_unlike_depth(clips: list[Clip]) -> None:
         if clip.is_depth != first.is_depth or (first.is_depth and not has_same_size):
             cause = f"differs in size or in kind from {first.plan.path}"
             raise MetadataError(f"{clip.plan.path} {cause}")
+
+
+def _key_of_plan(plan: ClipPlan, still_count: int = 0) -> BucketKey:
+    views, count = plan.indices.shape[:-1], plan.indices.shape[-1]
+    return BucketKey((count + still_count, *plan.view.shape), views)
 
 
 def _are_stills(paths: list[str]) -> bool:
