@@ -59,7 +59,7 @@ class RowIds:
 
     def is_reordered(self, other: "RowIds") -> bool:
         """Whether another table, with the same paths, has these rows in another order."""
-        ours, theirs = self.all_hashes.sum(0), other._all_hashes.sum(0)
+        ours, theirs = self.all_hashes.sum(0), other.all_hashes.sum(0)
         return not np.array_equal(ours, theirs) and np.array_equal(np.sort(ours), np.sort(theirs))
 
     @cached_property
