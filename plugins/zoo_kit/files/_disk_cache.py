@@ -89,19 +89,16 @@ class DiskCache:
         path = Path(self.path(key, version))
         partial = Path(f"{path}.{uuid.uuid4().hex}{_PARTIAL}")
         path.parent.mkdir(parents=True, exist_ok=True)
+        self.remove(key)
         try:
-            with ExitStack() as stack:
-                with _locked(f"{self.folder}/lock"):
-                    self.remove(key)
-                    if not self._reserve(_disk_bytes(size), idle_since):
-                        return None
-                    file = stack.enter_context(partial.open("wb"))
-                    file.truncate(size)  # Other processes now count it at its full size.
+            with partial.open("wb") as file:
+                file.truncate(size)  # Any scan of the folder now counts it at its full size.
+                if not self._make_room(size, idle_since):
+                    return None
                 file.writelines(chunks)
-            with _locked(f"{self.folder}/lock"):
-                with suppress(FileNotFoundError):  # A later writer of this key has taken over.
-                    partial.replace(path)
-                return self.open(key, version)
+            with suppress(FileNotFoundError):  # A later writer of this key has taken over.
+                partial.replace(path)
+            return self.open(key, version)
         finally:
             partial.unlink(missing_ok=True)
 
@@ -121,25 +118,26 @@ class DiskCache:
         except OSError:
             return []
 
-    def _reserve(self, size: int, idle_since: float) -> bool:
-        """Add a file to the running total, which saves a scan of the folder at each write."""
-        counter = Path(self.folder, "bytes")
-        try:
-            total = int(counter.read_text())
-        except (OSError, ValueError):
-            total = self.max_bytes
-        if total + size > self.max_bytes:
-            total = self._evict(size, idle_since)
-        fits = total + size <= self.max_bytes
-        if fits:
-            total += size
-        elif idle_since < math.inf:
+    def _make_room(self, size: int, idle_since: float) -> bool:
+        """Count a new file, evict others if need be, and return whether it fits.
+
+        The ledger has a byte for each disk block in use. Any process can append to it without a
+        lock, so only a full cache costs a lock and a scan.
+        """
+        with open(f"{self.folder}/blocks", "ab", buffering=0) as ledger:
+            is_new = ledger.tell() == 0
+            ledger.write(bytes(_blocks(size)))
+            if not is_new and ledger.tell() * _DISK_BLOCK <= self.max_bytes:
+                return True
+            with _locked(f"{self.folder}/lock"):
+                total = self._evict(size, idle_since)
+                ledger.truncate(_blocks(total))
+        if total > self.max_bytes and idle_since < math.inf:
             _all_used_since[self.folder] = idle_since
-        counter.write_text(str(total))
-        return fits
+        return total <= self.max_bytes
 
     def _evict(self, size: int, idle_since: float) -> int:
-        """Make room for `size` bytes, and return the bytes that are still in use."""
+        """Bring the folder within its limit if possible, and return the bytes that are in use."""
         found = []
         for path in Path(self.folder).glob("*/*"):
             beat()
@@ -147,8 +145,8 @@ class DiskCache:
                 status = path.stat()
                 found.append((status.st_mtime, _disk_bytes(status.st_size), path))
         total = sum(used_bytes for _, used_bytes, _ in found)
-        # A tenth of the cache is freed, so that the next writes need no scan.
-        goal = min(self.max_bytes - size, 0.9 * self.max_bytes)
+        # Apart from the new file, a tenth of the cache is freed, so that the next writes need no scan.
+        goal = min(self.max_bytes, 0.9 * self.max_bytes + _disk_bytes(size))
         for last_use, used_bytes, path in sorted(found):
             if total <= goal:
                 break
@@ -163,6 +161,10 @@ class DiskCache:
 
 def _disk_bytes(size: int) -> int:
     return max(size, _DISK_BLOCK)
+
+
+def _blocks(size: int) -> int:
+    return math.ceil(_disk_bytes(size) / _DISK_BLOCK)
 
 
 def _remove(path: Path) -> bool:
