@@ -141,16 +141,18 @@ class Layout:
         A line with no delimiter is split after its path, which may have one of the `extensions`
         besides the usual ones.
         """
+        split = _PathSplitter((*FILE_EXTENSIONS, *extensions)).split
         if self.delimiter:
-            found = records(self.path, self.text, self.delimiter, padded=self.delimiter != "\t")
+            rows = list(
+                records(self.path, self.text, self.delimiter, padded=self.delimiter != "\t")
+            )
+            for _, cells in rows:
+                if len(cells) == 1:
+                    cells[:] = split(cells[0].strip())
         else:
-            found = ((number, [line]) for number, line in lines(self.text))
-        splitter = _PathSplitter((*FILE_EXTENSIONS, *extensions))
-        rows = [
-            (number, cells if len(cells) > 1 else splitter.split(cells[0].strip()))
-            for number, cells in found
-            if "#" not in cells[0] or not _is_a_comment(cells[0])
-        ]
+            rows = [(number, split(line.strip())) for number, line in lines(self.text)]
+        if "#" in self.text:
+            rows = [row for row in rows if not _is_a_comment(row[1][0])]
         if rows and _LIST_HEADINGS.issuperset(
             re.findall(r"[^\s,;|]+", " ".join(rows[0][1]).lower())
         ):
@@ -177,16 +179,18 @@ class _PathSplitter:
     """Splits a line into its path, which may hold spaces, and the rest."""
 
     def __init__(self, extensions: tuple[str, ...]) -> None:
-        self._extensions = extensions
-        ending = "|".join(re.escape(extension[1:]) for extension in extensions)
+        self._extensions = frozenset(extension[1:] for extension in extensions)
+        ending = "|".join(map(re.escape, sorted(self._extensions)))
         self._before_numbers = re.compile(rf'(?i)"?(.+\.(?:{ending}))"?[\s,;|:]++([-\d\s,;]++)')
         self._before_words = re.compile(rf'(?i)"?(.+?\.(?:{ending}))"?[\s,;|:]++(.*)')
 
     def split(self, line: str) -> list[str]:
+        if "." not in line:
+            return [unquoted(line)]
         start, _, last = line.rpartition(" ")
-        if last.isdecimal() and start.endswith(self._extensions):  # Most lines are like this.
+        if last.isdecimal() and start.rpartition(".")[2] in self._extensions:  # As in most lists.
             return [start, last]
-        if "." in line and not media.is_a(line, media.ANY):
+        if not media.is_a(line, media.ANY):
             match = self._before_numbers.fullmatch(line) or self._before_words.fullmatch(line)
             if match:
                 return [match[1], unquoted(match[2])]

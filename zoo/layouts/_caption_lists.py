@@ -92,12 +92,11 @@ def _table(path: str, rows: Rows, names: list[str]) -> pd.DataFrame:
     if "prompt" not in names and any(len(cells) == len(names) + 1 for cells in rows.values()):
         names = [*names, "prompt"]
     for number, cells in rows.items():
-        if any(cell.strip() for cell in cells[len(names) :]):
+        if len(cells) > len(names) and text.width(cells) > len(names):
             cause = f"it has {len(cells)} cells, but the columns are only {names}"
             raise text.error(path, number, cause)
-    padded = [[cell.strip() for cell in cells] + [""] * len(names) for cells in rows.values()]
-    columns = {
-        name: tables.text_column(path, name, tables.strings([x[at] for x in padded]), list(rows))
-        for at, name in enumerate(names)
-    }
+    columns = {}
+    for at, name in enumerate(names):
+        column = [cells[at].strip() if at < len(cells) else "" for cells in rows.values()]
+        columns[name] = tables.text_column(path, name, tables.strings(column), list(rows))
     return tables.table(columns, list(rows))

@@ -45,9 +45,11 @@ def _table(layout: Layout) -> pd.DataFrame:
         raise MetadataError(f"{path}: the file is empty")
     has_class_names = False
     if layout.delimiter is None:
-        has_class_names = _has_numbers_after_its_classes(path, rows)
-        rows = [(line, _split_numbers(cells, has_class_names)) for line, cells in rows]
-        rows = _with_frame_counts(rows)
+        unsplit = [row for row in rows if len(row[1]) == 1 or not row[1][1].isdecimal()]
+        has_class_names = _has_numbers_after_its_classes(path, unsplit)
+        for _, cells in unsplit:
+            cells[:] = _split_numbers(cells, has_class_names)
+        _split_frame_counts(rows)
     lines = [line for line, _ in rows]
     widths = [width(cells) for _, cells in rows]
     if _has_several_ids(rows, widths):
@@ -58,9 +60,9 @@ def _table(layout: Layout) -> pd.DataFrame:
             "label": pd.Series(ids, dtype=object),
         }
     else:
-        cells = _columns(path, rows, widths)
-        names = _names(cells, has_class_names)
-        columns = {name: _typed(path, name, column, lines) for name, column in zip(names, cells)}
+        texts = _columns(path, rows, widths)
+        names = _names(texts, has_class_names)
+        columns = {name: _typed(path, name, column, lines) for name, column in zip(names, texts)}
     return tables.table(columns, lines).rename_axis(columns=tables.NO_HEADER)
 
 
@@ -87,13 +89,7 @@ def _has_numbers_after_its_classes(path: str, rows: Rows) -> bool:
 def _split_numbers(cells: list[str], has_class_names: bool) -> list[str]:
     """Give the numbers at the end of a line cells of their own. Of a folder's, only the last."""
     if len(cells) == 1:
-        start, _, last = cells[0].rpartition(" ")
-        if last.isdecimal() and start[-1:].isalnum():  # This is quicker, and fits most lines.
-            return [start, last]
-        match = _LAST_NUMBER.fullmatch(cells[0])
-        return [match[1], match[2]] if match else cells
-    if cells[1].isdecimal():
-        return cells
+        return list(_split_last_number(cells[0]))
     path, rest = cells[0], cells[1].rstrip(",; \t")
     if _NUMBERS.fullmatch(rest):
         return [path, *rest.split()]
@@ -101,13 +97,22 @@ def _split_numbers(cells: list[str], has_class_names: bool) -> list[str]:
     return [path, match[1], *match[2].split()] if match else [path, rest]
 
 
-def _with_frame_counts(rows: Rows) -> Rows:
-    """Split the counts off the folders' names, if most lines are `folder count label`."""
+def _split_frame_counts(rows: Rows) -> None:
+    """Split the counts off the folders' names in place, if most lines are `folder count label`."""
     if any(len(cells) != 2 or is_file(cells[0]) for _, cells in rows):
-        return rows
-    split = [(line, [*_split_numbers([folder], False), label]) for line, (folder, label) in rows]
-    with_counts = sum(len(cells) == 3 for _, cells in split)
-    return split if 2 * with_counts > len(rows) else rows
+        return
+    folders = [_split_last_number(cells[0]) for _, cells in rows]
+    if 2 * sum(len(parts) == 2 for parts in folders) > len(rows):
+        for (_, cells), parts in zip(rows, folders):
+            cells[:1] = parts
+
+
+def _split_last_number(text: str) -> tuple[str, ...]:
+    start, _, last = text.rpartition(" ")
+    if last.isdecimal() and start[-1:].isalnum():  # This is quicker, and fits most lines.
+        return start, last
+    match = _LAST_NUMBER.fullmatch(text)
+    return match.groups() if match else (text,)
 
 
 def _has_several_ids(rows: Rows, widths: list[int]) -> bool:
