@@ -255,7 +255,7 @@ def load(
     audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
-    """YouTube videos of a few minutes, with a sentence for each of some stretches."""
+    """YouTube videos of a few minutes, with a sentence for each of some segments."""
 
 @overload
 def load(

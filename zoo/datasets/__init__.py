@@ -15,7 +15,7 @@ _BY_TASK = {
     },
     "action detection": {"ava": "AVA: people's boxes and actions at keyframes of films"},
     "video and text": {
-        "activitynet-captions": "ActivityNet Captions: a sentence for each stretch of a video",
+        "activitynet-captions": "ActivityNet Captions: a sentence for each segment of a video",
         "msr-vtt": "MSR-VTT: web clips with 20 captions each",
         "msvd": "MSVD: short web clips with about 40 captions each",
     },
@@ -30,9 +30,9 @@ _BY_TASK = {
         "mario-actions": "Game frames with the action of each, for world models",
     },
     "your own data": {
-        "clips": "Your own table of videos, or stretches of them, with labels",
+        "clips": "Your own table of videos, or segments of them, with labels",
         "t2v": "Videos with captions, for text-to-video training",
-        "unified": "A table of videos, GIFs, stills and sound, as DiffSynth-Studio has it",
+        "unified": "A table of videos, GIFs, images and audio, as DiffSynth-Studio has it",
         "video-folder": "Every video and folder of frames under a root",
     },
 }

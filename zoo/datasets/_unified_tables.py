@@ -18,6 +18,8 @@ from zoo_kit import check, files, media
 from zoo_kit.errors import suggestion, warn
 from zoo_kit.tables import PATH_COLUMNS, TEXT, is_caption
 
+Operators = dict[str, Callable[[Any], Any]]
+
 _USUAL = ("video", "image", "input_audio", "control_video")
 _ROWS_TRIED = 1000
 _PROSE = r"\S\s+\S|[^\x00-\x7f]{4}"
@@ -31,31 +33,41 @@ def _extensions() -> tuple[str, ...]:
 def with_prompts(
     table: Table, root: Folder, default: str | None, with_operators: Collection[str]
 ) -> Table:
-    """`prompt` is a copy of the column of captions, if that has another name."""
-    rows, found = table.rows, layouts.caption_columns(table)
-    operated = [column for key in with_operators if (column := table.find(key))]
-    if column := table.find("prompt", *(found if len(found) == 1 else ())):
+    """Return the table with a column `prompt`, which copies the captions if they have another name."""
+    rows, captions = table.rows, layouts.caption_columns(table)
+    operated = list(filter(None, map(table.find, with_operators)))
+    column = table.find("prompt", *(captions if len(captions) == 1 else ()))
+    if column:
         if rows[column].dtype == TEXT:
-            table.captions(column)  # Holds them to the limit.
+            table.captions(column)  # This refuses a caption that is over the limit.
             if column not in operated and "prompt" not in with_operators:
                 _check_prompts(rows[column], table.path, default)
         rows = rows.assign(prompt=rows[column])
-    elif default is None and (found := found or _with_sentences(table)):
-        warn(
-            f"{table.path} has no column 'prompt', so samples have none; if {found[0]!r} is it, "
-            f"pass columns={{'prompt': {found[0]!r}}}, and else default_caption="
-        )
-    elif default is None and (name := _a_file_of_captions(rows.drop(columns=operated), root)):
-        raise MetadataError(
-            f"{table.path} has no column 'prompt', and {name} may hold one. Put the text in that "
-            "column; or pass metadata='**/*.mp4' to read the file beside each clip, or "
-            "default_caption= to read none"
-        )
+    elif default is None:
+        _report_absent_prompts(table, root, captions or _with_sentences(table), operated)
     if default is not None:
         cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
         filled = [default if layouts.is_blank(cell) else cell for cell in cells]
         rows = rows.assign(prompt=pd.Series(filled, index=rows.index))
     return replace(table, rows=rows)
+
+
+def _report_absent_prompts(
+    table: Table, root: Folder, candidates: list[str], operated: list[str]
+) -> None:
+    if candidates:
+        warn(
+            f"{table.path} has no column 'prompt', so samples have none; if {candidates[0]!r} is "
+            f"it, pass columns={{'prompt': {candidates[0]!r}}}, and else default_caption="
+        )
+        return
+    name = _a_file_of_captions(table.rows.drop(columns=operated), root)
+    if name:
+        raise MetadataError(
+            f"{table.path} has no column 'prompt', and {name} may hold one. Put the text in that "
+            "column; or pass metadata='**/*.mp4' to read the file beside each clip, or "
+            "default_caption= to read none"
+        )
 
 
 def _check_prompts(prompts: "pd.Series[str]", path: str, default: str | None) -> None:
@@ -66,14 +78,17 @@ def _check_prompts(prompts: "pd.Series[str]", path: str, default: str | None) ->
 
 
 def time_ranges(table: Table, media: Sequence[str], ours: Sequence[str]) -> "pd.Series[Any] | None":
-    """`ours` are the columns of `media` that have no operator. Refuses cuts that would be ignored."""
+    """Return the table's times, and refuse cuts that an operator would ignore.
+
+    `ours` are the columns of `media` that have no operator.
+    """
     times = layouts.time_ranges(table)
     videos = [column for column in media if _names_videos(table.rows[column])]
     if not media or set(ours).intersection(videos[:1] or media):
         return times
-    cuts = (
-        {"times": "{'_start': ...}, which names the column of starts"} if times is not None else {}
-    )
+    cuts = {}
+    if times is not None:
+        cuts["times"] = "{'_start': ...}, which names the column of starts"
     for name in ("frame_range", "crop"):
         if name in table.rows and table.bounds(name, name).notna().any():
             cuts[name] = repr({f"_{name}": name})
@@ -97,7 +112,7 @@ def _with_sentences(table: Table) -> list[str]:
 
 
 def _a_file_of_captions(rows: pd.DataFrame, root: Folder) -> str | None:
-    """One that the first row names, or that lies beside its media."""
+    """Return a caption file that the first row names, or that lies beside its media."""
     names = (name for cell in rows.iloc[0] for name in names_in(cell) if "://" not in name)
     texts = [f"{x.rpartition('.')[0]}.txt" for x in names if media.is_a(x, (*media.ANY, ".txt"))]
     return next(compress(texts, root.has(texts)), None)
@@ -107,16 +122,17 @@ def with_paths(table: Table, found: Found, columns: Sequence[str]) -> Table:
     """Return the table with the names in those columns as paths. Empty columns alone are an error."""
     rows, has_a_file = table.rows, False
     for column in columns:
-        cells = rows[column]
+        cells, kind = rows[column], "image" if "image" in column else "video"
         if cells.dtype == TEXT:
             has_a_file |= bool((cells.fillna("") != "").any())
-            paths = found.locate(cells.fillna(""), "image" if "image" in column else "video")
-            rows = rows.assign(**{column: paths.array})
-        elif (names := cells.map(names_in).explode().dropna().astype(TEXT)).size:
-            has_a_file = True
-            paths = iter(found.locate(names, "image" if "image" in column else "video"))
+            rows = rows.assign(**{column: found.locate(cells.fillna(""), kind).array})
+            continue
+        has_a_file |= not cells.map(layouts.is_blank).all()
+        names = cells.map(names_in).explode().dropna().astype(TEXT)
+        if len(names):
+            paths = iter(found.locate(names, kind))
             rows = rows.assign(**{column: cells.map(partial(_with_next_paths, paths))})
-    if columns and not has_a_file and all(rows[x].map(layouts.is_blank).all() for x in columns):
+    if columns and not has_a_file:
         raise MetadataError(
             f"{table.path}: the column {columns[0]!r} is empty in every row, so no row names a file"
         )
@@ -130,8 +146,8 @@ def _with_next_paths(paths: Iterator[str], cell: Any) -> Any:
 
 
 def columns_named(table: Table, keys: Collection[str], option: str) -> dict[str, str]:
-    """From the table's spelling to the user's. Scripts name every column that some model may have."""
-    found = {column: key for key in keys if (column := table.find(key))}
+    """Map the table's spellings to the user's. A usual column may be absent, as scripts name all."""
+    found = {str(table.find(key)): key for key in keys if table.find(key)}
     columns = list(table.rows.columns)
     others = [column for column in columns if column not in found]
     for key in (key for key in keys if key not in found.values()):
@@ -154,7 +170,7 @@ def is_for_audio(column: str) -> bool:
 
 
 def media_columns(table: Table) -> list[str]:
-    """Those in which most cells name media. A column of URLs beside files only says their origin."""
+    """Return the columns that mostly name media. URLs beside local files only say their origin."""
     known, found, embedded = _extensions() + media.TENSORS, {}, set()
     # In shards, a key of the JSON may name the file that a clip was cut from.
     for name, cells in table.rows.filter(table.member_columns or table.rows.columns).items():
@@ -180,9 +196,10 @@ def media_columns(table: Table) -> list[str]:
 def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
     known = _extensions() + media.TENSORS
 
-    def check_cell(cell: Any) -> None:
-        items = cell if isinstance(cell, list) else [] if pd.isna(cell) else [cell]
-        for item in items:
+    def check_cell(column: str, cell: Any) -> None:
+        if not isinstance(cell, list) and pd.isna(cell):
+            return
+        for item in cell if isinstance(cell, list) else [cell]:
             if isinstance(item, bytes | dict):
                 raise ValueError(
                     "a cell holds embedded bytes, not a name; only media in a Parquet file are read in place"
@@ -190,7 +207,10 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
             if not isinstance(item, str):
                 raise ValueError(f"{item!r:.80} is not a path")
             name = files.name(item)
-            if "." in name and not media.is_a(name, known) and not (root / item).exists():
+            if "." not in name or media.is_a(name, known):
+                continue
+            # A folder of frames may have a dot in its name, and a video any extension.
+            if not (root.has([item])[0] if column == "video" else (root / item).exists()):
                 raise ValueError(
                     f"{item!r} is of no known media type; give the column an operator in "
                     "special_operator_map, or leave it out of data_file_keys"
@@ -200,24 +220,22 @@ def check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
         cells = table.rows[column]
         if cells.dtype == TEXT:  # Look closely only at the doubtful rows.
             cells = cells[~cells.str.lower().str.endswith(known)]
-        Table(table.path, cells.to_frame()).parsed(column, check_cell)
-
-
-Operators = dict[str, Callable[[Any], Any]]
+        Table(table.path, cells.to_frame()).parsed(column, partial(check_cell, column))
 
 
 def with_dropout(
     table: Table, operators: Operators, share: float
 ) -> tuple[Operators, "Dropout | None"]:
-    """The operators, and a `finish`. A prompt must be emptied before an operator makes tokens of it."""
+    """Return the operators and a `finish`. A prompt is emptied before an operator tokenizes it."""
     if "prompt" not in table.rows:
         raise check.no_effect("caption_dropout", f"as {table.path} has no column 'prompt'")
     copied = [
         x for x in layouts.caption_columns(table) if table.rows[x].equals(table.rows["prompt"])
     ]
     columns = tuple(dict.fromkeys(["prompt", *copied]))
-    if column := next((x for x in columns if x in operators), None):
-        return {**operators, column: DropoutBefore(operators[column], share)}, None
+    for column in columns:
+        if column in operators:
+            return {**operators, column: DropoutBefore(operators[column], share)}, None
     return operators, Dropout(columns, share)
 
 
@@ -238,5 +256,5 @@ class DropoutBefore:
     share: float
 
     def __call__(self, cell: Any) -> Any:
-        """The global generators are seeded for each call of an operator."""
+        # The global generators are seeded for each call of an operator.
         return self.operator("" if random.random() < self.share else cell)

@@ -14,21 +14,21 @@ _FILES = {"train": "train.json", "val": "val_1.json", "test": "val_2.json"}
 @layouts.stores_rows
 @layouts.options(clip=Captioned(stride=None))
 def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
-    """YouTube videos of a few minutes, with a sentence for each of some stretches.
+    """YouTube videos of a few minutes, with a sentence for each of some segments.
 
     Layouts:
         videos:       v_<id>.mp4, .mkv or .webm, also without the v_, in videos/ or v1-2/ and v1-3/
         annotations:  train.json, val_1.json (val) and val_2.json (test), often in captions/
 
     Sample:
-        video    float32 (C, T, H, W), in [-1, 1]: 16 frames spread over the stretch
+        video    float32 (C, T, H, W), in [-1, 1]: 16 frames spread over the segment
         caption  its sentence
 
     Notes:
         - The official test videos have no captions, so `test` is the second annotation of `val`.
-        - Four stretches in train do not end after they start. They are left out, with a warning.
+        - Four segments in train do not end after they start. They are dropped, with a warning.
 
-    Size: 37,417, 17,505 and 17,031 stretches in train, val and test, from about 15,000 videos.
+    Size: 37,417, 17,505 and 17,031 segments in train, val and test, from about 15,000 videos.
 
     Credit: Krishna, Hata, Ren, Fei-Fei and Niebles (2017), with sentences from crowd workers, on
     the videos of ActivityNet by Caba Heilbron et al. (2015).
@@ -42,9 +42,10 @@ def activitynet_captions(download: Download, clip: Captioned) -> Recipe:
     videos.refuse(times.map(len) != sentences.map(len), "each timestamp needs one sentence")
     each = zip(ids, sentences, times)
     rows = [(video, *pair) for video, texts, pairs in each for pair in zip(texts, pairs)]
-    if lost := [video for video, _, (start, end) in rows if end <= start]:
+    lost = [video for video, _, (start, end) in rows if end <= start]
+    if lost:
         cause = f"do not end after they start, such as one of {lost[0]}"
-        warn(f"{path}: {len(lost)} stretch(es) {cause}; they are left out")
+        warn(f"{path}: {len(lost)} segment(s) {cause}; they are dropped")
     rows = [
         (video, text.strip(), [start, end]) for video, text, (start, end) in rows if end > start
     ]

@@ -45,7 +45,8 @@ def celeb_df(download: Download, clip: Forgery) -> Recipe:
             labels |= {f"{name}/{stem}.mp4": label for stem in stems if stem not in held_out}
         if not labels:
             raise download.not_found("no videos but those of the list")
-        if len(kinds := set(labels.values())) == 1:
+        kinds = set(labels.values())
+        if len(kinds) == 1:
             warn(f"{download.root} has no {'real' if 1 in kinds else 'fake'} videos for training")
     names = list(map(files.stem, labels))
     table = download.videos(labels).assign(label=list(labels.values()), video_name=names)

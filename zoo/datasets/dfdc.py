@@ -58,7 +58,7 @@ def dfdc(download: Download, clip: Forgery) -> Recipe:
 
 
 def _parts(download: Download) -> list[str]:
-    """The `metadata.json` of each part for training, in the order of their numbers."""
+    """Return the `metadata.json` of each part for training, in the order of their numbers."""
     found = download.find_all(_LIST, depth=3)
     paths = [x for x in found if not _is_held_out(download, x)]
     if not paths:
@@ -67,14 +67,15 @@ def _parts(download: Download) -> list[str]:
 
 
 def _unlisted(download: Download, lists: list[str]) -> Iterator[pd.DataFrame]:
-    """The videos of each part that has lost its labels, as faulty rows."""
+    """Yield the videos of each part that has lost its labels, as faulty rows."""
     bases = [x for x in (download.root, download.root / "train") if x.exists()]
     for part in [base / name for base in bases for name in base.folders()]:
         name = files.name(part.path)
         if "_part_" not in name or part.has([_LIST])[0] or any(f"/{name}/" in x for x in lists):
             continue
-        fault = f"{part} has no {_LIST}; add it, or leave its videos out with where='label >= 0'"
-        if videos := [part.locate(video) for video in layouts.videos(part.walk())]:
+        fault = f"{part} has no {_LIST}; add it, or drop its videos with where='label >= 0'"
+        videos = [part.locate(video) for video in layouts.videos(part.walk())]
+        if videos:
             yield pd.DataFrame({"path": videos, "label": -1, "original": "", "_fault": fault})
 
 

@@ -89,8 +89,9 @@ def faceforensics(
 
 
 def _source(name: str) -> str:
-    """The real video that a fake shows: `000` for `000_003`, `01__hall` for `01_02__hall__X7KQ`."""
-    if match := re.fullmatch(r"(\d\d)_\d\d(__.+)__\w+", name):
+    """Return a fake's real video: `000` for `000_003`, and `01__hall` for `01_02__hall__X7KQ`."""
+    match = re.fullmatch(r"(\d\d)_\d\d(__.+)__\w+", name)
+    if match:
         return match[1] + match[2]
     return name[:3] if re.fullmatch(r"\d{3}_\d{3}", name) else name
 
@@ -142,7 +143,8 @@ def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
         if str(name).lower() not in known:
             raise check.unknown("method", name, list(known.values()))
         wanted.add(known[name.lower()])
-    if (lacking := sorted(wanted - set(there))) or not wanted:
+    lacking = sorted(wanted - set(there))
+    if lacking or not wanted:
         raise OptionError(f"there are no videos of methods={lacking!r}; there are: {there}")
     return [clip for clip in clips if clip.method in wanted]
 

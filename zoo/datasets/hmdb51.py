@@ -54,7 +54,7 @@ def hmdb51(download: Download, labels: Labels, clip: Recognition, fold: _Fold = 
 
 
 def _unlisted(download: Download, name: str, fold: int, names: ClassMap) -> pd.DataFrame:
-    """The clips of a class that has no list, as faulty rows: nothing says which split they are in."""
+    """Return the clips of a class that has no list as faulty rows, as their split is unknown."""
     folder = download.folder(name)
     paths = [folder.locate(clip) for clip in layouts.clips(folder.walk())] if folder else []
     fault = (
@@ -65,7 +65,7 @@ def _unlisted(download: Download, name: str, fold: int, names: ClassMap) -> pd.D
 
 
 def _source(path: str) -> str:
-    """A clip is named after the video that it was cut from, and then its class, five tags and a number."""
+    """Return the video that a clip was cut from. Its name goes on with a class, five tags and a number."""
     stem = files.stem(path) if layouts.videos([path]) else files.name(path)
     name = re.escape(files.name(files.parent(path)))
     return re.sub(rf"_{name}(_[a-z0-9]+){{6}}$", "", stem)

@@ -39,13 +39,15 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
         rows = Table(videos.path, videos.rows[_splits(videos) == download.split])
     elif download.split == "train":
         rows = Table.read(download.file("MSRVTT_train.9k.csv"))
-        if not (paths := [path for name in _PARTS if (path := download.find(name, _WHOLE))]):
+        paths = list(filter(None, (download.find(name, _WHOLE) for name in _PARTS)))
+        if not paths:
             raise download.not_found(f"no {_PARTS[0]} or {_WHOLE}")
         captions = {k: x for path in dict.fromkeys(paths) for k, x in _read(path)[1].items()}
     else:
         rows = Table.read(download.file("MSRVTT_JSFUSION_test.csv"))
         captions = {video: [x] for video, x in zip(rows.text("video_id"), rows.text("sentence"))}
-    table = download.videos("videos/" + (ids := rows.text("video_id")) + ".mp4")
+    ids = rows.text("video_id")
+    table = download.videos("videos/" + ids + ".mp4")
     table["caption"] = [captions.get(video, []) for video in ids]
     present = table.loc[download.root.has(table["path"])]
     layouts.warn_of_empty(present["caption"], download.root.path)
@@ -54,7 +56,7 @@ def msr_vtt(download: Download, clip: Captioned, protocol: _Protocol = "full") -
 
 
 def _read(path: str) -> tuple[Table, dict[str, list[str]]]:
-    """The videos, and the captions of each."""
+    """Return the videos, and the captions of each."""
     data, captions = layouts.read_json(path), defaultdict(list)
     videos, sentences = (layouts.json_table(path, data, name) for name in ("videos", "sentences"))
     for video, caption in zip(sentences.text("video_id").tolist(), sentences.column("caption")):

@@ -43,16 +43,19 @@ def msvd(download: Download, clip: Captioned) -> Recipe:
     captions, listed = _captions(download.file(*_CAPTIONS)), f"{download.split}_list.txt"
     if not captions:
         raise MetadataError(f"{download.annotations[0]}: it holds no English captions")
-    if path := download.find(listed):
+    path = download.find(listed)
+    if path:
         stems = layouts.read_lines(path, _STEM, "-4wsuPCjDBc_5_15").text("stem").tolist()
     else:  # The corpus also describes clips that were never released.
         there = {files.stem(name) for name in layouts.videos(download.root.walk())}
-        if not (whole := [stems for stems in (captions, there) if len(stems) == 1970]):
+        whole = [stems for stems in (captions, there) if len(stems) == 1970]
+        if not whole:
             counts = f"{len(captions):,} clips have captions and {len(there):,} are there"
             raise download.not_found(f"no {listed} (it is needed, as {counts}, and not 1,970)")
         stems = sorted(whole[0])[_OF_SORTED[download.split]]
     for name in _CAPTIONS:
-        if not captions.keys() >= set(stems) and (path := download.find(name)):
+        path = None if captions.keys() >= set(stems) else download.find(name)
+        if path:
             captions = _captions(path) | captions
     table = download.videos(f"YouTubeClips/{stem}.avi" for stem in stems)
     table["caption"] = [captions.get(stem, []) for stem in stems]

@@ -133,11 +133,11 @@ def unified(
     times = tables.time_ranges(table, media, ours)
     if operators.keys() >= set(media):
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
-    sounds = list(filter(tables.is_for_audio, ours))
+    audio_columns = list(filter(tables.is_for_audio, ours))
     if caption_dropout:
         operators, dropout = tables.with_dropout(table, operators, caption_dropout)
         recipe = replace(recipe, finish=dropout)
-    followers = _followers(table, follow or (), [x for x in ours if x not in sounds])
+    followers = _followers(table, follow or (), [x for x in ours if x not in audio_columns])
     rows = table.rows.assign(**found.hidden_columns)
     return replace(
         recipe,
@@ -148,7 +148,7 @@ def unified(
         media=[column for column in media if column not in followers],
         fields={column: fields.Frames(column, optional=True) for column in followers},
         independent=() if follow is None else ours,
-        sounds=sounds,
+        sounds=audio_columns,
         facts={"media": media, "train": recipe.train},
         operators=operators,
         unused=unused,

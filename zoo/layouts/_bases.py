@@ -38,7 +38,7 @@ def located(
     bases = [root, table.folder(root), *(root / name for name in inner)]
     relative = names if is_relative.all() else names[is_relative]
 
-    base = None if ids else best_folder(bases, relative)
+    base = None if ids else _best_folder(bases, relative, split)
     _refuse_numbers_in_names(table, bases if base is None else [base], names)
     if base is root:
         return names
@@ -95,7 +95,7 @@ def _of_ids(
 ) -> "pd.Series[str]":
     """Return `<id>.mp4` where that exists, and else the video or folder of frames with that stem."""
     usual = names.where(names == "", names + ".mp4")
-    base = best_folder(bases, usual[names != ""])
+    base = _best_folder(bases, usual[names != ""], split)
     anywhere = _ByEnding(base or root, [(base or root).path, *_archives_in(bases)], split)
     if base is None and not ids:
         return anywhere.locate_all(names) if anywhere.has_any(names) else names
@@ -110,6 +110,10 @@ def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
 
     If they exist in none, they are looked for in the tars and zips that those folders hold.
     """
+    return _best_folder(folders, names, None)
+
+
+def _best_folder(folders: list[Folder], names: _Column, split: str | None) -> Folder | None:
     distinct = list({folder.path: folder for folder in reversed(folders)}.values())
     distinct.sort(key=folders.index)
     for sample in (names[:: len(names) // _ROWS_TRIED + 1], names[:_MOST_ROWS_TRIED]):
@@ -123,7 +127,7 @@ def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
         if best is not None:
             return best
     for folder in distinct:
-        unpacked = _ByEnding(folder, _archives_in([folder]))
+        unpacked = _ByEnding(folder, _archives_in([folder]), split)
         if unpacked.has_any(names):
             return unpacked
     return None
@@ -140,8 +144,8 @@ def _archives_in(folders: list[Folder]) -> list[str]:
 class _ByEnding(Folder):
     """A folder in which a name need only be the end of a path, and a video needs no extension.
 
-    The paths are those under `sources`, which are folders or archives. Those in the folder of a
-    split other than `split` are skipped.
+    The paths are those under `sources`, which are folders or archives. Those in the folder or archive
+    of a split other than `split` are skipped.
     """
 
     def __init__(self, folder: Folder, sources: list[str], split: str | None = None) -> None:
@@ -198,7 +202,7 @@ class _ByEnding(Folder):
             if source == self.path and is_an_outage:
                 raise
             return []
-        if self._split is None or source != self.path:
+        if self._split is None or not names:
             return names
-        splits = splits_of_folders(self._folder, pd.Series(names, dtype=TEXT))
+        splits = splits_of_folders(self._folder, Folder(source).locate_all(names))
         return list(compress(names, splits.isin(["", self._split])))

@@ -42,13 +42,13 @@ class Captioned:
     cleaning: Annotated[_Cleaning, "basic, deepfloyd or none"] = "basic"
     tokenizer: Annotated[Any, "a Hugging Face tokenizer, or its name or folder"] = None
     max_length: Annotated[Count, "tokens, padded or truncated"] = 120
-    num_images: Annotated[CountOrZero, "stills to append in time, for joint image training"] = 0
+    num_images: Annotated[CountOrZero, "images to append in time, for joint image training"] = 0
 
     def __post_init__(self) -> None:
         check.arguments(type(self), vars(self))
 
     def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
-        """A cell of the table's `caption` is text, or a list of texts.
+        """Return the recipe for a table whose `caption` holds texts or lists of texts.
 
         `fields` are the recipe's others, and win over those that the options give.
         """
@@ -86,7 +86,7 @@ class Captioned:
         self.recipe(empty, "train", still_table=empty)
 
     def _sampler(self, random: bool) -> tuple[Sampler, dict[str, str]]:
-        """Also gives the options that it makes pointless."""
+        """Return the sampler, and the options that have no effect beside it."""
         count, fps = self.num_frames, self.target_fps
         if self.stride is None and fps is None and self.lengths is None:
             return sampler("segments", num_frames=count, random=random), {}
@@ -103,7 +103,7 @@ class Captioned:
 
     @cached_property
     def _text(self) -> "_Text":
-        CLEANERS[self.cleaning]("")  # Fails now if an extra is missing.
+        CLEANERS[self.cleaning]("")  # This fails at once if an extra is missing.
         at_random, tokenizer = self.caption == "random", _tokenizer(self.tokenizer)
         return _Text(at_random, self.cleaning, tokenizer, self.max_length, self.caption_dropout)
 

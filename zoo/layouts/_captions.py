@@ -18,11 +18,11 @@ from zoo_kit.tables import TEXT
 
 _SIDECARS = (".txt", ".caption", ".prompt")
 _NAMES = ("captions", "caption", "prompts", "prompt", "texts", "text")
-"""Of a folder of captions beside the media's folder, or of a caption inside a folder of frames."""
+"""The names of a folder of captions, and of a caption file inside a folder of frames."""
 
 
 class EmptyCaptions(ZooWarning):
-    """`check` silences this one, and lists the rows instead."""
+    """The warning about empty captions. `check` silences it, and lists the rows instead."""
 
 
 def read_captions(path: str, columns: Sequence[str]) -> Table:
@@ -40,7 +40,7 @@ def read_captions(path: str, columns: Sequence[str]) -> Table:
 
 
 def sidecars(root: Folder, names: list[str]) -> list[str | None]:
-    """The name of the caption's file for each file or folder of frames."""
+    """Return the name of the caption file of each file or folder of frames, or `None`."""
     walk = root.walk()
     are_files = set(walk)
     usual = [f"{name.rpartition('.')[0]}.txt" for name in names]
@@ -73,7 +73,7 @@ def _key(name: str) -> str:
 
 
 def sidecar_captions(root: Folder, names: list[str]) -> list[str | None]:
-    """The text of the caption's file for each clip under `root`, or `None` where there is none."""
+    """Return the text of each clip's caption file, or `None` where there is none."""
     return read_caption_files(root, sidecars(root, names))
 
 
@@ -90,7 +90,7 @@ def _caption(path: str) -> str:
 
 
 def captioned_folders(root: Folder) -> list[str]:
-    """The folders of numbered frames that have one caption for all, and none for a single frame."""
+    """Return the folders of numbered frames that have one caption for all, and none for a single frame."""
     walk = root.walk()
     frames: dict[str, list[str]] = {}
     for name in walk:
@@ -119,6 +119,7 @@ def warn_of_empty(captions: "pd.Series[Any]", source: str, hint: str = "") -> No
             f"{source}: its captions, such as {tried[0]!r}, are names of files; put their text in "
             "the table, or pass metadata='**/*.mp4' to read the file beside each clip"
         )
-    if count := int((texts.str.strip() == "").sum()):
+    count = int((texts.str.strip() == "").sum())
+    if count:
         message = f"{source}: {count:,} of {len(captions):,} captions are empty"
         warn(f"{message}; {hint}" if hint else message, EmptyCaptions)

@@ -104,7 +104,12 @@ def _search(root: Folder, policy: Policy, split: str | None) -> Found | None:
     has_captions = policy.captions is not None
     paths = search.find(lambda: has_captions and media_files.have_captions())
     if not paths and shards is not None:
-        return _of_shards(root, shards)
+        found, folders = _of_shards(root, shards), file_labels.class_folders_in(shards)
+        return (
+            found
+            if has_captions or len(set(folders or ())) < 2
+            else _with_class_folders(found, folders)
+        )
     is_described = media_files.have_captions if has_captions else media_files.have_classes
     if not paths and policy.strict and not is_described():
         paths = (search.rejected or any_sheets(root, policy.ignored))[:1]
@@ -118,7 +123,9 @@ def _search(root: Folder, policy: Policy, split: str | None) -> Found | None:
         of_numbers = [x for x in search.rejected if sum(search.read(x).rows.dtypes == TEXT) < 2]
         warn_of_passed_over(root, media_files.names + _names(root, of_numbers), "metadata=")
     found = _of_files(root, media_files)
-    return found if has_captions else _with_class_folders(found, media_files.class_folders)
+    if has_captions or not media_files.have_classes():
+        return found
+    return _with_class_folders(found, media_files.class_folders)
 
 
 def _describes_its_clips(shards: Table) -> bool:
@@ -138,9 +145,7 @@ def _of_shards(root: Folder, shards: Table) -> Found:
         if is_audio:
             earlier = found.hidden_columns.get(AUDIO, "")
             found.hidden_columns[AUDIO] = np.where(earlier == "", shards.rows[name], earlier)
-    if shards.member_columns is None or shards.find(*LABEL_COLUMNS):
-        return found
-    return replace(found, _label_source=_LabelSource(by_folder=True))
+    return found
 
 
 def _of_files(root: Folder, media_files: MediaFiles) -> Found:
@@ -166,7 +171,7 @@ def _clips_on_disk(root: Folder, policy: Policy, given: Metadata | Table | None)
         found, folders = _of_files(root, media_files), media_files.class_folders
     else:
         found = _of_shards(root, shards)
-        if given is None and not found._label_source.by_folder:  # noqa: SLF001
+        if given is None and (shards.member_columns is None or shards.find(*LABEL_COLUMNS)):
             return found
         folders = file_labels.class_folders_in(shards)
     clips = found.table.text(path_column(found.table)).tolist()
@@ -284,9 +289,8 @@ class _LabelSource:
 
     def labels(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
         whole = table if self.whole is None else self.whole
-        found = self._of_folders(root, whole, classes) if self.by_folder else None
-        if found is None:
-            found = self._of_column(root, whole, classes)
+        read = self._of_folders if self.by_folder else self._of_column
+        found = read(root, whole, classes)
         positions = np.arange(len(whole))
         if self.whole is not None:
             positions = positions[self.is_chosen]
@@ -296,14 +300,12 @@ class _LabelSource:
         }
         return found._replace(columns=columns)
 
-    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels | None:
+    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
         in_shards = table.rows.index.name == MEMBER
-        names = file_labels.class_folders_in(table) if in_shards else table.rows["label"].tolist()
-        if not names:
-            return None
+        names = set(table.rows["label"].unique())
         if classes is None:
-            classes = ClassMap(file_labels.folder_classes(root, set(names), in_shards=in_shards))
-        ids = pd.Series(classes.ids_in(replace(table, rows=table.rows.assign(label=names))))
+            classes = ClassMap(file_labels.folder_classes(root, names, in_shards=in_shards))
+        ids = pd.Series(classes.ids_in(table))
         label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
         return Labels({"label": ids, "label_name": label_names}, classes.names)
 
@@ -342,6 +344,8 @@ def _label_column(table: Table) -> Table:
 
 def _with_words(tables: list[Table], own: Table) -> list[tuple[Table, set[str]]]:
     """Return the label columns of other splits that have labels like ours, and their words."""
+    if not tables:
+        return []
     own_words, found = words_in(own), []
     for table in map(_label_column, tables):
         try:

@@ -219,7 +219,8 @@ class _Search:
             others = {stem: alias(stem) for stem in stems.values()} if alias else {}
             clips = self._clips({*stems.values(), *others.values()}, skipped, packed=packed)
             for path, stem in stems.items():
-                if clip := clips.get(stem) or clips.get(others.get(stem, stem)):
+                clip = clips.get(stem) or clips.get(others.get(stem, stem))
+                if clip:
                     found[path] = clip
         return found
 

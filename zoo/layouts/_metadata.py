@@ -22,7 +22,7 @@ Metadata: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | Mapping[str,
 
 
 def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None = None) -> Table:
-    """One table from a file, a DataFrame, a list of dicts, a list of files or a glob.
+    """Return one table from a file, a DataFrame, a list of dicts, a list of files or a glob.
 
     Tables among those files are joined. Media files become a column `path`. With `captions`, a
     table is read as `read_captions` reads it, and media files get a column `prompt`.
@@ -60,7 +60,7 @@ class Named(NamedTuple):
 
 
 def files_named(root: Folder, given: Any) -> Named:
-    """A name that exists is no glob, whatever it holds."""
+    """Return the files that a name or a glob stands for. A name that exists is never a glob."""
     if not isinstance(given, files.PATH_TYPES):
         raise OptionError(f"metadata must list only files or only dicts, not {shown(given)}")
     path, written = root.option_file("metadata", given), os.fspath(given).replace(os.sep, "/")
@@ -70,7 +70,8 @@ def files_named(root: Folder, given: Any) -> Named:
         return Named(files.parent(path), files.name(path), [path])
     start = "/".join(names[:first]) or ("/" if first else ".")
     for folder in (root / start, Folder(start)):
-        if folder.exists() and (found := sorted(set(_matches(folder, names[first:])))):
+        found = sorted(set(_matches(folder, names[first:]))) if folder.exists() else []
+        if found:
             return Named(folder.path, "/".join(names[first:]), found)
     raise RootError(f"metadata={written!r} matches no file in {root / start}")
 
@@ -125,7 +126,7 @@ def _from_memory(frame: pd.DataFrame) -> Table:
 
 
 def in_memory(frame: pd.DataFrame) -> pd.DataFrame:
-    """Its cells get the types that they would have from a file. The user's frame is not changed."""
+    """Return a copy of the user's frame, with the types that its cells would have from a file."""
     kept = [name for name in frame.index.names if name not in (None, *JOINED, *frame.columns)]
     frame = (frame.reset_index(kept) if kept else frame).reset_index(drop=True).rename(columns=str)
     if frame.columns.has_duplicates:

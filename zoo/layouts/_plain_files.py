@@ -20,7 +20,7 @@ _SEPARATOR = r"[\s\p{Z},;|]"
 
 
 def read_lines(path: PathLike, pattern: str, example: str) -> Table:
-    """A table of text, with a column for each named group of the `pattern` that every line matches.
+    """Read a file whose lines match `pattern`, with a column of text for each named group.
 
     A space in the pattern stands for any spaces, tabs, commas, semicolons or bars. Empty lines, and
     others that start with `#`, are skipped. `example` is a line for an error to show.
@@ -28,7 +28,8 @@ def read_lines(path: PathLike, pattern: str, example: str) -> Table:
     path = os.fspath(path)
     lines = pc.split_pattern(pa.array([text.read_text(path)], pa.large_string()), "\n").flatten()
     lines = pc.utf8_trim_whitespace(lines)
-    if pc.any(is_quoted := pc.starts_with(lines, '"')).as_py():  # A program quoted every cell.
+    is_quoted = pc.starts_with(lines, '"')
+    if pc.any(is_quoted).as_py():  # Some programs quote every cell.
         lines = pc.if_else(is_quoted, pc.replace_substring(lines, '"', ""), lines)
     cells = pc.extract_regex(lines, f"^(?:{pattern.replace(' ', f'{_SEPARATOR}+')}){_SEPARATOR}*$")
     is_a_row = np.asarray(cells.is_valid())
@@ -54,7 +55,7 @@ def read_json(path: PathLike) -> Any:
 
 
 def json_table(path: PathLike, value: Any, member: str | None = None) -> Table:
-    """The rows in a file's JSON `value`, or in one `member` of that.
+    """Return the rows in a file's JSON `value`, or in one `member` of that.
 
     They are an array of objects, or an object of them, whose keys become the column `key`. There a
     value that is no object becomes the column `value`.

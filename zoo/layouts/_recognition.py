@@ -45,7 +45,7 @@ class Recognition:
     def recipe(
         self, table: pd.DataFrame, split: str | Download, *, flip: bool = True, **fields: Any
     ) -> Recipe:
-        """`fields` are the recipe's others, and win over those that the options give."""
+        """Return the recipe for a table. `fields` are its others, and win over the options."""
         picture = default_picture(split)
         split, annotations = split_and_annotations(split)
         random, of_stride = self.is_random(split), ("target_fps", "minus_interval")
@@ -100,7 +100,7 @@ class Forgery:
         check.arguments(type(self), vars(self))
 
     def recipe(self, table: pd.DataFrame, split: str | Download, **fields: Any) -> Recipe:
-        """The table's `label` is 0 for real, 1 for fake or -1. It gets a `label_name` after it."""
+        """Return the recipe for a table whose `label` is 0 for real, 1 for fake or -1."""
         picture = default_picture(split)
         split, annotations = split_and_annotations(split)
         random = split == "train" if self.augment is None else bool(self.augment)

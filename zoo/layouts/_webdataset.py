@@ -128,14 +128,15 @@ class Members:
         except pa.ArrowInvalid:
             texts, is_odd = tables.strings([""] * len(members)), np.ones(len(members), bool)
         with text.reading() as encoding:
-            if len(odd := np.flatnonzero(is_odd | bool(encoding))):
-                held = dict(zip(map(self.path, members[odd]), data.take(odd).to_pylist()))
+            odd = np.flatnonzero(is_odd | bool(encoding))
+            if len(odd):
+                cached = dict(zip(map(self.path, members[odd]), data.take(odd).to_pylist()))
 
                 def read(path: str) -> str:
-                    content = held[path]
+                    content = cached[path]
                     return text.read_text(path) if content is None else text.as_text(path, content)
 
-                found = files.each(read, list(held))
+                found = files.each(read, list(cached))
                 mask = pa.array(is_odd | bool(encoding))
                 texts = pc.replace_with_mask(texts, mask, pa.array(found, pa.large_string()))
         return pc.utf8_trim_whitespace(texts)

@@ -181,11 +181,11 @@ def test_charades_keeps_ids_as_text_and_rows_without_actions(tmp_path, place):
     assert (busy["video"].shape[1], "label_name" in busy) == (32, False)
 
 
-def test_activitynet_drops_empty_stretches_and_finds_videos_without_their_prefix(tmp_path, place):
+def test_activitynet_drops_empty_segments_and_finds_videos_without_their_prefix(tmp_path, place):
     place(tmp_path, "v1-2/val/v_a.mkv", "v1-3/train_val/b.webm")
     entry = {"duration": 2.6, "timestamps": [[1, 2.7], [2, 2]], "sentences": ["  One.", "None."]}
     write(tmp_path / "captions/val_2.json", json.dumps({"v_a": entry, "v_b": entry}))
-    with one_warning(r"2 stretch\(es\) do not end after they start"):
+    with one_warning(r"2 segment\(s\) do not end after they start"):
         dataset = zoo.load("activitynet-captions", tmp_path, split="test")
     assert (stems(dataset), dataset[1]["caption"]) == (["v_a", "b"], "One.")
     assert dataset[0]["frame_indices"][[0, -1]].tolist() == [31, 78]

@@ -91,6 +91,14 @@ def test_a_bare_name_that_fits_two_files_is_refused(tmp_path, name):
         zoo.load(name, tmp_path)
 
 
+@EACH
+def test_each_splits_table_names_the_files_of_its_own_archive(tmp_path, name):
+    for split in ("train", "test"):
+        pack(dict.fromkeys(["a.mp4", "b.mp4"], split), tmp_path / f"{split}.zip")
+        write(tmp_path / f"{split}.csv", BARE)
+    assert_finds(name, tmp_path, ["train.zip/a.mp4", "train.zip/b.mp4"], split="train")
+
+
 def test_the_files_of_another_split_do_not_stand_in(tmp_path):
     write(tmp_path / "train/a.mp4")
     write(tmp_path / "val.csv", BARE)
