@@ -347,10 +347,10 @@ class Dataset(torch.utils.data.Dataset[Sample]):
                     f"with_columns cannot set {name!r}, which {self.name} needs to load a sample; "
                     "choose another name"
                 )
-        keys = {name: name for name in columns if not name.startswith("_")}
+        keys = {name: name for name in map(str, columns) if not name.startswith("_")}
         return replace(
             self,
-            rows=self.rows.with_columns({name: columns[name] for name in columns}),
+            rows=self.rows.with_columns({str(name): columns[name] for name in columns}),
             builder=replace(builder, passed_through=builder.passed_through | keys),
             added_columns=tuple(dict.fromkeys([*self.added_columns, *columns])),
         )

@@ -73,7 +73,7 @@ class RowIds:
         total = np.zeros(count, np.uint64)
         # An empty cell has the hash 0, so it gives the same id as an absent column.
         for factor, name in ((1, "frame_range"), (3, seconds), (5, "crop")):
-            if name in columns:
+            if name and name in columns:
                 total += np.uint64(factor) * self._cell_hashes(columns[name])
         return total
 
@@ -121,7 +121,7 @@ class RowIds:
         root = files.as_stored(self._root)
         texts = (files.as_stored(str(value)).removeprefix(root) for value in distinct.to_pylist())
         checksums = [zlib.crc32(text.encode()) for text in texts]
-        return np.array([*checksums, 0], np.uint64)[codes]
+        return np.array([*checksums, 0], np.uint64).take(codes)
 
 
 def _coded(values: pa.Array) -> tuple[NDArray[Any], pa.Array]:
