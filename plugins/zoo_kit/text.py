@@ -1,5 +1,6 @@
 """Reads a file as text, and splits text into lines and cells."""
 
+import codecs
 import csv
 import io
 import os
@@ -22,8 +23,7 @@ __all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_row
 Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
-_DETECTED_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
-"""Among all encodings, detection misreads many short texts."""
+_WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_BYTES = 4096
 
@@ -139,10 +139,7 @@ def as_text(path: str, data: bytes) -> str:
     """Decode the bytes of the file at `path`, and end every line with a line feed."""
     text = _decode(path, data).removeprefix("\ufeff").removesuffix("\x1a")
     if "\0" in text:
-        cause = (
-            "it holds a zero byte, so it is damaged or not text; for UTF-16 with no byte order "
-            "mark, pass encoding='utf-16-le' or 'utf-16-be'"
-        )
+        cause = "it holds a zero byte, so it is damaged or not text"
         raise error(path, text.count("\n", 0, text.index("\0")) + 1, cause)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were concatenated each keep their byte order mark.
@@ -151,23 +148,40 @@ def as_text(path: str, data: bytes) -> str:
 
 def _decode(path: str, data: bytes) -> str:
     reading = current()
+    encoding = reading.encoding or _encoding_of(data)
     try:
-        return data.decode(reading.encoding or "utf-8")
+        return data.decode(encoding, "replace" if reading.is_only_looking else "strict")
     except UnicodeDecodeError as failure:
         line = data.count(b"\n", 0, failure.start) + 1
-    # Valid UTF-8 is never left to detection, which takes `aaa猫` for Windows-1252.
-    if reading.encoding is None:
-        detected = charset_normalizer.from_bytes(data, cp_isolation=_DETECTED_ENCODINGS).best()
-        if detected is not None:
-            return str(detected)
-    if reading.is_only_looking:
-        return data.decode(reading.encoding or "utf-8", "replace")
-    raise error(
-        path,
-        line,
-        f"the text is not valid {reading.encoding or 'UTF-8'}; pass its encoding=, such as 'gbk', "
-        "'cp1251' or 'cp1252', or save it as UTF-8",
-    )
+        cause = (
+            f"the text is not valid {encoding}; pass its encoding=, such as 'gbk', 'cp1251' or "
+            "'cp1252', or save it as UTF-8"
+        )
+        raise error(path, line, cause) from None
+
+
+def _encoding_of(data: bytes) -> str:
+    """Return a UTF, or Windows-1252 for Western text. Anything else gets UTF-8, which will fail."""
+    if 0 in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # Only the width and the byte order are unknown, so no text is too odd.
+        options: dict[str, Any] = {"cp_isolation": _WIDE_ENCODINGS, "threshold": 100}
+    elif _starts_as_utf8(data):  # Detection would take `aaa猫` for Windows-1252.
+        return "utf_8"
+    else:
+        # The library judges a few samples, which in a large table could all be plain ASCII.
+        data = b"\n".join(line for line in data.splitlines() if not line.isascii())
+        options = {"cp_isolation": ["cp1252"]}
+    matches = charset_normalizer.from_bytes(data, preemptive_behaviour=False, **options)
+    return matches[0].encoding if matches else "utf_8"
+
+
+def _starts_as_utf8(data: bytes) -> bool:
+    """Whether it is UTF-8, or has UTF-8 characters before a fault, as a damaged file does."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as failure:
+        return not data[: failure.start].isascii()
+    return True
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:

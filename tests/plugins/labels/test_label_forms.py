@@ -25,6 +25,7 @@ def test_western_text_needs_no_encoding(tmp_path, caption):
     assert columns(path)["caption"] == [caption]
 
 
+@pytest.mark.parametrize("plain_rows", [0, 500])
 @pytest.mark.parametrize(
     ("encoding", "caption"),
     [
@@ -34,11 +35,17 @@ def test_western_text_needs_no_encoding(tmp_path, caption):
         ("cp1253", "η γάτα κοιμάται"),
     ],
 )
-def test_other_scripts_need_their_encoding(tmp_path, encoding, caption):
-    text = f"video,caption\na.mp4,{caption}\n"
+def test_other_scripts_need_their_encoding(tmp_path, encoding, caption, plain_rows):
+    text = "video,caption\n" + "b.mp4,a dog runs in the park\n" * plain_rows + f"a.mp4,{caption}\n"
     path = write(tmp_path / "t.csv", text.encode(encoding))
     assert columns(path, encoding=encoding)["caption"][-1] == caption
-    with pytest.raises(zoo.MetadataError, match=r"t\.csv, line 2: .*encoding="):
+    with pytest.raises(zoo.MetadataError, match=rf"t\.csv, line {plain_rows + 2}: .*encoding="):
+        columns(path)
+
+
+def test_damaged_utf8_is_not_read_as_western_text(tmp_path):
+    path = write(tmp_path / "t.csv", "text\nun café au lait\nun thé".encode()[:-1])
+    with pytest.raises(zoo.MetadataError, match="line 3: .*encoding="):
         columns(path)
 
 
@@ -50,11 +57,9 @@ def test_valid_utf8_is_utf8_however_it_looks(tmp_path, caption):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
-def test_wide_text_with_no_mark_needs_its_encoding(tmp_path, encoding):
+def test_wide_text_needs_no_byte_order_mark(tmp_path, encoding):
     path = write(tmp_path / "t.csv", "text\nun café\n".encode(encoding))
-    assert columns(path, encoding=encoding) == {"text": ["un café"]}
-    with pytest.raises(zoo.MetadataError, match="encoding="):
-        columns(path)
+    assert columns(path) == {"text": ["un café"]}
 
 
 def test_a_wrong_encoding(tmp_path):
