@@ -104,11 +104,12 @@ def splits_of_files(root: Folder, paths: list[str]) -> list[str | None]:
 def splits_of_folders(root: Folder, paths: "pd.Series[str]") -> "pd.Series[str]":
     """Return the split that each clip's folders or shard name, or `""`. The outermost one counts."""
     parts = pc.split_pattern(pa.array("/" + paths.fillna("")), "/", max_splits=1, reverse=True)
-    codes, folders = pd.Series(pc.list_element(parts, 0), dtype=TEXT).factorize()
+    codes, distinct = pd.Series(pc.list_element(parts, 0), dtype=TEXT).factorize()
+    folders = pd.Series(distinct, dtype=TEXT)
     splits = np.full(len(folders), "", object)
     families = cache(_families_in)
-    for at in np.flatnonzero(folders.str.contains(_SPLIT_WORDS, case=False)):
-        folder = root.locate(folders[at][1:])
+    for at in np.flatnonzero(folders.str.contains(_SPLIT_WORDS, case=False)).tolist():
+        folder = root.locate(folders.iloc[at][1:])
         # The folders on someone else's server say nothing about this dataset's splits.
         if not files.is_url(folder) or files.relative(folder, root.path):
             splits[at] = _first_split(_places(root, folder), families) or ""
