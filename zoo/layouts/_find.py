@@ -10,7 +10,7 @@ from functools import cache
 from zoo.layouts._bases import with_paths_of_ids
 from zoo.layouts._caption_lists import captions_beside, file_ending
 from zoo.layouts._captions import read_captions, sidecars
-from zoo.layouts._folder import Folder, some_of
+from zoo.layouts._folder import Folder, peeking, some_of
 from zoo.layouts._splits import SPLITS, sibling_splits, splits_of_files, without_other_splits
 from zoo.layouts._table import IN_MEMORY, Table, is_table, is_workbook
 from zoo_core import MetadataError, PluginError
@@ -318,13 +318,13 @@ def _has_captions(path: str) -> bool:
 
 
 def _peek(path: str) -> Table:
-    with text.only_looking():
+    with peeking(path), text.only_looking():
         return read_captions(path, ())
 
 
 def _head(path: str) -> str:
     """Return the start of a file, well enough to see names of files in it whatever its encoding."""
-    with files.open_binary(path) as file:
+    with peeking(path), files.open_binary(path) as file:
         return file.read(_BYTES_TRIED).replace(b"\0", b"").decode("latin-1").lower()
 
 

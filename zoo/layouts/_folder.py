@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -92,6 +94,16 @@ def contents(folder: Folder) -> str:
 
 def is_a_pattern(folder: Folder) -> bool:
     return folder._pattern is not None  # noqa: SLF001
+
+
+@contextmanager
+def peeking(path: str) -> Iterator[None]:
+    """Tell `prepare` that a file is opened only to see what it is, so that no copy gets it."""
+    sys.audit("zoo.start_peeking", path)
+    try:
+        yield
+    finally:
+        sys.audit("zoo.stop_peeking", path)
 
 
 def some_of(names: list[str]) -> str:

@@ -12,7 +12,15 @@ import pandas as pd
 from zoo.layouts._captions import captioned_folders, read_caption_files, sidecars
 from zoo.layouts._classes import class_folders
 from zoo.layouts._find import Policy, lists_in
-from zoo.layouts._folder import Folder, are_numbered, clips, some_of, video_extensions, videos
+from zoo.layouts._folder import (
+    Folder,
+    are_numbered,
+    clips,
+    peeking,
+    some_of,
+    video_extensions,
+    videos,
+)
 from zoo.layouts._table import Table, is_table
 from zoo_kit import content, files, media
 from zoo_kit.errors import RootError, warn
@@ -145,7 +153,7 @@ def _videos_with_other_extensions(root: Folder, names: list[str]) -> list[str]:
 
 def _starts_as_a_video(path: str) -> bool:
     try:
-        with files.open_binary(path, fills_cache=False) as file:
+        with peeking(path), files.open_binary(path, fills_cache=False) as file:
             return bool(_START_OF_A_VIDEO.match(file.read(_BYTES_TRIED)))
     except OSError:
         return False

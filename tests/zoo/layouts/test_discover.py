@@ -1,11 +1,13 @@
 """`clips`, `t2v`, `unified` and `video-folder` find the same files, captions, labels and splits."""
 
 import os
+import wave
 
+import numpy as np
 import pytest
 
 import zoo
-from tests.archives import pack
+from tests.archives import members_of, pack
 from tests.support import write
 
 NAMES = ["clips", "t2v", "unified", "video-folder"]
@@ -235,3 +237,19 @@ def test_videos_are_told_by_their_first_bytes(tmp_path, clip, name):
     dataset = zoo.load(name, tmp_path, num_frames=1)
     assert files_of(dataset, tmp_path) == clips
     assert [sample["video"].shape[1] for sample in dataset] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["clips", "t2v", "video-folder"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_audio_comes_from_the_file_beside_a_video_that_has_none(tmp_path, place, name, packed):
+    root = place(tmp_path / "loose", "a.mp4")
+    write(root / "a.txt", "A tone")
+    with wave.open(str(root / "a.wav"), "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        tone = 16384 * np.sin(2 * np.pi * 440 * np.arange(24000) / 8000)
+        file.writeframes(tone.astype("<i2"))
+    if packed:
+        root = pack(members_of(root, ""), tmp_path / "0.tar")
+    (sample,) = zoo.load(name, root, audio=8000)
+    pitch = np.abs(np.fft.rfft(sample["audio"].numpy())).argmax() * 8000 / len(sample["audio"])
+    assert pitch == pytest.approx(440, abs=2)

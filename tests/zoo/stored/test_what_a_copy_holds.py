@@ -97,7 +97,7 @@ def write_captions(root, form, video):
 @pytest.mark.parametrize("dataset", ["t2v", like_t2v])
 def test_nothing_of_other_rows_or_files(tmp_path, clip, form, dataset):
     root, options = write_captions(tmp_path / "source", form, clip.read_bytes())
-    for name in (".env", "id_rsa", ".git/config", "keys/service.json.bak"):
+    for name in (".env", "id_rsa", ".git/config", "keys/service.json.bak", "service.json"):
         write(tmp_path / "source" / name, "a private key")
     first = zoo.load(dataset, root, **options, **TINY).select([0])
     prepare(first, tmp_path / "copy")

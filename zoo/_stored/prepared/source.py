@@ -37,6 +37,8 @@ class Inputs:
     """What a dataset's function has read."""
 
     opened: set[str] = field(default_factory=set)
+    peeking: set[str] = field(default_factory=set)
+    """The files that a search has open just now, only to see what they are."""
     shards: tuple[list[str], pd.DataFrame | None, list[str]] | None = None
     """The names of any shards, their rows unless they are tables, and the columns of members."""
 
@@ -237,7 +239,13 @@ def _add_audit_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         for inputs in _listeners:
             if event in _OPENING_EVENTS and isinstance(arguments[0], files.PATH_TYPES):
-                inputs.opened.add(files.absolute(os.fsdecode(arguments[0]) or "."))
+                path = files.absolute(os.fsdecode(arguments[0]) or ".")
+                if path not in inputs.peeking:
+                    inputs.opened.add(path)
+            elif event == "zoo.start_peeking":
+                inputs.peeking.add(files.absolute(arguments[0]))
+            elif event == "zoo.stop_peeking":
+                inputs.peeking.discard(files.absolute(arguments[0]))
             elif event == "zoo.read_shards":
                 inputs.shards = arguments
 
