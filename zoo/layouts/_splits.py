@@ -197,20 +197,31 @@ def _with_parent(folder: str) -> list[str]:
 
 
 def _first_split(paths: list[str], families_in: Callable[[str], Families]) -> str | None:
-    """Return the split of the first file or folder whose name says one.
-
-    `speed_test` says none, unless something beside it is called `speed_train` or the like.
-    """
+    """Return the split of the first file or folder whose name says one."""
     for path in paths:
         name = files.name(path)
         mentioned = _splits_mentioned(name)
-        if mentioned and "train" not in _SPLIT_WORD.findall(_spaced(name)) and _is_doubtful(name):
-            family = families_in(files.parent(path)).get(_family_of(name) or (), [])
-            if all(_splits_mentioned(other) == mentioned for other in family):
-                continue
-        if mentioned:
+        if not mentioned:
+            continue
+        is_clear = "train" in _SPLIT_WORD.findall(_spaced(name)) or not _is_doubtful(name)
+        if is_clear or _neighbours_confirm(name, families_in(files.parent(path))):
             return "_".join(sorted(mentioned))
     return None
+
+
+def _neighbours_confirm(name: str, families: Families) -> bool:
+    """Return whether the names beside a doubtful one, such as `speed_test`, show it to be a split.
+
+    `speed_train` does. A file such as `msrvtt_test.csv` needs no neighbour, as benchmarks come
+    alone, but `train.csv` beside it shows that the splits there have plain names.
+    """
+    family = families.get(_family_of(name) or (), [])
+    if any(_splits_mentioned(other) != _splits_mentioned(name) for other in family):
+        return True
+    stem = _PART_NUMBER.sub("", _EXTENSION.sub("", _spaced(name)))
+    if not (_is_a_file(name) and _words_in(stem)[-1] == "test"):
+        return False
+    return not any(is_only_a_split(other) for names in families.values() for other in names)
 
 
 def is_only_a_split(name: str) -> bool:
