@@ -97,7 +97,7 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         prepared.check_fields(builder)
 
     with files.standing_in(prepared.stand_in if prepared else None):
-        table, as_written = recipe.table, origin.tables["table"]
+        table, as_written = recipe.table, origin.tables.get()["table"]
         rows = rows_of(
             name, table, root, recipe.media, recipe.time_range, builder.path_columns, as_written
         )

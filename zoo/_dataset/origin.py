@@ -18,27 +18,31 @@ T = TypeVar("T")
 
 
 class Origin:
+    """The call, its options in force, and its recipe, whose tables are held in Arrow."""
+
     def __init__(self, request: Request, applied: Request, recipe: Recipe) -> None:
         """`applied` is the request with any options that a prepared copy remembers."""
-        self.tables = {}
+        tables = {}
         for name in ("table", "user_table", "still_table"):
             if isinstance(getattr(recipe, name), pd.DataFrame):
-                self.tables[name] = Table.of(getattr(recipe, name))
+                tables[name] = Table.of(getattr(recipe, name))
+        self.tables = _IfItPickles(tables)
         self.request = _IfItPickles(request)
         self.options = _IfItPickles(applied.options_in_force(recipe))
-        without_tables: dict[str, Any] = dict.fromkeys(self.tables)
+        without_tables: dict[str, Any] = dict.fromkeys(tables)
         self._recipe = _IfItPickles(replace(recipe, **without_tables))
         self._renamed = dict(applied.common.columns or {})
 
     def recipe(self) -> Recipe:
         """The recipe as the dataset's function gave it."""
-        frames: dict[str, Any] = {name: table.to_pandas() for name, table in self.tables.items()}
+        frames: dict[str, Any] = {name: x.to_pandas() for name, x in self.tables.get().items()}
         return replace(self._recipe.get(), **frames)
 
     def every_column(self) -> pd.DataFrame:
         """The columns that `where` sees, for all rows of the recipe."""
-        theirs = self.tables["user_table"].to_pandas() if "user_table" in self.tables else None
-        return joined(self.tables["table"].to_pandas(), theirs, self._renamed)
+        tables = self.tables.get()
+        theirs = tables["user_table"].to_pandas() if "user_table" in tables else None
+        return joined(tables["table"].to_pandas(), theirs, self._renamed)
 
 
 class _IfItPickles(Generic[T]):
@@ -58,8 +62,8 @@ class _IfItPickles(Generic[T]):
     def get(self) -> T:
         if self._value is None:
             raise OptionError(
-                "this copy of the dataset has lost its options, as they do not pickle; use the "
-                "dataset that zoo.load gave"
+                "this copy of the dataset has lost its options, as they do not pickle or were not "
+                "sent to this process; use the dataset that zoo.load gave, or call that here"
             )
         return cast(T, pickle.loads(self._value)) if isinstance(self._value, bytes) else self._value
 

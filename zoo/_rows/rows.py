@@ -35,7 +35,8 @@ class Rows:
         self._is_whole = len(own) == len(table) and bool((np.diff(self.positions) == 1).all())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rows, (self.table, self._own)
+        # Each table costs a spawned worker a file descriptor, so send only what is needed.
+        return Rows, (self.table, None if self._is_whole and not self.added else self._own)
 
     def __len__(self) -> int:
         return len(self._own)

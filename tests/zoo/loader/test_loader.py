@@ -245,7 +245,7 @@ def test_a_state_follows_its_data_to_another_root_and_nothing_else(kinetics, tmp
         (zoo.loader(load(kinetics), 4, drop_last=True), {}, "another drop last"),
         (zoo.loader(load(kinetics), 4, balance="label"), {}, "another weights or balance"),
         (zoo.loader(load(kinetics), 4), {"version": 4}, "upgrade"),
-        (zoo.loader(load(kinetics), 4), {"version": 2}, "damaged"),
+        (zoo.loader(load(kinetics), 4), {"earlier": None}, "damaged"),
         (zoo.loader(load(kinetics), 4), {"world_size": 0}, "damaged"),
         (zoo.loader(load(kinetics), 4), {"batches": 9}, "damaged"),
     ):
