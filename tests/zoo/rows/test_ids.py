@@ -68,7 +68,8 @@ def test_a_state_goes_by_the_rows(tmp_path, cells):
 
     table = pd.DataFrame({"path": "a.mp4", **cells})
     state = loader(table).state_dict()
-    loader(table.assign(score=[1, 2]), tmp_path.parent).load_state_dict(state)
+    (tmp_path / "moved").mkdir()
+    loader(table.assign(score=[1, 2]), tmp_path / "moved").load_state_dict(state)
     with pytest.raises(zoo.OptionError, match="rows differ"):
         loader(table[::-1]).load_state_dict(state)
 
