@@ -341,6 +341,14 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         reserved.update(field.column for field in builder.fields.values())
         if self.has_windows:
             reserved.add(SOURCE_ROW)
+        if builder.time_column:
+            reserved.update(("start", "end"))
+        labels = {"label", "label_name"}
+        if labels <= set(self.rows.names) and len(labels & set(columns)) == 1:
+            raise OptionError(
+                "with_columns must replace 'label' and 'label_name' together, or they would "
+                "disagree; give both, or choose another name"
+            )
         for name in columns:
             if name in reserved:
                 raise OptionError(
@@ -368,6 +376,9 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         dataset = cast(Self, rebuild(request, options))
         if dataset.ids.is_reordered(self.ids):
             raise OptionError(f"the table of {self.name} has been reordered; call zoo.load instead")
+        # An option such as `classmap` may change the classes, but an edit of the files must not.
+        if dataset.classes != self.classes and rebuild(request, {}).classes != self.classes:
+            raise OptionError(f"the classes of {self.name} have changed; call zoo.load instead")
         if not self.added_columns:
             return dataset
         rows = self.rows

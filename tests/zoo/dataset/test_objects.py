@@ -139,11 +139,13 @@ def test_an_empty_dataset_gives_no_batches(root, options):
         assert (len(empty), len(empty.table), len(loader), list(loader)) == (0, 0, 0, [])
 
 
-def test_an_empty_dataset_elsewhere(root):
+def test_an_empty_dataset_elsewhere(root, tmp_path_factory):
     dataset = zoo.load("t2v", root, window_frames=40, **TINY)
     empty = dataset.select([])
     assert len(empty.where("score > 1").with_columns({"x": []}).with_options(size=8)) == 0
     assert zoo.check(empty).summary["files"] == 0
+    with pytest.raises(zoo.OptionError, match="no videos to prepare"):
+        zoo.prepare(empty, tmp_path_factory.mktemp("copy"))
     assert len(list(zoo.mix({"a": empty, "b": rows(2)}, {"a": 0, "b": 1}))) == 2
     with pytest.raises(zoo.OptionError, match="'a' is empty"):
         zoo.mix({"a": empty, "b": dataset})

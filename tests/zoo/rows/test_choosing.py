@@ -270,6 +270,23 @@ def test_with_options_refuses_a_table_whose_segments_were_reordered(root):
         first.with_options(size=8)
 
 
+def test_with_options_changes_class_ids_only_on_request(root):
+    train = zoo.load("clips", root)
+    assert train.with_options(classmap=["zumba", "yoga"]).table["label"].tolist() == [1, 0, 1, 0]
+    write(root / "train.csv", TABLE.replace("zumba", "aerobics"))
+    with pytest.raises(zoo.OptionError, match="classes of clips have changed"):
+        train.with_options(augment=False)
+
+
+def test_a_new_column_cannot_contradict_its_row(root):
+    dataset = zoo.load("clips", root, **TINY).select([0])
+    for name, message in (("label", "together"), ("label_name", "together"), ("start", "cannot")):
+        with pytest.raises(zoo.OptionError, match=message):
+            dataset.with_columns({name: [1]})
+    sample = dataset.with_columns({"label": [1], "label_name": ["zumba"]}).with_options(size=8)[0]
+    assert (sample["label"], sample["label_name"]) == (1, "zumba")
+
+
 def test_check_takes_only_the_chosen_rows(root):
     for name in "ab":
         write(root / f"{name}.mp4", f"junk {name}")

@@ -72,7 +72,8 @@ class Source:
             dataset = build(_recording(request, inputs))
         if Manifest.under(dataset.root) and not request.pattern:  # It was inside an archive.
             raise OptionError(f"{dataset.root} is a prepared copy already; prepare from its source")
-        if not any(x.names_files and x.keys(key) for key, x in dataset.builder.media.items()):
+        has_media = any(x.names_files and x.keys(key) for key, x in dataset.builder.media.items())
+        if not has_media or not len(dataset):
             raise OptionError(f"{dataset.root} has no videos to prepare")
         recipe = dataset.recipe
         _, firsts = np.unique(dataset.rows.positions, return_index=True)
