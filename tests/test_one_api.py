@@ -92,7 +92,7 @@ def test_built_in_parts_use_only_public_names():
 @pytest.mark.parametrize(
     "source",
     [
-        "from zoo._clip.parts import sampler",
+        "from zoo._clip.components import sampler",
         "from zoo_kit import files; files.local_copy",
         "from zoo_kit.pixels import REFERENCES",
     ],

@@ -1,6 +1,6 @@
 from . import fields as fields, layouts as layouts, ops as ops, testing as testing
 from ._clip.opener import open_video as open_video
-from ._clip.parts import sampler as sampler, transform as transform
+from ._clip.components import sampler as sampler, transform as transform
 from ._clip.plan import ClipPlan as ClipPlan
 from ._clip.audio import read_audio as read_audio
 from ._contracts import DecodeError as DecodeError, MetadataError as MetadataError

@@ -25,7 +25,7 @@ def load_sound_or_tensors(path: str, cut: Cut = WHOLE) -> Any:
     """Load a file of tensors, or the row's segment of a file's audio."""
     if media.is_a(path, media.TENSORS):
         return load_tensors(path)
-    if cut.may_be_applied and cut.seconds and cut.seconds[1] < math.inf:
+    if cut.may_be_cut and cut.seconds and cut.seconds[1] < math.inf:
         # Twice the segment's length is enough to tell whether the file goes on beyond that.
         start, end = cut.seconds
         head = read_required_audio(path, SOUND_RATE, 0, 2 * (end - start) + 1)

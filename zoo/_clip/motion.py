@@ -6,8 +6,8 @@ from enum import Enum, auto
 import numpy as np
 import torch
 
-from zoo._clip import parts, torchvision_steps
-from zoo._clip.parts import Part, Steps, offers
+from zoo._clip import components, torchvision_steps
+from zoo._clip.components import Component, Steps, offers
 
 _SEEDS = 24
 _LARGEST_SIDE = 8
@@ -24,7 +24,7 @@ class _Outcome(Enum):
     ELSEWHERE = auto()
 
 
-def unknown_steps(steps: Steps) -> list[Part]:
+def unknown_steps(steps: Steps) -> list[Component]:
     """Return the steps that neither say how they move pixels, nor that they move none."""
     return [
         step
@@ -62,7 +62,7 @@ def _trials(steps: Steps, shape: Sequence[int]) -> Iterator[_Outcome]:
         for level in (30, 160):
             frames = noise.clone()
             frames[0, :, top : top + side, left : left + side] = level
-            results.append(parts.run(steps, frames, np.random.default_rng(seed)))
+            results.append(components.run(steps, frames, np.random.default_rng(seed)))
         dark, bright = results
         for first, second, moves in zip(dark.views, bright.views, dark.moves):
             x, y = np.array([left, left + side]), np.array([top, top + side])

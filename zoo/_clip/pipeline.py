@@ -10,9 +10,9 @@ import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from zoo._clip import parts
+from zoo._clip import components
+from zoo._clip.components import Steps
 from zoo._clip.opener import Opener
-from zoo._clip.parts import Steps
 from zoo._clip.plan import (
     WHOLE,
     ClipPlan,
@@ -116,7 +116,7 @@ class Pipeline:
 
     def _seeding_the_sampler(self, rng: Generator) -> AbstractContextManager[None]:
         """Seed the global generators for a plain function, which may draw from those."""
-        if isinstance(self.sampler, parts.Part) or self.sampler is _first_frame:
+        if isinstance(self.sampler, components.Component) or self.sampler is _first_frame:
             return nullcontext()
         return seeded_globals(branch(rng))
 
@@ -162,7 +162,7 @@ class Pipeline:
         """Run the steps that the plan left."""
         plan, _, steps = planned
         with _naming_the_file(plan.path):
-            results = [parts.run(steps, frames, rng, self._resize(video)) for frames in clips]
+            results = [components.run(steps, frames, rng, self._resize(video)) for frames in clips]
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
         views: list[torch.Tensor] = []
         for tensor in tensors:
@@ -188,7 +188,7 @@ class Pipeline:
         plan, _, rest = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
             view, rest = fold(rest, plan.view, rng)
-            if rest and parts.offers(rest[0].function, "plan_views"):
+            if rest and components.offers(rest[0].function, "plan_views"):
                 view = rest[0].function.plan_views(view, rng)[0]
         return replace(plan, view=view)
 
@@ -215,7 +215,7 @@ def _refuse_unequal(shapes: list[tuple[int, ...]]) -> None:
         )
 
 
-def _at_wanted_size(view: View, step: parts.Part) -> View:
+def _at_wanted_size(view: View, step: components.Component) -> View:
     """Let the reader scale to the size at which a step wants its frames, if it names one."""
     reader_size = getattr(step.function, "reader_size", None)
     size = reader_size(*view.shape) if reader_size else None

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from zoo._clip.components import Steps, frames_needed, offers, plan_view
 from zoo._clip.frame_numbers import indices_between
-from zoo._clip.parts import Steps, frames_needed, offers, plan_view
 from zoo._clip.video import Video
 from zoo_core import DecodeError, MetadataError, OptionError, Sampler, VideoInfo, View
 
@@ -60,7 +60,7 @@ class Cut(NamedTuple):
     seconds: Sequence[float] | None = None
     times: Sequence[float] | None = None
     """Times in seconds. If they are set, the nearest frames replace the sampler's choice."""
-    may_be_applied: bool = False
+    may_be_cut: bool = False
     """Whether the file may hold only `seconds` of a longer video, to which those times refer."""
     lookup: "Callable[[VideoInfo], Cut] | None" = None
     """A function that gives the real cut, where that depends on the file's frames."""
@@ -75,13 +75,13 @@ class Cut(NamedTuple):
         """Return this cut, without its seconds if the file was already cut to them."""
         if self.lookup:
             return self.lookup(info)
-        if self.may_be_applied and self.seconds:
+        if self.may_be_cut and self.seconds:
             return self.for_duration(info.duration)
         return self
 
     def for_duration(self, duration: float) -> "Cut":
-        """Like `for_file`, for a file that extent so many seconds."""
-        if not (self.may_be_applied and self.seconds):
+        """Like `for_file`, for a file that lasts so many seconds."""
+        if not (self.may_be_cut and self.seconds):
             return self
         start, end = self.seconds
         mismatch = abs(end - start - duration)
@@ -89,7 +89,7 @@ class Cut(NamedTuple):
         # A segment that starts near 0 is about as long as the whole video too, but it fits in that.
         overshoot = end - duration
         was_cut = is_as_long and overshoot > mismatch + SAME_TIME
-        return self._replace(seconds=None if was_cut else self.seconds, may_be_applied=False)
+        return self._replace(seconds=None if was_cut else self.seconds, may_be_cut=False)
 
 
 WHOLE = Cut()
@@ -182,7 +182,7 @@ def row_frames(path: str, info: VideoInfo, cut: Cut) -> range:
         if cut.seconds[0] > info.duration - SAME_TIME:
             raise MetadataError(
                 f"{starts}, past the video's end at {info.duration:.3f} s. If the files are cut "
-                "already, columns={'_start': ...} with the column of starts sets the times aside"
+                "already, columns={'_start': ...} with the column of starts ignores the times"
             )
         timed = frames_between(info, *cut.seconds)
         start, end = max(start, timed.start), min(end, timed.stop)

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from zoo._clip import random
-from zoo._clip.parts import Chain
+from zoo._clip.components import Chain
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan
 from zoo._dataset import selection
@@ -197,9 +197,9 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         return random.generator(seed, random.Purpose.SAMPLE, fetch.epoch, index, *again)
 
     def blaming(self, number: int) -> AbstractContextManager[None]:
-        """Name the row in errors, if its file may be named by other rows too."""
-        has_parts = self.builder.time_column or self.builder.timing or self.builder.ragged_keys
-        if has_parts or "frame_range" in self.rows.table.columns:
+        """Name the row in errors, if its segment or a field's cell may be at fault."""
+        may_be_at_fault = self.builder.time_column or self.builder.timing or self.builder.field_keys
+        if may_be_at_fault or "frame_range" in self.rows.table.columns:
             return self.rows.blaming(number)
         return nullcontext()
 
@@ -394,7 +394,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """The options in force, defaults included."""
+        """Every option with its given or default value."""
         return MappingProxyType(self.origin.options.get())
 
     @property
@@ -432,8 +432,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             for name in _SHAPE_A_SAMPLE:
                 if options[name] is not None and options[name] is not False:
                     shown[name] = options[name]
-        if self.builder.ragged_keys:
-            shown["fields"] = self.builder.ragged_keys
+        if self.builder.field_keys:
+            shown["fields"] = self.builder.field_keys
         parts = [f"{len(self):,} samples"]
         if self.classes:
             parts.append(f"{len(self.classes)} classes")

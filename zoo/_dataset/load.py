@@ -20,7 +20,7 @@ from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
 from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
-from zoo._rows.where import every_column, left_out, matching
+from zoo._rows.where import every_column, matching, unused_columns
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
 from zoo_core._errors import NoEffect
@@ -205,7 +205,7 @@ def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[
     if recipe.media and isinstance(fields, Collection):
         first, *later = recipe.media
         recipe = replace(recipe, media=[first, *(x for x in later if x not in fields)])
-    extra = left_out(recipe)
+    extra = unused_columns(recipe)
     return replace(recipe, table=pd.concat([recipe.table, extra], axis=1)), list(extra.columns)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._clip import parts
+from zoo._clip import components
+from zoo._clip.components import fixed_sampler, fixed_steps
 from zoo._clip.opener import Opener
 from zoo._clip.output import Output
-from zoo._clip.parts import fixed_sampler, fixed_steps
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.dataset import HeldOut
@@ -70,14 +70,14 @@ def _refuse_unused(request: Request, recipe: Recipe) -> None:
         _refuse(request.given_common, windows, "where each row names its own frames")
 
 
-def _steps(request: Request, recipe: Recipe) -> parts.Steps:
+def _steps(request: Request, recipe: Recipe) -> components.Steps:
     """The steps of the user's transform, or else of the recipe's."""
-    recipe_steps = parts.steps_of(recipe.transform)
+    recipe_steps = components.steps_of(recipe.transform)
     if request.common.transform is None:
         return recipe_steps
     _refuse(request.given, _options_of(request, "transform", recipe_steps), "beside transform")
-    steps = parts.steps_of(request.common.transform)
-    may_plan_a_view = any(x.name or parts.offers(x.function, "plan_view") for x in steps)
+    steps = components.steps_of(request.common.transform)
+    may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
     if request.common.resize == "reference" and not may_plan_a_view:
         raise check.no_effect("resize", "beside a transform that does its own resizing")
     return steps
@@ -101,7 +101,7 @@ def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | 
     return HeldOut(mask, pipeline)
 
 
-def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None:
+def _draws(request: Request, sampler: Sampler, steps: components.Steps) -> int | None:
     if request.common.views is None:
         return None
     if request.common.views > _MOST_VIEWS:
@@ -111,7 +111,7 @@ def _draws(request: Request, sampler: Sampler, steps: parts.Steps) -> int | None
     clips = getattr(sampler, "options", {}).get("clips", 1)
     if clips != 1:
         raise views_clash(f"clips={clips}")
-    if any(parts.offers(step.function, "plan_views") for step in steps):
+    if any(components.offers(step.function, "plan_views") for step in steps):
         raise views_clash("several crops")
     return int(request.common.views)
 
@@ -123,7 +123,9 @@ def output(request: Request, recipe: Recipe) -> Output:
         _refuse(request.given, ["mean", "std"], f"with output={common.output!r}")
         if common.output == "pil":
             _refuse(request.given_common, ["layout"], "with output='pil'")
-    elif any(getattr(s.function, "normalizes", False) for s in parts.steps_of(common.transform)):
+    elif any(
+        getattr(s.function, "normalizes", False) for s in components.steps_of(common.transform)
+    ):
         _refuse(request.given, ["mean", "std"], "beside a transform that normalises")
     given = [name for name in ("mean", "std") if request.given.get(name) is not None]
     return replace(result, given_statistics=tuple(given))
@@ -139,7 +141,7 @@ def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
 
 def clip_options(request: Request, recipe: Recipe) -> set[str]:
     """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
-    steps = parts.steps_of(recipe.transform)
+    steps = components.steps_of(recipe.transform)
     of_sampler = _options_of(request, "sampler", [recipe.sampler])
     others = {*_options_of(request, "sample", ()), *_SAMPLE_OPTIONS}
     return of_sampler | _options_of(request, "transform", steps) | others
@@ -153,7 +155,7 @@ def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
 
 def _options_of(request: Request, kind: str, built: Iterable[object]) -> set[str]:
     """The dataset's options that went into its sampler or its transform."""
-    used = {name for part in built if isinstance(part, parts.Part) for name in part.options}
+    used = {name for x in built if isinstance(x, components.Component) for name in x.options}
     return {n for n, option in request.options.items() if option.part == kind or n in used}
 
 
@@ -169,7 +171,7 @@ def _sampler(request: Request, recipe: Recipe) -> Sampler:
         inherited = {n: value for n, value in known.items() if n in accepted and value is not None}
         unused -= set(accepted)
         try:
-            chosen = parts.sampler(chosen, **inherited)
+            chosen = components.sampler(chosen, **inherited)
         except OptionError as error:
             raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
     elif request.common.short == "error" and not _knows_its_length(chosen):
@@ -179,7 +181,7 @@ def _sampler(request: Request, recipe: Recipe) -> Sampler:
 
 
 def _knows_its_length(sampler: Sampler) -> bool:
-    return "num_frames" in getattr(sampler, "options", {}) or parts.says_what_it_needs(sampler)
+    return "num_frames" in getattr(sampler, "options", {}) or components.says_what_it_needs(sampler)
 
 
 def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
@@ -194,9 +196,9 @@ def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
 
 def clip_length(request: Request, sampler: Sampler) -> int:
     """The frames in a clip, or 0 if unknown. It is at least 1 if the sampler has `frames_needed`."""
-    options = sampler.options if isinstance(sampler, parts.Part) else {}
+    options = sampler.options if isinstance(sampler, components.Component) else {}
     count = options.get("num_frames") or getattr(sampler, "num_frames", None)
-    return int(count or request.values.get("num_frames") or parts.says_what_it_needs(sampler))
+    return int(count or request.values.get("num_frames") or components.says_what_it_needs(sampler))
 
 
 def _picture(request: Request, recipe: Recipe) -> Picture:

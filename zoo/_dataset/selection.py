@@ -138,6 +138,6 @@ def select(
         hint = "; a copy has the files of the fields that it was prepared with" if prepared else ""
         raise RootError(f"{summary}, and every row names one of them{hint}")
     if common.missing == "error":
-        raise MetadataError(f"{summary}; missing='drop' leaves their rows out")
-    warn(f"{summary}; their rows are left out")
+        raise MetadataError(f"{summary}; missing='drop' drops their rows")
+    warn(f"{summary}; their rows are dropped")
     return rows

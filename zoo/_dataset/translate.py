@@ -1,4 +1,4 @@
-"""Translates a recipe and the common options into fields. Only this reads `Recipe.media` for that."""
+"""Translates a recipe and the common options into the fields of a `SampleBuilder`."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -65,12 +65,12 @@ def for_rows(
     A field replaces a column that has its key, and one whose cells are its data. Columns that start
     with `_` stay out, unless the recipe has columns of media.
     """
-    left_out = {*hidden, *CUT_COLUMNS, AUDIO_COLUMN, recipe.time_range, *builder.ragged_keys}
-    left_out.update(x.column for x in builder.aligned.values() if not x.names_files)
+    omitted = {*hidden, *CUT_COLUMNS, AUDIO_COLUMN, recipe.time_range, *builder.field_keys}
+    omitted.update(x.column for x in builder.aligned.values() if not x.names_files)
     added = {name for key, field in builder.aligned.items() for name in field.keys(key)}
     passed_through = {}
     for column in rows.names:
-        if column not in left_out and (recipe.media or not column.startswith("_")):
+        if column not in omitted and (recipe.media or not column.startswith("_")):
             passed_through[column] = f"{column}_" if column in added else column
 
     embedded = tuple(column for column in rows.names if _is_embedded(builder, rows, column))

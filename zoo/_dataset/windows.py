@@ -61,7 +61,7 @@ def as_windows(dataset: Dataset, common: Common) -> Dataset:
                 raise
             ranges.append(np.empty((0, 4)))
     if errors:
-        warn(f"{name}: {len(errors):,} row(s) give no windows and are left out: {errors[0]}")
+        warn(f"{name}: {len(errors):,} row(s) give no windows and are dropped: {errors[0]}")
     sources = np.repeat(np.arange(len(rows)), np.array([len(x) for x in ranges], np.int64))
     frames, seconds = np.hsplit(np.concatenate([np.empty((0, 4)), *ranges]), 2)
     pairs = {"frame_range": frames.astype(np.int64)}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from zoo._clip.audio import checked_rate
+from zoo._clip.components import is_transform
 from zoo._clip.output import DEFAULT_LAYOUT
-from zoo._clip.parts import is_transform
 from zoo._clip.picture import Picture
 from zoo._rows.recipe import OptionOf
 from zoo_core import OptionError

@@ -177,7 +177,7 @@ def _with_secrets(excluded: set[str], keys: list[str], *, is_a_report: bool) -> 
         if len(alike) > 1:
             raise OptionError(
                 f"exclude names {form}, which stands for several URLs that differ in what looks "
-                "like a secret; list those to leave out with their whole query"
+                "like a secret; list those to drop with their whole query"
             )
         found |= alike
     return found

@@ -99,7 +99,7 @@ class RowIds:
     def _cell_hashes(self, column: Column) -> Hashes:
         if not column.is_pickled:
             return self._value_hashes(column.cells.combine_chunks())
-        # The repr of an unknown object may hold its address, so such objects are left out.
+        # The repr of an unknown object may hold its address, so such objects are ignored.
         texts = [json.dumps(x, skipkeys=True, default=lambda _: None) for x in column.to_list()]
         return self._value_hashes(pa.array(texts, pa.large_string()))
 

@@ -51,5 +51,5 @@ def problem_with(path: str, kind: str, cause: str, row: str = "") -> Problem:
 
 
 def warn_of_bad_row(problem: Problem, *, skipped: bool = False) -> None:
-    outcome = "its sample is left out" if skipped else "another row is loaded in its place"
+    outcome = "its sample is skipped" if skipped else "another row is loaded in its place"
     warn(f"{problem.message}; {outcome}")

@@ -21,7 +21,7 @@ Times = tuple["ArrayLike", tuple[float, float]]
 Timing = Callable[[Mapping[str, Any], str], Times | Callable[[VideoInfo], Times]]
 
 FAULT = "_fault"
-"""A column for what is wrong with a row. `zoo.load` raises that, unless the row is left out."""
+"""A column for what is wrong with a row. `zoo.load` raises that, unless the row is dropped."""
 
 
 class Row(dict[str, Any]):

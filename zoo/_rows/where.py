@@ -65,7 +65,7 @@ def joined(
     )
 
 
-def left_out(recipe: Recipe) -> pd.DataFrame:
+def unused_columns(recipe: Recipe) -> pd.DataFrame:
     """The user's columns that the recipe's table lacks, for fields and `finish` to read."""
     taken = [*recipe.table.columns, *CUT_COLUMNS, *KEYS, FAULT]
     theirs = _aligned(recipe.user_table, recipe.table.index)

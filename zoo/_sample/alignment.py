@@ -7,8 +7,8 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo._clip.components import Steps
 from zoo._clip.motion import moves_pixels, unknown_steps
-from zoo._clip.parts import Steps
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan
 from zoo_core import OptionError, View

@@ -87,7 +87,7 @@ class SampleBuilder:
             for key, column in self.media.items():
                 column.add_to_sample(key, context)
 
-            runs_users_code = self.ragged_keys or self.finishes
+            runs_users_code = self.field_keys or self.finishes
             with seeded_globals(for_globals(rng)) if runs_users_code else nullcontext():
                 for key, each in self.aligned.items():
                     each.add_to_sample(key, context)
@@ -123,7 +123,7 @@ class SampleBuilder:
         return [name for key, each in self.fields.items() for name in each.keys(key)]
 
     @cached_property
-    def ragged_keys(self) -> list[str]:
+    def field_keys(self) -> list[str]:
         """The keys from `fields=`. A batch has a list of their values where the shapes differ."""
         return [key for key, each in self.fields.items() if not each.must_stack]
 
@@ -204,7 +204,7 @@ class SampleBuilder:
             row.get("frame_range"),
             row.get("crop"),
             row[self.time_column] if self.time_column else None,
-            may_be_applied=self.may_be_cut,
+            may_be_cut=self.may_be_cut,
             first_number=self.first_frame_number,
         )
         if self.timing is None:

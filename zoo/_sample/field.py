@@ -41,7 +41,7 @@ class Field:
     column: str
     _: KW_ONLY
     optional: bool = False
-    """Whether an empty cell leaves the key out."""
+    """Whether an empty cell omits the key."""
 
     names_files = False
     """Whether the cells are paths. Otherwise they are data, which stays out of the sample."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from zoo._clip import parts
+from zoo._clip import components
 from zoo._clip.media import SOUND_RATE, has_frames, load_sound_or_tensors
 from zoo._clip.output import Output
 from zoo._clip.picture import EXACT
@@ -350,7 +350,7 @@ def _with_stills(clip: Clip, context: SampleContext) -> Clip:
 def _joined(clips: list[Clip], rng: Generator) -> Clip:
     """Join clips in time. Those of another size are fitted to the first."""
     _refuse_unlike_depth(clips)
-    fit = parts.transform("fit", size=tuple(clips[0].views[0].shape[-2:]))
+    fit = components.transform("fit", size=tuple(clips[0].views[0].shape[-2:]))
     views = [
         torch.cat([fit(clip.views[number % len(clip.views)], rng) for clip in clips])
         for number in range(len(clips[0].views))

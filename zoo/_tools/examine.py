@@ -109,13 +109,13 @@ class Examiner:
         """
         dataset = self.splits[split]
         row, rng = dataset.rows[number], np.random.default_rng(0)
-        # Appended stills are left out, as they are checked as files of their own.
+        # Appended stills are skipped, as they are checked as files of their own.
         builder = dataset.builder.without_stills()
         if video:
             pipeline = replace(builder.pipeline, min_frames=self.min_frames[split])
             pipeline.plan(video, rng, builder.cut_in(row, path))
         # Where each frame is a row, the plans show all that differs from one row to the next.
-        is_like_the_last = builder.timing and not builder.ragged_keys and path in read
+        is_like_the_last = builder.timing and not builder.field_keys and path in read
         if self.quick or row["path"] != path or is_like_the_last:
             return
         if builder.timing:
@@ -123,7 +123,7 @@ class Examiner:
         has_operators = not all(
             x.loads_clips or not x.keys(key) for key, x in builder.media.items()
         )
-        reads_more = builder.finishes or builder.ragged_keys or has_operators
+        reads_more = builder.finishes or builder.field_keys or has_operators
         is_cut_audio = builder.time_column and len(builder.media) > 1
         if reads_more or is_cut_audio or len(builder.clip_files(row)) > 1:
             # A second video is only compared with this one. Its own errors are reported with it.

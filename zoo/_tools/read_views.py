@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from zoo._clip import parts
+from zoo._clip import components
 from zoo._clip.opener import Opener
 from zoo._clip.output import DEFAULT_LAYOUT, Output
 from zoo._clip.pipeline import Pipeline
@@ -50,8 +50,8 @@ def read_views(
     timing = {"num_frames": num_frames, "stride": stride, "target_fps": target_fps, "clips": clips}
     pipeline = Pipeline(
         Opener(reader, threads, files.Settings.checked(storage_options, cache_dir)),
-        parts.sampler("interval", **timing, minus_interval=minus_interval),
-        parts.steps_of(view_transform(scale, size, crops, random=False)),
+        components.sampler("interval", **timing, minus_interval=minus_interval),
+        components.steps_of(view_transform(scale, size, crops, random=False)),
         reference=("torch", "torch") if resize == "reference" else None,
     )
     rng = np.random.default_rng(0)  # Evaluation draws nothing.

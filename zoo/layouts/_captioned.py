@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from zoo._clip.parts import sampler, transform
+from zoo._clip.components import sampler, transform
 from zoo._rows.recipe import OptionOf, Recipe, Row
 from zoo.layouts._cleaning import CLEANERS
 from zoo.layouts._download import Download, default_picture, split_and_annotations

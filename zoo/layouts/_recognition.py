@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import pandas as pd
 
-from zoo._clip.parts import Chain, sampler, transform
+from zoo._clip.components import Chain, sampler, transform
 from zoo._rows.recipe import OptionOf, Recipe
 from zoo.layouts._download import Download, default_picture, split_and_annotations
 from zoo_core import OptionError, Sampler

@@ -148,7 +148,7 @@ def _start_and_end(columns: Iterable[str]) -> list[str]:
 def _error(table: Table, columns: list[str], cause: str) -> MetadataError:
     return MetadataError(
         f"{table.path}: the times in {' and '.join(map(repr, columns))} {cause}. If the files are "
-        f"cut already, columns={{'_start': {columns[0]!r}}} sets the table's times aside"
+        f"cut already, columns={{'_start': {columns[0]!r}}} ignores the table's times"
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo._clip import media, parts
+from zoo._clip import components, media
 from zoo._clip.audio import read_required_audio
 from zoo._clip.opener import Opener
 from zoo._clip.picture import AS_STORED
@@ -75,16 +75,16 @@ class ImageCropAndResize(Operator):
     def __post_init__(self) -> None:
         self.as_transform()
 
-    def as_transform(self) -> parts.Chain:
+    def as_transform(self) -> components.Chain:
         """Return the same geometry, as a transform of clips."""
         if self.height is not None and self.width is not None:
             size = check.integer("height", self.height), check.integer("width", self.width)
-            return parts.transform("fit", size=size)
+            return components.transform("fit", size=size)
         factors = (
             check.integer("height_division_factor", self.height_division_factor),
             check.integer("width_division_factor", self.width_division_factor),
         )
-        return parts.transform("fit", max_pixels=self.max_pixels, multiple_of=factors)
+        return components.transform("fit", max_pixels=self.max_pixels, multiple_of=factors)
 
     def __call__(self, data: Image.Image) -> Image.Image:
         view = self.as_transform().plan_view(View.whole(data.height, data.width), _NO_DRAWS)
@@ -117,8 +117,8 @@ class LoadVideo(Operator):
             self.target_fps = self.frame_rate
         self._sampler()
 
-    def _sampler(self) -> parts.SamplerPart:
-        return parts.sampler(
+    def _sampler(self) -> components.SamplerComponent:
+        return components.sampler(
             "head",
             num_frames=self.num_frames,
             time_division_factor=self.time_division_factor,
@@ -127,9 +127,9 @@ class LoadVideo(Operator):
         )
 
     def __call__(self, data: files.PathLike) -> list[Any]:
-        processor, steps = self.frame_processor, parts.steps_of(None)
+        processor, steps = self.frame_processor, components.steps_of(None)
         if type(processor) is ImageCropAndResize:
-            steps, processor = parts.steps_of(processor.as_transform()), None
+            steps, processor = components.steps_of(processor.as_transform()), None
         pipeline = Pipeline(Opener(), self._sampler(), steps)
         path, caller = files.absolute(data), _caller()
         if caller is None:

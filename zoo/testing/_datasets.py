@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, default_collate
 
-from zoo._clip.parts import sampler, transform
+from zoo._clip.components import sampler, transform
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import load
 from zoo._rows.recipe import Sample

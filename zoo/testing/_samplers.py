@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from zoo._clip.parts import SamplerPart, sampler
+from zoo._clip.components import SamplerComponent, sampler
 from zoo.testing import _checks as checks
 from zoo_core import VideoInfo
 
@@ -36,7 +36,7 @@ class SamplerTests:
     shape: tuple[int, ...] | None = None
     """The shape of its indices for a long video, if that is fixed."""
 
-    def _built(self) -> SamplerPart:
+    def _built(self) -> SamplerComponent:
         return sampler(self.name, **self.options)
 
     def test_shape(self) -> None:

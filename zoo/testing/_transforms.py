@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from zoo._clip import parts
+from zoo._clip import components
 from zoo._clip.opener import Opener
 from zoo._clip.pipeline import Pipeline
 from zoo.testing import _checks as checks
@@ -38,8 +38,8 @@ class TransformTests:
 
     def _built(self) -> Callable[..., Any]:
         """Build the bare transform, without the chain that `zoo.transform` puts around it."""
-        chain = parts.transform(self.name, **self.options)
-        (step,) = parts.steps_of(chain)
+        chain = components.transform(self.name, **self.options)
+        (step,) = components.steps_of(chain)
         function: Callable[..., Any] = step.function if callable(step.function) else chain
         return function
 
@@ -84,7 +84,7 @@ class TransformTests:
                 draw(np.random.default_rng(seed))
 
     def test_it_pickles(self) -> None:
-        built = parts.transform(self.name, **self.options)
+        built = components.transform(self.name, **self.options)
         copy = checks.copied_by_pickle(built)
         checks.check_repeats(self._draw(built), self._draw(copy), "a pickled copy acts differently")
 
@@ -107,8 +107,10 @@ class TransformTests:
     def test_decoding_for_it_keeps_the_shape(self, tmp_path: Path) -> None:
         path = tmp_path / "video.mp4"
         write_video(path, numbered_frames(_COUNT, *self.frame_size))
-        steps = parts.steps_of(parts.transform(self.name, **self.options))
-        pipeline = Pipeline(Opener(threads=1), parts.sampler("uniform", num_frames=_COUNT), steps)
+        steps = components.steps_of(components.transform(self.name, **self.options))
+        pipeline = Pipeline(
+            Opener(threads=1), components.sampler("uniform", num_frames=_COUNT), steps
+        )
         load = partial(pipeline.load, str(path))
         loaded = tuple(load(np.random.default_rng(0)).views[0].shape)
         direct = tuple(self._draw(self._built())(np.random.default_rng(0)).shape[-4:])
@@ -116,7 +118,7 @@ class TransformTests:
 
     def test_its_plan_shows_what_it_does(self) -> None:
         """A dataset never calls a transform that has `plan_view`, so the two must agree."""
-        chain, built = parts.transform(self.name, **self.options), self._built()
+        chain, built = components.transform(self.name, **self.options), self._built()
         if not hasattr(chain, "plan_view") and not hasattr(chain, "plan_views"):
             pytest.skip("it has no plan_view")
         height, width = self.frame_size

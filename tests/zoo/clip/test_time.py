@@ -188,7 +188,7 @@ def test_windows_of_a_bad_file(tmp_path, place):
     write(place(tmp_path, "a.mp4") / "b.mp4", b"no video")
     with pytest.raises(zoo.DecodeError, match="b.mp4"):
         zoo.load("video-folder", tmp_path, window_frames=40)
-    with one_warning("1 row.*left out.*b.mp4"):
+    with one_warning("1 row.*dropped.*b.mp4"):
         assert len(zoo.load("video-folder", tmp_path, window_frames=40, on_error="replace")) == 2
     report = zoo.check("video-folder", tmp_path, window_frames=40, workers=1)
     assert [x.path for x in report.problems] == [str(tmp_path / "b.mp4")]

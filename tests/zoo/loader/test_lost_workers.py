@@ -77,7 +77,7 @@ def test_it_costs_one_sample(action, kind, method):
     dataset = rows(12, seed=0, finish=Fault(action), on_error="skip")
     options = {"sample_timeout": 1.5, "multiprocessing_context": method, "persistent_workers": True}
     loader = zoo.loader(dataset, 3, num_workers=2, **options)
-    with one_warning("left out"):
+    with one_warning("is skipped"):
         batches = drawn(loader)
     assert batches == [[x for x in batch if x[0] != "a3"] for batch in expected()]
     assert [(x.path, x.kind) for x in loader.failures] == [("/a3", kind)]

@@ -201,7 +201,7 @@ def with_bad_files(tmp_path, place):
     return zoo.load("video-folder", tmp_path, num_frames=1, size=8, on_error="skip")
 
 
-@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.filterwarnings("ignore:.*is skipped")
 @pytest.mark.parametrize("stops", [[1], [2], [3], [1, 1], [2, 0, 1]])
 def test_an_evaluation_that_skipped_batches_resumes_with_each_sample_once(with_bad_files, stops):
     seen, state = [], None
@@ -215,7 +215,7 @@ def test_an_evaluation_that_skipped_batches_resumes_with_each_sample_once(with_b
     assert sorted(seen) == [0, 1, 3, 5, 6, 8, 9, 10, 11]
 
 
-@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.filterwarnings("ignore:.*is skipped")
 def test_a_state_of_version_3_always_resumes(with_bad_files):
     state = json.loads((REPO / "tests/state-v3.json").read_text())
     rest = [ids(loader, "index") for loader in ranks(with_bad_files, 1, 2, state, shuffle=False)]

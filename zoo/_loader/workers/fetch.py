@@ -77,7 +77,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         elif draws:
             wanted = draws.wanted_rows
         sources = (source for member in members_of(dataset) for source in member.sources)
-        self._ragged = {key for source in sources for key in source.builder.ragged_keys}
+        self._ragged = {key for source in sources for key in source.builder.field_keys}
         self._members = [] if wanted is None else [np.flatnonzero(wanted)]
         if buckets is not None:
             sizes = np.bincount(buckets)

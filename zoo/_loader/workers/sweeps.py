@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
-from zoo._clip.parts import offers
+from zoo._clip.components import offers
 from zoo._dataset.dataset import SOURCE_ROW, Dataset
 from zoo._loader.workers.fetch import BatchTask
 from zoo_kit import files, media
@@ -47,7 +47,7 @@ def _is_mostly_decoding_windows(dataset: Dataset) -> bool:
     builder, pipeline = dataset.builder, dataset.builder.pipeline
     return (
         builder.finish_ignores_clips
-        and not (pipeline.opener.seeks_quickly or pipeline.reference or builder.ragged_keys)
+        and not (pipeline.opener.seeks_quickly or pipeline.reference or builder.field_keys)
         and all(offers(step.function, "plan_view") for step in pipeline.steps)
     )
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo._clip.components import offers
 from zoo._clip.opener import Opener
-from zoo._clip.parts import offers
 from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._clip.parts import Chain
+from zoo._clip.components import Chain
 from zoo._clip.picture import looks_different
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, requests_of

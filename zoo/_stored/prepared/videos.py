@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from zoo._clip import frame_numbers
+from zoo._clip.components import Component, offers
 from zoo._clip.opener import Opener, reader_offering
-from zoo._clip.parts import Part, offers
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut, FileFacts
 from zoo._clip.video import Video
@@ -165,6 +165,6 @@ def _size_for(view: View) -> Size:
     return max(round(height * max(factors)), 1), max(round(width * max(factors)), 1)
 
 
-def _at_largest_zoom(step: Part) -> Part:
+def _at_largest_zoom(step: Component) -> Component:
     is_random = offers(step.function, "at_largest_zoom")
     return replace(step, function=step.function.at_largest_zoom()) if is_random else step

@@ -63,7 +63,7 @@ def _strips_at(dataset: Dataset, index: int) -> list[Strip]:
     except (DecodeError, MetadataError) as error:
         if source.on_error != "skip" or error.from_transform:
             raise
-        warn(f"{error}; its sample is left out")
+        warn(f"{error}; its sample is skipped")
         return []
     is_mixed = isinstance(sample, dict) and isinstance(dataset, Mix)
     return strips_of(replace(source, name=sample["source"]) if is_mixed else source, sample)

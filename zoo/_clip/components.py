@@ -21,14 +21,14 @@ from zoo_kit.pixels import Resize, antialiased, apply_view, to_uint8
 _OTHER_SEEDS = 8
 
 
-def sampler(name: str, /, **options: Any) -> "SamplerPart":
+def sampler(name: str, /, **options: Any) -> "SamplerComponent":
     """Build a registered sampler. `sampler(info, rng)` gives indices, `(T,)` or `(clips, T)`."""
-    return _build(SamplerPart, name, options)
+    return _build(SamplerComponent, name, options)
 
 
 def transform(name: str, /, **options: Any) -> "Chain":
     """Build a registered transform of uint8 `(T, C, H, W)`. Chain it with others by `>>`."""
-    return Chain((_build(Part, name, options),))
+    return Chain((_build(Component, name, options),))
 
 
 def offers(transform: object, method: str) -> bool:
@@ -38,13 +38,13 @@ def offers(transform: object, method: str) -> bool:
 
 def says_what_it_needs(sampler: Sampler) -> bool:
     """Whether a sampler has `frames_needed`."""
-    function = sampler.function if isinstance(sampler, Part) else sampler
+    function = sampler.function if isinstance(sampler, Component) else sampler
     return offers(function, "frames_needed")
 
 
 def frames_needed(sampler: Any, info: VideoInfo, otherwise: int) -> int:
     """Return how many frames a video like this one needs for a whole clip."""
-    function = sampler.function if isinstance(sampler, Part) else sampler
+    function = sampler.function if isinstance(sampler, Component) else sampler
     return int(function.frames_needed(info)) if says_what_it_needs(sampler) else otherwise
 
 
@@ -53,8 +53,8 @@ def is_transform(value: object) -> bool:
 
 
 @dataclass(frozen=True, repr=False)
-class Part:
-    """A sampler or a step, with the name and options it was built from. A plain one has no name."""
+class Component:
+    """A sampler or a step, with its registered name and options. A plain function has no name."""
 
     function: Any
     name: str | None = None
@@ -72,21 +72,21 @@ class Part:
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
 
-class SamplerPart(Part):
+class SamplerComponent(Component):
     def __call__(self, info: VideoInfo, rng: np.random.Generator | None = None) -> Any:
         return self.function(info, or_from_torch(rng))
 
 
-class FixedPart(Part):
+class FixedStep(Component):
     """A step under `augment=False` that has no fixed form, and so must not depend on its draws."""
 
 
-Steps = tuple[Part, ...]
-P = TypeVar("P", bound=Part)
+Steps = tuple[Component, ...]
+C = TypeVar("C", bound=Component)
 
 
-def _build(kind: type[P], name: str, options: Mapping[str, Any]) -> P:
-    group = "samplers" if kind is SamplerPart else "transforms"
+def _build(kind: type[C], name: str, options: Mapping[str, Any]) -> C:
+    group = "samplers" if kind is SamplerComponent else "transforms"
     entry = installed().get(group, name)
     function = check.call(f"the {singular(entry.kind)} {name!r}", entry.load(), options)
     if not is_transform(function):
@@ -129,26 +129,28 @@ class Chain:
 def steps_of(function: object) -> Steps:
     if isinstance(function, Chain):
         return function._steps  # noqa: SLF001
-    return () if function is None else (Part(function),)
+    return () if function is None else (Component(function),)
 
 
 def fixed_sampler(sampler: Sampler) -> Sampler:
     """Return the sampler that `augment=False` uses in place of this one."""
-    if isinstance(sampler, Part) and offers(sampler.function, "without_randomness"):
-        return SamplerPart(sampler.function.without_randomness(), sampler.name, sampler.options)
+    if isinstance(sampler, Component) and offers(sampler.function, "without_randomness"):
+        return SamplerComponent(
+            sampler.function.without_randomness(), sampler.name, sampler.options
+        )
     return sampler
 
 
 def fixed_steps(steps: Steps) -> Steps:
     """Return the steps for `augment=False`. Those that then do nothing, as a flip, are dropped."""
-    fixed: list[Part] = []
+    fixed: list[Component] = []
     for step in steps:
         if not offers(step.function, "without_randomness"):
-            fixed.append(FixedPart(step.function, step.name, step.options))
+            fixed.append(FixedStep(step.function, step.name, step.options))
             continue
         function = step.function.without_randomness()
         if function is not None:
-            fixed.append(Part(function, step.name, step.options))
+            fixed.append(Component(function, step.name, step.options))
     return tuple(fixed)
 
 
@@ -210,7 +212,7 @@ def run(
     return Transformed([frames], False, final, [tuple(moves)])
 
 
-def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:
+def plan_view(step: Component, view: View, rng: np.random.Generator) -> View:
     with _blaming_the_transform():
         planned = _checked_draws(step, partial(step.function.plan_view, view), rng)
     if not isinstance(planned, View):
@@ -218,7 +220,7 @@ def plan_view(step: Part, view: View, rng: np.random.Generator) -> View:
     return planned
 
 
-def _call(step: Part, frames: Any, rng: Generator) -> tuple[Any, list[View]]:
+def _call(step: Component, frames: Any, rng: Generator) -> tuple[Any, list[View]]:
     """Run a step on pixels. Return its result, and any moves of it that could be recorded."""
     moves: list[View] = []
     function = torchvision_steps.recording(step.function, moves)
@@ -233,17 +235,17 @@ def _call(step: Part, frames: Any, rng: Generator) -> tuple[Any, list[View]]:
         return _checked_draws(step, attempt, rng), moves
 
 
-def _input_for(step: Part, frames: Any) -> Any:
+def _input_for(step: Component, frames: Any) -> Any:
     if not torch.is_tensor(frames):
         return frames
-    if isinstance(step, FixedPart):  # It may run again, and may change its input.
+    if isinstance(step, FixedStep):  # It may run again, and may change its input.
         return frames.clone(memory_format=torch.contiguous_format)
     return frames if step.name else frames.contiguous()
 
 
-def _checked_draws(step: Part, run: Callable[[Generator], Any], rng: Generator) -> Any:
-    """Run a step. A `FixedPart` that draws is run again under other seeds, and must give the same."""
-    if not isinstance(step, FixedPart):
+def _checked_draws(step: Component, run: Callable[[Generator], Any], rng: Generator) -> Any:
+    """Run a step. A `FixedStep` that draws must give the same result under other seeds."""
+    if not isinstance(step, FixedStep):
         return run(rng)
     with turns.of_transforms:
         before = rng.bit_generator.state, global_states()
