@@ -91,11 +91,6 @@ class FileColumns:
     def in_cell(self, cell: Any) -> list[str]:
         return [self.locate(files.join(self.root, name)) for name in names_in(cell)]
 
-    def in_rows(self, rows: Rows) -> tuple[list[str], NDArray[np.int64]]:
-        """Every file, and for each the number of its row."""
-        named = self.named(rows)
-        return [named.paths[at] for at in named.places.tolist()], named.owners
-
     def named(self, rows: Rows) -> Named:
         if self.names == ("path",) and not rows.coded("path"):  # Its cells are full paths already.
             paths = rows.column("path")
