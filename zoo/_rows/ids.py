@@ -121,7 +121,7 @@ class RowIds:
         root = files.as_stored(self._root)
         texts = (files.as_stored(str(value)).removeprefix(root) for value in distinct.to_pylist())
         checksums = [zlib.crc32(text.encode()) for text in texts]
-        return np.array([*checksums, 0], np.uint64).take(codes)
+        return np.asarray(np.array([*checksums, 0], np.uint64)[codes], np.uint64)
 
 
 def _coded(values: pa.Array) -> tuple[NDArray[Any], pa.Array]:

@@ -46,6 +46,10 @@ def located(
         return base.locate_all(names)
     if ids or not any(media.is_a(name, media.ANY) for name in relative.iloc[:_ROWS_TRIED]):
         return _of_ids(root, bases, names, split, ids)
+    if (
+        table.path == IN_MEMORY
+    ):  # Its paths are the caller's own, and the root may be as wide as `/`.
+        return names
     anywhere = _ByEnding(root, [root.path], split)
     return anywhere.locate_all(names) if anywhere.has_any(relative) else names
 

@@ -57,10 +57,10 @@ def time_ranges(
     return Table(table.path, cells.to_frame(column)).parsed(column, stretch)
 
 
-def refuse_times(table: Table, cause: str) -> None:
-    """Raise an error if the table has a start or an end, which would otherwise be ignored."""
+def refuse_times(table: Table, cause: str, *, even_one: bool = False) -> None:
+    """Raise an error if the table has a start and an end, or `even_one`, that would be ignored."""
     columns = _columns_of_times(table)
-    alone = [column for column in columns if _LONE_BOUND.fullmatch(plain(column))]
+    alone = [column for column in columns if even_one and _LONE_BOUND.fullmatch(plain(column))]
     found = _start_and_end(columns) or _range_columns(table, columns) or alone
     if found:
         raise _error(table, found, cause)
@@ -101,6 +101,7 @@ def _with_other_names(table: Table, ours: dict[str, str]) -> dict[str, str]:
             table,
             "may not be seconds into each video. If they are, name them, as in columns={'start': "
             "..., 'end': ...}; frames go in a column frame_range, as [start, end]",
+            even_one=True,
         )
         return {}
     for role, rivals in chosen.items():

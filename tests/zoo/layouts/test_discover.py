@@ -253,3 +253,9 @@ def test_audio_comes_from_the_file_beside_a_video_that_has_none(tmp_path, place,
     (sample,) = zoo.load(name, root, audio=8000)
     pitch = np.abs(np.fft.rfft(sample["audio"].numpy())).argmax() * 8000 / len(sample["audio"])
     assert pitch == pytest.approx(440, abs=2)
+
+
+def test_rows_that_are_passed_in_start_no_search_of_the_root(tmp_path, place):
+    place(tmp_path, "elsewhere/deep/a.mp4")
+    dataset = zoo.load("clips", tmp_path, metadata=[{"path": "a.mp4"}], missing="unchecked")
+    assert dataset.table["path"].tolist() == [f"{tmp_path}/a.mp4"]
