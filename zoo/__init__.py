@@ -8,5 +8,8 @@ this package loads neither torch nor a decoder.
 
 import lazy_loader
 
+# `except zoo.ZooError` must work even in a process that can open no more files.
+from zoo import _contracts  # noqa: F401
+
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("fields", "layouts", "ops", "testing")]
