@@ -119,7 +119,7 @@ def _from_vectors(cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
 
 def _without_placeholders(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     """Empty the cells that hold a word such as `NA`, if all other labels are ids."""
-    words = set(cells.explode().dropna()) - {""}
+    words = set(cells.explode().dropna().unique()) - {""}
     blanks = {word for word in words if word.lower() in _PLACEHOLDERS}
     if not (blanks and blanks < words and all(map(_ID.fullmatch, words - blanks))):
         return cells

@@ -189,19 +189,22 @@ def warn_of_passed_over(root: Folder, taken: Collection[str], option: str | None
 
 
 def _skipped_media(root: Folder, taken: set[str]) -> list[str]:
+    others = [name for name in root.walk() if name not in taken]
+    if not others:
+        return []
     owners = {name.rpartition(".")[0] for name in taken} - {""}
     stems = {name.rpartition("/")[2] for name in owners}
     endings = (*media.ANY, *media.UNREAD, *video_extensions())
 
     def is_skipped(name: str) -> bool:
-        if name in taken or not media.is_a(name, endings) or is_a_cover(name):
+        if not media.is_a(name, endings) or is_a_cover(name):
             return False
         is_a_frame = media.is_a(name, media.STILL) and (name.rpartition("/")[0] or ".") in taken
         is_its_audio = media.is_a(name, media.SOUND) and files.stem(name) in stems
         stem = name.rpartition(".")[0]
         return not (is_a_frame or is_its_audio or stem in owners or stem in taken)
 
-    return list(filter(is_skipped, root.walk()))
+    return list(filter(is_skipped, others))
 
 
 def _refuse_unreadable(root: Folder, skipped: list[str]) -> None:

@@ -114,11 +114,14 @@ def _found(root: Folder, loose: tuple[str, ...], search: TableSearch | None) -> 
     if _has_a_table(search, root.files()):
         return []
     walk, endings = root.walk(), (*video_extensions(), *loose)
-    archives = [name for name in walk if _is_packed(name)]
+    packed = (*files.archive_extensions(), *files.COMPRESSED_TARS)
+    archives = [name for name in walk if media.is_a(name, packed)]
     tars = [name for name in archives if media.is_a(name, (".tar",))]
+    if not tars and any(media.is_a(name, endings) for name in walk):
+        return []
     outside = [name for name in walk if media.is_a(name, endings)]
-    if outside and not (tars and all(map(is_a_cover, outside))):
-        if tars and not _has_a_table(search, walk):
+    if not all(map(is_a_cover, outside)):
+        if not _has_a_table(search, walk):
             _refuse_two_layouts(root, tars, outside)
         return []
     shards = _holding_media(root, walk) or archives
