@@ -18,7 +18,12 @@ settings.register_profile(
 settings.load_profile("zoo")
 torch.set_num_threads(1)
 if "forkserver" in multiprocessing.get_all_start_methods():  # Saves each worker some seconds.
-    multiprocessing.set_forkserver_preload(["torch", "pandas", "av"])
+    multiprocessing.set_forkserver_preload(
+        [
+            *("pytest", "hypothesis", "zoo._loader.options", "zoo._stored.prepared.prepare"),
+            *("zoo._tools.check", "zoo.layouts", "zoo_plugins.readers._pyav.reader"),
+        ]
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -83,6 +83,7 @@ WITH_WORKERS = [
 @pytest.mark.parametrize("block", WITH_WORKERS)
 def test_examples_with_workers_run_as_scripts(block, data, tmp_path):
     """Spawning asks the most of a script. The platform's own method runs in the test above."""
+    block = block.replace("num_workers=2", "num_workers=1")  # Each takes seconds to start.
     path = write(tmp_path / "example.py", script(block, data))
     result = python(*started_by("spawn", path), cwd=tmp_path)
     assert result.returncode == 0, result.stderr

@@ -7,30 +7,34 @@ is one of our workers or such a decoder may exist. Other forks of the program ar
 
 import gc
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from weakref import WeakSet
 
-_thread_owners: WeakSet[object] = WeakSet()
+_thread_owners: dict[int, weakref.ref[object]] = {}
+"""By id. A `WeakSet` runs Python code when a member is freed, and Ctrl-C is lost in such code."""
 
 
 def may_own_threads(owner: object) -> None:
     """Protect every child that is forked until `owner` has been freed."""
-    _thread_owners.add(owner)
+    for key, reference in _thread_owners.copy().items():
+        if reference() is None:
+            _thread_owners.pop(key, None)
+    _thread_owners[id(owner)] = weakref.ref(owner)
 
 
 @contextmanager
 def starting_worker(worker: object) -> Iterator[None]:
     """Protect a child that is forked within this block, also from the program's own decoders."""
-    _thread_owners.add(worker)
+    may_own_threads(worker)
     try:
         yield
     finally:
-        _thread_owners.discard(worker)
+        _thread_owners.pop(id(worker), None)
 
 
 def _freeze_if_needed() -> None:
-    if _thread_owners:
+    if any(reference() is not None for reference in _thread_owners.values()):
         gc.freeze()
 
 

@@ -8,7 +8,12 @@ from tests.support import write
 from zoo import fields
 from zoo_kit import media
 
-EVERY_FRAME = {"sampler": lambda info, rng: range(info.num_frames), "size": 16, "output": "uint8"}
+
+def every_frame(info, rng):
+    return range(info.num_frames)
+
+
+EVERY_FRAME = {"sampler": every_frame, "size": 16, "output": "uint8"}
 
 
 def folder(path, numbers, form="{:05d}.png"):

@@ -1,6 +1,7 @@
 """Every built-in part passes `zoo.testing`, and broken parts do not."""
 
 import importlib.util
+import multiprocessing
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils.data import DataLoader
 
 import zoo
 from tests.support import encode, install_plugin, plain_decode, python, write
@@ -217,9 +219,15 @@ BUILT_INS["datasets", testing.DatasetTests] = [
 ]
 
 
-class SlowSpawning:
-    @pytest.mark.slow
-    def test_batches_from_a_spawned_worker(self, tmp_path):
+class FromAForkServer:
+    """That also pickles the dataset into a new process, but does not import torch again for each."""
+
+    def test_batches_from_a_spawned_worker(self, tmp_path, monkeypatch):
+        def loader(*arguments, **options):
+            return DataLoader(*arguments, **options | {"multiprocessing_context": "forkserver"})
+
+        if "forkserver" in multiprocessing.get_all_start_methods():
+            monkeypatch.setattr("zoo.testing._datasets.DataLoader", loader)
         super().test_batches_from_a_spawned_worker(tmp_path)
 
 
@@ -230,7 +238,8 @@ def make_classes():
             title = f"Test_{kind}_{attributes['name']}".replace("-", "_")
             while title in classes:
                 title += "_again"
-            bases = (SlowSpawning, base) if kind == "datasets" else (base,)
+            is_spawned = attributes["name"] == "kinetics400"
+            bases = (FromAForkServer, base) if kind == "datasets" and not is_spawned else (base,)
             classes[title] = type(title, bases, attributes)
     return classes
 

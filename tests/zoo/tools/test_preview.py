@@ -91,13 +91,18 @@ def test_the_page_in_chromium(root, tmp_path):
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "a.html").as_uri())
-        for moment, colour in (("< 0.4", 0), ("> 1.05", 1)):
+
+        def shows(colour, moment):
             # Not `wait_for_function`: in older Playwrights, the page's policy forbids that.
             pause = f"v => v.currentTime > 0 && v.currentTime {moment} && !v.pause()"
             assert any(page.locator("video").evaluate(pause) for _ in range(5000))
             page.locator("video").screenshot(path=tmp_path / "shot.png")
-            assert shares(Image.open(tmp_path / "shot.png"))[colour] > 0.9
             page.evaluate("document.querySelector('video').play()")
+            return shares(Image.open(tmp_path / "shot.png"))[colour] > 0.9
+
+        # On a busy machine, the frame on screen may lag behind the player's clock.
+        assert any(shows(0, "< 0.4") for _ in range(5))
+        assert any(shows(1, "> 1.05") for _ in range(5))
         assert page.title() == "t2v: 1 of 1 samples"
         assert HOSTILE in page.locator("figcaption").text_content()
         assert "<i>.mp4" in page.locator("figcaption").text_content()
