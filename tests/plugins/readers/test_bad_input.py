@@ -238,3 +238,10 @@ def test_a_cut_of_intra_refresh_has_the_frames_of_a_plain_decode(tmp_path, end):
 
     truth = plain_decode(path := remux(whole, tmp_path / f"cut.{end}", cut))
     assert right_or_refused(path, truth) == len(truth) == zoo.open_video(path).info.num_frames
+
+
+@pytest.mark.slow
+def test_closing_a_damaged_file_does_not_hang_where_ffmpeg_logs_to_python():
+    code = "import av, pytest, sys; av.logging.set_level(av.logging.ERROR); sys.exit(pytest.main())"
+    result = python("-c", code, f"{__file__}::test_a_hole", "-p", "no:cacheprovider", timeout=120)
+    assert result.returncode == 0, result.stdout

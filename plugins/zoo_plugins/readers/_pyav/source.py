@@ -168,6 +168,10 @@ class PacketSource:
         return (packet for packet in self.container.demux(self.stream) if packet.size)
 
     def close(self) -> None:
+        if self.threads > 1 and "decoder" in vars(self):
+            # Freeing a decoder waits for its threads with the GIL held. Where FFmpeg logs to Python,
+            # as torchvision has it do, they may need the GIL. Flushing waits for them without it.
+            self.decoder.flush_buffers()
         self.container.close()
         # The decoder's threads end only when nothing refers to it any more.
         for name in ("stream", "decoder", "first_packet"):
