@@ -19,7 +19,7 @@ from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _ROWS_TRIED, _MOST_ROWS_TRIED = 200, 50_000
-_EMPTY_OR_COMPLETE = r"$|/|[A-Za-z][A-Za-z0-9+.-]*:[/\\]"
+_EMPTY_OR_COMPLETE = r"(?:$|/|[A-Za-z][A-Za-z0-9+.-]*:[/\\])"  # Pandas 2.2 needs the group.
 
 
 def located(

@@ -50,6 +50,7 @@ def forget():
 
 
 @pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.slow
 def test_every_dataset_in_an_archive(tmp_path, web, name):
     root = layouts.write(tmp_path, name)
     plain = zoo.load(name, root, seed=0)

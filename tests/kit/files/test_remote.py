@@ -48,6 +48,7 @@ def upload(s3, folder, name):
 
 
 @pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.slow
 def test_every_dataset_over_http_and_s3(tmp_path, web, s3, name):
     root = layouts.write(tmp_path, name)
     local = zoo.load(name, root, seed=0)
@@ -87,6 +88,7 @@ def test_urls_in_a_local_table_with_storage_options(tmp_path, web, place):
 
 
 @pytest.mark.parametrize("muxer", [None, {"movflags": "faststart"}])
+@pytest.mark.slow
 def test_a_clip_fetches_a_small_part_of_a_long_file(tmp_path, web, muxer):
     frames = pattern(1800) + np.random.default_rng(0).integers(
         30, size=(1800, 48, 64, 1), dtype=np.uint8
@@ -142,6 +144,7 @@ def test_a_failure_in_the_middle_of_a_read(tmp_path, web):
 
 
 @pytest.mark.parametrize("status", [403, 404])
+@pytest.mark.slow
 def test_a_refusal_names_the_url_and_no_secret(web, status):
     web.answer = lambda handler: status
     url = (
@@ -167,6 +170,7 @@ def test_an_absent_object(s3):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_workers(kinetics, tmp_path, web, s3, start):
     shutil.copytree(kinetics, tmp_path / "k")
     over_http = zoo.load("kinetics400", f"{web.url}/k", cache_dir=tmp_path / "cache", **SMALL)
@@ -180,6 +184,7 @@ def test_workers(kinetics, tmp_path, web, s3, start):
         assert ours["video"].equal(theirs["video"])
 
 
+@pytest.mark.slow
 def test_the_cache(kinetics, tmp_path, web, monkeypatch):
     shutil.copytree(kinetics, tmp_path / "k")
     dataset = zoo.load("kinetics400", f"{web.url}/k", cache_dir=tmp_path / "cache", **SMALL)

@@ -125,6 +125,7 @@ def test_a_pause_past_the_limit_is_not_waited_for(web):
 
 
 @pytest.mark.parametrize("status", [503, 403])
+@pytest.mark.slow
 def test_unreachable_files_are_not_excluded(tmp_path, web, place, status):
     write(place(tmp_path / "d", "a.mp4", "b.mp4") / "c.mp4", "not a video")
     url, options = f"{web.url}/d", SMALL | IMPATIENT

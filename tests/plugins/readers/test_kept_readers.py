@@ -80,6 +80,7 @@ def test_any_run_of_reads_equals_a_plain_decode(videos, name, threads, room, ste
 @pytest.mark.parametrize("name", KINDS)
 @pytest.mark.parametrize(("stride", "hop"), [(1, 4), (2, 3)])
 @pytest.mark.parametrize("augment", [False, True])
+@pytest.mark.slow
 def test_overlapping_windows_decode_each_frame_about_once(
     videos, decoded, monkeypatch, name, stride, hop, augment
 ):

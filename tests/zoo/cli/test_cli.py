@@ -63,6 +63,7 @@ def test_info(kinetics):
         (["lsit"], "lsit"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_one_message_and_exit_2(words, message):
     result = cli(*words)
     assert (result.returncode, result.stdout) == (2, "")

@@ -375,6 +375,7 @@ def test_a_wrong_description_is_named(v3, changes, words):
     assert "info.json" in str(error.value)
 
 
+@pytest.mark.slow
 def test_a_prepared_copy_and_workers(robot, tmp_path):
     zoo.prepare("lerobot", robot, tmp_path / "fast", workers=1)
     shutil.rmtree(robot)

@@ -451,6 +451,7 @@ def test_with_buckets(tmp_path, videos, buckets):
     ("shuffle", "workers", "held"),
     [("shards", 0, 2), ("shards", 2, 2), ("shards", 2, 6), (True, 2, 2)],
 )
+@pytest.mark.slow
 def test_an_epoch_fetches_its_data_about_once(tmp_path, web, monkeypatch, shuffle, workers, held):
     data = noisy_clip(tmp_path / "a.mp4", 4).read_bytes()
     paths = [

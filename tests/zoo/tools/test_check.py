@@ -139,6 +139,7 @@ def test_a_hang_and_a_crash_are_reported_and_the_run_goes_on(plugin, tmp_path, p
     assert report.summary["codecs"] == {"h264": 1}
 
 
+@pytest.mark.slow
 def test_workers_do_not_free_what_their_parent_dropped(tmp_path, place):
     """A scaler with threads, in a cycle. Freeing it in a forked child would hang."""
     code = f"""
