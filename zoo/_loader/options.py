@@ -50,7 +50,7 @@ def loader(
     from `torch.distributed` by default. `equal_steps` pads an evaluation, so that all ranks take
     each step. Other `options` are those of torch's DataLoader.
     """
-    check.arguments(loader, locals())
+    check.arguments(loader, locals() | {"weights": None})  # `Draws` checks those.
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
     if {"sampler", "batch_sampler"} & options.keys():
