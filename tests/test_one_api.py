@@ -49,6 +49,7 @@ print(json.dumps({case: programs.samples(data, case) for case in sys.argv[2:]}))
 """
 
 
+@pytest.mark.slow
 def test_copies_in_an_outside_package_give_the_same_samples(tmp_path):
     shutil.copytree(REPO / "zoo/datasets", tmp_path / "theirs/sets")
     shutil.copytree(REPO / "plugins/zoo_plugins", tmp_path / "theirs/parts")

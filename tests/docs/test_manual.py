@@ -58,6 +58,7 @@ def script(code, data):
     [page for page in PAGES if blocks(page, "python") and page.stem != "plugins"],
     ids=lambda page: page.stem,
 )
+@pytest.mark.slow
 def test_python_examples(page, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(script("\n".join(blocks(page, "python")), data), {"__name__": "__main__"})

@@ -65,7 +65,7 @@ class Captioned:
         if self.num_images > fewest and fields.get("still_table") is None:
             raise OptionError(f"num_images={self.num_images} is more than num_frames={fewest}")
         if self.caption == "each":
-            table = table.explode("caption")
+            table = table.astype({"caption": object}).explode("caption")
             table = table.assign(caption=table["caption"].astype(TEXT).fillna(""))
         ours: dict[str, Any] = {
             "annotations": annotations,

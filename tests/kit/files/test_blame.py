@@ -171,6 +171,7 @@ def test_a_page_that_was_saved_as_a_video_is_damaged(tmp_path, web):
     [("clips", "b.mp4", 403), ("t2v", "é.mp4", 400), ("unified", "b.tar/a.mp4", 403)],
 )
 @pytest.mark.parametrize("root_is_a_url", [False, True])
+@pytest.mark.slow
 def test_one_refused_url_does_not_stop_check(
     tmp_path, web, place, name, refused, status, root_is_a_url
 ):

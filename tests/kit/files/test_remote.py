@@ -118,6 +118,7 @@ def test_a_prefix_is_listed_once(tmp_path, s3, place):
 
 
 @pytest.mark.parametrize("failure", [503, "silence"])
+@pytest.mark.slow
 def test_failures_of_the_server_are_retried_for_a_while(tmp_path, web, place, failure):
     url, options = f"{web.url}/a.mp4", {"storage_options": {"timeout": 0.2}}
     place(tmp_path, "a.mp4")

@@ -77,6 +77,7 @@ def test_a_renewed_signature_finds_the_cached_file(tmp_path, web, place, query):
     assert files.without_signature(f"http://h/a?v=3&{query}") == "http://h/a?v=3"
 
 
+@pytest.mark.slow
 def test_an_outage_of_some_seconds_loses_nothing(tmp_path, web, place):
     place(tmp_path, "a.mp4", "b.mp4")
     loader = zoo.loader(zoo.load("video-folder", web.url, on_error="replace", **SMALL))

@@ -51,6 +51,7 @@ def test_the_forms_of_a_cell(tmp_path, three, name, form):
 
 @pytest.mark.parametrize("name", list(OPTIONS))
 @pytest.mark.parametrize("how", ["folder", "file", "outside"])
+@pytest.mark.slow
 def test_a_prepared_copy_holds_no_cell(tmp_path, three, name, how):
     columns = {"video": pairs(three), "caption": list("abc"), "label": [2, 0, 1]}
     path = parquet(tmp_path / "d/rows.parquet", columns)

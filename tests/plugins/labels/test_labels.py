@@ -322,6 +322,7 @@ def frames(draw):
 
 
 @given(frames())
+@pytest.mark.slow
 def test_what_pandas_arrow_and_datasets_write_comes_back(tmp_path, columns):
     for name, writer in WRITERS.items():
         if name == "german.csv" and len(columns) == 1:  # Nothing shows that it has semicolons.

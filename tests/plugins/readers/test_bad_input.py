@@ -90,6 +90,7 @@ def test_reading_goes_on_after_a_refused_frame(tmp_path, sound):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.slow
 def test_a_file_cut_short(tmp_path, sound, threads):
     data = sound[0].read_bytes()
     path = write(tmp_path / sound[0].name, data[: int(len(data) * 0.61)])

@@ -61,6 +61,7 @@ def told(path, **options):
 
 
 @pytest.mark.parametrize(("codec", "end"), KINDS)
+@pytest.mark.slow
 def test_later_opens_give_every_frame_of_a_plain_decode(tmp_path, passes, codec, end):
     options = coding(codec, 8, 2, True)
     path = encode(tmp_path / f"a.{end}", pattern(26, 64, 64), codec=codec, fps=25, options=options)

@@ -72,6 +72,7 @@ def lag(found, whole, start):
     "kind",
     ["aac.mp4", "aac.mkv", "aac.ts", "libopus.mkv", "libopus.mp4", "libmp3lame.mkv", "ac3.ts"],
 )
+@pytest.mark.slow
 def test_audio_is_on_the_videos_clock(tmp_path, kind, starts):
     path = film(tmp_path / kind, kind.partition(".")[0], 8, *starts)
     whole, times = plain_sound(path), [0, 0.32, 1.72, 3.0, 6.04]

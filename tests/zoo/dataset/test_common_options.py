@@ -137,6 +137,7 @@ def test_a_workers_error_keeps_its_kind(with_a_bad_file):
         next(iter(DataLoader(load(with_a_bad_file), num_workers=1)))
 
 
+@pytest.mark.slow
 def test_replace_gives_another_rows_own_sample(with_a_bad_file):
     dataset = load(with_a_bad_file, on_error="replace", seed=0, **SMALL)
     with pytest.warns(zoo.ZooWarning, match="00.mp4"):

@@ -211,6 +211,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", ["clips", "t2v", "unified"])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_forms_of_metadata_and_their_prepared_copies(tmp_path, place, name, form):
     root = place(tmp_path / "data [1]", "a.mp4", "b.mp4", "c.mp4")
     write(root / "parts/0.csv", "video,prompt\na.mp4,aa\nb.mp4,bb\n")

@@ -111,6 +111,7 @@ def test_annotations_elsewhere_go_with_a_prepared_copy(name, roots, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_the_loader_check_and_preview(name, roots, tmp_path):
     dataset = zoo.load(name, roots[name], seed=0)
     batches = list(zoo.loader(dataset, 2))

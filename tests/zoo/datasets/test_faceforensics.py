@@ -50,6 +50,7 @@ def check_both_modes(root, size=256, **options):
 @pytest.mark.parametrize(
     ("name", "count"), [("519", 751), ("519_515", 751), ("634", 338), ("634_660", 338)]
 )
+@pytest.mark.slow
 def test_real_files_far_from_the_start(tmp_path, name, count):
     (tmp_path / "a.mp4").symlink_to(real(f"faceforensics/{name}.mp4"))
     start = (count - 12) // 2

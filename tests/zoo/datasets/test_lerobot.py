@@ -345,6 +345,7 @@ def test_offsets_need_each_rows_image(tmp_path):
 
 
 @pytest.mark.parametrize("cameras", [None, []])
+@pytest.mark.slow
 def test_split_keeps_an_episode_on_one_side(robot, cameras):
     parts = zoo.load("lerobot", robot, cameras=cameras).split(0.8, 0.1, 0.1)
     assert sorted(part.table["episode_index"].unique().tolist() for part in parts) == [

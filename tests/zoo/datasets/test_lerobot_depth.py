@@ -167,6 +167,7 @@ def test_depth_alone_in_a_batch_and_in_the_tools(robot, tmp_path):
     assert (counts > 20).sum() > 200
 
 
+@pytest.mark.slow
 def test_a_prepared_copy_keeps_every_distance(robot, tmp_path):
     out = zoo.prepare("lerobot", robot, tmp_path / "copy", side=16, workers=1)
     options = {"transform": transform("resize", size=(12, 16)), "offsets": {KEY: [0, 0.1]}}

@@ -47,6 +47,7 @@ def assert_finds(name, root, paths, **options):
         ("rows.csv", ROWS.format("a", "b"), ["videos/a.mp4", "videos/b.avi"]),
     ],
 )
+@pytest.mark.slow
 def test_a_table_and_its_files(tmp_path, name, table, text, paths):
     for path in paths:
         write(tmp_path / path)

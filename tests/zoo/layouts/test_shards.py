@@ -86,6 +86,7 @@ def test_the_rows_are_those_of_the_webdataset_package(shards, web, name):
 
 @pytest.mark.parametrize("name", list(OPTIONS))
 @pytest.mark.parametrize("root", ["", "train-{001..002}.tar", "train-001.tar"])
+@pytest.mark.slow
 def test_a_prepared_copy_needs_no_shard(shards, tmp_path, name, root):
     options = {"where": "score != 2", **OPTIONS[name]}
     expected = list(zoo.load(name, shards / root, **options))

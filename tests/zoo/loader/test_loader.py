@@ -48,6 +48,7 @@ def noisy_loader(root, **options):
 
 
 @pytest.mark.parametrize(("workers", "start"), [(1, "fork"), (2, "fork"), (2, "spawn")])
+@pytest.mark.slow
 def test_samples_do_not_depend_on_workers(kinetics, workers, start):
     dataset, alone = load(kinetics, seed=1), load(kinetics, seed=1)
     loader = zoo.loader(

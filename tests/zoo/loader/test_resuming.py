@@ -71,6 +71,7 @@ LEGS = st.lists(
     st.sampled_from(["rows", "mix", "weights", "balance"]),
 )
 @unless_refused()
+@pytest.mark.slow
 def test_the_rest_of_the_epoch_is_what_no_rank_was_handed(
     lengths, legs, buckets, shuffle, drop_last, kind
 ):

@@ -371,6 +371,7 @@ def test_the_test_rows_of_a_table_of_all_splits_are_an_evaluation(tmp_path, plac
 @pytest.mark.parametrize(
     ("split", "shuffles"), [("trainval", True), ("train_1", True), ("unconstrained", False)]
 )
+@pytest.mark.slow
 def test_a_split_that_is_named_for_training_is_shuffled(tmp_path, split, shuffles):
     table = pd.DataFrame({"path": list("abc"), "split": split})
     dataset = zoo.load("clips", tmp_path, metadata=table, split=split, missing="unchecked")

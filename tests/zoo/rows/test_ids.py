@@ -61,6 +61,7 @@ def test_ids_never_change():
         {"caption": ["a dog", "a pup"]},
     ],
 )
+@pytest.mark.slow
 def test_a_state_goes_by_the_rows(tmp_path, cells):
     def loader(table, root=tmp_path):
         dataset = zoo.load("clips", root, metadata=table, missing="unchecked")

@@ -111,6 +111,7 @@ def test_columns_chooses_the_times(root, name):
         (4, 7, WHOLE[40:]),
     ],
 )
+@pytest.mark.slow
 def test_a_file_that_lasts_as_long_as_its_row_is_already_cut(root, name, start, end, expected):
     table = name, root, "start,end", f"{start},{end}"
     assert frames(*table) == expected

@@ -118,6 +118,7 @@ LAST = st.sampled_from([{}, {}, {"views": 2}, {"crops": 3}, {"clips": 2}, {"resi
 
 @settings(max_examples=150)
 @given(st.lists(STEP, min_size=1, max_size=4), LAST, st.integers(0, 99))
+@pytest.mark.slow
 def test_a_rectangle_its_mask_and_its_box_agree(scene, steps, last, seed):
     chain, last = reduce(rshift, steps), dict(last)
     if last.pop("crops", None):

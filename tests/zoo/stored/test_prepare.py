@@ -66,6 +66,7 @@ def root(tmp_path):
 
 
 @pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.slow
 def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
     root = layouts.write(tmp_path, name)
     rows = {"split": "val", "per_class": 1} if name == "kinetics400" else {}

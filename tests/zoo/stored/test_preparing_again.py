@@ -91,6 +91,7 @@ class Source:
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("dataset", ["t2v", plain_t2v])
+@pytest.mark.slow
 def test_after_random_edits(tmp_path, videos, tasks_run, dataset, seed):
     rng = random.Random(f"{seed} {dataset == 't2v'}")
     source, out = Source(tmp_path / "source", videos, rng), tmp_path / "copy"

@@ -425,6 +425,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 def test_broken_parts_are_caught_with_a_helpful_message(tmp_path):
     install_plugin(tmp_path, "broken-parts", BROKEN_PLUGIN)
     classes = [f"class Test{name}({base}): name = {name!r}" for name, (base, *_) in FAULTS.items()]

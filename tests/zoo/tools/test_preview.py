@@ -63,6 +63,7 @@ def test_a_gif_plays_the_frames(root, tmp_path):
         ("unified", "A ball at rest."),
     ],
 )
+@pytest.mark.slow
 def test_a_notebook_shows_what_is_beside_the_frames(tmp_path, name, words):
     shown = zoo.preview(name, layouts.write(tmp_path, name), count=3)._repr_html_()
     assert words in shown
