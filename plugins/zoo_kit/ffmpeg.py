@@ -7,9 +7,8 @@ from av.container import InputContainer
 
 from zoo_core import DecodeError
 from zoo_kit import limits
-from zoo_kit._blame import outside_kind
 from zoo_kit._interrupts import CallbackFile, file_errors
-from zoo_kit.errors import CutOff
+from zoo_kit.errors import CutOff, outside_kind
 from zoo_kit.files import sparing
 
 __all__ = ["decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "reason"]

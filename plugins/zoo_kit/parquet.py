@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 
 from zoo_core import MetadataError
 from zoo_kit import files, limits
-from zoo_kit._blame import outside_kind
 from zoo_kit.cells import plain
-from zoo_kit.errors import describe
+from zoo_kit.errors import describe, outside_kind
 from zoo_kit.tables import column_name
 
 __all__ = ["binary_columns", "file_names", "folder_of", "read", "reading"]

@@ -1,6 +1,7 @@
 """A base for readers, which checks each request and puts the frames in its order."""
 
 import os
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,8 @@ from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_core._registry import installed
 from zoo_kit import check, files, limits
-from zoo_kit._blame import ABSENT
-from zoo_kit._heartbeat import beat
-from zoo_kit.errors import EmptyFile, MissingFile, Unsupported, describe
-from zoo_kit.files._errors import sparing
-from zoo_kit.files._fingerprint import KeptIndex
+from zoo_kit._process import beat
+from zoo_kit.errors import ABSENT, EmptyFile, MissingFile, Unsupported, describe, sparing
 from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 __all__ = [
@@ -34,6 +32,10 @@ Slot = Callable[[int], Pixels]
 STILL_FPS = 30.0
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
+
+_HEAD_BYTES = 2**15
+_REMOTE_HEAD_BYTES = 2**10
+"""No more than a reader fetches anyway."""
 
 
 @contextmanager
@@ -66,6 +68,43 @@ def open_media(path: str) -> BinaryIO:
         raise EmptyFile(f"{path}: the file is empty")
     file.seek(0)
     return file
+
+
+class KeptIndex:
+    """Cached bytes that belong to one version of an open file.
+
+    `kind` names the reader and the format of the bytes.
+    """
+
+    def __init__(self, kind: str, path: str, file: BinaryIO) -> None:
+        self.version: str | None = None
+        """Differs once the file has changed. It is `None` if that cannot be told."""
+        self._entry: files.CacheEntry | None = None
+        if getattr(file, "name", None) == path:  # The path may name a newer file by now.
+            found: files.Fingerprint | None = files.Fingerprint.of(os.fstat(file.fileno()))
+        else:
+            found = files.fingerprint(path)
+        if found and found.is_reliable:
+            # The reader needs the first bytes anyway, and they show changes that coarse dates miss.
+            file.seek(0)
+            head = file.read(_REMOTE_HEAD_BYTES if files.is_url(path) else _HEAD_BYTES)
+            name = f"{kind} {files.key_of(path)}"
+            self.version = f"{name} {found.stamp} {zlib.crc32(head)}"
+            self._entry = files.CacheEntry(name, self.version)
+
+    def read(self) -> bytes | None:
+        """Return the bytes, or `None` if nothing intact is cached for this version."""
+        data = self._entry.read() if self._entry else None
+        return None if data is None else bytes(data)
+
+    def write(self, data: bytes) -> None:
+        """Cache the bytes. If the cache folder cannot be written, nothing happens."""
+        if self._entry:
+            self._entry.write(data)
+
+    def forget(self) -> None:
+        if self._entry:
+            self._entry.remove()
 
 
 def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) -> list[int]:

@@ -24,7 +24,7 @@ from zoo._stored.prepared.videos import CopyOpener
 from zoo_core import ZooError, ZooWarning
 from zoo_core._registry import installed
 from zoo_kit import check
-from zoo_kit._cores import cores
+from zoo_kit._process import cores
 
 _ROWS_TIMED = 64
 _ROWS_PREPARED = 4

@@ -7,7 +7,7 @@ from typing import Any
 from zoo._cli.terminal import say, show_progress, table
 from zoo._request.request import Request
 from zoo._tools.check import check
-from zoo_kit._blame import is_files_fault
+from zoo_kit.errors import is_files_fault
 
 _MOST_VALUES, _MOST_PROBLEMS = 6, 50
 

@@ -14,8 +14,8 @@ from zoo._processes.forking import may_own_threads
 from zoo_core import PluginError
 from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import check, content, files
-from zoo_kit._cores import cores
 from zoo_kit._interrupts import keeping_interrupts
+from zoo_kit._process import cores
 from zoo_kit.readers import opening
 
 

@@ -21,8 +21,7 @@ from zoo._rows.where import as_mask, is_reordered
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError
 from zoo_kit import files
-from zoo_kit._blame import is_files_fault
-from zoo_kit.errors import RootError, warn
+from zoo_kit.errors import RootError, is_files_fault, warn
 
 
 class NoSuchRow(OptionError, IndexError):

@@ -23,8 +23,7 @@ from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import WINDOW_SECONDS
 from zoo._rows.probe import file_of, probe
 from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
-from zoo_kit._blame import is_unreachable
-from zoo_kit.errors import warn
+from zoo_kit.errors import is_unreachable, warn
 
 _MOST_FOR_EACH_FRAME = 100
 

@@ -17,8 +17,7 @@ from zoo._processes.forking import starting_worker
 from zoo._processes.serve import NOT_STARTED, RAISED, serve
 from zoo._processes.status import Status
 from zoo_core import DecodeError, ZooError
-from zoo_kit._blame import KILLED, UNREACHABLE
-from zoo_kit.errors import describe
+from zoo_kit.errors import KILLED, UNREACHABLE, describe
 
 _START_SECONDS, _TICK_SECONDS = 300.0, 0.1
 _OWN_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")

@@ -12,7 +12,7 @@ from zoo._processes import ray
 from zoo._processes.child import WorkerLost, WorkerSettings
 from zoo._processes.worker import Worker, stop
 from zoo_kit import check
-from zoo_kit._cores import cores
+from zoo_kit._process import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -18,7 +18,7 @@ import torch
 
 from zoo._processes import memory
 from zoo._processes.status import Status, report_in, working_on
-from zoo_kit._heartbeat import report_to
+from zoo_kit._process import report_to
 from zoo_kit.errors import describe
 
 RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"

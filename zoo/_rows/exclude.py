@@ -28,7 +28,7 @@ from zoo._rows.table import Numbers
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import later_version
 from zoo_kit import files, media
-from zoo_kit._blame import KILLED, UNREACHABLE, is_files_fault, outside_kind
+from zoo_kit.errors import KILLED, UNREACHABLE, is_files_fault, outside_kind
 from zoo_kit.text import lines, read_bytes, read_text, reading
 
 _PATHS_TRIED = 200

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from zoo_core import DecodeError, MetadataError
 from zoo_core._errors import escaped, without_secrets
-from zoo_kit._blame import is_files_fault, outside_cause
-from zoo_kit.errors import warn
+from zoo_kit.errors import is_files_fault, outside_cause, warn
 from zoo_kit.files import without_credentials
 
 REPORT_VERSION = 2

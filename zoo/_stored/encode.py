@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from zoo_kit._heartbeat import beat
+from zoo_kit._process import beat
 from zoo_kit.files import PathLike
 
 Frames = Iterable[NDArray[np.uint8]]

@@ -14,7 +14,7 @@ from zoo.layouts._splits import splits_of_files, splits_of_folders
 from zoo.layouts._table import IN_MEMORY, Table
 from zoo_core import MetadataError
 from zoo_kit import files, media
-from zoo_kit._blame import is_unreachable
+from zoo_kit.errors import is_unreachable
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 

@@ -13,7 +13,7 @@ from zoo.layouts._folder import Folder, contents, differ, some_of, videos
 from zoo.layouts._splits import split_name
 from zoo_core import OptionError, ZooError
 from zoo_kit import files, media
-from zoo_kit._blame import is_unreachable
+from zoo_kit.errors import is_unreachable
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 

@@ -15,8 +15,7 @@ from zoo.layouts._splits import SPLITS, sibling_splits, splits_of_files, without
 from zoo.layouts._table import IN_MEMORY, Table, is_table, is_workbook
 from zoo_core import MetadataError, PluginError
 from zoo_kit import files, media, tables, text
-from zoo_kit._blame import is_unreachable
-from zoo_kit.errors import RootError
+from zoo_kit.errors import RootError, is_unreachable
 
 NAMED_FOR_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
 _TEXT_LISTS = (".txt", ".list", ".lst")

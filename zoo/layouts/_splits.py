@@ -17,7 +17,7 @@ from zoo.layouts._folder import Folder, videos
 from zoo.layouts._table import IN_MEMORY, MEMBER, Table, is_table, is_workbook
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, media
-from zoo_kit._blame import is_unreachable
+from zoo_kit.errors import is_unreachable
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 SPLITS = {

@@ -9,6 +9,7 @@ from zoo_kit.files._access import Settings, access, current_access, standing_in
 from zoo_kit.files._archives import CHAINED, COMPRESSED_TARS, archive_extensions, archive_pattern
 from zoo_kit.files._archives import cell, holds_files, is_a_cell, is_archive, is_damaged
 from zoo_kit.files._archives import is_table_archive, is_unreadable, locate, table_versions
+from zoo_kit.files._backend import Fingerprint
 from zoo_kit.files._bulk import Pattern, as_spelled, each, exist, index_all
 from zoo_kit.files._credentials import as_stored, without_credentials, without_signature
 from zoo_kit.files._disk_cache import CacheEntry

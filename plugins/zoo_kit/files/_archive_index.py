@@ -11,8 +11,8 @@ from contextlib import AbstractContextManager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo_kit._blame import UNREACHABLE
 from zoo_kit.archives import Archive, Link, Member, names_need
+from zoo_kit.errors import UNREACHABLE
 from zoo_kit.files._backend import Ranges, range_file
 from zoo_kit.files._disk_cache import CacheEntry
 from zoo_kit.files._errors import AMBIGUOUS, CUT_OFF, LFS_CAUSE, Fault, is_damage, is_lfs_pointer

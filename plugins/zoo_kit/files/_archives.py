@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import limits
-from zoo_kit._heartbeat import beat
+from zoo_kit._process import beat
 from zoo_kit.archives import Archive, Member
 from zoo_kit.files._access import current_access
 from zoo_kit.files._backend import (

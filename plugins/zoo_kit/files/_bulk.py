@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from zoo_core import ZooError
-from zoo_kit._cores import cores
+from zoo_kit._process import cores
 from zoo_kit.errors import RootError
 from zoo_kit.files._access import Settings, access, current_access
 from zoo_kit.files._archives import (

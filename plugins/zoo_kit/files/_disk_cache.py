@@ -20,7 +20,7 @@ from typing import BinaryIO
 
 import filelock
 
-from zoo_kit._heartbeat import beat, waiting
+from zoo_kit._process import beat, waiting
 from zoo_kit.check import from_environment
 
 ABANDONED_SECONDS = 3600

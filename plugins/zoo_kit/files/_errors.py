@@ -1,15 +1,15 @@
 """Failures of a store or an archive. Each names its file, as they are raised deep inside readers."""
 
+# isort: skip_file
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, NamedTuple
 
 from zoo_core import DecodeError, MetadataError, ZooError
 from zoo_core._errors import describe, without_secrets
-from zoo_kit._blame import UNREACHABLE, UNSUPPORTED, outside_cause, outside_kind
-from zoo_kit.errors import RootError, Unsupported, warn
+from zoo_kit.errors import AccessDenied, Denied, StoreDown, looking_at, sparing  # noqa: F401
+from zoo_kit.errors import FileError, RootError, Unreachable, Unsupported, outside_kind, warn
 from zoo_kit.files._access import current_access
 
 CUT_OFF = "cut-off"
@@ -21,47 +21,12 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_SIZES = range(100, 1024)
 
 
-class FileError(DecodeError, OSError):
-    @classmethod
-    def of(cls, path: str, cause: str) -> Self:
-        error = cls(f"{path}: {cause}")
-        error.strerror = without_secrets(cause)
-        return error
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-class Unreachable(FileError):
-    """The store or the machine did not give the file, which may well be intact."""
-
-    kind = UNREACHABLE
-
-
-class Denied(Unreachable, PermissionError):
-    """The store refused the credentials, as when a signature has expired."""
-
-
-class StoreDown(Unreachable):
-    """The store timed out or failed on its own side, at every attempt."""
-
-
 class ArchiveCutOff(FileError):
     kind = CUT_OFF
 
 
 class UnsupportedArchive(FileError, Unsupported):
     """An archive or a member is stored in a way that cannot be read in place."""
-
-
-class OutOfReach(MetadataError):
-    """A store failed while files were being looked for."""
-
-    kind = UNREACHABLE
-
-
-class AccessDenied(OutOfReach):
-    """A store refused to say whether a file exists. Some servers do so for every absent file."""
 
 
 def error_of_kind(kind: str) -> type[FileError]:
@@ -82,45 +47,6 @@ def is_lfs_pointer(file: BinaryIO) -> bool:
     head = file.read(len(LFS_POINTER))
     file.seek(0)
     return head == LFS_POINTER
-
-
-@contextmanager
-def sparing(path: str) -> Iterator[None]:
-    """Give a failure that is not the file's fault its true kind and cause, whatever wrapped it."""
-    earlier = sys.exception()
-    try:
-        yield
-    except Exception as error:
-        found = outside_cause(error, earlier)
-        if found is None or type(error) is MemoryError:
-            raise
-        kind, cause = found
-        if cause is error and isinstance(error, DecodeError):
-            raise
-        if isinstance(error, ZooError) and not isinstance(error, DecodeError | MetadataError):
-            raise  # A missing extra or a wrong option ends the run.
-        message = str(cause)
-        if not isinstance(cause, ZooError):
-            message = f"{path}: cannot read it: {describe(cause)}"
-        if kind == UNSUPPORTED:
-            raise Unsupported(message) from error
-        raise Unreachable(message) from error
-
-
-@contextmanager
-def looking_at(path: str) -> Iterator[None]:
-    """Turn failures into `MetadataError`s. While files are looked for, no sample is to blame."""
-    try:
-        yield
-    except OSError as error:
-        kind: type[MetadataError] = MetadataError
-        if isinstance(error, PermissionError):
-            kind = AccessDenied
-        elif outside_cause(error):
-            kind = OutOfReach
-        if isinstance(error, FileError) and not isinstance(error, Denied | StoreDown):
-            raise kind(error) from None
-        raise kind(f"{path}: cannot look at it: {describe(error)}") from None
 
 
 class Fault(NamedTuple):

@@ -12,7 +12,7 @@ from functools import partial
 from typing import IO, Any, BinaryIO, TypeGuard
 
 from zoo_core import OptionError
-from zoo_kit._blame import outside_kind
+from zoo_kit.errors import outside_kind
 from zoo_kit.files._access import current_access
 from zoo_kit.files._backend import Backend, Fingerprint, Ranges, range_file
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute

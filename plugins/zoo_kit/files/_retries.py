@@ -13,8 +13,8 @@ from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from zoo_core import ZooError
-from zoo_kit._blame import causes
-from zoo_kit._heartbeat import beat, waiting
+from zoo_kit._process import beat, waiting
+from zoo_kit.errors import causes
 from zoo_kit.files._access import current_access
 from zoo_kit.files._errors import Denied, StoreDown, Unreachable
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from zoo_core import OptionError
-from zoo_kit._heartbeat import beat
+from zoo_kit._process import beat
 from zoo_kit.errors import require
 from zoo_kit.files import _http as http
 from zoo_kit.files._access import current_access

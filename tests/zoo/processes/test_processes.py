@@ -13,7 +13,7 @@ import torch
 
 import zoo
 from tests.support import python, started_by, write
-from zoo_kit import _cores
+from zoo_kit import _process
 
 METHODS = multiprocessing.get_all_start_methods()
 
@@ -143,15 +143,15 @@ def test_cores_follow_the_quota(tmp_path, monkeypatch, groups, files, cores):
         write(tmp_path / "proc/self/cgroup", groups + "\n")
     for name, text in files.items():
         write(tmp_path / "sys/fs/cgroup" / name, text)
-    quota = _cores.cpu_quota(tmp_path)
-    monkeypatch.setattr(_cores, "cpu_quota", lambda: quota)
+    quota = _process.cpu_quota(tmp_path)
+    monkeypatch.setattr(_process, "cpu_quota", lambda: quota)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
-    assert _cores.cores() == cores
+    assert _process.cores() == cores
 
 
 def test_the_quota_sets_the_decoders_threads(clip, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
-    monkeypatch.setattr(_cores, "cpu_quota", lambda: 2.5)
+    monkeypatch.setattr(_process, "cpu_quota", lambda: 2.5)
     with zoo.open_video(clip) as video:
         assert video.stream.source.threads == 3
 

@@ -29,8 +29,7 @@ from zoo._stored.prepared.writer import File, Writer
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
-from zoo_kit._blame import is_files_fault
-from zoo_kit.errors import warn
+from zoo_kit.errors import is_files_fault, warn
 
 _TIMEOUT_SECONDS = 120
 _STARTS_A_FORMULA = ("=", "+", "-", "@")

@@ -25,7 +25,7 @@ from zoo._stored.prepared.layout import DATA, VERSION, Copy
 from zoo._stored.prepared.videos import Size, Tag, needed_size
 from zoo_core import DecodeError
 from zoo_kit import files, media
-from zoo_kit._heartbeat import beat
+from zoo_kit._process import beat
 from zoo_kit.errors import describe
 from zoo_kit.readers import Pixels, opening
 
