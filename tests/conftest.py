@@ -20,7 +20,7 @@ torch.set_num_threads(1)
 if "forkserver" in multiprocessing.get_all_start_methods():  # Saves each worker some seconds.
     multiprocessing.set_forkserver_preload(
         [
-            *("pytest", "hypothesis", "zoo._loader.options", "zoo._stored.prepared.prepare"),
+            *("pytest", "hypothesis", "zoo._loader.loader", "zoo._stored.prepared.prepare"),
             *("zoo._tools.check", "zoo.layouts", "zoo_plugins.readers._pyav.reader"),
         ]
     )

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from tests.support import REPO
 from zoo._request.hints import sections
-from zoo._request.options import options_of
+from zoo._request.request import options_of
 from zoo._tools.demo import published
 from zoo_core._registry import installed
 

@@ -9,7 +9,7 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import zoo
-from zoo._request.options import Common, options_of
+from zoo._request.request import Common, options_of
 from zoo_core._registry import installed
 from zoo_kit import check
 

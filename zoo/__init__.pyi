@@ -12,8 +12,7 @@ from ._dataset.mix import mix as mix
 from ._rows.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
 from ._load import load as load
 from ._loader.collate import collate as collate
-from ._loader.loader import Loader as Loader
-from ._loader.options import loader as loader
+from ._loader.loader import Loader as Loader, loader as loader
 from ._stored.prepared.prepare import prepare as prepare
 from ._tools.check import check as check
 from ._tools.preview.run import preview as preview

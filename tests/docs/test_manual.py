@@ -8,7 +8,7 @@ import pytest
 import zoo
 from tests import gallery
 from tests.support import REPO, python, started_by, write
-from zoo._request.options import Common
+from zoo._request.request import Common
 from zoo._tools.demo import layouts
 
 PAGES = [

@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from zoo._request.options import Common, options_of
-from zoo._request.request import TOOL_OPTIONS, DatasetName, Request, entry_of
+from zoo._request.request import TOOL_OPTIONS, Common, DatasetName, Request, entry_of, options_of
 from zoo_core import OptionError, PluginError
 from zoo_kit import check
 from zoo_kit.errors import describe

@@ -9,8 +9,7 @@ from zoo._cli.arguments import dataset_named, request_of
 from zoo._cli.terminal import say, table
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import build
-from zoo._request.options import Common, Option, options_of
-from zoo._request.request import entry_of
+from zoo._request.request import Common, Option, entry_of, options_of
 from zoo._rows.recipe import Sample
 from zoo_core import OptionError, ZooError
 from zoo_core._errors import without_secrets

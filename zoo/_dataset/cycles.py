@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo._rows.ids import Hashes, scrambled
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 
 _PASSES, _LEAST_BITS, _AT_ONCE = 5, 4, 2**16
 

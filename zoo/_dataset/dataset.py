@@ -28,8 +28,7 @@ from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._rows.recipe import FAULT, Recipe, Row, Sample
-from zoo._rows.rows import Rows
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers, Rows
 from zoo._rows.where import matching
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch

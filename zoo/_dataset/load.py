@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import overrides, selection, translate
+from zoo._dataset import selection, translate
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.origin import Origin
 from zoo._dataset.windows import as_windows, without_excluded
@@ -90,8 +90,8 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
     # The builder comes before the rows, as its fields say which files a row names.
     timed_columns = tuple(recipe.media or ["path"])
     recipe, users_columns = _with_users_columns(recipe, request)
-    pipeline = overrides.pipeline(request, recipe, prepared)
-    output = overrides.output(request, recipe)
+    pipeline = translate.pipeline_of(request, recipe, prepared)
+    output = translate.output_of(request, recipe)
     builder = translate.builder_of(request, recipe, pipeline, output, timed_columns)
     if prepared:
         prepared.check_fields(builder)
@@ -121,7 +121,7 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
     if not keep_faulty:
         selection.refuse_faulty(rows)
     if request.settings:
-        overrides.refuse_url_options(request, builder.named_files(rows).paths)
+        translate.refuse_url_options(request, builder.named_files(rows).paths)
     if prepared:
         builder = prepared.checked_builder(builder, rows)
     stills = _stills(request, recipe, FileColumns(root, builder.files.locate), prepared, exclusion)
@@ -149,7 +149,7 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         table_versions=files.table_versions(),
         archive_problems=[problem_with(path, *fault) for path, fault in faults.items()],
         split_by=recipe.split_by,
-        held_out=overrides.held_out(request, recipe, builder.pipeline),
+        held_out=translate.held_out(request, recipe, builder.pipeline),
     )
     if request.has_windows:
         dataset = as_windows(dataset, common)

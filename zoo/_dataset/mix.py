@@ -18,7 +18,7 @@ from zoo._dataset.cycles import apportioned, rows_in_cycles
 from zoo._dataset.dataset import Dataset, shared
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Sample
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo._sample.fetch import Fetch, Pool, sample_or_replacement
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check

@@ -10,7 +10,7 @@ import pandas as pd
 
 from zoo._request.request import Request
 from zoo._rows.recipe import Recipe
-from zoo._rows.table import Table
+from zoo._rows.rows import ArrowTable
 from zoo._rows.where import joined
 from zoo_core import OptionError
 
@@ -25,7 +25,7 @@ class Origin:
         tables = {}
         for name in ("table", "user_table", "still_table"):
             if isinstance(getattr(recipe, name), pd.DataFrame):
-                tables[name] = Table.of(getattr(recipe, name))
+                tables[name] = ArrowTable.of(getattr(recipe, name))
         self.tables = _IfItPickles(tables)
         self.request = _IfItPickles(request)
         self.options = _IfItPickles(applied.options_in_force(recipe))

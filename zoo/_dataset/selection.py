@@ -9,14 +9,12 @@ import pandas as pd
 import torch
 
 from zoo._request.hints import NothingFound
-from zoo._request.options import Common
-from zoo._request.request import Request
+from zoo._request.request import Common, Request
 from zoo._rows.cells import Named
 from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import RowIds
 from zoo._rows.recipe import FAULT
-from zoo._rows.rows import Rows
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers, Rows
 from zoo._rows.where import as_mask, is_reordered
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError

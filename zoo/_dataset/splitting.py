@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from zoo._clip.random import Purpose, permutation
 from zoo._dataset.cycles import apportioned
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo_core import OptionError
 from zoo_kit import check
 

@@ -1,24 +1,36 @@
 """Translates a recipe and the common options into the fields of a `SampleBuilder`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from zoo._clip import components
+from zoo._clip.components import fixed_sampler, fixed_steps
+from zoo._clip.opener import Opener
 from zoo._clip.output import Output
-from zoo._clip.pipeline import Pipeline
+from zoo._clip.picture import Picture
+from zoo._clip.pipeline import Pipeline, views_clash
+from zoo._dataset.dataset import HeldOut
 from zoo._request.request import Request
-from zoo._rows.cells import CUT_COLUMNS, FileColumns, column_among
+from zoo._rows.cells import CUT_COLUMNS, FileColumns, column_among, names_in
 from zoo._rows.normalise import KEYS
 from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
+from zoo._rows.where import every_column
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.field import Field, FunctionField
 from zoo._sample.media import AudioColumn, DepthColumn, MainVideo, Media, MediaColumn, Operator
 from zoo._sample.timed import AUDIO_COLUMN, Audio, Timestamps
-from zoo_core import MetadataError, OptionError
-from zoo_kit import check, files
+from zoo._stored.prepared.opening import Prepared
+from zoo_core import MetadataError, OptionError, Sampler
+from zoo_core._registry import installed
+from zoo_kit import check, files, media
 from zoo_kit.errors import suggestion
+from zoo_kit.pixels import REFERENCES
 
 _OPTIONS_OF_CLIPS = ("audio", "fields", "timestamps", "views", "window_frames", "window_seconds")
 
@@ -165,3 +177,234 @@ def _as_field(dataset: str, key: str, value: Any, columns: list[str]) -> Field:
     field = copy(value)
     object.__setattr__(field, "column", column)
     return field
+
+
+_MOST_VIEWS = 2**16
+_SAMPLE_OPTIONS = ("mean", "std", "augment", "caption_dropout")
+
+
+def pipeline_of(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
+    """Build the pipeline from the recipe, with the user's sampler, transform and reader."""
+    common = request.common
+    _refuse_unused(request, recipe)
+    steps = _steps(request, recipe)
+    sampler = _sampler(request, recipe)
+    augment = request.given.get("augment")
+    if augment is not None and not augment:
+        # A dataset that declares `augment` has already fixed its own sampler and transform.
+        is_common = common.augment is not None
+        if is_common or common.sampler is not None:
+            sampler = fixed_sampler(sampler)
+        if is_common or common.transform is not None:
+            steps = fixed_steps(steps)
+    folder_fps = _folder_rate(request, recipe)
+    opener = Opener(common.reader, common.threads, request.settings, folder_fps=folder_fps)
+    if prepared:
+        opener = prepared.opener(opener, common)
+    else:
+        opener = replace(opener, picture=_picture(request, recipe))
+    return Pipeline(
+        opener,
+        sampler,
+        steps,
+        reference=_reference(recipe) if common.resize == "reference" else None,
+        min_frames=_min_frames(request, recipe, sampler),
+        repeats_stills=recipe.media is None,
+        draws=_draws(request, sampler, steps),
+        gives_floats=common.output == "float",
+    )
+
+
+def _refuse_unused(request: Request, recipe: Recipe) -> None:
+    for key, why in recipe.unused.items():
+        name, _, value = key.partition("=")
+        if not value or str(request.given.get(name)) == value:
+            _refuse(request.given, [name], why)
+    if recipe.timing:
+        windows = ["window_seconds", "window_frames"]
+        _refuse(request.given_common, windows, "where each row names its own frames")
+
+
+def _steps(request: Request, recipe: Recipe) -> components.Steps:
+    """The steps of the user's transform, or else of the recipe's."""
+    recipe_steps = components.steps_of(recipe.transform)
+    if request.common.transform is None:
+        return recipe_steps
+    _refuse(request.given, _options_of(request, "transform", recipe_steps), "beside transform")
+    steps = components.steps_of(request.common.transform)
+    may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
+    if request.common.resize == "reference" and not may_plan_a_view:
+        raise check.no_effect("resize", "beside a transform that does its own resizing")
+    return steps
+
+
+def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | None:
+    """The recipe's validation and test rows, with a pipeline that does not augment them.
+
+    The user's own sampler or transform stays as it is, as it does in a validation split.
+    """
+    common = request.common
+    if not (recipe.held_out and recipe.train) or request.given.get("augment"):
+        return None
+    mask = np.asarray(recipe.held_out(every_column(recipe, common.columns)), bool)
+    if not mask.any():
+        return None
+    if not callable(common.sampler):
+        pipeline = replace(pipeline, sampler=fixed_sampler(pipeline.sampler))
+    if common.transform is None:
+        pipeline = replace(pipeline, steps=fixed_steps(pipeline.steps))
+    return HeldOut(mask, pipeline)
+
+
+def _draws(request: Request, sampler: Sampler, steps: components.Steps) -> int | None:
+    if request.common.views is None:
+        return None
+    if request.common.views > _MOST_VIEWS:
+        raise OptionError(
+            f"views={request.common.views:,} is more than memory can hold; the most is {_MOST_VIEWS:,}"
+        )
+    clips = getattr(sampler, "options", {}).get("clips", 1)
+    if clips != 1:
+        raise views_clash(f"clips={clips}")
+    if any(components.offers(step.function, "plan_views") for step in steps):
+        raise views_clash("several crops")
+    return int(request.common.views)
+
+
+def output_of(request: Request, recipe: Recipe) -> Output:
+    common = request.common
+    result = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
+    if common.output != "float":
+        _refuse(request.given, ["mean", "std"], f"with output={common.output!r}")
+        if common.output == "pil":
+            _refuse(request.given_common, ["layout"], "with output='pil'")
+    elif any(
+        getattr(s.function, "normalizes", False) for s in components.steps_of(common.transform)
+    ):
+        _refuse(request.given, ["mean", "std"], "beside a transform that normalises")
+    given = [name for name in ("mean", "std") if request.given.get(name) is not None]
+    return replace(result, given_statistics=tuple(given))
+
+
+def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
+    """Refuse `storage_options` and `cache_dir` if there is no URL for them to apply to."""
+    named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
+    if not any(map(files.is_url, (request.root, *named, *paths))):
+        given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
+        _refuse(request.given, given, "where neither the root nor any path is a URL")
+
+
+def clip_options(request: Request, recipe: Recipe) -> set[str]:
+    """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
+    steps = components.steps_of(recipe.transform)
+    of_sampler = _options_of(request, "sampler", [recipe.sampler])
+    others = {*_options_of(request, "sample", ()), *_SAMPLE_OPTIONS}
+    return of_sampler | _options_of(request, "transform", steps) | others
+
+
+def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
+    for name in sorted(names):
+        if given.get(name) is not None:
+            raise check.no_effect(name, why)
+
+
+def _options_of(request: Request, kind: str, built: Iterable[object]) -> set[str]:
+    """The dataset's options that went into its sampler or its transform."""
+    used = {name for x in built if isinstance(x, components.Component) for name in x.options}
+    return {n for n, option in request.options.items() if option.part == kind or n in used}
+
+
+def _sampler(request: Request, recipe: Recipe) -> Sampler:
+    """The user's sampler, or else the recipe's. One that is named inherits the dataset's options."""
+    chosen = request.common.sampler
+    if chosen is None:
+        return recipe.sampler
+    unused = _options_of(request, "sampler", [recipe.sampler])
+    if isinstance(chosen, str):
+        accepted = check.keywords(installed().get("samplers", chosen).load())
+        known = {**request.values, **getattr(recipe.sampler, "options", {})}
+        inherited = {n: value for n, value in known.items() if n in accepted and value is not None}
+        unused -= set(accepted)
+        try:
+            chosen = components.sampler(chosen, **inherited)
+        except OptionError as error:
+            raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
+    elif request.common.short == "error" and not _knows_its_length(chosen):
+        unused.discard("num_frames")  # It still says which videos are too short.
+    _refuse(request.given, unused, f"beside the sampler {chosen!r}")
+    return chosen
+
+
+def _knows_its_length(sampler: Sampler) -> bool:
+    return "num_frames" in getattr(sampler, "options", {}) or components.says_what_it_needs(sampler)
+
+
+def _min_frames(request: Request, recipe: Recipe, sampler: Sampler) -> int:
+    """The fewest frames that a video may have, or 0 for any number."""
+    if request.short(recipe) == "allow":
+        return 0
+    count = clip_length(request, sampler)
+    if not count and "short" in request.given_common:
+        raise check.no_effect("short", "where neither the dataset nor its sampler has num_frames")
+    return count
+
+
+def clip_length(request: Request, sampler: Sampler) -> int:
+    """The frames in a clip, or 0 if unknown. It is at least 1 if the sampler has `frames_needed`."""
+    options = sampler.options if isinstance(sampler, components.Component) else {}
+    count = options.get("num_frames") or getattr(sampler, "num_frames", None)
+    return int(count or request.values.get("num_frames") or components.says_what_it_needs(sampler))
+
+
+def _picture(request: Request, recipe: Recipe) -> Picture:
+    common = request.common
+    if common.resize != "reference" or common.picture is not None:
+        return Picture.checked(common.picture, common.background, recipe.picture)
+    # The published pipelines take the pixels of a plain decode.
+    return replace(Picture.checked("stored", common.background), stored_on_purpose=False)
+
+
+def _reference(recipe: Recipe) -> tuple[str, str]:
+    """The names of the reference arithmetic for videos and for images."""
+    both = recipe.reference
+    if isinstance(both, str):
+        both = both, both
+    for name in both:
+        check.choice("reference", name, REFERENCES)
+    return both
+
+
+@dataclass(frozen=True)
+class _RateByFolder:
+    rates: dict[str, float]
+
+    def __call__(self, path: str) -> float:
+        # Stills, and folders that only fields name, go by index, so any rate will do for those.
+        return self.rates.get(path, 30.0)
+
+
+def _folder_rate(request: Request, recipe: Recipe) -> float | Callable[[str], float] | None:
+    """The rate, or a function from a folder to its rate. It is `None` if nobody gave one."""
+    given = request.common.folder_fps
+    if not isinstance(given, str):
+        return recipe.folder_fps if given is None else float(given)
+    table = every_column(recipe, request.common.columns)
+    column = column_among(given, list(map(str, table.columns)))
+    if column is None:
+        raise check.unknown("column for folder_fps,", given, list(table.columns))
+    numbers = pd.to_numeric(table[column], errors="coerce").to_numpy(float, na_value=np.nan)
+    rates: dict[str, float] = {}
+    for name in recipe.media or ["path"]:
+        for cell, written, rate in zip(recipe.table[name], table[column], numbers.tolist()):
+            for folder in _folders(request.root, cell):
+                if not 0 < rate < np.inf:
+                    raise MetadataError(f"{folder}: its {column}, {written!r}, is not a frame rate")
+                if rates.setdefault(folder, rate) != rate:
+                    both = f"{rates[folder]:g} and {rate:g}"
+                    raise MetadataError(f"{folder}: its rows give two values of {column}, {both}")
+    return _RateByFolder(rates)
+
+
+def _folders(root: str, cell: object) -> list[str]:
+    kinds = media.ANY + media.TENSORS
+    return [files.join(root, name) for name in names_in(cell) if not media.is_a(name, kinds)]

@@ -18,7 +18,7 @@ from zoo._clip.plan import (
     snapped,
 )
 from zoo._dataset.dataset import SOURCE_ROW, Dataset
-from zoo._request.options import Common
+from zoo._request.request import Common
 from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import WINDOW_SECONDS
 from zoo._rows.probe import file_of, probe

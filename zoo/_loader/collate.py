@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from zoo._clip.output import Unnormalised
-from zoo._loader.workers.shared_batch import SharedBatch
+from zoo._loader.buffers import SharedBatch
 from zoo_core import OptionError
 
 _NUMBER = (int, float, np.number, np.bool_)

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from zoo._clip.output import Unnormalised
-from zoo._loader.workers.fetch import Delivery
+from zoo._loader.fetch import Delivery
 from zoo_core import OptionError
 
 

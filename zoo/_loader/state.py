@@ -11,8 +11,8 @@ import numpy as np
 from torch.utils.data import Subset
 
 from zoo._dataset.dataset import Dataset
-from zoo._loader.integrations.subsets import members_of
-from zoo._loader.order.order import Batching, EpochPart
+from zoo._loader.order import Batching, EpochPart
+from zoo._loader.subsets import members_of
 from zoo_core import OptionError
 from zoo_core._errors import later_version
 

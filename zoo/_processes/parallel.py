@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from zoo._processes import ray
-from zoo._processes.child import WorkerLost, WorkerSettings
-from zoo._processes.worker import Worker, stop
+from zoo._processes.worker import Worker, WorkerLost, WorkerSettings, stop
 from zoo_kit import check
 from zoo_kit._process import cores
 

@@ -1,5 +1,6 @@
 """The main loop of a worker process."""
 
+import ctypes
 import io
 import multiprocessing
 import os
@@ -17,9 +18,36 @@ from typing import Any
 import torch
 
 from zoo._processes import memory
-from zoo._processes.status import Status, report_in, working_on
 from zoo_kit._process import report_to
 from zoo_kit.errors import describe
+
+_LONGEST_SUBJECT = 4000
+
+
+class Status(ctypes.Structure):
+    _fields_ = (
+        ("value", ctypes.c_double),  # The `time.monotonic()` of the last progress.
+        ("is_ready", ctypes.c_bool),
+        ("is_waiting", ctypes.c_bool),  # For a store or a lock.
+        ("subject", ctypes.c_char * (_LONGEST_SUBJECT + 1)),
+    )
+
+
+_own: Status | None = None
+
+
+def report_in(status: Status) -> None:
+    global _own
+    _own = status
+
+
+def working_on(subject: str) -> str:
+    """Record what this worker is doing, restart its timeout, and return the subject as stored."""
+    stored = subject.encode(errors="replace").replace(b"\0", b"")[-_LONGEST_SUBJECT:]
+    if _own is not None:
+        _own.value, _own.subject = time.monotonic(), stored
+    return stored.decode(errors="replace")
+
 
 RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
 

@@ -18,13 +18,12 @@ from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.video import decode_all
 from zoo._processes import parallel
-from zoo._processes.child import CRASH_CODES, WorkerLost
+from zoo._processes.worker import CRASH_CODES, WorkerLost
 from zoo._rows.cells import Named
 from zoo._rows.ids import RowIds
 from zoo._rows.probe import probe
 from zoo._rows.problems import REPORT_VERSION
-from zoo._rows.rows import Rows
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers, Rows
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import later_version
 from zoo_kit import files, media

@@ -21,8 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zoo._rows.rows import Rows
-from zoo._rows.table import Column, Table
+from zoo._rows.rows import ArrowColumn, ArrowTable, Rows
 from zoo_kit import files
 
 Hashes = NDArray[np.uint64]
@@ -34,7 +33,7 @@ WINDOW_SECONDS = "_window_seconds"
 class RowIds:
     """The ids of all rows of a table, before any is filtered out. They are made on first use."""
 
-    def __init__(self, table: Table, root: str, time_column: str | None) -> None:
+    def __init__(self, table: ArrowTable, root: str, time_column: str | None) -> None:
         self._table, self._root, self._time_column = table, root, time_column
 
     def of(self, rows: Rows) -> list[str]:
@@ -69,7 +68,9 @@ class RowIds:
         groups = scrambled(segments) + file_numbers.astype(np.uint64)
         return np.stack([segments, self._telling_cells(groups)])
 
-    def _segments(self, columns: Mapping[str, Column], count: int, seconds: str | None) -> Hashes:
+    def _segments(
+        self, columns: Mapping[str, ArrowColumn], count: int, seconds: str | None
+    ) -> Hashes:
         total = np.zeros(count, np.uint64)
         # An empty cell has the hash 0, so it gives the same id as an absent column.
         for factor, name in ((1, "frame_range"), (3, seconds), (5, "crop")):
@@ -96,7 +97,7 @@ class RowIds:
         result[tied] += ranks.to_numpy(np.uint64)
         return result
 
-    def _cell_hashes(self, column: Column) -> Hashes:
+    def _cell_hashes(self, column: ArrowColumn) -> Hashes:
         if not column.is_pickled:
             return self._value_hashes(column.cells.combine_chunks())
         # The repr of an unknown object may hold its address, so such objects are ignored.

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from zoo._rows.cells import CUT_COLUMNS, bounds, names_in, stretch
-from zoo._rows.rows import Rows
-from zoo._rows.table import Table
+from zoo._rows.rows import ArrowTable, Rows
 from zoo_core import MetadataError, PluginError
 from zoo_kit import files
 from zoo_kit.errors import RootError
@@ -35,7 +34,7 @@ def rows_of(
     media: Sequence[str] | None = None,
     time_column: str | None = None,
     other_files: Sequence[str] = (),
-    as_written: Table | None = None,
+    as_written: ArrowTable | None = None,
 ) -> Rows:
     """Make rows of a table. `other_files` are the columns in which fields name files.
 
@@ -65,7 +64,7 @@ def rows_of(
     changed = {"path", *named, *other_files, *parsers}
     columns = as_written.columns if as_written else {}
     unchanged = {name: column for name, column in columns.items() if name not in changed}
-    return Rows(Table.of(table.set_axis(index), unchanged))
+    return Rows(ArrowTable.of(table.set_axis(index), unchanged))
 
 
 def _changed(

@@ -20,7 +20,7 @@ from zoo._clip.media import has_frames, load_sound_or_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.plan import FileFacts, lacks_rate
 from zoo._processes import parallel
-from zoo._processes.child import WorkerLost
+from zoo._processes.worker import WorkerLost
 from zoo_core import DecodeError, VideoInfo
 from zoo_kit import files
 

@@ -1,34 +1,183 @@
-"""A dataset's rows: a selection from the table of all rows, which it shares and never copies."""
+"""A dataset's rows: a selection from a table whose columns are held in Arrow buffers.
 
+Reading a Python object writes to its reference count, so a forked worker slowly copies every row
+that it touches. Arrow's buffers stay shared.
+"""
+
+import pickle
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._rows.table import Column, Numbers, Table, is_text
+from zoo._processes.memory import shared_empty
 from zoo_core import DecodeError, MetadataError
 from zoo_kit.files import archive_pattern, as_stored
+
+Numbers = NDArray[np.int64]
+
+
+class ArrowColumn(NamedTuple):
+    cells: pa.ChunkedArray
+    dtype: Any = object
+    """The type that the column had in pandas."""
+    is_pickled: bool = False
+
+    @classmethod
+    def of(cls, values: "pd.Series[Any] | pa.Array") -> "ArrowColumn":
+        """Convert a column. Cells that Arrow would refuse or change are pickled one by one."""
+        if not isinstance(values, pd.Series):
+            return cls(_in_one_chunk(values))
+        cells = _as_arrow(values)
+        if cells is not None:
+            return cls(_in_one_chunk(cells), values.dtype)
+        pickles = [pickle.dumps(None if _is_missing(cell) else cell) for cell in values]
+        return cls(_in_one_chunk(pa.array(pickles, pa.large_binary())), values.dtype, True)
+
+    @property
+    def is_text(self) -> bool:
+        return is_text(self.cells.type)
+
+    @property
+    def holds_objects(self) -> bool:
+        """Whether pandas needs a Python object, such as a list, for each cell."""
+        return self.is_pickled or pa.types.is_nested(self.cells.type)
+
+    def cell(self, number: int) -> Any:
+        value = self.cells[number].as_py()
+        return pickle.loads(value) if self.is_pickled else value
+
+    def take(self, numbers: Numbers) -> "ArrowColumn":
+        return self._replace(cells=self.cells.take(numbers))
+
+    def to_list(self) -> list[Any]:
+        cells: list[Any] = self.cells.to_pylist()
+        return list(map(pickle.loads, cells)) if self.is_pickled else cells
+
+    def to_pandas(self) -> "pd.Series[Any]":
+        if self.holds_objects:
+            return pd.Series(self.to_list(), dtype=object)
+        if pa.types.is_integer(self.cells.type) and self.cells.null_count:
+            return pd.Series(self.cells, dtype="Int64")
+        return pd.Series(self.cells.to_pandas())
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowTable:
+    columns: Mapping[str, ArrowColumn]
+    index: "pd.Index[Any]"
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, converted: Mapping[str, ArrowColumn] | None = None
+    ) -> "ArrowTable":
+        """Convert a DataFrame. The columns in `converted` are shared, and not converted again."""
+        if frame.columns.has_duplicates:
+            raise MetadataError(f"the table has a column twice: {list(frame.columns)}")
+        converted = converted or {}
+        columns = {
+            str(name): converted.get(str(name)) or ArrowColumn.of(frame[name]) for name in frame
+        }
+        return cls(columns, frame.index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def with_columns(self, columns: Mapping[str, ArrowColumn]) -> "ArrowTable":
+        return ArrowTable({**self.columns, **columns}, self.index)
+
+    def take(self, numbers: Numbers) -> "ArrowTable":
+        columns = {name: column.take(numbers) for name, column in self.columns.items()}
+        return ArrowTable(columns, pd.RangeIndex(len(numbers)))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The DataFrame that this table was made of, with its types and its index."""
+        series = {}
+        for name, column in self.columns.items():
+            if pd.api.types.is_object_dtype(column.dtype):
+                series[name] = pd.Series(column.to_list(), dtype=object)
+            else:
+                series[name] = column.to_pandas().astype(column.dtype)
+        return pd.DataFrame(series, pd.RangeIndex(len(self))).set_axis(self.index)
+
+    @cached_property
+    def _packed(self) -> torch.Tensor:
+        """The cells as a tensor, which torch hands to spawned workers without copying it."""
+        table = pa.table({name: column.cells for name, column in self.columns.items()})
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        data = np.frombuffer(sink.getvalue(), np.uint8)
+        packed = shared_empty(data.shape, torch.uint8)
+        packed.numpy()[:] = data
+        return packed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        without_cells = {name: x._replace(cells=None) for name, x in self.columns.items()}
+        return _unpack, (self._packed, without_cells, self.index)
+
+
+def _unpack(
+    packed: torch.Tensor, columns: dict[str, ArrowColumn], index: "pd.Index[Any]"
+) -> ArrowTable:
+    table = pa.ipc.open_stream(pa.py_buffer(packed.numpy())).read_all()
+    return ArrowTable({name: x._replace(cells=table[name]) for name, x in columns.items()}, index)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_large_string(kind) or pa.types.is_string(kind))
+
+
+def _in_one_chunk(cells: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.table({"cells": cells}).combine_chunks()["cells"]
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or cell is pd.NA or (isinstance(cell, float) and cell != cell)
+
+
+def _as_arrow(cells: "pd.Series[Any]") -> pa.Array | None:
+    """Convert cells, or return `None` if Arrow would not give the same cells back."""
+    if cells.dtype.kind == "f":  # NaN stays a number, so that batches of them stack.
+        return pa.array(cells.to_numpy(dtype=np.float64, na_value=np.nan, copy=True))
+    if cells.dtype == object:
+        kinds = {type(cell) for cell in cells if not _is_missing(cell)}
+        if len(kinds) > 1 or not kinds <= {str, int, float, bool, list}:
+            return None
+    try:
+        # Arrow would share NumPy's memory, which the caller may change later.
+        column = pa.array(cells.copy(), from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        return None
+    inner = column.type
+    while pa.types.is_list(inner):
+        inner = inner.value_type
+    return None if pa.types.is_struct(inner) else column
+
 
 _POSITION = "\0position"
 _ROWS_AT_ONCE = 2**18
 
 
 class Rows:
-    def __init__(self, table: Table, own: Table | None = None) -> None:
+    def __init__(self, table: ArrowTable, own: ArrowTable | None = None) -> None:
         """`own` has each row's position in `table`, and the columns that were added since.
 
         Without it, these are all rows of the table.
         """
         if own is None:
-            everything = Column.of(pa.array(np.arange(len(table))))
-            own = Table({_POSITION: everything}, pd.RangeIndex(len(table)))
+            everything = ArrowColumn.of(pa.array(np.arange(len(table))))
+            own = ArrowTable({_POSITION: everything}, pd.RangeIndex(len(table)))
         self.table, self._own = table, own
         self.positions: Numbers = np.asarray(own.columns[_POSITION].cells)
         self.added = {name: x for name, x in own.columns.items() if name != _POSITION}
@@ -50,7 +199,7 @@ class Rows:
     def names(self) -> list[str]:
         return list({**self.table.columns, **self.added})
 
-    def arrow(self, name: str) -> Column:
+    def arrow(self, name: str) -> ArrowColumn:
         """A column's cells for these rows."""
         if name in self.added:
             return self.added[name]
@@ -89,7 +238,7 @@ class Rows:
 
     def with_columns(self, columns: Mapping[str, Any]) -> "Rows":
         """Add or replace columns. Each is a Series or an Arrow array, with a cell for each row."""
-        converted = {name: Column.of(cells) for name, cells in columns.items()}
+        converted = {name: ArrowColumn.of(cells) for name, cells in columns.items()}
         return Rows(self.table, self._own.with_columns(converted))
 
     def with_paths(self, change: Callable[[str], str]) -> "Rows":
@@ -100,7 +249,7 @@ class Rows:
         )
         if coded:  # Two paths may have become one.
             paths = paths.dictionary_encode().take(coded[1])
-        return Rows(self.table.with_columns({"path": Column.of(paths)}), self._own)
+        return Rows(self.table.with_columns({"path": ArrowColumn.of(paths)}), self._own)
 
     def coded(self, name: str) -> tuple[list[str], NDArray[np.int32]] | None:
         """For a categorical column of text, the values in use and each row's index among them."""

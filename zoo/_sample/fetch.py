@@ -10,11 +10,11 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import Allocate
 from zoo._clip.picture import looks_different
 from zoo._clip.video import Video
-from zoo._processes.child import WorkerLost
-from zoo._processes.status import working_on
+from zoo._processes.serve import working_on
+from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Sample
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo_core import DecodeError, MetadataError
 
 _MOST_FAILURES = 10

@@ -20,8 +20,8 @@ from typing import Any, Generic, TypeVar
 
 import filelock
 
-from zoo._processes.child import WorkerLost
 from zoo._processes.parallel import Runner
+from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem, problem_with
 from zoo_core import DecodeError, MetadataError, OptionError, ZooError
 from zoo_kit import files

@@ -13,9 +13,9 @@ from typing import Any
 from zoo._clip.opener import Opener
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, build, requests_of
-from zoo._dataset.overrides import clip_length
+from zoo._dataset.translate import clip_length
 from zoo._processes import parallel
-from zoo._processes.child import WorkerLost
+from zoo._processes.worker import WorkerLost
 from zoo._request.request import Request
 from zoo._rows.cells import is_blank
 from zoo._rows.exclude import IdleExclusion

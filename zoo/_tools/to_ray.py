@@ -8,7 +8,7 @@ import torch
 
 from zoo._clip.random import seed_from_torch
 from zoo._dataset.dataset import Dataset
-from zoo._loader.workers.fetch import BatchTask, Fetcher
+from zoo._loader.fetch import BatchTask, Fetcher
 from zoo._processes import ray
 from zoo._rows.problems import warn_of_bad_row
 from zoo_core import OptionError

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from zoo._rows import column_names
 from zoo._rows.cells import is_blank
 from zoo._rows.recipe import FAULT
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo.layouts._folder import Folder, video_extensions
 from zoo_core import MetadataError
 from zoo_kit import files, limits, media, tables, text

@@ -14,7 +14,7 @@ import torch
 
 import zoo
 from tests.support import encode, pattern, write
-from zoo._loader.workers import buffers
+from zoo._loader import buffers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reuses buffers")
 

@@ -15,7 +15,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset
 import zoo
 from tests.support import encode, pattern, python, write
 from zoo._clip.opener import Opener
-from zoo._loader.order.order import Order
+from zoo._loader.order import Order
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24}
 

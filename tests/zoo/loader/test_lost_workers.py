@@ -109,7 +109,7 @@ def test_the_timeout_is_for_each_sample_and_not_for_the_wait():
 
 
 def test_without_a_timeout_the_file_is_named(monkeypatch):
-    monkeypatch.setattr("zoo._loader.workers.pool._WARNING_SECONDS", 0.5)
+    monkeypatch.setattr("zoo._loader.workers._WARNING_SECONDS", 0.5)
     dataset = rows(12, seed=0, finish=Fault(partial(time.sleep, 3)))
     with pytest.warns(zoo.ZooWarning) as caught:  # A slow start of the worker warns too.
         assert drawn(zoo.loader(dataset, 3, num_workers=1)) == expected()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import zoo
 from tests.rows import ids, rows
 from tests.support import REPO, write
-from zoo._loader.order.buckets import Buckets
+from zoo._loader.buckets import Buckets
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def _buckets_by_the_column_length(monkeypatch):
         known, numbers = np.unique(lengths, return_inverse=True)
         return Buckets(numbers, [(int(length), 8, 8) for length in known])
 
-    monkeypatch.setattr("zoo._loader.order.schedule.buckets_of", buckets_of)
+    monkeypatch.setattr("zoo._loader.schedule.buckets_of", buckets_of)
 
 
 def ranks(dataset, size, world, state=None, **options):

@@ -7,8 +7,8 @@ import torch
 
 import zoo
 from tests.support import encode, pattern
-from zoo._loader.workers.fetch import BatchTask
-from zoo._loader.workers.sweeps import assigned, with_continuations
+from zoo._loader.fetch import BatchTask
+from zoo._loader.workers import assigned, with_continuations
 from zoo_plugins.readers._pyav import indexed
 
 COUNT = 120

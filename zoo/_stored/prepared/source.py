@@ -15,7 +15,7 @@ import pandas as pd
 from zoo._clip.plan import WHOLE, Cut
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import build
-from zoo._dataset.overrides import clip_options
+from zoo._dataset.translate import clip_options
 from zoo._request.request import Request
 from zoo._rows.cells import names_in
 from zoo._rows.recipe import Recipe

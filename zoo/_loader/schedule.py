@@ -8,16 +8,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from zoo._dataset.mix import Mix
-from zoo._loader.integrations.subsets import members_of
-from zoo._loader.order.buckets import Buckets, buckets_of
-from zoo._loader.order.draws import Draws, repeats
-from zoo._loader.order.order import Batching, Order
-from zoo._loader.order.padding import padded_batch, samples_of_step
-from zoo._loader.order.ranks import Ranks
-from zoo._loader.order.shards import GroupClock, Shards, shards_of
+from zoo._loader.buckets import Buckets, buckets_of
+from zoo._loader.draws import Draws, repeats
+from zoo._loader.fetch import BatchTask
+from zoo._loader.order import (
+    Batching,
+    GroupClock,
+    Order,
+    Shards,
+    padded_batch,
+    samples_of_step,
+    shards_of,
+)
+from zoo._loader.ranks import Ranks
 from zoo._loader.state import Progress, digest_of, identity_of
-from zoo._loader.workers.fetch import BatchTask
-from zoo._rows.table import Numbers
+from zoo._loader.subsets import members_of
+from zoo._rows.rows import Numbers
 from zoo._sample.forecast import Shape
 from zoo_core import OptionError
 from zoo_kit import check

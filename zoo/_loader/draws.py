@@ -15,9 +15,9 @@ from zoo._clip.random import Purpose, generator
 from zoo._dataset.cycles import rows_in_cycles
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.splitting import groups_of
-from zoo._loader.order.order import each_from_zero
+from zoo._loader.order import each_from_zero
 from zoo._loader.state import digest_of
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo_core import OptionError
 
 

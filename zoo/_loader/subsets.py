@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._dataset.dataset import Dataset
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 
 
 def members_of(dataset: Any) -> list[Dataset]:

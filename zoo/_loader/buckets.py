@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo._dataset.dataset import Dataset
 from zoo._rows.cells import CUT_COLUMNS
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo._sample.forecast import BucketKey, Forecast, Shape
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check

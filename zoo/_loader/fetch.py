@@ -9,15 +9,14 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.random import Purpose, generator, seeded_globals
+from zoo._loader.buffers import Buffers, SharedBatch
 from zoo._loader.collate import collate_into
-from zoo._loader.integrations.subsets import SubsetIndex, members_of
-from zoo._loader.order.draws import Draws
-from zoo._loader.order.padding import marked
-from zoo._loader.workers.buffers import Buffers
-from zoo._loader.workers.shared_batch import SharedBatch
-from zoo._processes.child import WorkerLost
+from zoo._loader.draws import Draws
+from zoo._loader.order import marked
+from zoo._loader.subsets import SubsetIndex, members_of
+from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
-from zoo._rows.table import Numbers
+from zoo._rows.rows import Numbers
 from zoo._sample.context import entered
 from zoo._sample.fetch import Fetch, Notices
 from zoo_core import ZooError

@@ -3,16 +3,74 @@
 Stored loader states hold only a position in this order, so the order must never change.
 """
 
-from collections.abc import Callable, Sequence
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo._clip.random import Purpose, permutation
-from zoo._loader.order.shards import Shards
-from zoo._rows.table import Numbers
+from zoo._dataset.dataset import Dataset
+from zoo._rows.rows import Numbers
+from zoo_core import OptionError
+
+_FEWEST_AT_ONCE, _MOST_AT_ONCE, _GROUPS = 2, 8, 20
+"""A group has a twentieth of a rank's shards, within these bounds."""
+
+
+def shards_of(sources: Sequence[Dataset]) -> Numbers:
+    """The shard number of each row. A file outside any archive is a shard by itself."""
+    parts, count = [], 0
+    for source in sources:
+        parts.append(count + source.rows.archives(source.root))
+        count = int(parts[-1].max(initial=count - 1)) + 1
+    return np.concatenate(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Shards:
+    of_samples: Numbers
+    """The shard number of each sample."""
+    seed: int
+    epoch: int
+
+    def grouped_by_shard(self, shuffled: Numbers) -> Numbers:
+        """Sort the samples by shard, with the shards in a random order."""
+        count = int(self.of_samples.max(initial=-1)) + 1
+        shard_order = permutation(count, self.seed, Purpose.ORDER, self.epoch, 2)
+        return shuffled[np.argsort(shard_order[self.of_samples[shuffled]], kind="stable")]
+
+    def shuffled_within_groups(self, samples: Numbers) -> tuple[Numbers, Numbers]:
+        """Shuffle samples that are sorted by shard, and give the shard group of each."""
+        groups = self._groups(samples)
+        order = permutation(len(samples), self.seed, Purpose.ORDER, self.epoch, 3)
+        return samples[order[np.argsort(groups[order], kind="stable")]], groups
+
+    def _groups(self, samples: Numbers) -> Numbers:
+        """The shard group of each sample. Groups are sized in samples, so tiny shards add up."""
+        starts = np.flatnonzero(np.diff(self.of_samples[samples], prepend=-1))
+        sizes = np.diff(starts, append=len(samples))
+        typical_size = max(int((sizes**2).sum()) // max(len(samples), 1), 1)
+        at_once = len(samples) // typical_size // _GROUPS
+        at_once = min(max(at_once, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+        return np.repeat((starts + sizes // 2) // (typical_size * at_once), sizes)
+
+
+class GroupClock:
+    """The time at which each shard group was first read. The cache keeps all used since then."""
+
+    def __init__(self) -> None:
+        self._began: dict[int, float] = {}
+
+    def of(self, groups: list[int]) -> list[float]:
+        """The times for a batch's samples. One that a bucket moved far from its group gets 0."""
+        if not groups:
+            return []
+        current, now = groups[len(groups) // 2], time.time()
+        return [self._began.setdefault(x, now) if abs(x - current) <= 1 else 0 for x in groups]
 
 
 class Batching(NamedTuple):
@@ -209,3 +267,36 @@ class Order:
 def each_from_zero(counts: Numbers) -> Numbers:
     """Count from 0 up to each of the counts: `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+KEY = "is_padding"
+
+
+def samples_of_step(of_ranks: Sequence[Batches], step: int) -> list[list[int]]:
+    """Each rank's batch at a step, before any padding."""
+    return [batches[step] if step < len(batches) else [] for batches in of_ranks]
+
+
+def padded_batch(of_ranks: Sequence[Batches], step: int, rank: int) -> tuple[list[int], int]:
+    """A rank's batch at a step, and how many samples at its end are padding.
+
+    An uneven step is shared out again, so that its padding comes last when the ranks' batches are
+    gathered. That is where Accelerate's `gather_for_metrics` cuts it off.
+    """
+    batches = samples_of_step(of_ranks, step)
+    if len({len(batch) for batch in batches}) == 1:
+        return batches[rank], 0
+    samples = sorted(sample for batch in batches for sample in batch)
+    size = math.ceil(len(samples) / len(batches))
+    own = samples[rank * size : (rank + 1) * size]
+    padding = size - len(own)
+    return own + samples[:1] * padding, padding
+
+
+def marked(sample: Any, *, is_padding: bool) -> dict[str, Any]:
+    if not isinstance(sample, Mapping):
+        kind = type(sample).__name__
+        raise OptionError(
+            f"equal_steps adds the key {KEY!r}, so a sample must be a dict, not {kind}"
+        )
+    return {**sample, KEY: is_padding}

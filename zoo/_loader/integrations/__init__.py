@@ -1,1 +1,0 @@
-"""What training libraries and torch's own wrappers need of the loader."""

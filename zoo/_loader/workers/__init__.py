@@ -1,1 +1,0 @@
-"""How batches are loaded, in this process or in workers."""
