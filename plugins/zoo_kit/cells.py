@@ -1,10 +1,18 @@
-"""Parses the text of one cell: a file name, a number, a boolean or a list."""
+"""Parses one cell: a file name, a number, a boolean, a list, a time, a range or a crop."""
 
 import ast
 import json
+import math
+import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
+from datetime import time, timedelta
+from numbers import Real
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from zoo_kit import media
 
@@ -27,6 +35,10 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+
+CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
+_SECONDS = re.compile(r"(\d*\.?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d+)?)")
 
 
 def is_file(cell: str) -> bool:
@@ -125,3 +137,101 @@ def _literal(text: str) -> Any:
         return ast.literal_eval(text)
     except ValueError as error:
         raise SyntaxError(error) from None
+
+
+def names_in(cell: Any) -> list[str]:
+    """The files that a cell names: one, a list of them, or none if it is empty."""
+    items = cell if isinstance(cell, list | tuple | np.ndarray) else [cell]
+    return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike) and item]
+
+
+def shown(cell: Any) -> str:
+    """Return the start of a cell for a message, but never the bytes of a file."""
+    inner = list(cell.values()) if isinstance(cell, dict) else cell
+    items = inner if isinstance(inner, list | tuple) else [inner]
+    if any(
+        isinstance(x, bytes | bytearray) or (isinstance(x, dict) and "bytes" in x) for x in items
+    ):
+        return "embedded bytes"
+    return f"{cell!r:.200}"
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether a cell is missing, only spaces, or a list of such cells."""
+    if isinstance(cell, list):
+        return all(map(is_blank, cell))
+    return pd.isna(cell) is True or not str(cell).strip()
+
+
+def _items_of(cell: Any) -> list[Any]:
+    """Return the items of a cell that holds a list, perhaps as text. A scalar is one item."""
+    if isinstance(cell, str):
+        return as_list(cell, needs_brackets=False) or []
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(cell)
+    return [] if pd.isna(cell) else [cell]
+
+
+def bounds(name: str, cell: Any) -> list[int] | None:
+    """Parse a `frame_range` or a `crop`, which may be text such as `65:130` or `[0, 8]`."""
+    items = _items_of(cell.replace(":", ",") if isinstance(cell, str) else cell)
+    if not items:
+        return None
+    are_whole = all(isinstance(item, Real) and item % 1 == 0 for item in items)
+    if are_whole and len(items) == CUT_COLUMNS[name].count(",") + 1:
+        numbers = [int(item) for item in items]
+        if all(0 <= start < end for start, end in zip(numbers[::2], numbers[1::2])):
+            return numbers
+    raise ValueError(
+        f"{name} must be {CUT_COLUMNS[name]} with each end after its start, not {shown(cell)}"
+    )
+
+
+def as_seconds(cell: Any) -> float | None:
+    """Parse a time: a number, or text such as `12.5`, `12,5`, `1:30` or `00:01:30.50`."""
+    if is_blank(cell):
+        return None
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, Real) and not isinstance(cell, bool) and float(cell) >= 0:
+        return float(cell)
+    text = str(cell).strip().lower().replace(",", ".") if isinstance(cell, str | time) else ""
+    number, clock = _SECONDS.fullmatch(text), _CLOCK.fullmatch(text)
+    if number:
+        return float(number[1])
+    if clock:
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
+    raise ValueError(f"a time must be seconds from 0 up, or HH:MM:SS.ff, not {shown(cell)}")
+
+
+def as_time_range(cell: Any) -> list[float] | None:
+    """Parse a `time_range` as two numbers. An empty start is 0, and an empty end is infinite."""
+    pair = _items_of(cell)
+    if isinstance(cell, str):
+        # The text `nan` is a failed calculation, and no empty time.
+        pair = ["nan" if item != item else item for item in pair]
+        if cell.rstrip("]) ").endswith(",") and len(pair) == 1:
+            pair.append(None)
+    if is_blank(pair):
+        return None
+    if len(pair) != 2:
+        raise ValueError(f"a time range must be [start, end], not {shown(cell)}")
+    start, end = as_seconds(pair[0]) or 0.0, as_seconds(pair[1])
+    if end is not None and end < start:
+        raise ValueError(f"the end, {end:.10g} s, is before the start, {start:.10g} s")
+    return [start, math.inf if end is None else end]
+
+
+def as_time_ranges(cell: Any) -> list[list[float] | None]:
+    """Parse a cell that holds one `time_range`, or a list of them."""
+    items = _items_of(cell)
+    if items and all(isinstance(item, list | tuple | np.ndarray) for item in items):
+        return [as_time_range(item) for item in items]
+    return [as_time_range(cell)]
+
+
+def column_among(name: str, columns: Collection[str]) -> str | None:
+    """Find a column by its name, in any case and with any separators."""
+    if name in columns:
+        return name
+    return next((column for column in columns if plain(column) == plain(name)), None)

@@ -1,7 +1,8 @@
 """Rules for the names and the types of columns, which hold for every format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zoo_core import MetadataError, OptionError
+from zoo_kit import check
 from zoo_kit.cells import FILE_EXTENSIONS, is_file, plain
-from zoo_kit.text import current, error
+from zoo_kit.errors import suggestion
+from zoo_kit.text import changed, current, error
 
 __all__ = [
     "CAPTION_COLUMNS", "FILE_ENDING", "NO_HEADER", "PATH_COLUMNS", "TEXT", "USUAL_COLUMNS",
@@ -174,3 +178,74 @@ def _with_tidy_paths(cell: Any) -> Any:
     if isinstance(cell, str) and is_file(cell):
         return cell.strip().replace("\\", "/")
     return cell
+
+
+class ColumnOption:
+    """The option `columns`, from our names to the table's. It reaches every table that a dataset reads.
+
+    It remembers enough to tell the user of a name that did nothing.
+    """
+
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self.given = dict(given)
+        self._found: set[str] = set()
+        self._asked: set[str] = set()
+        self._tables: dict[str, list[str]] = {}
+
+    def apply(self, path: str, rows: pd.DataFrame) -> pd.DataFrame:
+        """Rename the columns. One that already had one of our names gets an underscore at its end."""
+        if not self.given:
+            return rows
+        self._tables[path] = list(map(str, rows.columns))
+        spelled = {plain(column): column for column in rows.columns}
+        sources = {ours: spelled.get(plain(theirs)) for ours, theirs in self.given.items()}
+        chosen = {ours: rows[column] for ours, column in sources.items() if column is not None}
+        self._found.update(chosen)
+        others = rows.drop(columns=list({cells.name for cells in chosen.values()}))
+        taken = set(chosen)
+        return others.rename(columns=lambda x: f"{x}_" if x in taken else x).assign(**chosen)
+
+    def note_asked(self, names: Iterable[str]) -> None:
+        """Record that the dataset has looked for columns of these names."""
+        if self.given:
+            self._asked.update(map(plain, names))
+
+    def refuse_absent(self) -> None:
+        absent = [name for name in self.given if name not in self._found]
+        if self._tables and absent:
+            theirs = self.given[absent[0]]
+            path, columns = list(self._tables.items())[-1]
+            raise MetadataError(
+                f"{path}: columns= names the column {theirs!r}, which is not there"
+                f"{suggestion(theirs, columns)}; the columns are: {', '.join(columns)}. Our name "
+                'comes first, as in {"caption": "description"}'
+            ) from None
+
+    def refuse_unused(self) -> None:
+        if self.given and not self._tables:
+            raise check.no_effect("columns", "where no table is read")
+        # A name that starts with an underscore only sets its column aside.
+        wanted = [name for name in self.given if not name.startswith("_")]
+        unused = [name for name in wanted if plain(name) not in self._asked]
+        if unused:
+            hint = suggestion(unused[0], sorted(self._asked))
+            raise OptionError(f"columns: this dataset has no use for a column {unused[0]!r}{hint}")
+
+
+def column_option() -> ColumnOption:
+    """Return the `columns=` of the dataset that is being loaded."""
+    return current().columns or ColumnOption({})
+
+
+@contextmanager
+def renaming(given: Mapping[str, str] | None) -> Iterator[ColumnOption]:
+    """Apply `columns=` to every table that is read in the block, and refuse a name with no effect."""
+    names = ColumnOption(given or {})
+    try:
+        with changed(columns=names):
+            yield names
+    except MetadataError:
+        names.refuse_absent()  # A misspelled name is the likely cause of the error.
+        raise
+    names.refuse_absent()
+    names.refuse_unused()

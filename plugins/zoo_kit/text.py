@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import charset_normalizer
 
@@ -17,6 +17,9 @@ from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, limits
 from zoo_kit.cells import is_file
 from zoo_kit.errors import describe
+
+if TYPE_CHECKING:
+    from zoo_kit.tables import ColumnOption
 
 __all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows", "width"]
 
@@ -28,13 +31,8 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_BYTES = 4096
 
 
-class ColumnOption(Protocol):
-    given: dict[str, str]
-    """The option `columns`: from our names to the table's."""
-
-
 @dataclass(frozen=True)
-class Reading:
+class TableOptions:
     """The options for reading tables.
 
     They travel in a context variable, because a dataset's function and a label loader are given
@@ -42,7 +40,7 @@ class Reading:
     """
 
     encoding: str | None = None
-    columns: ColumnOption | None = None
+    columns: "ColumnOption | None" = None
     is_only_looking: bool = False
 
     @property
@@ -51,17 +49,17 @@ class Reading:
         return list(self.columns.given.values()) if self.columns else []
 
 
-_DEFAULT = Reading()
-_reading: ContextVar[Reading] = ContextVar("reading", default=_DEFAULT)
+_DEFAULT = TableOptions()
+_reading: ContextVar[TableOptions] = ContextVar("reading", default=_DEFAULT)
 
 
-def current() -> Reading:
+def current() -> TableOptions:
     return _reading.get()
 
 
 @contextmanager
 def changed(**options: Any) -> Iterator[None]:
-    """Change some fields of the current `Reading` within a block."""
+    """Change some fields of the current `TableOptions` within a block."""
     token = _reading.set(replace(current(), **options))
     try:
         yield

@@ -23,7 +23,6 @@ from zoo._dataset.origin import Origin
 from zoo._dataset.splitting import groups_of, related_rows, split_rows
 from zoo._processes.memory import shared_copy
 from zoo._request.request import Chosen, Request
-from zoo._rows.cells import CUT_COLUMNS, column_among
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
@@ -36,6 +35,7 @@ from zoo._sample.fetch import Fetch, Kind, sample_or_replacement
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
+from zoo_kit.cells import CUT_COLUMNS, column_among
 from zoo_kit.errors import warn
 
 SOURCE_ROW = "source_row"

@@ -13,8 +13,8 @@ from zoo._dataset.origin import Origin
 from zoo._dataset.windows import as_windows, without_excluded
 from zoo._request.hints import NothingFound, what_a_root_holds
 from zoo._request.request import Chosen, DatasetName, Request
-from zoo._rows.cells import FileColumns, names_in
 from zoo._rows.exclude import Exclusion
+from zoo._rows.files import FileColumns
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
@@ -25,6 +25,7 @@ from zoo._stored.prepared.opening import Prepared
 from zoo_core import OptionError
 from zoo_core._errors import NoEffect
 from zoo_kit import check, files
+from zoo_kit.cells import names_in
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
 

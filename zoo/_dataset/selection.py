@@ -10,8 +10,8 @@ import torch
 
 from zoo._request.hints import NothingFound
 from zoo._request.request import Common, Request
-from zoo._rows.cells import Named
 from zoo._rows.exclude import Exclusion
+from zoo._rows.files import NamedFiles
 from zoo._rows.ids import RowIds
 from zoo._rows.recipe import FAULT
 from zoo._rows.rows import Numbers, Rows
@@ -104,7 +104,7 @@ def refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_fault
 def select(
     name: str,
     rows: Rows,
-    every_file: Callable[[Rows], Named],
+    every_file: Callable[[Rows], NamedFiles],
     common: Common,
     prepared: Prepared | None,
     exclusion: Exclusion,

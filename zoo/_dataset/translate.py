@@ -16,7 +16,7 @@ from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline, views_clash
 from zoo._dataset.dataset import HeldOut
 from zoo._request.request import Request
-from zoo._rows.cells import CUT_COLUMNS, FileColumns, column_among, names_in
+from zoo._rows.files import FileColumns
 from zoo._rows.normalise import KEYS
 from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
@@ -29,6 +29,7 @@ from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files, media
+from zoo_kit.cells import CUT_COLUMNS, column_among, names_in
 from zoo_kit.errors import suggestion
 from zoo_kit.pixels import REFERENCES
 

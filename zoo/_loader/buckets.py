@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._dataset.dataset import Dataset
-from zoo._rows.cells import CUT_COLUMNS
 from zoo._rows.rows import Numbers
 from zoo._sample.forecast import BucketKey, Forecast, Shape
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
+from zoo_kit.cells import CUT_COLUMNS
 
 _NO_CLIP = (0, 0, 0)
 _ROWS_AT_ONCE = 4096

@@ -14,7 +14,6 @@ from zoo._clip.components import is_transform
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.picture import Picture
 from zoo._request.hints import NothingFound
-from zoo._rows.column_names import renaming
 from zoo._rows.recipe import OptionOf, Recipe
 from zoo._rows.rows import Numbers
 from zoo_core import OptionError, PluginError
@@ -22,6 +21,7 @@ from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, text
 from zoo_kit.check import Count, CountOrZero, Positive, Rule
 from zoo_kit.files import PathLike
+from zoo_kit.tables import renaming
 
 Function = Callable[..., Any]
 _Output = Literal["float", "uint8", "pil"]

@@ -19,7 +19,7 @@ from zoo._clip.opener import Opener
 from zoo._clip.video import decode_all
 from zoo._processes import parallel
 from zoo._processes.worker import CRASH_CODES, WorkerLost
-from zoo._rows.cells import Named
+from zoo._rows.files import NamedFiles
 from zoo._rows.ids import RowIds
 from zoo._rows.probe import probe
 from zoo._rows.problems import REPORT_VERSION
@@ -65,7 +65,7 @@ class Exclusion:
         """For each path, whether that whole file is excluded."""
         return ["" in rows for rows in self._rows_by_path(paths)]
 
-    def rows_to_drop(self, rows: Rows, named: Named, ids: RowIds | None) -> Numbers:
+    def rows_to_drop(self, rows: Rows, named: NamedFiles, ids: RowIds | None) -> Numbers:
         """The numbers of the rows that are excluded, or that name a file that is."""
         by_path = self._rows_by_path(named.paths)
         dropped = named.rows_with(["" in excluded for excluded in by_path])

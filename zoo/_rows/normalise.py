@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._rows.cells import CUT_COLUMNS, bounds, names_in, stretch
 from zoo._rows.rows import ArrowTable, Rows
 from zoo_core import MetadataError, PluginError
 from zoo_kit import files
+from zoo_kit.cells import CUT_COLUMNS, as_time_range, bounds, names_in
 from zoo_kit.errors import RootError
 from zoo_kit.tables import TEXT
 
@@ -56,7 +56,7 @@ def rows_of(
         raise MetadataError(f"the table of {owner} has no path in row {empty[0] + 1}")
     parsers: dict[str, Callable[[Any], Any]] = {x: partial(bounds, x) for x in CUT_COLUMNS}
     if time_column:
-        parsers[time_column] = stretch
+        parsers[time_column] = as_time_range
     for name in parsers.keys() & set(table.columns):
         cells = enumerate(zip(table[name].tolist(), table["path"].tolist()))
         table[name] = pd.Series([_parsed(parsers[name], n, *x) for n, x in cells], dtype=object)

@@ -16,10 +16,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_bool_dtype, is_list_like, is_numeric_dtype
 
-from zoo._rows.cells import CUT_COLUMNS, column_among
 from zoo._rows.normalise import KEYS
 from zoo._rows.recipe import FAULT, Recipe
 from zoo_core import OptionError, PluginError
+from zoo_kit.cells import CUT_COLUMNS, column_among
 from zoo_kit.errors import describe
 
 _NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'|"[^"]*\"""")

@@ -18,7 +18,7 @@ from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan, Cut, FileFacts, frames_between
 from zoo._clip.random import for_globals, seeded_globals
 from zoo._clip.video import Video
-from zoo._rows.cells import FileColumns, Named
+from zoo._rows.files import FileColumns, NamedFiles
 from zoo._rows.recipe import Row, Sample, Timing
 from zoo._rows.rows import Rows
 from zoo._sample.context import SampleContext
@@ -152,9 +152,9 @@ class SampleBuilder:
         exact = {x.column for x in self.aligned.values() if x.names_files and x.storage == "exact"}
         return sorted(set(self.path_columns) - exact)
 
-    def named_files(self, rows: Rows) -> Named:
+    def named_files(self, rows: Rows) -> NamedFiles:
         """Return every file that some field names in these rows."""
-        return Named.joined(each.named_files(rows, self) for each in self.fields.values())
+        return NamedFiles.joined(each.named_files(rows, self) for each in self.fields.values())
 
     def file_uses(self, rows: Rows) -> Iterator[FileUse]:
         """Yield each file of these rows, and then those of the table of stills."""

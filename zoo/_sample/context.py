@@ -15,11 +15,11 @@ from zoo._clip.opener import Opener
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, Cut, FileFacts
 from zoo._clip.video import Video, blaming_the_file
-from zoo._rows.cells import is_blank, names_in
 from zoo._rows.recipe import Row, Sample
 from zoo._sample.fetch import Fetch, note_picture
 from zoo_core import MetadataError
 from zoo_kit import files
+from zoo_kit.cells import is_blank, names_in
 from zoo_kit.readers import open_media
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from zoo._clip.output import Output
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video, in_chunks
-from zoo._rows.cells import Named, column_among, is_blank, names_in
+from zoo._rows.files import NamedFiles
 from zoo._rows.recipe import Row, Sample
 from zoo._rows.rows import Rows
 from zoo._sample.alignment import plans_of
@@ -22,6 +22,7 @@ from zoo._sample.context import SampleContext, current_context
 from zoo._sample.forecast import BucketKey, Forecast
 from zoo_core import MetadataError, OptionError, PluginError, View
 from zoo_kit import files
+from zoo_kit.cells import column_among, is_blank, names_in
 from zoo_kit.readers import beat
 
 Storage = Literal["exact", "recoded", "either"]
@@ -142,7 +143,7 @@ class Field:
         """The rate at which it reads audio, if it does."""
         return None
 
-    def named_files(self, rows: Rows, builder: SampleBuilder) -> Named:
+    def named_files(self, rows: Rows, builder: SampleBuilder) -> NamedFiles:
         """Return the full path of each file that the rows name, with the number of its row."""
         paths, numbers = [], []
         may_name_files = self.names_files or type(self).files is not Field.files
@@ -150,7 +151,7 @@ class Field:
             for name in self.files(cell):
                 paths.append(self.locate(name, builder))
                 numbers.append(number)
-        return Named.each_once(paths, numbers)
+        return NamedFiles.each_once(paths, numbers)
 
     def opens(self, cell: str) -> bool:
         """Whether it opens a file that is embedded in a table. Otherwise it is given the bytes."""

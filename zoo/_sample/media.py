@@ -18,7 +18,7 @@ from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, for_audio
 from zoo._clip.random import seeded_globals
 from zoo._clip.video import Video
-from zoo._rows.cells import Named
+from zoo._rows.files import NamedFiles
 from zoo._rows.rows import Rows
 from zoo._sample.alignment import nearest_pixels, plans_of
 from zoo._sample.builder import SampleBuilder
@@ -55,9 +55,9 @@ class MediaColumn(Field):
         """Whether the dataset's pipeline loads this file."""
         return False
 
-    def named_files(self, rows: Rows, builder: SampleBuilder) -> Named:
+    def named_files(self, rows: Rows, builder: SampleBuilder) -> NamedFiles:
         if not self.names_files:
-            return Named.each_once([], [])
+            return NamedFiles.each_once([], [])
         return replace(builder.files, names=(self.column,)).named(rows)
 
     def forecast(self, forecast: Forecast) -> BucketKey | None:

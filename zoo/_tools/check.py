@@ -17,7 +17,6 @@ from zoo._dataset.translate import clip_length
 from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
 from zoo._request.request import Request
-from zoo._rows.cells import is_blank
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with
 from zoo._rows.recipe import FAULT
@@ -27,6 +26,7 @@ from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import files
+from zoo_kit.cells import is_blank
 from zoo_kit.errors import warn
 
 _SPLITS = ("test", "val", "train")

@@ -11,13 +11,12 @@ from PIL import Image, ImageDraw
 
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video
-from zoo._rows.cells import is_blank, names_in
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo.fields._mask import COLOURS
 from zoo_core import MetadataError
 from zoo_kit import check, files, media
-from zoo_kit.cells import as_list
+from zoo_kit.cells import as_list, is_blank, names_in
 from zoo_kit.errors import describe
 from zoo_kit.readers import open_media
 

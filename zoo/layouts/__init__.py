@@ -3,13 +3,12 @@
 They work on local folders, on URLs and in archives, and none opens a video.
 """
 
-from zoo._rows.cells import is_blank, names_in
 from zoo._stored.prepared.from_rows import from_rows
 from zoo.layouts._bases import best_folder
 from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
 from zoo.layouts._classes import ClassMap, class_folders
-from zoo.layouts._columns import caption_columns, cuts, path_column
+from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
 from zoo.layouts._discover import Found, discover
 from zoo.layouts._download import Download
 from zoo.layouts._find import Policy, find_table, lists_in
@@ -24,7 +23,7 @@ from zoo.layouts._recognition import Forgery, Recognition
 from zoo.layouts._shards import read_shards
 from zoo.layouts._splits import SPLITS, Split, held_out, split_name
 from zoo.layouts._table import Table
-from zoo.layouts._times import time_ranges
+from zoo_kit.cells import is_blank, names_in
 
 __all__ = [
     "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery", "Found", "Labels",

@@ -1,29 +1,53 @@
-"""Class names and their ids, which never depend on the files that happen to be there."""
+"""Class names and their ids, and the files that list them. The clips on disk never change an id."""
 
+import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from itertools import zip_longest
+from numbers import Real
 from typing import Any
 
-from zoo._rows import column_names
-from zoo.layouts._class_files import Pairs, as_id, pairs_in
 from zoo.layouts._find import other_tables
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import is_only_a_split
-from zoo.layouts._table import Table
+from zoo.layouts._table import Table, is_table, is_workbook
 from zoo_core import MetadataError, OptionError
-from zoo_kit import check, parquet
+from zoo_kit import check, files, media, parquet, text, workbook
 from zoo_kit.cells import plain
 from zoo_kit.errors import suggestion, warn
 from zoo_kit.files import PathLike
-from zoo_kit.tables import PATH_COLUMNS, TEXT
+from zoo_kit.tables import PATH_COLUMNS, TEXT, column_option, renaming
 
 LABEL_COLUMNS = (
     "label", "class", "label_name", "class_name", "label_id", "class_id", "category", "action",
     "target", "id",
 )  # fmt: skip
+
+Pairs = list[tuple[Any, Any]]
+
+_MOST_CLASSES, _MOST_COLUMNS, _LONGEST_TITLE = 10**6, 50, 5
+_ID = r"[0-9]{1,9}(?:\.0+)?"
+_NUMBERED_LINES = (
+    re.compile(rf"(?P<name>.*[^\s:,;=|])[\s:,;=|]++(?P<id>{_ID}),?"),
+    re.compile(rf"(?P<id>{_ID})(?:[.)]|\s+-)?[\s:,;=|]++(?P<name>.+)"),
+)
+_WRAPPERS = (
+    "categories", "idx_to_class", "id2label", "label2id", "class_to_idx", "classes", "class_names",
+    "labels", "names",
+)  # fmt: skip
+_ID_COLUMNS = (
+    "classid", "labelid", "categoryid", "id", "index", "idx", "label", "class", "number", "target",
+)  # fmt: skip
+_NAME_COLUMNS = ("classname", "labelname", "name", "displayname", "label", "class", "category")
+_COUNT_COLUMNS = ("count", "total", "frequency", "videos", "clips", "samples")
+_HEADING = re.compile(r"(class(es)?|labels?|category|categories|names?|id|idx|index){1,4}")
+_CSV_HEADING = re.compile(
+    r"action|activity|emotion|gesture|verb|description|value|0|n[or]|number|.*(name|label|class|type)s?"
+)
+"""A CSV usually has a header, so more words count as one there."""
 
 
 def _plain(name: str) -> str:
@@ -89,7 +113,7 @@ class ClassMap:
         path = table.parts()[0].path
         if not path.lower().endswith(".parquet") or table.rows[column].dtype == TEXT:
             return None
-        names = parquet.class_names(path, column_names.current().given.get(column, column))
+        names = parquet.class_names(path, column_option().given.get(column, column))
         if not names:
             return None
         classes = ClassMap({name: number for number, name in enumerate(names)})
@@ -218,3 +242,205 @@ def _ids_by_name(pairs: Pairs, error: type[Exception], source: str) -> dict[str,
         if ids.setdefault(str(name).strip('"'), number) != number:
             raise error(f"{source}: {name!r} has two ids")
     return ids
+
+
+def as_id(cell: Any) -> int | None:
+    if isinstance(cell, bool) or not isinstance(cell, Real | str):
+        return None
+    digits = str(cell).strip()
+    number = int(float(digits)) if re.fullmatch(_ID, digits) else _MOST_CLASSES
+    return number if number < _MOST_CLASSES else None
+
+
+def pairs_in(path: str) -> Pairs:
+    name = files.name(path)
+    if media.is_a(name, workbook.EXTENSIONS):
+        return _from_text(path, workbook.as_csv(path), is_csv=True)
+    if media.is_a(name, (".jsonl", ".ndjson", ".parquet")) or (
+        is_workbook(name) and not is_table(name)
+    ):
+        with renaming(None):
+            rows = Table.read(path).rows
+        return _from_rows(path, list(rows.columns), rows.to_numpy(object).tolist())
+    content = text.read_text(path)
+    if media.is_a(name, (".json",)) or re.match(r'\s*(\{|\[\s*["{\[])', content):
+        return _from_json(path, content)
+    return _from_text(path, content, is_csv=media.is_a(name, (".csv", ".tsv")))
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object as its pairs, so that a name which is there twice is seen."""
+
+
+def _from_json(path: str, content: str) -> Pairs:
+    try:
+        value = json.loads(content, object_pairs_hook=_Object)
+    except json.JSONDecodeError as error:
+        raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise MetadataError(f"{path}: not usable JSON: {error}") from None
+    if isinstance(value, _Object):
+        columns = _as_columns(value)
+        if columns:
+            return _from_rows(path, list(columns), list(zip(*columns.values())))
+        # The classes may be in one member, as they are in a model's configuration.
+        members = {key: inner for key, inner in value if isinstance(inner, list) and inner}
+        of_rows = [x for x in members.values() if type(x) is list and isinstance(x[0], _Object)]
+        value = [*(members[key] for key in _WRAPPERS if key in members), *of_rows, value][0]
+    if isinstance(value, _Object):
+        if not all(isinstance(inner, _Object) for _, inner in value):
+            # ImageNet's ids map to a code and a name.
+            return [(key, x[-1] if x and type(x) is list else x) for key, x in value]
+        value = [_Object([("key", key), *inner]) for key, inner in value]
+    if not isinstance(value, list):
+        raise MetadataError(f"{path}: expected names and ids, not {value!r:.60}")
+    if value and all(isinstance(row, _Object) for row in value):
+        header = [key for key, _ in value[0][:_MOST_COLUMNS]]
+        return _from_rows(path, header, [[row.get(x) for x in header] for row in map(dict, value)])
+    return _from_rows(path, [], [row if type(row) is list else [row] for row in value])
+
+
+def _as_columns(members: _Object) -> dict[str, list[Any]] | None:
+    """Return the members if they are columns, each a list or, as pandas writes them, an object."""
+    if not all(isinstance(cells, list) for _, cells in members):
+        return None
+    columns = {key: [*dict(x).values()] if isinstance(x, _Object) else x for key, x in members}
+    is_named = any(plain(key).removesuffix("s") in _NAME_COLUMNS for key in columns)
+    is_flat = not any(isinstance(cell, list) for cells in columns.values() for cell in cells)
+    is_even = len(columns) > 1 and len(set(map(len, columns.values()))) == 1
+    return columns if is_named and is_flat and is_even else None
+
+
+def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
+    filled = {number: line.strip() for number, line in text.lines(content) if line.strip(",; \t")}
+    # If every line starts with a hash, the classes are hashtags.
+    lines = {number: line for number, line in filled.items() if not line.startswith("#")} or filled
+    lines = {number: line for number, line in lines.items() if not re.match(r'"?sep=.', line)}
+    if any(re.fullmatch(r"- .*|\w+: *\[.*", line) for line in lines.values()):
+        raise MetadataError(f"{path}: it looks like YAML; save a name on each line, or JSON")
+    delimited = [[_cells(line, delimiter) for line in lines.values()] for delimiter in "\t,;|"]
+    numbered = [[_name_and_id(line, form) for line in lines.values()] for form in _NUMBERED_LINES]
+    for rows in (*delimited, *numbered):
+        start = _first_class(rows)
+        if start is not None:
+            header = rows[start - 1] if start and len(rows[start - 1]) > 1 else []
+            return _from_rows(path, header, rows[start:])
+    for rows in (*delimited, *numbered):
+        _refuse_a_line_without_id(path, lines, rows, has_any_ids=rows in delimited)
+
+    names = list(lines.values())
+    if is_csv:
+        for rows in delimited:
+            widths = set(map(len, rows[1:] or rows))
+            if len(widths) == 1 and widths != {1}:
+                if _is_a_header(rows[0], _HEADING):
+                    return _from_rows(path, rows[0], rows[1:])
+                return _from_rows(path, [], rows)
+        names = [text.unquoted(name.rstrip(",;")) for name in names]
+    return [(name, number) for number, name in enumerate(names[_first_name(path, names, is_csv) :])]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter not in line:
+        return [line]
+    for _, cells in text.records("", line, delimiter, padded=True, strict=False):
+        return [cell.strip() for cell in cells[: min(text.width(cells), _MOST_COLUMNS)]]
+    return [line]
+
+
+def _name_and_id(line: str, form: re.Pattern[str]) -> list[str]:
+    match = form.fullmatch(line)
+    return [match["name"].rstrip(",").strip("'"), match["id"]] if match else [line]
+
+
+def _ids_in(row: list[str]) -> list[int]:
+    return [number for number in map(as_id, row) if number is not None] if len(row) > 1 else []
+
+
+def _is_a_header(row: list[str], *headings: re.Pattern[str]) -> bool:
+    return any(heading.fullmatch(plain(cell)) for cell in row for heading in headings)
+
+
+def _first_class(rows: list[list[str]]) -> int | None:
+    """Return the row from which every row has an id, or `None` if these are no classes with ids."""
+    ids = [_ids_in(row) for row in rows]
+    if ids and ids[0]:
+        # Pandas writes `0,1` above columns that have no names, and `,0` above a series.
+        names = [cell for cell in rows[0] if cell]
+        is_counted = names == [str(number) for number in range(len(names))]
+        if is_counted and len(ids[-1]) < len(rows[-1]):
+            ids[0] = []
+    start = next((position for position, found in enumerate(ids) if found), None)
+    if start is None or start > _LONGEST_TITLE or not all(ids[start:]):
+        return None
+    above = rows[start - 1] if start else []
+    if len(above) < 2 and len(set(map(len, rows[start:]))) > 1:
+        return None  # With no header, the delimiter is more likely part of some names.
+    # A line above could be a class that lacks its id, unless it is a header or class 0 follows.
+    has_zero = len(rows) > start + 1 and any(0 in found for found in ids)
+    headings = (_HEADING, _CSV_HEADING) if len(above) > 1 else (_HEADING,)
+    return start if not above or has_zero or _is_a_header(above, *headings) else None
+
+
+def _refuse_a_line_without_id(
+    path: str, lines: dict[int, str], rows: list[list[str]], *, has_any_ids: bool
+) -> None:
+    """Refuse a file in which most lines have ids. Unless `has_any_ids`, those must count the lines."""
+    by_line = dict(zip(lines, map(_ids_in, rows)))
+    if rows and _is_a_header(rows[0], _HEADING):
+        del by_line[min(by_line)]
+    ids = [found[-1] for found in by_line.values() if found]
+    if not len(by_line) < 2 * len(ids) < 2 * len(by_line):
+        return
+    if has_any_ids or (min(ids) <= 1 and max(ids) <= len(rows)):
+        number = next(number for number, found in by_line.items() if not found)
+        cause = f"{lines[number]!r:.60} has no id, so it is neither a class nor a usual header"
+        raise text.error(path, number, f"{cause}; start a title with '# '")
+
+
+def _first_name(path: str, lines: list[str], is_csv: bool) -> int:
+    """Find class 0 among names alone. In a CSV, only its word tells a header from a name."""
+    for at, line in enumerate(lines[: _LONGEST_TITLE + 1] if is_csv else lines[:1]):
+        if _HEADING.fullmatch(plain(line)):
+            return at + 1
+        if " " not in line:  # A single word is no title.
+            break
+    if not is_csv or not lines:
+        return 0
+    first, *rest = map(str.lower, lines)
+    is_sorted = rest == sorted(rest)
+    if _CSV_HEADING.fullmatch(plain(first)) or not is_sorted or [first] > rest:
+        raise MetadataError(
+            f"{path}: its first line, {lines[0]!r}, could be a header or class 0; put the header "
+            "'name' above the classes, or give classmap= the names as a list"
+        )
+    return 0
+
+
+def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Pairs:
+    """Choose the column of names and the column of ids."""
+    columns = list(zip_longest(*rows, fillvalue=""))
+    if len(columns) < 2:
+        return [(name, number) for column in columns for number, name in enumerate(column)]
+    positions = {plain(name): position for position, name in enumerate(header[: len(columns)])}
+
+    def headed(names: tuple[str, ...]) -> list[int]:
+        return [positions[name] for name in names if name in positions]
+
+    ids = {at: list(map(as_id, column)) for at, column in enumerate(columns)}
+    ids = {at: column for at, column in ids.items() if at not in headed(_COUNT_COLUMNS)}
+    has_ids = "id" in positions or any(x is not None for column in ids.values() for x in column)
+    if headed(_NAME_COLUMNS) and not has_ids:
+        return [(name, number) for number, name in enumerate(columns[headed(_NAME_COLUMNS)[0]])]
+    numeric = [at for at, column in ids.items() if None not in column]
+    if not numeric:
+        raise MetadataError(f"{path}: no column has an integer id in every row, as in 'name,0'")
+    if len(numeric) == len(columns):  # The names are numbers too, and come first.
+        counting = [1]
+    else:
+        counting = [at for at in numeric if max(x or 0 for x in ids[at]) <= len(rows)]
+    id_at = next(at for at in (*headed(_ID_COLUMNS), *counting, *numeric) if at in numeric)
+    others = [at for at in range(len(columns)) if at != id_at]
+    words = [at for at in (*headed(_NAME_COLUMNS), *others) if at not in numeric]
+    name_at = (words or others)[0]
+    return list(zip(columns[name_at], columns[id_at]))

@@ -17,7 +17,7 @@ from zoo.layouts._columns import path_column
 from zoo.layouts._file_labels import LABEL_COLUMNS
 from zoo.layouts._find import Policy, TableSearch, any_sheets, is_empty, other_tables, tables_in
 from zoo.layouts._folder import Folder
-from zoo.layouts._label_cells import Labels, labels_of, words_in
+from zoo.layouts._labels import NumberedLabels, labels_of, words_in
 from zoo.layouts._media_files import MediaFiles, warn_of_passed_over
 from zoo.layouts._metadata import Metadata, joined, read_metadata
 from zoo.layouts._shards import other_shards, shards_table
@@ -58,7 +58,7 @@ class Found:
 
     def labels(
         self, classmap: PathLike | Mapping[Any, Any] | Sequence[str] | None = None
-    ) -> Labels:
+    ) -> NumberedLabels:
         """Return the `columns` `label` and `label_name`, the `classes`, and any `finish` for them.
 
         Without a `classmap`, names get their ids in sorted order over all splits.
@@ -287,7 +287,7 @@ class _LabelSource:
     of_other_splits: Sequence[str] = ()
     """The tables that `split=` did not choose."""
 
-    def labels(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
+    def labels(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
         whole = table if self.whole is None else self.whole
         read = self._of_folders if self.by_folder else self._of_column
         found = read(root, whole, classes)
@@ -300,16 +300,16 @@ class _LabelSource:
         }
         return found._replace(columns=columns)
 
-    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
+    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
         in_shards = table.rows.index.name == MEMBER
         names = set(table.rows["label"].unique())
         if classes is None:
             classes = ClassMap(file_labels.folder_classes(root, names, in_shards=in_shards))
         ids = pd.Series(classes.ids_in(table))
         label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
-        return Labels({"label": ids, "label_name": label_names}, classes.names)
+        return NumberedLabels({"label": ids, "label_name": label_names}, classes.names)
 
-    def _of_column(self, root: Folder, table: Table, classes: ClassMap | None) -> Labels:
+    def _of_column(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
         own = _label_column(table)
         if self.of_other_splits:
             # A split without labels, or without lists of them, must give what the others give.

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from zoo._rows.cells import is_blank
 from zoo._rows.recipe import FAULT
 from zoo.layouts._bases import located, with_paths_of_ids
 from zoo.layouts._classes import class_folders
 from zoo.layouts._columns import path_column
 from zoo.layouts._find import NAMED_FOR_LABELS, Policy, other_tables
 from zoo.layouts._folder import Folder
-from zoo.layouts._label_cells import is_a_placeholder, normalized
+from zoo.layouts._labels import is_a_placeholder, normalized
 from zoo.layouts._media_files import MediaFiles
 from zoo.layouts._shards import other_shards
 from zoo.layouts._splits import sibling_splits, splits_of_rows
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import files
+from zoo_kit.cells import is_blank
 from zoo_kit.tables import TEXT
 
 LABEL_COLUMNS = ("label", "class", "label_name", "class_name", "category")

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from zoo.layouts._bases import with_paths_of_ids
-from zoo.layouts._caption_lists import captions_beside, file_ending
-from zoo.layouts._captions import read_captions, sidecars
+from zoo.layouts._captions import captions_beside, file_ending, read_captions, sidecars
 from zoo.layouts._folder import Folder, peeking, some_of
 from zoo.layouts._splits import SPLITS, sibling_splits, splits_of_files, without_other_splits
 from zoo.layouts._table import IN_MEMORY, Table, is_table, is_workbook

@@ -1,8 +1,13 @@
-"""The options of a dataset with fixed classes, and labels that are lists of ids."""
+"""Turns a column of labels into ids, and applies the options that choose among classes."""
 
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from functools import cache
+from itertools import islice
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +16,22 @@ import torch
 from zoo._rows.recipe import Row, Sample
 from zoo.layouts._classes import ClassMap
 from zoo.layouts._folder import Folder
-from zoo_core import OptionError
+from zoo.layouts._table import Table
+from zoo_core import MetadataError, OptionError
 from zoo_kit import check
+from zoo_kit.cells import as_list, is_blank
 from zoo_kit.check import Count
 from zoo_kit.files import PathLike
 
 _ClassFile = PathLike | Mapping[Any, Any] | Sequence[str] | None
+
+_MOST_IN_A_VECTOR = 10**6
+_PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
+_NO_CLASSES = ("unknown", "unlabeled", "unlabelled", "test", "videos", "clips", "frames", "data")
+_ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_FLOAT = re.compile(r"-?[0-9]{1,15}\.0?|[0-9](\.[0-9]+)?[eE]\+0[0-9]")
+_IDS_IN_A_ROW = re.compile(r"[0-9]+(?:\s*[\s,;|]\s*[0-9]+)+")
+_TUPLE = re.compile(r"\((?:(?:['\"]|np\.).*|[\d\s]*,[\d\s,]*)\)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,3 +115,159 @@ class MultiHot:
         if self.column != "label":
             sample.pop(self.column, None)
         return sample
+
+
+class NumberedLabels(NamedTuple):
+    columns: dict[str, "pd.Series[Any]"]
+    classes: list[str] | None = None
+    finish: MultiHot | None = None
+
+
+def labels_of(
+    table: Table, classes: ClassMap | None, others: Callable[[], set[str]]
+) -> NumberedLabels:
+    """Number a table's labels.
+
+    Without `classes`, the ids are those of a Parquet file's schema, or else go by the sorted
+    names, among which are the `others` of other splits.
+    """
+    column = table.find("label")
+    if column is None:
+        if classes is not None:
+            raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
+        return NumberedLabels({})
+    classes = classes or ClassMap.in_schema(table, column)
+    given = table.rows[column]
+    if classes is None and given.dtype == "int64" and given.between(-1, 10**17).all():
+        return NumberedLabels({"label": given})
+    width, cells = _cells(table, column)
+    has_lists = any(isinstance(cell, list) for cell in cells)
+    flat = cells.explode().fillna("") if has_lists else cells
+    words = set(flat) - {"", "-1"}
+    if classes is None and not all(map(_NUMBER.fullmatch, words)):
+        classes = ClassMap(_names(table, sorted(words), others()))
+    elif classes is None and has_lists and not width:
+        ids_used = [int(word) for word in words | others() if _ID.fullmatch(word)]
+        width = min(max(ids_used, default=-1) + 1, _MOST_IN_A_VECTOR)
+    each = Table(table.path, flat.to_frame("label"))
+    if classes is None:
+        hint = "columns={'_label': 'label'} sets the column aside, and another name passes it on"
+        is_odd = [bool(word) and not _ID.fullmatch(word) for word in flat]
+        each.refuse(is_odd, f"a label must be a name or an id ({hint})", flat)
+    ids = classes.ids_in(each) if classes else [int(word or -1) for word in flat]
+    names, index = classes.names if classes else None, table.rows.index
+    if not has_lists:
+        label = pd.Series(ids, index=index, dtype="int64")
+        named = {"label_name": label.map({-1: "", **dict(enumerate(names))})} if names else {}
+        return NumberedLabels({"label": label, **named}, names)
+    cause = f"an id in a list must be below {_MOST_IN_A_VECTOR:,}"
+    each.refuse(np.array(ids) >= _MOST_IN_A_VECTOR, cause, flat)
+    # `explode` gave one row for a single label, and one for an empty list.
+    counts = [max(len(cell), 1) if isinstance(cell, list) else 1 for cell in cells]
+    stream = iter(ids)
+    lists = [[number for number in islice(stream, count) if number >= 0] for count in counts]
+    label = pd.Series(lists, index=index, dtype=object)
+    return NumberedLabels({"label": label}, names, MultiHot(len(names) if names else width))
+
+
+def words_in(table: Table) -> set[str]:
+    """Return the labels that another split uses, unless it has one placeholder in every row."""
+    column = table.find("label")
+    if column is None:
+        return set()
+    words = set(_cells(table, column)[1].explode().dropna()) - {"", "-1"}
+    return set() if is_a_placeholder(words) else words
+
+
+def is_a_placeholder(names: set[str]) -> bool:
+    """Whether a split has one label only, and that is no class, as with `test/unknown/*.mp4`."""
+    return len(names) == 1 and min(names).lower() in (*_PLACEHOLDERS, *_NO_CLASSES)
+
+
+def normalized(name: str) -> str:
+    """Return the spelling that `dog`, `Dog` and `dog.` share."""
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".")
+
+
+def _cells(table: Table, column: str) -> tuple[int, "pd.Series[Any]"]:
+    """The length of any multi-hot vectors, and each cell as a word or a list of words."""
+    cells = table.parsed(column, _parsed if table.rows[column].dtype == object else cache(_parsed))
+    return _from_vectors(_without_placeholders(cells))
+
+
+def _from_vectors(cells: "pd.Series[Any]") -> tuple[int, "pd.Series[Any]"]:
+    """Turn multi-hot vectors into lists of ids, and return their length too, which is else 0."""
+    lengths = set()
+    for cell in filter(None, cells):
+        if not (isinstance(cell, list) and {"0", "1"}.issuperset(cell)):
+            return 0, cells
+        lengths.add(len(cell))
+    # `[0]`, `[1]` and `[0, 1]` are what lists of two ids look like.
+    are_ids = all(cell in (["0"], ["1"], ["0", "1"]) for cell in filter(None, cells))
+    if are_ids or len(lengths) > 1:
+        return 0, cells
+    return min(lengths), cells.map(lambda marks: [str(n) for n, x in enumerate(marks) if x == "1"])
+
+
+def _without_placeholders(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Empty the cells that hold a word such as `NA`, if all other labels are ids."""
+    words = set(cells.explode().dropna().unique()) - {""}
+    blanks = {word for word in words if word.lower() in _PLACEHOLDERS}
+    if not (blanks and blanks < words and all(map(_ID.fullmatch, words - blanks))):
+        return cells
+
+    def cleaned(cell: str | list[str]) -> str | list[str]:
+        if isinstance(cell, list):
+            return [word for word in cell if word not in blanks]
+        return "" if cell in blanks else cell
+
+    return cells.map(cleaned)
+
+
+def _parsed(cell: Any) -> str | list[str]:
+    """Return a cell as a word or a list of words. Text may be a printed list, or ids in a row."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        items = None
+        if _IDS_IN_A_ROW.fullmatch(text):
+            items = as_list(text.replace("|", ","), needs_brackets=False)
+        elif text.startswith(("[", "array(")) or _TUPLE.fullmatch(text):
+            items = as_list(text)
+        cell = text if items is None else items
+    if isinstance(cell, list):
+        return list(filter(None, map(_word, cell)))
+    return _word(cell)
+
+
+def _word(item: Any) -> str:
+    """Return one label as text. `3.0` is the id 3, and both Unicode forms of `é` are one letter."""
+    if isinstance(item, list | dict):
+        raise ValueError(f"a label must be an id, a name or a list of them, not {item!r:.80}")
+    if is_blank(item):
+        return ""
+    word = str(int(item) if isinstance(item, bool) else item).strip()
+    if _FLOAT.fullmatch(word) and float(word).is_integer():
+        return str(int(float(word)))
+    return unicodedata.normalize("NFC", word)
+
+
+def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
+    """The sorted classes of all splits. Words that may not each be a class are an error."""
+    if all(map(_NUMBER.fullmatch, others)):  # Numbers in another split name no classes.
+        others = set()
+    names = sorted({*own, *others})
+    known, spellings = set(names), Counter(map(normalized, names))
+    pieces = {name: {x.strip() for x in re.split("[,;|]", name)} for name in names}
+    joined = [name for name, found in pieces.items() if len(found) > 1 and found & known]
+    words = [name for name in names if not _ID.fullmatch(name)]
+    twins = [name for name in names if spellings[normalized(name)] > 1]
+    are_characters = all(len(name) == 1 for name in names)  # As are the signs 0 to 9 and A.
+    if joined:
+        cause = f"{joined[0]!r} could be one class or several, which are written as ['cat', 'dog']"
+    elif 2 * len(words) <= len(names) and not are_characters:
+        cause = f"the label {words[0]!r} is no id, unlike most; leave a cell empty for no label"
+    elif twins:
+        cause = f"{twins[0]!r} differs from another name only in case, width or a period"
+    else:
+        return names
+    raise MetadataError(f"{table.path}: {cause}; classmap= settles the classes")

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from zoo._rows import column_names
-from zoo._rows.cells import shown
 from zoo.layouts._captions import read_captions, sidecar_captions
 from zoo.layouts._folder import Folder
 from zoo.layouts._table import IN_MEMORY, JOINED, Table, is_table
 from zoo_core import MetadataError, OptionError
 from zoo_kit import files, limits, tables
+from zoo_kit.cells import shown
 from zoo_kit.errors import RootError
 from zoo_kit.files import PathLike
+from zoo_kit.tables import column_option
 
 Metadata: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | Mapping[str, Any]]
 
@@ -122,7 +122,7 @@ def joined(parts: list[Table]) -> Table:
 
 
 def _from_memory(frame: pd.DataFrame) -> Table:
-    return Table(IN_MEMORY, column_names.current().apply(IN_MEMORY, in_memory(frame)))
+    return Table(IN_MEMORY, column_option().apply(IN_MEMORY, in_memory(frame)))
 
 
 def in_memory(frame: pd.DataFrame) -> pd.DataFrame:

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo._rows import column_names
-from zoo._rows.cells import shown
 from zoo.layouts._table import Table
 from zoo_core import MetadataError
 from zoo_kit import limits, tables, text
+from zoo_kit.cells import shown
 from zoo_kit.files import PathLike
+from zoo_kit.tables import column_option
 
 _SEPARATOR = r"[\s\p{Z},;|]"
 
@@ -41,7 +41,7 @@ def read_lines(path: PathLike, pattern: str, example: str) -> Table:
     numbers: Any = np.flatnonzero(is_a_row) + 1
     groups = zip(cells.type, cells.filter(is_a_row).flatten())
     columns = {x.name: tables.text_column(path, x.name, column, numbers) for x, column in groups}
-    return Table(path, column_names.current().apply(path, tables.table(columns, numbers)))
+    return Table(path, column_option().apply(path, tables.table(columns, numbers)))
 
 
 def read_json(path: PathLike) -> Any:
@@ -78,4 +78,4 @@ def json_table(path: PathLike, value: Any, member: str | None = None) -> Table:
     names = dict.fromkeys(name for row in value for name in row)
     limits.check_cells(path, len(names), len(value), sum(map(len, value)))
     rows = {name: pd.Series([row.get(name) for row in value], dtype=object) for name in names}
-    return Table(path, column_names.current().apply(path, pd.DataFrame(rows)))
+    return Table(path, column_option().apply(path, pd.DataFrame(rows)))

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from zoo._request.hints import unpacking_hint, whole_of
-from zoo._rows import column_names
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
 from zoo.layouts._find import Policy, TableSearch, lists_captions, lists_samples, tables_among
 from zoo.layouts._folder import Folder, clips, is_a_pattern, video_extensions
@@ -23,7 +22,7 @@ from zoo.layouts._table import MEMBER, Table
 from zoo.layouts._webdataset import Members, described, json_column, rows_of
 from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import files, media, text
-from zoo_kit.tables import TEXT
+from zoo_kit.tables import TEXT, column_option
 
 IN_A_COPY = "zoo-shards.json"
 """A prepared copy has plain files in place of shards. This file holds what the shards said."""
@@ -241,7 +240,7 @@ def _table(root: Folder, reading: Reading, is_own: bool = True) -> Table:
         return joined(files.each(Table.read, [root.locate(shard) for shard in reading.shards]))
     source = _source(root, reading.shards)
     rows = reading.rows.set_axis(pd.Index(reading.rows["path"], name=MEMBER))
-    renamed = column_names.current().apply(source, rows)
+    renamed = column_option().apply(source, rows)
     # `columns=` may give a column of members another name.
     of_files = [rows[name] for name in reading.member_columns]
     member_columns = [str(k) for k, x in renamed.items() if any(map(x.equals, of_files))]

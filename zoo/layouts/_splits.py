@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zoo._rows.cells import column_among
 from zoo.layouts._folder import Folder, videos
 from zoo.layouts._table import IN_MEMORY, MEMBER, Table, is_table, is_workbook
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, media
+from zoo_kit.cells import column_among
 from zoo_kit.errors import is_unreachable
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo._rows import column_names
-from zoo._rows.cells import bounds, shown
 from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
 from zoo_core._registry import Entry, installed
 from zoo_kit import check, files, limits, media, text, workbook
-from zoo_kit.cells import as_list, plain
+from zoo_kit.cells import as_list, bounds, plain, shown
 from zoo_kit.errors import describe, suggestion
-from zoo_kit.tables import NO_HEADER, TEXT
+from zoo_kit.tables import NO_HEADER, TEXT, column_option
 
 IN_MEMORY = "the table in metadata="
 """The `path` of a table that was not read from a file."""
@@ -78,7 +76,7 @@ def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
         raise MetadataError(f"{path}: {entry} cannot read it: {describe(error)}") from error
     if not isinstance(rows, pd.DataFrame):
         raise PluginError(f"{entry} gave {type(rows).__name__}, not a pandas.DataFrame")
-    return column_names.current().apply(path, rows)
+    return column_option().apply(path, rows)
 
 
 def is_table(name: str) -> bool:
@@ -131,7 +129,7 @@ class Table:
 
         One that the user named with `columns=` comes before the others.
         """
-        renamed = column_names.current()
+        renamed = column_option()
         renamed.note_asked(names)
         spelled = {plain(x): str(x) for x in self.rows.columns if x not in renamed.given}
         chosen = {plain(x): x for x in renamed.given if x in self.rows and x[:1] != "_"}

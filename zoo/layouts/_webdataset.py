@@ -18,15 +18,14 @@ import pyarrow.compute as pc
 import pyarrow.json as pa_json
 from numpy.typing import NDArray
 
-from zoo._rows import column_names
-from zoo._rows.cells import is_blank
 from zoo._rows.recipe import FAULT
 from zoo._rows.rows import Numbers
 from zoo.layouts._folder import Folder, video_extensions
 from zoo_core import MetadataError
 from zoo_kit import files, limits, media, tables, text
-from zoo_kit.cells import plain
+from zoo_kit.cells import is_blank, plain
 from zoo_kit.errors import warn
+from zoo_kit.tables import column_option
 
 _TEXTS = {"txt": "caption", "cls": "label", "json": "json"}
 _NO_SAMPLE = rf"{files.HIDDEN}|^__[^/]*__/|(?:^|/)[^/.]*$"
@@ -240,7 +239,7 @@ def _other_members(
     row_of_group[members.groups[mains]] = np.arange(len(mains))
     rows = row_of_group[members.groups]
     # A main member is also a column of its own if `columns=` asks for its suffix.
-    asked = set(map(plain, column_names.current().given.values()))
+    asked = set(map(plain, column_option().given.values()))
     is_asked = np.array([plain(x.rpartition(".")[0]) in asked for x in members.suffixes], bool)
     rows[mains[~is_asked[members.kinds[mains]]]] = -1
     others = np.flatnonzero(rows >= 0)
@@ -311,7 +310,7 @@ def _main_members(members: Members, source: str, with_audio: bool) -> Numbers:
 
 def _refuse_rivals(members: Members, mains: Numbers) -> None:
     """Raise an error for rows with `a.left.mp4` and `a.right.mp4`, as only the user can choose."""
-    if not len(mains) or not column_names.current().given.keys().isdisjoint(tables.PATH_COLUMNS):
+    if not len(mains) or not column_option().given.keys().isdisjoint(tables.PATH_COLUMNS):
         return
     name = members.suffixes[members.kinds[mains[0]]].rpartition(".")[0]
     raise MetadataError(

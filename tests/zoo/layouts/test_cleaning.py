@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import golden
-from zoo.layouts._cleaning import basic, deepfloyd
+from zoo.layouts._captioned import basic, deepfloyd
 
 
 @pytest.mark.parametrize("case", golden("captions"))

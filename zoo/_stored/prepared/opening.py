@@ -16,7 +16,7 @@ from zoo._clip.picture import Picture
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut
 from zoo._request.request import Common, Request, common_parameters
-from zoo._rows.cells import FileColumns
+from zoo._rows.files import FileColumns
 from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._sample.builder import SampleBuilder

@@ -15,11 +15,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo._rows.cells import names_in
 from zoo._rows.rows import Rows
 from zoo._stored.prepared.source import Source
 from zoo_core._errors import without_secrets
 from zoo_kit import files, media
+from zoo_kit.cells import names_in
 
 _URL = re.compile(
     r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'<>|]*?(?=[,;][^=&]*(?:[,;\s]|$)|[\s"'<>|]|$)"""

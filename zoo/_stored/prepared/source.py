@@ -17,7 +17,6 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import build
 from zoo._dataset.translate import clip_options
 from zoo._request.request import Request
-from zoo._rows.cells import names_in
 from zoo._rows.recipe import Recipe
 from zoo._sample.builder import FileUse
 from zoo._stored.prepared.from_rows import FromRows
@@ -26,6 +25,7 @@ from zoo._stored.prepared.writer import File
 from zoo.layouts._table import is_table
 from zoo_core import OptionError
 from zoo_kit import files, media
+from zoo_kit.cells import names_in
 
 _OPENING_EVENTS = {"open", "zoo.open", "sqlite3.connect"}
 """The audit events whose first argument is a path."""
