@@ -11,7 +11,7 @@ from zoo._clip.opener import Opener
 from zoo._clip.output import DEFAULT_LAYOUT, Output
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.video import Video
-from zoo.layouts._recognition import MEAN, STD, view_transform
+from zoo.layouts._options import MEAN, STD, view_transform
 from zoo_core import OptionError, VideoInfo, View
 from zoo_kit import check, files
 from zoo_kit.check import Count, Positive

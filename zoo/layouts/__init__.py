@@ -10,16 +10,13 @@ from zoo.layouts._captions import captioned_folders, read_captions, sidecar_capt
 from zoo.layouts._classes import ClassMap, class_folders
 from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
 from zoo.layouts._discover import Found, discover
-from zoo.layouts._download import Download
-from zoo.layouts._find import Policy, find_table, lists_in
+from zoo.layouts._download import Download, json_table, read_json, read_lines
+from zoo.layouts._find import Metadata, Policy, find_table, lists_in, read_metadata
 from zoo.layouts._folder import Folder, clips, video_extensions, videos
 from zoo.layouts._labels import Labels, MultiHot
 from zoo.layouts._lists import best_list, read_list
 from zoo.layouts._media_files import animations, warn_of_passed_over
-from zoo.layouts._metadata import Metadata, read_metadata
-from zoo.layouts._options import options, stores_rows
-from zoo.layouts._plain_files import json_table, read_json, read_lines
-from zoo.layouts._recognition import Forgery, Recognition
+from zoo.layouts._options import Forgery, Recognition, options, stores_rows
 from zoo.layouts._shards import read_shards
 from zoo.layouts._splits import SPLITS, Split, held_out, split_name
 from zoo.layouts._table import Table

@@ -9,16 +9,16 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from zoo.layouts._folder import Folder, _Column, differ, some_of, videos
+from zoo.layouts._folder import Folder, Names, is_an_outage, some_of, videos
 from zoo.layouts._splits import splits_of_files, splits_of_folders
 from zoo.layouts._table import IN_MEMORY, Table
 from zoo_core import MetadataError
 from zoo_kit import files, media
-from zoo_kit.errors import is_unreachable
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 _ROWS_TRIED, _MOST_ROWS_TRIED = 200, 50_000
+_BYTES_COMPARED = 1 << 16
 _EMPTY_OR_COMPLETE = r"(?:$|/|[A-Za-z][A-Za-z0-9+.-]*:[/\\])"  # Pandas 2.2 needs the group.
 
 
@@ -38,7 +38,7 @@ def located(
     bases = [root, table.folder(root), *(root / name for name in inner)]
     relative = names if is_relative.all() else names[is_relative]
 
-    base = None if ids else _best_folder(bases, relative, split)
+    base = None if ids else best_folder(bases, relative, split)
     _refuse_numbers_in_names(table, bases if base is None else [base], names)
     if base is root:
         return names
@@ -46,10 +46,8 @@ def located(
         return base.locate_all(names)
     if ids or not any(media.is_a(name, media.ANY) for name in relative.iloc[:_ROWS_TRIED]):
         return _of_ids(root, bases, names, split, ids)
-    if (
-        table.path == IN_MEMORY
-    ):  # Its paths are the caller's own, and the root may be as wide as `/`.
-        return names
+    if table.path == IN_MEMORY:
+        return names  # Its paths are the caller's own, and the root may be as wide as `/`.
     anywhere = _ByEnding(root, [root.path], split)
     return anywhere.locate_all(names) if anywhere.has_any(relative) else names
 
@@ -99,7 +97,7 @@ def _of_ids(
 ) -> "pd.Series[str]":
     """Return `<id>.mp4` where that exists, and else the video or folder of frames with that stem."""
     usual = names.where(names == "", names + ".mp4")
-    base = _best_folder(bases, usual[names != ""], split)
+    base = best_folder(bases, usual[names != ""], split)
     anywhere = _ByEnding(base or root, [(base or root).path, *_archives_in(bases)], split)
     if base is None and not ids:
         return anywhere.locate_all(names) if anywhere.has_any(names) else names
@@ -109,32 +107,24 @@ def _of_ids(
     return pd.Series(paths, names.index, dtype=TEXT)
 
 
-def best_folder(folders: list[Folder], names: _Column) -> Folder | None:
+def best_folder(folders: list[Folder], names: Names, split: str | None = None) -> Folder | None:
     """Return the first of the folders in which most of a table's paths exist, judged by a sample.
 
-    If they exist in none, they are looked for in the tars and zips that those folders hold.
+    If they exist in none, they are looked for in the tars and zips that those folders hold, except
+    in those of another split than `split`.
     """
-    return _best_folder(folders, names, None)
-
-
-def _best_folder(folders: list[Folder], names: _Column, split: str | None) -> Folder | None:
-    distinct = list({folder.path: folder for folder in reversed(folders)}.values())
-    distinct.sort(key=folders.index)
     for sample in (names[:: len(names) // _ROWS_TRIED + 1], names[:_MOST_ROWS_TRIED]):
-        best, most = None, 0
-        for folder in distinct:
-            count = sum(folder.has(sample)) if folder is folders[0] or folder.exists() else 0
-            if count > most:
-                best, most = folder, count
-            if best is not None and most == len(sample):
-                break
-        if best is not None:
-            return best
-    for folder in distinct:
-        unpacked = _ByEnding(folder, _archives_in([folder]), split)
-        if unpacked.has_any(names):
-            return unpacked
-    return None
+        counts: dict[str, int] = {}
+        for folder in folders:
+            if folder.path not in counts:
+                is_there = folder is folders[0] or folder.exists()
+                counts[folder.path] = sum(folder.has(sample)) if is_there else 0
+            if counts[folder.path] == len(sample) > 0:
+                return folder
+        if any(counts.values()):
+            return max(folders, key=lambda folder: counts[folder.path])
+    in_archives = (_ByEnding(folder, _archives_in([folder]), split) for folder in folders)
+    return next((folder for folder in in_archives if folder.has_any(names)), None)
 
 
 def _archives_in(folders: list[Folder]) -> list[str]:
@@ -159,20 +149,20 @@ class _ByEnding(Folder):
     def find(self, name: str) -> str | None:
         """Return the path that a name stands for. Several files that fit and differ are an error."""
         found = self._matches(name)
-        if len(found) > 1 and differ(found):
+        if len(found) > 1 and _differ(found):
             raise MetadataError(
                 f"the table's {name!r} fits several files that differ: {some_of(found)}; write it "
                 f"as {files.relative(found[0], self.path)!r}, or pass one archive or folder as root"
             )
         return found[0] if found else None
 
-    def has_any(self, names: _Column) -> bool:
+    def has_any(self, names: Names) -> bool:
         return bool(self._sources) and any(map(self._matches, names[:_MOST_ROWS_TRIED]))
 
     def locate(self, name: PathLike) -> str:
         return self.find(os.fspath(name)) or super().locate(name)
 
-    def locate_all(self, names: _Column) -> "pd.Series[str]":
+    def locate_all(self, names: Names) -> "pd.Series[str]":
         cells = pd.Series(names, dtype=TEXT)
         return cells.map(lambda name: name and self.locate(name)).astype(TEXT)
 
@@ -202,11 +192,21 @@ class _ByEnding(Folder):
             names = self._folder.walk() if source == self.path else files.walk(source)
         except MetadataError as error:
             # A server may list no folders, and the load reports an archive that has no members.
-            is_an_outage = is_unreachable(error) and not isinstance(error, files.AccessDenied)
-            if source == self.path and is_an_outage:
+            if source == self.path and is_an_outage(error):
                 raise
             return []
         if self._split is None or not names:
             return names
         splits = splits_of_folders(self._folder, Folder(source).locate_all(names))
         return list(compress(names, splits.isin(["", self._split])))
+
+
+def _differ(paths: list[str]) -> bool:
+    """Return whether files differ in their size or their first bytes. Folders always do."""
+
+    def size_and_head(path: str) -> tuple[int, bytes]:
+        with files.looking_at(path), files.open_binary(path) as file:
+            head = file.read(_BYTES_COMPARED)
+            return file.seek(0, os.SEEK_END), head
+
+    return any(map(files.is_folder, paths)) or len(set(map(size_and_head, paths))) > 1

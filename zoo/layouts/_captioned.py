@@ -16,7 +16,8 @@ import torch
 
 from zoo._clip.components import sampler, transform
 from zoo._rows.recipe import OptionOf, Recipe, Row
-from zoo.layouts._download import Download, default_picture, split_and_annotations
+from zoo.layouts._download import Download
+from zoo.layouts._options import split_and_fields
 from zoo_core import OptionError, Sampler
 from zoo_kit import check
 from zoo_kit.check import Count, CountOrZero, Positive, Probability
@@ -59,8 +60,7 @@ class Captioned:
 
         `fields` are the recipe's others, and win over those that the options give.
         """
-        picture = default_picture(split)
-        split, annotations = split_and_annotations(split)
+        split, fields = split_and_fields(split, fields)
         random = split == "train" if self.augment is None else bool(self.augment)
         frames, unused = self._sampler(random)
         view = transform("center-crop", rounding="nearest") >> transform("resize", size=self.size)
@@ -75,8 +75,6 @@ class Captioned:
             table = table.astype({"caption": object}).explode("caption")
             table = table.assign(caption=table["caption"].astype(TEXT).fillna(""))
         ours: dict[str, Any] = {
-            "annotations": annotations,
-            "picture": picture,
             "short": "allow" if self.lengths is None else "error",
             "sampler": frames,
             "transform": view,

@@ -2,35 +2,50 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zoo._rows.recipe import FAULT
+from zoo._sample.timed import AUDIO_COLUMN
 from zoo.layouts import _file_labels as file_labels
 from zoo.layouts._bases import located, with_paths_of_ids
 from zoo.layouts._classes import ClassMap
 from zoo.layouts._columns import path_column
 from zoo.layouts._file_labels import LABEL_COLUMNS
-from zoo.layouts._find import Policy, TableSearch, any_sheets, is_empty, other_tables, tables_in
-from zoo.layouts._folder import Folder
+from zoo.layouts._find import (
+    Metadata,
+    Policy,
+    TableSearch,
+    any_sheets,
+    is_empty,
+    joined,
+    other_tables,
+    read_metadata,
+    tables_in,
+)
+from zoo.layouts._folder import Folder, relative_names
 from zoo.layouts._labels import NumberedLabels, labels_of, words_in
 from zoo.layouts._media_files import MediaFiles, warn_of_passed_over
-from zoo.layouts._metadata import Metadata, joined, read_metadata
 from zoo.layouts._shards import other_shards, shards_table
-from zoo.layouts._splits import HELD_OUT, held_out, matching_split, normal_split, splits_of_rows
+from zoo.layouts._splits import (
+    HELD_OUT,
+    held_out,
+    matching_split,
+    normal_split,
+    role_of,
+    splits_of_rows,
+)
 from zoo.layouts._table import MEMBER, Table
 from zoo_core import MetadataError, OptionError, ZooWarning
 from zoo_kit import check, files, media
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
-AUDIO = "_audio"
-"""A recipe's column for the audio file that lies beside each row's video."""
-_FOR_TRAINING = re.compile("(?<![a-z])(pre|mini)?train")
 _LABELS_FILE = re.compile(r"(?i).*label.*|metadata|annotations?|train|val|test")
 
 
@@ -47,7 +62,8 @@ class Found:
     """Whether every row is of a validation or test split."""
     hidden_columns: dict[str, Any] = field(default_factory=dict)
     """For the recipe's table: which rows are faulty or held out, and their audio files."""
-    _label_source: "_LabelSource" = field(default_factory=lambda: _LabelSource())
+    _labels: Callable[[Folder, Table, ClassMap | None], NumberedLabels] | None = None
+    """Gives the labels of the table, unless they are simply in its column."""
 
     def locate(self, names: "pd.Series[str]", kind: str = "video") -> "pd.Series[str]":
         """Return the paths for a column of `table`. They are absolute, or relative to the root."""
@@ -64,7 +80,7 @@ class Found:
         Without a `classmap`, names get their ids in sorted order over all splits.
         """
         classes = None if classmap is None else ClassMap.read(self.root, classmap)
-        return self._label_source.labels(self.root, self.table, classes)
+        return (self._labels or _labels_in_column)(self.root, self.table, classes)
 
 
 def discover(
@@ -99,33 +115,26 @@ def _search(root: Folder, policy: Policy, split: str | None) -> Found | None:
     shards = shards_table(root, loose, search, only)
     # Archives of bare videos may hold the files of a list beside them.
     if shards is not None and (shards.member_columns is None or _describes_its_clips(shards)):
-        return _of_shards(root, shards)
+        return _on_disk(root, shards, media_files)
 
     has_captions = policy.captions is not None
     paths = search.find(lambda: has_captions and media_files.have_captions())
-    if not paths and shards is not None:
-        found, folders = _of_shards(root, shards), file_labels.class_folders_in(shards)
-        return (
-            found
-            if has_captions or len(set(folders or ())) < 2
-            else _with_class_folders(found, folders)
-        )
     is_described = media_files.have_captions if has_captions else media_files.have_classes
-    if not paths and policy.strict and not is_described():
+    if not paths and shards is None and policy.strict and not is_described():
         paths = (search.rejected or any_sheets(root, policy.ignored))[:1]
     if paths:
         found = _of_table(root, joined(files.each(search.read, paths)))
-        return replace(found, _label_source=_LabelSource(of_other_splits=search.of_other_splits))
-    if not media_files.names:
+        return replace(found, _labels=partial(_labels_in_column, others=search.of_other_splits))
+
+    if shards is None and not media_files.names:
         return None
-    if not policy.ignored:
+    if shards is None and not policy.ignored:
         # A table of numbers, such as scores, holds no captions that would be missed.
         of_numbers = [x for x in search.rejected if sum(search.read(x).rows.dtypes == TEXT) < 2]
-        warn_of_passed_over(root, media_files.names + _names(root, of_numbers), "metadata=")
-    found = _of_files(root, media_files)
-    if has_captions or not media_files.have_classes():
-        return found
-    return _with_class_folders(found, media_files.class_folders)
+        warn_of_passed_over(root, media_files.names + relative_names(root, of_numbers), "metadata=")
+    found = _on_disk(root, shards, media_files)
+    folders = [] if has_captions else _class_folders(shards, media_files)
+    return _with_class_folders(found, folders) if len(set(folders)) > 1 else found
 
 
 def _describes_its_clips(shards: Table) -> bool:
@@ -137,67 +146,67 @@ def _of_table(root: Folder, table: Table) -> Found:
     return Found(root=root, table=with_paths_of_ids(root, table))
 
 
-def _of_shards(root: Folder, shards: Table) -> Found:
-    found = Found(root=root, table=shards)
+def _on_disk(root: Folder, shards: Table | None, media_files: MediaFiles) -> Found:
+    """Return the rows of the shards, or else the loose files, with the audio file of each."""
+    hidden: dict[str, Any] = {}
+    if shards is None:
+        audio = media_files.audio_files()
+        if audio is not None:
+            hidden[AUDIO_COLUMN] = np.array(audio, object)
+        return Found(root=root, table=media_files.table(), has_table=False, hidden_columns=hidden)
     # video2dataset keeps a row's audio in a member of its own.
     for name in shards.member_columns or ():
-        is_audio = name == "audio" or media.is_a(f".{name}", media.SOUND)
-        if is_audio:
-            earlier = found.hidden_columns.get(AUDIO, "")
-            found.hidden_columns[AUDIO] = np.where(earlier == "", shards.rows[name], earlier)
-    return found
+        if name == "audio" or media.is_a(f".{name}", media.SOUND):
+            earlier = hidden.get(AUDIO_COLUMN, "")
+            hidden[AUDIO_COLUMN] = np.where(earlier == "", shards.rows[name], earlier)
+    return Found(root=root, table=shards, hidden_columns=hidden)
 
 
-def _of_files(root: Folder, media_files: MediaFiles) -> Found:
-    audio = media_files.audio_files()
-    hidden = {} if audio is None else {AUDIO: np.array(audio, object)}
-    return Found(root=root, table=media_files.table(), has_table=False, hidden_columns=hidden)
+def _class_folders(shards: Table | None, media_files: MediaFiles) -> list[str]:
+    folders = media_files.class_folders if shards is None else file_labels.class_folders_in(shards)
+    return folders or []
 
 
-def _with_class_folders(found: Found, folders: list[str] | None) -> Found:
-    if not folders:
-        return found
+def _with_class_folders(found: Found, folders: list[str]) -> Found:
     table = replace(found.table, rows=found.table.rows.assign(label=folders))
-    return replace(found, table=table, _label_source=_LabelSource(by_folder=True))
+    return replace(found, table=table, _labels=_labels_of_folders)
 
 
 def _clips_on_disk(root: Folder, policy: Policy, given: Metadata | Table | None) -> Found | None:
     """Return every clip, with the labels of its shard, its class folder or the tables that list it."""
-    shards = shards_table(root, media.STILL, None, None)
-    if shards is None:
-        media_files = MediaFiles(root, policy)
-        if not media_files.names:
-            return None
-        found, folders = _of_files(root, media_files), media_files.class_folders
-    else:
-        found = _of_shards(root, shards)
-        if given is None and (shards.member_columns is None or shards.find(*LABEL_COLUMNS)):
-            return found
-        folders = file_labels.class_folders_in(shards)
+    shards, media_files = shards_table(root, media.STILL, None, None), MediaFiles(root, policy)
+    if shards is None and not media_files.names:
+        return None
+    found = _on_disk(root, shards, media_files)
+    has_labels = shards is not None and (
+        shards.member_columns is None or shards.find(*LABEL_COLUMNS)
+    )
+    if has_labels and given is None:
+        return found
     clips = found.table.text(path_column(found.table)).tolist()
 
-    if given is None:
-        lists = _lists_of_labels(root, policy, clips, has_classes=len(set(folders or ())) > 1)
-        agreeing = [
-            x for x in lists if folders and file_labels.agrees_with_folders(root, folders, x)
-        ]
-        # A single folder, such as `videos/`, is a class only if no list says otherwise.
-        if folders and (len(set(folders)) > 1 or len(agreeing) == len(lists)):
-            found = _with_class_folders(_with_lists(found, clips, agreeing, faults=False), folders)
-            lists = agreeing
-        else:
-            found = _with_lists(found, clips, lists, faults=True)
+    if given is not None:
         if shards is None:
-            used = _names(root, [x.table.path for x in lists])
-            warn_of_passed_over(root, clips + used, "annotations=")
-        return found
+            warn_of_passed_over(root, clips)
+        table = given if isinstance(given, Table) else read_metadata(root, given)
+        listed = file_labels.listed(root, clips, with_paths_of_ids(root, table))
+        is_theirs = file_labels.of_other_splits(root, clips, listed)
+        return _only(_with_lists(found, clips, [listed], faults=True), np.logical_not(is_theirs))
 
+    folders = _class_folders(shards, media_files)
+    has_classes = len(set(folders)) > 1
+    lists = _lists_of_labels(root, policy, clips, has_classes=has_classes)
+    agreeing = [x for x in lists if folders and file_labels.agrees_with_folders(root, folders, x)]
+    # A single folder, such as `videos/`, is a class only if no list says otherwise.
+    if has_classes or (folders and len(agreeing) == len(lists)):
+        lists = agreeing
+        found = _with_class_folders(_with_lists(found, clips, lists, faults=False), folders)
+    else:
+        found = _with_lists(found, clips, lists, faults=True)
     if shards is None:
-        warn_of_passed_over(root, clips)
-    table = given if isinstance(given, Table) else read_metadata(root, given)
-    listed = file_labels.listed(root, clips, with_paths_of_ids(root, table))
-    is_theirs = file_labels.of_other_splits(root, clips, listed)
-    return _only(_with_lists(found, clips, [listed], faults=True), np.logical_not(is_theirs))
+        used = relative_names(root, [x.table.path for x in lists])
+        warn_of_passed_over(root, clips + used, "annotations=")
+    return found
 
 
 def _lists_of_labels(
@@ -232,8 +241,8 @@ def _with_lists(
     if not faults:
         columns = columns.drop(columns=FAULT, errors="ignore")
     rows = found.table.rows.assign(**{str(name): cells.array for name, cells in columns.items()})
-    source = _LabelSource(lists=[x.table for x in lists])
-    return replace(found, table=replace(found.table, rows=rows), _label_source=source)
+    labels = partial(_labels_in_column, lists=[x.table for x in lists])
+    return replace(found, table=replace(found.table, rows=rows), _labels=labels)
 
 
 def _with_splits(found: Found, split: str | None) -> Found:
@@ -259,9 +268,15 @@ def _with_splits(found: Found, split: str | None) -> Found:
         table.refuse(rows["split"] == "", "the column 'split' is empty")
     chosen = check.choice("split", matching_split(split, available) or split, available)
     is_chosen = (rows["split"] == chosen).to_numpy()
-    source = replace(found._label_source, whole=table, is_chosen=is_chosen)  # noqa: SLF001
-    is_evaluation = not _FOR_TRAINING.search(chosen)
-    return replace(_only(found, is_chosen), is_evaluation=is_evaluation, _label_source=source)
+
+    def labels(root: Folder, part: Table, classes: ClassMap | None) -> NumberedLabels:
+        # The classes are numbered over all splits, so that a class has one id.
+        whole = (found._labels or _labels_in_column)(root, table, classes)  # noqa: SLF001
+        columns = {k: x[is_chosen].set_axis(part.rows.index) for k, x in whole.columns.items()}
+        return whole._replace(columns=columns)
+
+    is_evaluation = role_of(chosen) != "train"
+    return replace(_only(found, is_chosen), is_evaluation=is_evaluation, _labels=labels)
 
 
 def _only(found: Found, is_kept: Any) -> Found:
@@ -270,67 +285,48 @@ def _only(found: Found, is_kept: Any) -> Found:
     return replace(found, table=table, hidden_columns=hidden)
 
 
-def _names(root: Folder, paths: list[str]) -> list[str]:
-    return [files.relative(path, root.path) or path for path in paths]
+def _labels_of_folders(root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
+    if classes is None:
+        names, in_shards = set(table.rows["label"].unique()), table.rows.index.name == MEMBER
+        classes = ClassMap(file_labels.folder_classes(root, names, in_shards=in_shards))
+    ids = pd.Series(classes.ids_in(table), table.rows.index)
+    label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
+    return NumberedLabels({"label": ids, "label_name": label_names}, classes.names)
 
 
-@dataclass(frozen=True)
-class _LabelSource:
-    """Where the labels of found rows come from, and those of the other splits."""
+def _labels_in_column(
+    root: Folder,
+    table: Table,
+    classes: ClassMap | None,
+    *,
+    lists: Sequence[Table] = (),
+    others: Sequence[str] = (),
+) -> NumberedLabels:
+    """Read the table's column of labels, which `lists` may have filled.
 
-    by_folder: bool = False
-    lists: Sequence[Table] = ()
-    """The tables that gave labels to the clips on disk."""
-    whole: Table | None = None
-    is_chosen: Any = None
-    """The table before `split=` chose among its rows, and the mask of those rows."""
-    of_other_splits: Sequence[str] = ()
-    """The tables that `split=` did not choose."""
+    `others` are the paths of the tables that `split=` did not choose.
+    """
+    own = _label_column(table)
 
-    def labels(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
-        whole = table if self.whole is None else self.whole
-        read = self._of_folders if self.by_folder else self._of_column
-        found = read(root, whole, classes)
-        positions = np.arange(len(whole))
-        if self.whole is not None:
-            positions = positions[self.is_chosen]
-        columns = {
-            name: cells.iloc[positions].set_axis(table.rows.index)
-            for name, cells in found.columns.items()
-        }
-        return found._replace(columns=columns)
-
-    def _of_folders(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
-        in_shards = table.rows.index.name == MEMBER
-        names = set(table.rows["label"].unique())
-        if classes is None:
-            classes = ClassMap(file_labels.folder_classes(root, names, in_shards=in_shards))
-        ids = pd.Series(classes.ids_in(table))
-        label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
-        return NumberedLabels({"label": ids, "label_name": label_names}, classes.names)
-
-    def _of_column(self, root: Folder, table: Table, classes: ClassMap | None) -> NumberedLabels:
-        own = _label_column(table)
-        if self.of_other_splits:
-            # A split without labels, or without lists of them, must give what the others give.
-            others = _with_words(other_tables(table, self.of_other_splits), own)
-            if others:
-                own = joined([*own.parts(), *(other for other, _ in others)])
-        elif self.lists:
-            own = replace(own, path=self.lists[0].path)
-
-        def words_of_other_splits() -> set[str]:
-            others = _with_words(self._other_tables(root, table), own)
-            return {word for _, words in others for word in words}
-
-        return labels_of(own, classes, set if self.of_other_splits else words_of_other_splits)
-
-    def _other_tables(self, root: Folder, table: Table) -> list[Table]:
+    def words_of_other_splits() -> set[str]:
         # What is odd in another split is reported when that split is loaded.
         with warnings.catch_warnings(action="ignore", category=ZooWarning):
-            if not self.lists and table.rows.index.name == MEMBER:
-                return other_shards(root)
-            return [other for own in self.lists or [table] for other in other_tables(own)]
+            if not lists and table.rows.index.name == MEMBER:
+                tables = other_shards(root)
+            else:
+                tables = [other for one in lists or [table] for other in other_tables(one)]
+        return {word for _, words in _with_words(tables, own) for word in words}
+
+    if others:
+        # A split without labels, or without lists of them, must give what the others give.
+        labelled = [other for other, _ in _with_words(other_tables(table, others), own)]
+        if labelled:
+            own = joined([*own.parts(), *labelled])
+    elif lists:
+        own = replace(own, path=lists[0].path)
+    found = labels_of(own, classes, set if others else words_of_other_splits)
+    columns = {k: x.iloc[: len(table)].set_axis(table.rows.index) for k, x in found.columns.items()}
+    return found._replace(columns=columns)
 
 
 def _label_column(table: Table) -> Table:

@@ -1,20 +1,40 @@
-"""Finds the tables of samples under a root, among the settings, statistics and notes beside them."""
+"""Finds the tables of samples: those that `metadata=` names, or else those under the root.
+
+A search has to tell them from the settings, statistics and notes that lie beside them.
+"""
 
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cache
+from glob import has_magic
+from typing import Any, NamedTuple, TypeAlias
+
+import pandas as pd
 
 from zoo.layouts._bases import with_paths_of_ids
-from zoo.layouts._captions import captions_beside, file_ending, read_captions, sidecars
-from zoo.layouts._folder import Folder, peeking, some_of
+from zoo.layouts._captions import (
+    captions_beside,
+    file_ending,
+    read_captions,
+    sidecar_captions,
+    sidecars,
+)
+from zoo.layouts._folder import Folder, folders_of, peeking, relative_names, some_of
 from zoo.layouts._splits import SPLITS, sibling_splits, splits_of_files, without_other_splits
-from zoo.layouts._table import IN_MEMORY, Table, is_table, is_workbook
-from zoo_core import MetadataError, PluginError
-from zoo_kit import files, media, tables, text
+from zoo.layouts._table import IN_MEMORY, JOINED, Table, is_table, is_workbook
+from zoo_core import MetadataError, OptionError, PluginError
+from zoo_kit import files, limits, media, tables, text
+from zoo_kit.cells import shown
 from zoo_kit.errors import RootError, is_unreachable
+from zoo_kit.files import PathLike
+from zoo_kit.tables import column_option
+
+Metadata: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | Mapping[str, Any]]
 
 NAMED_FOR_LABELS = re.compile("train|val|test|label|class|annot|list", re.IGNORECASE)
 _TEXT_LISTS = (".txt", ".list", ".lst")
@@ -46,6 +66,124 @@ class Policy:
     """The full paths of tables that are for something else."""
 
 
+def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None = None) -> Table:
+    """Return one table from a file, a DataFrame, a list of dicts, a list of files or a glob.
+
+    Tables among those files are joined. Media files become a column `path`. With `captions`, a
+    table is read as `read_captions` reads it, and media files get a column `prompt`.
+    """
+    if isinstance(given, pd.DataFrame):
+        return _from_memory(given)
+    items = [given] if isinstance(given, files.PATH_TYPES) else given
+    if not isinstance(items, list | tuple) or not items:
+        forms = "a file, a DataFrame, a list of dicts, a list of files or a glob"
+        raise OptionError(f"metadata must be {forms}, not {shown(given)}")
+    if all(isinstance(item, Mapping) for item in items):
+        names = list(dict.fromkeys(key for item in items for key in item))
+        limits.check_cells(IN_MEMORY, len(names), len(items), sum(map(len, items)))
+        return _from_memory(pd.DataFrame(list(map(dict, items)), columns=names, dtype=object))
+    named = [files_named(root, item).paths for item in items]
+    paths = list(dict.fromkeys(path for found in named for path in found))
+    is_one_name = items is not given and named[0] == [root.option_file("metadata", items[0])]
+    are_tables = [is_one_name or is_table(files.name(path)) for path in paths]
+    if not any(are_tables):
+        columns = {"path": paths}
+        if captions is not None:
+            texts = sidecar_captions(root, relative_names(root, paths))
+            columns["prompt"] = [caption or "" for caption in texts]
+        return Table(IN_MEMORY, pd.DataFrame(columns, dtype=tables.TEXT))
+    if not all(are_tables):
+        table, other = (paths[are_tables.index(wanted)] for wanted in (True, False))
+        raise OptionError(
+            f"metadata names both tables and other files, such as {table} and {other}"
+        )
+    return joined([_read(path, captions) for path in paths])
+
+
+def _read(path: str, captions: Sequence[str] | None) -> Table:
+    return Table.read(path) if captions is None else read_captions(path, captions)
+
+
+class Glob(NamedTuple):
+    folder: str
+    pattern: str
+    """A file's name, or a glob that starts from the folder."""
+    paths: list[str]
+
+
+def files_named(root: Folder, given: Any) -> Glob:
+    """Return the files that a name or a glob stands for. A name that exists is never a glob."""
+    if not isinstance(given, files.PATH_TYPES):
+        raise OptionError(f"metadata must list only files or only dicts, not {shown(given)}")
+    path, written = root.option_file("metadata", given), os.fspath(given).replace(os.sep, "/")
+    names = (written.partition("?")[0] if files.is_http(written) else written).split("/")
+    first = next((number for number, name in enumerate(names) if has_magic(name)), None)
+    if first is None or files.exists(path):
+        return Glob(files.parent(path), files.name(path), [path])
+    start = "/".join(names[:first]) or ("/" if first else ".")
+    for folder in (root / start, Folder(start)):
+        found = sorted(set(_matches(folder, names[first:]))) if folder.exists() else []
+        if found:
+            return Glob(folder.path, "/".join(names[first:]), found)
+    raise RootError(f"metadata={written!r} matches no file in {root / start}")
+
+
+def _matches(folder: Folder, pattern: list[str]) -> list[str]:
+    first, *rest = pattern
+    if first == "**":
+        inner = [".", *filter(None, folders_of(folder.walk()))]
+    elif rest:
+        inner = [name for name in folder.folders() if name == first or fnmatchcase(name, first)]
+    else:
+        names = [x for x in folder.files() if x == first or fnmatchcase(x.lower(), first.lower())]
+        return list(map(folder.locate, names))
+    return [path for name in inner for path in _matches(folder / name, rest or ["*"])]
+
+
+def joined(parts: list[Table]) -> Table:
+    if len(parts) == 1:
+        return parts[0]
+    frames = {}
+    for part in [part for part in parts if len(part)] or parts[:1]:
+        lines = part.rows.index if part.rows.index.name == "line" else range(1, len(part) + 1)
+        frames[part.path] = part.rows.set_axis(lines)
+    columns = {name for rows in frames.values() for name in rows.columns}
+    for name in columns:
+        kinds = {rows[name].dtype.kind if name in rows else None for rows in frames.values()}
+        if None in kinds and kinds <= {None, "i"}:  # Absent cells would turn integers into floats.
+            frames = {k: x.astype({name: "Int64"}) if name in x else x for k, x in frames.items()}
+    return Table(f"{parts[0].path} and {len(parts) - 1:,} more", pd.concat(frames, names=JOINED))
+
+
+def _from_memory(frame: pd.DataFrame) -> Table:
+    return Table(IN_MEMORY, column_option().apply(IN_MEMORY, in_memory(frame)))
+
+
+def in_memory(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy of the user's frame, with the types that its cells would have from a file."""
+    kept = [name for name in frame.index.names if name not in (None, *JOINED, *frame.columns)]
+    frame = (frame.reset_index(kept) if kept else frame).reset_index(drop=True).rename(columns=str)
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise MetadataError(f"{IN_MEMORY}: the column {twice!r} is there twice; rename one")
+    lines, columns = range(1, len(frame) + 1), {}
+    for name, cells in frame.items():
+        if cells.dtype.kind not in "biufmM":
+            cells = tables.object_column(IN_MEMORY, str(name), list(map(_plain, cells)), lines)
+        columns[name] = cells
+    return pd.DataFrame(columns)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, os.PathLike):
+        return os.fspath(cell)
+    if isinstance(cell, list | tuple | set):
+        return [_plain(item) for item in cell]
+    if hasattr(cell, "tolist"):
+        cell = cell.tolist()
+    return None if pd.api.types.is_scalar(cell) and pd.isna(cell) else cell
+
+
 class TableSearch:
     """Looks in the root, then in the splits' folders, and then everywhere, until it finds tables."""
 
@@ -53,7 +191,7 @@ class TableSearch:
         self.root, self._policy = root, policy
         self._split = split or policy.default_split
         self.is_regular = cache(_is_regular)
-        self.read = cache(self._read)
+        self.read = cache(lambda path: with_paths_of_ids(root, _read(path, policy.captions)))
         self.rejected: list[str] = []
         """The tables that the policy did not accept."""
         self.of_other_splits: list[str] = []
@@ -107,10 +245,7 @@ class TableSearch:
             lists = [path for path in chosen if not self.is_regular(path)]
             chosen = [path for path in lists if "video" in files.name(path).lower()] or chosen
         if not self._are_parts_of_one(chosen):
-            names = [files.relative(path, self.root.path) or path for path in chosen]
-            raise RootError(
-                f"{self.root} has several tables: {some_of(names)}; choose one with metadata="
-            )
+            raise _several_tables(self.root, chosen)
         if chosen:
             self.of_other_splits = [path for path in paths if path not in wanted]
         return chosen
@@ -140,10 +275,10 @@ class TableSearch:
             self.rejected.append(path)
         return is_accepted
 
-    def _read(self, path: str) -> Table:
-        columns = self._policy.captions
-        table = Table.read(path) if columns is None else read_captions(path, columns)
-        return with_paths_of_ids(self.root, table)
+
+def _several_tables(root: Folder, paths: list[str]) -> RootError:
+    names = some_of(relative_names(root, paths))
+    return RootError(f"{root} has several tables: {names}; choose one with metadata=")
 
 
 def find_table(root: Folder, other_than: Collection[str] = (), *, deep: bool = False) -> str | None:
@@ -159,7 +294,7 @@ def find_table(root: Folder, other_than: Collection[str] = (), *, deep: bool = F
     search = TableSearch(root, Policy(captions=(), default_split="train", ignored=other_than))
     paths = search.find(have_captions, deep=deep)
     if len(paths) > 1:
-        raise RootError(f"{root} has several tables: {some_of(paths)}; choose one with metadata=")
+        raise _several_tables(root, paths)
     if not paths and deep:
         paths = any_sheets(root, other_than)
     return paths[0] if paths else None

@@ -12,14 +12,13 @@ import pandas as pd
 
 from zoo._request.hints import unpacking_hint, what_a_root_holds
 from zoo_core._registry import installed
-from zoo_kit import files, media, text
-from zoo_kit.errors import RootError
+from zoo_kit import files, media
+from zoo_kit.errors import RootError, is_unreachable
 from zoo_kit.files import PathLike
 from zoo_kit.tables import TEXT
 
 _MOST_SHOWN = 8
-_BYTES_COMPARED = 1 << 16
-_Column: TypeAlias = "pd.Series[str] | list[str]"
+Names: TypeAlias = "pd.Series[str] | list[str]"
 
 
 class Folder:
@@ -31,9 +30,9 @@ class Folder:
     def __init__(self, path: PathLike) -> None:
         # A full path is kept as it is written, since `..` after a link cannot be tidied away.
         self.path = path if isinstance(path, str) and os.path.isabs(path) else files.absolute(path)
-        self._pattern = files.Pattern.of(self.path)
-        self.path = self._pattern.folder if self._pattern else self.path
-        self._walks: dict[frozenset[str], list[str]] = {}
+        self.pattern = files.Pattern.of(self.path)
+        if self.pattern:
+            self.path = self.pattern.folder
 
     def __truediv__(self, name: PathLike) -> "Folder":
         return Folder(self.locate(name))
@@ -47,7 +46,7 @@ class Folder:
         """Return the full path of a name. An absolute path or a URL stays as it is."""
         return files.join(self.path, os.fspath(name))
 
-    def locate_all(self, names: _Column) -> "pd.Series[str]":
+    def locate_all(self, names: Names) -> "pd.Series[str]":
         return files.join_all(self.path, pd.Series(names, dtype=TEXT))
 
     def exists(self) -> bool:
@@ -59,7 +58,11 @@ class Folder:
 
     @cached_property
     def _listing(self) -> tuple[list[str], list[str]]:
-        return ([], self.walk()) if self._pattern else files.listing(self.path)
+        return ([], self._tree) if self.pattern else files.listing(self.path)
+
+    @cached_property
+    def _tree(self) -> list[str]:
+        return self.pattern.names() if self.pattern else files.walk(self.path)
 
     def folders(self) -> list[str]:
         return list(self._listing[0])
@@ -69,12 +72,7 @@ class Folder:
 
     def walk(self, skip: Collection[str] = ()) -> list[str]:
         """Return every file at any depth, sorted, except in folders whose lower-case name is in `skip`."""
-        key = frozenset(skip)
-        if key not in self._walks:
-            self._walks[key] = (
-                self._pattern.names() if self._pattern else files.walk(self.path, skip)
-            )
-        return list(self._walks[key])
+        return files.walk(self.path, skip) if skip and not self.pattern else list(self._tree)
 
     def option_file(self, option: str, given: PathLike) -> str:
         """Return the file that an option names: in this folder if it is there, else as it is given."""
@@ -92,8 +90,14 @@ def contents(folder: Folder) -> str:
     return f"It holds {some_of(names)}." if names else "It is empty."
 
 
-def is_a_pattern(folder: Folder) -> bool:
-    return folder._pattern is not None  # noqa: SLF001
+def relative_names(root: Folder, paths: list[str]) -> list[str]:
+    """Return the paths relative to the root. One that is outside it stays as it is."""
+    return [files.relative(path, root.path) or path for path in paths]
+
+
+def is_an_outage(error: BaseException) -> bool:
+    """Return whether a store has failed. A search may skip a folder that is closed, but not that."""
+    return is_unreachable(error) and not isinstance(error, files.AccessDenied)
 
 
 @contextmanager
@@ -111,19 +115,6 @@ def some_of(names: list[str]) -> str:
     return shown if len(names) <= _MOST_SHOWN else f"{shown} and {len(names) - _MOST_SHOWN:,} more"
 
 
-def differ(paths: list[str], *, as_text: bool = False) -> bool:
-    """Return whether files differ in their size or first bytes, or `as_text` in their words."""
-    if as_text:
-        return len({tuple(text.read_bytes(path).split()) for path in paths}) > 1
-    return any(map(files.is_folder, paths)) or len(set(map(_size_and_head, paths))) > 1
-
-
-def _size_and_head(path: str) -> tuple[int, bytes]:
-    with files.looking_at(path), files.open_binary(path) as file:
-        head = file.read(_BYTES_COMPARED)
-        return file.seek(0, os.SEEK_END), head
-
-
 def video_extensions() -> tuple[str, ...]:
     """Return the extensions that some reader takes as video, those of plugins included."""
     return tuple(end for end in installed().extensions("readers") if end not in media.STILL)
@@ -139,17 +130,23 @@ def are_numbered(names: list[str]) -> bool:
     return len(names) > 1 and len({re.sub(r"[0-9]+", "0", name) for name in names}) == 1
 
 
+def folders_of(names: Iterable[str]) -> set[str]:
+    """Return the folders that hold these names, and the folders between those and the root."""
+    folders = {name.rpartition("/")[0] for name in names}
+    for folder in list(folders):
+        while "/" in folder:
+            folder = folder.rpartition("/")[0]
+            folders.add(folder)
+    return folders
+
+
 def clips(names: list[str], animated: Collection[str] = ()) -> list[str]:
     """Return the videos and folders of frames in a walk. Images beside or above videos are neither.
 
     `animated` are other files that count as videos.
     """
     found = [*videos(names), *animated]
-    with_videos = {name.rpartition("/")[0] for name in found}
-    for folder in list(with_videos):
-        while "/" in folder:
-            folder = folder.rpartition("/")[0]
-            with_videos.add(folder)
+    with_videos = folders_of(found)
     images = (name for name in names if media.is_a(name, media.STILL))
     folders = {name.rpartition("/")[0] for name in images} - with_videos
     if folders == {""} and not found:

@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zoo.layouts._folder import Folder, videos
+from zoo.layouts._folder import Folder, is_an_outage, videos
 from zoo.layouts._table import IN_MEMORY, MEMBER, Table, is_table, is_workbook
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, media
 from zoo_kit.cells import column_among
-from zoo_kit.errors import is_unreachable
 from zoo_kit.tables import PATH_COLUMNS, TEXT
 
 SPLITS = {
@@ -66,10 +65,10 @@ def normal_split(name: object) -> str:
 
 
 def role_of(split: str) -> str | None:
-    """Return what a split is for: `train`, `val` or `test`. `train_val` is for training."""
+    """Return what a split is for: `train`, `val` or `test`. `trainval` is for training."""
     mentioned = _splits_mentioned(split)
     if not mentioned:
-        return None
+        return "train" if re.search("(?<![a-z])(pre|mini)?train", split) else None
     if "train" in mentioned:
         return "train"
     return "test" if mentioned == {"test"} else "val"
@@ -203,7 +202,8 @@ def _first_split(paths: list[str], families_in: Callable[[str], Families]) -> st
         mentioned = _splits_mentioned(name)
         if not mentioned:
             continue
-        is_clear = "train" in _SPLIT_WORD.findall(_spaced(name)) or not _is_doubtful(name)
+        words = _SPLIT_WORD.findall(_spaced(name))
+        is_clear = "train" in words or _EVERYDAY_WORDS.isdisjoint(words) or is_only_a_split(name)
         if is_clear or _neighbours_confirm(name, families_in(files.parent(path))):
             return "_".join(sorted(mentioned))
     return None
@@ -218,28 +218,22 @@ def _neighbours_confirm(name: str, families: Families) -> bool:
     family = families.get(_family_of(name) or (), [])
     if any(_splits_mentioned(other) != _splits_mentioned(name) for other in family):
         return True
-    stem = _PART_NUMBER.sub("", _EXTENSION.sub("", _spaced(name)))
-    if not (_is_a_file(name) and _words_in(stem)[-1] == "test"):
+    if not (_is_a_file(name) and _words_in(_stem(name))[-1] == "test"):
         return False
     return not any(is_only_a_split(other) for names in families.values() for other in names)
 
 
 def is_only_a_split(name: str) -> bool:
     """Return whether a name says a split and nothing else, as `eval` and `k400_train` do."""
-    return bool(_splits_mentioned(name)) and not _other_words(name)
+    before, _, after = _SPLIT_WORD.sub("/", _stem(name)).partition("/")
+    # A word in front that has digits, such as `k400`, names a dataset.
+    others = [word for word in _words_in(before) if word.isalpha()] + _words_in(after)
+    return bool(_splits_mentioned(name)) and all(map(_NEUTRAL_WORD.fullmatch, others))
 
 
-def _is_doubtful(name: str) -> bool:
-    words = _SPLIT_WORD.findall(_spaced(name))
-    return not _EVERYDAY_WORDS.isdisjoint(words) and bool(_other_words(name))
-
-
-def _other_words(name: str) -> list[str]:
-    """Return the words that say more than a split. A word with digits in front names a dataset."""
-    stem = _PART_NUMBER.sub("", _EXTENSION.sub("", _spaced(name)))
-    before, _, after = _SPLIT_WORD.sub("/", stem).partition("/")
-    words = [word for word in _words_in(before) if word.isalpha()] + _words_in(after)
-    return [word for word in words if not _NEUTRAL_WORD.fullmatch(word)]
+def _stem(name: str) -> str:
+    """Return a name without its extension and the number of its part."""
+    return _PART_NUMBER.sub("", _EXTENSION.sub("", _spaced(name)))
 
 
 def _splits_mentioned(name: str) -> set[str]:
@@ -290,10 +284,9 @@ def _families_in(folder: str) -> Families:
     try:
         listing = files.listing(folder)
     except MetadataError as error:
-        # Users may not list every folder above their root, but a store that is down must say so.
-        if is_unreachable(error) and not isinstance(error, files.AccessDenied):
+        if is_an_outage(error):
             raise
-        return {}
+        return {}  # Users may not list every folder above their root.
     families = defaultdict(list)
     for name in [*listing.folders, *listing.files]:
         if not media.is_a(name, media.ANY) and (family := _family_of(name)):

@@ -22,7 +22,7 @@ from tests.servers import Handler, WebServer
 from tests.support import write
 from zoo._clip.video import blaming_the_file
 from zoo._processes import parallel
-from zoo.layouts._download import _Search
+from zoo.layouts import Download
 from zoo_kit import files
 from zoo_kit.files import _local
 from zoo_plugins.readers._pyav.source import PacketSource
@@ -333,9 +333,9 @@ def test_an_outage_hides_no_file_from_a_search(tmp_path, place, monkeypatch):
     root, real = place(tmp_path, "videos/x/a.mp4", "videos/y/b.mp4"), os.scandir
 
     def found():
-        return _Search(str(root), [str(root)]).as_named(["videos/x/a.mp4", "videos/y/b.mp4"], [])
+        return Download(root).videos(["a.avi", "b.avi"])["path"].tolist()
 
-    assert len(found()) == 2
+    assert found() == ["videos/x/a.mp4", "videos/y/b.mp4"]
 
     def scandir(path):
         if str(path).rstrip("/").endswith("/y"):

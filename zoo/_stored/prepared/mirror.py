@@ -26,12 +26,12 @@ from zoo._stored.job import Job
 from zoo._stored.prepared.layout import DATA, OPTIONS, ROWS_IN_MEMORY, Copy, Manifest
 from zoo._stored.prepared.opening import Prepared
 from zoo._stored.prepared.privacy import RecordFilter, Secrets
+from zoo._stored.prepared.shards import IN_A_COPY
 from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.writer import File
 from zoo._stored.tables import encoded
+from zoo.layouts._find import files_named, in_memory
 from zoo.layouts._folder import Folder, video_extensions
-from zoo.layouts._metadata import files_named, in_memory
-from zoo.layouts._shards import IN_A_COPY
 from zoo.layouts._table import is_table
 from zoo_core import MetadataError, OptionError, ZooError, ZooWarning
 from zoo_kit import files, media, parquet, tables
