@@ -67,6 +67,8 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may save a checkpoint.
     torch.set_num_threads(1)
+    # `cv2.setNumThreads` would import OpenCV, and can hang on the threads of a forked parent.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     _end_with_parent()
     try:
         if function is None:

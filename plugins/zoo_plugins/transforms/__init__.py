@@ -12,7 +12,7 @@ _TRANSFORMS = {
     "fit": ("_geometry:Fit", "Scale to cover a size, then crop the centre"),
     "color-jitter": ("_colour:ColorJitter", "Change brightness, contrast, saturation and hue"),
     "blur": ("_colour:Blur", "A Gaussian blur of a random radius"),
-    "normalize": ("_colour:Normalize", "To float32, (x/255 - mean)/std"),
+    "normalize": ("_normalize:Normalize", "To float32, (x/255 - mean)/std"),
     "movie-scene": ("_movie_scene:MovieScene", "Shot keyframes for scene segmentation"),
     "flip": ("_geometry:Flip", "Mirror left and right, at random"),
 }

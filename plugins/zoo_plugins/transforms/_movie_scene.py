@@ -16,8 +16,9 @@ from zoo_kit import check
 from zoo_kit.check import Count, Probability, Size
 from zoo_kit.pixels import from_images
 
-from ._colour import Blur, ColorJitter, Normalize
+from ._colour import Blur, ColorJitter
 from ._geometry import CenterCrop, Flip, RandomResizedCrop, ShortSide
+from ._normalize import Normalize
 
 Config = Callable[..., Any] | Sequence[Mapping[str, Any]]
 
