@@ -35,7 +35,7 @@ class Speller:
 
     def __call__(self, annotation):
         # The order of a union's members depends on typing's cache, so it is fixed here.
-        members = {self._member(x.kind) for x in check.alternatives(annotation)}
+        members = {self._member(kind) for kind, _ in check.alternatives(annotation)}
         return " | ".join(sorted(members, key=lambda text: (text == "None", text)))
 
     def _member(self, kind):

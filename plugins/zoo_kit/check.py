@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from zoo_core._errors import NoEffect, OptionError, unknown
 from zoo_core._view import INTERPOLATIONS
@@ -38,13 +38,6 @@ class Rule:
         self._check(name, value)
 
 
-class Alternative(NamedTuple):
-    """One member of an annotation's union."""
-
-    kind: Any
-    rule: Rule | None
-
-
 def keywords(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The parameters of `target` that can be given by name."""
     parameters = inspect.signature(target).parameters.values()
@@ -66,7 +59,7 @@ def annotation_of(target: Callable[..., Any], parameter: inspect.Parameter) -> A
         return Any
 
 
-def alternatives(annotation: Any, rule: Rule | None = None) -> list[Alternative]:
+def alternatives(annotation: Any, rule: Rule | None = None) -> list[tuple[Any, Rule | None]]:
     """Split an annotation into the types that it allows, each with the rule that applies to it."""
     origin = get_origin(annotation)
     if origin is Annotated:
@@ -75,7 +68,7 @@ def alternatives(annotation: Any, rule: Rule | None = None) -> list[Alternative]
         return alternatives(kind, next(rules, rule))
     if origin in (Union, UnionType):
         return [x for member in get_args(annotation) for x in alternatives(member, rule)]
-    return [Alternative(annotation, rule)]
+    return [(annotation, rule)]
 
 
 def arguments(target: Callable[..., Any], values: Mapping[str, Any]) -> None:
@@ -89,6 +82,7 @@ def _check_value(name: str, value: object, annotation: Any) -> None:
     """Only rules, literals and `bool` refuse a value, so a bare `int` takes anything."""
     rules: list[Rule] = []
     choices: list[Any] = []
+    has_bare_type = False
     for kind, rule in alternatives(annotation):
         if rule is not None and kind is not NoneType:
             if _is_instance(value, kind):
@@ -101,12 +95,15 @@ def _check_value(name: str, value: object, annotation: Any) -> None:
             choices += [True, False]
         elif _is_instance(value, kind):
             return
+        elif kind is not NoneType:
+            has_bare_type = True
 
     types = {type(allowed) for allowed in choices}
     if rules and value not in choices:
         rules[0](name, value)
     elif types == {bool}:
-        flag(name, value)
+        if not has_bare_type:  # Among other types, as in NumPy's `ArrayLike`, `bool` is no flag.
+            flag(name, value)
     elif choices:
         choice(name, value, choices)
         if types == {int}:  # Otherwise `1.0` and `True` would pass for 1.

@@ -33,6 +33,7 @@ def call_with(annotation, value):
         (Literal[1, 3], [1, np.int64(3)]),
         (bool | Literal["shards"] | None, [True, np.False_, "shards", None]),
         (bool | Any, ["anything"]),
+        (bool | int | bytes, [{"a": 1}]),
         (int, ["a bare type is not checked"]),
         ("NotImportedAtRunTime", [3]),
     ],

@@ -63,6 +63,8 @@ def _lock(descriptor: int) -> bool:
 
 
 class SharedBatch:
+    """Lets a worker write its clips straight into the batch that it hands to the main process."""
+
     def __init__(self, count: int, buffers: Buffers | None) -> None:
         """Only a worker has `buffers`."""
         self._count, self._buffers = count, buffers

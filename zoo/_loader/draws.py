@@ -15,13 +15,12 @@ from zoo._clip.random import Purpose, generator
 from zoo._dataset.cycles import rows_in_cycles
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.splitting import groups_of
-from zoo._loader.order import each_from_zero
 from zoo._loader.state import digest_of
 from zoo._rows.rows import Numbers
 from zoo_core import OptionError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Draws:
     dataset: Any
     values: NDArray[Any]
@@ -29,6 +28,7 @@ class Draws:
     by_row: bool
     """Whether there is a value for each row of the table, or else for each index."""
     balanced: bool
+    _last: tuple[tuple[int, int], Numbers] | None = None
 
     @classmethod
     def of(cls, dataset: Any, weights: Any, balance: str | None) -> "Draws | None":
@@ -38,9 +38,9 @@ class Draws:
             return cls(dataset, groups_of(_column(dataset, "balance", balance)), True, True)
         if weights is None:
             return None
-        values = _checked(
-            _column(dataset, "weights", weights) if isinstance(weights, str) else weights
-        )
+        if isinstance(weights, str):
+            weights = _column(dataset, "weights", weights)
+        values = _checked(weights)
         by_row = isinstance(dataset, Dataset) and len(values) == dataset.row_count
         if not (by_row or len(values) == len(dataset)):
             raise OptionError(f"there are {len(values):,} weights for {len(dataset):,} samples")
@@ -48,9 +48,8 @@ class Draws:
 
     @cached_property
     def identity(self) -> str:
-        return (
-            f"{'balance' if self.balanced else 'weights'} {digest_of(self.values.view(np.int64))}"
-        )
+        option = "balance" if self.balanced else "weights"
+        return f"{option} {digest_of(self.values.view(np.int64))}"
 
     @property
     def wanted(self) -> NDArray[np.bool_] | None:
@@ -70,7 +69,12 @@ class Draws:
         return rows
 
     def indices(self, seed: int, epoch: int) -> Numbers:
-        """Draw an epoch's indices into the dataset."""
+        """An epoch's indices into the dataset. Those of the last epoch are cached."""
+        if self._last is None or self._last[0] != (seed, epoch):
+            self._last = (seed, epoch), self._draw(seed, epoch)
+        return self._last[1]
+
+    def _draw(self, seed: int, epoch: int) -> Numbers:
         slots = np.arange(len(self.dataset))
         values = self.values
         if self.by_row:
@@ -97,14 +101,6 @@ def _balanced(groups: Numbers, seed: int, turns: Numbers) -> Numbers:
     by_group = np.argsort(groups, kind="stable")
     group_starts = np.cumsum(sizes) - sizes
     return np.asarray(by_group[group_starts[group] + within_group])
-
-
-def repeats(indices: Numbers) -> Numbers:
-    """For each index, how often it has come before."""
-    order, counts = np.argsort(indices, kind="stable"), np.bincount(indices)
-    result = np.empty_like(indices)
-    result[order] = each_from_zero(counts)
-    return result
 
 
 def _column(dataset: Any, option: str, name: object) -> "pd.Series[Any]":

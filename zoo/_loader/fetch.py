@@ -12,17 +12,16 @@ from zoo._clip.random import Purpose, generator, seeded_globals
 from zoo._loader.buffers import Buffers, SharedBatch
 from zoo._loader.collate import collate_into
 from zoo._loader.draws import Draws
-from zoo._loader.order import marked
 from zoo._loader.subsets import SubsetIndex, members_of
 from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
 from zoo._rows.rows import Numbers
 from zoo._sample.context import entered
 from zoo._sample.fetch import Fetch, Notices
-from zoo_core import ZooError
+from zoo_core import OptionError, ZooError
 
 
-@dataclass(frozen=True)
+@dataclass
 class BatchTask:
     """All that is needed to load one batch."""
 
@@ -38,8 +37,6 @@ class BatchTask:
     """With `shuffle="shards"`: for each index, the time at which its shard group was first read."""
     padding: int | None = None
     """With `equal_steps`: how many of the indices, at the end, only fill the batch."""
-    continues_video: bool = False
-    """Whether its windows follow those of the previous task in one video."""
 
 
 class Delivery(NamedTuple):
@@ -77,11 +74,11 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             wanted = draws.wanted_rows
         sources = (source for member in members_of(dataset) for source in member.sources)
         self._ragged = {key for source in sources for key in source.builder.field_keys}
-        self._members = [] if wanted is None else [np.flatnonzero(wanted)]
-        if buckets is not None:
+        self._pools = [] if wanted is None else [np.flatnonzero(wanted)]
+        if buckets is not None:  # Each bucket is a pool.
             sizes = np.bincount(buckets)
-            members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
-            self._members = members if wanted is None else [x[wanted[x]] for x in members]
+            pools = np.split(np.argsort(buckets, kind="stable"), np.cumsum(sizes)[:-1])
+            self._pools = pools if wanted is None else [x[wanted[x]] for x in pools]
             self._largest = np.argsort(-sizes, kind="stable")[:2].tolist()
 
     def __call__(self, task: BatchTask, buffers: Buffers | None = None) -> Delivery:
@@ -94,67 +91,72 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
     def _delivery(self, task: BatchTask, buffers: Buffers | None, *, fills: bool) -> Delivery:
         shared = SharedBatch(len(task.indices), buffers)
         allocate = shared.allocate if buffers and not self._collate_fn else None
-        settings: dict[str, Any] = {"lost": task.lost, "fills": fills, "defers": self._defers}
-        fetch = Fetch(task.epoch, task.seed, self._pools(task), allocate, **settings)
+        pools = self._pools_for(task)
+        fetch = Fetch(
+            task.epoch, task.seed, pools, allocate, lost=task.lost, fills=fills, defers=self._defers
+        )
         samples, skipped = [], set()
-        try:
-            for position, index in enumerate(task.indices):
-                shared.offer(position)
-                repeat = task.repeats[position : position + 1]
-                rng = generator(
-                    task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, repeat)
-                )
-                try:
-                    with seeded_globals(rng, for_loader=True):
-                        samples.append(self._sample(task, position, fetch))
-                except ZooError as error:
-                    if error not in fetch.skipped:
-                        raise
-                    skipped.add(fetch.failures[-1].path)
-            fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
+        for place, index in enumerate(task.indices):
+            shared.offer(place)
+            again = task.repeats[place : place + 1]
+            rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
+            fetch.begin(f"sample {index}")
+            failures_before = len(fetch.failures)
+            try:
+                own = self._for_sample(fetch, task, place)
+                with seeded_globals(rng, for_loader=True), entered(own):
+                    sample = self.dataset[index]
+            except ZooError as error:
+                if error not in fetch.skipped:
+                    raise
+                skipped.add(fetch.failures[-1].path)
+                continue
+            finally:
+                fetch.skipped.clear()  # Through its traceback, an error would keep the batch alive.
+            if task.padding is not None:
+                is_filler = place >= len(task.indices) - task.padding
+                sample = _marked(sample, is_filler or len(fetch.failures) > failures_before)
+            samples.append(sample)
+
+        fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
+        batch = None
+        if samples and self._collate_fn:
             with seeded_globals(rng, for_loader=True):
-                batch = self._collated(samples, shared) if samples else None
-            return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
-        finally:
-            fetch.skipped.clear()  # Through their tracebacks, the errors would keep the batch alive.
+                batch = self._collate_fn(samples)
+        elif samples:
+            is_bucketed = self._buckets is not None
+            batch = collate_into(samples, shared, bucketed=is_bucketed, ragged=self._ragged)
+        return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
 
-    def _sample(self, task: BatchTask, position: int, fetch: Fetch) -> Any:
-        index = task.indices[position]
-        draw = tuple(task.repeats[position : position + 1])
+    def _for_sample(self, fetch: Fetch, task: BatchTask, place: int) -> Fetch:
+        """Add to the batch's fetch what differs from sample to sample."""
+        if task.repeats:
+            fetch = replace(fetch, draw=(task.repeats[place],))
         if self._subset:
-            pools = self._subset.pools(index)
-            fetch = replace(fetch, pools=pools, draw=(self._subset.draw(index), *draw))
-        elif draw:
-            fetch = replace(fetch, draw=draw)
+            pools, draw = self._subset.pools_and_draw(task.indices[place])
+            fetch = replace(fetch, pools=pools, draw=(draw, *fetch.draw))
         if task.turns:
-            fetch = replace(fetch, shard_turn=task.turns[position])
-        fetch.begin(f"sample {index}")
-        failures_before = len(fetch.failures)
-        with entered(fetch):
-            sample = self.dataset[index]
-        if task.padding is None:
-            return sample
-        is_replacement = len(fetch.failures) > failures_before
-        is_filler = position >= len(task.indices) - task.padding
-        return marked(sample, is_padding=is_filler or is_replacement)
+            fetch = replace(fetch, shard_turn=task.turns[place])
+        return fetch
 
-    def _collated(self, samples: list[Any], shared: SharedBatch) -> Any:
-        if self._collate_fn:
-            return self._collate_fn(samples)
-        is_bucketed = self._buckets is not None
-        return collate_into(samples, shared, bucketed=is_bucketed, ragged=self._ragged)
-
-    def _pools(self, task: BatchTask) -> list[Numbers]:
+    def _pools_for(self, task: BatchTask) -> list[Numbers]:
         """The rows that may replace a bad one: the batch's bucket, and then one other bucket."""
         if self._buckets is None:
-            return self._members
+            return self._pools
         (row,) = self.dataset.rows_at(task.epoch, np.array(task.indices[:1]))
         own = int(self._buckets[row])
         others = [bucket for bucket in self._largest if bucket != own]
-        return [self._members[bucket] for bucket in (own, *others[:1])]
+        return [self._pools[bucket] for bucket in (own, *others[:1])]
 
     def __getattr__(self, name: str) -> Any:
         """A `worker_init_fn` finds the user's dataset through this one."""
         if name.startswith("_") or name == "dataset":
             raise AttributeError(name)
         return getattr(self.dataset, name)
+
+
+def _marked(sample: Any, is_padding: bool) -> dict[str, Any]:
+    if not isinstance(sample, Mapping):
+        kind = type(sample).__name__
+        raise OptionError(f"equal_steps adds 'is_padding', so a sample must be a dict, not {kind}")
+    return {**sample, "is_padding": is_padding}

@@ -1,10 +1,11 @@
-"""`Loader`, which `zoo.loader` returns. It ties the order, the workers and the state together."""
+"""`zoo.loader`, and the `Loader` that ties the order, the workers and the state together."""
 
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import torch
@@ -13,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from zoo._clip.random import Purpose, generator, seed_from_torch
 from zoo._dataset.dataset import Dataset
+from zoo._loader import trainers
 from zoo._loader.collate import unbatched
 from zoo._loader.device import checked_device, one_ahead, pinner
 from zoo._loader.draws import Draws
@@ -20,10 +22,9 @@ from zoo._loader.fetch import BatchTask, Delivery, Fetcher
 from zoo._loader.order import Batching
 from zoo._loader.ranks import ALONE, Ranks, agree
 from zoo._loader.schedule import BatchSize, Schedule
-from zoo._loader.state import Passes, Progress, damaged
+from zoo._loader.state import Passes, Position, damaged
 from zoo._loader.subsets import members_of, passes_samples_on
-from zoo._loader.trainers import ForTrainers
-from zoo._loader.workers import Workers, with_continuations
+from zoo._loader.workers import Transport, Workers
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._sample.fetch import Kind
 from zoo_core import OptionError
@@ -60,7 +61,7 @@ def loader(
     from `torch.distributed` by default. `equal_steps` pads an evaluation, so that all ranks take
     each step. Other `options` are those of torch's DataLoader.
     """
-    check.arguments(loader, locals() | {"weights": None})  # `Draws` checks those.
+    check.arguments(loader, locals())
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise OptionError(f"zoo.loader takes a map-style dataset, not {type(dataset).__name__}")
     if {"sampler", "batch_sampler"} & options.keys():
@@ -71,22 +72,24 @@ def loader(
     check.names("zoo.loader", ["dataset", *options], accepted)
     if buckets and not isinstance(dataset, Dataset):
         raise OptionError(f"buckets need {_OURS}")
+    if shuffle == "shards" and not isinstance(dataset, Dataset):
+        raise OptionError(f"shuffle='shards' needs {_OURS}")
     if callable(batch_size) and not buckets:
         raise OptionError(
             "a function as batch_size is given each bucket's shape; pass buckets=True"
         )
+    if sample_timeout is not None and not num_workers:
+        raise check.no_effect("sample_timeout", "without num_workers")
+
     if not (batch_size is None or callable(batch_size)):
         batch_size = int(batch_size)
     source = options.pop("generator", None)
     of_torch = DataLoader(dataset, num_workers=int(num_workers), **options)
-    if sample_timeout is not None and not num_workers:
-        raise check.no_effect("sample_timeout", "without num_workers")
-    timeout = sample_timeout or of_torch.timeout or None
     target = None if device is None else checked_device(device)
     transport = Transport(
         of_torch,
         partial(unbatched, collate_fn) if batch_size is None else collate_fn,
-        timeout,
+        sample_timeout or of_torch.timeout or None,
         target,
         pins=bool(options.get("pin_memory", target is not None and target.type == "cuda")),
         defers=target is not None and collate_fn is None and passes_samples_on(dataset),
@@ -94,82 +97,59 @@ def loader(
 
     members, ranks = members_of(dataset), Ranks.given(rank, world_size)
     draws = Draws.of(dataset, weights, balance)
-    by_default = shuffle is None
+    has_default_shuffle = shuffle is None
     if shuffle is None:
         shuffle = bool(draws or any(x.train for x in members))
-    elif not isinstance(shuffle, str):
+    elif shuffle != "shards":
         shuffle = bool(shuffle)
-    elif not isinstance(dataset, Dataset):
-        raise OptionError(f"shuffle='shards' needs {_OURS}")
-    if seed is None:
-        seed = next((x.seed for x in members if x.seed is not None), None)
     if equal_steps and shuffle:
         raise check.no_effect("equal_steps", "when shuffling, where ranks take equal steps")
     if equal_steps and (drop_last or buckets is True):
         raise OptionError("equal_steps needs drop_last=False, and buckets=False or 'synced'")
+    schedule = Schedule(dataset, batch_size, shuffle, bool(drop_last), buckets, draws, equal_steps)
+
+    if seed is None:
+        seed = next((x.seed for x in members if x.seed is not None), None)
     has_default_seed = seed is None and source is None
     if seed is None:
         # Ranks must shuffle alike, and cannot share a draw without a process group. Nor can they
         # before their first pass, when a length that depends on the seed may be wanted already.
         alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
         seed = 0 if alone or (draws and buckets) else seed_from_torch(source)
-    return Loader(
-        Schedule(dataset, batch_size, shuffle, bool(drop_last), buckets, draws, equal_steps),
-        transport,
-        int(seed),
-        ranks,
-        shuffles_by_default=by_default,
-        has_default_seed=has_default_seed,
-    )
+    return Loader(schedule, transport, ranks, int(seed), has_default_seed, has_default_shuffle)
 
 
-@dataclass(frozen=True)
-class Transport:
-    """How batches are loaded and handed over. None of it changes their order."""
-
-    of_torch: DataLoader[Any]
-    """A DataLoader that never runs. It holds torch's options, checked and with their defaults."""
-    collate_fn: Callable[[list[Any]], Any] | None
-    timeout: float | None
-    device: torch.device | None
-    pins: bool
-    defers: bool
-    """Whether clips are normalised on the device."""
-
-
-class Loader(ForTrainers):
+class Loader:
     """An iterable of batches. It is not a DataLoader, so frameworks do not shard it again."""
 
     def __init__(
         self,
         schedule: Schedule,
         transport: Transport,
-        seed: int,
         ranks: Ranks | None,
-        *,
-        shuffles_by_default: bool,
+        seed: int,
         has_default_seed: bool,
+        has_default_shuffle: bool,
     ) -> None:
-        self.dataset = schedule.dataset
-        self.batch_size = schedule.batch_size
-        self._schedule = schedule
-        self._transport = transport
-        self._passes = Passes(seed)
+        self.dataset, self.batch_size = schedule.dataset, schedule.batch_size
+        self._schedule, self._transport = schedule, transport
         self._known_ranks = ranks
-        self._shuffles_by_default = shuffles_by_default
+        self._passes = Passes(seed)
         self._has_default_seed = has_default_seed
+        self._has_default_shuffle = has_default_shuffle
         self._is_sharded = ranks is not None
-        self._agreed = False
+        self._has_agreed = False
         self._failures: dict[str, dict[str, Problem]] = {}  # By file, and then by row.
         self._noticed: set[Kind] = set()
         self._idle: Workers | None = None
         self._epochs_seen = [0] * len(members_of(self.dataset))
+        self._is_prepared = False
+        self._accelerates_device: torch.device | None = None
 
     @property
     def epoch(self) -> int:
         """The epoch of the pass that is running, or of the next one."""
-        self._follow_dataset()
-        return self._progress.epoch
+        return self._position.epoch
 
     @property
     def failures(self) -> list[Problem]:
@@ -178,14 +158,12 @@ class Loader(ForTrainers):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A restored position is kept if the epoch is the same."""
-        self._follow_dataset()
-        self._passes.move_to(self._progress.at(check.integer("epoch", epoch, least=0)))
+        self._passes.move_to(self._position.at(check.integer("epoch", epoch, least=0)))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over so far. One rank's state serves for all."""
-        self._follow_dataset()
         setup = self._schedule.setup()
-        state = self._progress.stored(setup, self._batching, skips_unevenly=self._skips_unevenly)
+        state = self._position.stored(setup, self._batching, skips_unevenly=self._skips_unevenly)
         if self.batch_size is None and state["batch_size"] == 1:
             state["batch_size"] = None
         return state
@@ -197,16 +175,16 @@ class Loader(ForTrainers):
         schedule.is_resumed = True
         # Without `shuffle=`, a run keeps shuffling if it did, whatever its split's default is.
         was_shuffled = isinstance(state, Mapping) and state.get("shuffle") is True
-        if self._shuffles_by_default and was_shuffled:
+        if self._has_default_shuffle and was_shuffled:
             schedule.shuffle = True
-        progress = Progress.restored(state, schedule.setup())
-        if progress.parts:
-            length = schedule.length(progress, progress.parts[-1].batching)
-            if progress.start > length:
-                raise damaged(f"it is at batch {progress.start} of {length}")
-            progress.complete = progress.start == length
+        position = Position.restored(state, schedule.setup())
+        if position.parts:
+            length = schedule.resumed_length(position)
+            if position.start > length:
+                raise damaged(f"it is at batch {position.start} of {length}")
+            position.complete = position.start == length
         self._schedule, self._has_default_seed = schedule, False
-        self._passes.move_to(progress)
+        self._passes.move_to(position)
 
     def __len__(self) -> int:
         """The number of this rank's batches in the epoch that is running, or else in the next.
@@ -214,94 +192,63 @@ class Loader(ForTrainers):
         Accelerate expects a loader to be unsharded until it is prepared. So until then, or until
         its first pass, this counts the batches of all ranks.
         """
-        self._follow_dataset()
-        self._follow_trainer()
-        upcoming = self._passes.upcoming()
-        counts_all_ranks = not self._is_sharded and self._awaits_accelerate()
+        position = self._position
+        if self._has_default_seed:
+            position.seed = trainers.seed_or(position.seed)
+        counts_all_ranks = not (self._is_sharded or self._is_prepared) and trainers.will_prepare()
         ranks = ALONE if counts_all_ranks else self._ranks
-        return self._schedule.steps(upcoming.seed, upcoming.epoch, ranks)
+        return self._schedule.steps(self._passes.upcoming(), ranks)
 
     def __iter__(self) -> Iterator[Any]:
-        self._follow_dataset()
         self._begin()
         return self._pass()
 
     def _begin(self) -> None:
-        self._passes.announce()
-        self._agree()
-        self._is_sharded, self._has_default_seed = True, False
-
-    def _set_default_seed(self, seed: int) -> None:
-        if self._has_default_seed:
-            self._progress.seed = seed
-
-    def _share_batch_size(self) -> None:
-        size, count = self.batch_size, self._ranks.world_size
-        if count == 1:
-            return
-        if not isinstance(size, int) or size % count:
-            raise OptionError(
-                f"with Accelerate's split_batches, batch_size must be a multiple of the {count} "
-                f"ranks, not {size!r}"
-            )
-        self.batch_size = size // count
-        self._schedule = replace(self._schedule, batch_size=self.batch_size)
-
-    @property
-    def _restored_batches(self) -> int:
-        return self._progress.start
-
-    def _after(self, skipped: int) -> Generator[Any, None, None]:
-        """Run a pass without its first batches. Those before a restored state count among them."""
+        """Before the first pass, all ranks check that they have the same setup, and share a seed."""
         self._follow_dataset()
-        if not (self._progress.complete and skipped >= self._progress.delivered):
-            self._begin()
-            yield from self._pass(skipped)
+        self._passes.announce()
+        if self._ranks.is_the_group and not self._has_agreed:
+            position = self._position
+            facts = self._schedule.setup() | self._batching._asdict()
+            if self._schedule.shuffle:
+                facts["the position"] = f"epoch {position.epoch}, batch {position.start}"
+            position.seed = agree(self._ranks, facts, position.seed)
+            self._has_agreed = True
+        self._is_sharded, self._has_default_seed = True, False
 
     def _pass(self, skipped: int = 0) -> Generator[Any, None, None]:
         # The pass starts only now, as Lightning sets the epoch between `iter` and `next`.
-        with self._passes.running(shuffled=bool(self._schedule.shuffle)) as progress:
-            self._skip(progress, skipped)
-            replays = progress.handed
+        with self._passes.running(shuffled=bool(self._schedule.shuffle)) as position:
+            position.skip(skipped, self._batching, unevenly=self._skips_unevenly)
+            replays = position.handed
             tasks, length, remainder = self._schedule.from_position(
-                progress, self._ranks, is_counted=self._is_counted()
+                position, self._ranks, is_counted=trainers.counts_batches()
             )
             device = self._transport.device or self._accelerates_device
+            accelerated = trainers.AcceleratedPass(remainder)
             with (
-                closing(self._deliveries(tasks, progress)) as loaded,
-                self._accelerated(remainder) as accelerated,
+                closing(self._deliveries(tasks, position)) as loaded,
+                accelerated.announced() if self._is_prepared else nullcontext(),
             ):
                 for delivery in one_ahead(loaded, device) if device else loaded:
                     self._report(delivery)
-                    self._passes.delivered(progress, length)
-                    accelerated.end_of_dataloader = progress.complete
+                    self._passes.delivered(position, length)
+                    accelerated.end_of_dataloader = position.complete
                     if delivery.is_empty:
                         continue
                     if replays:
                         replays -= 1
                         continue
-                    progress.handed += 1
+                    position.handed += 1
                     yield delivery.batch
 
-    def _skip(self, progress: Progress, skipped: int) -> None:
-        """Move a pass past the first batches of its epoch."""
-        if progress.replayed and progress.replayed.batching != self._batching:
-            raise OptionError(
-                "an evaluation with on_error='skip' on several ranks resumes only with the same "
-                "world_size and batch_size, as each rank may have skipped other batches"
-            )
-        if progress.replayed or self._skips_unevenly:
-            progress.handed = max(progress.handed, skipped - progress.start)
-        else:
-            progress.delivered = max(progress.delivered, skipped)
-
     def _deliveries(
-        self, tasks: Iterator[BatchTask], progress: Progress
+        self, tasks: Iterator[BatchTask], position: Position
     ) -> Generator[Delivery, None, None]:
         """Load the tasks, in this process or in workers. Each open pass has its own workers."""
-        transport, options = self._transport, self._transport.of_torch
+        transport = self._transport
         pinned = pinner(transport.device) if transport.pins else None
-        if not options.num_workers:
+        if not transport.of_torch.num_workers:
             fetcher = self._fetcher()
             for task in tasks:  # With `map`, a user's `StopIteration` would end the pass.
                 yield pinned(fetcher(task)) if pinned else fetcher(task)
@@ -309,12 +256,10 @@ class Loader(ForTrainers):
         workers, self._idle = self._idle, None
         if workers is None:
             # As in torch, each worker's seed is derived from this one. Samples do not depend on it.
-            rng = generator(progress.seed, Purpose.WORKERS, progress.epoch, self._ranks.rank)
+            rng = generator(position.seed, Purpose.WORKERS, position.epoch, self._ranks.rank)
             seed = seed_from_torch(torch.Generator().manual_seed(int(rng.integers(2**63))))
-            workers = Workers(self._fetcher(), options, seed, transport.timeout, pinned)
-        is_kept = options.persistent_workers
-        if not transport.collate_fn:
-            tasks = with_continuations(tasks, self.dataset)
+            workers = Workers(self._fetcher(), transport, seed, pinned)
+        is_kept = transport.of_torch.persistent_workers
         try:
             yield from workers.deliveries(tasks)
         except (Exception, KeyboardInterrupt, SystemExit):
@@ -327,21 +272,17 @@ class Loader(ForTrainers):
                 workers.stop()
 
     def _fetcher(self) -> Fetcher:
-        buckets = self._schedule.buckets
+        schedule, transport = self._schedule, self._transport
+        buckets = schedule.buckets.of_rows if schedule.buckets else None
         return Fetcher(
-            self.dataset,
-            self._transport.collate_fn,
-            buckets.of_rows if buckets else None,
-            self._schedule.draws,
-            defers=self._transport.defers,
+            self.dataset, transport.collate_fn, buckets, schedule.draws, defers=transport.defers
         )
 
     def _report(self, delivery: Delivery) -> None:
         """Record a batch's failures, and warn once of each file and each kind of notice."""
         for problem in delivery.failures:
-            of_file = self._failures.setdefault(problem.path, {})
-            is_first = not of_file
-            of_file.setdefault(problem.row, problem)
+            is_first = problem.path not in self._failures
+            self._failures.setdefault(problem.path, {}).setdefault(problem.row, problem)
             if is_first:
                 warn_of_bad_row(problem, skipped=problem.path in delivery.skipped)
         for kind in delivery.notices.keys() - self._noticed:
@@ -351,26 +292,17 @@ class Loader(ForTrainers):
                 warn(delivery.notices[kind])
 
     @property
-    def _progress(self) -> Progress:
+    def _position(self) -> Position:
+        self._follow_dataset()
         return self._passes.position
 
     def _follow_dataset(self) -> None:
         """If `set_epoch` was called on the dataset, move the loader to that epoch too."""
-        for position, member in enumerate(members_of(self.dataset)):
+        for number, member in enumerate(members_of(self.dataset)):
             epoch, times_set = member.epoch, member.times_epoch_set
-            if times_set != self._epochs_seen[position]:
-                self._epochs_seen[position] = times_set
-                self._passes.move_to(self._progress.at(epoch))
-
-    def _agree(self) -> None:
-        """Before the first pass, check that all ranks have the same setup, and share a seed."""
-        if self._ranks.is_the_group and not self._agreed:
-            progress = self._progress
-            facts = self._schedule.setup() | self._batching._asdict()
-            if self._schedule.shuffle:
-                facts["the position"] = f"epoch {progress.epoch}, batch {progress.start}"
-            progress.seed = agree(self._ranks, facts, progress.seed)
-            self._agreed = True
+            if times_set != self._epochs_seen[number]:
+                self._epochs_seen[number] = times_set
+                self._passes.move_to(self._passes.position.at(epoch))
 
     @property
     def _ranks(self) -> Ranks:
@@ -379,12 +311,16 @@ class Loader(ForTrainers):
         return self._known_ranks or ALONE
 
     @property
-    def _skips_unevenly(self) -> bool:
-        return self._schedule.skips_unevenly(self._ranks.world_size)
-
-    @property
     def _batching(self) -> Batching:
         return self._schedule.batching(self._ranks.world_size)
+
+    @property
+    def _skips_unevenly(self) -> bool:
+        """Whether a rank may skip a whole batch, and so get ahead of the others."""
+        if self._schedule.shuffle or self._schedule.equal_steps or self._ranks.world_size == 1:
+            return False
+        members = members_of(self.dataset)
+        return any(x.on_error == "skip" for member in members for x in member.sources)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_idle": None}
@@ -394,3 +330,67 @@ class Loader(ForTrainers):
     def __repr__(self) -> str:
         options = f"batch_size={self.batch_size}, shuffle={self._schedule.shuffle!r}"
         return f"<loader of {self.dataset!r}, {options}>"
+
+    # What training libraries expect of a DataLoader
+
+    use_stateful_dataloader = True
+    """Has Accelerate's `save_state` and `load_state` carry the loader's state."""
+    prefetch_factor = None
+    """For `skip_first_batches`, whose DataLoader has no workers of its own."""
+
+    @property
+    def sampler(self) -> trainers.EpochSetter:
+        return trainers.EpochSetter(self)
+
+    @cached_property
+    def batch_sampler(self) -> trainers.SkipCounter:
+        return trainers.SkipCounter(self)
+
+    @property
+    def collate_fn(self) -> Any:
+        return self.batch_sampler.next_batch
+
+    @property
+    def generator(self) -> torch.Generator:
+        """Without one, the DataLoader of `skip_first_batches` would draw from torch's global stream."""
+        return torch.Generator()
+
+    def _after(self, skipped: int) -> Generator[Any, None, None]:
+        """Run a pass without its first batches. Those before a restored state count among them."""
+        if not (self._position.complete and skipped >= self._position.delivered):
+            self._begin()
+            yield from self._pass(skipped)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Accelerate and Fabric take only a DataLoader, and Lightning rebuilds every DataLoader
+        around a sampler of its own. So `isinstance` says that this is one, but only to the first two."""
+        module = sys._getframe(1).f_globals.get("__name__")  # noqa: SLF001
+        return DataLoader if module in trainers.TAKE_ONLY_DATALOADERS else type(self)
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """`prepare` asks this, and then takes the loader as it is, without sharding it again."""
+        frame = sys._getframe(1)  # noqa: SLF001
+        if frame.f_code.co_name == "prepare_data_loader":
+            self._prepare(frame.f_locals["self"], frame.f_locals["device_placement"])
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        pass  # `prepare` marks all that it returns.
+
+    def _prepare(self, accelerator: Any, device_placement: bool | None) -> None:
+        if device_placement is None:
+            device_placement = accelerator.device_placement
+        self._accelerates_device = accelerator.device if device_placement else None
+        size, count = self.batch_size, self._ranks.world_size
+        if accelerator.split_batches and count > 1 and not self._is_prepared:
+            if not isinstance(size, int) or size % count:
+                raise OptionError(
+                    f"with Accelerate's split_batches, batch_size must be a multiple of the {count} "
+                    f"ranks, not {size!r}"
+                )
+            self.batch_size = size // count
+            self._schedule = replace(self._schedule, batch_size=self.batch_size)
+        self._is_prepared = True

@@ -3,74 +3,18 @@
 Stored loader states hold only a position in this order, so the order must never change.
 """
 
-import math
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from zoo._clip.random import Purpose, permutation
-from zoo._dataset.dataset import Dataset
 from zoo._rows.rows import Numbers
-from zoo_core import OptionError
 
-_FEWEST_AT_ONCE, _MOST_AT_ONCE, _GROUPS = 2, 8, 20
-"""A group has a twentieth of a rank's shards, within these bounds."""
-
-
-def shards_of(sources: Sequence[Dataset]) -> Numbers:
-    """The shard number of each row. A file outside any archive is a shard by itself."""
-    parts, count = [], 0
-    for source in sources:
-        parts.append(count + source.rows.archives(source.root))
-        count = int(parts[-1].max(initial=count - 1)) + 1
-    return np.concatenate(parts)
-
-
-@dataclass(frozen=True, eq=False)
-class Shards:
-    of_samples: Numbers
-    """The shard number of each sample."""
-    seed: int
-    epoch: int
-
-    def grouped_by_shard(self, shuffled: Numbers) -> Numbers:
-        """Sort the samples by shard, with the shards in a random order."""
-        count = int(self.of_samples.max(initial=-1)) + 1
-        shard_order = permutation(count, self.seed, Purpose.ORDER, self.epoch, 2)
-        return shuffled[np.argsort(shard_order[self.of_samples[shuffled]], kind="stable")]
-
-    def shuffled_within_groups(self, samples: Numbers) -> tuple[Numbers, Numbers]:
-        """Shuffle samples that are sorted by shard, and give the shard group of each."""
-        groups = self._groups(samples)
-        order = permutation(len(samples), self.seed, Purpose.ORDER, self.epoch, 3)
-        return samples[order[np.argsort(groups[order], kind="stable")]], groups
-
-    def _groups(self, samples: Numbers) -> Numbers:
-        """The shard group of each sample. Groups are sized in samples, so tiny shards add up."""
-        starts = np.flatnonzero(np.diff(self.of_samples[samples], prepend=-1))
-        sizes = np.diff(starts, append=len(samples))
-        typical_size = max(int((sizes**2).sum()) // max(len(samples), 1), 1)
-        at_once = len(samples) // typical_size // _GROUPS
-        at_once = min(max(at_once, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
-        return np.repeat((starts + sizes // 2) // (typical_size * at_once), sizes)
-
-
-class GroupClock:
-    """The time at which each shard group was first read. The cache keeps all used since then."""
-
-    def __init__(self) -> None:
-        self._began: dict[int, float] = {}
-
-    def of(self, groups: list[int]) -> list[float]:
-        """The times for a batch's samples. One that a bucket moved far from its group gets 0."""
-        if not groups:
-            return []
-        current, now = groups[len(groups) // 2], time.time()
-        return [self._began.setdefault(x, now) if abs(x - current) <= 1 else 0 for x in groups]
+_FEWEST_SHARDS, _MOST_SHARDS, _SHARD_GROUPS = 2, 8, 20
+"""A shard group has a twentieth of a rank's shards, within these bounds."""
 
 
 class Batching(NamedTuple):
@@ -102,23 +46,15 @@ class Batches:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, number: int) -> list[int]:
-        return list(self.samples[self.starts[number] : self.stops[number]].tolist())
-
-    def groups_in(self, number: int) -> list[int]:
-        """The shard groups of a batch's samples."""
-        if self.groups is None:
-            return []
-        return list(self.groups[self.starts[number] : self.stops[number]].tolist())
+    def at(self, step: int) -> slice:
+        """The places of a step's batch in `samples`. A rank that has run out has none."""
+        return slice(self.starts[step], self.stops[step]) if step < len(self) else slice(0)
 
     def samples_of_first(self, count: int) -> Numbers:
         """All samples of the first `count` batches."""
         starts = self.starts[:count]
         sizes = self.stops[:count] - starts
-        return self.samples.take(np.repeat(starts, sizes) + each_from_zero(sizes))
-
-
-BatchesOfRank = Callable[[int], Batches]
+        return self.samples.take(np.repeat(starts, sizes) + _each_from_zero(sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,57 +62,52 @@ class Order:
     """The order of one epoch. A sample is an index below `count`."""
 
     count: int
-    batch_size: int | tuple[int, ...]
+    seed: int
+    epoch: int
     shuffle: bool
     drop_last: bool
+    batch_size: int | tuple[int, ...]
     world_size: int
-    buckets: Numbers | None
-    """The bucket number of each sample."""
     synced: bool = False
+    buckets: Numbers | None = None
+    """The bucket number of each sample."""
+    shards: Numbers | None = None
+    """The shard number of each sample. A rank reads a few shards at a time, and shuffles those."""
     rearrange: Callable[[Numbers], Numbers] | None = None
     """A function that reorders the samples after they are shuffled, as a mix needs."""
-    shards: Shards | None = None
 
     def length(self, rank: int) -> int:
         """The number of a rank's batches in a whole epoch."""
         if self.buckets is None:
-            samples = self._share(self.count, rank)
-            _, batch_counts = self._sizes_and_counts(np.array([samples]))
+            _, batch_counts = self._sizes_and_counts(np.array([self._share(self.count, rank)]))
             return int(batch_counts[0])
-        bucket_sizes = np.bincount(self.buckets)
+        starts, stops = self._batch_bounds(np.bincount(self.buckets))
         if not self.synced:
-            _, batch_counts = self._sizes_and_counts(bucket_sizes)
-            return self._share(int(batch_counts.sum()), rank)
-        starts, stops = self._batch_bounds(bucket_sizes)
+            return self._share(len(starts), rank)
         samples_needed = self.world_size if self.shuffle else rank + 1
         return int((stops - starts >= samples_needed).sum())
 
-    def batches(
-        self, seed: int, epoch: int, rank: int, earlier: Sequence[EpochPart] = ()
-    ) -> Batches:
-        return self.of_ranks(seed, epoch, earlier)(rank)
-
-    def of_ranks(self, seed: int, epoch: int, earlier: Sequence[EpochPart] = ()) -> BatchesOfRank:
+    def by_rank(self, earlier: Sequence[EpochPart] = ()) -> Callable[[int], Batches]:
         """Batch the samples that no rank received in the `earlier` parts of the epoch."""
-        samples = self._ordered(self.count, seed, epoch, stage=0)
+        samples = self._permutation(self.count, stage=0)
         if self.rearrange and self.shuffle:
             samples = self.rearrange(samples)
-        if self.shards:
-            samples = self.shards.grouped_by_shard(samples)
-        for (batch_size, world_size, synced), steps in earlier:
-            order_then = replace(self, batch_size=batch_size, world_size=world_size, synced=synced)
-            batches_then = order_then.batched(samples, seed, epoch)
+        if self.shards is not None:
+            shard_order = self._permutation(int(self.shards.max(initial=-1)) + 1, stage=2)
+            samples = samples[np.argsort(shard_order[self.shards[samples]], kind="stable")]
+        for batching, steps in earlier:
+            batches_then = replace(self, **batching._asdict()).batched(samples)
             is_left = np.ones(self.count, bool)
-            for rank in range(world_size):
+            for rank in range(batching.world_size):
                 is_left[batches_then(rank).samples_of_first(steps)] = False
             samples = samples[is_left[samples]]
-        return self.batched(samples, seed, epoch)
+        return self.batched(samples)
 
-    def batched(self, samples: Numbers, seed: int, epoch: int) -> BatchesOfRank:
+    def batched(self, samples: Numbers) -> Callable[[int], Batches]:
         """Divide these samples, which are in order already, into batches and among the ranks."""
         if self.buckets is None:
             return partial(self._without_buckets, samples)
-        samples, groups = self._shuffled_within_shard_groups(samples)
+        samples, groups = self._in_shard_groups(samples)
         buckets = self.buckets[samples]
         positions = np.argsort(buckets, kind="stable")
         by_bucket = samples[positions]
@@ -188,7 +119,7 @@ class Order:
         else:
             starts, stops = starts[serves_all_ranks], stops[serves_all_ranks]
             if groups is None:
-                steps = self._ordered(len(starts), seed, epoch, stage=1)
+                steps = self._permutation(len(starts), stage=1)
             else:
                 # A batch comes when the shard of its middle sample is read.
                 steps = np.argsort(positions[(starts + stops) // 2])
@@ -204,21 +135,31 @@ class Order:
         return of_rank
 
     def _without_buckets(self, samples: Numbers, rank: int) -> Batches:
-        own, groups = self._shuffled_within_shard_groups(self._items_of_rank(samples, rank))
-        starts, stops = self._batch_bounds(np.array([len(own)]))
-        return Batches(own, starts, stops, groups)
+        own, groups = self._in_shard_groups(self._items_of_rank(samples, rank))
+        return Batches(own, *self._batch_bounds(np.array([len(own)])), groups)
 
     def _items_of_rank(self, items: Numbers, rank: int) -> Numbers:
         """Take every n-th item; or with shards a consecutive run, so that a rank opens few."""
         share = self._share(len(items), rank)
-        if self.shards:
-            return items[rank * share : (rank + 1) * share]
-        return items[rank :: self.world_size][:share]
+        if self.shards is None:
+            return items[rank :: self.world_size][:share]
+        return items[rank * share : (rank + 1) * share]
 
-    def _shuffled_within_shard_groups(self, samples: Numbers) -> tuple[Numbers, Numbers | None]:
+    def _in_shard_groups(self, samples: Numbers) -> tuple[Numbers, Numbers | None]:
+        """Shuffle samples that are sorted by shard within groups, and give the group of each.
+
+        Groups are sized in samples, so that tiny shards add up.
+        """
         if self.shards is None:
             return samples, None
-        return self.shards.shuffled_within_groups(samples)
+        starts = np.flatnonzero(np.diff(self.shards[samples], prepend=-1))
+        sizes = np.diff(starts, append=len(samples))
+        typical_size = max(int((sizes**2).sum()) // max(len(samples), 1), 1)
+        at_once = len(samples) // typical_size // _SHARD_GROUPS
+        at_once = min(max(at_once, _FEWEST_SHARDS), _MOST_SHARDS)
+        groups = np.repeat((starts + sizes // 2) // (typical_size * at_once), sizes)
+        order = self._permutation(len(samples), stage=3)
+        return samples[order[np.argsort(groups[order], kind="stable")]], groups
 
     def _share_of_each_step(
         self, starts: Numbers, stops: Numbers, rank: int
@@ -255,48 +196,22 @@ class Order:
         sizes = np.repeat(sizes, counts)
         bucket_stops = np.repeat(np.cumsum(bucket_sizes), counts)
         bucket_starts = bucket_stops - np.repeat(bucket_sizes, counts)
-        starts = bucket_starts + sizes * each_from_zero(counts)
+        starts = bucket_starts + sizes * _each_from_zero(counts)
         return starts, np.minimum(starts + sizes, bucket_stops)
 
-    def _ordered(self, count: int, seed: int, epoch: int, *, stage: int) -> Numbers:
+    def _permutation(self, count: int, *, stage: int) -> Numbers:
         if self.shuffle:
-            return permutation(count, seed, Purpose.ORDER, epoch, stage)
+            return permutation(count, self.seed, Purpose.ORDER, self.epoch, stage)
         return np.arange(count)
 
 
-def each_from_zero(counts: Numbers) -> Numbers:
+def _each_from_zero(counts: Numbers) -> Numbers:
     """Count from 0 up to each of the counts: `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-KEY = "is_padding"
-
-
-def samples_of_step(of_ranks: Sequence[Batches], step: int) -> list[list[int]]:
-    """Each rank's batch at a step, before any padding."""
-    return [batches[step] if step < len(batches) else [] for batches in of_ranks]
-
-
-def padded_batch(of_ranks: Sequence[Batches], step: int, rank: int) -> tuple[list[int], int]:
-    """A rank's batch at a step, and how many samples at its end are padding.
-
-    An uneven step is shared out again, so that its padding comes last when the ranks' batches are
-    gathered. That is where Accelerate's `gather_for_metrics` cuts it off.
-    """
-    batches = samples_of_step(of_ranks, step)
-    if len({len(batch) for batch in batches}) == 1:
-        return batches[rank], 0
-    samples = sorted(sample for batch in batches for sample in batch)
-    size = math.ceil(len(samples) / len(batches))
-    own = samples[rank * size : (rank + 1) * size]
-    padding = size - len(own)
-    return own + samples[:1] * padding, padding
-
-
-def marked(sample: Any, *, is_padding: bool) -> dict[str, Any]:
-    if not isinstance(sample, Mapping):
-        kind = type(sample).__name__
-        raise OptionError(
-            f"equal_steps adds the key {KEY!r}, so a sample must be a dict, not {kind}"
-        )
-    return {**sample, KEY: is_padding}
+def repeats(indices: Numbers) -> Numbers:
+    """For each index, how often it has come before."""
+    result = np.empty_like(indices)
+    result[np.argsort(indices, kind="stable")] = _each_from_zero(np.bincount(indices))
+    return result

@@ -37,7 +37,7 @@ def digest_of(numbers: np.ndarray) -> str:
 
 
 @dataclass(eq=False)
-class Progress:
+class Position:
     """A position in a run: the epoch, and how many of its batches have gone by."""
 
     seed: int
@@ -55,15 +55,24 @@ class Progress:
     replayed: EpochPart | None = None
     """The restored `handed`. Only loading again tells which batches those were on this rank."""
 
-    def at(self, epoch: int) -> "Progress":
+    def at(self, epoch: int) -> "Position":
         """Return the start of an epoch, or the restored position if that is in this epoch."""
         if epoch != self.epoch:
-            return Progress(self.seed, epoch)
+            return Position(self.seed, epoch)
         handed = self.replayed.batches if self.replayed else 0
         return replace(self, delivered=self.start, complete=False, handed=handed)
 
-    def next_pass(self) -> "Progress":
-        return self.at(self.epoch + 1 if self.complete else self.epoch)
+    def skip(self, batches: int, batching: Batching, *, unevenly: bool) -> None:
+        """Move past the first batches of the epoch, for a pass that begins with this batching."""
+        if self.replayed and self.replayed.batching != batching:
+            raise OptionError(
+                "an evaluation with on_error='skip' on several ranks resumes only with the same "
+                "world_size and batch_size, as each rank may have skipped other batches"
+            )
+        if self.replayed or unevenly:
+            self.handed = max(self.handed, batches - self.start)
+        else:
+            self.delivered = max(self.delivered, batches)
 
     def earlier(self, batching: Batching) -> tuple[EpochPart, ...]:
         """The parts of the epoch before the one that runs with this batching."""
@@ -100,7 +109,7 @@ class Progress:
         }
 
     @classmethod
-    def restored(cls, state: Any, setup: Mapping[str, Any]) -> "Progress":
+    def restored(cls, state: Any, setup: Mapping[str, Any]) -> "Position":
         """Read a state of any version, and refuse one that is from another `setup`."""
         if not isinstance(state, Mapping) or "version" not in state:
             raise OptionError("this is not a state of zoo.loader: it has no version")
@@ -166,74 +175,75 @@ class Passes:
     """
 
     def __init__(self, seed: int) -> None:
-        self.position = Progress(seed)
-        self._open: list[Progress] = []
-        self._peeks: Counter[Progress | None] = Counter()
+        self.position = Position(seed)
+        self._open: list[Position] = []
+        self._peeks: Counter[Position | None] = Counter()
         """The broken passes in a row, by the pass that was open around them."""
         self._next_epoch: int | None = None
         """Set when a broken pass has used its epoch up. The position stays, for a state."""
 
-    def move_to(self, position: Progress) -> None:
+    def move_to(self, position: Position) -> None:
         """Set the position. Passes that are still open go on, but no longer move it."""
         self.position, self._open, self._peeks = position, [], Counter()
         self._next_epoch = None
 
-    def upcoming(self) -> Progress:
+    def upcoming(self) -> Position:
         """Where a new pass would start."""
-        if self._next_epoch is None:
-            return self.position.next_pass()
-        return Progress(self.position.seed, self._next_epoch)
+        position = self.position
+        if self._next_epoch is not None:
+            return Position(position.seed, self._next_epoch)
+        return position.at(position.epoch + 1 if position.complete else position.epoch)
 
     def announce(self) -> None:
         """Note a call of `iter`. Inside another pass, that alone changes nothing."""
         if not self._open or self.position.complete:
             self._start()
 
-    def _start(self) -> Progress:
+    def _start(self) -> Position:
         if self.position.complete:
             self._peeks.clear()
         self.position, self._next_epoch = self.upcoming(), None
         return self.position
 
     @contextmanager
-    def running(self, *, shuffled: bool) -> Iterator[Progress]:
-        progress = self._start()
-        self._open.append(progress)
+    def running(self, *, shuffled: bool) -> Iterator[Position]:
+        current = self._start()
+        self._open.append(current)
         try:
-            yield progress
+            yield current
         except GeneratorExit:
-            self._broken_off(progress, shuffled)
+            self._broken_off(current, shuffled)
             raise
         else:
-            if progress in self._open:
-                self.move_to(progress.at(progress.epoch + 1))
+            if current in self._open:
+                self.move_to(current.at(current.epoch + 1))
         finally:
-            self._open = [other for other in self._open if other is not progress]
+            self._open = [other for other in self._open if other is not current]
 
-    def delivered(self, progress: Progress, length: int) -> None:
-        progress.delivered += 1
-        progress.complete = progress.delivered == length
-        if progress not in self._open:
+    def delivered(self, current: Position, length: int) -> None:
+        current.delivered += 1
+        current.complete = current.delivered == length
+        if current not in self._open:
             return
-        if progress.delivered > self.position.delivered or self.position not in self._open:
-            self.position = progress
-        if self._peeks.pop(progress, None):  # This pass goes on, so those inside it were peeks.
+        if current.delivered > self.position.delivered or self.position not in self._open:
+            self.position = current
+        if self._peeks.pop(current, None):  # This pass goes on, so those inside it were peeks.
             self._next_epoch = None
 
-    def _broken_off(self, progress: Progress, shuffled: bool) -> None:
-        if progress not in self._open or (progress.complete and len(self._open) == 1):
+    def _broken_off(self, current: Position, shuffled: bool) -> None:
+        if current not in self._open or (current.complete and len(self._open) == 1):
             return
-        count = progress.delivered - progress.start
-        depth = self._open.index(progress)
+        count = current.delivered - current.start
+        depth = self._open.index(current)
         outer = self._open[depth - 1] if depth else None
-        if outer and self.position is progress:
-            is_further = outer.epoch == progress.epoch and outer.delivered >= progress.delivered
+        if outer and self.position is current:
+            is_further = outer.epoch == current.epoch and outer.delivered >= current.delivered
             if count == 1 or is_further:
                 self.position = outer
         self._peeks[outer] += 1
         is_a_loop = (count > 1 and outer is None) or self._peeks[outer] >= _MOST_PEEKS
         if shuffled and is_a_loop:
-            self._next_epoch = progress.epoch + 1
+            self._next_epoch = current.epoch + 1
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_open": []}

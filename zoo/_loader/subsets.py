@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from zoo._dataset.dataset import Dataset
+from zoo._loader.order import repeats
 from zoo._rows.rows import Numbers
 
 
@@ -46,17 +46,14 @@ class SubsetIndex:
             outer, inner = np.concatenate(pairs, axis=1)
             order = np.argsort(outer)
             self._members[outer] = number
-            self._draws[outer[order]] = pd.Series(order).groupby(inner[order]).cumcount()
+            self._draws[outer[order]] = repeats(inner[order])
             usable = inner if wanted is None else inner[wanted[outer]]
             self._rows.append(np.unique(member.rows_at(0, usable)))
 
-    def draw(self, index: int) -> int:
-        return int(self._draws[index])
-
-    def pools(self, index: int) -> list[Numbers]:
-        """The rows that may replace a bad one. Others may belong to another split."""
+    def pools_and_draw(self, index: int) -> tuple[list[Numbers], int]:
+        """The pools have the rows that may replace a bad one. Others may belong to another split."""
         member = self._members[index]
-        return [] if member < 0 else [self._rows[member]]
+        return [] if member < 0 else [self._rows[member]], int(self._draws[index])
 
 
 def _followed(
@@ -68,9 +65,8 @@ def _followed(
     elif isinstance(dataset, Subset) and len(dataset) == len(dataset.indices) > 0:
         indices = np.asarray(dataset.indices)
         if indices.ndim == 1 and indices.dtype.kind in "iu":
-            yield from _followed(
-                dataset.dataset, outer, indices[inner % len(indices)].astype(np.int64)
-            )
+            inner = indices[inner % len(indices)].astype(np.int64)
+            yield from _followed(dataset.dataset, outer, inner)
     elif isinstance(dataset, ConcatDataset) and len(dataset):
         inner, ends = inner % len(dataset), dataset.cumulative_sizes
         order = np.argsort(inner, kind="stable")

@@ -7,8 +7,9 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -27,6 +28,24 @@ from zoo_kit.errors import warn
 _WARNING_SECONDS, _GRACE_SECONDS = 300, 2
 _BATCHES_IN_USE = 2
 """A training loop holds one batch until it has the next."""
+_FRAMES_WORTH_A_SEEK = 500
+"""Twice the usual longest gap between keyframes."""
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Transport:
+    """How batches are loaded and handed over. None of it changes their order."""
+
+    of_torch: DataLoader[Any]
+    """A DataLoader that never runs. It holds torch's options, checked and with their defaults."""
+    collate_fn: Callable[[list[Any]], Any] | None
+    timeout: float | None
+    device: torch.device | None
+    pins: bool
+    defers: bool
+    """Whether clips are normalised on the device."""
 
 
 @dataclass
@@ -68,12 +87,14 @@ class Workers:
     def __init__(
         self,
         fetcher: Fetcher,
-        options: DataLoader[Any],
+        transport: Transport,
         base_seed: int,
-        timeout: float | None,
         on_arrival: Callable[[Delivery], Delivery] | None,
     ) -> None:
-        """`options` is never run. It holds torch's options, checked and with their defaults."""
+        options, timeout = transport.of_torch, transport.timeout
+        self._continues = None
+        if not transport.collate_fn and is_mostly_decoding_windows(fetcher.dataset):
+            self._continues = partial(continues_video, fetcher.dataset)
         self._news, self._timeout = threading.Event(), timeout
         self._in_flight = options.num_workers * (options.prefetch_factor or 1)
         self._warned: set[str] = set()
@@ -90,7 +111,7 @@ class Workers:
 
     def deliveries(self, tasks: Iterator[BatchTask]) -> Generator[Delivery, None, None]:
         """Load the tasks' batches, and yield them in the tasks' order."""
-        waiting = assigned(tasks, self._workers, self._in_flight)
+        waiting = assigned(tasks, self._workers, self._in_flight, self._continues)
         given: deque[tuple[Worker, BatchTask]] = deque()
 
         def give(count: int) -> None:
@@ -138,35 +159,32 @@ class Workers:
         return worker.take()
 
 
-T = TypeVar("T")
+def assigned(
+    tasks: Iterator[BatchTask],
+    workers: Sequence[T],
+    in_flight: int,
+    continues: Callable[[list[int], list[int]], bool] | None,
+) -> Iterator[tuple[T, BatchTask]]:
+    """Give tasks to workers in turn, except for a batch that `continues` the one before it.
 
-_FRAMES_WORTH_A_SEEK = 500
-"""Twice the usual longest gap between keyframes."""
-
-
-class _Window(NamedTuple):
-    source_row: int
-    first: int
-    stop: int
-
-
-def with_continuations(tasks: Iterator[BatchTask], dataset: Any) -> Iterator[BatchTask]:
-    """Set `continues_video` on the tasks."""
-    if not isinstance(dataset, Dataset) or not _is_mostly_decoding_windows(dataset):
-        yield from tasks
-        return
-    before: Sequence[int] = ()
+    That stays with the worker whose decoder is where it starts, while half of the workers have
+    work. Another would begin at the last keyframe, which is often many batches back.
+    """
+    others = math.ceil(len(workers) / 2) - 1
+    longest = (in_flight - 1) // others if others else math.inf
+    turns, length = cycle(workers), math.inf
+    before: list[int] = []
     for task in tasks:
-        yield replace(
-            task,
-            continues_video=bool(before) and _continues_video(dataset, before, task.indices[0]),
-        )
+        if length >= longest or not (continues and continues(before, task.indices)):
+            worker, length = next(turns), 0
+        length += 1
         before = task.indices
+        yield worker, task
 
 
-def _is_mostly_decoding_windows(dataset: Dataset) -> bool:
+def is_mostly_decoding_windows(dataset: Any) -> bool:
     """Whether keeping a video on one worker pays: seeks are slow, and there is little other work."""
-    if not dataset.has_windows:
+    if not (isinstance(dataset, Dataset) and dataset.has_windows):
         return False
     builder, pipeline = dataset.builder, dataset.builder.pipeline
     return (
@@ -176,26 +194,13 @@ def _is_mostly_decoding_windows(dataset: Dataset) -> bool:
     )
 
 
-def _continues_video(dataset: Dataset, batch: Sequence[int], index: int) -> bool:
-    rows = [dataset.rows[number % len(dataset.rows)] for number in (batch[0], batch[-1], index)]
-    first, last, following = (_Window(row[SOURCE_ROW], *row["frame_range"]) for row in rows)
+def continues_video(dataset: Dataset, before: list[int], batch: list[int]) -> bool:
+    """Whether a batch's windows follow those of the batch before it, in one video."""
+    rows = [dataset.rows[x % len(dataset.rows)] for x in (before[0], before[-1], batch[0])]
+    (first_start, _), (last_start, last_stop), (start, _) = (row["frame_range"] for row in rows)
     return (
-        first.source_row == last.source_row == following.source_row
-        and last.first <= following.first <= last.stop
-        and following.first - first.first < _FRAMES_WORTH_A_SEEK
-        and media.is_a(files.name(str(rows[0]["path"])), media.VIDEO)
+        len({row[SOURCE_ROW] for row in rows}) == 1
+        and last_start <= start <= last_stop
+        and start - first_start < _FRAMES_WORTH_A_SEEK
+        and media.is_a(files.name(rows[0]["path"]), media.VIDEO)
     )
-
-
-def assigned(
-    tasks: Iterator[BatchTask], workers: Sequence[T], in_flight: int
-) -> Iterator[tuple[T, BatchTask]]:
-    """Give tasks to workers in turn. A video stays with one while half of the workers have work."""
-    others = math.ceil(len(workers) / 2) - 1
-    longest = (in_flight - 1) // others if others else math.inf
-    turns, worker, length = cycle(workers), workers[0], math.inf
-    for task in tasks:
-        if not task.continues_video or length >= longest:
-            worker, length = next(turns), 0
-        length += 1
-        yield worker, task

@@ -112,8 +112,8 @@ def test_shuffle_follows_the_recipe(kinetics):
 
 
 def test_neighbouring_seeds_share_no_orders():
-    plan = Order(50, 50, True, False, 1, None)
-    orders = {tuple(plan.batches(seed, epoch, 0)[0]) for seed in range(8) for epoch in range(8)}
+    plans = [Order(50, seed, epoch, True, False, 50, 1) for seed in range(8) for epoch in range(8)]
+    orders = {tuple(plan.by_rank()(0).samples) for plan in plans}
     assert len(orders) == 64
 
 
@@ -139,8 +139,10 @@ def test_a_broken_pass_starts_again_and_a_full_one_moves_on(kinetics):
 )
 def test_sharding(labels, batch_size, world, shuffle, drop_last, bucketed):
     buckets = np.unique(labels, return_inverse=True)[1] if bucketed else None
-    plan = Order(len(labels), batch_size, shuffle, drop_last, world, buckets)
-    shards = [[b[n] for n in range(len(b))] for b in (plan.batches(1, 2, r) for r in range(world))]
+    plan = Order(len(labels), 1, 2, shuffle, drop_last, batch_size, world, buckets=buckets)
+    shards = [
+        [b.samples[b.at(n)] for n in range(len(b))] for b in map(plan.by_rank(), range(world))
+    ]
     seen = [index for shard in shards for batch in shard for index in batch]
     assert [len(shard) for shard in shards] == [plan.length(rank) for rank in range(world)]
     assert len(seen) == len(set(seen))

@@ -1,6 +1,7 @@
 """Which worker gets a batch of windows."""
 
 from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import torch
 import zoo
 from tests.support import encode, pattern
 from zoo._loader.fetch import BatchTask
-from zoo._loader.workers import assigned, with_continuations
+from zoo._loader.workers import assigned, continues_video, is_mostly_decoding_windows
 from zoo_plugins.readers._pyav import indexed
 
 COUNT = 120
@@ -48,29 +49,29 @@ def test_each_of_two_workers_decodes_one_video_once(root):
 @pytest.mark.parametrize(
     ("options", "batches", "expected"),
     [
-        ({}, [[0, 1], [2, 3], [4]], [False, True, True]),
-        ({}, [[2, 3], [0, 1], [9]], [False, False, False]),  # Back, and then a gap.
-        ({}, [[27], [28, 29], [30], [31]], [False, True, False, True]),  # 29 is in the next video.
-        ({"transform": torch.clone}, [[0], [1]], [False, False]),
-        ({"finish": lambda sample, *_: sample}, [[0], [1]], [False, False]),
-        ({"fields": {"one": lambda *_: 1}}, [[0], [1]], [False, False]),
-        ({"window_frames": None, "window_hop": None}, [[0], [1]], [False, False]),
+        ({}, [[0, 1], [2, 3], [4]], [True, True]),
+        ({}, [[2, 3], [0, 1], [9]], [False, False]),  # Back, and then a gap.
+        ({}, [[27], [28, 29], [30], [31]], [True, False, True]),  # 29 is in the next video.
+        ({"transform": torch.clone}, [[0], [1]], [False]),
+        ({"finish": lambda sample, *_: sample}, [[0], [1]], [False]),
+        ({"fields": {"one": lambda *_: 1}}, [[0], [1]], [False]),
+        ({"window_frames": None, "window_hop": None}, [[0], [1]], [False]),
     ],
 )
 def test_which_batches_go_on(root, options, batches, expected):
     dataset = windows(root, **options)
-    tasks = with_continuations((BatchTask(0, 0, batch) for batch in batches), dataset)
-    assert [task.continues_video for task in tasks] == expected
+    pays = is_mostly_decoding_windows(dataset)
+    assert [pays and continues_video(dataset, *pair) for pair in pairwise(batches)] == expected
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 8, 16])
 @pytest.mark.parametrize("prefetch", [1, 2, 8])
 def test_half_of_the_workers_always_have_a_batch(count, prefetch):
-    def workers(*, continues_video):
-        tasks = (BatchTask(0, 0, [n], continues_video=continues_video) for n in range(400))
-        return [worker for worker, _ in assigned(tasks, range(count), count * prefetch)]
+    def workers(continues):
+        tasks = (BatchTask(0, 0, [n]) for n in range(400))
+        return [worker for worker, _ in assigned(tasks, range(count), count * prefetch, continues)]
 
-    assert workers(continues_video=False) == [n % count for n in range(400)]
-    order = workers(continues_video=True)
+    assert workers(None) == [n % count for n in range(400)]
+    order = workers(lambda before, batch: True)
     assert min(len(set(order[n : n + count * prefetch])) for n in range(200)) >= count / 2
     assert order[0] == order[1]
