@@ -19,7 +19,9 @@ _QUOTED_URL = re.compile(r"(?i)%3A%2F%2F\S*")
 # The slashes after a scheme vary: `pathlib` leaves one, JSON escapes them, and Windows reverses them.
 _AFTER_SCHEME = r"(?<=[A-Za-z0-9]{2}):[/\\]{1,4}"
 # A password may hold a slash, as S3 keys do, but `host:8080/` is a port and not a password.
-_USER = re.compile(rf"({_AFTER_SCHEME})(?:[^\s/\\:@\[]*:(?!\d+/)[^\s@]*@)?(?:[^\s/\\]*@)?")
+USER_IN_URL = r"(?:[^/:@?\[]*:(?!\d+(?:[/\\?]|$))[^@]*@)?(?:[^/?]*@)?"
+"""A pattern for the user and the password, if any, that follow a URL's scheme."""
+_USER = re.compile(f"({_AFTER_SCHEME}){USER_IN_URL}")
 _REST_OF_URL = r"\S*?(?=[:,;.)'\"]*(?:\s|$))"
 _QUERY = re.compile(rf"({_AFTER_SCHEME}[^\s?]*?)(?:\?|[#;](?=[\w.-]+=)){_REST_OF_URL}")
 # Libraries also print URLs without the scheme, and a file's name may hold a space.
@@ -80,7 +82,7 @@ def without_secrets(text: str) -> str:
     if not any(sign in text for sign in "@?=%"):
         return text
     text = _QUOTED_URL.sub(lambda match: unquote(match[0]), text)
-    text = _USER.sub(r"\1", text)
+    text = re.sub(r"\S+", lambda word: _USER.sub(r"\1", word[0]), text)
     text = _QUERY.sub(r"\1", text)
     text = _QUERY_AFTER_SPACE.sub(r"\1", text)
     return _SIGNED_QUERY.sub("", text)

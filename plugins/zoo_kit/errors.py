@@ -136,6 +136,12 @@ def is_unreachable(error: BaseException) -> bool:
     return any(outside_kind(cause) in (UNREACHABLE, KILLED) for cause in causes(error, None))
 
 
+def is_damage(error: Exception) -> bool:
+    """Whether an error that a parser has raised says that the bytes of its file are wrong."""
+    is_about_a_file = isinstance(error, DecodeError) or not isinstance(error, ZooError)
+    return is_about_a_file and outside_kind(error) is None
+
+
 def causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:
     """Yield an error and those that led to it, even where `from None` hides them."""
     for _ in range(_MAX_CHAIN_LENGTH):

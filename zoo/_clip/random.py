@@ -49,13 +49,13 @@ def branch(rng: np.random.Generator) -> np.random.Generator:
     return np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped())
 
 
-def global_states() -> tuple[object, ...]:
+def global_states() -> dict[str, object]:
     """Return the states of Python's, NumPy's and torch's global generators, for comparison."""
-    return (
-        random.getstate(),
-        pickle.dumps(np.random.get_state()),
-        torch.get_rng_state().numpy().tobytes(),
-    )
+    return {
+        "random": random.getstate(),
+        "numpy": pickle.dumps(np.random.get_state()),
+        "torch": torch.get_rng_state().numpy().tobytes(),
+    }
 
 
 def seed_from_torch(source: torch.Generator | None = None) -> int:

@@ -16,27 +16,15 @@ except ModuleNotFoundError as _error:
         name="pytest",
     ) from _error
 
-for _module in (
-    "archives",
-    "checks",
-    "datasets",
-    "fields",
-    "labels",
-    "readers",
-    "samplers",
-    "transforms",
-):
+for _module in ("checks", "clips", "datasets", "formats", "readers"):
     _rewrite(f"{__name__}._{_module}")
 
 # ruff: noqa: E402
-from zoo.testing._archives import ArchiveTests
-from zoo.testing._datasets import DatasetTests
-from zoo.testing._fields import FieldTests
+from zoo.testing._clips import SamplerTests, TransformTests
+from zoo.testing._datasets import DatasetTests, FieldTests
+from zoo.testing._formats import ArchiveTests, LabelLoaderTests
 from zoo.testing._frames import frame_numbers, numbered_frames, write_video
-from zoo.testing._labels import LabelLoaderTests
 from zoo.testing._readers import ReaderTests
-from zoo.testing._samplers import SamplerTests
-from zoo.testing._transforms import TransformTests
 
 __all__ = [
     "ArchiveTests", "DatasetTests", "FieldTests", "LabelLoaderTests", "ReaderTests",

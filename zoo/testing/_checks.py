@@ -3,7 +3,6 @@
 import gc
 import os
 import pickle
-import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -13,8 +12,9 @@ import numpy as np
 import pytest
 import torch
 
+from zoo._clip.random import global_states
+
 T = TypeVar("T")
-Draw = Callable[[np.random.Generator], Any]
 
 NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 ODD_NAME = "a b %03d #1 [é] 視頻"
@@ -44,37 +44,12 @@ def copied_by_pickle(component: T) -> T:
     return copy
 
 
-def check_repeats(draw: Draw, copy: Draw, message: str) -> None:
-    """Check that both give the same for each seed, though they get the seeds in opposite orders."""
-    seeds = range(4)
-    results = {seed: draw(np.random.default_rng(seed)) for seed in seeds}
-    differing = [s for s in seeds[::-1] if not same(copy(np.random.default_rng(s)), results[s])]
-    assert not differing, message
-
-
-def check_randomness(draw: Draw, declared: bool) -> None:
-    first = draw(np.random.default_rng(0))
-    varies = any(not same(draw(np.random.default_rng(seed)), first) for seed in range(1, 32))
-    if declared:
-        assert varies, "the test class has `random = True`, but 32 seeds of rng gave one result"
-    else:
-        assert not varies, "the result varies; if it should, set `random = True` in the test class"
-
-
 @contextmanager
 def untouched_global_generators() -> Iterator[None]:
-    before = _global_states()
+    before = global_states()
     yield
-    used = [name for name, state in _global_states().items() if not same(state, before[name])]
+    used = [name for name, state in global_states().items() if state != before[name]]
     assert not used, f"it used the global generator of {' and '.join(used)}; draw from rng alone"
-
-
-def _global_states() -> dict[str, Any]:
-    return {
-        "random": random.getstate(),
-        "numpy": np.random.get_state(),
-        "torch": torch.get_rng_state(),
-    }
 
 
 def check_descriptors(use: Callable[[], object]) -> None:

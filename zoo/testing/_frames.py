@@ -9,13 +9,13 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zoo._stored.encode import Track, encode
+from zoo._stored.encode import encode
 from zoo_core import OptionError
 from zoo_kit import check
 
 Pixels = NDArray[np.uint8]
 
-_X264 = {"g": "12", "bf": "2", "b_strategy": "0", "sc_threshold": "0", "preset": "veryfast"}
+X264 = {"g": "12", "bf": "2", "b_strategy": "0", "sc_threshold": "0", "preset": "veryfast"}
 _MAX_FRAMES = 1000
 _BITS = 10
 _DARK, _LIGHT = 24, 232
@@ -60,14 +60,7 @@ def write_video(path: str | os.PathLike[str], frames: Pixels, *, fps: float = 30
 
     The extension chooses the container, and missing folders are made.
     """
-    encode(path, frames, fps, _X264)
-
-
-def write_video_with_audio(
-    path: str | os.PathLike[str], frames: Pixels, fps: float, audio: NDArray[np.float32], rate: int
-) -> None:
-    """Like `write_video`, with mono audio in FLAC that starts with the first frame."""
-    encode(path, frames, fps, _X264, audio=Track(rate, iter([audio])))
+    encode(path, frames, fps, X264)
 
 
 def patch_channels(frame: Pixels) -> list[int]:

@@ -11,14 +11,15 @@ import pytest
 from numpy.typing import NDArray
 
 from zoo._clip.opener import open_video
+from zoo._stored.encode import Track, encode
 from zoo.testing import _checks as checks
 from zoo.testing._frames import (
+    X264,
     Pixels,
     frame_numbers,
     numbered_frames,
     patch_channels,
     write_video,
-    write_video_with_audio,
 )
 from zoo_core import DecodeError, Reader, VideoInfo, View
 from zoo_core._registry import installed
@@ -65,7 +66,7 @@ class ReaderTests:
         if type(self).write is not ReaderTests.write:
             name = type(self).__name__
             raise NotImplementedError(f"{name} must define write_with_audio, as it defines write")
-        write_video_with_audio(path, frames, self.fps, audio, rate)
+        encode(path, frames, self.fps, X264, audio=Track(rate, iter([audio])))
 
     def _written(self, folder: Path, count: int = _COUNT, stem: str = "video") -> Path:
         path = folder / f"{stem}{self.extension}"

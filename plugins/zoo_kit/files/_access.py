@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
-from zoo_core import OptionError
+from zoo_core import DecodeError, MetadataError, OptionError
+from zoo_core._errors import without_secrets
 from zoo_kit import check
+from zoo_kit.errors import RootError, describe, warn
 from zoo_kit.files._paths import PathLike, absolute, is_url
 
 if TYPE_CHECKING:
     from zoo_kit.files._archives import ArchiveFile
-    from zoo_kit.files._errors import Fault
 
 T = TypeVar("T")
 
-_RETRY_SECONDS = "retry_seconds"
-"""Our own key in `storage_options`."""
+AMBIGUOUS = "ambiguous"
+"""The kind of a fault for which a dataset is always refused."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Settings:
     """The options `storage_options`, `cache_dir` and `encoding`."""
 
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """For fsspec. Our own key, `retry_seconds`, is not among them."""
+    retry_seconds: float | None = None
     cache_dir: str | None = None
     encoding: str | None = None
     """For the names in an archive that are not UTF-8."""
@@ -48,23 +51,24 @@ class Settings:
         folder = None if cache_dir is None else absolute(cache_dir, "cache_dir")
         if folder and is_url(folder):
             raise OptionError(f"cache_dir must be a local folder, not {folder}")
-        settings = cls(dict(options or {}), folder, encoding)
-        check.number(_RETRY_SECONDS, settings.retry_seconds)
-        return settings
+        options = dict(options or {})
+        check.number("retry_seconds", options.get("retry_seconds", 0))
+        retry_seconds = options.pop("retry_seconds", None)
+        return cls(options, retry_seconds, folder, encoding)
 
-    @property
-    def retry_seconds(self) -> float:
-        seconds: float = self.options.get(_RETRY_SECONDS, 60)
-        return seconds
 
-    @property
-    def has_retry_limit(self) -> bool:
-        """Whether the user has set `retry_seconds`."""
-        return _RETRY_SECONDS in self.options
+class Fault(NamedTuple):
+    """Why some members of an archive cannot be read."""
 
-    def for_fsspec(self) -> dict[str, Any]:
-        """A copy of the options, without our own."""
-        return {key: value for key, value in self.options.items() if key != _RETRY_SECONDS}
+    kind: str
+    cause: str
+
+    @classmethod
+    def of(cls, error: Exception, archive: str) -> "Fault":
+        """Describe an error that the archive's format has raised."""
+        if isinstance(error, DecodeError):
+            return cls(error.kind, str(error).removeprefix(f"{without_secrets(archive)}: "))
+        return cls(DecodeError.kind, f"it cannot be read: {describe(error)}")
 
 
 @dataclass
@@ -77,13 +81,11 @@ class Access:
     """The entries of each remote folder, or `None` if its store will not list it."""
     trees: list[str] = field(default_factory=list)
     """The remote folders of which every level is in `listings`."""
-    details: dict[str, Any] = field(default_factory=dict)
-    """The size and stamps of each remote archive in use, or `None` until its store is asked."""
     archives: dict[str, "ArchiveFile | None"] = field(default_factory=dict)
     """For each path that is named like an archive, that archive, or `None` if it is not one."""
     refusals: dict[str, str] = field(default_factory=dict)
     """For each URL that is named like an archive, why its server did not give it."""
-    faults: dict[str, "Fault"] = field(default_factory=dict)
+    faults: dict[str, Fault] = field(default_factory=dict)
     """For each faulty archive, why some of its members cannot be read."""
     tables: Mapping[str, str] = field(default_factory=dict)
     """The stamp that each table of files must still have, as its cells are named by row number."""
@@ -105,11 +107,6 @@ class Access:
         if last is None or last[0] != key:
             last = self.last[kind] = key, make()
         return cast(T, last[1])
-
-    def remembered(self, kind: str, key: str) -> Any:
-        """The result that `once` has cached for this key, or `None`."""
-        last_key, result = self.last.get(kind, (None, None))
-        return result if last_key == key else None
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -136,7 +133,7 @@ def access(settings: Settings | None, *, reads_media: bool = False) -> AbstractC
         # An inner call that gives only the encoding, or only the other options, inherits the rest.
         if settings.encoding is None:
             settings = replace(settings, encoding=present.settings.encoding)
-        elif not settings.options and settings.cache_dir is None:
+        elif settings == Settings(encoding=settings.encoding):
             settings = replace(present.settings, encoding=settings.encoding)
         if settings != present.settings:
             present = Access(settings)
@@ -149,3 +146,28 @@ def standing_in(stand_in: Callable[[str], str] | None) -> AbstractContextManager
     if stand_in is None:
         return nullcontext()
     return replace(current_access(), stand_in=stand_in).entered()
+
+
+@contextmanager
+def reporting_faults() -> Iterator[None]:
+    """Warn once of all archives that turn out faulty in this block, or add them to its error."""
+    faults = current_access().faults
+    try:
+        yield
+    except RootError as error:
+        if faults:
+            error.args = (without_secrets(f"{error}\n{fault_summary(faults)}"),)
+        raise
+    for path, fault in faults.items():
+        if fault.kind == AMBIGUOUS:
+            raise MetadataError(f"{path}: {fault.cause}")
+    if faults:
+        warn(fault_summary(faults))
+
+
+def fault_summary(faults: dict[str, Fault]) -> str:
+    (path, fault), *others = sorted(faults.items())
+    summary = f"{path}: {fault.cause}"
+    if others:
+        summary += f". {len(others):,} more archive(s) have faults too, which check lists"
+    return summary

@@ -1,25 +1,21 @@
-"""An archive's members, sorted by name in Arrow buffers: how they are found, checked and cached."""
+"""An archive's members, sorted by name in Arrow buffers, and the scan that finds and checks them."""
 
 import json
 import posixpath
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo_kit.archives import Archive, Link, Member, names_need
-from zoo_kit.errors import UNREACHABLE
-from zoo_kit.files._backend import Ranges, range_file
-from zoo_kit.files._disk_cache import CacheEntry
-from zoo_kit.files._errors import AMBIGUOUS, CUT_OFF, LFS_CAUSE, Fault, is_damage, is_lfs_pointer
+from zoo_kit.errors import UNREACHABLE, CutOff, is_damage
+from zoo_kit.files._access import AMBIGUOUS, Fault
+from zoo_kit.files._backend import LFS_CAUSE, Ranges, is_lfs_pointer
 from zoo_kit.files._paths import HIDDEN, member_name
 
-_VERSION = 3
-"""Raise it with any change to what a scan finds, or to how that is stored."""
 _AFTER_SLASH, _AFTER_DIGITS = chr(ord("/") + 1), chr(ord("9") + 1)
 
 _TEXT_EXTENSIONS = (".txt", ".cls", ".json")
@@ -30,12 +26,14 @@ _LEADS_OUTSIDE = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|$)|^[./]*(?:[A-Za-z]:[/\\]
 _NEVER_DATA = re.compile(rf"{HIDDEN}|(?:^|/)(?:readme|licen[cs]e)(?:\.md|\.txt)?$", re.IGNORECASE)
 
 
-class Index:
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
-        self._columns = {name: table[name].chunk(0) for name in table.column_names}
+class MemberIndex:
+    """Finds the members in the bytes that a scan has given, without copying those."""
+
+    def __init__(self, data: memoryview) -> None:
+        batch = _deserialized(data)
+        self._columns = dict(zip(batch.schema.names, batch.columns))
         self._names = self._columns["name"]
-        fault = json.loads(table.schema.metadata[b"fault"])
+        fault = json.loads(batch.schema.metadata[b"fault"])
         self.fault = Fault(*fault) if fault else None
 
     def __len__(self) -> int:
@@ -80,10 +78,13 @@ class Index:
         names: list[str] = self._relative_names(folder).to_pylist()
         return names
 
-    def table_under(self, folder: str, texts: pa.Array) -> pa.Table:
+    def table_under(self, folder: str, texts: memoryview) -> pa.Table:
         span = self.span(folder)
         rows = slice(span.start, span.stop)
-        columns = {"start": self._columns["start"][rows], "text": texts[rows]}
+        columns = {
+            "start": self._columns["start"][rows],
+            "text": _deserialized(texts)["text"][rows],
+        }
         return pa.table({"name": self._relative_names(folder), **columns})
 
     def _relative_names(self, folder: str) -> pa.Array:
@@ -105,63 +106,14 @@ class Index:
                 position += 1
 
 
-class CachedIndex:
-    """The index of one version of an archive, in the cache folder.
-
-    Its short texts are cached apart from its members, because workers need only the members.
-    """
-
-    def __init__(
-        self,
-        title: str,
-        stamp: str,
-        format: Archive,
-        opened: Callable[[], AbstractContextManager[Ranges]],
-    ) -> None:
-        self._members = CacheEntry(f"archive members {_VERSION} of {title}", stamp)
-        self._texts = CacheEntry(f"archive texts {_VERSION} of {title}", stamp)
-        self._format = format
-        self._opened = opened
-
-    def exists(self) -> bool:
-        return self._texts.exists()  # It is written last.
-
-    def members(self) -> Index:
-        return Index(self._read_or_scan(self._members))
-
-    def texts(self) -> pa.Array:
-        """For each member, its bytes if it is a short caption, label or JSON file, or else null."""
-        return self._read_or_scan(self._texts)["text"].chunk(0)
-
-    def _read_or_scan(self, entry: CacheEntry) -> pa.Table:
-        data = entry.read()
-        if data is None:
-            with self._members.locked():  # One process scans, and the others wait for its result.
-                data = entry.read()
-                if data is None:
-                    with self._opened() as ranges:
-                        members, texts = _Scan(self._format, ranges).tables()
-                    self._members.write(_serialized(members))
-                    self._texts.write(_serialized(texts))
-                    return members if entry is self._members else texts
-        return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
-
-
-def _serialized(table: pa.Table) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_batch(pa.record_batch([x.chunk(0) for x in table.columns], table.schema))
-    return memoryview(sink.getvalue())
-
-
-class _Scan:
+class ArchiveScan:
     """Runs a format's `scan`, and applies the rules for names and links that all formats share."""
 
     def __init__(self, format: Archive, ranges: Ranges) -> None:
         self._format = format
         self._read = ranges.read
         self._size = ranges.size
-        self._file = range_file(ranges.read, ranges.size)
+        self._file = ranges.file()
         self._members: dict[str, Member] = {}
         self._texts: dict[tuple[int | None, int | None], bytes] = {}
         """By offset and size, so that a link finds the text of its target."""
@@ -171,8 +123,8 @@ class _Scan:
         self._repeated: list[str] = []
         self._names_encoding: str | None = None
 
-    def tables(self) -> tuple[pa.Table, pa.Table]:
-        """Return the table of members, and that of their texts."""
+    def run(self) -> dict[str, memoryview]:
+        """Return the bytes to cache: the "members", and the short "texts" that some of them hold."""
         items = self._items()
         encoding = self._format.encoding
         if encoding and names_need(encoding, (_as_bytes(item.name) for item in items)):
@@ -183,9 +135,11 @@ class _Scan:
         self._add_links([item for item in items if isinstance(item, Link)])
         names = sorted(self._members)
         members = [self._members[name] for name in names]
-        table = pa.table(_columns(names, members), metadata={"fault": json.dumps(self._fault())})
         texts = [self._texts.get((member.offset, member.size)) for member in members]
-        return table, pa.table({"text": pa.array(texts, pa.large_binary())})
+        return {
+            "members": _serialized(_columns(names, members), fault=json.dumps(self._fault())),
+            "texts": _serialized({"text": pa.array(texts, pa.large_binary())}),
+        }
 
     def _items(self) -> list[Member | Link]:
         if is_lfs_pointer(self._file):
@@ -201,7 +155,8 @@ class _Scan:
                     raise ValueError(f"the offset or the size of {item.name!a:.200} is not valid")
                 stop = item.offset + item.size
                 if stop > self._size:
-                    self._damage.append(Fault(CUT_OFF, f"it is cut off inside {item.name!a:.200}"))
+                    cause = f"it is cut off inside {item.name!a:.200}"
+                    self._damage.append(Fault(CutOff.kind, cause))
                     continue
                 # A text is read now, while a remote archive's nearby bytes are still cached.
                 is_short = item.size <= min(_LONGEST_TEXT, room)
@@ -298,18 +253,13 @@ def _as_bytes(name: str) -> bytes:
 
 
 def _columns(names: list[str], members: list[Member]) -> dict[str, pa.Array]:
-    own_names: list[bytes | None] = []
-    starts, stops = [], []
-    for name, member in zip(names, members):
-        if member.offset is None:
-            # The format may look the member up by the name that it gave.
-            own_names.append(None if member.name == name else _as_bytes(member.name))
-            starts.append(member.record.start)
-            stops.append(member.record.stop)
-        else:
-            own_names.append(None)
-            starts.append(member.offset)
-            stops.append(member.offset + (member.size or 0))
+    # A format may look a member that has no offset up by the name that it gave.
+    own_names = [
+        _as_bytes(member.name) if member.offset is None and member.name != name else None
+        for name, member in zip(names, members)
+    ]
+    starts = [x.record.start if x.offset is None else x.offset for x in members]
+    stops = [x.record.stop if x.offset is None else x.offset + (x.size or 0) for x in members]
     return {
         "name": pa.array(names, pa.large_string()),
         "own_name": pa.array(own_names, pa.large_binary()),
@@ -320,3 +270,15 @@ def _columns(names: list[str], members: list[Member]) -> dict[str, pa.Array]:
         "method": pa.array([x.method for x in members], pa.int64()),
         "checksum": pa.array([x.checksum for x in members], pa.uint64()),
     }
+
+
+def _serialized(columns: dict[str, pa.Array], **metadata: str) -> memoryview:
+    batch = pa.record_batch(list(columns.values()), list(columns), metadata=metadata)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return memoryview(sink.getvalue())
+
+
+def _deserialized(data: memoryview) -> pa.RecordBatch:
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()

@@ -15,25 +15,17 @@ from zoo_core._registry import Entry, Registry, installed
 from zoo_kit import limits
 from zoo_kit._process import beat
 from zoo_kit.archives import Archive, Member
-from zoo_kit.files._access import current_access
+from zoo_kit.errors import CutOff, FileError, Unreachable, Unsupported, is_damage, looking_at
+from zoo_kit.files._access import Fault, current_access
 from zoo_kit.files._backend import (
     Backend,
     BlockCache,
     Fingerprint,
+    Listing,
     Ranges,
-    ReadRange,
-    from_offset,
-    range_file,
     without_change_time,
 )
-from zoo_kit.files._errors import (
-    CUT_OFF,
-    FileError,
-    Unreachable,
-    blaming_format,
-    error_of_kind,
-    looking_at,
-)
+from zoo_kit.files._disk_cache import CacheEntry
 from zoo_kit.files._local import LocalPath
 from zoo_kit.files._paths import absolute, is_http, is_url, join, member_name, name, split_query
 from zoo_kit.files._remote import RemotePath, key_of
@@ -41,13 +33,15 @@ from zoo_kit.files._remote import RemotePath, key_of
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from zoo_kit.files._archive_index import CachedIndex, Index
+    from zoo_kit.files._archive_index import MemberIndex
 
 CHAINED = ("tar://", "zip://")
 """fsspec's URLs for a member, as in `tar://member::archive`."""
 COMPRESSED_TARS = (".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tgz", ".tbz2", ".txz")
 """Unless a plugin claims these, they go to the format of `.tar`, which says how to unpack them."""
 
+_INDEX_VERSION = 3
+"""Raise it with any change to what a scan finds, or to how that is stored."""
 _SCAN_BLOCK_BYTES = 2**12
 """A scan of a remote archive hops from header to header, and should fetch little besides."""
 _LARGE_READ_BYTES = 2**17
@@ -68,10 +62,6 @@ class _Formats:
         self.ending = re.compile(rf"{_any_of(known)}(?=/|$)", re.IGNORECASE)
         self.cell = re.compile(rf"{_any_of(self.of_tables)}/[^/]+/\d+\.\w+$", re.IGNORECASE)
 
-    def entry_for(self, ending: str) -> Entry | None:
-        find = partial(self.registry.for_file, "archives")
-        return find(ending) or find(".tar")
-
 
 def _any_of(extensions: tuple[str, ...]) -> str:
     matches_nothing = r"[^\s\S]"
@@ -89,9 +79,9 @@ def _formats() -> _Formats:
     return last
 
 
-def archive_extensions(*, tables: bool = False) -> tuple[str, ...]:
-    """The extensions of archives that stand for a folder, or else of those that are tables."""
-    return _formats().of_tables if tables else _formats().of_folders
+def archive_extensions() -> tuple[str, ...]:
+    """The extensions of archives that stand for a folder."""
+    return _formats().of_folders
 
 
 def is_archive(file_name: str) -> bool:
@@ -118,71 +108,104 @@ def archive_pattern() -> str:
     return rf"(?i)^(?P<archive>.*?{_formats().any_extension})(?:[/?]|$)"
 
 
+class _ArchiveCutOff(FileError):
+    kind = CutOff.kind
+
+
+class _UnsupportedArchive(FileError, Unsupported):
+    """An archive or a member is stored in a way that cannot be read in place."""
+
+
+def _error(path: str, kind: str, cause: str) -> FileError:
+    """Make the error for the kind and the cause of a `Fault`."""
+    classes = (Unreachable, _ArchiveCutOff, _UnsupportedArchive)
+    return next((x for x in classes if x.kind == kind), FileError).of(path, cause)
+
+
 @dataclass(frozen=True)
 class ArchiveFile:
     """One version of one archive, in any storage. It connects that storage with the format."""
 
-    storage: Backend
+    path: str
     stamp: str
-    key: str
-    """Its name in the caches."""
+    title: str
+    """Its name in the caches, which includes its format and `encoding`."""
     encoding: str | None
-    kind: str
-    """The name of its format, such as `tar`."""
-    package: str
+    storage: Backend = field(compare=False)
     entry: Entry = field(compare=False)
 
     @property
-    def path(self) -> str:
-        return self.storage.path
+    def kind(self) -> str:
+        """The name of its format, such as `tar`."""
+        return self.entry.name
 
     @property
-    def index(self) -> "Index":
+    def index(self) -> "MemberIndex":
         """The members. Using it records the archive's fault, which the load then reports."""
         index = _index_of(self)
         if index.fault:
             current_access().faults[self.path] = index.fault
         return index
 
-    @property
-    def cached_index(self) -> "CachedIndex":
-        from zoo_kit.files._archive_index import CachedIndex  # It imports pyarrow, which is slow.
+    def is_indexed(self) -> bool:
+        return self._cache_entry("texts").exists()  # It is written last.
 
-        format = _format_of(self)
-        title = f"{self.key} as {self.kind} {format.version} of {self.package} in {self.encoding}"
-        return CachedIndex(title, self.stamp, format, self._opened_for_scan)
+    def scanned(self, part: str) -> memoryview:
+        """Read the "members" or their short "texts" from the cache folder, or scan for both.
 
-    @contextmanager
-    def _opened_for_scan(self) -> Iterator[Ranges]:
+        They are cached apart, because workers need only the members.
+        """
+        entry = self._cache_entry(part)
+        data = entry.read()
+        if data is None:
+            # One process scans, and the others wait for its result.
+            with self._cache_entry("members").locked():
+                data = entry.read() or self._scan()[part]
+        return data
+
+    def _cache_entry(self, part: str) -> CacheEntry:
+        versions = f"{_INDEX_VERSION}.{_format_of(self).version}"
+        return CacheEntry(f"archive {part} {versions} of {self.title}", self.stamp)
+
+    def _scan(self) -> dict[str, memoryview]:
+        from zoo_kit.files._archive_index import ArchiveScan  # It imports pyarrow, which is slow.
+
         with self.storage.open_archive(self.stamp, fills_cache=False) as ranges:
-            read = ranges.read
-            if ranges.is_remote:
-                blocks = BlockCache(read, ranges.size, _SCAN_BLOCK_BYTES)
-                read = partial(_read_small_by_blocks, read, blocks)
-            with self._watched(read, self.path) as watched:
-                yield Ranges(watched, ranges.size)
+            blocks = BlockCache(ranges.read, range(ranges.size), _SCAN_BLOCK_BYTES)
+
+            def read(start: int, stop: int) -> bytes:
+                if ranges.is_remote and stop - start < _LARGE_READ_BYTES:
+                    return blocks(start, stop)
+                return ranges.read(start, stop)
+
+            with self._lending(Ranges(read, ranges.size), self.path) as lent:
+                parts = ArchiveScan(_format_of(self), lent).run()
+        for part, data in parts.items():
+            self._cache_entry(part).write(data)
+        return parts
 
     @contextmanager
-    def _watched(self, read: ReadRange, path: str) -> Iterator[ReadRange]:
-        """Lend `read` to the format, whose errors become those of `path`.
+    def _lending(self, ranges: Ranges, path: str) -> Iterator[Ranges]:
+        """Lend the open archive to its format, whose errors become `FileError`s of `path`.
 
         A library may take a failed read for damage, so the storage's own error is raised instead.
         """
         failures: list[Exception] = []
 
-        def watched(start: int, stop: int) -> bytes:
+        def read(start: int, stop: int) -> bytes:
             beat()
             try:
-                return read(start, stop)
+                return ranges.read(start, stop)
             except Exception as error:
                 failures.append(error)
                 raise
 
         try:
-            with blaming_format(self.path, path):
-                yield watched
-        except Exception:
+            yield Ranges(read, ranges.size)
+        except Exception as error:
             if not failures:
+                if is_damage(error) or isinstance(error, Unsupported):
+                    raise _error(path, *Fault.of(error, self.path)) from error
                 raise
         if failures:
             raise failures[0]
@@ -190,54 +213,41 @@ class ArchiveFile:
     def open_member(self, member: Member, path: str) -> BinaryIO:
         """Open a member in place if it has an offset, or else unpack it into memory."""
         access, key = current_access(), f"{self.stamp} {path}"
-        unpacked = access.remembered("unpacked", key)
-        if unpacked is not None:
-            return io.BytesIO(unpacked)
         with ExitStack() as stack:
             ranges = stack.enter_context(self.storage.open_archive(self.stamp, fills_cache=True))
-            read = ranges.read
             if ranges.is_remote and member.record:
-                blocks = BlockCache(from_offset(read, member.record.start), len(member.record))
-                blocks = access.once("blocks", key, lambda: blocks)
-                read = partial(_read_record_by_blocks, read, blocks, member.record)
+                blocks = access.once("blocks", key, partial(BlockCache, ranges.read, member.record))
+                ranges = Ranges(blocks, ranges.size)
             offset = member.offset
             if offset is None:
-                with self._watched(read, path) as watched:
-                    offset = _format_of(self).find_offset(range_file(watched, ranges.size), member)
+                with self._lending(ranges, path) as lent:
+                    offset = _format_of(self).find_offset(lent.file(), member)
             if offset is not None:
-                content = from_offset(read, offset)
-                return range_file(content, member.size or 0, on_close=stack.pop_all().close)
-            limits.check_bytes(path, "unpacked, it has", member.size or 0)
-            with self._watched(read, path) as watched:
-                data = _format_of(self).read(range_file(watched, ranges.size), member)
+                return ranges.part(offset, member.size or 0).file(on_close=stack.pop_all().close)
+            unpack = partial(self._unpack, ranges, member, path)
+            return io.BytesIO(access.once("unpacked", key, unpack))
+
+    def _unpack(self, ranges: Ranges, member: Member, path: str) -> bytes:
+        limits.check_bytes(path, "unpacked, it has", member.size or 0)
+        with self._lending(ranges, path) as lent:
+            data = _format_of(self).read(lent.file(), member)
         if member.size not in (None, len(data)):
             raise FileError.of(path, "it is damaged: it does not unpack to the size that is listed")
-        return io.BytesIO(access.once("unpacked", key, lambda: data))
+        return data
 
     def cell(self, member: Member, path: str) -> Any:
         with (
             self.storage.open_archive(self.stamp, fills_cache=True) as ranges,
-            self._watched(ranges.read, path) as watched,
+            self._lending(ranges, path) as lent,
         ):
-            return _format_of(self).cell(range_file(watched, ranges.size), member)
-
-
-def _read_small_by_blocks(read: ReadRange, blocks: BlockCache, start: int, stop: int) -> bytes:
-    return blocks(start, stop) if stop - start < _LARGE_READ_BYTES else read(start, stop)
-
-
-def _read_record_by_blocks(
-    read: ReadRange, blocks: BlockCache, record: range, start: int, stop: int
-) -> bytes:
-    """The blocks cover only the member, so that reading ahead never fetches its neighbours."""
-    if record.start <= start and stop <= record.stop:
-        return blocks(start - record.start, stop - record.start)
-    return read(start, stop)
+            return _format_of(self).cell(lent.file(), member)
 
 
 @lru_cache(maxsize=2048)
-def _index_of(archive: ArchiveFile) -> "Index":
-    return archive.cached_index.members()
+def _index_of(archive: ArchiveFile) -> "MemberIndex":
+    from zoo_kit.files._archive_index import MemberIndex
+
+    return MemberIndex(archive.scanned("members"))
 
 
 @lru_cache(maxsize=64)
@@ -246,17 +256,18 @@ def _format_of(archive: ArchiveFile) -> Archive:
     return format
 
 
-class Members(NamedTuple):
+class MemberTable(NamedTuple):
     table: "pa.Table"
     """The columns are `name`, `start`, and the `text` of a short caption, label or JSON file."""
     is_cut_off: bool
 
 
-@dataclass(frozen=True)
 class ArchivePath(Backend):
-    archive: ArchiveFile
-    name: str
-    """The path of a member or a folder inside the archive. It is empty for the archive itself."""
+    def __init__(self, path: str, archive: ArchiveFile, name: str) -> None:
+        super().__init__(path)
+        self.archive = archive
+        self.name = member_name(name)
+        """The path of a member or a folder inside the archive. It is empty for the archive itself."""
 
     def open(self, *, fills_cache: bool = True) -> BinaryIO:
         index = self.archive.index
@@ -265,9 +276,9 @@ class ArchivePath(Backend):
             return self.archive.open_member(member, self.path)
         if index.span(self.name):
             raise IsADirectoryError(errno.EISDIR, "a folder")
-        if index.fault and (index.fault.kind == CUT_OFF or not len(index)):
+        if index.fault and (index.fault.kind == CutOff.kind or not len(index)):
             cause = f"it is not among the intact members of its archive: {index.fault.cause}"
-            raise error_of_kind(index.fault.kind).of(self.path, cause)
+            raise _error(self.path, index.fault.kind, cause)
         raise FileNotFoundError(errno.ENOENT, "not found")
 
     def exists(self) -> bool:
@@ -277,8 +288,8 @@ class ArchivePath(Backend):
     def is_folder(self) -> bool:
         return not self.name or bool(self.archive.index.span(self.name))
 
-    def entries(self) -> dict[str, bool]:
-        return dict(self._index_of_folder().entries(self.name))
+    def entries(self) -> Listing:
+        return Listing.of(dict(self._index_of_folder().entries(self.name)))
 
     def list_tree(self) -> list[str]:
         return self._index_of_folder().names_under(self.name)
@@ -293,15 +304,15 @@ class ArchivePath(Backend):
     def archive_stamp(self) -> str | None:
         return self.archive.stamp if self.archive.index.find(self.name) else None
 
-    def members(self) -> Members:
+    def members(self) -> MemberTable:
         index = self.archive.index
-        table = index.table_under(self.name, self.archive.cached_index.texts())
-        return Members(table, index.fault is not None and index.fault.kind == CUT_OFF)
+        table = index.table_under(self.name, self.archive.scanned("texts"))
+        return MemberTable(table, index.fault is not None and index.fault.kind == CutOff.kind)
 
-    def _index_of_folder(self) -> "Index":
+    def _index_of_folder(self) -> "MemberIndex":
         index = self.archive.index
         if index.fault and not len(index):
-            raise error_of_kind(index.fault.kind).of(self.archive.path, index.fault.cause)
+            raise _error(self.archive.path, *index.fault)
         if self.name and not index.span(self.name):
             raise FileNotFoundError(errno.ENOENT, "not found")
         return index
@@ -326,9 +337,7 @@ def locate(path: str, *, itself: bool = False) -> ArchivePath | None:
             break
         archive = _archive_at(base[: match.end()] + query, match[0], is_nested=found is not None)
         if archive:
-            found = ArchivePath(
-                path, archive, member_name(unquote(rest) if is_http(path) else rest)
-            )
+            found = ArchivePath(path, archive, unquote(rest) if is_http(path) else rest)
     return found
 
 
@@ -337,16 +346,16 @@ def _archive_at(path: str, ending: str, *, is_nested: bool = False) -> ArchiveFi
     if path in access.archives:
         return access.archives[path]
     storage = (locate(path) if is_nested else None) or outside_archives(path)
-    stamp, entry = storage.archive_stamp(), _formats().entry_for(ending)
+    stamp = storage.archive_stamp()
+    entry = installed().for_file("archives", ending) or installed().for_file("archives", ".tar")
     archive = None
     if stamp and entry:
         # A `chmod` during training must not end it, so the change time does not count here.
         if without_change_time(access.tables.get(path, stamp)) != without_change_time(stamp):
             raise Unreachable.of(path, "it has changed since the dataset was loaded; load it again")
         encoding = access.settings.encoding
-        archive = ArchiveFile(
-            storage, stamp, key_of(path), encoding, entry.name, entry.package, entry
-        )
+        title = f"{key_of(path)} by {entry} in {encoding}"
+        archive = ArchiveFile(path, stamp, title, encoding, storage, entry)
     access.archives[path] = archive
     return archive
 
@@ -355,7 +364,7 @@ def _locate_chained(url: str) -> ArchivePath | None:
     """Read `tar://member::archive` by the index. fsspec gets what only it can read, such as a `.tgz`."""
     kind, _, rest = url.partition("://")
     inner, _, outer = rest.partition("::")
-    options = current_access().settings.for_fsspec()
+    options = dict(current_access().settings.options)
     outer = outer or options.pop("fo", "")
     if options or not isinstance(outer, str | os.PathLike) or not outer or "::" in str(outer):
         return None
@@ -371,7 +380,7 @@ def _locate_chained(url: str) -> ArchivePath | None:
         return None
     if found:  # A name that was joined to the URL stands after the archive's.
         inner = f"{inner}/{found.name}"
-    return ArchivePath(url, archive, member_name(inner))
+    return ArchivePath(url, archive, inner)
 
 
 def cell(path: str | None) -> Any:

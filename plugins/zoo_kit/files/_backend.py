@@ -4,15 +4,18 @@ import io
 import os
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
-from zoo_kit.files._errors import changed
+from zoo_kit.errors import Unreachable
 
 ReadRange = Callable[[int, int], bytes]
 """Takes a start and a stop, which are inside the file."""
+
+LFS_CAUSE = "it is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LFS_POINTER_SIZES = range(100, 1024)
 
 _BLOCK_BYTES = 2**15
 _MOST_CACHED_BLOCKS = 1024
@@ -39,6 +42,20 @@ def without_change_time(stamp: str) -> str:
     return stamp.partition("+")[0]
 
 
+class Listing(NamedTuple):
+    """The names in a folder."""
+
+    folders: list[str]
+    files: list[str]
+
+    @classmethod
+    def of(cls, is_folder: Mapping[str, bool]) -> "Listing":
+        return cls(
+            [name for name in is_folder if is_folder[name]],
+            [name for name in is_folder if not is_folder[name]],
+        )
+
+
 class Ranges(NamedTuple):
     """An open file, of which any range can be read."""
 
@@ -62,12 +79,19 @@ class Ranges(NamedTuple):
         file.seek(0, os.SEEK_END)
         return cls(read, file.tell())
 
+    def part(self, offset: int, size: int) -> "Ranges":
+        return Ranges(lambda start, stop: self.read(offset + start, offset + stop), size)
 
-@dataclass(frozen=True)
+    def file(self, on_close: Callable[[], None] | None = None) -> BinaryIO:
+        """Make a seekable file with a position of its own."""
+        return cast(BinaryIO, _RangeFile(self, on_close))
+
+
 class Backend(ABC):
     """A path, with the operations of the storage that it is in. Failures are `OSError`s."""
 
-    path: str
+    def __init__(self, path: str) -> None:
+        self.path = path
 
     @abstractmethod
     def open(self, *, fills_cache: bool = True) -> BinaryIO:
@@ -80,8 +104,8 @@ class Backend(ABC):
     def is_folder(self) -> bool: ...
 
     @abstractmethod
-    def entries(self) -> dict[str, bool]:
-        """The names in the folder, and whether each is a folder."""
+    def entries(self) -> Listing:
+        """All names in the folder, in any order."""
 
     @abstractmethod
     def fingerprint(self) -> Fingerprint | None:
@@ -104,12 +128,30 @@ class Backend(ABC):
             yield Ranges.of(file, self.path)
 
 
-class BlockCache:
-    """A `ReadRange` that fetches whole blocks and caches them. Sequential reads fetch ahead."""
+def changed(path: str) -> Unreachable:
+    return Unreachable.of(path, "the file changed while it was read")
 
-    def __init__(self, fetch: ReadRange, size: int, block_bytes: int = _BLOCK_BYTES) -> None:
+
+def is_lfs_pointer(file: BinaryIO) -> bool:
+    """Whether an open file is a Git LFS pointer. The file is left at its start."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if size not in _LFS_POINTER_SIZES:
+        return False
+    head = file.read(len(LFS_POINTER))
+    file.seek(0)
+    return head == LFS_POINTER
+
+
+class BlockCache:
+    """A `ReadRange` that fetches whole blocks and caches them. Sequential reads fetch ahead.
+
+    The blocks cover only `span`, so that reading ahead in a member never fetches its neighbours.
+    """
+
+    def __init__(self, fetch: ReadRange, span: range, block_bytes: int = _BLOCK_BYTES) -> None:
         self._fetch = fetch
-        self._size = size
+        self._span = span
         self._block_bytes = block_bytes
         self._blocks: OrderedDict[int, bytes] = OrderedDict()
         self._end_of_last_fetch = -1
@@ -118,27 +160,29 @@ class BlockCache:
     def __call__(self, start: int, stop: int) -> bytes:
         if start == stop:
             return b""
-        first = start // self._block_bytes
-        end = (stop - 1) // self._block_bytes + 1
+        if start < self._span.start or stop > self._span.stop:
+            return self._fetch(start, stop)
+        first, skipped = divmod(start - self._span.start, self._block_bytes)
+        end = (stop - 1 - self._span.start) // self._block_bytes + 1
         parts = []
         for number in range(first, end):
             if number not in self._blocks:
                 self._load(number, end)
             self._blocks.move_to_end(number)
             parts.append(self._blocks[number])
-        origin = first * self._block_bytes
-        return b"".join(parts)[start - origin : stop - origin]
+        return b"".join(parts)[skipped : skipped + stop - start]
 
     def _load(self, first: int, end: int) -> None:
         length = self._block_bytes
         if first == self._end_of_last_fetch:
-            most = min(max(self._size // length // 32, _LEAST_BLOCKS_AHEAD), _MOST_BLOCKS_AHEAD)
-            self._ahead = min(2 * self._ahead, most)
+            most = max(len(self._span) // length // 32, _LEAST_BLOCKS_AHEAD)
+            self._ahead = min(2 * self._ahead, most, _MOST_BLOCKS_AHEAD)
         else:
             self._ahead = 1
         end = min(max(end, first + self._ahead), first + _MOST_CACHED_BLOCKS // 2)
         end = next((number for number in range(first, end) if number in self._blocks), end)
-        data = self._fetch(first * length, min(end * length, self._size))
+        wanted = self._span[first * length : end * length]
+        data = self._fetch(wanted.start, wanted.stop)
         for number, start in enumerate(range(0, len(data), length), first):
             self._blocks[number] = data[start : start + length]
         while len(self._blocks) > _MOST_CACHED_BLOCKS:
@@ -146,19 +190,10 @@ class BlockCache:
         self._end_of_last_fetch = end
 
 
-def from_offset(read: ReadRange, offset: int) -> ReadRange:
-    return lambda start, stop: read(offset + start, offset + stop)
-
-
-def range_file(read: ReadRange, size: int, on_close: Callable[[], None] | None = None) -> BinaryIO:
-    """A seekable file with a position of its own."""
-    return cast(BinaryIO, _RangeFile(read, size, on_close))
-
-
 class _RangeFile(io.BufferedIOBase):
-    def __init__(self, read: ReadRange, size: int, on_close: Callable[[], None] | None) -> None:
-        self._read = read
-        self._size = size
+    def __init__(self, ranges: Ranges, on_close: Callable[[], None] | None) -> None:
+        self._read = ranges.read
+        self._size = ranges.size
         self._on_close = on_close
         self._position = 0
 

@@ -8,37 +8,25 @@ import subprocess
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
-from contextvars import copy_context
 from fnmatch import fnmatchcase
 from itertools import compress, takewhile
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from zoo_core import ZooError
 from zoo_kit._process import cores
-from zoo_kit.errors import RootError
-from zoo_kit.files._access import Settings, access, current_access
-from zoo_kit.files._archives import (
-    CHAINED,
-    ArchiveFile,
-    ArchivePath,
-    archive_extensions,
-    is_damaged,
-    locate,
-    may_be_in_archive,
-)
-from zoo_kit.files._errors import Fault, StoreDown, Unreachable, looking_at
+from zoo_kit.errors import RootError, StoreDown, Unreachable, looking_at
+from zoo_kit.files import _archives as archives
+from zoo_kit.files import _lookup as lookup
+from zoo_kit.files._access import Fault, Settings, access, current_access
+from zoo_kit.files._archives import ArchiveFile, ArchivePath
+from zoo_kit.files._backend import Fingerprint
 from zoo_kit.files._local import LocalPath, is_denied, names_except_links
-from zoo_kit.files._lookup import backend_of, raise_if_archive_is_refused, walk
 from zoo_kit.files._paths import is_http, is_url, join, name, parent, split_query
 from zoo_kit.files._remote import list_common_prefix, try_listing
 
-T = TypeVar("T")
-
-_REQUESTS_AT_ONCE = 16
 _FILES_WORTH_A_LISTING = 16
 _NAMES_PER_SEARCH = 64
 """One search of an archive's index takes as long as listing this many of its names."""
@@ -46,24 +34,6 @@ _ARCHIVES_WORTH_PROCESSES, _BYTES_WORTH_PROCESSES, _MOST_PROCESSES = 16, 2**26, 
 
 _PATTERN = re.compile(r"(?P<folder>[^{*]*)/(?P<names>[^/{*]*[{*].*)")
 _MOST_PATTERN_NAMES = 10**6
-
-
-def each(function: Callable[[str], T], paths: Sequence[str], *, threads: bool = False) -> list[T]:
-    """Call `function` for each path, several at once where they are URLs.
-
-    With `threads`, local files get one for each core. That helps a function that releases the GIL.
-    """
-    if len(paths) > 1 and any(map(is_url, paths[:: len(paths) // 100 + 1])):
-        return _in_threads(function, paths, _REQUESTS_AT_ONCE)
-    if len(paths) > 1 and threads:
-        return _in_threads(function, paths, min(cores(), _REQUESTS_AT_ONCE))
-    return [function(path) for path in paths]
-
-
-def _in_threads(function: Callable[[str], T], paths: Sequence[str], count: int) -> list[T]:
-    context = copy_context()
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(lambda path: context.copy().run(function, path), paths))
 
 
 def exist(paths: Sequence[str], *, or_denied: bool = False) -> list[bool]:
@@ -98,9 +68,9 @@ def _found_and_refused(paths: Sequence[str]) -> tuple[list[bool], dict[str, Unre
     def ask(path: str) -> bool:
         with looking_at(path):
             try:
-                if backend_of(path).exists():
+                if lookup.backend_of(path).exists():
                     return True
-                raise_if_archive_is_refused(path)
+                lookup.raise_if_archive_is_refused(path)
             except Unreachable as error:
                 if isinstance(error, StoreDown) or not is_url(path):
                     raise
@@ -109,7 +79,7 @@ def _found_and_refused(paths: Sequence[str]) -> tuple[list[bool], dict[str, Unre
 
     found = _in_listings(paths)
     others = list(dict.fromkeys(path for path, there in zip(paths, found) if not there))
-    also_found = set(compress(others, each(ask, others)))
+    also_found = set(compress(others, lookup.each(ask, others)))
     if also_found:
         found = [there or path in also_found for path, there in zip(paths, found)]
     return found, refusals
@@ -129,7 +99,7 @@ def _in_listings(paths: Sequence[str]) -> list[bool]:
             own_name = name(paths[position]) if is_quoted else paths[position][start:]
             is_listed[position] = prefix + own_name in names
 
-    for archive, folders in _indexed_archives(by_folder).items():
+    for archive, folders in index_all(by_folder).items():
         asked = sum(len(by_folder[folder]) for folder in folders)
         is_worth_listing = asked * _NAMES_PER_SEARCH >= len(archive.index)
         names = set(archive.index.names_under("")) if is_worth_listing else set()
@@ -143,44 +113,40 @@ def _in_listings(paths: Sequence[str]) -> list[bool]:
 
 
 def _list_remote(folders: list[str]) -> None:
-    folders = [folder for folder in folders if not folder.startswith(CHAINED)]
+    folders = [folder for folder in folders if not folder.startswith(archives.CHAINED)]
     if folders:
         with looking_at(folders[0]):
-            each(try_listing, list_common_prefix(folders))
+            lookup.each(try_listing, list_common_prefix(folders))
 
 
-def list_folders_of(paths: Sequence[str]) -> None:
-    """List the remote folders of many files, so that questions about those need no request each."""
+def fingerprints(paths: Sequence[str]) -> list[Fingerprint | None]:
+    """The `fingerprint` of each path. Remote folders are listed, which saves a request for each."""
     if len(paths) > 1:
         folders = {parent(path) for path in paths if is_url(path)}
-        _list_remote(list(folders.difference(*_indexed_archives(folders).values())))
+        _list_remote(list(folders.difference(*index_all(folders).values())))
+    return lookup.each(lookup.fingerprint, paths)
 
 
-def index_all(archives: Iterable[str]) -> None:
-    """Index many archives at once, which is quicker than each at its first use."""
-    _indexed_archives(archives)
-
-
-def _indexed_archives(folders: Iterable[str]) -> dict[ArchiveFile, dict[str, ArchivePath]]:
-    """Group the folders that lie in archives by their archive, and index those."""
-    candidates = [x for x in folders if may_be_in_archive(x) and "::" not in x]
+def index_all(folders: Iterable[str]) -> dict[ArchiveFile, dict[str, ArchivePath]]:
+    """Group the folders that lie in archives by their archive, and index all of those at once."""
+    candidates = [x for x in folders if archives.may_be_in_archive(x) and "::" not in x]
 
     def find(folder: str) -> ArchivePath | None:
         with looking_at(folder):
-            return locate(join(folder, ""))
+            return archives.locate(join(folder, ""))
 
     groups: dict[ArchiveFile, dict[str, ArchivePath]] = defaultdict(dict)
-    for folder, inside in zip(candidates, each(find, candidates)):
+    for folder, inside in zip(candidates, lookup.each(find, candidates)):
         if inside:
             groups[inside.archive][folder] = inside
-    new = {archive.path: archive for archive in groups if not archive.cached_index.exists()}
+    new = {archive.path: archive for archive in groups if not archive.is_indexed()}
 
     def index(path: str) -> None:
         with looking_at(path):
             len(new[path].index)
 
     _index_in_processes([path for path, x in new.items() if isinstance(x.storage, LocalPath)])
-    _in_threads(index, list(new), _REQUESTS_AT_ONCE)
+    lookup.in_threads(index, list(new))
     return groups
 
 
@@ -219,7 +185,7 @@ def index_from_stdin() -> None:
     encoding, paths = json.load(sys.stdin)
     for path in takewhile(lambda _: os.getppid() == parent_id, paths):
         with suppress(ZooError, OSError), access(Settings(encoding=encoding)):
-            is_damaged(path)  # The answer needs the index.
+            archives.is_damaged(path)  # The answer needs the index.
 
 
 def as_spelled(paths: Sequence[str]) -> list[str]:
@@ -261,8 +227,9 @@ class Pattern(NamedTuple):
         match = _PATTERN.fullmatch(base)
         if not match or os.path.exists(path):
             return None
-        endings = (*archive_extensions(), *archive_extensions(tables=True), ".gz", ".tgz")
-        if not base.lower().removesuffix("}").endswith(endings):
+        last = base.lower().removesuffix("}")
+        is_compressed = last.endswith((".gz", ".tgz"))
+        if not (is_compressed or archives.is_archive(last) or archives.is_table_archive(last)):
             return None
         text = unquote(match["names"]) if is_http(path) else match["names"]
         return cls((match["folder"] or "/") + query, text)
@@ -275,7 +242,7 @@ class Pattern(NamedTuple):
         whole = f"{split_query(self.folder)[0]}/{self.text}"
         names = self._expanded(whole)
         if "*" in self.text:
-            there = [x for x in walk(self.folder) if x.count("/") == self.text.count("/")]
+            there = [x for x in lookup.walk(self.folder) if x.count("/") == self.text.count("/")]
             found = names = [x for x in there if any(fnmatchcase(x, glob) for glob in names)]
         else:
             found = list(compress(names, exist([join(self.folder, x) for x in names])))

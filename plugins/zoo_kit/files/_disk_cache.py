@@ -52,6 +52,9 @@ class DiskCache:
     def path(self, key: str, version: str) -> str:
         return f"{self.folder}/{key[:3]}/{key}.{version}"
 
+    def has(self, key: str, version: str) -> bool:
+        return os.path.exists(self.path(key, version))
+
     def files_of(self, key: str) -> list[Path]:
         """The complete files of a key, whatever their version."""
         return [path for path in self._all_files_of(key) if path.suffix != _PARTIAL]
@@ -79,13 +82,13 @@ class DiskCache:
         size: int,
         chunks: Iterable[bytes | memoryview],
         idle_since: float = math.inf,
-    ) -> BinaryIO | None:
-        """Store `size` bytes atomically and open them, or return `None` if there is no room.
+    ) -> None:
+        """Store `size` bytes atomically, if there is room.
 
         To make room, only files that were last used before the time `idle_since` are evicted.
         """
         if not self.may_fit(size, idle_since):
-            return None
+            return
         path = Path(self.path(key, version))
         partial = Path(f"{path}.{uuid.uuid4().hex}{_PARTIAL}")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,11 +97,10 @@ class DiskCache:
             with partial.open("wb") as file:
                 file.truncate(size)  # Any scan of the folder now counts it at its full size.
                 if not self._make_room(size, idle_since):
-                    return None
+                    return
                 file.writelines(chunks)
             with suppress(FileNotFoundError):  # A later writer of this key has taken over.
                 partial.replace(path)
-            return self.open(key, version)
         finally:
             partial.unlink(missing_ok=True)
 
@@ -206,7 +208,7 @@ class CacheEntry:
         self._version = digest(version)[:16]
 
     def exists(self) -> bool:
-        return os.path.exists(self._cache.path(self._key, self._version))
+        return self._cache.has(self._key, self._version)
 
     def read(self) -> memoryview | None:
         """Return the bytes, or `None` if they are absent, damaged or of another version."""
@@ -226,9 +228,7 @@ class CacheEntry:
     def write(self, data: bytes | memoryview) -> None:
         chunks = [self._checksum(data), data]
         with _warning_if_unusable():
-            file = self._cache.write(self._key, self._version, sum(map(len, chunks)), chunks)
-            if file:
-                file.close()
+            self._cache.write(self._key, self._version, sum(map(len, chunks)), chunks)
 
     def remove(self) -> None:
         with suppress(OSError):

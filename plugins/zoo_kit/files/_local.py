@@ -8,13 +8,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import IO, Any, BinaryIO, TypeGuard
 
 from zoo_core import OptionError
 from zoo_kit.errors import outside_kind
 from zoo_kit.files._access import current_access
-from zoo_kit.files._backend import Backend, Fingerprint, Ranges, range_file
+from zoo_kit.files._backend import Backend, Fingerprint, Listing, Ranges
 from zoo_kit.files._paths import PATH_TYPES, PathLike, absolute
 
 Readable = PathLike | bytes | bytearray | memoryview | IO[bytes]
@@ -36,9 +35,19 @@ class LocalPath(Backend):
         status = self._status()
         return status is not None and stat.S_ISDIR(status.st_mode)
 
-    def entries(self) -> dict[str, bool]:
-        with os.scandir(self.path) as found:
-            return {entry.name: _is_folder(entry) for entry in found}
+    def entries(self) -> Listing:
+        folders: list[str] = []
+        files: list[str] = []
+        with os.scandir(self.path) as entries:
+            for entry in entries:
+                try:
+                    names = folders if entry.is_dir() else files
+                except OSError as error:  # A link may point at itself.
+                    if _is_disk_failure(error):
+                        raise
+                    names = files
+                names.append(entry.name)
+        return Listing(folders, files)
 
     def fingerprint(self) -> Fingerprint | None:
         status = self._status()
@@ -69,15 +78,6 @@ class LocalPath(Backend):
 
 def _is_disk_failure(error: Exception) -> bool:
     return outside_kind(error) is not None and not isinstance(error, PermissionError)
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError as error:  # A link may point at itself.
-        if _is_disk_failure(error):
-            raise
-        return False
 
 
 def is_denied(path: str) -> bool:
@@ -140,5 +140,5 @@ def named(source: Readable) -> Iterator[str]:
         with lock:
             return ranges.read(start, stop)
 
-    with replace(current_access(), given={path: partial(range_file, read, ranges.size)}).entered():
+    with replace(current_access(), given={path: Ranges(read, ranges.size).file}).entered():
         yield path

@@ -1,40 +1,34 @@
-"""Opening, listing and walking, for a path in any storage."""
+"""Opening, listing, walking and fingerprinting, for a path in any storage."""
 
+import hashlib
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import compress, filterfalse
-from typing import BinaryIO, NamedTuple
+from contextvars import copy_context
+from itertools import filterfalse
+from typing import BinaryIO, TypeVar
 
 from zoo_core import MetadataError
 from zoo_kit import media
+from zoo_kit._process import beat, cores
+from zoo_kit.errors import FileError, Unreachable, looking_at
+from zoo_kit.files import _archives as archives
 from zoo_kit.files._access import current_access
-from zoo_kit.files._archives import (
-    ArchivePath,
-    Members,
-    is_archive,
-    is_table_archive,
-    locate,
-    outside_archives,
-)
-from zoo_kit.files._backend import Backend
-from zoo_kit.files._errors import LFS_CAUSE, FileError, Unreachable, is_lfs_pointer, looking_at
+from zoo_kit.files._backend import LFS_CAUSE, Backend, Fingerprint, Listing, is_lfs_pointer
+from zoo_kit.files._disk_cache import digest
 from zoo_kit.files._local import GivenFile, LocalPath
 from zoo_kit.files._paths import DESKTOP_FILES, HIDDEN, is_url, join, name, relative
 
-_HIDDEN_STARTS = {".", *(x[0] for x in DESKTOP_FILES), *(x[0].upper() for x in DESKTOP_FILES)}
+T = TypeVar("T")
+
+_REQUESTS_AT_ONCE = 16
 _DEEPEST_REMOTE_FOLDER = 32
-
-
-class Listing(NamedTuple):
-    """The sorted names in a folder, without hidden files and those that desktops create."""
-
-    folders: list[str]
-    files: list[str]
+_UNDECODED_BYTE = re.compile("[\ud800-\udfff]")
 
 
 def backend_of(path: str, *, as_folder: bool = False) -> Backend:
@@ -44,7 +38,7 @@ def backend_of(path: str, *, as_folder: bool = False) -> Backend:
     stand_in = current_access().stand_in if is_url(path) else None
     if stand_in:
         path = stand_in(path)
-    return locate(path, itself=as_folder) or outside_archives(path)
+    return archives.locate(path, itself=as_folder) or archives.outside_archives(path)
 
 
 def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
@@ -96,7 +90,7 @@ def local_copy(path: str) -> Iterator[str]:
         cause = f"there is no temporary folder for a copy of it: {error.strerror}"
         raise Unreachable.of(path, cause) from None
     with scratch as folder:
-        inside = locate(path)
+        inside = archives.locate(path)
         own_name = inside.name if inside else name(path)
         target = os.path.join(folder, os.path.basename(own_name).strip("<>"))
         for inner in walk(path) if inside and inside.is_folder() else ["."]:
@@ -108,28 +102,24 @@ def local_copy(path: str) -> Iterator[str]:
 
 
 def listing(folder: str) -> Listing:
+    """List a folder in sorted order, without hidden files and those that desktops create."""
     with looking_at(folder):
-        entries = backend_of(folder, as_folder=True).entries()
-    # A folder may have millions of names, so only those that could be skipped get a closer look.
-    for entry in [x for x in entries if x[:1] in _HIDDEN_STARTS or not x.isascii()]:
-        if _is_skipped(entry, folder, is_a_folder=entries[entry]):
-            del entries[entry]
-    folders = set(compress(entries, entries.values()))
-    return Listing(sorted(folders), sorted(filterfalse(folders.__contains__, entries)))
+        folders, files = backend_of(folder, as_folder=True).entries()
+    return Listing(_shown(folders, folder, are_folders=True), _shown(files, folder))
 
 
-def _is_skipped(entry: str, folder: str, *, is_a_folder: bool) -> bool:
-    if entry.startswith(".") or entry.lower() in DESKTOP_FILES:
-        return True
-    if entry == entry.encode(errors="replace").decode():
-        return False
-    is_media = media.is_a(entry, (*media.ANY, *media.TENSORS))
-    if is_a_folder or is_media or is_archive(entry) or is_table_archive(entry):
-        raise MetadataError(
-            f"{folder}: the name {os.fsencode(entry)!r} is not UTF-8, so no row can hold it; "
-            "rename it, as `convmv` does for a whole folder"
-        )
-    return True
+def _shown(names: list[str], folder: str, *, are_folders: bool = False) -> list[str]:
+    """Sort and filter names. One that is not UTF-8 is skipped, unless a row might need it."""
+    names = sorted([x for x in names if x[:1] != "." and x.lower() not in DESKTOP_FILES])
+    not_utf8 = set(filter(_UNDECODED_BYTE.search, filterfalse(str.isascii, names)))
+    for entry in sorted(not_utf8):
+        is_packed = archives.is_archive(entry) or archives.is_table_archive(entry)
+        if are_folders or is_packed or media.is_a(entry, (*media.ANY, *media.TENSORS)):
+            raise MetadataError(
+                f"{folder}: the name {os.fsencode(entry)!r} is not UTF-8, so no row can hold it; "
+                "rename it, as `convmv` does for a whole folder"
+            )
+    return [x for x in names if x not in not_utf8] if not_utf8 else names
 
 
 def walk(root: str, skip: Collection[str] = ()) -> list[str]:
@@ -164,11 +154,75 @@ def _walk_folders(root: str, skip: Collection[str]) -> list[str]:
     return found
 
 
-def members_in(folder: str) -> Members:
+def members_in(folder: str) -> archives.MemberTable:
     """The members of an archive, or of a folder in one, as a table."""
     with looking_at(folder):
         backend = backend_of(folder, as_folder=True)
-        if isinstance(backend, ArchivePath):
+        if isinstance(backend, archives.ArchivePath):
             return backend.members()
         open_binary(folder, fills_cache=False).close()  # The store's own error says more.
         raise FileError.of(folder, "it is not a file that can be read")
+
+
+def fingerprint(path: str) -> Fingerprint | None:
+    """The fingerprint of a local file, a URL, an archive's member or a folder of frames.
+
+    Returns `None` if the file is absent or cannot be reached. No content is read.
+    """
+    try:
+        try:
+            return backend_of(path).fingerprint()
+        except IsADirectoryError:
+            return _folder_fingerprint(path)
+    except OSError:
+        return None
+
+
+def _folder_fingerprint(folder: str) -> Fingerprint:
+    """A folder's own times stay the same when a frame is overwritten, so each file counts."""
+    names = listing(folder).files
+    found = each(fingerprint, [join(folder, name) for name in names])
+    frames = {name: frame for name, frame in zip(names, found) if frame}
+    return Fingerprint(
+        size=sum(frame.size for frame in frames.values()),
+        stamp=digest("/".join(f"{name}/{frame.stamp}" for name, frame in frames.items())),
+        is_reliable=all(frame.is_reliable for frame in frames.values()),
+    )
+
+
+def content_hash(path: str) -> str:
+    """A hash of a file's bytes, or of the names and bytes of a folder's files.
+
+    Unlike a fingerprint it survives `cp -r`, but it reads everything. Failures are `OSError`s.
+    """
+    if is_folder(path):
+        inside = archives.locate(path, itself=True)
+        if inside is None or inside.name:  # An archive itself is hashed as a file.
+            names = listing(path).files
+            return digest("/".join(f"{name}/{content_hash(join(path, name))}" for name in names))
+    hasher = hashlib.sha256()
+    with open_binary(path) as file:
+        for chunk in iter(lambda: file.read(2**22), b""):
+            hasher.update(chunk)
+            beat()
+    return hasher.hexdigest()[:40]
+
+
+def each(function: Callable[[str], T], paths: Sequence[str], *, threads: bool = False) -> list[T]:
+    """Call `function` for each path, several at once where they are URLs.
+
+    With `threads`, local files get one for each core. That helps a function that releases the GIL.
+    """
+    if len(paths) > 1 and any(map(is_url, paths[:: len(paths) // 100 + 1])):
+        return in_threads(function, paths)
+    if len(paths) > 1 and threads:
+        return in_threads(function, paths, min(cores(), _REQUESTS_AT_ONCE))
+    return [function(path) for path in paths]
+
+
+def in_threads(
+    function: Callable[[str], T], paths: Sequence[str], count: int = _REQUESTS_AT_ONCE
+) -> list[T]:
+    context = copy_context()
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda path: context.copy().run(function, path), paths))

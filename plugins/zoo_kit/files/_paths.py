@@ -1,15 +1,17 @@
-"""Paths and URLs as strings, with forward slashes on every system.
+"""Paths and URLs as strings, and URLs without their credentials.
 
-Names inside an HTTP URL are percent-encoded; no others are.
+Paths have forward slashes on every system. Names inside an HTTP URL are percent-encoded; no others are.
 """
 
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from zoo_core import OptionError
+from zoo_core._errors import USER_IN_URL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +26,33 @@ HIDDEN = rf"(?:^|/)(?:\.|(?:{'|'.join(map(re.escape, DESKTOP_FILES))})(?:/|$))"
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _ABSOLUTE = re.compile(rf"(?:/|\\\\|[A-Za-z]:[/\\]|{_URL.pattern})")
+
+_SIGNATURE_PARAMETERS = {
+    "x-amz-signature": r"x-amz-.*",
+    "x-goog-signature": r"x-goog-.*",
+    "signature": r"signature|expires|policy|key-pair-id|keyname|awsaccesskeyid|googleaccessid|x-amz-.*",
+    "sig": r"sig|s(?:v|s|rt?|pr?|t|es?|ip?|dd|cid|[au]+oid|k(?:oid|tid|t|e|s|v))",
+}  # fmt: skip
+"""For each parameter that holds a signature, a pattern for all parameters that belong to it. These
+are the schemes of S3, Google Cloud Storage, their older forms and content networks, and Azure."""
+_NOT_STORED = re.compile(
+    r"(?i)x-amz-|x-goog-|awsaccess|sig|expires|token|policy|key-pair|s[vepktr]\w*="
+)
+
+_SECRET_NAME = re.compile(
+    r"token|secret|sess(?:ion|id)|signature|passw|passcode|credential|hmac|jwt|bearer|ticket"
+    r"|auth(?!or$)|policy|expires|access[-_]?(?:key|id)|key[-_]?(?:id|pair)|^x-(?:amz|goog)-"
+    r"|(?:key|sig|sign|code|hash|md5)$|(?:^|[-_])(?:pass|pwd?|sid|sas|otp|ak|sk|tk)$|^hdn"
+    r"|^(?:user|login)"
+)
+_FILE_NAME = re.compile(r"v|.*(?:id|name|file|path|url|video|clip|asset|object|version)")
+"""Parameters that say which file is meant."""
+_PLAIN_VALUE = re.compile(r"[\d.,:-]{0,13}|[A-Za-z]{1,7}\d{0,4}|[^=]*\.\w{2,4}|\w+/[\w.+-]{1,12}")
+"""A number, a short word, a file's name or a media type, which are too plain for a token."""
+_USER = re.compile(rf"(?<=://){USER_IN_URL}")
+_CONTAINER = re.compile(r"(?:abfss?|wasbs?|oci|hf)://[^/:@]*@")
+"""In these URLs, what stands before the `@` is a container or a repository, and no user."""
+_CHAIN = re.compile(r"::(?=[A-Za-z][\w+.-]+://)")
 
 
 def is_url(path: str) -> bool:
@@ -119,3 +148,69 @@ def member_name(path: str) -> str:
     """A path inside an archive, without `./` or a slash at either end. The archive itself is ""."""
     path = posixpath.normpath(path.lstrip("/"))
     return "" if path == "." else path
+
+
+def without_signature(path: str) -> str:
+    """A URL without its user and a known signature. Different files keep different URLs."""
+    if not is_url(path) or _CONTAINER.match(path):
+        return path
+    return _without(path, _signature_test(split_query(path)[1][1:]))
+
+
+def without_credentials(path: str) -> str:
+    """A URL that is safe to show. Its query keeps only the parameters that tell files apart."""
+    if "://" not in path:
+        return path
+    return "::".join(map(_public, _CHAIN.split(path)))
+
+
+def as_stored(path: str) -> str:
+    """A URL as loader states and prepared copies store it, so this must never change.
+
+    It drops more than signatures, such as `seq=`.
+    """
+    return _without(path, _NOT_STORED.match)
+
+
+def _public(url: str) -> str:
+    if not is_url(url):
+        return url
+    if not _CONTAINER.match(url):
+        url = _USER.sub("", url, count=1)
+    if url.lower().startswith(("http://", "https://")):
+        url = re.sub(r"#.*=.*|;[\w.-]+=[^/?&]*", "", url)
+    elif not re.search(r"\?[\w.-]+=", url):  # In other stores, a name may hold a `?`.
+        return url
+    base, _, query = url.partition("?")
+    is_signing = _signature_test(query)
+    kept = [item for item in query.split("&") if _is_public(item) and not is_signing(item)]
+    return f"{base}?{'&'.join(kept)}" if kept else base
+
+
+def _is_public(item: str) -> bool:
+    """Whether a parameter is clearly no secret. A secret may have any name."""
+    name, equals, value = unquote(item).partition("=")
+    if not item or _SECRET_NAME.search(name.lower()) or re.search("[=@]", value):
+        return False
+    if not equals:
+        return bool(_PLAIN_VALUE.fullmatch(name))
+    return bool(_FILE_NAME.fullmatch(name.lower()) or _PLAIN_VALUE.fullmatch(value))
+
+
+def _signature_test(query: str) -> Callable[[str], bool]:
+    """Return a test for whether a parameter of this query belongs to its signature."""
+    names = set(map(_parameter_name, query.split("&")))
+    patterns = [pattern for name, pattern in _SIGNATURE_PARAMETERS.items() if name in names]
+    return lambda item: any(re.fullmatch(pattern, _parameter_name(item)) for pattern in patterns)
+
+
+def _parameter_name(item: str) -> str:
+    return item.partition("=")[0].lower()
+
+
+def _without(path: str, is_dropped: Callable[[str], object]) -> str:
+    if not is_url(path):
+        return path
+    base, query = split_query(re.sub(r"(?<=://)[^/]*@", "", path, count=1))
+    kept = [item for item in query[1:].split("&") if item and not is_dropped(item)]
+    return f"{base}?{'&'.join(kept)}" if kept else base

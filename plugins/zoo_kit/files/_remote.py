@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,20 +18,24 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from zoo_kit import media
 from zoo_kit.check import from_environment
+from zoo_kit.errors import StoreDown, Unreachable
 from zoo_kit.files._access import current_access
-from zoo_kit.files._backend import Backend, BlockCache, Fingerprint, Ranges, range_file
-from zoo_kit.files._credentials import without_signature
+from zoo_kit.files._backend import Backend, BlockCache, Fingerprint, Listing, Ranges, changed
 from zoo_kit.files._disk_cache import ABANDONED_SECONDS, DiskCache, digest
-from zoo_kit.files._errors import StoreDown, Unreachable, changed
-from zoo_kit.files._http import Details, sent_a_page, stamps_of
-from zoo_kit.files._paths import is_http, join, name, parent, relative
+from zoo_kit.files._paths import is_http, join, name, parent, relative, without_signature
 from zoo_kit.files._retries import request
-from zoo_kit.files._stores import Download, details_of, fetcher, file_system
+from zoo_kit.files._stores import (
+    Details,
+    RemoteFile,
+    details_of,
+    file_system,
+    page_at,
+    sent_a_page,
+    stamps_of,
+)
 
-_log = logging.getLogger("zoo")
-
-Folder = dict[str, Details]
-"""The details of each entry, by its name."""
+Entries = dict[str, Details]
+"""The details of each name in a folder."""
 
 _FOLDER: Details = {"type": "directory"}
 _FOLDERS_WORTH_A_TREE = 8
@@ -46,20 +51,26 @@ _CHUNK_BYTES = 2**23
 
 
 class RemotePath(Backend):
+    """A URL. The object asks its store for the file's details at most once."""
+
+    _known_details: Details | None = None
+
     def open(self, *, fills_cache: bool = True) -> BinaryIO:
-        cached = _open_cached(self.path, idle_since=math.inf if fills_cache else None)
+        cached = self._open_cached(idle_since=math.inf if fills_cache else None)
         if cached:
             return cached
-        source = _download(self.path)
-        blocks = current_access().once("blocks", self.path, lambda: BlockCache(source, source.size))
-        return range_file(blocks, source.size)
+        source = self._source()
+        blocks = current_access().once(
+            "blocks", self.path, lambda: BlockCache(source, range(source.size))
+        )
+        return Ranges(blocks, source.size).file()
 
     def exists(self) -> bool:
         listed = _from_listing(self.path)
         if listed is not None:
             return bool(listed)
         try:
-            _details(self.path)
+            self._details()
         except FileNotFoundError:
             return self._has_entries()
         except PermissionError:  # Some stores say this of absent files too.
@@ -85,21 +96,19 @@ class RemotePath(Backend):
     def _has_extension(self) -> bool:
         return bool(os.path.splitext(name(self.path))[1])
 
-    def entries(self) -> dict[str, bool]:
-        folder = self.path
-        if _is_in_a_listed_tree(folder):
-            listed = current_access().listings.get(folder, {})
-        else:
-            listed = try_listing(folder)
-        if is_http(folder) and not listed:
-            tables = _usual_tables_in(folder)
+    def entries(self) -> Listing:
+        listed = _known_entries(self.path)
+        if listed is None:
+            listed = try_listing(self.path)
+        if is_http(self.path) and not listed:
+            tables = _usual_tables_in(self.path)
             if listed is None and not tables:
                 with suppress(FileNotFoundError):
-                    _list(folder)  # This raises if access is denied.
-            return dict.fromkeys(tables, False)
+                    _list(self.path)  # This raises if access is denied.
+            return Listing([], tables)
         if listed is None:
-            listed = _list(folder)  # This raises the store's error.
-        return {entry: _is_folder(details) for entry, details in listed.items()}
+            listed = _list(self.path)  # This raises the store's error.
+        return Listing.of({entry: _is_folder(details) for entry, details in listed.items()})
 
     def list_tree(self) -> None:
         _list_prefix(self.path)  # The listings of its folders then need no request.
@@ -107,20 +116,19 @@ class RemotePath(Backend):
     def fingerprint(self) -> Fingerprint:
         if not self._has_extension() and self.is_folder():
             raise IsADirectoryError(errno.EISDIR, "a folder")
-        return _fingerprint(self.path)
+        return self._file_fingerprint()
 
     def archive_stamp(self) -> str | None:
-        url, access = self.path, current_access()
-        access.details.setdefault(url, None)
+        refusals = current_access().refusals
         try:
-            stamp = _fingerprint(url).stamp
-            if _cached_files(url) or not _details(url).get("is_a_page"):
+            stamp = self._file_fingerprint().stamp
+            if self._cached_copies() or not self.is_a_page():
                 return stamp
-            access.refusals[url] = str(sent_a_page(url))
+            refusals[self.path] = str(sent_a_page(self.path))
         except StoreDown:
             raise
         except Unreachable as error:  # Some stores refuse a folder, and give the files in it.
-            access.refusals[url] = str(error)
+            refusals[self.path] = str(error)
         except (FileNotFoundError, IsADirectoryError):
             pass
         return None
@@ -128,67 +136,126 @@ class RemotePath(Backend):
     @contextmanager
     def open_archive(self, stamp: str, *, fills_cache: bool) -> Iterator[Ranges]:
         idle_since = _start_of_shard_group() if fills_cache else None
-        cached = _open_cached(self.path, stamp, idle_since=idle_since)
+        cached = self._open_cached(stamp, idle_since=idle_since)
         if cached:
             with cached:
                 yield Ranges.of(cached, self.path)
             return
-        if _fingerprint(self.path).stamp != stamp:
+        if self._file_fingerprint().stamp != stamp:
             raise changed(self.path)
-        source = _download(self.path)
+        source = self._source()
         yield Ranges(source, source.size, is_remote=True)
+
+    def is_a_page(self) -> bool:
+        """Whether a web server says that it would send HTML."""
+        return bool(self._details().get("is_a_page"))
+
+    def _details(self, *, once: bool = False) -> Details:
+        """The file's size and stamps, from its folder's listing or else from the store."""
+        listed = _from_listing(self.path)
+        if listed == {}:
+            raise FileNotFoundError(errno.ENOENT, "not found")
+        if listed and listed.get("size") is not None:
+            return listed
+        if self._known_details is None:
+            ask = partial(request, self.path, partial(details_of, self.path), once=once)
+            self._known_details = current_access().once("details", self.path, ask)
+        return self._known_details
+
+    def _file_details(self, *, once: bool = False) -> Details:
+        details = self._details(once=once)
+        if _is_folder(details):
+            raise IsADirectoryError(errno.EISDIR, "a folder")
+        return details
+
+    def _source(self) -> RemoteFile:
+        url = self.path
+        return current_access().once("source", url, lambda: RemoteFile(url, self._file_details()))
+
+    def _file_fingerprint(self) -> Fingerprint:
+        """The fingerprint of the file, or of its cached copy while the store is down."""
+        copies = self._cached_copies()
+        try:
+            details = self._file_details(once=bool(copies))
+        except StoreDown:
+            for path in copies:
+                with suppress(FileNotFoundError):
+                    return Fingerprint(path.stat().st_size, path.suffix[1:])
+            raise
+        size = details.get("size") or 0
+        etag_or_date = next(iter(stamps_of(details).values()), "")
+        return Fingerprint(size, digest(f"{size} {etag_or_date}")[:12], bool(etag_or_date))
+
+    def _cached_copies(self) -> list[Path]:
+        cache = _disk_cache()
+        return cache.files_of(key_of(self.path)) if cache else []
+
+    def _open_cached(self, stamp: str = "", *, idle_since: float | None) -> BinaryIO | None:
+        """Open the file's copy in `cache_dir`, and fetch it first if need be.
+
+        Returns `None` without a cache, or if the file does not fit. To make room, only files last
+        used before the time `idle_since` are evicted. If that is `None`, nothing is fetched.
+        """
+        cache = _disk_cache()
+        if cache is None:
+            return None
+        key = key_of(self.path)
+        stamp = stamp or self._file_fingerprint().stamp
+        file = cache.open(key, stamp)
+        if file or idle_since is None:
+            return file
+        if not cache.may_fit(self._file_fingerprint().size, idle_since):
+            return None
+        source = self._source()
+        starts = range(0, source.size, _CHUNK_BYTES)
+        chunks = (source(start, min(start + _CHUNK_BYTES, source.size)) for start in starts)
+        try:
+            with cache.locked(key):
+                if not cache.has(key, stamp):  # Another process may have fetched it meanwhile.
+                    cache.write(key, stamp, source.size, chunks, idle_since)
+                return cache.open(key, stamp)
+        except OSError as error:
+            if not error.errno:  # The store has failed, and not the local disk.
+                raise
+            logging.getLogger("zoo").warning("cannot use the cache in %s: %s", cache.folder, error)
+            return None
+
+
+def key_of(path: str) -> str:
+    """The name of a file in any cache. It includes the endpoint, which may give a URL another file."""
+    options = current_access().settings.options
+    store = options.get("endpoint_url") or options.get("client_kwargs", {}).get("endpoint_url")
+    return digest(f"{without_signature(path)} at {store or options.get('endpoint')}")
+
+
+def _disk_cache() -> DiskCache | None:
+    folder = current_access().settings.cache_dir
+    if folder is None:
+        return None
+    max_bytes = from_environment("ZOO_CACHE_BYTES", _DEFAULT_CACHE_BYTES)
+    return DiskCache(f"{folder}/zoo-files-v1", max_bytes)
+
+
+def _start_of_shard_group() -> float:
+    """Archives used since this time stay in a full cache, or else each clip would fetch a shard."""
+    start = current_access().shard_turn
+    if start is None:
+        return (time.time() // ABANDONED_SECONDS - 1) * ABANDONED_SECONDS
+    return start
 
 
 def _is_folder(details: Details) -> bool:
     return details.get("type") == "directory"
 
 
-def _details(url: str, *, once: bool = False) -> Details:
-    """A file's size and stamps, from its folder's listing or else from the store."""
-    listed = _from_listing(url)
-    if listed == {}:
-        raise FileNotFoundError(errno.ENOENT, "not found")
-    if listed and listed.get("size") is not None:
-        return listed
-    access = current_access()
-    details: Details = access.details.get(url) or access.once(
-        "details", url, lambda: request(url, lambda: details_of(url), once=once)
-    )
-    if url in access.details:
-        access.details[url] = details
-    return details
-
-
-def _file_details(url: str, *, once: bool = False) -> Details:
-    details = _details(url, once=once)
-    if _is_folder(details):
-        raise IsADirectoryError(errno.EISDIR, "a folder")
-    return details
-
-
-def _download(url: str) -> Download:
-    return current_access().once("download", url, lambda: Download(url, _file_details(url)))
-
-
-def _fingerprint(url: str) -> Fingerprint:
-    """The fingerprint of a remote file, or of its cached copy while the store is down."""
-    cached = _cached_files(url)
-    try:
-        details = _file_details(url, once=bool(cached))
-    except StoreDown:
-        for path in cached:
-            with suppress(FileNotFoundError):
-                return Fingerprint(path.stat().st_size, path.suffix[1:])
-        raise
-    size = details.get("size") or 0
-    etag_or_date = next(iter(stamps_of(details).values()), "")
-    return Fingerprint(size, digest(f"{size} {etag_or_date}")[:12], bool(etag_or_date))
+def _known_entries(folder: str) -> Entries | None:
+    """A folder's entries if this load has listed it, or a prefix above it."""
+    return current_access().listings.get(folder, {} if _is_in_a_listed_tree(folder) else None)
 
 
 def _from_listing(url: str) -> Details | None:
     """A path's details if its folder was listed, empty if it is absent, or `None` if unknown."""
-    folder = parent(url)
-    listed = current_access().listings.get(folder, {} if _is_in_a_listed_tree(folder) else None)
+    listed = _known_entries(parent(url))
     if listed is None or ".." in url.split("/"):
         return None
     if is_http(url):  # An index page need not be complete.
@@ -201,7 +268,7 @@ def _is_in_a_listed_tree(folder: str) -> bool:
     return any(relative(folder, tree) is not None for tree in current_access().trees)
 
 
-def try_listing(folder: str) -> Folder | None:
+def try_listing(folder: str) -> Entries | None:
     """List a folder once for each load. Returns `None` if the store will not list it."""
     listings = current_access().listings
     if folder not in listings:
@@ -215,11 +282,10 @@ def try_listing(folder: str) -> Folder | None:
     return listings[folder]
 
 
-def _list(folder: str) -> Folder:
+def _list(folder: str) -> Entries:
     if is_http(folder):
         page_url = join(folder, "")
-        page = request(folder, lambda: fetcher(page_url, {})(0, None))
-        return _entries_of_page(page_url, page.data.decode(errors="replace"))
+        return _entries_of_page(page_url, request(folder, partial(page_at, page_url)))
     found, path = _uncached_listing(folder, "ls")
     inside = (item for item in found if item["name"].strip("/") != path.strip("/"))
     return {posixpath.basename(item["name"].rstrip("/")): item for item in inside}
@@ -236,9 +302,9 @@ def _uncached_listing(url: str, method: str) -> tuple[Any, str]:
     return request(url, call), path
 
 
-def _entries_of_page(folder: str, page: str) -> Folder:
+def _entries_of_page(folder: str, page: str) -> Entries:
     """The entries of an index page, which are its links that lead one step down."""
-    entries: Folder = {}
+    entries: Entries = {}
     here = urlsplit(folder)
     for link in _LINK.findall(page):
         target = urlsplit(urljoin(folder, html.unescape(link)))
@@ -252,7 +318,7 @@ def _usual_tables_in(folder: str) -> list[str]:
     found, pages = [], 0
     for table in _USUAL_TABLES:
         with suppress(FileNotFoundError, PermissionError):
-            if _details(join(folder, table)).get("is_a_page"):
+            if RemotePath(join(folder, table)).is_a_page():
                 pages += 1
             found.append(table)
     if pages == len(_USUAL_TABLES):  # Every URL leads to the same login page.
@@ -265,7 +331,7 @@ def _list_prefix(root: str) -> None:
     if is_http(root) or _is_in_a_listed_tree(root):
         return
     tree, path = _uncached_listing(root, "find")
-    folders: dict[str, Folder] = {root: {}}
+    folders: dict[str, Entries] = {root: {}}
     for found, details in tree.items():
         *above, last = found.strip("/").removeprefix(path.strip("/")).strip("/").split("/")
         folder = root
@@ -291,63 +357,3 @@ def list_common_prefix(folders: list[str]) -> list[str]:
             _list_prefix(common)
             return [folder for folder in unlisted if is_http(folder)]
     return unlisted
-
-
-def key_of(path: str) -> str:
-    """The name of a file in any cache. It includes the endpoint, which may give a URL another file."""
-    options = current_access().settings.options
-    store = options.get("endpoint_url") or options.get("client_kwargs", {}).get("endpoint_url")
-    return digest(f"{without_signature(path)} at {store or options.get('endpoint')}")
-
-
-def _disk_cache() -> DiskCache | None:
-    folder = current_access().settings.cache_dir
-    if folder is None:
-        return None
-    max_bytes = from_environment("ZOO_CACHE_BYTES", _DEFAULT_CACHE_BYTES)
-    return DiskCache(f"{folder}/zoo-files-v1", max_bytes)
-
-
-def _cached_files(url: str) -> list[Path]:
-    cache = _disk_cache()
-    return cache.files_of(key_of(url)) if cache else []
-
-
-def _start_of_shard_group() -> float:
-    """Archives used since this time stay in a full cache, or else each clip would fetch a shard."""
-    start = current_access().shard_turn
-    if start is None:
-        return (time.time() // ABANDONED_SECONDS - 1) * ABANDONED_SECONDS
-    return start
-
-
-def _open_cached(
-    url: str, stamp: str | None = None, *, idle_since: float | None
-) -> BinaryIO | None:
-    """Open a file's copy in `cache_dir`, and fetch it first if need be.
-
-    Returns `None` without a cache, or if the file does not fit. To make room, only files that were
-    last used before the time `idle_since` are evicted. If that is `None`, nothing is fetched.
-    """
-    cache = _disk_cache()
-    if cache is None:
-        return None
-    key = key_of(url)
-    stamp = stamp or _fingerprint(url).stamp
-    file = cache.open(key, stamp)
-    if file or idle_since is None:
-        return file
-    if not cache.may_fit(_fingerprint(url).size, idle_since):
-        return None
-    source = _download(url)
-    starts = range(0, source.size, _CHUNK_BYTES)
-    chunks = (source(start, min(start + _CHUNK_BYTES, source.size)) for start in starts)
-    try:
-        with cache.locked(key):
-            file = cache.open(key, stamp)  # Another process may have fetched it meanwhile.
-            return file or cache.write(key, stamp, source.size, chunks, idle_since)
-    except OSError as error:
-        if not error.errno:  # The store has failed, and not the local disk.
-            raise
-        _log.warning("cannot use the cache in %s: %s", cache.folder, error)
-        return None

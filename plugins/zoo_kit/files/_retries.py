@@ -14,13 +14,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from zoo_core import ZooError
 from zoo_kit._process import beat, waiting
-from zoo_kit.errors import causes
+from zoo_kit.errors import Denied, StoreDown, Unreachable, causes
 from zoo_kit.files._access import current_access
-from zoo_kit.files._errors import Denied, StoreDown, Unreachable
 
 T = TypeVar("T")
 
-_ATTEMPTS = 4
+_ATTEMPTS, _DEFAULT_RETRY_SECONDS = 4, 60
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 8
 _WORTH_RETRYING = (408, 429)
 _LONGEST_WINDOW_SECONDS, _MOST_WINDOWS = 330, 3
@@ -48,8 +47,10 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
     earlier = sys.exception()
     access = current_access()
     store = "/".join(url.split("/", 3)[:3])
-    deadline = time.monotonic() + access.settings.retry_seconds
-    windows_left = 0 if access.settings.has_retry_limit else _MOST_WINDOWS
+    limit, windows_left = access.settings.retry_seconds, 0
+    if limit is None:
+        limit, windows_left = _DEFAULT_RETRY_SECONDS, _MOST_WINDOWS
+    deadline = time.monotonic() + limit
     for attempts in count(1):
         try:
             result = call()
@@ -74,7 +75,6 @@ def request(url: str, call: Callable[[], T], *, once: bool = False) -> T:
             if failure.wait:
                 cause += f", and asks to wait {failure.wait:.0f} s"
             if is_patient:
-                limit = access.settings.retry_seconds
                 cause += f"; storage_options={{'retry_seconds': {limit:g}}} is the limit"
             failure = _Failure(StoreDown.of(url, cause))
             _has_answered.setdefault(store, False)
@@ -134,19 +134,16 @@ def _classified(url: str, error: Exception, earlier: BaseException | None) -> _F
     if headers.get("x-error-code") == "RepoNotFound":  # The Hub says so of a private one too.
         cause = f"its repository is absent or private ({status}); check the name and the token"
         return _Failure(Denied.of(url, cause))
-    if status in (404, 410) or (
-        not (status or lost_connection) and isinstance(error, FileNotFoundError)
-    ):
+    is_absent = isinstance(error, FileNotFoundError) and not (status or lost_connection)
+    if is_absent or status in (404, 410):
         return _Failure(FileNotFoundError(errno.ENOENT, "not found"))
     if status in (401, 403) or (status is None and isinstance(error, PermissionError)):
-        return _Failure(
-            Denied.of(url, f"access is denied ({status or 403}); check storage_options")
-        )
+        cause = f"access is denied ({status or 403}); check storage_options"
+        return _Failure(Denied.of(url, cause))
     if status:
         kind = StoreDown if status >= 500 or status in _WORTH_RETRYING else Unreachable
-        return _Failure(
-            kind.of(url, f"the server answered {status}"), status, _requested_wait(headers)
-        )
+        cause = f"the server answered {status}"
+        return _Failure(kind.of(url, cause), status, _requested_wait(headers))
     if lost_connection:
         timed_out = any("Timeout" in name for name in names)
         return _Failure(StoreDown.of(url, "it timed out" if timed_out else "the connection failed"))

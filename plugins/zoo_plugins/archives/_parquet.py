@@ -1,5 +1,6 @@
 """Parquet cells that hold files. The cell in row 12 of the column `video` is `video/12.mp4`."""
 
+import io
 import os
 import re
 from bisect import bisect_right
@@ -17,8 +18,6 @@ from zoo_core import DecodeError
 from zoo_kit import limits, media, parquet
 from zoo_kit.archives import Archive, Member
 from zoo_kit.errors import CutOff
-
-from ._parquet_pages import cell_ranges
 
 _EXTENSION_BY_NAME = {
     ".mp4": "videos?|clip|mp4",
@@ -44,14 +43,22 @@ _EXTENSION_BY_CONTENT = {
 _KNOWN_EXTENSIONS = (*media.ANY, *media.TENSORS, ".npy")
 _SMALLEST_FILE, _HEAD_BYTES, _ROWS_AT_ONCE = 1024, 512, 2**20
 
-_last_row_groups: deque[tuple["_Column", int, pa.ChunkedArray]] = deque(maxlen=2)
+_USUAL_HEADER_BYTES, _LONGEST_HEADER_BYTES = 2**7, 2**14
+_PLAIN = 0
+# The types of Thrift, in which a page's header is written.
+_TRUE, _FALSE, _INTEGERS, _BINARY, _STRUCT = 1, 2, (4, 5, 6), 8, 12
+# The numbers of the fields of a page's header, and of the two versions of a data page in it.
+_STORED_SIZE, _DATA_PAGE, _DATA_PAGE_2 = 3, 5, 8
+_ENCODING, _ENCODING_2, _LEVELS_SIZE_2 = 2, 4, 5
+
+_last_row_groups: deque[tuple["_BinaryColumn", int, pa.ChunkedArray]] = deque(maxlen=2)
 """Of all Parquet files in this process, as one row group may take hundreds of megabytes."""
 
 
 class Parquet(Archive):
     def __init__(self, path: str, encoding: str | None = None) -> None:
         super().__init__(path, encoding)
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, _BinaryColumn] = {}
 
     def scan(self, file: BinaryIO) -> list[Member]:
         try:
@@ -65,7 +72,7 @@ class Parquet(Archive):
         members: list[Member] = []
         with parquet.reading(self.path):
             for name in parquet.binary_columns(table.schema_arrow):
-                column = _Column(self.path, table.metadata, name)
+                column = _BinaryColumn(self.path, table.metadata, name)
                 members += column.members(file, parquet.file_names(table, name))
         return members
 
@@ -78,11 +85,11 @@ class Parquet(Archive):
         name, row = unquote(folder), int(file_name.partition(".")[0])
         with parquet.reading(self.path):
             if name not in self._columns:
-                self._columns[name] = _Column(self.path, pq.read_metadata(file), name)
+                self._columns[name] = _BinaryColumn(self.path, pq.read_metadata(file), name)
             return self._columns[name].cell(file, row)
 
 
-class _Column:
+class _BinaryColumn:
     """A column of bytes, or of `{bytes, path}`."""
 
     def __init__(self, path: str, footer: pq.FileMetaData, name: str) -> None:
@@ -131,7 +138,7 @@ class _Column:
         for group, chunk in enumerate(self._chunks):
             rows = self._filled_rows(file, group)
             is_large = chunk.total_uncompressed_size >= _SMALLEST_FILE * chunk.num_values
-            places = cell_ranges(file, chunk, is_nullable=self._is_nullable) if is_large else []
+            places = _cell_ranges(file, chunk, is_nullable=self._is_nullable) if is_large else []
             for number, row in enumerate(rows):
                 place = places[number] if len(places) == len(rows) else None
                 yield self._first_rows[group] + row, place, is_large
@@ -184,3 +191,91 @@ def _extension_by_content(head: bytes) -> str | None:
         if re.match(mark, head, re.DOTALL):
             return extension
     return None
+
+
+def _cell_ranges(file: BinaryIO, chunk: Any, *, is_nullable: bool) -> list[range]:
+    """Where each filled cell of a column chunk lies. Empty unless the chunk is stored plainly.
+
+    `datasets` writes media that way, and such a cell can be read alone. pyarrow would read its whole
+    row group, of about 100 MB.
+    """
+    position = chunk.data_page_offset
+    end = position + chunk.total_compressed_size
+    is_plain = chunk.compression == "UNCOMPRESSED" and not chunk.has_dictionary_page
+    if not (is_plain and 0 <= position <= end <= file.seek(0, os.SEEK_END)):
+        return []
+    found = []
+    while position < end:
+        header, position = _page_header(file, position, end)
+        page_end = position + header.get(_STORED_SIZE, 0)
+        if not position < page_end <= end:
+            return []
+        # The cells follow the definition levels, which say which rows are null.
+        if header.get(_DATA_PAGE, {}).get(_ENCODING) == _PLAIN:
+            if is_nullable:
+                position = _length_prefixed(file, position).stop
+        elif header.get(_DATA_PAGE_2, {}).get(_ENCODING_2) == _PLAIN:
+            position += max(header[_DATA_PAGE_2].get(_LEVELS_SIZE_2, 0), 0)
+        else:
+            return []
+        while position < page_end:
+            found.append(_length_prefixed(file, position))
+            position = found[-1].stop
+        if position != page_end:
+            return []
+    return found
+
+
+def _length_prefixed(file: BinaryIO, start: int) -> range:
+    """The range of the bytes whose length stands at `start`."""
+    file.seek(start)
+    length = int.from_bytes(file.read(4), "little")
+    return range(start + 4, start + 4 + length)
+
+
+def _page_header(file: BinaryIO, start: int, end: int) -> tuple[dict[int, Any], int]:
+    """Return a header's fields, or none if it is unusual, and the position after it."""
+    for length in (_USUAL_HEADER_BYTES, _LONGEST_HEADER_BYTES):
+        file.seek(start)
+        data = io.BytesIO(file.read(min(length, end - start)))
+        try:
+            header = _read_struct(data)
+        except (IndexError, ValueError, OverflowError, RecursionError):
+            continue
+        pages = [header.get(field, {}) for field in (_DATA_PAGE, _DATA_PAGE_2)]
+        if isinstance(header.get(_STORED_SIZE), int) and all(isinstance(x, dict) for x in pages):
+            return header, start + data.tell()
+    return {}, start
+
+
+def _read_struct(data: BinaryIO) -> dict[int, Any]:
+    """Read Thrift's compact form, and return the integers and structs by their field numbers."""
+    fields: dict[int, Any] = {}
+    field = 0
+    while mark := data.read(1)[0]:
+        step, kind = divmod(mark, 16)
+        field = field + step if step else _read_signed(data)
+        if kind in _INTEGERS:
+            fields[field] = _read_signed(data)
+        elif kind == _STRUCT:
+            fields[field] = _read_struct(data)
+        elif kind == _BINARY:
+            data.seek(_read_unsigned(data), io.SEEK_CUR)
+        elif kind not in (_TRUE, _FALSE):
+            raise ValueError("a page's header has no such type")
+    return fields
+
+
+def _read_unsigned(data: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 64, 7):
+        byte = data.read(1)[0]
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return value
+
+
+def _read_signed(data: BinaryIO) -> int:
+    zigzag = _read_unsigned(data)
+    return (zigzag >> 1) ^ -(zigzag & 1)

@@ -107,15 +107,20 @@ def test_ffmpeg_runs_out_of_memory(tmp_path, clip, monkeypatch, ending):
         assert failure_of(path, threads=1).kind == "unreachable"
 
 
-def test_a_stale_handle_is_no_absence(tmp_path, place, monkeypatch):
-    root, real = place(tmp_path, "a.mp4", "b.mp4"), os.stat
+def fail_stat(monkeypatch, name, code):
+    real = os.stat
 
     def stat(path, **options):
-        if str(path).endswith("b.mp4"):
-            raise OSError(errno.ESTALE, "stale")
+        if str(path).endswith(name):
+            raise OSError(code, os.strerror(code))
         return real(path, **options)
 
     monkeypatch.setattr(os, "stat", stat)
+
+
+def test_a_stale_handle_is_no_absence(tmp_path, place, monkeypatch):
+    root = place(tmp_path, "a.mp4", "b.mp4")
+    fail_stat(monkeypatch, "b.mp4", errno.ESTALE)
     with pytest.raises(zoo.MetadataError, match="b.mp4.*stale file handle"):
         zoo.load("clips", root, metadata=[{"path": "a.mp4"}, {"path": "b.mp4"}])
 
@@ -309,14 +314,8 @@ def test_a_url_without_its_credentials(url, public):
 
 
 def test_a_file_that_may_not_be_looked_at_is_not_absent(tmp_path, place, monkeypatch):
-    root, real = place(tmp_path, "a.mp4", "b.mp4"), os.stat
-
-    def stat(path, **options):
-        if str(path).endswith("b.mp4"):
-            raise PermissionError(errno.EACCES, "denied")
-        return real(path, **options)
-
-    monkeypatch.setattr(os, "stat", stat)
+    root = place(tmp_path, "a.mp4", "b.mp4")
+    fail_stat(monkeypatch, "b.mp4", errno.EACCES)
     dataset = zoo.load("clips", root, metadata=[{"path": "a.mp4"}, {"path": "b.mp4"}], **SMALL)
     assert [x.kind for x in failures(dataset)] == ["unreachable"]
 

@@ -1,4 +1,4 @@
-"""The transform's contract, as tests."""
+"""The contracts of the components that make a clip, as tests: samplers and transforms."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,10 +14,80 @@ from zoo._clip.opener import Opener
 from zoo._clip.pipeline import Pipeline
 from zoo.testing import _checks as checks
 from zoo.testing._frames import numbered_frames, write_video
-from zoo_core import View
+from zoo_core import VideoInfo, View
 from zoo_kit.pixels import apply_view, to_tensor
 
+_Draw = Callable[[np.random.Generator], Any]
+
 _COUNT = 6
+_LONG = VideoInfo(3000, 30, 96, 128)
+_UNEVEN = np.cumsum(np.resize([0.02, 0.02, 0.08], 90))
+_VIDEOS = {
+    "still": VideoInfo(1, 30, 96, 128),
+    "two frames": VideoInfo(2, 30, 96, 128),
+    "short": VideoInfo(7, 24, 96, 128),
+    "slow": VideoInfo(64, 1, 96, 128),
+    "fast": VideoInfo(301, 239.76, 96, 128),
+    "variable rate": VideoInfo(90, 25, 96, 128, clock=_UNEVEN.copy),
+    "long": _LONG,
+}
+
+
+class SamplerTests:
+    """Checks a sampler. Set `name`, and `options` if it needs any."""
+
+    name: str
+    """The name that the sampler is registered under."""
+    options: Mapping[str, Any] = checks.NO_OPTIONS
+    """The options that it is built with."""
+    random: bool = False
+    """Whether its choice depends on `rng`."""
+    shape: tuple[int, ...] | None = None
+    """The shape of its indices for a long video, if that is fixed."""
+
+    def _built(self) -> components.SamplerComponent:
+        return components.sampler(self.name, **self.options)
+
+    def test_shape(self) -> None:
+        shape = np.shape(self._built()(_LONG, np.random.default_rng(0)))
+        assert len(shape) in (1, 2), f"indices must be (T,) or (clips, T), not {shape}"
+        assert self.shape is None or shape == self.shape
+
+    @pytest.mark.parametrize("video", _VIDEOS)
+    def test_indices_are_integers_inside_the_video(self, video: str) -> None:
+        built, info = self._built(), _VIDEOS[video]
+        for seed in range(50):
+            indices = np.asarray(built(info, np.random.default_rng(seed)))
+            assert indices.size, f"it chose no frame of {info}"
+            assert indices.ndim in (1, 2), f"indices must be (T,) or (clips, T) for {info}"
+            assert indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}"
+            outside = indices[(indices < 0) | (indices >= info.num_frames)].tolist()
+            assert not outside, f"it chose frames that are not in {info}"
+
+    def test_the_same_rng_gives_the_same_indices(self) -> None:
+        draw = partial(self._built(), _LONG)
+        _check_repeats(draw, draw, "the indices depend on something other than info and rng")
+
+    def test_it_is_random_only_if_declared(self) -> None:
+        _check_randomness(partial(self._built(), _LONG), self.random)
+
+    def test_no_global_generator_is_used(self) -> None:
+        built = self._built()
+        with checks.untouched_global_generators():
+            for seed, info in enumerate(_VIDEOS.values()):
+                built(info, np.random.default_rng(seed))
+
+    def test_it_pickles(self) -> None:
+        built = self._built()
+        copy = checks.copied_by_pickle(built)
+        message = "a pickled copy chooses other frames"
+        _check_repeats(partial(built, _LONG), partial(copy, _LONG), message)
+
+    def test_info_is_not_changed(self) -> None:
+        info = VideoInfo(90, 25, 96, 128, clock=_UNEVEN.copy)
+        before = info.timestamps.tolist()
+        self._built()(info, np.random.default_rng(0))
+        assert info.timestamps.tolist() == before, "it changed info.timestamps in place"
 
 
 class TransformTests:
@@ -47,7 +117,7 @@ class TransformTests:
         noise = np.random.default_rng(0).integers(256, size=(_COUNT, 3, *self.frame_size))
         return torch.from_numpy(noise.astype(np.uint8))
 
-    def _draw(self, built: Callable[..., Any]) -> checks.Draw:
+    def _draw(self, built: Callable[..., Any]) -> _Draw:
         clip = self._clip()
         return lambda rng: built(clip.clone(), rng)
 
@@ -72,10 +142,10 @@ class TransformTests:
 
     def test_the_same_rng_gives_the_same_result(self) -> None:
         draw = self._draw(self._built())
-        checks.check_repeats(draw, draw, "the result depends on more than the frames and rng")
+        _check_repeats(draw, draw, "the result depends on more than the frames and rng")
 
     def test_it_is_random_only_if_declared(self) -> None:
-        checks.check_randomness(self._draw(self._built()), self.random)
+        _check_randomness(self._draw(self._built()), self.random)
 
     def test_no_global_generator_is_used(self) -> None:
         draw = self._draw(self._built())
@@ -86,7 +156,7 @@ class TransformTests:
     def test_it_pickles(self) -> None:
         built = components.transform(self.name, **self.options)
         copy = checks.copied_by_pickle(built)
-        checks.check_repeats(self._draw(built), self._draw(copy), "a pickled copy acts differently")
+        _check_repeats(self._draw(built), self._draw(copy), "a pickled copy acts differently")
 
     def test_the_input_is_not_changed(self) -> None:
         built, original = self._built(), self._clip()
@@ -137,3 +207,22 @@ class TransformTests:
 def _check_close(first: torch.Tensor, second: torch.Tensor, message: str) -> None:
     assert first.shape == second.shape, message
     assert float((first.float() - second.float()).abs().mean()) < 2, message
+
+
+def _check_repeats(draw: _Draw, copy: _Draw, message: str) -> None:
+    """Check that both give the same for each seed, though they get the seeds in opposite orders."""
+    seeds = range(4)
+    results = {seed: draw(np.random.default_rng(seed)) for seed in seeds}
+    differing = [
+        s for s in seeds[::-1] if not checks.same(copy(np.random.default_rng(s)), results[s])
+    ]
+    assert not differing, message
+
+
+def _check_randomness(draw: _Draw, declared: bool) -> None:
+    first = draw(np.random.default_rng(0))
+    varies = any(not checks.same(draw(np.random.default_rng(seed)), first) for seed in range(1, 32))
+    if declared:
+        assert varies, "the test class has `random = True`, but 32 seeds of rng gave one result"
+    else:
+        assert not varies, "the result varies; if it should, set `random = True` in the test class"
