@@ -2,36 +2,37 @@
 
 import hashlib
 import operator
-from collections.abc import Callable, Iterator, Mapping
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from multiprocessing.context import get_spawning_popen
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from zoo._clip import random
 from zoo._clip.components import Chain
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan
-from zoo._dataset import selection
-from zoo._dataset.origin import Origin
-from zoo._dataset.splitting import groups_of, related_rows, split_rows
+from zoo._dataset.selection import groups_of, new_columns, related_rows, row_numbers, split_rows
 from zoo._processes.memory import shared_copy
 from zoo._request.request import Chosen, Request
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._rows.recipe import FAULT, Recipe, Row, Sample
-from zoo._rows.rows import Numbers, Rows
-from zoo._rows.where import matching
+from zoo._rows.rows import ArrowTable, Numbers, Rows
+from zoo._rows.where import joined, matching
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
-from zoo._sample.fetch import Fetch, Kind, sample_or_replacement
+from zoo._sample.fetch import Fetch, Kind, Pool, replacements
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -40,12 +41,18 @@ from zoo_kit.errors import warn
 
 SOURCE_ROW = "source_row"
 """The column that gives the number of the row that a window is from."""
+_MOST_FAILURES = 10
+_MOST_FAILURES_WHEN_SKIPPING = 100
+"""Rows are then replaced only to fill a batch that other ranks wait for, so more are tried."""
 _CHOOSE_ROWS = ("where", "exclude", "limit", "missing")
 _CHOOSE_WINDOWS = ("window_seconds", "window_frames", "window_hop")
 _SHAPE_A_SAMPLE = (
     *_CHOOSE_WINDOWS, "views", "audio", "audio_seconds", "timestamps", "picture", "background",
     "folder_fps", "seed",
 )  # fmt: skip
+
+
+T = TypeVar("T")
 
 
 class HeldOut(NamedTuple):
@@ -68,7 +75,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     name: str
     root: str
     classes: list[str] | None
-    origin: Origin
+    origin: "Origin"
     rows: Rows
     ids: RowIds
     builder: SampleBuilder
@@ -78,8 +85,6 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     on_error: str
     other_file_columns: tuple[str, ...]
     """The columns that name files which `finish` reads."""
-    table_checksum: int
-    """The checksum of all paths in the recipe's table."""
     table_versions: dict[str, str]
     """The versions of the Parquet files that hold its media."""
     archive_problems: list[Problem]
@@ -145,9 +150,10 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             hint = "dataset.select(indices), or torch's Subset, takes several"
             raise TypeError(f"a dataset takes one index, not {index!r:.60}; {hint}")
         index = operator.index(index)
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"there is no sample {index}; {self.name} has {len(self)}")
-        return index % len(self)
+        count = len(self)
+        if not -count <= index < count:
+            raise IndexError(f"there is no sample {index}; {self.name} has {count}")
+        return index % count
 
     def _sample_alone(self, index: int) -> Sample:
         """Load a sample that no `zoo.loader` asked for, and give the warnings that one would."""
@@ -168,17 +174,34 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def sample(self, index: int, fetch: Fetch) -> Sample:
         """Load an index's row, or a replacement if that is bad."""
-        rng = self.rng(index, fetch)
-        return sample_or_replacement(
-            lambda number, replaced: self.build(number, rng, replaced, fetch),
-            self.problem,
-            index % len(self.rows),
-            self.on_error,
-            rng,
-            fetch if fetch.pools else replace(fetch, pools=[range(len(self.rows))]),
-        )
+        count, rng = len(self.rows), self.rng(index, fetch)
+        pools = fetch.pools or [range(count)]
+        return self._row_or_replacement(index % count, pools, self.on_error, rng, fetch)
 
-    def build(self, number: int, rng: np.random.Generator, replaced: bool, fetch: Fetch) -> Sample:
+    def _row_or_replacement(
+        self, number: int, pools: Sequence[Pool], on_error: str, rng: Generator, fetch: Fetch
+    ) -> Sample:
+        """Build a row's sample, and apply `on_error` if it is bad."""
+        most = _MOST_FAILURES_WHEN_SKIPPING if on_error == "skip" else _MOST_FAILURES
+        failed, others = 0, replacements(number, pools, most, rng)
+        while True:
+            try:
+                return self.build(number, rng, failed > 0, fetch)
+            except (DecodeError, MetadataError) as error:
+                if on_error == "raise" or error.from_transform:
+                    raise
+                fetch.failures.append(self.problem(number, error))
+                if on_error == "skip" and not fetch.fills:
+                    fetch.skipped.append(error)
+                    raise
+                failed += 1
+                number = next(others, -1) if failed < most else -1
+                if number < 0:
+                    last = type(error)(f"{failed} rows in a row failed to load; the last: {error}")
+                    last.kind = error.kind
+                    raise last from error
+
+    def build(self, number: int, rng: Generator, replaced: bool, fetch: Fetch) -> Sample:
         row = Row(self.rows[number])
         fetch.begin(f"{row['path']} (row {number})")
         with self.builder.pipeline.opener.access(), self.blaming(number):
@@ -187,7 +210,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             access.shard_turn = None if replaced else fetch.shard_turn
             return self.builder(row, number, rng, replaced, fetch)
 
-    def rng(self, index: int, fetch: Fetch) -> np.random.Generator:
+    def rng(self, index: int, fetch: Fetch) -> Generator:
         seed = fetch.seed if self.seed is None else self.seed
         if seed is None:
             with random.turns.of_transforms:  # Or the draw may come from another thread's seed.
@@ -283,7 +306,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def select(self, rows: Any) -> Self:
         """A dataset of those rows of `table`, given by their numbers or by a mask."""
-        return self._at_this_epoch(self.take(selection.row_numbers(rows, self.row_count)))
+        return self._at_this_epoch(self.take(row_numbers(rows, self.row_count)))
 
     def where(self, query: str | Callable[[pd.DataFrame], Any]) -> Self:
         """A dataset of the rows that match, as for the option `where`."""
@@ -300,11 +323,14 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def with_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> Self:
         """The same rows with more columns, each of which has a value for each row of `table`."""
-        checked = selection.new_columns(columns, self.row_count)
+        checked = new_columns(columns, self.row_count)
         return self._at_this_epoch(self._with_columns(checked))
 
     def with_options(self, **options: Any) -> Self:
-        """The same rows, with these options in place of or beside the earlier ones."""
+        """The same rows, with these options in place of or beside the earlier ones.
+
+        It calls the dataset's function again, as that makes the sampler and the transform.
+        """
         return self._at_this_epoch(self._with_options(options))
 
     def take(self, numbers: Numbers) -> Self:
@@ -373,8 +399,6 @@ class Dataset(torch.utils.data.Dataset[Sample]):
                 hint = "use select, or call zoo.load"
                 raise OptionError(f"with_options keeps the rows, and {name} chooses them; {hint}")
         dataset = cast(Self, rebuild(request, options))
-        if dataset.ids.is_reordered(self.ids):
-            raise OptionError(f"the table of {self.name} has been reordered; call zoo.load instead")
         # An option such as `classmap` may change the classes, but an edit of the files must not.
         if dataset.classes != self.classes and rebuild(request, {}).classes != self.classes:
             raise OptionError(f"the classes of {self.name} have changed; call zoo.load instead")
@@ -393,14 +417,14 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """Every option with its given or default value."""
+        """The options that have an effect, each with its given or default value."""
         return MappingProxyType(self.origin.options.get())
 
     @property
     def request(self) -> Request:
         """The call that would load exactly these rows again."""
         rows = self.rows if self.before_windows is None else self.before_windows.rows
-        chosen = Chosen(self.table_checksum, rows.positions, self.chosen_windows)
+        chosen = Chosen(self.ids, rows.positions, self.chosen_windows)
         return replace(self.origin.request.get(), chosen=chosen)
 
     @property
@@ -429,7 +453,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         if not self.origin.options.is_lost:
             options = self.options
             for name in _SHAPE_A_SAMPLE:
-                if options[name] is not None and options[name] is not False:
+                if options.get(name) is not None and options[name] is not False:
                     shown[name] = options[name]
         if self.builder.field_keys:
             shown["fields"] = self.builder.field_keys
@@ -460,3 +484,70 @@ def shared(tensor: torch.Tensor) -> torch.Tensor:
     with suppress(RuntimeError, OSError):
         return tensor if tensor.is_shared() else shared_copy(tensor)
     return tensor
+
+
+class Origin:
+    """The call that made a dataset, its options in force, and its recipe with the tables in Arrow."""
+
+    def __init__(
+        self,
+        request: Request,
+        options: dict[str, Any],
+        recipe: Recipe,
+        renamed: Mapping[str, str] | None,
+    ) -> None:
+        tables = {}
+        for name in ("table", "user_table", "still_table"):
+            if isinstance(getattr(recipe, name), pd.DataFrame):
+                tables[name] = ArrowTable.of(getattr(recipe, name))
+        self.tables = _IfItPickles(tables)
+        self.request = _IfItPickles(replace(request, chosen=None))
+        self.options = _IfItPickles(options)
+        without_tables: dict[str, Any] = dict.fromkeys(tables)
+        self._recipe = _IfItPickles(replace(recipe, **without_tables))
+        self._renamed = dict(renamed or {})
+
+    def recipe(self) -> Recipe:
+        """The recipe as the dataset's function gave it."""
+        frames: dict[str, Any] = {name: x.to_pandas() for name, x in self.tables.get().items()}
+        return replace(self._recipe.get(), **frames)
+
+    def every_column(self) -> pd.DataFrame:
+        """The columns that `where` sees, for all rows of the recipe."""
+        tables = self.tables.get()
+        theirs = tables["user_table"].to_pandas() if "user_table" in tables else None
+        return joined(tables["table"].to_pandas(), theirs, self._renamed)
+
+
+class _IfItPickles(Generic[T]):
+    """Holds a value that no sample needs, so that it cannot keep a dataset from being pickled.
+
+    A worker does not get the value. Any other copy gets it as bytes, and unpickles those only on
+    use, so that it loads even where the dataset's function cannot be imported.
+    """
+
+    def __init__(self, value: T | bytes | None) -> None:
+        self._value = value
+
+    @property
+    def is_lost(self) -> bool:
+        return self._value is None
+
+    def get(self) -> T:
+        if self._value is None:
+            raise OptionError(
+                "this copy of the dataset has lost its options, as they do not pickle or were not "
+                "sent to this process; use the dataset that zoo.load gave, or call that here"
+            )
+        return cast(T, pickle.loads(self._value)) if isinstance(self._value, bytes) else self._value
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._value, bytes | None):
+            return type(self), (self._value,)
+        if get_spawning_popen() is None:
+            with suppress(pickle.PicklingError, AttributeError, TypeError):
+                return type(self), (pickle.dumps(self._value),)
+        return type(self), (None,)

@@ -1,32 +1,32 @@
 """`zoo.load`: calls a dataset's function, and turns its recipe into a `Dataset`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zoo._dataset import selection, translate
-from zoo._dataset.dataset import Dataset
-from zoo._dataset.origin import Origin
+from zoo._dataset import translate
+from zoo._dataset.dataset import Dataset, Origin
 from zoo._dataset.windows import as_windows, without_excluded
 from zoo._request.hints import NothingFound, what_a_root_holds
-from zoo._request.request import Chosen, DatasetName, Request
+from zoo._request.request import Common, DatasetName, Request
 from zoo._rows.exclude import Exclusion
-from zoo._rows.files import FileColumns
+from zoo._rows.files import FileColumns, NamedFiles
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
-from zoo._rows.recipe import Recipe
+from zoo._rows.recipe import FAULT, Recipe
 from zoo._rows.rows import Rows
 from zoo._rows.where import every_column, matching, unused_columns
 from zoo._stored.prepared.opening import Prepared
-from zoo_core import OptionError
+from zoo_core import MetadataError, OptionError
 from zoo_core._errors import NoEffect
 from zoo_kit import check, files
 from zoo_kit.cells import names_in
-from zoo_kit.errors import RootError
+from zoo_kit.errors import RootError, is_files_fault, warn
 from zoo_kit.files import PathLike
 
 Given = DatasetName | Request | Dataset
@@ -83,17 +83,15 @@ def rebuild(old: Request, options: dict[str, Any]) -> Dataset:
 def _build(called: Request, keep_faulty: bool) -> Dataset:
     request, recipe, prepared = _find_recipe(called)
     name, root, common = request.entry.name, request.root, request.common
-    origin = Origin(called, request, recipe)
+    origin = Origin(called, translate.options_in_force(request, recipe), recipe, common.columns)
     matches = None
-    if common.where is not None and request.chosen is None:
+    if common.where is not None and not request.chosen:
         matches = matching(every_column(recipe, common.columns), common.where, name)
 
     # The builder comes before the rows, as its fields say which files a row names.
     timed_columns = tuple(recipe.media or ["path"])
     recipe, users_columns = _with_users_columns(recipe, request)
-    pipeline = translate.pipeline_of(request, recipe, prepared)
-    output = translate.output_of(request, recipe)
-    builder = translate.builder_of(request, recipe, pipeline, output, timed_columns)
+    builder = translate.builder_of(request, recipe, prepared, timed_columns)
     if prepared:
         prepared.check_fields(builder)
 
@@ -104,10 +102,10 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         )
     dataset_root = prepared.copy.root if prepared else root
     ids = RowIds(rows.table, dataset_root, recipe.time_range)
-    checksum = rows.checksum()
-    exclusion = Exclusion(common.exclude, root, pipeline.opener, common.encoding)
+    exclusion = Exclusion(common.exclude, root, builder.pipeline.opener, common.encoding)
     if request.chosen:
-        rows = _chosen_rows(name, rows, checksum, request.chosen)
+        _refuse_other_rows(name, ids, request.chosen.ids)
+        rows = rows.take(request.chosen.positions)
         if prepared:
             rows = prepared.rows(rows, builder.files)
     else:
@@ -117,21 +115,20 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
             rows = rows.take(np.flatnonzero(matches[rows.positions]))
             if not len(rows):
                 raise OptionError(f"{name}: where leaves no rows")
-        rows = selection.select(name, rows, builder.named_files, common, prepared, exclusion, ids)
+        rows = _filtered(name, rows, builder.named_files, common, prepared, exclusion, ids)
 
     if not keep_faulty:
-        selection.refuse_faulty(rows)
+        _refuse_faulty_rows(rows)
     if request.settings:
-        translate.refuse_url_options(request, builder.named_files(rows).paths)
+        _refuse_url_options(request, builder.named_files(rows).paths)
     if prepared:
         builder = prepared.checked_builder(builder, rows)
     stills = _stills(request, recipe, FileColumns(root, builder.files.locate), prepared, exclusion)
     if not request.chosen:
-        selection.refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
+        _refuse_faulty_archives(request, exclusion, keep_faulty=keep_faulty)
         if not prepared:  # A copy lacks what was excluded when it was made.
             exclusion.refuse_if_idle(name)
 
-    builder = translate.for_rows(builder, recipe, rows, stills, users_columns)
     faults = files.current_access().faults
     dataset = Dataset(
         name=name,
@@ -140,13 +137,12 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         origin=origin,
         rows=rows,
         ids=ids,
-        builder=builder,
+        builder=translate.for_rows(builder, recipe, rows, stills, users_columns),
         train=recipe.train,
         repeat=check.integer("repeat", recipe.repeat),
         seed=None if common.seed is None else int(common.seed),
         on_error=common.on_error,
         other_file_columns=tuple(recipe.files),
-        table_checksum=checksum,
         table_versions=files.table_versions(),
         archive_problems=[problem_with(path, *fault) for path, fault in faults.items()],
         split_by=recipe.split_by,
@@ -210,13 +206,23 @@ def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[
     return replace(recipe, table=pd.concat([recipe.table, extra], axis=1)), list(extra.columns)
 
 
-def _chosen_rows(name: str, rows: Rows, checksum: int, chosen: Chosen) -> Rows:
-    if checksum != chosen.table_checksum:
+def _refuse_other_rows(name: str, ids: RowIds, earlier: RowIds) -> None:
+    if not ids.paths.equals(earlier.paths):
         raise OptionError(
             f"{name} no longer has the same rows: an option chooses others, or its files or its "
             "table have changed; call zoo.load instead"
         )
-    return rows.take(chosen.positions)
+    if ids.is_reordered(earlier):
+        raise OptionError(f"the table of {name} has been reordered; call zoo.load instead")
+
+
+def _refuse_url_options(request: Request, paths: list[str]) -> None:
+    """Refuse `storage_options` and `cache_dir` if there is no URL for them to apply to."""
+    named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
+    if not any(map(files.is_url, (request.root, *named, *paths))):
+        for name in ("cache_dir", "storage_options"):
+            if request.given_common.get(name) and getattr(request.common, name):
+                raise check.no_effect(name, "where neither the root nor any path is a URL")
 
 
 def _stills(
@@ -234,4 +240,69 @@ def _stills(
     rows = rows_of(owner, table, request.root)
     if prepared:
         rows = prepared.rows(rows, columns)
-    return selection.select(owner, rows, columns.named, unlimited, prepared, exclusion)
+    return _filtered(owner, rows, columns.named, unlimited, prepared, exclusion)
+
+
+def _refuse_faulty_rows(rows: Rows) -> None:
+    """Raise the faults that the recipe only marked, so that `exclude` and `check` could see them."""
+    faults = list(filter(None, rows.column(FAULT))) if FAULT in rows.names else []
+    if len(faults) > 1:
+        raise MetadataError(f"{faults[0]} ({len(faults):,} rows are like this)")
+    if faults:
+        raise MetadataError(faults[0])
+
+
+def _refuse_faulty_archives(request: Request, exclusion: Exclusion, *, keep_faulty: bool) -> None:
+    """Refuse an absent or incomplete archive, unless the caller has agreed to lose its rows."""
+    faults, missing = files.current_access().faults, request.given_common.get("missing")
+    excluded = exclusion.matches(list(faults))
+    if keep_faulty or missing == "drop":
+        return
+    takes_bad_files = missing != "error" and request.common.on_error != "raise"
+    refused = {
+        path: fault
+        for (path, fault), is_excluded in zip(faults.items(), excluded)
+        if not is_excluded and not (takes_bad_files and is_files_fault(fault.kind))
+    }
+    if refused:
+        summary = files.fault_summary(refused)
+        raise MetadataError(f"{summary}; missing='drop' loads the rows that can be read")
+
+
+def _filtered(
+    name: str,
+    rows: Rows,
+    every_file: Callable[[Rows], NamedFiles],
+    common: Common,
+    prepared: Prepared | None,
+    exclusion: Exclusion,
+    ids: RowIds | None = None,
+) -> Rows:
+    """Apply the options `exclude`, `limit` and `missing`, in that order."""
+    if common.exclude is not None:
+        rows = rows.without(exclusion.rows_to_drop(rows, every_file(rows), ids))
+        if not len(rows):
+            raise OptionError(f"{name}: exclude leaves no rows")
+    if common.limit is not None and common.limit < len(rows):
+        rows = rows.take(range(common.limit))
+    if common.missing == "unchecked":
+        return rows
+
+    named = every_file(rows)
+    is_absent = ~np.array(files.exist(named.paths, or_denied=True), bool)
+    absent = list(dict.fromkeys(compress(named.paths, is_absent)))
+    if not absent:
+        return rows
+    count = len(set(named.paths))
+    if len(absent) == count:
+        cause = f"none of the {count:,} files exists; the first tried was {absent[0]}"
+        raise NothingFound(f"{name}: {cause}.")
+    summary = f"{name}: {len(absent):,} of {count:,} files are absent, such as {absent[0]}"
+    rows = rows.without(named.rows_with(is_absent))
+    if not len(rows):
+        hint = "; a copy has the files of the fields that it was prepared with" if prepared else ""
+        raise RootError(f"{summary}, and every row names one of them{hint}")
+    if common.missing == "error":
+        raise MetadataError(f"{summary}; missing='drop' drops their rows")
+    warn(f"{summary}; their rows are dropped")
+    return rows

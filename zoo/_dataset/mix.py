@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import combinations
 from types import MappingProxyType
 from typing import Any, Literal, Self
 
@@ -13,17 +12,21 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.distributed as dist
+from numpy.random import Generator
+from numpy.typing import NDArray
 
-from zoo._dataset.cycles import apportioned, rows_in_cycles
 from zoo._dataset.dataset import Dataset, shared
+from zoo._dataset.selection import apportioned
+from zoo._rows.ids import Hashes, scrambled
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Sample
 from zoo._rows.rows import Numbers
-from zoo._sample.fetch import Fetch, Pool, sample_or_replacement
+from zoo._sample.fetch import Fetch, Pool
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
 
 SOURCE = "source"
+_PASSES, _LEAST_BITS, _AT_ONCE = 5, 4, 2**16
 
 
 def mix(
@@ -64,8 +67,11 @@ def mix(
                 f"{name!r} gets none of the mix's {len(result):,} samples; raise its weight, or "
                 "length=, or leave it out with a weight of 0"
             )
-    if check.choice("labels", labels, ("shared", "separate")) == "shared":
-        _refuse_other_classes(datasets)
+    if check.choice("labels", labels, ("shared", "separate")) == "shared" and result.clash:
+        raise OptionError(
+            f"the sources have different classes: {result.clash}. Load them with one classmap=, or "
+            "pass labels='separate' and tell their labels apart by the key 'source'"
+        )
     return result
 
 
@@ -81,18 +87,6 @@ def _checked_weights(weights: Mapping[str, float], datasets: Mapping[str, Any]) 
     if not any(checked.values()):
         raise OptionError("at least one weight must be above 0")
     return checked
-
-
-def _refuse_other_classes(datasets: Mapping[str, Dataset]) -> None:
-    classes = {name: x.classes for name, x in datasets.items() if x.classes}
-    for (one, ours), (other, theirs) in combinations(classes.items(), 2):
-        for label, (our_name, their_name) in enumerate(zip(ours, theirs)):
-            if our_name != their_name:
-                raise OptionError(
-                    f"the sources have different classes: the label {label} is {our_name!r} in "
-                    f"{one!r} and {their_name!r} in {other!r}. Load them with one classmap=, or "
-                    "pass labels='separate' and tell their labels apart by the key 'source'"
-                )
 
 
 class Mix(Dataset):
@@ -116,11 +110,14 @@ class Mix(Dataset):
         sizes = np.array([len(source.rows) for source in self.sources])
         self._first_rows = np.cumsum(sizes) - sizes
         self._sizes = np.maximum(sizes, 1)  # An empty source gives no sample, but is divided by.
-        seeds = (f"{x.seed} {name}" for name, x in zip(map("/".join, self._names), self.sources))
+        self._full_names = list(map("/".join, self._names))
+        seeds = (f"{x.seed} {name}" for name, x in zip(self._full_names, self.sources))
         self._keys = np.array([zlib.crc32(seed.encode()) for seed in seeds])
 
         self.name = "mix"
-        self.classes = _common_classes([x.classes for x in self.sources if x.classes])
+        classes = {name: x.classes for name, x in self.by_name().items() if x.classes}
+        self.clash = _clash(classes)
+        self.classes = list(max(classes.values(), key=len)) if classes and not self.clash else None
         self.train = any(source.train for source in self.sources)
         self.seed = next((x.seed for x in self.sources if x.seed is not None), None)
         self._visits = None
@@ -164,20 +161,19 @@ class Mix(Dataset):
     def sample(self, index: int, fetch: Fetch) -> Sample:
         which, row, fetch = self._locate(index, fetch)
         source, first = self.sources[which], int(self._first_rows[which])
-        rng, stop = source.rng(row, fetch), first + len(source.rows)
-
-        def build(number: int, replaced: bool) -> Sample:
-            owner, own = self._owner(number)
-            sample = self.sources[owner].build(own, rng, replaced, fetch)
-            return _with_source_key(sample, self._names[owner])
-
+        stop = first + len(source.rows)
         # A replacement is from the same source if the first pool, which is sorted, has any.
         pools: list[Pool] = [range(first, stop)]
         if fetch.pools:
             low, high = np.searchsorted(fetch.pools[0], [first, stop]).tolist()
             pools = [fetch.pools[0][low:high], *fetch.pools]
-        within = replace(fetch, pools=pools)
-        return sample_or_replacement(build, self.problem, first + row, source.on_error, rng, within)
+        rng = source.rng(row, fetch)
+        return self._row_or_replacement(first + row, pools, source.on_error, rng, fetch)
+
+    def build(self, number: int, rng: Generator, replaced: bool, fetch: Fetch) -> Sample:
+        owner, own = self._owner(number)
+        sample = self.sources[owner].build(own, rng, replaced, fetch)
+        return _with_source_key(sample, self._names[owner])
 
     def problem(self, number: int, error: DecodeError | MetadataError) -> Problem:
         owner, own = self._owner(number)
@@ -240,7 +236,7 @@ class Mix(Dataset):
         return self._sources
 
     def by_name(self) -> dict[str, Dataset]:
-        return dict(zip(map("/".join, self._names), self.sources))
+        return dict(zip(self._full_names, self.sources))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -259,7 +255,7 @@ class Mix(Dataset):
 
     @cached_property
     def identity(self) -> str:
-        parts = zip(map("/".join, self._names), self._counts.tolist(), self.sources)
+        parts = zip(self._full_names, self._counts.tolist(), self.sources)
         text = "\n".join(f"{name}: {count} of {source.identity}" for name, count, source in parts)
         return f"mix, {len(self)} samples, sources {hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
@@ -328,12 +324,14 @@ def _is_same(one: object, other: object) -> bool:
         return False
 
 
-def _common_classes(lists: list[list[str]]) -> list[str] | None:
-    """The longest list, if each of the others is its beginning."""
-    longest = max(lists, key=len, default=None)
-    if longest is None or any(names != longest[: len(names)] for names in lists):
-        return None
-    return list(longest)
+def _clash(classes: dict[str, list[str]]) -> str | None:
+    """Describe a label that means two things, unless each list is the start of the longest."""
+    longest = max(classes, key=lambda name: len(classes[name]), default="")
+    for name, own in classes.items():
+        for label, (one, other) in enumerate(zip(classes[longest], own)):
+            if one != other:
+                return f"the label {label} is {one!r} in {longest!r} and {other!r} in {name!r}"
+    return None
 
 
 def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -356,3 +354,37 @@ def _with_source_key(sample: Sample, names: tuple[str, ...]) -> Sample:
             key += "_"
         sample[key] = value
     return sample
+
+
+def rows_in_cycles(places: Numbers, sizes: int | Numbers, keys: int | NDArray[Any]) -> Numbers:
+    """Sample rows without replacement, in cycles: all in a random order, then all in another.
+
+    It gives the row at each of the `places` of a key's stream. Each is computed by itself, so no
+    order is stored and no worker has a state. Loader states rely on this never changing.
+    """
+    arrays = [x.astype(np.uint64) for x in np.broadcast_arrays(places, sizes, keys)]
+    rows = np.empty(len(places), np.int64)
+    for start in range(0, len(rows), _AT_ONCE):
+        place, size, key = (x[start : start + _AT_ONCE] for x in arrays)
+        cycle, within = np.divmod(place, size)
+        rows[start : start + _AT_ONCE] = _permuted(within, size, scrambled(key) + cycle)
+    return rows
+
+
+def _permuted(values: Hashes, sizes: Hashes, keys: Hashes) -> Hashes:
+    """Map each value through the permutation of `range(size)` that its key stands for.
+
+    Each step can be undone, so the steps permute all numbers with as many bits as the size has.
+    A result that is not below its size is permuted again until it is.
+    """
+    bits = np.maximum(np.frexp(sizes - np.uint64(1))[1], _LEAST_BITS).astype(np.uint64)
+    one, half, key = np.uint64(1), bits // np.uint64(2), keys
+    mask = (one << bits) - one
+    for _ in range(_PASSES):
+        key = scrambled(key)
+        values = (values * (key >> np.uint64(32) | one) + key) & mask
+        values ^= values >> half
+    outside = np.flatnonzero(values >= sizes)
+    if len(outside):
+        values[outside] = _permuted(values[outside], sizes[outside], keys[outside])
+    return values

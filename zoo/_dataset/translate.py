@@ -1,8 +1,9 @@
-"""Translates a recipe and the common options into the fields of a `SampleBuilder`."""
+"""Translates a recipe and the common options into a pipeline and the fields of a `SampleBuilder`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,17 +35,81 @@ from zoo_kit.errors import suggestion
 from zoo_kit.pixels import REFERENCES
 
 _OPTIONS_OF_CLIPS = ("audio", "fields", "timestamps", "views", "window_frames", "window_seconds")
+_SAMPLE_OPTIONS = ("mean", "std", "augment", "caption_dropout")
+_MOST_VIEWS = 2**16
+
+
+def options_in_force(request: Request, recipe: Recipe) -> dict[str, Any]:
+    """Return the options that have an effect, with their values. Refuse any other that was given."""
+    options = vars(request.common) | {"short": request.short(recipe)} | request.values
+    for names, why in _without_effect(request, recipe, options):
+        for name in sorted(names):
+            if request.given.get(name) is not None:
+                raise check.no_effect(name, why)
+            options.pop(name, None)
+    return options
+
+
+def _without_effect(
+    request: Request, recipe: Recipe, options: Mapping[str, Any]
+) -> Iterator[tuple[Iterable[str], str]]:
+    """Yield the names of options that cannot apply to this call, with the reason."""
+    common, own = request.common, request.values.keys()
+    for key, why in recipe.unused.items():
+        name, _, value = key.partition("=")
+        if not value or str(options.get(name)) == value:
+            yield [name], why
+    if recipe.timing:
+        yield {"window_seconds", "window_frames"} - own, "where each row names its own frames"
+
+    steps = components.steps_of(common.transform)
+    if common.transform is not None:
+        yield _options_of(request, recipe, "transform"), "beside transform"
+        may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
+        if common.resize == "reference" and not may_plan_a_view:
+            yield ["resize"], "beside a transform that does its own resizing"
+
+    if common.sampler is not None:
+        names = _options_of(request, recipe, "sampler")
+        if isinstance(common.sampler, str):
+            names -= _keywords_of_sampler(common.sampler)
+        elif common.short == "error" and not _knows_its_length(common.sampler):
+            names.discard("num_frames")  # It still says which videos are too short.
+        yield names, f"beside the sampler {common.sampler!r}"
+
+    if common.output != "float":
+        yield ["mean", "std"], f"with output={common.output!r}"
+    elif any(getattr(step.function, "normalizes", False) for step in steps):
+        yield ["mean", "std"], "beside a transform that normalises"
+    if common.output == "pil":
+        yield {"layout"} - own, "with output='pil'"
+
+
+def _options_of(request: Request, recipe: Recipe, part: str) -> set[str]:
+    """The dataset's options that went into its `"sampler"` or its `"transform"`."""
+    built = [recipe.sampler] if part == "sampler" else components.steps_of(recipe.transform)
+    used = {name for x in built if isinstance(x, components.Component) for name in x.options}
+    return {name for name, x in request.options.items() if x.part == part or name in used}
+
+
+def clip_options(request: Request, recipe: Recipe) -> set[str]:
+    """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
+    marked = {name for name, option in request.options.items() if option.part == "sample"}
+    of_parts = _options_of(request, recipe, "sampler") | _options_of(request, recipe, "transform")
+    return {*of_parts, *marked, *_SAMPLE_OPTIONS}
+
+
+# Fields
 
 
 def builder_of(
-    request: Request,
-    recipe: Recipe,
-    pipeline: Pipeline,
-    output: Output,
-    timed_columns: tuple[str, ...],
+    request: Request, recipe: Recipe, prepared: Prepared | None, timed_columns: tuple[str, ...]
 ) -> SampleBuilder:
     """Return the builder of a dataset's samples. `for_rows` completes it once the rows are chosen."""
     common = request.common
+    pipeline = _pipeline(request, recipe, prepared)
+    output = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
+    statistics = tuple(name for name in ("mean", "std") if request.given.get(name) is not None)
     media = _media_fields(recipe)
     if not any(x.loads_clips and x.audio_rate is None for x in media.values()):
         for name in _OPTIONS_OF_CLIPS:
@@ -54,7 +119,7 @@ def builder_of(
     names = tuple(recipe.media or ["path"])
     return SampleBuilder(
         pipeline,
-        output,
+        replace(output, given_statistics=statistics),
         FileColumns(request.root, pipeline.opener.locate, names, set(recipe.operators)),
         media,
         _aligned_fields(request, recipe, pipeline, taken={*KEYS, *media}),
@@ -180,15 +245,13 @@ def _as_field(dataset: str, key: str, value: Any, columns: list[str]) -> Field:
     return field
 
 
-_MOST_VIEWS = 2**16
-_SAMPLE_OPTIONS = ("mean", "std", "augment", "caption_dropout")
+# The pipeline
 
 
-def pipeline_of(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
+def _pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
     """Build the pipeline from the recipe, with the user's sampler, transform and reader."""
     common = request.common
-    _refuse_unused(request, recipe)
-    steps = _steps(request, recipe)
+    steps = components.steps_of(recipe.transform if common.transform is None else common.transform)
     sampler = _sampler(request, recipe)
     augment = request.given.get("augment")
     if augment is not None and not augment:
@@ -211,32 +274,9 @@ def pipeline_of(request: Request, recipe: Recipe, prepared: Prepared | None) -> 
         reference=_reference(recipe) if common.resize == "reference" else None,
         min_frames=_min_frames(request, recipe, sampler),
         repeats_stills=recipe.media is None,
-        draws=_draws(request, sampler, steps),
+        draws=_draws(common.views, sampler, steps),
         gives_floats=common.output == "float",
     )
-
-
-def _refuse_unused(request: Request, recipe: Recipe) -> None:
-    for key, why in recipe.unused.items():
-        name, _, value = key.partition("=")
-        if not value or str(request.given.get(name)) == value:
-            _refuse(request.given, [name], why)
-    if recipe.timing:
-        windows = ["window_seconds", "window_frames"]
-        _refuse(request.given_common, windows, "where each row names its own frames")
-
-
-def _steps(request: Request, recipe: Recipe) -> components.Steps:
-    """The steps of the user's transform, or else of the recipe's."""
-    recipe_steps = components.steps_of(recipe.transform)
-    if request.common.transform is None:
-        return recipe_steps
-    _refuse(request.given, _options_of(request, "transform", recipe_steps), "beside transform")
-    steps = components.steps_of(request.common.transform)
-    may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
-    if request.common.resize == "reference" and not may_plan_a_view:
-        raise check.no_effect("resize", "beside a transform that does its own resizing")
-    return steps
 
 
 def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | None:
@@ -257,83 +297,35 @@ def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | 
     return HeldOut(mask, pipeline)
 
 
-def _draws(request: Request, sampler: Sampler, steps: components.Steps) -> int | None:
-    if request.common.views is None:
+def _draws(views: int | None, sampler: Sampler, steps: components.Steps) -> int | None:
+    if views is None:
         return None
-    if request.common.views > _MOST_VIEWS:
-        raise OptionError(
-            f"views={request.common.views:,} is more than memory can hold; the most is {_MOST_VIEWS:,}"
-        )
+    if views > _MOST_VIEWS:
+        raise OptionError(f"views={views:,} is too many for memory; the most is {_MOST_VIEWS:,}")
     clips = getattr(sampler, "options", {}).get("clips", 1)
     if clips != 1:
         raise views_clash(f"clips={clips}")
     if any(components.offers(step.function, "plan_views") for step in steps):
         raise views_clash("several crops")
-    return int(request.common.views)
-
-
-def output_of(request: Request, recipe: Recipe) -> Output:
-    common = request.common
-    result = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
-    if common.output != "float":
-        _refuse(request.given, ["mean", "std"], f"with output={common.output!r}")
-        if common.output == "pil":
-            _refuse(request.given_common, ["layout"], "with output='pil'")
-    elif any(
-        getattr(s.function, "normalizes", False) for s in components.steps_of(common.transform)
-    ):
-        _refuse(request.given, ["mean", "std"], "beside a transform that normalises")
-    given = [name for name in ("mean", "std") if request.given.get(name) is not None]
-    return replace(result, given_statistics=tuple(given))
-
-
-def refuse_url_options(request: Request, paths: Iterable[str]) -> None:
-    """Refuse `storage_options` and `cache_dir` if there is no URL for them to apply to."""
-    named = [x for x in (*request.own.values(), request.common.exclude) if isinstance(x, str)]
-    if not any(map(files.is_url, (request.root, *named, *paths))):
-        given = [name for name in ("storage_options", "cache_dir") if getattr(request.common, name)]
-        _refuse(request.given, given, "where neither the root nor any path is a URL")
-
-
-def clip_options(request: Request, recipe: Recipe) -> set[str]:
-    """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
-    steps = components.steps_of(recipe.transform)
-    of_sampler = _options_of(request, "sampler", [recipe.sampler])
-    others = {*_options_of(request, "sample", ()), *_SAMPLE_OPTIONS}
-    return of_sampler | _options_of(request, "transform", steps) | others
-
-
-def _refuse(given: Mapping[str, Any], names: Iterable[str], why: str) -> None:
-    for name in sorted(names):
-        if given.get(name) is not None:
-            raise check.no_effect(name, why)
-
-
-def _options_of(request: Request, kind: str, built: Iterable[object]) -> set[str]:
-    """The dataset's options that went into its sampler or its transform."""
-    used = {name for x in built if isinstance(x, components.Component) for name in x.options}
-    return {n for n, option in request.options.items() if option.part == kind or n in used}
+    return int(views)
 
 
 def _sampler(request: Request, recipe: Recipe) -> Sampler:
     """The user's sampler, or else the recipe's. One that is named inherits the dataset's options."""
     chosen = request.common.sampler
-    if chosen is None:
-        return recipe.sampler
-    unused = _options_of(request, "sampler", [recipe.sampler])
-    if isinstance(chosen, str):
-        accepted = check.keywords(installed().get("samplers", chosen).load())
-        known = {**request.values, **getattr(recipe.sampler, "options", {})}
-        inherited = {n: value for n, value in known.items() if n in accepted and value is not None}
-        unused -= set(accepted)
-        try:
-            chosen = components.sampler(chosen, **inherited)
-        except OptionError as error:
-            raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
-    elif request.common.short == "error" and not _knows_its_length(chosen):
-        unused.discard("num_frames")  # It still says which videos are too short.
-    _refuse(request.given, unused, f"beside the sampler {chosen!r}")
-    return chosen
+    if not isinstance(chosen, str):
+        return recipe.sampler if chosen is None else chosen
+    known = {**request.values, **getattr(recipe.sampler, "options", {})}
+    accepted = _keywords_of_sampler(chosen)
+    inherited = {name: x for name, x in known.items() if name in accepted and x is not None}
+    try:
+        return components.sampler(chosen, **inherited)
+    except OptionError as error:
+        raise OptionError(f"{error}; pass sampler=zoo.sampler({chosen!r}, ...)") from None
+
+
+def _keywords_of_sampler(name: str) -> set[str]:
+    return set(check.keywords(installed().get("samplers", name).load()))
 
 
 def _knows_its_length(sampler: Sampler) -> bool:
@@ -375,13 +367,9 @@ def _reference(recipe: Recipe) -> tuple[str, str]:
     return both
 
 
-@dataclass(frozen=True)
-class _RateByFolder:
-    rates: dict[str, float]
-
-    def __call__(self, path: str) -> float:
-        # Stills, and folders that only fields name, go by index, so any rate will do for those.
-        return self.rates.get(path, 30.0)
+def _rate_of(rates: dict[str, float], folder: str) -> float:
+    # Stills, and folders that only fields name, go by index, so any rate will do for those.
+    return rates.get(folder, 30.0)
 
 
 def _folder_rate(request: Request, recipe: Recipe) -> float | Callable[[str], float] | None:
@@ -403,7 +391,7 @@ def _folder_rate(request: Request, recipe: Recipe) -> float | Callable[[str], fl
                 if rates.setdefault(folder, rate) != rate:
                     both = f"{rates[folder]:g} and {rate:g}"
                     raise MetadataError(f"{folder}: its rows give two values of {column}, {both}")
-    return _RateByFolder(rates)
+    return partial(_rate_of, rates)
 
 
 def _folders(root: str, cell: object) -> list[str]:

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zoo._clip.random import Purpose, generator
-from zoo._dataset.cycles import rows_in_cycles
 from zoo._dataset.dataset import Dataset
-from zoo._dataset.splitting import groups_of
+from zoo._dataset.mix import rows_in_cycles
+from zoo._dataset.selection import groups_of
 from zoo._loader.state import digest_of
 from zoo._rows.rows import Numbers
 from zoo_core import OptionError

@@ -14,6 +14,7 @@ from zoo._clip.components import is_transform
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.picture import Picture
 from zoo._request.hints import NothingFound
+from zoo._rows.ids import RowIds
 from zoo._rows.recipe import OptionOf, Recipe
 from zoo._rows.rows import Numbers
 from zoo_core import OptionError, PluginError
@@ -75,20 +76,11 @@ class Common:
         text.check_encoding(self.encoding)
         if self.audio_seconds is not None and self.audio is None:
             raise check.no_effect("audio_seconds", "without a rate, as in audio=16000")
-        self._check_columns()
-        self._check_functions()
-        self._check_windows()
-
-    def _check_columns(self) -> None:
         names = self.columns or {}
-        if isinstance(names, Mapping) and all(
-            isinstance(x, str) for x in [*names, *names.values()]
-        ):
-            return
-        example = '{"caption": "description"}'
-        raise OptionError(f"columns must map names to names, as {example} does, not {names!r}")
-
-    def _check_functions(self) -> None:
+        is_mapping = isinstance(names, Mapping)
+        if not (is_mapping and all(isinstance(x, str) for x in [*names, *names.values()])):
+            example = '{"caption": "description"}'
+            raise OptionError(f"columns must map names to names, as {example} does, not {names!r}")
         if not (self.sampler is None or isinstance(self.sampler, str) or callable(self.sampler)):
             raise OptionError(f"sampler must be a name or a callable, not {self.sampler!r}")
         if not (self.transform is None or is_transform(self.transform)):
@@ -96,13 +88,8 @@ class Common:
                 f"transform must be a callable, not {self.transform!r}; "
                 "build a registered one with zoo.transform(name, ...)"
             )
-        if not (self.where is None or isinstance(self.where, str) or callable(self.where)):
-            hint = "a query, or a function from the table to a mask; select takes a mask itself"
-            raise OptionError(f"where must be {hint}, not {self.where!r:.80}")
         if not (self.finish is None or callable(self.finish)):
             raise OptionError(f"finish must be a callable, not {self.finish!r}")
-
-    def _check_windows(self) -> None:
         if self.window_seconds is not None and self.window_frames is not None:
             raise OptionError("give window_seconds or window_frames, and not both")
         if self.window_hop is None:
@@ -199,7 +186,7 @@ def _flattened(function: Callable[..., Recipe], options: Mapping[str, Any]) -> d
 class Chosen(NamedTuple):
     """The rows of a dataset that is loaded already, for loading those again."""
 
-    table_checksum: int
+    ids: RowIds
     positions: Numbers
     """In the recipe's table."""
     windows: Numbers | None = None
@@ -286,10 +273,6 @@ class Request:
     def given_common(self) -> dict[str, Any]:
         """The common options that the caller gave."""
         return {name: value for name, value in self.given.items() if name not in self.own}
-
-    def options_in_force(self, recipe: Recipe) -> dict[str, Any]:
-        """Every option with its value, given or not. `None` leaves the choice to the dataset."""
-        return vars(self.common) | {"short": self.short(recipe)} | self.values
 
     def short(self, recipe: Recipe) -> str:
         """The option `short`, whose default is the recipe's."""

@@ -79,17 +79,15 @@ class Exclusion:
             name, _, hashes = row_id.rpartition("#")
             if path == named.paths[place]:
                 name = ""  # The file has matched already, under any root and in any copy.
-            segment = hashes.partition("-")[0]
-            is_meant.append(
-                not by_path[place].isdisjoint([f"{name}#{hashes}", f"{name}#{segment}"])
-            )
+            of_row, of_segment = f"{name}#{hashes}", f"{name}#{hashes.partition('-')[0]}"
+            is_meant.append(of_row in by_path[place] or of_segment in by_path[place])
         return np.append(dropped, numbers[np.array(is_meant, bool)])
 
     def _rows_by_path(self, paths: list[str]) -> list[frozenset[str]]:
         """For each path, its excluded rows' ids, with and without the file. `""` stands for all."""
-        result: list[frozenset[str]] = [frozenset()] * len(paths)
+        nothing: frozenset[str] = frozenset()
         if not self._keys:
-            return result
+            return [nothing] * len(paths)
         keys = [_key(path) for path in paths]
         unmatched = self._keys.difference(keys)
         wanted = self._keys | _with_secrets(unmatched, keys, is_a_report=self._is_a_report)
@@ -108,7 +106,7 @@ class Exclusion:
                 doubts[path] = {reason.doubtful_kind for reason in reasons}
         for path in _work_again(self._opener, doubts):
             del excluded[path]
-        return [excluded.get(path, nothing) for path, nothing in zip(paths, result)]
+        return [excluded.get(path, nothing) for path in paths]
 
     def refuse_if_idle(self, name: str) -> None:
         """Refuse paths that match nothing, unless they are files of another split or dataset."""

@@ -36,6 +36,10 @@ class RowIds:
     def __init__(self, table: ArrowTable, root: str, time_column: str | None) -> None:
         self._table, self._root, self._time_column = table, root, time_column
 
+    @property
+    def paths(self) -> pa.ChunkedArray:
+        return self._table.columns["path"].cells
+
     def of(self, rows: Rows) -> list[str]:
         ids = []
         for path, segment, cells in zip(rows.column("path"), *self.hashes(rows).tolist()):
@@ -64,7 +68,7 @@ class RowIds:
     @cached_property
     def all_hashes(self) -> Hashes:
         segments = self._segments(self._table.columns, len(self._table), self._time_column)
-        file_numbers, _ = _coded(self._table.columns["path"].cells.combine_chunks())
+        file_numbers, _ = _coded(self.paths.combine_chunks())
         groups = scrambled(segments) + file_numbers.astype(np.uint64)
         return np.stack([segments, self._telling_cells(groups)])
 

@@ -111,9 +111,8 @@ def _with_first_file(table: pd.DataFrame, media: Sequence[str]) -> pd.DataFrame:
     for name in media:
         cells = table[name]
         if cells.dtype != TEXT:
-            cells = (
-                cells.astype(object).map(lambda cell: next(iter(names_in(cell)), "")).astype(TEXT)
-            )
+            names = cells.astype(object).map(lambda cell: next(iter(names_in(cell)), ""))
+            cells = names.astype(TEXT)
         first = first.where(first != "", cells.fillna(""))
     return table.assign(path=first)
 

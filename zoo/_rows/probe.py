@@ -7,7 +7,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -36,22 +36,12 @@ _SAVE_SECONDS = 60
 _TIMEOUT_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class _Probe:
-    opener: Opener
-    as_sound: bool
-
-    def __call__(self, path: str) -> Facts | DecodeError:
-        try:
-            return self._facts(path)
-        except DecodeError as error:
-            return error
-
-    def _facts(self, path: str) -> Facts:
-        if self.as_sound or not has_frames(path):
-            with self.opener.access():
+def _facts(opener: Opener, as_sound: bool, path: str) -> Facts | DecodeError:
+    try:
+        if as_sound or not has_frames(path):
+            with opener.access():
                 return {"shapes": _shapes(load_sound_or_tensors(path))}
-        with self.opener.open(path) as video:
+        with opener.open(path) as video:
             info = video.info
             return {
                 "frames": int(info.num_frames),
@@ -63,10 +53,12 @@ class _Probe:
                 "steps": _packed(info.timestamps) if info.clock else None,
                 "still": bool(video.is_still),
                 "pictures": bool(video.from_pictures),
-                "lacks_rate": lacks_rate(video, self.opener.folder_fps),
+                "lacks_rate": lacks_rate(video, opener.folder_fps),
                 "stored_size": info.stored_size,
                 "numbers": frame_numbers.packed(info.frame_numbers),
             }
+    except DecodeError as error:
+        return error
 
 
 def _packed(times: NDArray[np.float64]) -> str:
@@ -90,7 +82,7 @@ def file_of(path: str, facts: Facts) -> FileFacts:
 
 
 def _shapes(value: Any) -> list[Any]:
-    """Of the tensors that a batch would stack."""
+    """The shapes of the tensors that a batch would stack."""
     value = tuple(value.values()) if isinstance(value, dict) else value
     items = value if isinstance(value, tuple) else [value]
     return [list(item.shape) for item in items if isinstance(item, torch.Tensor)]
@@ -108,7 +100,7 @@ def probe(
     unknown = [path for path in paths if path not in found]
     last_save = time.monotonic()
     try:
-        for path, facts in _probed(_Probe(opener, as_sound), unknown):
+        for path, facts in _probed(opener, as_sound, unknown):
             found[path] = facts
             if isinstance(facts, dict) and path in stamps:
                 shapes.add(path, stamps[path], facts)
@@ -120,12 +112,14 @@ def probe(
     return found
 
 
-def _probed(prober: _Probe, paths: list[str]) -> Iterator[tuple[str, Facts | DecodeError]]:
+def _probed(
+    opener: Opener, as_sound: bool, paths: list[str]
+) -> Iterator[tuple[str, Facts | DecodeError]]:
     if len(paths) < _WORTH_PROCESSES:
-        yield from zip(paths, map(prober, paths))
+        yield from zip(paths, map(partial(_facts, opener, as_sound), paths))
         return
     _log.info("finding the shapes of %d files", len(paths))
-    one_thread = replace(prober, opener=replace(prober.opener, threads=1))
+    one_thread = partial(_facts, replace(opener, threads=1), as_sound)
     for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
         if isinstance(facts, WorkerLost):
             facts = facts.error(paths[position])

@@ -5,7 +5,6 @@ that it touches. Arrow's buffers stay shared.
 """
 
 import pickle
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -188,7 +187,7 @@ class Rows:
         return Rows, (self.table, None if self._is_whole and not self.added else self._own)
 
     def __len__(self) -> int:
-        return len(self._own)
+        return len(self.positions)
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         position = int(self.positions[number])
@@ -244,9 +243,8 @@ class Rows:
     def with_paths(self, change: Callable[[str], str]) -> "Rows":
         whole = Rows(self.table)
         coded = whole.coded("path")
-        paths = pa.array(
-            map(change, coded[0] if coded else whole.column("path")), pa.large_string()
-        )
+        distinct = coded[0] if coded else whole.column("path")
+        paths = pa.array(map(change, distinct), pa.large_string())
         if coded:  # Two paths may have become one.
             paths = paths.dictionary_encode().take(coded[1])
         return Rows(self.table.with_columns({"path": ArrowColumn.of(paths)}), self._own)
@@ -313,16 +311,6 @@ class Rows:
             paths = _without_prefix(paths.cast(pa.string()), root)
             joined = pc.binary_join(pa.ListArray.from_arrays([0, len(paths)], paths), "\n")
             yield joined[0].as_buffer().to_pybytes() + b"\n"
-
-    def checksum(self) -> int:
-        """A quick checksum of the paths, for comparing within one run."""
-        coded = self.coded("path")
-        if coded:
-            return zlib.crc32(coded[1].data, zlib.crc32("\n".join(coded[0]).encode()))
-        paths = self.arrow("path").cells.cast(pa.large_string()).chunk(0)
-        _, offsets, text = paths.buffers()
-        ends = np.frombuffer(offsets, np.int64)[[paths.offset, paths.offset + len(paths)]]
-        return zlib.crc32(memoryview(text or b"")[ends[0] : ends[1]], len(paths))
 
 
 def _without_prefix(texts: pa.Array, prefix: str) -> pa.Array:

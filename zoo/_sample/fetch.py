@@ -1,6 +1,6 @@
-"""What a loader passes to a dataset with each index, and how a bad row is replaced."""
+"""What a loader passes to a dataset with each index, and which rows replace a bad one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -13,13 +13,7 @@ from zoo._clip.video import Video
 from zoo._processes.serve import working_on
 from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
-from zoo._rows.recipe import Sample
 from zoo._rows.rows import Numbers
-from zoo_core import DecodeError, MetadataError
-
-_MOST_FAILURES = 10
-_MOST_FAILURES_WHEN_SKIPPING = 100
-"""Rows are then replaced only to fill a batch that other ranks wait for, so more are tried."""
 
 Pool = Sequence[int] | Numbers
 
@@ -71,41 +65,7 @@ class Fetch:
             raise lost.error(subject)
 
 
-def sample_or_replacement(
-    build: Callable[[int, bool], Sample],
-    problem_of: Callable[[int, DecodeError | MetadataError], Problem],
-    number: int,
-    on_error: str,
-    rng: np.random.Generator,
-    fetch: Fetch,
-) -> Sample:
-    """Build a row's sample, and apply `on_error` if it is bad.
-
-    `build` takes a row's number, and whether that row replaces another.
-    """
-    most = _MOST_FAILURES_WHEN_SKIPPING if on_error == "skip" else _MOST_FAILURES
-    failed = 0
-    others = _replacements(number, fetch.pools, most, rng)
-    while True:
-        try:
-            return build(number, failed > 0)
-        except (DecodeError, MetadataError) as error:
-            if on_error == "raise" or error.from_transform:
-                raise
-            fetch.failures.append(problem_of(number, error))
-            if on_error == "skip" and not fetch.fills:
-                fetch.skipped.append(error)
-                raise
-            failed += 1
-            number = next(others, -1) if failed < most else -1
-            if number < 0:
-                cause = f"{failed} rows in a row failed to load; the last: {error}"
-                last = type(error)(cause)
-                last.kind = error.kind
-                raise last from error
-
-
-def _replacements(
+def replacements(
     first: int, pools: Sequence[Pool], most: int, rng: np.random.Generator
 ) -> Iterator[int]:
     """Yield the rows to try after `first`, none of them twice."""

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Subset
 import zoo
 from tests.rows import ids, rows
 from tests.support import encode, one_warning, pattern, write
-from zoo._dataset.cycles import rows_in_cycles
+from zoo._dataset.mix import rows_in_cycles
 
 SOURCES = st.lists(st.tuples(st.integers(1, 12), st.integers(1, 9)), min_size=1, max_size=3)
 
@@ -124,7 +124,10 @@ def test_a_label_means_one_class_in_a_mix(tmp_path, place):
     clashing = {"pets": folder("cat", "dog"), "birds": folder("cat", "emu")}
     with pytest.raises(zoo.OptionError, match="label 1 is 'dog' in 'pets' and 'emu' in 'birds'"):
         zoo.mix(clashing)
-    assert zoo.mix(clashing, labels="separate").select([0, 2]).classes is None
+    separate = zoo.mix(clashing, labels="separate")
+    assert separate.select([0, 2]).classes is None
+    with pytest.raises(zoo.OptionError, match="'dog' in 'both/pets' and 'emu' in 'both/birds'"):
+        zoo.mix({"both": separate, "cats": folder("cat")})
     assert zoo.mix({"a": folder("cat"), "b": folder("cat", "dog")}).classes == ["cat", "dog"]
 
 

@@ -76,6 +76,18 @@ def test_options_and_the_repr(root):
     assert (shared["audio"], "size" in shared) == (8000, False)
 
 
+@pytest.mark.parametrize("name", ["t2v", "clips", "unified"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"transform": torch.clone}, {"sampler": "uniform"}, {"output": "pil"}, {"short": "error"}],
+)
+def test_the_options_load_the_same_dataset_again(root, name, options):
+    dataset = zoo.load(name, root, **options)
+    again = zoo.load(name, root, **dataset.options)
+    assert options.items() <= dataset.options.items()
+    assert (again.options, repr(again)) == (dataset.options, repr(dataset))
+
+
 def test_where_on_a_dataset_equals_the_option(root):
     dataset = zoo.load("t2v", root)
     for query in ("Score > 1", "path == 'b.mp4'", lambda table: table["score"] != 2):
