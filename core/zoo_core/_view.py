@@ -72,7 +72,7 @@ class View:
     flip: bool = False
     interpolation: str = "bilinear"
     before: View | None = None
-    """The view that applies first, if the frame is scaled twice."""
+    """The view that applies first, if the frame is scaled twice. It has no flips."""
     upside_down: bool = field(default=False, kw_only=True, repr=False)
     """Whether the result is also flipped top to bottom. No reader is given such a view."""
     stored_size: tuple[int, int] | None = field(
@@ -134,8 +134,13 @@ class View:
             raise OptionError(f"cannot scale to {height}×{width} pixels")
         if interpolation not in INTERPOLATIONS:
             raise unknown("interpolation", interpolation, INTERPOLATIONS)
-        # Two resizes are not merged, because scaling down and up again is meant to lose detail.
-        view = replace(View.whole(*self.shape), before=self) if self.scales else self
+        view = self
+        if self.scales:
+            # Two resizes are not merged, because scaling down and up again is meant to lose detail.
+            # The flips move to the end, so that `flip` says whether the result is mirrored.
+            before = replace(self, flip=False, upside_down=False)
+            whole = View.whole(*self.shape)
+            view = replace(whole, before=before, flip=self.flip, upside_down=self.upside_down)
         rows = view.rows._replace(size=height, length=height)
         columns = view.columns._replace(size=width, length=width)
         return replace(view, rows=rows, columns=columns, interpolation=interpolation)

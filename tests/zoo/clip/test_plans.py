@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import zoo
@@ -168,6 +168,15 @@ def test_any_plan_gives_what_torch_does(large, first, second, between):
     expected = Moves(second).by_torch(Moves(first).by_torch(large[1]))
     assert video.shape == expected.shape
     assert (video - expected).abs().mean() < 3
+
+
+@given(MOVES)
+@example([("scale", 0.5, 0.5), ("flip", 1, 1), ("scale", 1.2, 1.2)])
+def test_a_view_says_whether_it_is_mirrored(moves):
+    view = Moves(moves).plan_view(zoo.View.whole(240, 320), None)
+    (left, right), _ = view.map_points(np.array([0, 320]), 0)
+    flips = sum(kind == "flip" for kind, *_ in moves)
+    assert view.flip == (left > right) == (flips % 2 == 1)
 
 
 def test_scaling_down_and_up_loses_detail(large):
