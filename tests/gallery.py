@@ -41,7 +41,7 @@ RULES = """\
   `source_video`, for `where=` and the like. `msr-vtt` knows it only with `protocol="full"`.
 - **Clips** are cut as for [`kinetics400`](kinetics400.md#options), or with captions alone as for
   [`t2v`](t2v.md#options), or for forgeries as for [`faceforensics`](faceforensics.md#options). Frames
-  that are spread come from the sampler [`segments`](../parts.md#samplers).
+  that are spread come from the sampler [`segments`](../components.md#samplers).
 
 The three Kinetics and `lerobot` find their files as their pages say."""
 
