@@ -15,7 +15,7 @@ from ._loader.collate import collate as collate
 from ._loader.loader import Loader as Loader, loader as loader
 from ._stored.prepared.prepare import prepare as prepare
 from ._tools.check import check as check
-from ._tools.preview.run import preview as preview
+from ._tools.preview import preview as preview
 from ._tools.read_views import read_views as read_views
 from ._tools.to_ray import to_ray as to_ray
 from .layouts._table import read_labels as read_labels

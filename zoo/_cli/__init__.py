@@ -96,9 +96,10 @@ def check(name: str, root: str, words: Words, as_json: bool, **settings: Any) ->
 @click.option("--count", default=8, show_default=True, help="How many samples.")
 def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
     """Draw samples as the model sees them."""
-    from zoo._tools.preview.run import captions_of, preview
+    from zoo._tools.preview import preview
 
-    table(f"Wrote {out}", captions_of(preview(_request(name, root, words), root, out, count=count)))
+    strips = preview(_request(name, root, words), root, out, count=count).strips
+    table(f"Wrote {out}", [(strip.title, strip.text[:100]) for strip in strips])
 
 
 @app.command()

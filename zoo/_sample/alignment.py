@@ -1,4 +1,4 @@
-"""Works out what the transform did to a clip's geometry, so that fields can do the same."""
+"""Works out what the transform did to a clip, so that fields can do the same."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zoo._clip.components import Steps
 from zoo._clip.motion import moves_pixels, unknown_steps
+from zoo._clip.output import Output
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import ClipPlan
 from zoo_core import OptionError, View
@@ -39,6 +40,15 @@ def nearest_pixels(values: NDArray[Any], clip: ClipPlan) -> NDArray[Any]:
         indices = (shares * values.shape[axis] + 1e-9).astype(np.int64)
         values = values.take(indices, axis, mode="clip")
     return values
+
+
+def output_like_clips(output: Output, steps: Steps) -> Output:
+    """Return the output with the mean and std that clips end up with, which a step may set."""
+    for step in steps:
+        if hasattr(step.function, "statistics"):
+            mean, std = step.function.statistics()
+            output = replace(output, mean=tuple(mean), std=tuple(std))
+    return output
 
 
 def _has_unknown_motion(clip: Clip, pipeline: Pipeline) -> bool:

@@ -1,6 +1,6 @@
 """`Frames`: a second video."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from zoo._clip.output import Output
 from zoo._clip.pipeline import Clip
 from zoo._clip.plan import ClipPlan, row_frames
 from zoo._clip.video import Video, decode_all
+from zoo._sample.alignment import output_like_clips
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, one_pixel_plan
 from zoo_core import MetadataError
@@ -32,12 +33,8 @@ class Frames(Field):
     storage = "recoded"
 
     def read_views(self, cell: Any, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
-        pipeline, output = context.builder.pipeline, context.builder.output
-        for step in pipeline.steps:
-            if hasattr(step.function, "statistics"):
-                mean, std = step.function.statistics()
-                output = replace(output, mean=tuple(mean), std=tuple(std))
-
+        pipeline = context.builder.pipeline
+        output = output_like_clips(context.builder.output, pipeline.steps)
         video = context.open_video(cell, beside=clips[0].path)
         size = video.info.height, video.info.width
         wanted = [(self._indices(video, x, context), x.view.on_copy(size)) for x in clips]

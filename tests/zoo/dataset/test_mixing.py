@@ -191,7 +191,7 @@ def test_a_replacement_is_from_the_same_source_and_bucket(media, tmp_path):
 def test_every_tool_takes_a_mix(media, tmp_path_factory):
     mixed, out = zoo.mix(media), tmp_path_factory.mktemp("out")
     assert mixed.plan(5).path == mixed[5]["path"]
-    assert [x.title.split()[0] for x in zoo.preview(mixed, count=2)._strips] == ["videos", "stills"]
+    assert [x.title.split()[0] for x in zoo.preview(mixed, count=2).strips] == ["videos", "stills"]
     assert zoo.prepare(mixed, out=out, workers=1).files == 10
     assert len(zoo.load("t2v", out / "videos", size=16)) == 5
     write(Path(mixed[6]["path"]), "junk")

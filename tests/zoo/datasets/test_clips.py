@@ -102,7 +102,7 @@ def test_several_labels(root, cells, classes):
     (batch,) = zoo.loader(dataset, 3, shuffle=False)
     assert (batch["label"].dtype, dataset.classes) == (torch.float32, classes)
     assert batch["label"].tolist() == [[0, 1, 1], [1, 0, 0], [0, 0, 0]]
-    assert zoo.preview(dataset)._strips[0].text.endswith("(2)")
+    assert zoo.preview(dataset).strips[0].text.endswith("(2)")
 
 
 def test_info_counts_several_labels(root):

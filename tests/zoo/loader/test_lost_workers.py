@@ -225,7 +225,7 @@ def test_skip_with_buckets_and_preview(tmp_path, place):
     dataset = zoo.load("video-folder", tmp_path, num_frames=2, size=8, on_error="skip")
     (batch,) = zoo.loader(dataset, 3, buckets=True, num_workers=1, shuffle=False)
     assert batch["video"].equal(torch.stack([dataset[0]["video"], dataset[2]["video"]]))
-    assert len(zoo.preview(dataset)._strips) == 2
+    assert len(zoo.preview(dataset).strips) == 2
 
 
 def test_an_error_of_a_transform_is_never_skipped(tmp_path, place):

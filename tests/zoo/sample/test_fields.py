@@ -565,7 +565,7 @@ def test_prepare_takes_the_fields_files_along(scene, tmp_path, masks):
 
 
 def test_preview_draws_them(scene):
-    strips = zoo.preview(load(scene, {**ROW, "boxes": [[90, 10, 120, 40]]}))._strips
+    strips = zoo.preview(load(scene, {**ROW, "boxes": [[90, 10, 120, 40]]})).strips
     video, depth = (np.asarray(strip.frames[0]).astype(int) for strip in strips)
     coloured = np.ptp(video, axis=2) > 40
     assert extent(coloured[:, :85]).tolist() == BOX

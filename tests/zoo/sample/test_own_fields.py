@@ -131,7 +131,7 @@ def test_buckets_and_preview_ask_the_field(tmp_path):
     assert [x["values"].tolist() for x in batches] == [[[9, 8, 7], [6, 5, 4]], [[1], [2]]]
     assert "v" not in dataset[0]
     for options in ({}, {"views": 2}):
-        strips = zoo.preview(dataset.select([0]).with_options(**options))._strips
+        strips = zoo.preview(dataset.select([0]).with_options(**options)).strips
         assert {strip.frames[1].getpixel((0, 0)) for strip in strips} == {(9, 8, 7)}
 
 

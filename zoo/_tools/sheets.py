@@ -1,20 +1,53 @@
-"""Renders strips as a contact sheet, or as the frames of an animation."""
+"""Draws clips with their text: as a contact sheet, an animation, or HTML that runs no script."""
 
+import base64
 import math
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from html import escape
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from zoo._tools.preview.strips import Strip
+from zoo._stored.encode import encode
+
+FPS = 8
+"""The rate at which clips are played."""
 
 _COLUMNS, _CELL, _GAP, _LINE = 8, 120, 6, 18
 _TILES_ACROSS, _TILE, _MOST_LINES = 4, 224, 3
 _PAPER, _INK, _FAINT = "#ffffff", "#16181d", "#5c6370"
 # Pillow's own font has Latin letters only.
 _FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf", "arial.ttf")
+_LONGEST_SIDE = 512
+_VP9 = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6"}
+_STYLE = """
+.zoo-preview { display: flex; flex-wrap: wrap; gap: 20px; font: 14px/1.4 system-ui, sans-serif; }
+.zoo-preview figure { margin: 0; width: 256px; overflow-wrap: anywhere; }
+.zoo-preview video { display: block; width: 256px; max-height: 340px; background: #000; }
+.zoo-preview p { margin: 6px 0 0; white-space: pre-wrap; }
+.zoo-preview .faint { opacity: 0.65; font-size: 12px; }
+"""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One view of one clip of a sample."""
+
+    frames: list[Image.Image]
+    title: str
+    text: str
+    notes: list[str]
+    """A few words for each frame."""
+
+
+def spread(length: int, most: int) -> list[int]:
+    """Return up to `most` indices, evenly spaced from the first to the last."""
+    return [round(x) for x in np.linspace(0, length - 1, min(length, most))]
 
 
 @cache
@@ -62,9 +95,7 @@ def contact_sheet(strips: list[Strip]) -> Image.Image:
     for strip in strips:
         top = _write(sheet, _GAP, top, _wrapped(strip.title, width - 2 * _GAP, 1), _FAINT)
         top = _write(sheet, _GAP, top, _wrapped(strip.text, width - 2 * _GAP, _MOST_LINES), _INK)
-        count = len(strip.frames)
-        chosen = np.linspace(0, count - 1, min(count, _COLUMNS)).round().astype(int)
-        for column, number in enumerate(chosen):
+        for column, number in enumerate(spread(len(strip.frames), _COLUMNS)):
             frame, left = _fitted(strip.frames[number], _CELL), _GAP + column * (_CELL + _GAP)
             sheet.paste(frame, (left, top))
             note = _wrapped(strip.notes[number], _CELL, 1)
@@ -74,7 +105,7 @@ def contact_sheet(strips: list[Strip]) -> Image.Image:
 
 
 def overview(strips: list[Strip]) -> Image.Image:
-    """A grid with three small frames of each strip. Two dozen strips fit a screen."""
+    """Draw a grid with three small frames of each strip. Two dozen strips fit a screen."""
     across, shown, side = 4, 3, 88
     width, height = shown * side + 2 * _GAP, side + _LINE + _GAP
     down = math.ceil(len(strips) / across)
@@ -84,8 +115,7 @@ def overview(strips: list[Strip]) -> Image.Image:
         left, top = _GAP + column * width, _GAP + row * height
         title = f"{strip.title}: {strip.text}" if strip.text else strip.title
         top = _write(sheet, left, top, _wrapped(title, shown * side, 1), _INK)
-        chosen = np.linspace(0, len(strip.frames) - 1, shown).round().astype(int)
-        for place, index in enumerate(chosen):
+        for place, index in enumerate(spread(len(strip.frames), shown)):
             sheet.paste(_fitted(strip.frames[index], side - 2), (left + place * side, top))
     return sheet
 
@@ -110,3 +140,49 @@ def animation(strips: list[Strip]) -> Iterator[Image.Image]:
             note = _wrapped(strip.notes[number], _TILE, 1)
             _write(image, left, top + _LINE + frame_height + 1, note, _FAINT)
         yield image
+
+
+def html_fragment(strips: list[Strip]) -> str:
+    figures = "".join(map(_figure, strips))
+    return f'<style>{_STYLE}</style>\n<div class="zoo-preview">\n{figures}</div>'
+
+
+def html_page(title: str, strips: list[Strip]) -> str:
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; media-src data:; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{escape(title)}</title>
+<body style="margin: 24px; font-family: system-ui, sans-serif">
+<h1 style="font-size: 18px">{escape(title)}</h1>
+{html_fragment(strips)}
+</body>
+</html>
+"""
+
+
+def _figure(strip: Strip) -> str:
+    notes = ", ".join(filter(None, strip.notes))
+    width, height = strip.frames[0].size
+    facts = f"{width}×{height}"
+    if notes:
+        facts += f", frames {notes}"
+    return (
+        f'<figure><video autoplay loop muted playsinline src="data:video/webm;base64,{_webm(strip)}"></video>'
+        f'<figcaption><p>{escape(strip.text)}</p><p class="faint">{escape(strip.title)}</p>'
+        f'<p class="faint">{escape(facts)}</p></figcaption></figure>\n'
+    )
+
+
+def _webm(strip: Strip) -> str:
+    """Encode a strip as WebM in base64. The codec needs even sides."""
+    width, height = strip.frames[0].size
+    scale = min(_LONGEST_SIDE / max(width, height), 1)
+    size = max(round(width * scale / 2), 1) * 2, max(round(height * scale / 2), 1) * 2
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "clip.webm")
+        frames = (np.asarray(frame.resize(size)) for frame in strip.frames)
+        encode(path, frames, FPS, _VP9, codec="libvpx-vp9")
+        return base64.b64encode(path.read_bytes()).decode()

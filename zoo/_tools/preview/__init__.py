@@ -1,1 +1,0 @@
-"""Images of samples as the model sees them."""
