@@ -10,7 +10,7 @@ from itertools import groupby
 from tests.support import REPO
 from zoo._request.hints import sections
 from zoo._request.request import options_of
-from zoo._tools.demo import published
+from zoo._tools import demo
 from zoo_core._registry import installed
 
 FOLDER = REPO / "docs/datasets"
@@ -108,7 +108,7 @@ def page(entry):
 
 
 def pages():
-    parts = {x.name: page(x) for x in entries() if x.name in published.WRITERS}
+    parts = {x.name: page(x) for x in entries() if x.name in demo.PUBLISHED}
     parts["README"] = gallery()
     return {FOLDER / f"{name}.md": "\n\n".join([MARK, *x]) + "\n" for name, x in parts.items()}
 

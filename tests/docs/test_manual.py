@@ -9,7 +9,7 @@ import zoo
 from tests import gallery
 from tests.support import REPO, python, started_by, write
 from zoo._request.request import Common
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 
 PAGES = [
     REPO / "README.md",
@@ -26,8 +26,8 @@ def blocks(page, language):
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    for name in layouts.WRITERS:
-        layouts.write(folder, name)
+    for name in demo.WRITERS:
+        demo.write(folder, name)
     return folder
 
 

@@ -8,7 +8,7 @@ import torch
 
 import zoo
 from zoo._cli.terminal import say
-from zoo._tools.demo.layouts import WRITERS, write
+from zoo._tools.demo import WRITERS, write
 from zoo._tools.preview import strips_of
 from zoo._tools.sheets import overview
 from zoo_core import OptionError

@@ -28,7 +28,7 @@ from tests.support import (
     write,
 )
 from tests.zoo.clip.test_audio import film
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 from zoo_kit import files
 from zoo_kit.files import _archives
 from zoo_plugins.archives._tar import Tar
@@ -49,10 +49,10 @@ def forget():
     return _archives._index_of.cache_clear
 
 
-@pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.parametrize("name", list(demo.WRITERS))
 @pytest.mark.slow
 def test_every_dataset_in_an_archive(tmp_path, web, name):
-    root = layouts.write(tmp_path, name)
+    root = demo.write(tmp_path, name)
     plain = zoo.load(name, root, seed=0)
     for packed in (
         pack(root, tmp_path / "a.zip", compression=zipfile.ZIP_DEFLATED),

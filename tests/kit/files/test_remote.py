@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import zoo
 from tests.archives import pack
 from tests.support import assert_same, cli, encode, noisy_clip, pattern, plain_decode, write
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 
 SMALL = {"num_frames": 2, "scale": 32, "size": 24, "seed": 0}
 
@@ -47,10 +47,10 @@ def upload(s3, folder, name):
     return f"s3://bucket/{name}"
 
 
-@pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.parametrize("name", list(demo.WRITERS))
 @pytest.mark.slow
 def test_every_dataset_over_http_and_s3(tmp_path, web, s3, name):
-    root = layouts.write(tmp_path, name)
+    root = demo.write(tmp_path, name)
     local = zoo.load(name, root, seed=0)
     assert_same(zoo.load(name, root.as_uri(), seed=0), local)
     assert_same(zoo.load(name, f"{web.url}/{name}/", seed=0), local)

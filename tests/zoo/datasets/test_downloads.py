@@ -11,17 +11,17 @@ import zoo
 from tests.archives import members_of, pack
 from tests.support import assert_same, one_warning, write
 from zoo._clip.opener import Opener
-from zoo._tools.demo import layouts, published
+from zoo._tools import demo
 from zoo_core._registry import installed
 
-NAMES = list(published.WRITERS)
+NAMES = list(demo.PUBLISHED)
 BY_NAME = [name for name in NAMES if not name.startswith(("kinetics", "lerobot", "davis"))]
 
 
 @pytest.fixture(scope="module")
 def roots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("published")
-    return {name: layouts.write(folder, name) for name in NAMES}
+    return {name: demo.write(folder, name) for name in NAMES}
 
 
 def copied(root, folder):

@@ -95,7 +95,7 @@ def test_three_ranks(kinetics, tmp_path):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    from zoo._tools.demo.layouts import write
+    from zoo._tools.demo import write
 
     return write(tmp_path_factory.mktemp("demo"), "kinetics400")
 

@@ -10,7 +10,7 @@ import zoo
 from tests.support import cli, install_plugin, write
 from tests.zoo.stored.test_prepare import contents
 from tests.zoo.tools.test_check import ALL, faulty_kinetics, found
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 
 KILLER = """
 import multiprocessing, os, signal, zoo
@@ -50,7 +50,7 @@ def address(tmp_path_factory):
 @pytest.mark.slow
 def test_to_ray_gives_the_same_samples(address, kinetics, tmp_path, name):
     if name == "unified":
-        dataset = zoo.load(name, layouts.write(tmp_path, name), seed=1)
+        dataset = zoo.load(name, demo.write(tmp_path, name), seed=1)
     else:
         dataset = zoo.load(name, kinetics, seed=1, num_frames=2, scale=32, size=24)
     dataset.set_epoch(3)

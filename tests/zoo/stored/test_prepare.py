@@ -17,7 +17,7 @@ import torch
 
 import zoo
 from tests.support import REPO, cli, encode, pattern, plain_decode, real, write
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 from zoo.testing import frame_numbers
 
 SMALL = {"scale": 64, "size": 56}
@@ -65,10 +65,10 @@ def root(tmp_path):
     return tmp_path / "source"
 
 
-@pytest.mark.parametrize("name", list(layouts.WRITERS))
+@pytest.mark.parametrize("name", list(demo.WRITERS))
 @pytest.mark.slow
 def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
-    root = layouts.write(tmp_path, name)
+    root = demo.write(tmp_path, name)
     rows = {"split": "val", "per_class": 1} if name == "kinetics400" else {}
     sizes = {"kinetics400": SMALL, "unified": {"height": 48, "width": 64}, "lerobot": {}}
     size = sizes.get(name, {"size": 64})

@@ -24,7 +24,7 @@ import zoo
 from tests.support import REPO, frame_folder, one_warning, write
 from tests.zoo.datasets.test_lerobot import write_robot
 from zoo import layouts
-from zoo._tools.demo import layouts as demo
+from zoo._tools import demo
 from zoo.datasets.t2v import t2v
 from zoo.testing import frame_numbers
 from zoo_core._registry import installed

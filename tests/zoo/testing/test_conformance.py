@@ -5,6 +5,7 @@ import multiprocessing
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,8 +17,8 @@ from torch.utils.data import DataLoader
 import zoo
 from tests.support import encode, install_plugin, plain_decode, python, write
 from zoo import testing
-from zoo._tools.demo import published
-from zoo._tools.demo.scenes import ball
+from zoo._tools import demo
+from zoo._tools.demo import ball
 from zoo.testing import frame_numbers, numbered_frames, write_video
 from zoo_core._registry import installed
 
@@ -187,13 +188,15 @@ BUILT_INS = {
 }
 
 
+def numbered_scene(rng, motion="", **options):
+    scene = ball(rng, "rises", **options)
+    return replace(scene, frames=numbered_frames(len(scene.frames)))
+
+
 def published_row(name, *extra_keys, **options):
     def write(self, root):
-        def film(count, motion=""):
-            return replace(ball("rises", rng, count=count), frames=numbered_frames(count))
-
-        rng = np.random.default_rng(0)
-        published.WRITERS[name](root, film)
+        with mock.patch.object(demo, "ball", numbered_scene):
+            demo.PUBLISHED[name](root, np.random.default_rng(0))
 
     return dataset_row(name, write, *extra_keys, **options)
 

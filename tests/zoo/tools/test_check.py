@@ -6,7 +6,7 @@ import pytest
 
 import zoo
 from tests.support import cli, encode, pattern, python, write
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 
 UNRULY = """
 import os, time, zoo
@@ -167,7 +167,7 @@ def test_captions(tmp_path):
 
 
 def test_actions_and_sound(tmp_path):
-    mario, unified = layouts.write(tmp_path, "mario-actions"), layouts.write(tmp_path, "unified")
+    mario, unified = demo.write(tmp_path, "mario-actions"), demo.write(tmp_path, "unified")
     assert (
         found(zoo.check("mario-actions", mario))
         == found(zoo.check("unified", unified, num_frames=17))

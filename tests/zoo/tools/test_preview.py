@@ -8,7 +8,7 @@ from PIL import Image
 
 import zoo
 from tests.support import cli, encode, write
-from zoo._tools.demo import layouts
+from zoo._tools import demo
 
 HOSTILE = (
     '<script>document.title="run"</script><img src=x onerror="document.title=1"> \x1b[2J[b] & 猫'
@@ -65,7 +65,7 @@ def test_a_gif_plays_the_frames(root, tmp_path):
 )
 @pytest.mark.slow
 def test_a_notebook_shows_what_is_beside_the_frames(tmp_path, name, words):
-    shown = zoo.preview(name, layouts.write(tmp_path, name), count=3)._repr_html_()
+    shown = zoo.preview(name, demo.write(tmp_path, name), count=3)._repr_html_()
     assert words in shown
     assert shown.count("<video") == 3
 

@@ -1,1 +1,0 @@
-"""Small synthetic datasets in the real layouts."""
