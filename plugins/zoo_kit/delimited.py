@@ -5,7 +5,6 @@ is refused.
 """
 
 import re
-from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ import pyarrow.compute as pc
 from zoo_core import MetadataError
 from zoo_kit import limits, media, tables
 from zoo_kit.cells import FILE_EXTENSIONS, is_file, plain
-from zoo_kit.text import Record, current, error, lines, records, unquoted, width
+from zoo_kit.text import NumberedRow, error, lines, records, unquoted, width
 
 __all__ = ["Layout"]
 
@@ -26,7 +25,8 @@ DELIMITERS = ("\t", "|||", ";", ",", "|")
 _SAMPLE_CHARACTERS = 2**18
 _LONGEST_TITLE = 20
 _ROWS_COMPARED = 10
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 300
+_ROW = pa.struct([("line", pa.int64()), ("cells", pa.large_list(pa.large_string()))])
 
 _PATH_NAMES = set(map(plain, tables.PATH_COLUMNS))
 _USUAL_NAMES = set(map(plain, tables.USUAL_COLUMNS))
@@ -47,7 +47,7 @@ class Layout:
     text: str
     delimiter: str | None
     """`None` in a list whose lines are split after their path."""
-    header: Record | None = None
+    header: NumberedRow | None = None
 
     @classmethod
     def of_csv(cls, path: str, text: str, delimiter: str | None = None) -> "Layout":
@@ -95,47 +95,46 @@ class Layout:
         text = _from_line(self.text, number)  # A title need not be valid CSV.
         padded = f"{self.delimiter} " in text[number - 1 : text.find("\n", number)]
         rows = self._below_the_header(records(self.path, text, self.delimiter, padded=padded))
-        chunks: list[list[pa.Array]] = [[] for _ in names]
-        numbers = array("q")
-        while block := list(islice(rows, _ROWS_AT_ONCE)):
-            numbers.extend([number for number, _ in block])
-            for chunk, cells in zip(chunks, zip(*[cells for _, cells in block])):
-                chunk.append(pa.array(cells, pa.large_string()))
-        arrays = [pa.chunked_array(chunk, pa.large_string()).combine_chunks() for chunk in chunks]
-        if len(numbers) > 1 and _is_a_total(*zip(*(cells[-2:].to_pylist() for cells in arrays))):
-            arrays, numbers = [cells[:-1] for cells in arrays], numbers[:-1]
+        # Arrow holds the cells in far less memory than Python's strings take.
+        blocks = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+        body = pa.chunked_array((pa.array(block, _ROW) for block in blocks), _ROW)
+        if len(body) > 1 and _is_a_total(*(row["cells"] for row in body[-2:].to_pylist())):
+            body = body[:-1]
+        numbers = pc.struct_field(body, "line").to_numpy()
 
         columns = {}
-        for position, (name, cells) in enumerate(zip(names, arrays), 1):
-            cells = pa.chunked_array([cells])
+        for position, name in enumerate(names):
+            cells = pc.list_element(pc.struct_field(body, "cells"), position)
+            cells = pa.chunked_array([cells.combine_chunks()])
             if padded or not tables.is_caption(name) or pc.all(pc.starts_with(cells, " ")).as_py():
                 cells = pc.utf8_trim_whitespace(cells)
             if name or pc.any(pc.not_equal(cells, "")).as_py():
-                name = name or f"column_{position}"
+                name = name or f"column_{position + 1}"
                 columns[name] = tables.typed_column(
                     self.path, name, cells, numbers, decimal_comma=self.delimiter == ";"
                 )
         return tables.table(columns, numbers)
 
-    def _below_the_header(self, rows: Iterator[Record]) -> Iterator[Record]:
+    def _below_the_header(self, rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
         """Yield the rows after the first, each of which must have a cell for every name."""
         header_line, header = next(rows)
         count = width(header)
-        for line, cells in rows:
+        for row in rows:
+            line, cells = row
             if cells == header and count > 1:  # Concatenated files repeat their header.
                 continue
-            if len(cells) < count:
+            if len(cells) == count or width(cells) <= count < len(cells):
+                yield row
+            elif len(cells) < count:
                 cause = f"it has {len(cells)} of the {count} cells that the header names"
-                raise error(
-                    self.path, line, f"{cause}; add the others, even if empty, or remove it"
-                )
-            if len(cells) > count and width(cells) > count:
+                hint = "add the others, even if empty, or remove it"
+                raise error(self.path, line, f"{cause}; {hint}")
+            else:
                 cause = f"it has more cells than the header on line {header_line} names"
                 hint = f"put quotes around a cell that holds {self.delimiter!r}"
                 raise error(self.path, line, f"{cause}; {hint}")
-            yield line, cells
 
-    def rows(self, extensions: tuple[str, ...] = ()) -> list[Record]:
+    def rows(self, extensions: tuple[str, ...] = ()) -> list[NumberedRow]:
         """Read a list that has no header, without its comments, its title and a row of totals.
 
         A line with no delimiter is split after its path, which may have one of the `extensions`
@@ -143,9 +142,8 @@ class Layout:
         """
         split = _PathSplitter((*FILE_EXTENSIONS, *extensions)).split
         if self.delimiter:
-            rows = list(
-                records(self.path, self.text, self.delimiter, padded=self.delimiter != "\t")
-            )
+            padded = self.delimiter != "\t"
+            rows = list(records(self.path, self.text, self.delimiter, padded=padded))
             for _, cells in rows:
                 if len(cells) == 1:
                     cells[:] = split(cells[0].strip())
@@ -153,15 +151,13 @@ class Layout:
             rows = [(number, split(line.strip())) for number, line in lines(self.text)]
         if "#" in self.text:
             rows = [row for row in rows if not _is_a_comment(row[1][0])]
-        if rows and _LIST_HEADINGS.issuperset(
-            re.findall(r"[^\s,;|]+", " ".join(rows[0][1]).lower())
-        ):
+        if rows and _is_a_heading(rows[0][1]):
             del rows[0]
         if len(rows) > 1 and _is_a_total(rows[-2][1], rows[-1][1]):
             del rows[-1]
         return rows[self._title_length(rows) :]
 
-    def _title_length(self, rows: list[Record]) -> int:
+    def _title_length(self, rows: list[NumberedRow]) -> int:
         """Count the lines above a list's first file, if none of them could be the row of a folder."""
         top = rows[:_LONGEST_TITLE]
         count = next((at for at, (_, cells) in enumerate(top) if any(map(is_file, cells))), 0)
@@ -242,7 +238,7 @@ class _Line:
         return self._positions_of(_PATH_NAMES)
 
     def _positions_of(self, names: set[str]) -> list[int]:
-        names = names | set(map(plain, current().named_columns))
+        names = names | tables.column_option().theirs
         return [position for position, cell in enumerate(self.cells) if plain(cell) in names]
 
     def is_above_files(self) -> bool:
@@ -375,6 +371,11 @@ def _starts_a_list(line: str) -> bool:
 
 def _is_a_comment(line: str) -> bool:
     return line.lstrip()[:2] in ("#", "# ")
+
+
+def _is_a_heading(cells: list[str]) -> bool:
+    """Whether a list's line has only words such as `path label`."""
+    return _LIST_HEADINGS.issuperset(re.findall(r"[^\s,;|]+", " ".join(cells).lower()))
 
 
 def _is_a_total(previous: Sequence[str], last: Sequence[str]) -> bool:

@@ -14,7 +14,7 @@ from zoo_core import MetadataError, OptionError
 from zoo_kit import check
 from zoo_kit.cells import FILE_EXTENSIONS, is_file, plain
 from zoo_kit.errors import suggestion
-from zoo_kit.text import changed, current, error
+from zoo_kit.text import current, error, reading
 
 __all__ = [
     "CAPTION_COLUMNS", "FILE_ENDING", "NO_HEADER", "PATH_COLUMNS", "TEXT", "USUAL_COLUMNS",
@@ -105,7 +105,7 @@ def typed_column(
     values = None
     if not is_caption(name) and name not in PATH_COLUMNS:
         filled = pc.if_else(pc.equal(cells, ""), None, cells)
-        is_named = plain(name) in map(plain, current().named_columns)
+        is_named = plain(name) in column_option().theirs
         values = _values(filled, is_named or bool(_IDENTIFIER.search(name)), decimal_comma)
     if values is None:
         return text_column(path, name, cells, lines)
@@ -188,6 +188,7 @@ class ColumnOption:
 
     def __init__(self, given: Mapping[str, str]) -> None:
         self.given = dict(given)
+        self.theirs = set(map(plain, given.values()))
         self._found: set[str] = set()
         self._asked: set[str] = set()
         self._tables: dict[str, list[str]] = {}
@@ -242,7 +243,7 @@ def renaming(given: Mapping[str, str] | None) -> Iterator[ColumnOption]:
     """Apply `columns=` to every table that is read in the block, and refuse a name with no effect."""
     names = ColumnOption(given or {})
     try:
-        with changed(columns=names):
+        with reading(columns=names):
             yield names
     except MetadataError:
         names.refuse_absent()  # A misspelled name is the likely cause of the error.

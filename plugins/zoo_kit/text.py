@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
 
 __all__ = ["error", "lines", "only_looking", "read_bytes", "read_text", "tab_rows", "width"]
 
-Record = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 _WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
+_STARTS_AS_UTF8 = re.compile(rb"[\0-\x7f]*+(?:[\xc2-\xdf]|[\xe0-\xf4][\x80-\xbf])[\x80-\xbf]")
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_BYTES = 4096
 
@@ -43,28 +45,13 @@ class TableOptions:
     columns: "ColumnOption | None" = None
     is_only_looking: bool = False
 
-    @property
-    def named_columns(self) -> list[str]:
-        """The table's columns that the user has named with `columns=`."""
-        return list(self.columns.given.values()) if self.columns else []
-
 
 _DEFAULT = TableOptions()
-_reading: ContextVar[TableOptions] = ContextVar("reading", default=_DEFAULT)
+_options: ContextVar[TableOptions] = ContextVar("table options", default=_DEFAULT)
 
 
 def current() -> TableOptions:
-    return _reading.get()
-
-
-@contextmanager
-def changed(**options: Any) -> Iterator[None]:
-    """Change some fields of the current `TableOptions` within a block."""
-    token = _reading.set(replace(current(), **options))
-    try:
-        yield
-    finally:
-        _reading.reset(token)
+    return _options.get()
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -75,20 +62,21 @@ def check_encoding(encoding: str | None) -> None:
 
 
 @contextmanager
-def reading(encoding: str | None = None) -> Iterator[str | None]:
-    """Read files in this encoding, or else in that of an outer block. Yields the one in force."""
+def reading(encoding: str | None = None, **others: Any) -> Iterator[str | None]:
+    """Read files with these `TableOptions`, and else with an outer block's. Yields the encoding."""
     check_encoding(encoding)
-    with changed(encoding=encoding or current().encoding):
+    token = _options.set(replace(current(), encoding=encoding or current().encoding, **others))
+    try:
         yield current().encoding
+    finally:
+        _options.reset(token)
 
 
 @contextmanager
 def only_looking() -> Iterator[None]:
     """Read files just to see what they are: without warnings, and whatever their encoding."""
-    with (
-        changed(is_only_looking=True),
-        warnings.catch_warnings(action="ignore", category=ZooWarning),
-    ):
+    with reading(is_only_looking=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ZooWarning)
         yield
 
 
@@ -135,27 +123,21 @@ def _refuse_binary(path: str, head: bytes) -> None:
 
 def as_text(path: str, data: bytes) -> str:
     """Decode the bytes of the file at `path`, and end every line with a line feed."""
-    text = _decode(path, data).removeprefix("\ufeff").removesuffix("\x1a")
+    options = current()
+    encoding = options.encoding or _encoding_of(data)
+    try:
+        text = data.decode(encoding, "replace" if options.is_only_looking else "strict")
+    except UnicodeDecodeError as failure:
+        line = data.count(b"\n", 0, failure.start) + 1
+        hint = "pass its encoding=, such as 'gbk', 'cp1251' or 'cp1252', or save it as UTF-8"
+        raise error(path, line, f"the text is not valid {encoding}; {hint}") from None
     if "\0" in text:
         cause = "it holds a zero byte, so it is damaged or not text"
         raise error(path, text.count("\n", 0, text.index("\0")) + 1, cause)
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were concatenated each keep their byte order mark.
-    return text.replace("\n\ufeff", "\n")
-
-
-def _decode(path: str, data: bytes) -> str:
-    reading = current()
-    encoding = reading.encoding or _encoding_of(data)
-    try:
-        return data.decode(encoding, "replace" if reading.is_only_looking else "strict")
-    except UnicodeDecodeError as failure:
-        line = data.count(b"\n", 0, failure.start) + 1
-        cause = (
-            f"the text is not valid {encoding}; pass its encoding=, such as 'gbk', 'cp1251' or "
-            "'cp1252', or save it as UTF-8"
-        )
-        raise error(path, line, cause) from None
+    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
 def _encoding_of(data: bytes) -> str:
@@ -163,8 +145,8 @@ def _encoding_of(data: bytes) -> str:
     if 0 in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # Only the width and the byte order are unknown, so no text is too odd.
         options: dict[str, Any] = {"cp_isolation": _WIDE_ENCODINGS, "threshold": 100}
-    elif _starts_as_utf8(data):  # Detection would take `aaa猫` for Windows-1252.
-        return "utf_8"
+    elif data.isascii() or _STARTS_AS_UTF8.match(data):
+        return "utf_8"  # With any arguments, the library takes `aaa猫` for another encoding.
     else:
         # The library judges a few samples, which in a large table could all be plain ASCII.
         data = b"\n".join(line for line in data.splitlines() if not line.isascii())
@@ -173,28 +155,19 @@ def _encoding_of(data: bytes) -> str:
     return matches[0].encoding if matches else "utf_8"
 
 
-def _starts_as_utf8(data: bytes) -> bool:
-    """Whether it is UTF-8, or has UTF-8 characters before a fault, as a damaged file does."""
-    try:
-        data.decode()
-    except UnicodeDecodeError as failure:
-        return not data[: failure.start].isascii()
-    return True
-
-
 def lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, with its number."""
     return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
-def tab_rows(text: str) -> Iterator[Record]:
+def tab_rows(text: str) -> Iterator[NumberedRow]:
     """Yield the lines that are not blank, split at tabs. A quoted cell may hold a tab or a break."""
     return records("", text, "\t")
 
 
 def records(
     path: str, text: str, delimiter: str, *, padded: bool = False, strict: bool = True
-) -> Iterator[Record]:
+) -> Iterator[NumberedRow]:
     """Split text into rows of cells, and skip the rows that are blank. This is the one tokenizer.
 
     With `padded`, spaces after a delimiter are dropped. A quote that is not valid CSV is an error
@@ -206,20 +179,21 @@ def records(
         return
     # A StringIO would hold four bytes for each character.
     stream = io.BytesIO(text.encode())
-    reader = csv.reader(
-        map(bytes.decode, stream), delimiter=delimiter, skipinitialspace=padded, strict=True
-    )
+    source = map(bytes.decode, stream)
+    line, start = 1, 0  # The next row starts on this line, and at this byte.
     limit = csv.field_size_limit(2**31 - 1)
-    line = 1
     try:
         while True:
-            start, lines_before = stream.tell(), reader.line_num
+            reader = csv.reader(source, delimiter=delimiter, skipinitialspace=padded, strict=True)
+            first_line = line
             try:
-                cells = next(reader)
-                height = reader.line_num - lines_before
-                if height > 1 and _swallows_a_row(cells, delimiter):
-                    raise csv.Error("the next row is inside it")
-            except StopIteration:
+                for cells in reader:
+                    next_line = first_line + reader.line_num
+                    if next_line > line + 1 and _swallows_a_row(cells, delimiter):
+                        raise csv.Error("the next row is inside it")
+                    if cells and (cells[0].strip() or "".join(cells).strip()):
+                        yield line, cells
+                    line, start = next_line, stream.tell()
                 return
             except csv.Error as failure:
                 # Many programs write tabs with no quoting, so there a quote may be in a caption.
@@ -227,12 +201,10 @@ def records(
                     cause = f"a quote is not closed, or stands inside a quoted cell ({failure})"
                     hint = 'quote the whole cell and write "" inside it'
                     raise error(path, line, f"{cause}; {hint}") from None
-                stream.seek(start)
-                raw = stream.readline().decode().removesuffix("\n")
-                cells, height = [unquoted(cell) for cell in raw.split(delimiter)], 1
-            if cells and (cells[0].strip() or "".join(cells).strip()):
-                yield line, cells
-            line += height
+            stream.seek(start)
+            cells = next(source).removesuffix("\n").split(delimiter)
+            yield line, list(map(unquoted, cells))
+            line, start = line + 1, stream.tell()
     finally:
         csv.field_size_limit(limit)
 
