@@ -16,13 +16,17 @@ import pandas as pd
 
 from zoo_kit import media
 
-__all__ = ["as_list", "is_file"]
+__all__ = ["as_list", "is_file", "shown"]
 
 FILE_EXTENSIONS = (*media.ANY, ".pth", ".npy", ".txt")
+CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
+BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+MISSING = ("", "na", "n/a", "<na>", "nan", "null", "none")
+"""How people and programs write booleans and missing values, in lower case."""
 
-_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)")
-_CONSTANTS = {"true": True, "false": False, "np.true_": True, "np.false_": False}
-_CONSTANTS_OF_NOTHING = ("none", "null")
+_CONSTANTS = {"True": True, "TRUE": True, "np.True_": True, "None": None, "NULL": None}
+_CONSTANTS |= {"False": False, "FALSE": False, "np.False_": False}
+"""In a list, `none` and `true` may be names of classes, so only these spellings are constants."""
 _TOKEN = re.compile(
     r"""
       (?P<quoted> '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" )
@@ -35,8 +39,6 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-
-CUT_COLUMNS = {"frame_range": "[start, end]", "crop": "[x0, x1, y0, y1]"}
 _SECONDS = re.compile(r"(\d*\.?\d+(?:e[-+]?\d+)?|\d+\.) ?s?")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d+)?)")
 
@@ -49,18 +51,6 @@ def is_file(cell: str) -> bool:
 def plain(name: object) -> str:
     """Return a name's letters and digits in lower case, by which names of columns are matched."""
     return "".join(filter(str.isalnum, str(name).lower()))
-
-
-def as_value(text: str) -> bool | int | float | str | None:
-    """Return the number, boolean or `None` that the text spells, or else the text."""
-    word = text.strip().lower()
-    if _NUMBER.fullmatch(word):
-        with suppress(ValueError):
-            return int(word)
-        return float(word)
-    if word in _CONSTANTS_OF_NOTHING:
-        return None
-    return _CONSTANTS.get(word, text)
 
 
 def as_list(text: str, *, needs_brackets: bool = True) -> list[Any] | None:
@@ -102,7 +92,7 @@ def _printed_items(text: str) -> list[Any]:
             # `np.int64(5)` and `array([1, 2], dtype=int32)` stand for their first argument.
             items.append(inner[0] if opener == "call" else inner)
         elif kind == "quoted":
-            items.append(_unescaped(token[0]))
+            items.append(_literal(token[0]) if "\\" in token[0] else token[0][1:-1])
         elif kind == "bare":
             items += _bare_items(token[0].strip())
         elif kind == "other":  # A dict, or a quote that is not closed.
@@ -120,16 +110,16 @@ def _bare_items(text: str) -> list[Any]:
     words = text.split()
     if "..." in words:
         raise ValueError("NumPy shortened it with '...' when it was saved; save a list, or a .npy")
-    values = [as_value(word) for word in words]
-    is_a_name = any(isinstance(value, str) for value in values)
-    # `none` and `true` may be names of classes, so only Python's spellings are constants.
-    if is_a_name or text in (*_CONSTANTS_OF_NOTHING, "true", "false"):
+    try:
+        return [_CONSTANTS[word] if word in _CONSTANTS else _number(word) for word in words]
+    except ValueError:
         return [text]
-    return values
 
 
-def _unescaped(quoted: str) -> Any:
-    return _literal(quoted) if "\\" in quoted else quoted[1:-1]
+def _number(word: str) -> int | float:
+    if "_" in word or not word.isascii():  # Python would read `1_0` as ten.
+        raise ValueError(word)
+    return int(word) if word.lstrip("+-").isdecimal() else float(word)
 
 
 def _literal(text: str) -> Any:
@@ -147,13 +137,16 @@ def names_in(cell: Any) -> list[str]:
 
 def shown(cell: Any) -> str:
     """Return the start of a cell for a message, but never the bytes of a file."""
-    inner = list(cell.values()) if isinstance(cell, dict) else cell
-    items = inner if isinstance(inner, list | tuple) else [inner]
-    if any(
-        isinstance(x, bytes | bytearray) or (isinstance(x, dict) and "bytes" in x) for x in items
-    ):
-        return "embedded bytes"
-    return f"{cell!r:.200}"
+    return "embedded bytes" if holds_bytes(cell) else f"{cell!r:.200}"
+
+
+def holds_bytes(cell: Any) -> bool:
+    """Whether a cell has a file's bytes in it, perhaps in a list or as `{bytes, path}`."""
+    if isinstance(cell, dict):
+        return "bytes" in cell or any(map(holds_bytes, cell.values()))
+    if isinstance(cell, list | tuple):
+        return any(map(holds_bytes, cell))
+    return isinstance(cell, bytes | bytearray)
 
 
 def is_blank(cell: Any) -> bool:

@@ -6,8 +6,9 @@ is refused.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
 import pandas as pd
@@ -140,7 +141,7 @@ class Layout:
         A line with no delimiter is split after its path, which may have one of the `extensions`
         besides the usual ones.
         """
-        split = _PathSplitter((*FILE_EXTENSIONS, *extensions)).split
+        split = _path_splitter(tuple(extensions))
         if self.delimiter:
             padded = self.delimiter != "\t"
             rows = list(records(self.path, self.text, self.delimiter, padded=padded))
@@ -171,29 +172,25 @@ class Layout:
         return count
 
 
-class _PathSplitter:
-    """Splits a line into its path, which may hold spaces, and the rest."""
+@cache
+def _path_splitter(others: tuple[str, ...] = ()) -> Callable[[str], list[str]]:
+    """Return a function that splits a line after its path, which may hold spaces."""
+    extensions = {extension[1:] for extension in (*FILE_EXTENSIONS, *others)}
+    ending = "|".join(map(re.escape, sorted(extensions)))
+    before_numbers = re.compile(rf'(?i)"?(.+\.(?:{ending}))"?[\s,;|:]++([-\d\s,;]++)')
+    before_words = re.compile(rf'(?i)"?(.+?\.(?:{ending}))"?[\s,;|:]++(.*)')
 
-    def __init__(self, extensions: tuple[str, ...]) -> None:
-        self._extensions = frozenset(extension[1:] for extension in extensions)
-        ending = "|".join(map(re.escape, sorted(self._extensions)))
-        self._before_numbers = re.compile(rf'(?i)"?(.+\.(?:{ending}))"?[\s,;|:]++([-\d\s,;]++)')
-        self._before_words = re.compile(rf'(?i)"?(.+?\.(?:{ending}))"?[\s,;|:]++(.*)')
-
-    def split(self, line: str) -> list[str]:
-        if "." not in line:
-            return [unquoted(line)]
+    def split(line: str) -> list[str]:
         start, _, last = line.rpartition(" ")
-        if last.isdecimal() and start.rpartition(".")[2] in self._extensions:  # As in most lists.
+        _, dot, extension = start.rpartition(".")
+        if dot and last.isdecimal() and extension in extensions:  # This is quick, and fits most.
             return [start, last]
-        if not media.is_a(line, media.ANY):
-            match = self._before_numbers.fullmatch(line) or self._before_words.fullmatch(line)
-            if match:
-                return [match[1], unquoted(match[2])]
-        return [unquoted(line)]
+        if "." not in line or media.is_a(line, media.ANY):
+            return [unquoted(line)]
+        match = before_numbers.fullmatch(line) or before_words.fullmatch(line)
+        return [match[1], unquoted(match[2])] if match else [unquoted(line)]
 
-
-_SPLITTER = _PathSplitter(FILE_EXTENSIONS)
+    return split
 
 
 @dataclass(frozen=True)
@@ -365,7 +362,7 @@ def _is_media(cell: str) -> bool:
 
 def _starts_a_list(line: str) -> bool:
     """Whether the line is a file name with something after it."""
-    cells = _SPLITTER.split(line.strip())
+    cells = _path_splitter()(line.strip())
     return len(cells) > 1 and _is_media(cells[0])
 
 

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import json
 import os
 import re
 import warnings
@@ -153,6 +154,16 @@ def _encoding_of(data: bytes) -> str:
         options = {"cp_isolation": ["cp1252"]}
     matches = charset_normalizer.from_bytes(data, preemptive_behaviour=False, **options)
     return matches[0].encoding if matches else "utf_8"
+
+
+def as_json(path: str, text: str, **hooks: Any) -> Any:
+    """Parse the text of the file at `path` as JSON. The `hooks` are those of `json.loads`."""
+    try:
+        return json.loads(text, **hooks)
+    except json.JSONDecodeError as failure:
+        raise error(path, failure.lineno, f"not valid JSON: {failure.msg}") from None
+    except (RecursionError, ValueError) as failure:
+        raise MetadataError(f"{path}: not usable JSON: {failure}") from None
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:

@@ -19,15 +19,13 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_list_like, is_numeri
 from zoo._rows.normalise import KEYS
 from zoo._rows.recipe import FAULT, Recipe
 from zoo_core import OptionError, PluginError
-from zoo_kit.cells import CUT_COLUMNS, column_among
+from zoo_kit.cells import BOOLEANS, CUT_COLUMNS, MISSING, column_among
 from zoo_kit.errors import describe
 
 _NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'|"[^"]*\"""")
 _TEXT = re.compile(r"""['"]|\.str\b""")
 _ASSIGNMENT = re.compile(r"^\s*x\s*=(?!=)")
 
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
-_MISSING = ["", "na", "n/a", "<na>", "nan", "null", "none"]
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 _OF_NUMBERS = (
@@ -281,11 +279,11 @@ def _values_of(cells: "pd.Series[Any]") -> _ColumnByValue:
     if not _is_text(cells):
         return _ColumnByValue(cells.convert_dtypes())
     words = pd.Series(cells).astype("string").str.strip().str.lower()
-    words = words.mask(words.isin(_MISSING))
-    is_boolean = words.isin(list(_BOOLEANS))
+    words = words.mask(words.isin(MISSING))
+    is_boolean = words.isin(list(BOOLEANS))
     if (is_boolean | words.isna()).all():
-        return _ColumnByValue(words.map(_BOOLEANS).astype("boolean"))
-    words = words.replace({word: str(int(value)) for word, value in _BOOLEANS.items()})
+        return _ColumnByValue(words.map(BOOLEANS).astype("boolean"))
+    words = words.replace({word: str(int(value)) for word, value in BOOLEANS.items()})
     numbers = pd.to_numeric(words, errors="coerce")
     wrong = cells[(numbers.isna() & words.notna()).to_numpy()]
     if len(wrong):

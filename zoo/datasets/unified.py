@@ -1,8 +1,12 @@
 """A table whose columns name media files, with the options that DiffSynth-Studio's users know."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import difflib
+import random
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,11 +24,12 @@ from zoo import (
     sampler,
     transform,
 )
-from zoo.layouts import Folder, Found, Metadata, Policy, Table
-from zoo_kit import check
+from zoo.layouts import Folder, Found, Metadata, Policy, Table, names_in
+from zoo_kit import check, files, media
+from zoo_kit.cells import shown
 from zoo_kit.check import Count, Probability
-
-from . import _unified_tables as tables
+from zoo_kit.errors import suggestion, warn
+from zoo_kit.tables import PATH_COLUMNS, TEXT, is_caption
 
 _Operator = Callable[[Any], Any]
 _SIZE, _TIME = OptionOf("transform"), OptionOf("sampler")
@@ -35,6 +40,10 @@ _LENGTH = ["num_frames", "time_division_factor", "time_division_remainder"]
 _CLIP += [*_LENGTH, "target_fps", "lengths", "sizes"]
 _NOT_ON_A_CACHE = [*_CLIP, "metadata", "follow", "default_caption", "reader", "resize", "threads"]
 _NOT_ON_A_CACHE += ["caption_dropout", "split"]
+_USUAL = ("video", "image", "input_audio", "control_video")
+_ROWS_TRIED = 1000
+_PROSE = r"\S\s+\S|[^\x00-\x7f]{4}"
+"""Two words, or some of a script that has no spaces."""
 
 
 def unified(
@@ -124,18 +133,19 @@ def unified(
     if not found.has_table:
         table = replace(table, rows=table.rows.fillna("").set_axis(["video", "prompt"], axis=1))
     recipe = replace(recipe, user_table=table.rows, train=not found.is_evaluation)
-    table = tables.with_prompts(table, folder, default_caption, special)
-    table, media, operators = _columns(table, keys, main_data_operator, special)
-    ours = [column for column in media if column not in operators]
-    table = tables.with_paths(table, found, ours)
+    table = _with_prompts(table, folder, default_caption, special)
+    table, columns, operators = _columns(table, keys, main_data_operator, special)
+    ours = [column for column in columns if column not in operators]
+    table = _with_paths(table, found, ours)
     if found.has_table:
-        tables.check_kinds(table, folder, ours)
-    times = tables.time_ranges(table, media, ours)
-    if operators.keys() >= set(media):
+        _check_kinds(table, folder, ours)
+    times = layouts.time_ranges(table)
+    _refuse_ignored_cuts(table, columns, ours, has_times=times is not None)
+    if not ours:
         unused |= dict.fromkeys(_CLIP, "when every media column has an operator of yours")
-    audio_columns = list(filter(tables.is_for_audio, ours))
+    audio_columns = list(filter(_is_for_audio, ours))
     if caption_dropout:
-        operators, dropout = tables.with_dropout(table, operators, caption_dropout)
+        operators, dropout = _with_dropout(table, operators, caption_dropout)
         recipe = replace(recipe, finish=dropout)
     followers = _followers(table, follow or (), [x for x in ours if x not in audio_columns])
     rows = table.rows.assign(**found.hidden_columns)
@@ -145,11 +155,11 @@ def unified(
         time_range=None if times is None else "_time_range",
         may_be_cut=True,
         held_out=layouts.held_out,
-        media=[column for column in media if column not in followers],
+        media=[column for column in columns if column not in followers],
         fields={column: fields.Frames(column, optional=True) for column in followers},
         independent=() if follow is None else ours,
         sounds=audio_columns,
-        facts={"media": media, "train": recipe.train},
+        facts={"media": columns, "train": recipe.train},
         operators=operators,
         unused=unused,
     )
@@ -177,9 +187,7 @@ def _followers(table: Table, follow: Sequence[str], videos: list[str]) -> list[s
         if column not in videos:
             raise OptionError(f"follow: {check.unknown('column of videos', column, videos)}")
     if columns and set(columns) >= set(videos):
-        raise OptionError(
-            f"follow names every column of videos, {videos}, and none is left to lead"
-        )
+        raise OptionError(f"follow names every column of videos, {videos}, so none can lead")
     return columns
 
 
@@ -191,7 +199,7 @@ def _discover(
     special: Collection[str],
 ) -> Found | None:
     def names_files(table: Table) -> bool:
-        return bool(keys or table.find(*special) or tables.media_columns(table))
+        return bool(keys or table.find(*special) or _media_columns(table))
 
     columns = [str(key) for key in keys or ("video", "prompt")]
     policy = Policy(captions=columns, accepts=names_files, default_split="train", all_media=True)
@@ -205,27 +213,243 @@ def _columns(
     for operator in (*special.values(), *([] if main is None else [main])):
         if not callable(operator):
             raise OptionError(f"an operator must be a callable, not {operator!r}")
-    spelled = tables.columns_named(table, special, "special_operator_map")
+    spelled = _spellings(table, special, "special_operator_map")
     wanted = [key for key in dict.fromkeys(keys or ()) if key != "prompt"]
-    spelled |= tables.columns_named(table, wanted, "data_file_keys")
+    spelled |= _spellings(table, wanted, "data_file_keys")
     table = replace(table, rows=table.rows.rename(columns=spelled))
-    wanted = [key for key in wanted if key in table.rows]
     special = {key: operator for key, operator in special.items() if key in table.rows}
-    media = tables.media_columns(table) if keys is None else wanted
-    if keys is None and not media and not special:
-        columns = ", ".join(table.rows.columns)
-        raise MetadataError(
-            f"{table.path}: no column names media files; the columns are: {columns}"
-        )
+    columns = _media_columns(table) if keys is None else [x for x in wanted if x in table.rows]
+    if keys is None and not columns and not special:
+        known = ", ".join(table.rows.columns)
+        raise MetadataError(f"{table.path}: no column names media files; the columns are: {known}")
     # Every sample has keys of its own, such as `path`, which a column must not replace.
     renamed = {name: f"{name}_" for name in ("path", "index", "replaced", "frame_indices")}
-    if "path" in media and table.find("video", "path") == "path":
+    if "path" in columns and table.find("video", "path") == "path":
         renamed |= {"path": "video", "video": "video_"}
     table = replace(table, rows=table.rows.rename(columns=renamed))
-    media = [renamed.get(column, column) for column in media]
-    special = {renamed.get(column, column): operator for column, operator in special.items()}
-    operators = {} if main is None else {column: _UnlessEmpty(main) for column in media}
-    return table, sorted(media, key=lambda column: column != "video"), {**operators, **special}
+    columns = [renamed.get(column, column) for column in columns]
+    operators: dict[str, _Operator] = {x: _UnlessEmpty(main) for x in columns if main is not None}
+    operators |= {renamed.get(column, column): operator for column, operator in special.items()}
+    return table, sorted(columns, key=lambda column: column != "video"), operators
+
+
+def _spellings(table: Table, keys: Collection[str], option: str) -> dict[str, str]:
+    """Map the table's spellings to the user's. A usual column may be absent, as scripts name all."""
+    found = {str(table.find(key)): key for key in keys if table.find(key)}
+    columns = list(table.rows.columns)
+    others = [column for column in columns if column not in found]
+    for key in (key for key in keys if key not in found.values()):
+        cause = (
+            f"{table.path}: {option} names the column {key!r}, which is not there"
+            f"{suggestion(key, others)}; the columns are: {', '.join(columns)}"
+        )
+        is_misspelled = difflib.get_close_matches(key, others, cutoff=0.8)
+        is_usual = key.endswith(("image", "video", "audio", "mask"))
+        if is_misspelled or not (found if option == "data_file_keys" else is_usual):
+            raise MetadataError(cause)
+        if not is_usual:
+            warn(cause)
+    return found
+
+
+def _media_columns(table: Table) -> list[str]:
+    """Return the columns that mostly name media."""
+    known, found = _known_extensions(), {}
+    # In shards, a key of the JSON may name the file that a clip was cut from.
+    for name in table.member_columns or table.rows.columns:
+        cells = table.rows.get(name)
+        if cells is None or is_caption(name) or cells.dtype not in (TEXT, object):
+            continue
+        filled = cells[cells.notna() & (cells != "")].iloc[:_ROWS_TRIED].tolist()
+        paths = [path for cell in filled for path in names_in(cell)]
+        hits = sum(media.is_a(files.name(path), known) for path in paths)
+        if name in _USUAL or (hits and 2 * hits >= len(paths)):
+            found[name] = paths
+    embedded = {name for name, paths in found.items() if paths and files.is_a_cell(paths[0])}
+    columns = list(found)
+    if embedded.intersection(_USUAL):  # A column of paths may keep the names that those once had.
+        columns = [name for name in found if name in embedded or name not in PATH_COLUMNS]
+    elif len(embedded) < len(found):  # Beside files, other bytes are passed through.
+        columns = [name for name in found if name not in embedded]
+    # URLs beside local files only say where those came from.
+    local = [x for x in columns if not found[x] or any("://" not in path for path in found[x])]
+    return [name for name in columns if name in _USUAL or name in local or not local]
+
+
+def _known_extensions() -> tuple[str, ...]:
+    return (*layouts.video_extensions(), *media.STILL, *media.SOUND, *media.TENSORS)
+
+
+def _is_for_audio(column: str) -> bool:
+    words = set(re.findall("[a-z]+", column.lower()))
+    return "video" not in words and not words.isdisjoint({"audio", "sound", "speech"})
+
+
+def _with_paths(table: Table, found: Found, columns: Sequence[str]) -> Table:
+    """Return the table with the names in those columns as paths. Empty columns alone are an error."""
+    rows, has_a_file = table.rows, False
+    for column in columns:
+        cells, kind = rows[column], "image" if "image" in column else "video"
+        if cells.dtype == TEXT:
+            has_a_file |= bool((cells.fillna("") != "").any())
+            rows = rows.assign(**{column: found.locate(cells.fillna(""), kind).array})
+            continue
+        has_a_file |= not cells.map(layouts.is_blank).all()
+        names = cells.map(names_in).explode().dropna().astype(TEXT)
+        if len(names):
+            paths = iter(found.locate(names, kind))
+            rows = rows.assign(**{column: cells.map(partial(_with_next_paths, paths))})
+    if columns and not has_a_file:
+        raise MetadataError(
+            f"{table.path}: the column {columns[0]!r} is empty in every row, so no row names a file"
+        )
+    return replace(table, rows=rows)
+
+
+def _with_next_paths(paths: Iterator[str], cell: Any) -> Any:
+    if isinstance(cell, list):
+        return [next(paths) if isinstance(item, str) and item else item for item in cell]
+    return next(paths) if isinstance(cell, str) and cell else cell
+
+
+def _check_kinds(table: Table, root: Folder, columns: Collection[str]) -> None:
+    """Refuse a cell that names no file, or one that only an operator could load."""
+    known = _known_extensions()
+
+    def check_cell(column: str, cell: Any) -> None:
+        if not isinstance(cell, list) and pd.isna(cell):
+            return
+        for item in cell if isinstance(cell, list) else [cell]:
+            if not isinstance(item, str):
+                hint = "only a Parquet file may hold the media themselves"
+                raise ValueError(f"expected a path, not {shown(item)}; {hint}")
+            name = files.name(item)
+            if "." not in name or media.is_a(name, known):
+                continue
+            # A folder of frames may have a dot in its name, and a video any extension.
+            if not (root.has([item])[0] if column == "video" else (root / item).exists()):
+                raise ValueError(
+                    f"{item!r} is of no known media type; give the column an operator in "
+                    "special_operator_map, or leave it out of data_file_keys"
+                )
+
+    for column in columns:
+        cells = table.rows[column]
+        if cells.dtype == TEXT:  # Look closely only at the doubtful rows.
+            cells = cells[~cells.str.contains(f"(?i)(?:{'|'.join(map(re.escape, known))})$")]
+        Table(table.path, cells.to_frame()).parsed(column, partial(check_cell, column))
+
+
+def _refuse_ignored_cuts(
+    table: Table, columns: list[str], ours: list[str], *, has_times: bool
+) -> None:
+    """Refuse times, ranges and crops if an operator loads the video. `ours` have no operator."""
+    if ours == columns:
+        return
+    videos = [column for column in columns if _names_videos(table.rows[column])]
+    if set(ours).intersection(videos[:1] or columns):
+        return
+    cause = f"{table.path}: an operator gets only its cell, so it cannot apply the table's"
+    hint = "Leave the operator out; or if the files are cut already, pass columns="
+    if has_times:
+        raise MetadataError(f"{cause} times. {hint}{{'_start': ...}}, with the column of starts")
+    for name in ("frame_range", "crop"):
+        if name in table.rows and table.bounds(name, name).notna().any():
+            raise MetadataError(f"{cause} {name}. {hint}{{'_{name}': {name!r}}}")
+
+
+def _names_videos(cells: "pd.Series[Any]") -> bool:
+    names = (name for cell in cells.iloc[:_ROWS_TRIED] for name in names_in(cell))
+    return any(media.is_a(name, media.VIDEO) for name in names)
+
+
+def _with_prompts(
+    table: Table, root: Folder, default: str | None, with_operators: Collection[str]
+) -> Table:
+    """Return the table with a column `prompt`, which copies the captions if they have another name."""
+    rows, captions = table.rows, layouts.caption_columns(table)
+    operated = list(filter(None, map(table.find, with_operators)))
+    column = table.find("prompt", *(captions if len(captions) == 1 else ()))
+    if column:
+        prompts = rows[column]
+        if prompts.dtype == TEXT:
+            table.captions(column)  # This refuses a caption that is over the limit.
+        if prompts.dtype == TEXT and column not in operated and "prompt" not in with_operators:
+            if default is not None:
+                prompts = prompts[prompts.fillna("").str.strip() != ""]
+            hint = (
+                "write them, in the table or in a .txt beside each file, or pass default_caption="
+            )
+            layouts.warn_of_empty(prompts, table.path, hint)
+        rows = rows.assign(prompt=rows[column])
+    elif default is None:
+        _report_absent_prompts(table, root, captions, operated)
+    if default is not None:
+        cells = rows["prompt"].tolist() if "prompt" in rows else [""] * len(table)
+        filled = [default if layouts.is_blank(cell) else cell for cell in cells]
+        rows = rows.assign(prompt=pd.Series(filled, index=rows.index))
+    return replace(table, rows=rows)
+
+
+def _report_absent_prompts(
+    table: Table, root: Folder, captions: list[str], operated: list[str]
+) -> None:
+    """Warn if another column may hold the prompts, and refuse if text files may."""
+    candidates = captions or [str(name) for name, x in table.rows.items() if _has_sentences(x)]
+    if candidates:
+        warn(
+            f"{table.path} has no column 'prompt', so samples have none; if {candidates[0]!r} is "
+            f"it, pass columns={{'prompt': {candidates[0]!r}}}, and else default_caption="
+        )
+        return
+    first_row = table.rows.drop(columns=operated).iloc[0]
+    names = (name for cell in first_row for name in names_in(cell) if "://" not in name)
+    texts = [f"{x.rpartition('.')[0]}.txt" for x in names if media.is_a(x, (*media.ANY, ".txt"))]
+    name = next(compress(texts, root.has(texts)), None)
+    if name:
+        raise MetadataError(
+            f"{table.path} has no column 'prompt', and {name} may hold one. Put the text in that "
+            "column; or pass metadata='**/*.mp4' to read the file beside each clip, or "
+            "default_caption= to read none"
+        )
+
+
+def _has_sentences(cells: "pd.Series[Any]") -> bool:
+    if cells.dtype != TEXT:
+        return False
+    tried = cells.iloc[:_ROWS_TRIED].str.lower()
+    return bool(tried.str.contains(_PROSE).any()) and not tried.str.endswith(media.ANY).any()
+
+
+def _with_dropout(
+    table: Table, operators: dict[str, _Operator], share: float
+) -> tuple[dict[str, _Operator], "_Dropout | None"]:
+    """Return the operators and a `finish`. A prompt is emptied before an operator tokenizes it."""
+    if "prompt" not in table.rows:
+        raise check.no_effect("caption_dropout", f"as {table.path} has no column 'prompt'")
+    prompts = table.rows["prompt"]
+    copied = [x for x in layouts.caption_columns(table) if table.rows[x].equals(prompts)]
+    columns = tuple(dict.fromkeys(["prompt", *copied]))
+    for column in columns:
+        if column in operators:
+            return {**operators, column: partial(_drop_before, operators[column], share)}, None
+    return operators, _Dropout(columns, share)
+
+
+@dataclass(frozen=True)
+class _Dropout:
+    columns: tuple[str, ...]
+    """`prompt`, and any column that it is a copy of."""
+    share: float
+    ignores_clips = True
+
+    def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
+        return sample | dict.fromkeys(self.columns, "") if rng.random() < self.share else sample
+
+
+def _drop_before(operator: _Operator, share: float, cell: Any) -> Any:
+    # The global generators are seeded for each call of an operator.
+    return operator("" if random.random() < share else cell)
 
 
 @dataclass(frozen=True)

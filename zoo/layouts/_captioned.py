@@ -29,8 +29,7 @@ _Cleaning = Literal["basic", "deepfloyd", "none"]
 _TIME = OptionOf("sampler")
 _STRIDE = "a clip spans num_frames times this many frames; None spreads it over the video"
 
-Rule = Callable[[str], str]
-
+_Rule = Callable[[str], str]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")  # Those that are not whitespace.
 
 
@@ -108,7 +107,7 @@ class Captioned:
 
     @cached_property
     def _text(self) -> "_Text":
-        CLEANERS[self.cleaning]("")  # This fails at once if an extra is missing.
+        _CLEANERS[self.cleaning]("")  # This fails at once if an extra is missing.
         at_random, tokenizer = self.caption == "random", _tokenizer(self.tokenizer)
         return _Text(at_random, self.cleaning, tokenizer, self.max_length, self.caption_dropout)
 
@@ -129,6 +128,8 @@ def _tokenizer(given: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Text:
+    """The `finish` that chooses, drops, cleans and tokenizes a sample's caption."""
+
     random: bool
     cleaning: str
     tokenizer: Any
@@ -157,9 +158,9 @@ class _Text:
         cell = row["caption"]
         choices = [cell] if isinstance(cell, str) else cell or [""]
         caption = choices[rng.integers(len(choices)) if self.random else 0]
-        return (
-            "" if self.dropout and rng.random() < self.dropout else CLEANERS[self.cleaning](caption)
-        )
+        if self.dropout and rng.random() < self.dropout:
+            return ""
+        return _CLEANERS[self.cleaning](caption)
 
 
 def basic(caption: str) -> str:
@@ -175,15 +176,15 @@ def deepfloyd(caption: object) -> str:
     return text
 
 
-def _replace(pattern: str, replacement: str = "") -> Rule:
+def _replace(pattern: str, replacement: str = "") -> _Rule:
     return partial(re.compile(pattern).sub, replacement)
 
 
-def _blank(pattern: str) -> Rule:
+def _blank(pattern: str) -> _Rule:
     return _replace(pattern, " ")
 
 
-def _address(prefix: str) -> Rule:
+def _address(prefix: str) -> _Rule:
     after_prefix = r"(?:/{1,3}|[a-zA-Z0-9%])"
     host = r"[a-zA-Z0-9.\-]{1,253}\.(?:com|co|ru|net|org|edu|gov|it)[\w/-]*\b/?(?!@)"
     return _replace(rf"\b(?:{prefix}:{after_prefix}|{host})")
@@ -215,7 +216,7 @@ _DASHES = r"\-\u058a\u05be\u1400\u1806\u2010-\u2015\u2e17\u2e1a\u2e3a\u2e3b\u2e4
 _SMALL_DASHES = r"\ufe31\ufe32\ufe58\ufe63\uff0d"
 
 # The lookbehinds and bounds keep the time linear in a caption that has no spaces.
-_DEEPFLOYD: dict[str, Rule] = {
+_DEEPFLOYD: dict[str, _Rule] = {
     "form data": unquote_plus,
     "lower case": lambda text: text.strip().lower(),
     "person": _replace("<person>", "person"),
@@ -262,4 +263,4 @@ _DEEPFLOYD: dict[str, Rule] = {
     "trim": str.strip,
 }
 
-CLEANERS: dict[str, Rule] = {"basic": basic, "deepfloyd": deepfloyd, "none": str}
+_CLEANERS: dict[str, _Rule] = {"basic": basic, "deepfloyd": deepfloyd, "none": str}

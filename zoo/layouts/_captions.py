@@ -24,7 +24,7 @@ _OF_PATHS = re.compile(r"(video|image|clip|file|path)s?([_-]?(path|list|name)s?)
 _OF_CAPTIONS = re.compile(r"(prompt|caption|text|description)s?([_-]?list)?")
 _CHARACTERS_TRIED = 2**14
 
-Rows = dict[int, list[str]]
+_CellsByLine = dict[int, list[str]]
 
 
 class EmptyCaptions(ZooWarning):
@@ -62,9 +62,8 @@ def sidecars(root: Folder, names: list[str]) -> list[str | None]:
         *above, last = stem.split("/")
         for folder in _NAMES:
             yield "/".join([*above, folder, last])
-            yield from (
-                "/".join([*above[:at], folder, *above[at + 1 :], last]) for at in range(len(above))
-            )
+            for at in range(len(above)):
+                yield "/".join([*above[:at], folder, *above[at + 1 :], last])
 
     def sidecar(name: str) -> str | None:
         keys = (_key(place + ending) for place in places(name) for ending in _SIDECARS)
@@ -110,11 +109,8 @@ def captioned_folders(root: Folder) -> list[str]:
     folders = [name for name in folders if not any(list(islice(own, len(frames[name]))))]
     # `train.txt` beside `train/` is more likely a list of its files.
     listed = re.compile(rf"[^\n]*{file_ending()}", re.IGNORECASE)
-    return [
-        x
-        for x, caption in zip(folders, sidecar_captions(root, folders))
-        if not listed.match(caption or "")
-    ]
+    captions = zip(folders, sidecar_captions(root, folders))
+    return [name for name, caption in captions if not listed.match(caption or "")]
 
 
 def warn_of_empty(captions: "pd.Series[Any]", source: str, hint: str = "") -> None:
@@ -148,10 +144,8 @@ def _twin(path: str, ours: re.Pattern[str], theirs: re.Pattern[str]) -> str | No
     if not ours.search(stem) or not folder.exists():
         return None
     pattern = ours.sub("*", stem)
-    stems = {
-        name: files.stem(name).lower() for name in folder.files() if media.is_a(name, (".txt",))
-    }
-    twins = [name for name, other in stems.items() if theirs.sub("*", other) == pattern]
+    lists = [name for name in folder.files() if media.is_a(name, (".txt",))]
+    twins = [name for name in lists if theirs.sub("*", files.stem(name).lower()) == pattern]
     twins.sort(key=lambda name: "video" not in name.lower())
     return folder.locate(twins[0]) if twins else None
 
@@ -186,7 +180,7 @@ def _is_reversed(cells: list[str]) -> bool:
     return are_files == [False, True] and " " in cells[0].strip()
 
 
-def _matched(path: str, rows: Rows, twin: str) -> Rows:
+def _matched(path: str, rows: _CellsByLine, twin: str) -> _CellsByLine:
     """Add the captions of another file. Its blank lines count only if they stand for empty ones."""
     content = text.read_text(twin)
     captions = dict(text.lines(content))
@@ -201,7 +195,7 @@ def _matched(path: str, rows: Rows, twin: str) -> Rows:
     )
 
 
-def _table(path: str, rows: Rows, names: list[str]) -> pd.DataFrame:
+def _table(path: str, rows: _CellsByLine, names: list[str]) -> pd.DataFrame:
     if "prompt" not in names and any(len(cells) == len(names) + 1 for cells in rows.values()):
         names = [*names, "prompt"]
     for number, cells in rows.items():

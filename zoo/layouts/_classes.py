@@ -1,19 +1,18 @@
 """Class names and their ids, and the files that list them. The clips on disk never change an id."""
 
-import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from numbers import Real
 from typing import Any
 
 from zoo.layouts._find import other_tables
 from zoo.layouts._folder import Folder
 from zoo.layouts._splits import is_only_a_split
-from zoo.layouts._table import Table, is_table, is_workbook
+from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check, files, media, parquet, text, workbook
 from zoo_kit.cells import plain
@@ -21,10 +20,8 @@ from zoo_kit.errors import suggestion, warn
 from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT, column_option, renaming
 
-LABEL_COLUMNS = (
-    "label", "class", "label_name", "class_name", "label_id", "class_id", "category", "action",
-    "target", "id",
-)  # fmt: skip
+LABEL_COLUMNS = ("label", "class", "label_name", "class_name")
+"""These name labels in any table. `category`, `action` and the like may mean something else."""
 
 Pairs = list[tuple[Any, Any]]
 
@@ -54,6 +51,11 @@ def _plain(name: str) -> str:
     """Return the spelling that `hurling (sport)`, `hurling_sport` and `hurling_-sport-` share."""
     name = unicodedata.normalize("NFC", name)
     return plain(name) or name
+
+
+def class_column(table: Table) -> str | None:
+    """Find the labels in a table of known classes. Those check its cells, so more names will do."""
+    return table.find(*LABEL_COLUMNS, "label_id", "class_id", "category", "action", "target", "id")
 
 
 def parent_folders(table: Table) -> list[str]:
@@ -90,7 +92,7 @@ class ClassMap:
         if not isinstance(classmap, str | os.PathLike):
             raise OptionError(f"classmap must be a file, a mapping or names, not {classmap!r}")
         path = root.option_file("classmap", classmap)
-        ids = _ids_by_name(pairs_in(path), MetadataError, path)
+        ids = _ids_by_name(_pairs_in(path), MetadataError, path)
         numbers = set(ids.values())
         if numbers != set(range(1, len(numbers) + 1)):
             return ClassMap(ids)
@@ -125,7 +127,7 @@ class ClassMap:
 
     def ids_in(self, table: Table) -> list[int]:
         """Return each row's id, from its name or id. An empty cell, or no such column, gives -1."""
-        column = table.find(*LABEL_COLUMNS)
+        column = class_column(table)
         if column is None:
             return [-1] * len(table)
         cells: list[str] = table.rows[column].astype(TEXT).fillna("").tolist()
@@ -203,12 +205,12 @@ class ClassMap:
 def _ids_of_other_splits(table: Table) -> set[int]:
     ids: set[int] = set()
     for other in other_tables(table):
-        column = other.find(str(table.find(*LABEL_COLUMNS)))
+        column = other.find(str(class_column(table)))
         if column is None:
             continue
         cells = other.rows[column].explode().astype(TEXT).unique()
         if len(cells) > 1:  # A test list may have a placeholder in every row.
-            ids.update(number for number in map(as_id, cells) if number is not None)
+            ids.update(number for number in map(_as_id, cells) if number is not None)
     return ids
 
 
@@ -228,12 +230,12 @@ def class_folders(clips: list[str]) -> list[str] | None:
 def _ids_by_name(pairs: Pairs, error: type[Exception], source: str) -> dict[str, int]:
     if not pairs:
         raise error(f"{source}: there is no class in it")
-    firsts, lasts = (sum(as_id(cell) is not None for cell in cells) for cells in zip(*pairs))
+    firsts, lasts = (sum(_as_id(cell) is not None for cell in cells) for cells in zip(*pairs))
     if firsts > lasts:
         pairs = [(name, number) for number, name in pairs]
     ids: dict[str, int] = {}
     for name, cell in pairs:
-        number = as_id(cell)
+        number = _as_id(cell)
         if number is None:
             cause = f"the id of {name!r:.80} must be an integer from 0 up, not {cell!r:.80}"
             raise error(f"{source}: {cause}")
@@ -244,7 +246,7 @@ def _ids_by_name(pairs: Pairs, error: type[Exception], source: str) -> dict[str,
     return ids
 
 
-def as_id(cell: Any) -> int | None:
+def _as_id(cell: Any) -> int | None:
     if isinstance(cell, bool) or not isinstance(cell, Real | str):
         return None
     digits = str(cell).strip()
@@ -252,13 +254,11 @@ def as_id(cell: Any) -> int | None:
     return number if number < _MOST_CLASSES else None
 
 
-def pairs_in(path: str) -> Pairs:
+def _pairs_in(path: str) -> Pairs:
     name = files.name(path)
     if media.is_a(name, workbook.EXTENSIONS):
         return _from_text(path, workbook.as_csv(path), is_csv=True)
-    if media.is_a(name, (".jsonl", ".ndjson", ".parquet")) or (
-        is_workbook(name) and not is_table(name)
-    ):
+    if media.is_a(name, (".jsonl", ".ndjson", ".parquet", *workbook.OTHER_FORMATS)):
         with renaming(None):
             rows = Table.read(path).rows
         return _from_rows(path, list(rows.columns), rows.to_numpy(object).tolist())
@@ -268,47 +268,52 @@ def pairs_in(path: str) -> Pairs:
     return _from_text(path, content, is_csv=media.is_a(name, (".csv", ".tsv")))
 
 
-class _Object(list[tuple[str, Any]]):
-    """A JSON object as its pairs, so that a name which is there twice is seen."""
-
-
 def _from_json(path: str, content: str) -> Pairs:
-    try:
-        value = json.loads(content, object_pairs_hook=_Object)
-    except json.JSONDecodeError as error:
-        raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
-    except (ValueError, RecursionError) as error:
-        raise MetadataError(f"{path}: not usable JSON: {error}") from None
-    if isinstance(value, _Object):
+    def as_dict(members: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in members:
+            if key in found and found[key] != value:
+                raise MetadataError(f"{path}: {key!r} is there twice, with two ids or names")
+            found[key] = value
+        return found
+
+    value = text.as_json(path, content, object_pairs_hook=as_dict)
+    if isinstance(value, dict):
         columns = _as_columns(value)
         if columns:
             return _from_rows(path, list(columns), list(zip(*columns.values())))
-        # The classes may be in one member, as they are in a model's configuration.
-        members = {key: inner for key, inner in value if isinstance(inner, list) and inner}
-        of_rows = [x for x in members.values() if type(x) is list and isinstance(x[0], _Object)]
-        value = [*(members[key] for key in _WRAPPERS if key in members), *of_rows, value][0]
-    if isinstance(value, _Object):
-        if not all(isinstance(inner, _Object) for _, inner in value):
+        value = _member_with_classes(value)
+    if isinstance(value, dict):
+        if not all(isinstance(row, dict) for row in value.values()):
             # ImageNet's ids map to a code and a name.
-            return [(key, x[-1] if x and type(x) is list else x) for key, x in value]
-        value = [_Object([("key", key), *inner]) for key, inner in value]
+            return [(key, x[-1] if x and isinstance(x, list) else x) for key, x in value.items()]
+        value = [{"key": key, **row} for key, row in value.items()]
     if not isinstance(value, list):
         raise MetadataError(f"{path}: expected names and ids, not {value!r:.60}")
-    if value and all(isinstance(row, _Object) for row in value):
-        header = [key for key, _ in value[0][:_MOST_COLUMNS]]
-        return _from_rows(path, header, [[row.get(x) for x in header] for row in map(dict, value)])
-    return _from_rows(path, [], [row if type(row) is list else [row] for row in value])
+    if value and all(isinstance(row, dict) for row in value):
+        header = list(value[0])[:_MOST_COLUMNS]
+        return _from_rows(path, header, [list(map(row.get, header)) for row in value])
+    return _from_rows(path, [], [row if isinstance(row, list) else [row] for row in value])
 
 
-def _as_columns(members: _Object) -> dict[str, list[Any]] | None:
+def _as_columns(members: dict[str, Any]) -> dict[str, Any] | None:
     """Return the members if they are columns, each a list or, as pandas writes them, an object."""
-    if not all(isinstance(cells, list) for _, cells in members):
+    if not all(isinstance(cells, list | dict) for cells in members.values()):
         return None
-    columns = {key: [*dict(x).values()] if isinstance(x, _Object) else x for key, x in members}
+    columns = {key: x.values() if isinstance(x, dict) else x for key, x in members.items()}
     is_named = any(plain(key).removesuffix("s") in _NAME_COLUMNS for key in columns)
-    is_flat = not any(isinstance(cell, list) for cells in columns.values() for cell in cells)
+    is_flat = not any(isinstance(cell, list | dict) for cell in chain(*columns.values()))
     is_even = len(columns) > 1 and len(set(map(len, columns.values()))) == 1
     return columns if is_named and is_flat and is_even else None
+
+
+def _member_with_classes(members: dict[str, Any]) -> Any:
+    """Return the member that holds the classes, as in a model's configuration, or else them all."""
+    for inner in map(members.get, _WRAPPERS):
+        if inner and isinstance(inner, list | dict):
+            return inner
+    arrays = (inner for inner in members.values() if inner and isinstance(inner, list))
+    return next((rows for rows in arrays if isinstance(rows[0], dict)), members)
 
 
 def _from_text(path: str, content: str, *, is_csv: bool) -> Pairs:
@@ -354,7 +359,7 @@ def _name_and_id(line: str, form: re.Pattern[str]) -> list[str]:
 
 
 def _ids_in(row: list[str]) -> list[int]:
-    return [number for number in map(as_id, row) if number is not None] if len(row) > 1 else []
+    return [number for number in map(_as_id, row) if number is not None] if len(row) > 1 else []
 
 
 def _is_a_header(row: list[str], *headings: re.Pattern[str]) -> bool:
@@ -427,7 +432,7 @@ def _from_rows(path: str, header: Sequence[Any], rows: Sequence[Sequence[Any]]) 
     def headed(names: tuple[str, ...]) -> list[int]:
         return [positions[name] for name in names if name in positions]
 
-    ids = {at: list(map(as_id, column)) for at, column in enumerate(columns)}
+    ids = {at: list(map(_as_id, column)) for at, column in enumerate(columns)}
     ids = {at: column for at, column in ids.items() if at not in headed(_COUNT_COLUMNS)}
     has_ids = "id" in positions or any(x is not None for column in ids.values() for x in column)
     if headed(_NAME_COLUMNS) and not has_ids:

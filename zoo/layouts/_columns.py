@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -19,7 +20,6 @@ _NOT_A_CAPTION = re.compile(
     r"neg|context|(path|file|id|emb\w*|model|source|type|lang\w*|version|style|by)s?$"
 )
 _ROWS_TRIED = 100
-
 _ROLES = {"start": "start|begin", "end": "end|stop", "duration": "duration"}
 _IN_SECONDS = "(clip|segment|video)?(time|t)?({})(time|timestamp|ts)?(s|secs?|seconds?)?"
 _LONE_BOUND = re.compile(_IN_SECONDS.format("start|begin|end|stop") + "(ms|frames?)?")
@@ -109,7 +109,7 @@ def time_ranges(
         found = _with_other_names(table, found)
     if "time_range" in found:
         column = found["time_range"]
-        return table.parsed(column, _one_or_several if several else _one).rename(column)
+        return table.parsed(column, partial(_ranges_in, several=several)).rename(column)
     if not found:
         return None
     blank = [None] * len(table)
@@ -151,10 +151,10 @@ def _with_other_names(table: Table, ours: dict[str, str]) -> dict[str, str]:
         return ours
     table.find("duration")  # Asking for it lets `columns=` name it.
     columns = _columns_of_times(table)
-    named = {
-        role: [ours[role]] if role in ours else _in_seconds(columns, words)
-        for role, words in _ROLES.items()
-    }
+    named = {}
+    for role, words in _ROLES.items():
+        in_seconds = [x for x in columns if re.fullmatch(_IN_SECONDS.format(words), plain(x))]
+        named[role] = [ours[role]] if role in ours else in_seconds
     last = "end" if named["end"] else "duration"
     with_both = _range_columns(table, columns)
     if named["start"] and named[last]:
@@ -194,10 +194,6 @@ def _first(table: Table, column: str) -> str:
     return _NUMPY_TYPE.sub("", str(first))
 
 
-def _in_seconds(columns: Iterable[str], words: str) -> list[str]:
-    return [x for x in columns if re.fullmatch(_IN_SECONDS.format(words), plain(x))]
-
-
 def _range_columns(table: Table, columns: Iterable[str]) -> list[str]:
     named = (column for column in columns if _RANGE_NAMES.fullmatch(plain(column)))
     return [column for column in named if _SEVERAL.search(_first(table, column))]
@@ -228,14 +224,9 @@ def _seconds_in(table: Table, column: str) -> "pd.Series[Any]":
     return Table(table.path, cells.to_frame()).parsed(column, as_seconds)
 
 
-def _one_or_several(cell: Any) -> Any:
-    """Parse a time range, or a list of them if the cell has more than one."""
+def _ranges_in(cell: Any, *, several: bool) -> Any:
+    """Parse a time range. With `several`, a cell that has more than one gives a list of them."""
     found = as_time_ranges(cell)
-    return found if len(found) > 1 else found[0]
-
-
-def _one(cell: Any) -> Any:
-    found = as_time_ranges(cell)
-    if len(found) > 1:
+    if len(found) > 1 and not several:
         raise ValueError(f"there are {len(found)} time ranges; give each a row of its own")
-    return found[0]
+    return found if len(found) > 1 else found[0]

@@ -14,9 +14,8 @@ from zoo._rows.recipe import FAULT
 from zoo._sample.timed import AUDIO_COLUMN
 from zoo.layouts import _file_labels as file_labels
 from zoo.layouts._bases import located, with_paths_of_ids
-from zoo.layouts._classes import ClassMap
+from zoo.layouts._classes import LABEL_COLUMNS, ClassMap
 from zoo.layouts._columns import path_column
-from zoo.layouts._file_labels import LABEL_COLUMNS
 from zoo.layouts._find import (
     Metadata,
     Policy,
@@ -29,7 +28,7 @@ from zoo.layouts._find import (
     tables_in,
 )
 from zoo.layouts._folder import Folder, relative_names
-from zoo.layouts._labels import NumberedLabels, labels_of, words_in
+from zoo.layouts._labels import NumberedLabels, label_columns, labels_of, words_in
 from zoo.layouts._media_files import MediaFiles, warn_of_passed_over
 from zoo.layouts._shards import other_shards, shards_table
 from zoo.layouts._splits import (
@@ -179,7 +178,7 @@ def _clips_on_disk(root: Folder, policy: Policy, given: Metadata | Table | None)
         return None
     found = _on_disk(root, shards, media_files)
     has_labels = shards is not None and (
-        shards.member_columns is None or shards.find(*LABEL_COLUMNS)
+        shards.member_columns is None or shards.find(*LABEL_COLUMNS, "category")
     )
     if has_labels and given is None:
         return found
@@ -290,8 +289,7 @@ def _labels_of_folders(root: Folder, table: Table, classes: ClassMap | None) -> 
         names, in_shards = set(table.rows["label"].unique()), table.rows.index.name == MEMBER
         classes = ClassMap(file_labels.folder_classes(root, names, in_shards=in_shards))
     ids = pd.Series(classes.ids_in(table), table.rows.index)
-    label_names = ids.map({-1: "", **dict(enumerate(classes.names))})
-    return NumberedLabels({"label": ids, "label_name": label_names}, classes.names)
+    return NumberedLabels(label_columns(ids, classes.names), classes.names)
 
 
 def _labels_in_column(
@@ -332,8 +330,8 @@ def _labels_in_column(
 def _label_column(table: Table) -> Table:
     """Return a table of only the column of labels, which is then called `label`."""
     # In a table of one's own, `category` often describes a video and is no class to predict.
-    names = LABEL_COLUMNS if table.rows.index.name == MEMBER else LABEL_COLUMNS[:-1]
-    column = table.find(*names)
+    others = ["category"] if table.rows.index.name == MEMBER else []
+    column = table.find(*LABEL_COLUMNS, *others)
     rows = table.rows[[]] if column is None else table.rows[column].to_frame("label")
     return replace(table, rows=rows)
 

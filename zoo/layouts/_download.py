@@ -3,7 +3,6 @@
 Their names and forms are known, so nothing here is guessed.
 """
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -281,12 +280,7 @@ def read_lines(path: PathLike, pattern: str, example: str) -> Table:
 
 def read_json(path: PathLike) -> Any:
     path = os.fspath(path)
-    try:
-        return json.loads(text.read_text(path))
-    except json.JSONDecodeError as error:
-        raise text.error(path, error.lineno, f"not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError) as error:
-        raise MetadataError(f"{path}: not usable JSON: {error}") from None
+    return text.as_json(path, text.read_text(path))
 
 
 def json_table(path: PathLike, value: Any, member: str | None = None) -> Table:

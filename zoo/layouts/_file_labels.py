@@ -8,7 +8,7 @@ import pandas as pd
 
 from zoo._rows.recipe import FAULT
 from zoo.layouts._bases import located, with_paths_of_ids
-from zoo.layouts._classes import class_folders
+from zoo.layouts._classes import LABEL_COLUMNS, class_folders
 from zoo.layouts._columns import path_column
 from zoo.layouts._find import NAMED_FOR_LABELS, Policy, other_tables
 from zoo.layouts._folder import Folder
@@ -22,8 +22,6 @@ from zoo_kit import files
 from zoo_kit.cells import is_blank
 from zoo_kit.tables import TEXT
 
-LABEL_COLUMNS = ("label", "class", "label_name", "class_name", "category")
-
 
 class Listed(NamedTuple):
     """A table of labels, and what it says of the clips on disk."""
@@ -35,7 +33,7 @@ class Listed(NamedTuple):
 
 def lists_labels(table: Table) -> bool:
     """Return whether a table gives labels, and not captions, lengths or scores."""
-    column = table.find(*LABEL_COLUMNS)
+    column = table.find(*LABEL_COLUMNS, "category")
     if column is None or not (table.has_header or NAMED_FOR_LABELS.search(files.name(table.path))):
         return False
     table.text(path_column(table))
@@ -48,7 +46,7 @@ def lists_labels(table: Table) -> bool:
 
 def listed(root: Folder, clips: list[str], table: Table) -> Listed:
     """Match a table's rows with the clips. A clip that has differing labels in it is an error."""
-    labels = table.column(*LABEL_COLUMNS)
+    labels = table.column(*LABEL_COLUMNS, "category")
     paths = _full_paths(root, table)
     words = pd.Series(list(map(str, labels.tolist())))
     cause = "this clip has several labels in several rows; write them as ['cat', 'dog'] in one"

@@ -19,14 +19,14 @@ from zoo.layouts._folder import Folder
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
 from zoo_kit import check
-from zoo_kit.cells import as_list, is_blank
+from zoo_kit.cells import MISSING, as_list, is_blank
 from zoo_kit.check import Count
 from zoo_kit.files import PathLike
 
 _ClassFile = PathLike | Mapping[Any, Any] | Sequence[str] | None
 
 _MOST_IN_A_VECTOR = 10**6
-_PLACEHOLDERS = ("na", "n/a", "nan", "<na>", "null", "none", "?", "-")
+_PLACEHOLDERS = (*MISSING, "?", "-")
 _NO_CLASSES = ("unknown", "unlabeled", "unlabelled", "test", "videos", "clips", "frames", "data")
 _ID, _NUMBER = re.compile(r"-1|[0-9]{1,18}"), re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _FLOAT = re.compile(r"-?[0-9]{1,15}\.0?|[0-9](\.[0-9]+)?[eE]\+0[0-9]")
@@ -67,8 +67,7 @@ class Labels:
             return table, names.names
         if self.per_class is not None:
             table = _first_of_each_class(root, table, self.per_class)
-        name_of = {-1: "", **dict(enumerate(names.names))}
-        return table.assign(label_name=table["label"].map(name_of)), names.names
+        return table.assign(**label_columns(table["label"], names.names)), names.names
 
     def applied_to(self, stored: dict[str, Any], root: str) -> dict[str, Any]:
         """What a prepared copy stores, with only the rows that `classes` and `per_class` choose."""
@@ -82,13 +81,10 @@ class Labels:
 def _renumbered(labels: "pd.Series[Any]", ours: ClassMap, theirs: ClassMap) -> "pd.Series[Any]":
     ids: dict[int, int | None] = {-1: -1}
     for number in sorted(set(labels.explode().dropna()) - {-1}):
-        name = ours.names[number]
-        found = theirs.id_of(name)
-        if found is None:
-            raise OptionError(
-                f"classmap lacks the class {name!r}; classes= keeps only some classes"
-            )
-        ids[number] = found
+        ids[number] = theirs.id_of(ours.names[number])
+        if ids[number] is None:
+            cause = f"classmap lacks the class {ours.names[number]!r}"
+            raise OptionError(f"{cause}; classes= keeps only some classes")
     if labels.dtype == object:
         return labels.map(lambda cell: [ids[number] for number in cell])
     return labels.map(ids)
@@ -140,34 +136,47 @@ def labels_of(
     given = table.rows[column]
     if classes is None and given.dtype == "int64" and given.between(-1, 10**17).all():
         return NumberedLabels({"label": given})
-    width, cells = _cells(table, column)
+    length, cells = _cells(table, column)
     has_lists = any(isinstance(cell, list) for cell in cells)
     flat = cells.explode().fillna("") if has_lists else cells
+    each = Table(table.path, flat.to_frame("label"))
     words = set(flat) - {"", "-1"}
     if classes is None and not all(map(_NUMBER.fullmatch, words)):
-        classes = ClassMap(_names(table, sorted(words), others()))
-    elif classes is None and has_lists and not width:
-        ids_used = [int(word) for word in words | others() if _ID.fullmatch(word)]
-        width = min(max(ids_used, default=-1) + 1, _MOST_IN_A_VECTOR)
-    each = Table(table.path, flat.to_frame("label"))
+        classes = ClassMap(_names(table, words, others()))
     if classes is None:
         hint = "columns={'_label': 'label'} sets the column aside, and another name passes it on"
-        is_odd = [bool(word) and not _ID.fullmatch(word) for word in flat]
+        is_odd = flat.isin([word for word in words if not _ID.fullmatch(word)])
         each.refuse(is_odd, f"a label must be a name or an id ({hint})", flat)
-    ids = classes.ids_in(each) if classes else [int(word or -1) for word in flat]
-    names, index = classes.names if classes else None, table.rows.index
+        ids, names = [int(word or -1) for word in flat], None
+    else:
+        ids, names = classes.ids_in(each), classes.names
     if not has_lists:
-        label = pd.Series(ids, index=index, dtype="int64")
-        named = {"label_name": label.map({-1: "", **dict(enumerate(names))})} if names else {}
-        return NumberedLabels({"label": label, **named}, names)
+        return NumberedLabels(label_columns(pd.Series(ids, cells.index, "int64"), names), names)
+
     cause = f"an id in a list must be below {_MOST_IN_A_VECTOR:,}"
     each.refuse(np.array(ids) >= _MOST_IN_A_VECTOR, cause, flat)
-    # `explode` gave one row for a single label, and one for an empty list.
+    if names:
+        length = len(names)
+    elif not length:
+        used = [*ids, *map(int, filter(_ID.fullmatch, others()))]
+        length = min(max(used) + 1, _MOST_IN_A_VECTOR)
+    label = pd.Series(in_lists(ids, cells), cells.index, dtype=object)
+    return NumberedLabels({"label": label}, names, MultiHot(length))
+
+
+def label_columns(ids: "pd.Series[int]", names: list[str] | None) -> dict[str, "pd.Series[Any]"]:
+    """Return the column `label`, and `label_name` if the classes have names."""
+    if not names:
+        return {"label": ids}
+    return {"label": ids, "label_name": ids.map({-1: "", **dict(enumerate(names))})}
+
+
+def in_lists(ids: list[int], cells: "pd.Series[Any]") -> list[list[int]]:
+    """Group the ids of `cells.explode()` into a list for each cell, without those that are -1."""
+    remaining = iter(ids)
+    # A single label and an empty list each gave one row.
     counts = [max(len(cell), 1) if isinstance(cell, list) else 1 for cell in cells]
-    stream = iter(ids)
-    lists = [[number for number in islice(stream, count) if number >= 0] for count in counts]
-    label = pd.Series(lists, index=index, dtype=object)
-    return NumberedLabels({"label": label}, names, MultiHot(len(names) if names else width))
+    return [[number for number in islice(remaining, count) if number >= 0] for count in counts]
 
 
 def words_in(table: Table) -> set[str]:
@@ -251,11 +260,11 @@ def _word(item: Any) -> str:
     return unicodedata.normalize("NFC", word)
 
 
-def _names(table: Table, own: list[str], others: set[str]) -> list[str]:
+def _names(table: Table, own: set[str], others: set[str]) -> list[str]:
     """The sorted classes of all splits. Words that may not each be a class are an error."""
     if all(map(_NUMBER.fullmatch, others)):  # Numbers in another split name no classes.
         others = set()
-    names = sorted({*own, *others})
+    names = sorted(own | others)
     known, spellings = set(names), Counter(map(normalized, names))
     pieces = {name: {x.strip() for x in re.split("[,;|]", name)} for name in names}
     joined = [name for name, found in pieces.items() if len(found) > 1 and found & known]

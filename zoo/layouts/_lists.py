@@ -1,16 +1,16 @@
 """List files: lines of `path id`, `path<TAB>class name` or `folder count id`, and their kin."""
 
 import re
-from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from zoo._rows.recipe import FAULT
 from zoo.layouts._bases import best_folder
-from zoo.layouts._classes import LABEL_COLUMNS, ClassMap, parent_folders
+from zoo.layouts._classes import ClassMap, class_column, parent_folders
 from zoo.layouts._columns import cuts, path_column
 from zoo.layouts._folder import Folder
+from zoo.layouts._labels import in_lists
 from zoo.layouts._splits import Split
 from zoo.layouts._table import Table
 from zoo_core import MetadataError, OptionError
@@ -38,7 +38,7 @@ def best_list(split: Split, tables: list[Table]) -> Table:
 
 def _differ(*tables: Table) -> bool:
     """Whether they have other clips, or other labels where both have ids or both have names."""
-    labels = [table.column(*LABEL_COLUMNS) for table in tables if table.find(*LABEL_COLUMNS)]
+    labels = [table.rows[class_column(table)] for table in tables if class_column(table)]
     are_comparable = len(labels) == len(tables) and len({cells.dtype for cells in labels}) == 1
     contents = set()
     for number, table in enumerate(tables):
@@ -76,7 +76,7 @@ def read_list(split: Split, tables: list[Table], classes: ClassMap) -> pd.DataFr
         )
     paths = table.text(path_column(table))
     clips = pd.DataFrame({"path": base.locate_all(paths), "label": _labels(table, classes)})
-    if table.find(*LABEL_COLUMNS) is None and (clips["label"] == -1).any():
+    if class_column(table) is None and (clips["label"] == -1).any():
         clips = clips.assign(**_unlabelled(split, table, clips["label"].tolist()))
     if table.find("num_frames"):
         counts = table.integers("num_frames")
@@ -141,16 +141,15 @@ def _frames_in(folder: Folder) -> int:
 
 def _labels(table: Table, classes: ClassMap) -> list[Any]:
     """An id for each row, or a list of ids if any row has several."""
-    column, folders = table.find(*LABEL_COLUMNS), parent_folders(table)
+    column, folders = class_column(table), parent_folders(table)
     ids = {folder: classes.id_of(folder) for folder in set(folders)}
     if column is None:
-        return [-1 if (number := ids[folder]) is None else number for folder in folders]
+        return [-1 if ids[folder] is None else ids[folder] for folder in folders]
     cells = table.rows[column]
     if cells.dtype == object and any(isinstance(cell, list) for cell in cells):
-        flat = iter(classes.ids_in(Table(table.path, cells.explode().to_frame())))
-        counts = (max(len(cell), 1) if isinstance(cell, list) else 1 for cell in cells)
+        flat = classes.ids_in(Table(table.path, cells.explode().to_frame()))
         warn(f"{table.path}: some clips have several labels, so every label is a list")
-        return [[x for x in islice(flat, count) if x >= 0] for count in counts]
+        return in_lists(flat, cells)
     labels = classes.ids_in(table)
     # A list whose author numbered the folders on disk has other ids, and only this shows it. A few
     # rows may have been labelled anew, so a folder counts only if none of its rows has its id.

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,9 +13,9 @@ import pandas as pd
 
 from zoo.layouts._folder import Folder
 from zoo_core import MetadataError, PluginError, ZooError
-from zoo_core._registry import Entry, installed
+from zoo_core._registry import installed
 from zoo_kit import check, files, limits, media, text, workbook
-from zoo_kit.cells import as_list, bounds, plain, shown
+from zoo_kit.cells import as_list, bounds, holds_bytes, plain, shown
 from zoo_kit.errors import describe, suggestion
 from zoo_kit.tables import NO_HEADER, TEXT, column_option
 
@@ -46,11 +47,10 @@ def read_labels(
 
 def _loaded(path: str, loader: str | None, *, in_place: bool) -> pd.DataFrame:
     registry = installed()
-    entry: Entry | None
-    if loader is not None:
-        entry = registry.get("label_loaders", loader)
-    else:
+    if loader is None:
         entry = registry.for_file("label_loaders", files.name(path))
+    else:
+        entry = registry.get("label_loaders", loader)
     if entry is None:
         known = ", ".join(registry.extensions("label_loaders"))
         cause = f"no label loader takes this kind of file; they take {known}"
@@ -155,10 +155,9 @@ class Table:
         """A column as text, with no empty cell."""
         cells = self.column(*names)
         if cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
-            cause = (
-                "holds embedded bytes, not names; only media in a Parquet file are read in place"
-            )
-            self.refuse(cells.map(_is_embedded), f"the column {cells.name!r} {cause}")
+            cause = f"the column {cells.name!r} holds embedded bytes, not names"
+            hint = "only media in a Parquet file are read in place"
+            self.refuse(cells.map(holds_bytes), f"{cause}; {hint}")
         cells = cells.astype(TEXT).fillna("")
         self.refuse(cells == "", f"the column {cells.name!r} is empty")
         return cells
@@ -220,10 +219,9 @@ class Table:
 
 
 def _as_captions(cell: Any) -> list[str]:
-    listed = _listed_captions(cell) if isinstance(cell, str) else None
-    if listed is not None:
-        cell = listed
-    items = cell if isinstance(cell, list) else [cell]
+    items = cell if isinstance(cell, list) else _listed_captions(cell)
+    if items is None:
+        items = [cell]
     if any(isinstance(item, list | dict) for item in items):
         raise ValueError(f"a caption must be a string or a list of strings, not {shown(cell)}")
     captions = [str(item) for item in items if item is not None]
@@ -232,15 +230,9 @@ def _as_captions(cell: Any) -> list[str]:
     return captions
 
 
-def _listed_captions(cell: str) -> list[Any] | None:
+def _listed_captions(cell: Any) -> list[Any] | None:
     """Parse a printed list of strings. Any other text in brackets, such as `[music]`, is a caption."""
-    if not _LIST_OF_STRINGS.match(cell):
-        return None
-    try:
-        return as_list(cell)
-    except ValueError:
-        return None
-
-
-def _is_embedded(cell: Any) -> bool:
-    return isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)
+    if isinstance(cell, str) and _LIST_OF_STRINGS.match(cell):
+        with suppress(ValueError):
+            return as_list(cell)
+    return None

@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -18,105 +17,74 @@ from zoo_kit.text import error, read_text
 
 Items = list[tuple[int, Any]]
 
-_SPACE = re.compile(r"\s*")
+_GAP = re.compile(r"\s*,?\s*")
 _TIME_COLUMN = re.compile("start|begin|stop|(?<![a-z])end|time|span|segment")
 _DESCRIPTIVE_MEMBERS = {"taxonomy", "categories", "classes", "labels", "licenses"}
 """These describe a dataset, and are its rows only if no other member has any."""
 
 
-class _RepeatedKey(ValueError):
-    pass
+def load(path: PathLike) -> pd.DataFrame:
+    path = os.fspath(path)
+    text = read_text(path)
+    is_an_array = bool(re.match(r"\s*\[", text))
+    items = _values(path, text, is_an_array)
+    if not is_an_array and len(items) == 1 and isinstance(items[0][1], dict):
+        line, mapping = items[0]
+        items = [(line, row) for row in _rows_of(path, mapping)]
+    return _table(path, text, items)
+
+
+def load_lines(path: PathLike) -> pd.DataFrame:
+    path = os.fspath(path)
+    text = read_text(path)
+    is_an_array = bool(re.match(r"\s*\[\s*[{\]]", text))  # The file has the wrong extension.
+    return _table(path, text, _values(path, text, is_an_array))
+
+
+def _values(path: str, text: str, is_an_array: bool) -> Items:
+    """Decode an array's items, or values side by side, one at a time so that each has its line."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+    position = _after_gap(text, text.index("[") + 1 if is_an_array else 0)
+    if position == len(text) and not is_an_array:
+        raise MetadataError(f"{path}: the file is empty")
+    items, line, counted = [], 1, 0
+    end = "]" if is_an_array else ""
+    while True:
+        line += text.count("\n", counted, position)
+        counted = position
+        if text[position : position + 1] == end:
+            break
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as failure:
+            cause = f"not valid JSON: {failure.msg}"
+            if failure.lineno != line:
+                cause += f", in the value that starts on line {line}"
+            raise error(path, failure.lineno, cause) from None
+        except (RecursionError, ValueError) as failure:
+            raise error(path, line, f"not usable JSON: {failure}") from None
+        items.append((line, value))
+        position = _after_gap(text, position)
+    if text[position + 1 :].strip():
+        raise error(path, line, "there is more text after the array")
+    return items
+
+
+def _after_gap(text: str, position: int) -> int:
+    """Skip the spaces and the comma between two values."""
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
-        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} is there twice")
     return result
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
-
-
-class _Document:
-    """Decodes one value at a time, so that each row knows its line."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.text = read_text(path)
-        self.position, self._counted, self._line = 0, 0, 1
-        if not self.next_character():
-            raise MetadataError(f"{path}: the file is empty")
-
-    @property
-    def line(self) -> int:
-        self._line += self.text.count("\n", self._counted, self.position)
-        self._counted = self.position
-        return self._line
-
-    def next_character(self) -> str:
-        space = _SPACE.match(self.text, self.position)
-        self.position = space.end() if space else self.position
-        return self.text[self.position : self.position + 1]
-
-    def take(self, character: str) -> bool:
-        """Skip this character if it is the next, and return whether it was."""
-        if self.next_character() != character:
-            return False
-        self.position += 1
-        return True
-
-    def value(self) -> tuple[int, Any]:
-        self.next_character()
-        line = self.line
-        try:
-            value, self.position = _DECODER.raw_decode(self.text, self.position)
-        except json.JSONDecodeError as failure:
-            cause = f"not valid JSON: {failure.msg}"
-            if failure.lineno != line:
-                cause += f", in the value that starts on line {line}"
-            raise error(self.path, failure.lineno, cause) from None
-        except _RepeatedKey as key:
-            raise error(self.path, line, f"the key {key.args[0]!r} is there twice") from None
-        except (RecursionError, ValueError) as failure:
-            raise error(self.path, line, f"not usable JSON: {failure}") from None
-        return line, value
-
-    def array(self) -> Iterator[tuple[int, Any]]:
-        while not self.take("]"):
-            yield self.value()
-            if not self.take(",") and self.next_character() != "]":
-                raise error(self.path, self.line, "not valid JSON: expected ',' or ']'")
-
-    def values(self) -> Iterator[tuple[int, Any]]:
-        while self.next_character():
-            yield self.value()
-            self.take(",")
-
-
-def load(path: PathLike) -> pd.DataFrame:
-    document = _Document(os.fspath(path))
-    if document.take("["):
-        items = list(document.array())
-        if document.next_character():
-            raise error(document.path, document.line, "there is more text after the array")
-        return _table(document, items)
-    items = list(document.values())
-    if len(items) == 1 and isinstance(items[0][1], dict):
-        line, mapping = items[0]
-        items = [(line, row) for row in _rows_of(document.path, mapping)]
-    return _table(document, items)
-
-
-def load_lines(path: PathLike) -> pd.DataFrame:
-    document = _Document(os.fspath(path))
-    if re.match(r"\[\s*[{\]]", document.text[document.position :][:256]):
-        return load(path)  # It is one array, in a file with the wrong extension.
-    return _table(document, list(document.values()))
-
-
-def _table(document: _Document, items: Items) -> pd.DataFrame:
-    path = document.path
+def _table(path: str, text: str, items: Items) -> pd.DataFrame:
     if _are_entries([item for _, item in items]):
         items = [(line, row) for line, item in items for row in _entries(item)]
     rows = []
@@ -140,7 +108,7 @@ def _table(document: _Document, items: Items) -> pd.DataFrame:
             elif other is not None:
                 raise error(path, lines[position], f"the key {name!r} is there twice")
         columns[name] = cells
-    if "NaN" in document.text:
+    if "NaN" in text:
         # An empty time means the video's start or end. A failed calculation must not pass for that.
         for name, cells in columns.items():
             columns[name] = _without_nan(cells, "NaN" if _TIME_COLUMN.search(name) else None)
