@@ -2,11 +2,13 @@
 
 A column stays text if it holds `yes`, `007` or `NA`. Pandas takes text to differ from
 every number, so `nsfw != True` would keep all rows. So where text meets a number or a boolean, it is
-read as the value that it spells, and is an error if it spells none.
+read as the value that it spells, and is an error if it spells none. A user's function does its
+own comparing, so that rule has to be in the columns that it is given.
 """
 
 import keyword
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Number
 from typing import Any
@@ -80,10 +82,13 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any], owner: str) -
     columns = list(map(str, table.columns))
     known = f"the columns are: {', '.join(columns)}"
     try:
-        if isinstance(where, str):
-            found = _queried(table, where, columns)
-        else:
-            found = where(_TableByValue(table.copy()))
+        with warnings.catch_warnings():
+            # Pandas 2.2.0 warns of its own way of making any subclass.
+            warnings.filterwarnings("ignore", "Passing a .*BlockManager", DeprecationWarning)
+            if isinstance(where, str):
+                found = _queried(table, where, columns)
+            else:
+                found = where(_TableByValue(table.copy()))
     except _NotAValue as error:
         raise OptionError(f"where: {error}") from None
     except Exception as error:
