@@ -63,7 +63,7 @@ def main():
     clips = {name: noise.contiguous(memory_format=layout) for name, layout in LAYOUTS.items()}
 
     print(f"{measure.hardware()}; torchvision {torchvision.__version__}, OpenCV {cv2.__version__}")
-    print("Readers give packed frames. torchvision has whichever layout is faster for it.\n")
+    print("A dataset's steps get planar frames. torchvision has the faster layout for it.\n")
     header = ["", "torchvision, ms"]
     for layout in LAYOUTS:
         header += [f"zoo, {layout}, ms", "times as fast"]

@@ -100,7 +100,7 @@ def _map_frames(
 ) -> torch.Tensor:
     """Call `function(frame, draw, out)` on each frame, with a draw for each frame or one for all.
 
-    The result is uint8 `(T, C, H, W)`, with the channels last in memory as a reader gives them.
+    The result is uint8 `(T, C, H, W)`, with the channels last in memory.
     """
     if frames.dtype != torch.uint8:
         frames = frames.round().clamp(0, 255).to(torch.uint8)
