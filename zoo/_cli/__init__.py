@@ -109,17 +109,21 @@ def preview(name: str, root: str, words: Words, out: str, count: int) -> None:
 @click.option("--out", required=True, metavar="DIR", help="A new folder outside ROOT.")
 @click.option("--side", type=int, help="The short side. By default, what the options need.")
 @click.option("--quality", default=20.0, show_default=True, help="x264's CRF; lower is better.")
+@click.option("--codec", default="mpeg4", help="mpeg4 loads fastest; h264 suits other tools.")
 @click.option("--whole-tables", is_flag=True, help="Let a plugin's tables keep left-out rows.")
 @_workers
 @_ray
 def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
     """Write a copy that loads many times faster. Run it again to finish one."""
+    from zoo._cli.bench import size_and_gain
+
     with show_progress("preparing") as progress:
         request = _request(name, root, words)
         result = zoo.prepare(request, root, out, progress=progress, **settings)
     if result.problems:
         table("Skipped", [(problem.kind, problem.message) for problem in result.problems])
     dataset = repr(name) if request.entry.name == name else request.entry.name
+    say(size_and_gain(request, result))
     say(f"{result.files:,} files are ready: zoo.load({dataset}, root={result.root!r})")
 
 

@@ -20,6 +20,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import build
 from zoo._request.request import Request
 from zoo._sample.fetch import Fetch
+from zoo._stored.prepared.prepare import Result
 from zoo._stored.prepared.videos import CopyOpener
 from zoo_core import ZooError, ZooWarning
 from zoo_core._registry import installed
@@ -29,6 +30,7 @@ from zoo_kit._process import cores
 _ROWS_TIMED = 64
 _ROWS_PREPARED = 4
 _SECONDS_TO_FIND_ROWS = 5
+_SECONDS_FOR_A_ROUGH_GAIN = 0.5
 _GAIN_WORTH_PREPARING = 1.5
 _READER_CACHE = "ZOO_KEPT_READER_BYTES"
 
@@ -169,7 +171,9 @@ def _stage_times(dataset: Dataset, rows: list[int], seconds: float) -> dict[str,
 def _advice(request: Request, seconds: float) -> str:
     print("preparing a few clips", file=sys.stderr)
     try:
-        gain = _gain_from_prepare(request, seconds)
+        with tempfile.TemporaryDirectory() as folder:
+            copy = zoo.prepare(_first_rows(request), request.root, folder, whole_tables=True)
+            gain = _gain(request, copy.root, seconds)
     except ZooError as error:
         return f"prepare would not help: {error}"
     found = f"on the first rows, a prepared copy loads {gain:.1f} times as fast"
@@ -178,16 +182,29 @@ def _advice(request: Request, seconds: float) -> str:
     return f"prepare would help: {found}. Run `zoo prepare` with --out DIR and the same options."
 
 
-def _gain_from_prepare(request: Request, seconds: float) -> float:
-    """Prepare the first rows, and measure how many times as fast they then load."""
+def size_and_gain(request: Request, copy: Result) -> str:
+    """The line with which `zoo prepare` sums up its copy."""
+    size = f"The copy takes {copy.size / 1e6:,.1f} MB"
+    with _without_cached_readers(), warnings.catch_warnings(action="ignore", category=ZooWarning):
+        try:
+            gain = _gain(request, copy.root, _SECONDS_FOR_A_ROUGH_GAIN)
+        except ZooError as error:
+            return f"{size}. Its gain could not be measured: {error}"
+    return f"{size}, and its first rows load about {gain:.1f} times as fast as the source's."
+
+
+def _first_rows(request: Request) -> Request:
+    return request.with_common(limit=min(_ROWS_PREPARED, request.common.limit or _ROWS_PREPARED))
+
+
+def _gain(request: Request, copy: str, seconds: float) -> float:
+    """Measure how many times as fast the first rows load from a copy, on one thread."""
 
     def rate(request: Request) -> float:
         dataset = build(request).on_one_thread()
         rows, _ = _rows_to_time(dataset)
         return _rate(dataset, rows, 0, seconds / 2)
 
-    source = request.with_common(limit=min(_ROWS_PREPARED, request.common.limit or _ROWS_PREPARED))
+    source = _first_rows(request)
     local = source.with_common(storage_options=None, cache_dir=None, reader=None)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = zoo.prepare(source, source.root, folder, whole_tables=True)
-        return rate(local.at(copy.root)) / rate(source)
+    return rate(local.at(copy)) / rate(source)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
+import cv2
 import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
@@ -21,6 +21,10 @@ Frames = Iterable[NDArray[np.uint8]]
 _TICKS = 600_000
 """The ticks in a second. Every usual frame rate divides it, as milliseconds do."""
 _SMPTE_170M, _LIMITED_RANGE = 6, 1
+_RGB_TO_YUV = np.array(
+    [[0.2568, 0.5041, 0.0979, 16], [-0.1482, -0.2910, 0.4392, 128], [0.4392, -0.3678, -0.0714, 128]]
+)
+_NOMINAL_RATE = Fraction(25)
 
 
 class Track(NamedTuple):
@@ -68,7 +72,7 @@ def encode(
 ) -> None:
     """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    muxer = {"movflags": "faststart"} if str(path).lower().endswith(".mp4") else {}
+    muxer = {"movflags": "faststart+write_colr"} if str(path).lower().endswith(".mp4") else {}
     options = dict(options)
     if codec == "libx264":  # On a CPU with AVX-512 it otherwise gives other bytes from run to run.
         given = [options["x264-params"]] if "x264-params" in options else []
@@ -77,30 +81,58 @@ def encode(
         if comment:
             container.metadata["comment"] = comment
         rate = Fraction(fps).limit_denominator(1001)
+        if codec == "mpeg4" and times is not None:  # Its own clock has only 16 bits.
+            rate = _NOMINAL_RATE
         stream = container.add_stream(codec, rate=rate, options=options)
         assert isinstance(stream, VideoStream), f"{codec} is not a video codec"
         encoder = stream.codec_context
-        encoder.pix_fmt, encoder.thread_count = pix_fmt, 1
+        encoder.pix_fmt, encoder.thread_count, encoder.time_base = pix_fmt, 1, 1 / rate
         # BT.601, which is also right in players that ignore tags.
         encoder.colorspace, encoder.color_range = _SMPTE_170M, _LIMITED_RANGE
         ticks = None
         if times is not None:
-            encoder.time_base = stream.time_base = Fraction(1, _TICKS)
+            stream.time_base = Fraction(1, _TICKS)
             # Each frame is moved to at least one tick after the one before it.
             count = np.arange(len(times))
             ticks = np.maximum.accumulate(np.rint(times * _TICKS).astype(np.int64) - count) + count
+
+        def write(frame: av.VideoFrame | None) -> None:
+            for packet in stream.encode(frame):
+                if ticks is not None:
+                    _set_times(packet, ticks, round(_TICKS / fps))
+                container.mux(packet)
+
         writer = audio and _AudioWriter(container, audio)
-        converter = VideoReformatter()
         for number, pixels in enumerate(frames):
             if not number:
                 encoder.height, encoder.width = pixels.shape[:2]
-            rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame = converter.reformat(rgb, format=pix_fmt, interpolation="AREA", threads=1)
-            frame.pts = number if ticks is None else int(ticks[number])
-            frame.duration = 1 if ticks is None else round(_TICKS / fps)
-            container.mux(stream.encode(frame))
+            frame = _in_yuv(pixels, pix_fmt)
+            frame.pts, frame.duration = number, 1
+            write(frame)
             if writer:
                 writer.write_until(number / fps if times is None else times[number])
-        container.mux(stream.encode(None))
+        write(None)
         if writer:
             writer.finish()
+
+
+def _in_yuv(pixels: NDArray[np.uint8], pix_fmt: str) -> av.VideoFrame:
+    """Convert a frame with OpenCV, in half the time that FFmpeg's scaler takes."""
+    frame = av.VideoFrame(pixels.shape[1], pixels.shape[0], pix_fmt)
+    for plane, values in zip(frame.planes, cv2.split(cv2.transform(pixels, _RGB_TO_YUV))):
+        down, across = round(frame.height / plane.height), round(frame.width / plane.width)
+        if across > 1:  # `cv2.resize` would start threads in every worker.
+            values = cv2.blur(values, (across, down), anchor=(0, 0))
+        rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
+        rows[:, : plane.width] = values[::down, ::across]
+    return frame
+
+
+def _set_times(packet: Any, ticks: NDArray[np.int64], duration: int) -> None:
+    """Replace the frame numbers that the encoder was given with the times of those frames."""
+    packet.time_base, packet.duration = Fraction(1, _TICKS), duration
+    packet.pts = int(ticks[packet.pts])
+    is_before_first_frame = packet.dts < 0
+    packet.dts = int(
+        ticks[0] + packet.dts * duration if is_before_first_frame else ticks[packet.dts]
+    )

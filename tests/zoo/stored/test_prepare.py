@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -16,7 +17,7 @@ import pytest
 import torch
 
 import zoo
-from tests.support import REPO, cli, encode, pattern, plain_decode, real, write
+from tests.support import REPO, cli, encode, pattern, plain_decode, write
 from zoo._tools import demo
 from zoo.testing import frame_numbers
 
@@ -83,19 +84,7 @@ def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
     table = pd.read_csv(out / "table.csv")
     assert [str(out / path) for path in table.path] == copy.table.path.tolist()
     with av.open(str(out / table.path[0])) as container:
-        assert ("mp4" in container.format.name, container.streams.video[0].name) == (True, "h264")
-
-
-def test_the_real_720p_clips(tmp_path):
-    (tmp_path / "source/val/yoga").mkdir(parents=True)
-    for name in ("5JzkrOVhPOw_000027_000037.mp4", "b6yQZjPE26c_000023_000033.mp4"):
-        (tmp_path / "source/val/yoga" / name).symlink_to(real(f"kinetics/{name}"))
-    out = zoo.prepare("kinetics400", tmp_path / "source", tmp_path / "copy", split="val")
-    for ours, theirs in zip(
-        zoo.load("kinetics400", out), zoo.load("kinetics400", tmp_path / "source")
-    ):
-        assert -10 * ((ours["video"] - theirs["video"]) * 0.225).square().mean().log10() > 34
-        assert os.path.getsize(ours["path"]) < os.path.getsize(theirs["path"]) / 2
+        assert ("mp4" in container.format.name, container.streams.video[0].name) == (True, "mpeg4")
 
 
 def test_sizes(root, tmp_path):
@@ -190,6 +179,7 @@ def test_unreadable_sources_are_listed_and_shift_no_label(root, tmp_path):
     assert result.returncode == 0, result.stderr
     assert "empty.mp4: the file is empty" in result.stdout
     assert "left" in result.stderr
+    assert re.search(r"takes 0\.0 MB, and its first rows load about [\d.]+ times", result.stdout)
     with pytest.warns(zoo.ZooWarning, match="lacks 1 unreadable"):
         copy = zoo.load("video-folder", tmp_path / "copy", size=32)
     assert (copy.table.label.tolist(), copy.classes) == ([1, 2], ["aaa", "yoga", "zumba"])

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ class Result:
     """The number of media files in the copy."""
     problems: list[Problem]
     """The sources that could not be read. Their rows are not in the copy."""
+    size: int = 0
+    """The bytes of the files that the copy's rows name."""
 
     def __fspath__(self) -> str:
         return self.root
@@ -54,6 +56,7 @@ def prepare(
     *,
     side: int | None = None,
     quality: float = 20,
+    codec: Literal["mpeg4", "h264"] = "mpeg4",
     whole_tables: bool = False,
     workers: int | None = None,
     ray: bool | str | None = None,
@@ -63,7 +66,8 @@ def prepare(
     """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
 
     `side` is the copy's short side; by default it is what the dataset's `options` need. `quality`
-    is x264's CRF, where lower is better. `whole_tables` lets the tables of a dataset without
+    is on the scale of x264's CRF, where lower is better. The `codec` "mpeg4" loads fastest, and "h264"
+    suits other tools. `whole_tables` lets the tables of a dataset without
     `layouts.from_rows` keep the rows that were dropped. `ray` is `True` or a cluster's address.
     `progress` is called with the numbers of files done and in all. A dataset's option that has the
     name of one of these goes in `options={...}`.
@@ -74,6 +78,7 @@ def prepare(
     run = _Run(
         side=None if side is None else check.integer("side", side),
         quality=check.number("quality", quality, most=51),
+        codec=check.choice("codec", codec, ("mpeg4", "h264")),
         whole_tables=check.flag("whole_tables", whole_tables),
         runner=parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS),
     )
@@ -93,7 +98,7 @@ def prepare(
             run.prepare(request.without_windows(), loaded, files.join(out, source or "."))
         )
     problems = [problem for result in results for problem in result.problems]
-    return Result(out, sum(result.files for result in results), problems)
+    return Result(out, sum(x.files for x in results), problems, sum(x.size for x in results))
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,7 @@ class _Run:
 
     side: int | None
     quality: float
+    codec: str
     whole_tables: bool
     runner: parallel.Runner
 
@@ -120,7 +126,7 @@ class _Run:
                 tables = Mirror(source, copy, needed, whole_tables=self.whole_tables)
             manifest = tables.describe(self._manifest(source, copy, needed))
         pipeline = source.dataset.on_one_thread().builder.pipeline
-        writer = Writer(copy, pipeline, self.side, self.quality)
+        writer = Writer(copy, pipeline, self.side, self.quality, self.codec)
         tasks = [writer.task(file) for file in needed]
 
         job = Job("prepare", out, layout.FOLDERS, request.settings)
@@ -158,7 +164,8 @@ class _Run:
         if problems:
             first = problems[0].message
             warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
-        return Result(out, len(written), problems)
+        size = sum(record.files[name][0] for name, record in records.items())
+        return Result(out, len(written), problems, size)
 
     def _manifest(self, source: Source, copy: Copy, needed: list[File]) -> Manifest:
         """The manifest of the unfinished copy, as yet without the dataset's options."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 
 from zoo._clip import frame_numbers
@@ -35,12 +36,25 @@ _DRAWS = 32
 # B-frames. The reader skips all others that it does not want. The other settings make decoding
 # simple, and spend the bits on matching the source rather than on pleasing the eye. Open groups of
 # pictures would load faster still, but decord gives wrong frames from them.
-X264_OPTIONS = {
+_X264_OPTIONS = {
     "preset": "faster",
     "tune": "fastdecode",
     "x264-params": "keyint=32:scenecut=0:bframes=15:b-adapt=0:b-pyramid=none:ref=1:"
     "partitions=i8x8:psy=0:aq-mode=0",
 }
+# Each keyframe is followed by 15 B-frames, so a frame needs only itself and the keyframes on its two
+# sides. Choosing blocks by their cost in bits would gain 0.2 dB, and double the encoder's time.
+_MPEG4_OPTIONS = {
+    "g": "16",
+    "bf": "15",
+    "bidir_refine": "0",
+    "qmin": "1",
+    "i_qfactor": "1",
+    "b_qfactor": "1.25",
+    "b_qoffset": "0",
+}
+_MPEG4_LONGEST_SIDE = 8190
+_LAMBDA_PER_QUANTISER = 118
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,7 @@ class Writer:
     pipeline: Pipeline
     side: int | None
     quality: float
+    codec: str
     _sizes: dict[tuple[Size, str], Size] = field(default_factory=dict)
     """The needed size for each source size and crop, as most videos share those."""
 
@@ -74,6 +89,7 @@ class Writer:
             options = {
                 "version": VERSION,
                 "quality": float(self.quality),
+                "codec": self.codec,
                 "reader": opener.reader,
                 "audio": file.audio_rate,
                 "fps": self._folder_fps(file.source),
@@ -137,14 +153,16 @@ class Writer:
             )
             # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
             chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"
+            codec, options = encoder_for(self.codec, self.quality, tag.picture, chroma)
             with _audio(video, file.audio_rate) as audio:
                 encode(
                     path,
                     _frames(video, tag.picture),
                     info.fps,
-                    X264_OPTIONS | {"crf": str(self.quality)},
+                    options,
                     times=info.timestamps,
                     comment=json.dumps(tag.as_json()),
+                    codec=codec,
                     pix_fmt=chroma,
                     audio=audio,
                 )
@@ -167,6 +185,17 @@ class Writer:
             link.symlink_to(os.path.relpath(file.name, os.path.dirname(name)))
         except OSError:  # The file system has no links.
             shutil.copyfile(folder / file.name, link)
+
+
+def encoder_for(codec: str, quality: float, size: Size, chroma: str) -> tuple[str, dict[str, str]]:
+    """Return the name and the options of an encoder. What MPEG-4 Part 2 cannot hold is H.264."""
+    quantiser = 4 * 2 ** ((quality - 20) / 6)  # As in x264, six more double the step.
+    fits = chroma == "yuv420p" and 1 <= quantiser <= 31 and max(size) <= _MPEG4_LONGEST_SIDE
+    if codec == "h264" or not fits:
+        return "libx264", _X264_OPTIONS | {"crf": str(quality)}
+    # PyAV cannot set a frame's quantiser, so the rate control is left only one to choose from.
+    limit = str(round(quantiser * _LAMBDA_PER_QUANTISER))
+    return "mpeg4", _MPEG4_OPTIONS | {"lmin": limit, "lmax": limit}
 
 
 def _copy(source: str, path: Path) -> None:
@@ -207,8 +236,7 @@ def _audio(video: Video, rate: int | None) -> Iterator[Track | None]:
 
 def _frames(video: Video, size: Size) -> Iterator[Pixels]:
     """Yield each frame. An odd side repeats its last row or column, as scaling would shift crops."""
-    padding = (0, 0), (0, size[0] % 2), (0, size[1] % 2), (0, 0)
     for indices in in_chunks(video.info.num_frames, size):
-        frames = video.read(indices, size)
+        for frame in video.read(indices, size):
+            yield cv2.copyMakeBorder(frame, 0, size[0] % 2, 0, size[1] % 2, cv2.BORDER_REPLICATE)
         beat()
-        yield from np.pad(frames, padding, mode="edge")
