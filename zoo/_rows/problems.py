@@ -52,3 +52,11 @@ def problem_with(path: str, kind: str, cause: str, row: str = "") -> Problem:
 def warn_of_bad_row(problem: Problem, *, skipped: bool = False) -> None:
     outcome = "its sample is skipped" if skipped else "another row is loaded in its place"
     warn(f"{problem.message}; {outcome}")
+
+
+def warn_of_files(messages: list[str]) -> None:
+    """Give one warning for the files of which these messages say the same."""
+    if len(messages) > 1:
+        warn(f"{messages[0]} ({len(messages):,} files are like this)")
+    elif messages:
+        warn(messages[0])

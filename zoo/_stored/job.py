@@ -64,7 +64,7 @@ class Task(Generic[Work]):
 
 
 @dataclass(frozen=True)
-class Record:
+class JournalLine:
     """A finished task. It is one line of the journal."""
 
     name: str
@@ -104,7 +104,7 @@ class Job:
         self._root = Path(root)
         self._folders = folders
         self._settings = settings
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, JournalLine] = {}
         self._journal_time = 0
         self._written: set[str] = set()
 
@@ -136,7 +136,7 @@ class Job:
         tasks: Sequence[Task[Work]],
         runner: Runner,
         is_valid: Callable[[Work, Any], bool] = lambda work, value: True,
-    ) -> tuple[dict[str, Record], list[Problem]]:
+    ) -> tuple[dict[str, JournalLine], list[Problem]]:
         """Do the tasks that need doing. Return the records by name, and the unreadable sources.
 
         `function(work, folder)` writes a task's files into an empty folder, under the names that
@@ -185,7 +185,7 @@ class Job:
             self._journal_time = os.fstat(journal.fileno()).st_mtime_ns
             for line in journal:
                 with suppress(ValueError, TypeError):  # A kill may have cut the last line short.
-                    record = Record(**json.loads(line))
+                    record = JournalLine(**json.loads(line))
                     self._records[record.name] = record
 
     def _stamps(self, tasks: Sequence[Task[Any]]) -> dict[str, list[str | None]]:
@@ -214,7 +214,7 @@ class Job:
 
     def _with_same_sources(
         self, tasks: Sequence[Task[Any]], stamps: dict[str, list[str | None]]
-    ) -> dict[str, Record]:
+    ) -> dict[str, JournalLine]:
         """The records of the tasks whose sources are unchanged, with their present stamps.
 
         A new stamp may only mean that a file was copied or touched, so then its content decides.
@@ -236,7 +236,7 @@ class Job:
             if all(hashes[path] == old for path, old in pairs)
         }
 
-    def _commit(self, record: Record, staging: Path) -> Record:
+    def _commit(self, record: JournalLine, staging: Path) -> JournalLine:
         """Move a task's files into place. A kill at any step leaves no record with an older file."""
         with _writing(self._command, self._root / record.name):
             for name in record.files:
@@ -249,7 +249,7 @@ class Job:
             shutil.rmtree(staging)
         return record
 
-    def _keep_only(self, records: dict[str, Record]) -> None:
+    def _keep_only(self, records: dict[str, JournalLine]) -> None:
         """Make these records the journal, and remove the job's files that nothing names."""
         self.write(JOURNAL, b"".join(records[name].line() for name in sorted(records)))
         names = self._written.union(*(record.files for record in records.values()))
@@ -279,7 +279,7 @@ def _run_staged(
     root: Path,
     settings: files.Settings | None,
     pending: tuple[Task[Any], list[str | None]],
-) -> tuple[Record, Path] | Problem:
+) -> tuple[JournalLine, Path] | Problem:
     """Run one task in a worker. Its files stay in a folder of their own until they are committed."""
     task, stamps = pending
     with files.access(settings, reads_media=True), _writing(command, root / task.name):
@@ -296,7 +296,7 @@ def _run_staged(
             _sync(path)
             name = path.relative_to(staging).as_posix()
             written[name] = [path.stat().st_size, _hash_if_readable(str(path))]
-    return Record(task.name, task.key, stamps, hashes, written, value), staging
+    return JournalLine(task.name, task.key, stamps, hashes, written, value), staging
 
 
 def _hash_if_readable(path: str) -> str | None:

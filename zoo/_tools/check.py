@@ -18,7 +18,7 @@ from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
 from zoo._request.request import Request
 from zoo._rows.exclude import IdleExclusion
-from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with
+from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with, warn_of_files
 from zoo._rows.recipe import FAULT
 from zoo._sample.fetch import Kind
 from zoo._tools.examine import Examiner, Finding, Use
@@ -27,7 +27,6 @@ from zoo_core import MetadataError, OptionError, ZooError
 from zoo_core._errors import without_secrets
 from zoo_kit import files
 from zoo_kit.cells import is_blank
-from zoo_kit.errors import warn
 
 _SPLITS = ("test", "val", "train")
 """Of identical files, the one in the earliest of these is kept."""
@@ -96,7 +95,8 @@ def check(
             finding = Finding([problem_with(path, finding.kind, finding.cause)])
         findings.append(finding)
         problems += finding.problems
-    _warn_of_notices(findings)
+    for kind in Kind:
+        warn_of_files([x.notices[kind] for x in findings if kind in x.notices])
 
     if not quick:
         unread = {problem.path for problem in problems if problem.kind not in ROW_KINDS}
@@ -193,15 +193,6 @@ def _uses(splits: Splits) -> dict[str, list[Use]]:
             for path, rows, row in dataset.media_files():
                 uses[path].append(Use(split, row if rows is dataset.rows else None))
     return uses
-
-
-def _warn_of_notices(findings: list[Finding]) -> None:
-    for kind in Kind:
-        messages = [finding.notices[kind] for finding in findings if kind in finding.notices]
-        if len(messages) > 1:
-            warn(f"{messages[0]} ({len(messages):,} files are like this)")
-        elif messages:
-            warn(messages[0])
 
 
 def _duplicates(

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from zoo._request.hints import unpacking_hint, whole_of
 from zoo._rows.recipe import FAULT
 from zoo._rows.rows import Numbers
-from zoo._stored.prepared.shards import stored_shards
+from zoo._stored.prepared.layout import stored_shards
 from zoo.layouts._captions import captioned_folders, sidecar_captions, sidecars
 from zoo.layouts._find import (
     Policy,

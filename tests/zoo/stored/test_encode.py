@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from zoo._stored.encode import encode
-from zoo._stored.prepared.writer import encoder_for
+from zoo._stored.prepared.writer import Encoding
 
 
 @pytest.mark.parametrize("codec", ["mpeg4", "h264"])
@@ -11,7 +11,7 @@ def test_the_same_frames_give_the_same_bytes_whatever_the_heap_held_before(tmp_p
     random, files = np.random.default_rng(0), set()
     noise = random.integers(0, 255, (80, 48, 3), np.uint8)
     frames = [np.roll(noise, shift, 1) for shift in range(64)]
-    encoder, options = encoder_for(codec, 20, (80, 48), "yuv420p")
+    encoder, options = Encoding(None, 20, codec).encoder((80, 48), "yuv420p")
     for _ in range(20):
         litter = [random.bytes(size) for size in random.integers(10, 200_000, 100)]
         del litter[::2]

@@ -44,6 +44,7 @@ def holders(text, root):
     found = []
     for path in (x for x in root.rglob("*") if x.is_file()):
         content = str(path.relative_to(root)) + path.read_bytes().decode("latin-1")
+        content += content.replace("\0", "")  # This finds the text in UTF-16 too.
         if path.suffix == ".parquet":
             table = pq.read_table(path)
             content += repr(table.to_pylist())

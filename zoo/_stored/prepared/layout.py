@@ -3,10 +3,12 @@
 import hashlib
 import json
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from zoo_core import MetadataError
+from zoo_core import MetadataError, ZooError
 from zoo_core._errors import later_version
 from zoo_kit import files, media
 from zoo_kit.text import read_bytes
@@ -17,6 +19,8 @@ MANIFEST, FILES, TABLE = "zoo-prepared.json", "files.csv", "table.csv"
 DATA, CONVERTED, OPTIONS, ROWS = FOLDERS = "data", "converted", "options", "rows"
 ROWS_IN_MEMORY = f"{OPTIONS}/metadata.rows"
 """JSON of a `metadata` that was no file: a list of dicts, or a DataFrame's columns by name."""
+SHARDS = "zoo-shards.json"
+"""A mirror has plain files in place of shards. This file in `data` holds what the shards said."""
 FILE_COLUMNS = ["path", "source", "frames", "fps", "height", "width"]
 FILE_COLUMNS += ["picture_height", "picture_width"]
 
@@ -28,8 +32,31 @@ def is_encoded(path: str) -> bool:
     return not media.is_a(files.name(path), _COPIED_UNCHANGED)
 
 
-def damaged(path: str, error: Exception) -> MetadataError:
-    return MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again")
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Report a file of a copy that cannot be parsed as damaged."""
+    try:
+        yield
+    except ZooError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None
+
+
+def stored_shards(
+    folder: str, file_names: list[str]
+) -> tuple[list[str], dict[str, list[Any]], list[str]] | None:
+    """Return the shards' names, their cells by column, and the columns of members, if it is a copy.
+
+    Parquet files stay in the copy, so they have no cells here.
+    """
+    if SHARDS not in file_names:
+        return None
+    path = files.join(folder, SHARDS)
+    with reading(path):
+        content = json.loads(read_bytes(path))
+        cells = {name: list(column) for name, column in content.get("rows", {}).items()}
+        return content["shards"], cells, content.get("files", [])
 
 
 @dataclass(frozen=True)
@@ -111,7 +138,7 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRecipe:
     """What a copy that stores its rows knows of their recipe."""
 
     digests: dict[str, str]
@@ -143,7 +170,7 @@ class Manifest:
     """A column whose values are the keys of `rows`, where options can change a row's files."""
     needs: list[str] = field(default_factory=list)
     """What a reader must support: `shards`, `cells`, `queries` or `bare_urls`."""
-    stored: Stored | None = None
+    stored: StoredRecipe | None = None
     """Without it, the dataset's function finds the rows in the folder `data`."""
 
     def to_bytes(self) -> bytes:
@@ -158,13 +185,11 @@ class Manifest:
                 return None
         except files.AccessDenied:
             return None
-        try:
+        with reading(path):
             fields = json.loads(read_bytes(path))
             version = fields.pop("version")
             if version not in range(1, VERSION + 1):
                 raise MetadataError(later_version(f"{path}: the copy", version, VERSION))
             if fields.get("stored") is not None:
-                fields["stored"] = Stored(**fields["stored"])
+                fields["stored"] = StoredRecipe(**fields["stored"])
             return cls(**fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise damaged(path, error) from None

@@ -23,10 +23,9 @@ from zoo._rows.normalise import rows_of
 from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._stored.job import Job
-from zoo._stored.prepared.layout import DATA, OPTIONS, ROWS_IN_MEMORY, Copy, Manifest
+from zoo._stored.prepared.layout import DATA, OPTIONS, ROWS_IN_MEMORY, SHARDS, Copy, Manifest
 from zoo._stored.prepared.opening import Prepared
 from zoo._stored.prepared.privacy import RecordFilter, Secrets
-from zoo._stored.prepared.shards import IN_A_COPY
 from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.writer import File
 from zoo._stored.tables import encoded
@@ -133,7 +132,7 @@ class Mirror:
             }
         elif shards == ["."]:
             self._tables[f"{DATA}/{own_name}"] = self._copy.source
-        self._json[f"{DATA}/{IN_A_COPY}"] = content
+        self._json[f"{DATA}/{SHARDS}"] = content
 
     def _add_files_of_option(self, key: str, value: Any) -> str | list[str] | None:
         """Return what stands for an option in the copy, or `None` if it names no files."""

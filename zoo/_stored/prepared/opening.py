@@ -23,9 +23,9 @@ from zoo._sample.builder import SampleBuilder
 from zoo._stored import tables
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.from_rows import FromRows
-from zoo._stored.prepared.layout import Copy, Manifest, Stored, damaged
+from zoo._stored.prepared.layout import Copy, Manifest, StoredRecipe, reading
 from zoo._stored.prepared.videos import CopyOpener, needed_size
-from zoo_core import MetadataError, OptionError, PluginError, ZooError
+from zoo_core import MetadataError, OptionError, PluginError
 from zoo_core._errors import without_secrets
 from zoo_kit import files, media
 from zoo_kit.errors import RootError, warn
@@ -50,7 +50,15 @@ class Prepared:
             by_query="queries" in manifest.needs,
             bare_urls="bare_urls" in manifest.needs,
         )
-        self._files = _read_files(files.join(root, layout.FILES))
+        path = files.join(root, layout.FILES)
+        with reading(path):
+            self._files = pd.read_csv(
+                io.BytesIO(read_bytes(path)),
+                usecols=layout.FILE_COLUMNS,
+                dtype={"path": TEXT, "source": TEXT},
+                keep_default_na=False,
+                na_values=[""],
+            ).set_index("path")
 
     @classmethod
     def at(cls, request: Request) -> "Prepared | None":
@@ -100,7 +108,7 @@ class Prepared:
         own |= {key: x for key, x in request.own.items() if x is not None or key not in own}
         return replace(request.with_common(**not_given).at(self.copy.data), own=own)
 
-    def _from_stored_rows(self, request: Request, stored: Stored) -> tuple[Request, Recipe]:
+    def _from_stored_rows(self, request: Request, stored: StoredRecipe) -> tuple[Request, Recipe]:
         root = self.copy.root
         from_rows = FromRows.of(request.entry.load())
         if from_rows is None:
@@ -108,20 +116,18 @@ class Prepared:
         self._refuse_other_rows(request, from_rows, stored)
         request = self._with_remembered(request, {})
         content: dict[str, Any] = dict.fromkeys(TABLES) | {"classes": self.manifest.classes}
-        try:
-            path = files.join(root, layout.MANIFEST)
+        with reading(files.join(root, layout.MANIFEST)):
             facts, overrides = tables.decoded(json.dumps([stored.facts, stored.overrides]))
-            for name in stored.tables:
-                path = files.join(root, f"{layout.ROWS}/{name}.parquet")
+        for name in stored.tables:
+            path = files.join(root, f"{layout.ROWS}/{name}.parquet")
+            with reading(path):
                 content[name] = tables.read_parquet(path, root)
-        except ZooError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise damaged(path, error) from None
         recipe = from_rows(content | facts, request.root, request.values)
         return request, replace(recipe, user_table=content["user_table"], **overrides or {})
 
-    def _refuse_other_rows(self, request: Request, from_rows: FromRows, stored: Stored) -> None:
+    def _refuse_other_rows(
+        self, request: Request, from_rows: FromRows, stored: StoredRecipe
+    ) -> None:
         """An option that chose the stored rows may be given again, but only with the same value."""
         options, defaults = self.manifest.options, replace(request, own={}).values
         common = {"columns": request.common.columns, "encoding": request.common.encoding}
@@ -142,11 +148,8 @@ class Prepared:
             return [self._option_from(name) for name in names]
         path = files.join(self.copy.root, names)
         if names == layout.ROWS_IN_MEMORY:
-            data = read_bytes(path)
-            try:
-                rows = json.loads(data)
-            except ValueError as error:
-                raise damaged(path, error) from None
+            with reading(path):
+                rows = json.loads(read_bytes(path))
             return pd.DataFrame(rows) if isinstance(rows, dict) else rows
         if files.is_http(path) and has_magic(names):  # A URL would quote the signs of a glob.
             return names.removeprefix(f"{layout.DATA}/")
@@ -285,21 +288,6 @@ def _check_options(root: str, manifest: Manifest, common: Common) -> None:
         raise OptionError(
             f"{root} holds {holds}; prepare {manifest.source} again with audio={common.audio}"
         )
-
-
-def _read_files(path: str) -> pd.DataFrame:
-    data = read_bytes(path)
-    try:
-        table = pd.read_csv(
-            io.BytesIO(data),
-            usecols=layout.FILE_COLUMNS,
-            dtype={"path": TEXT, "source": TEXT},
-            keep_default_na=False,
-            na_values=[""],
-        )
-    except ValueError as error:
-        raise damaged(path, error) from None
-    return table.set_index("path")
 
 
 def digest_of(value: Any, copy: Copy) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, requests_of
 from zoo._processes import parallel
 from zoo._request.request import Request
-from zoo._rows.problems import Problem
+from zoo._rows.problems import Problem, warn_of_files
 from zoo._rows.rows import Rows
-from zoo._stored.job import Job, Record, other_data_in
+from zoo._stored.job import Job, other_data_in
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.layout import Copy, Manifest
 from zoo._stored.prepared.mirror import Mirror
@@ -25,7 +25,7 @@ from zoo._stored.prepared.privacy import Secrets
 from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.stored_rows import StoredRows
 from zoo._stored.prepared.videos import Tag
-from zoo._stored.prepared.writer import File, Writer
+from zoo._stored.prepared.writer import Encoding, File, Writer
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -54,8 +54,8 @@ def prepare(
     root: files.PathLike | None = None,
     out: files.PathLike | None = None,
     *,
-    side: int | None = None,
-    quality: float = 20,
+    side: check.Count | None = None,
+    quality: Annotated[float, check.Rule(check.number, most=51)] = 20,
     codec: Literal["mpeg4", "h264"] = "mpeg4",
     whole_tables: bool = False,
     workers: int | None = None,
@@ -66,8 +66,8 @@ def prepare(
     """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
 
     `side` is the copy's short side; by default it is what the dataset's `options` need. `quality`
-    is on the scale of x264's CRF, where lower is better. The `codec` "mpeg4" loads fastest, and "h264"
-    suits other tools. `whole_tables` lets the tables of a dataset without
+    is on the scale of x264's CRF, where lower is better. The `codec` "mpeg4" loads fastest, and
+    "h264" suits other tools. `whole_tables` lets the tables of a dataset without
     `layouts.from_rows` keep the rows that were dropped. `ray` is `True` or a cluster's address.
     `progress` is called with the numbers of files done and in all. A dataset's option that has the
     name of one of these goes in `options={...}`.
@@ -75,13 +75,10 @@ def prepare(
     Call it again after an interruption or a change to the source: it does only what is needed.
     `name` may also be a loaded dataset, with no `root`. Each source of a mix gets a folder in `out`.
     """
-    run = _Run(
-        side=None if side is None else check.integer("side", side),
-        quality=check.number("quality", quality, most=51),
-        codec=check.choice("codec", codec, ("mpeg4", "h264")),
-        whole_tables=check.flag("whole_tables", whole_tables),
-        runner=parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS),
-    )
+    settings = {"side": side, "quality": quality, "codec": codec, "whole_tables": whole_tables}
+    check.arguments(prepare, settings)
+    encoding = Encoding(side and int(side), float(quality), codec)
+    runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
     if out is None and isinstance(name, Dataset):
         root, out = None, root
     if out is None:
@@ -94,114 +91,108 @@ def prepare(
     results = []
     for source, request in requests.items():
         loaded = name.by_name()[source].without_windows() if isinstance(name, Dataset) else None
-        results.append(
-            run.prepare(request.without_windows(), loaded, files.join(out, source or "."))
-        )
+        request, folder = request.without_windows(), files.join(out, source or ".")
+        results.append(_prepare_source(request, loaded, folder, encoding, whole_tables, runner))
     problems = [problem for result in results for problem in result.problems]
     return Result(out, sum(x.files for x in results), problems, sum(x.size for x in results))
 
 
-@dataclass(frozen=True)
-class _Run:
-    """The settings of one call of `prepare`."""
+def _prepare_source(
+    request: Request,
+    loaded: Dataset | None,
+    out: str,
+    encoding: Encoding,
+    whole_tables: bool,
+    runner: parallel.Runner,
+) -> Result:
+    _check_folder(request, out)
+    with request.access():
+        source = Source.load(request, loaded)
+        copy = source.copy_at(out)
+        media = source.media_files(copy)
+        needed = media + source.other_files(copy, media)
+        secrets = Secrets.of([copy.source, *(file.source for file in needed)])
+        tables: StoredRows | Mirror
+        if source.from_rows:
+            tables = StoredRows(source, copy, secrets)
+        else:
+            tables = Mirror(source, copy, needed, whole_tables=whole_tables)
+        manifest = tables.describe(_manifest(source, copy, needed, encoding))
+    pipeline = source.dataset.on_one_thread().builder.pipeline
+    writer = Writer(copy, pipeline, encoding)
+    tasks = [writer.task(file) for file in needed]
 
-    side: int | None
-    quality: float
-    codec: str
-    whole_tables: bool
-    runner: parallel.Runner
-
-    def prepare(self, request: Request, loaded: Dataset | None, out: str) -> Result:
-        _check_folder(request, out)
-        with request.access():
-            source = Source.load(request, loaded)
-            copy = source.copy_at(out)
-            media = source.media_files(copy)
-            needed = media + source.other_files(copy, media)
-            secrets = Secrets.of([copy.source, *(file.source for file in needed)])
-            tables: StoredRows | Mirror
-            if source.from_rows:
-                tables = StoredRows(source, copy, secrets)
-            else:
-                tables = Mirror(source, copy, needed, whole_tables=self.whole_tables)
-            manifest = tables.describe(self._manifest(source, copy, needed))
-        pipeline = source.dataset.on_one_thread().builder.pipeline
-        writer = Writer(copy, pipeline, self.side, self.quality, self.codec)
-        tasks = [writer.task(file) for file in needed]
-
-        job = Job("prepare", out, layout.FOLDERS, request.settings)
-        with job.locked():
-            earlier = Manifest.under(out)
-            if earlier and earlier.source != manifest.source and job.has_seen_sources_of(tasks):
-                earlier = replace(earlier, source=manifest.source)  # The source has moved.
-            if earlier:
-                _refuse_another_call(out, earlier, manifest)
-            job.write(layout.MANIFEST, manifest.to_bytes())  # It marks the copy as unfinished.
-            records, problems = job.run(writer, tasks, self.runner, writer.has_right_size)
-            _refuse_outside_failures(request, out, problems)
-            rows, stills = _rows_with_files(source, copy, {x.name for x in needed} - records.keys())
-            if not len(rows):
-                first = problems[0].message
-                raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
-            job.remove_leftovers()
-            Path(copy.data).mkdir(exist_ok=True)  # It stays empty if every file is from elsewhere.
-
-            written = [
-                (file, _tag_in(records[file.name])) for file in media if file.name in records
-            ]
-            job.write(layout.FILES, _as_csv(_table_of_files(written), secrets))
-            job.write(layout.TABLE, _as_csv(_table_of_rows(source, rows, copy), secrets))
-            manifest = tables.write(job, manifest, rows, stills)
-            unreadable = [
-                {"path": without_secrets(x.path), "kind": x.kind, "message": x.message}
-                for x in problems
-            ]
-            manifest = replace(manifest, complete=True, unreadable=unreadable)
-            job.write(layout.MANIFEST, manifest.to_bytes())
-
-        if not pipeline.opener.picture.stored_on_purpose:
-            _warn_of_different_looks(written)
-        if problems:
+    job = Job("prepare", out, layout.FOLDERS, request.settings)
+    with job.locked():
+        earlier = Manifest.under(out)
+        if earlier and earlier.source != manifest.source and job.has_seen_sources_of(tasks):
+            earlier = replace(earlier, source=manifest.source)  # The source has moved.
+        if earlier:
+            _refuse_another_call(out, earlier, manifest)
+        job.write(layout.MANIFEST, manifest.to_bytes())  # It marks the copy as unfinished.
+        records, problems = job.run(writer, tasks, runner, writer.has_right_size)
+        _refuse_outside_failures(request, out, problems)
+        rows, stills = _rows_with_files(source, copy, {x.name for x in needed} - records.keys())
+        if not len(rows):
             first = problems[0].message
-            warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
-        size = sum(record.files[name][0] for name, record in records.items())
-        return Result(out, len(written), problems, size)
+            raise DecodeError(f"none of the {len(media):,} files could be read: {first}")
+        job.remove_leftovers()
+        Path(copy.data).mkdir(exist_ok=True)  # It stays empty if every file is from elsewhere.
 
-    def _manifest(self, source: Source, copy: Copy, needed: list[File]) -> Manifest:
-        """The manifest of the unfinished copy, as yet without the dataset's options."""
-        builder = source.dataset.builder
-        picture = builder.pipeline.opener.picture
-        named_steps = tuple(step for step in builder.pipeline.steps if step.name)
-        settings = {
-            "side": self.side,
-            "quality": self.quality,
-            "transform": None if self.side else repr(Chain(named_steps)),
-            "picture": picture.kind,
-            "background": as_json(picture.background),
-        }
-        if builder.audio_rate:
-            settings["audio"] = builder.audio_rate
-        folder_fps = source.request.common.folder_fps
-        if folder_fps:
-            settings["folder_fps"] = (
-                folder_fps if isinstance(folder_fps, str) else float(folder_fps)
-            )
-        if copy.recoded_columns:
-            settings["recoded"] = list(copy.recoded_columns)
-        needs = {
-            "cells": any(files.is_a_cell(file.source) for file in needed),
-            "queries": copy.by_query,
-            "bare_urls": copy.bare_urls,
-        }
-        return Manifest(
-            dataset=source.dataset.name,
-            source=without_secrets(copy.source),
-            options={},
-            option_files={},
-            settings=settings,
-            classes=source.dataset.classes,
-            needs=[name for name, is_needed in needs.items() if is_needed],
-        )
+        written = [(file, records[file.name].value) for file in media if file.name in records]
+        job.write(layout.FILES, _as_csv(_table_of_files(written), secrets))
+        job.write(layout.TABLE, _as_csv(_table_of_rows(source, rows, copy), secrets))
+        manifest = tables.write(job, manifest, rows, stills)
+        unreadable = [
+            {"path": without_secrets(x.path), "kind": x.kind, "message": x.message}
+            for x in problems
+        ]
+        manifest = replace(manifest, complete=True, unreadable=unreadable)
+        job.write(layout.MANIFEST, manifest.to_bytes())
+
+    if not pipeline.opener.picture.stored_on_purpose:
+        causes = {file.source: tag.get("looks_different") for file, tag in written if tag}
+        warn_of_files([looks_different(path, tuple(x)) for path, x in causes.items() if x])
+    if problems:
+        first = problems[0].message
+        warn(f"{len(problems):,} files could not be read and are not in the copy: {first}")
+    size = sum(record.files[name][0] for name, record in records.items())
+    return Result(out, len(written), problems, size)
+
+
+def _manifest(source: Source, copy: Copy, needed: list[File], encoding: Encoding) -> Manifest:
+    """The manifest of the unfinished copy, as yet without the dataset's options."""
+    builder = source.dataset.builder
+    picture = builder.pipeline.opener.picture
+    named_steps = tuple(step for step in builder.pipeline.steps if step.name)
+    settings = {
+        "side": encoding.side,
+        "quality": encoding.quality,
+        "transform": None if encoding.side else repr(Chain(named_steps)),
+        "picture": picture.kind,
+        "background": as_json(picture.background),
+    }
+    if builder.audio_rate:
+        settings["audio"] = builder.audio_rate
+    folder_fps = source.request.common.folder_fps
+    if folder_fps:
+        settings["folder_fps"] = folder_fps if isinstance(folder_fps, str) else float(folder_fps)
+    if copy.recoded_columns:
+        settings["recoded"] = list(copy.recoded_columns)
+    needs = {
+        "cells": any(files.is_a_cell(file.source) for file in needed),
+        "queries": copy.by_query,
+        "bare_urls": copy.bare_urls,
+    }
+    return Manifest(
+        dataset=source.dataset.name,
+        source=without_secrets(copy.source),
+        options={},
+        option_files={},
+        settings=settings,
+        classes=source.dataset.classes,
+        needs=[name for name, is_needed in needs.items() if is_needed],
+    )
 
 
 def _check_folder(request: Request, out: str) -> None:
@@ -260,7 +251,7 @@ def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows
     rows, stills = source.dataset.rows, source.dataset.builder.still_rows
     lost_rows: list[int] = []
     lost_stills: list[int] = []
-    for use in source.file_uses() if failed else ():
+    for use in source.uses if failed else ():
         column = use.field.column if use.field.aligned else None
         if copy.name_for(use.path, column) not in failed:
             continue
@@ -273,23 +264,10 @@ def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows
     return rows.without(np.array(lost_rows, np.int64)), stills
 
 
-def _tag_in(record: Record) -> Tag | None:
-    return None if record.value is None else Tag.from_json(record.value)
-
-
-def _warn_of_different_looks(written: list[tuple[File, Tag | None]]) -> None:
-    odd = [
-        (file.source, tag.looks_different) for file, tag in written if tag and tag.looks_different
-    ]
-    if len(odd) == 1:
-        warn(looks_different(*odd[0]))
-    elif odd:
-        warn(f"{looks_different(*odd[0])} ({len(odd):,} files are like this)")
-
-
-def _table_of_files(written: list[tuple[File, Tag | None]]) -> pd.DataFrame:
+def _table_of_files(written: list[tuple[File, dict[str, Any] | None]]) -> pd.DataFrame:
     lines = []
-    for file, tag in written:
+    for file, value in written:
+        tag = Tag.from_json(value) if value else None
         facts = [tag.frames, tag.fps, tag.height, tag.width, *tag.picture] if tag else [None] * 6
         lines.append([file.name, without_secrets(file.source), *facts])
     return pd.DataFrame(lines, columns=layout.FILE_COLUMNS, dtype=object)

@@ -1,5 +1,6 @@
 """What must stay out of a copy: credentials in URLs, and the records of rows that it does not hold."""
 
+import codecs
 import csv
 import io
 import json
@@ -169,6 +170,11 @@ class RecordFilter:
 
     def of_bytes(self, name: str, data: bytes) -> bytes:
         """Filter a file of JSON or of lines of text. Any other file stays as it is."""
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            with suppress(UnicodeError):
+                as_utf8 = data.decode("utf-16").encode()
+                filtered = self.of_bytes(name, as_utf8)
+                return data if filtered == as_utf8 else filtered.decode().encode("utf-16")
         if b"\0" in data:
             return data
         if media.is_a(name, (".json",)):

@@ -3,8 +3,6 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any
@@ -50,6 +48,8 @@ class Source:
     """It has each of its rows once, in the table's order."""
     recipe: Recipe
     """It has all rows, also those that `dataset` has dropped."""
+    uses: list[FileUse]
+    """Each file that a row of `dataset` names, with that row and the field that reads the file."""
     from_rows: FromRows | None
     inputs: Inputs
     """They are recorded only if there is no `from_rows`."""
@@ -57,8 +57,6 @@ class Source:
     @classmethod
     def load(cls, request: Request, loaded: Dataset | None) -> "Source":
         """`loaded` is the dataset of `request`, if the caller has it already."""
-        if not request.pattern and Manifest.under(request.root):
-            raise OptionError(f"{request.root} is a prepared copy already; prepare from its source")
         from_rows = FromRows.of(request.entry.load())
         inputs = Inputs()
         if from_rows:
@@ -70,7 +68,7 @@ class Source:
             )
         else:
             dataset = build(_recording(request, inputs))
-        if Manifest.under(dataset.root) and not request.pattern:  # It was inside an archive.
+        if Manifest.under(dataset.root) and not request.pattern:
             raise OptionError(f"{dataset.root} is a prepared copy already; prepare from its source")
         has_media = any(x.names_files and x.keys(key) for key, x in dataset.builder.media.items())
         if not has_media or not len(dataset):
@@ -78,7 +76,8 @@ class Source:
         recipe = dataset.recipe
         _, firsts = np.unique(dataset.rows.positions, return_index=True)
         dataset = replace(dataset, rows=dataset.rows.take(firsts))
-        return cls(replace(request, root=dataset.root), dataset, recipe, from_rows, inputs)
+        uses = list(dataset.builder.file_uses(dataset.rows))
+        return cls(replace(request, root=dataset.root), dataset, recipe, uses, from_rows, inputs)
 
     @property
     def clip_options(self) -> set[str]:
@@ -90,7 +89,7 @@ class Source:
         recoded = tuple(self.dataset.builder.recoded_columns)
         # A function that runs on the copy finds the URLs in its tables without their secrets.
         copy = Copy(out, self.dataset.root, recoded, bare_urls=not self.from_rows)
-        paths = (use.path for use in self.file_uses())
+        paths = (use.path for use in self.uses)
         urls = {files.without_signature(path): path for path in paths if files.is_http(path)}
         for candidate in (copy, replace(copy, by_query=True)):
             if len(set(map(candidate.name_of, urls.values()))) == len(urls):
@@ -99,9 +98,6 @@ class Source:
             f"{self.dataset.name} has URLs that differ only in their credentials, which a copy "
             "must not hold; give the dataset a layouts.from_rows, so that its copy needs no URL"
         )
-
-    def file_uses(self) -> list[FileUse]:
-        return list(self.dataset.builder.file_uses(self.dataset.rows))
 
     def table_options(self) -> dict[str, Any]:
         """The common options that were given to say how tables are read."""
@@ -114,8 +110,8 @@ class Source:
 
         A video that gives only its audio, or that holds depth, is copied unchanged.
         """
-        builder, uses = self.dataset.builder, self.file_uses()
-        of_media = [use for use in uses if not use.field.aligned]
+        builder = self.dataset.builder
+        of_media = [use for use in self.uses if not use.field.aligned]
         recoded = {use.path for use in of_media if use.field.storage == "recoded"}
         recoded -= {use.path for use in of_media if use.field.storage == "exact"}
         rates = {use.path: use.field.audio_rate for use in of_media if use.field.audio_rate}
@@ -131,7 +127,7 @@ class Source:
                 file.cuts[:] = [WHOLE]
             elif is_planned and rows[number]["path"] == path:  # The crop may not fit other files.
                 file.cuts.append(Cut.of(rows[number]))
-        for use in uses:
+        for use in self.uses:
             if use.field.aligned and copy.recodes(use.field.column, use.path):
                 name = copy.name_of(use.path)
                 cuts = [] if "crop" in use.rows.names else [WHOLE]
@@ -141,7 +137,7 @@ class Source:
     def other_files(self, copy: Copy, media_files: list[File]) -> list[File]:
         """The files that are copied unchanged: those of fields, and those that other columns name."""
         encoded = {file.source for file in media_files if file.encoded}
-        uses = {(use.path, id(use.field)): use for use in self.file_uses() if use.field.aligned}
+        uses = {(use.path, id(use.field)): use for use in self.uses if use.field.aligned}
         found: dict[str, str] = {}
         for path, owner, *_ in uses.values():
             if copy.recodes(owner.column, path):
@@ -208,29 +204,25 @@ def as_json(value: object) -> Any:
 
 
 def _recording(request: Request, inputs: Inputs) -> Request:
-    """The same call, with a function that records what it reads."""
+    """The same call, with a function that records what it reads.
+
+    A plugin may read with any library, so only Python's audit events can tell.
+    """
     function = request.entry.load()
+    _add_audit_hook()
 
     @wraps(function)
     def recorded(*arguments: Any, **options: Any) -> Any:
-        with _listening(inputs):
+        _listeners.append(inputs)
+        try:
             return function(*arguments, **options)
+        finally:
+            _listeners.remove(inputs)
 
     return replace(request, entry=replace(request.entry, target=recorded))
 
 
 _listeners: list[Inputs] = []
-
-
-@contextmanager
-def _listening(inputs: Inputs) -> Iterator[None]:
-    """A plugin may read with any library, so only Python's audit events tell what it reads."""
-    _add_audit_hook()
-    _listeners.append(inputs)
-    try:
-        yield
-    finally:
-        _listeners.remove(inputs)
 
 
 @cache

@@ -14,7 +14,7 @@ from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._stored import tables
 from zoo._stored.job import Job
-from zoo._stored.prepared.layout import ROWS, Copy, Manifest, Stored
+from zoo._stored.prepared.layout import ROWS, Copy, Manifest, StoredRecipe
 from zoo._stored.prepared.opening import TABLES, Prepared, digest_of
 from zoo._stored.prepared.privacy import Secrets
 from zoo._stored.prepared.source import Source, as_json
@@ -51,7 +51,7 @@ class StoredRows:
             plain = as_json(value) if is_stored else None
             if plain is not None and key not in self.source.clip_options:
                 options[key] = self.secrets.removed_from(plain)
-        return replace(manifest, options=options, stored=Stored(digests))
+        return replace(manifest, options=options, stored=StoredRecipe(digests))
 
     def write(self, job: Job, manifest: Manifest, rows: Rows, stills: Rows | None) -> Manifest:
         """Write the tables of these rows, check `from_rows` on them, and return their manifest."""

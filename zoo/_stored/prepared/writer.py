@@ -71,14 +71,31 @@ class File:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """The options of `prepare` that shape its videos."""
+
+    side: int | None
+    quality: float
+    codec: str
+
+    def encoder(self, size: Size, chroma: str) -> tuple[str, dict[str, str]]:
+        """Return the name and the options of an encoder. What MPEG-4 cannot hold is H.264."""
+        quantiser = 4 * 2 ** ((self.quality - 20) / 6)  # As in x264, six more double the step.
+        fits = chroma == "yuv420p" and 1 <= quantiser <= 31 and max(size) <= _MPEG4_LONGEST_SIDE
+        if self.codec == "h264" or not fits:
+            return "libx264", _X264_OPTIONS | {"crf": str(self.quality)}
+        # PyAV cannot set a frame's quantiser, so the rate control is left only one to choose from.
+        limit = str(round(quantiser * _LAMBDA_PER_QUANTISER))
+        return "mpeg4", _MPEG4_OPTIONS | {"lmin": limit, "lmax": limit}
+
+
+@dataclass(frozen=True)
 class Writer:
     """The function of `prepare`'s job. It writes one file, and returns the tag of a video."""
 
     copy: Copy
     pipeline: Pipeline
-    side: int | None
-    quality: float
-    codec: str
+    encoding: Encoding
     _sizes: dict[tuple[Size, str], Size] = field(default_factory=dict)
     """The needed size for each source size and crop, as most videos share those."""
 
@@ -88,8 +105,8 @@ class Writer:
             opener = self.pipeline.opener
             options = {
                 "version": VERSION,
-                "quality": float(self.quality),
-                "codec": self.codec,
+                "quality": self.encoding.quality,
+                "codec": self.encoding.codec,
                 "reader": opener.reader,
                 "audio": file.audio_rate,
                 "fps": self._folder_fps(file.source),
@@ -123,12 +140,13 @@ class Writer:
         return float(rate(path) if callable(rate) else rate)
 
     def _size(self, file: File, source: Size) -> Size:
-        if self.side is None:
+        side = self.encoding.side
+        if side is None:
             return max((self._size_for_cut(source, cut) for cut in file.cuts), default=source)
         short = min(source)
-        if self.side >= short:
+        if side >= short:
             return source
-        return int(source[0] / short * self.side), int(source[1] / short * self.side)
+        return int(source[0] / short * side), int(source[1] / short * side)
 
     def _size_for_cut(self, source: Size, cut: Cut) -> Size:
         key = source, str(cut.box)
@@ -153,7 +171,7 @@ class Writer:
             )
             # The two fields of an interlaced frame have their own colours, which 4:2:0 would mix.
             chroma = "yuv422p" if "interlacing" in tag.looks_different else "yuv420p"
-            codec, options = encoder_for(self.codec, self.quality, tag.picture, chroma)
+            codec, options = self.encoding.encoder(tag.picture, chroma)
             with _audio(video, file.audio_rate) as audio:
                 encode(
                     path,
@@ -185,17 +203,6 @@ class Writer:
             link.symlink_to(os.path.relpath(file.name, os.path.dirname(name)))
         except OSError:  # The file system has no links.
             shutil.copyfile(folder / file.name, link)
-
-
-def encoder_for(codec: str, quality: float, size: Size, chroma: str) -> tuple[str, dict[str, str]]:
-    """Return the name and the options of an encoder. What MPEG-4 Part 2 cannot hold is H.264."""
-    quantiser = 4 * 2 ** ((quality - 20) / 6)  # As in x264, six more double the step.
-    fits = chroma == "yuv420p" and 1 <= quantiser <= 31 and max(size) <= _MPEG4_LONGEST_SIDE
-    if codec == "h264" or not fits:
-        return "libx264", _X264_OPTIONS | {"crf": str(quality)}
-    # PyAV cannot set a frame's quantiser, so the rate control is left only one to choose from.
-    limit = str(round(quantiser * _LAMBDA_PER_QUANTISER))
-    return "mpeg4", _MPEG4_OPTIONS | {"lmin": limit, "lmax": limit}
 
 
 def _copy(source: str, path: Path) -> None:
