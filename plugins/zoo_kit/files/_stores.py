@@ -338,7 +338,8 @@ async def _web_piece(
             return Piece(data, 0, len(data), *facts)
         if not _is_compressed(response):
             sent = response.headers.get("Content-Range", f"{start}-{start}/")
-            return Piece(await response.read(), *_extent(sent), *facts)
+            first, whole_size = _extent(sent)
+            return Piece(await response.read(), first, whole_size, *facts)
     return await _web_piece(system, url, 0, None, location)
 
 

@@ -313,6 +313,13 @@ def test_a_url_without_its_credentials(url, public):
     assert files.without_credentials(url) == (public or url)
 
 
+@pytest.mark.parametrize("user", ["u:p@ss", "AKIA:se/cr+et", "token", "DOMAIN\\u:p"])
+def test_a_message_and_a_path_lose_the_same_user(user):
+    url = f"smb://{user}@h:8/a@b.mp4"
+    assert files.without_credentials(url) == "smb://h:8/a@b.mp4"
+    assert str(zoo.ZooError(f"{url}: ask me@lab")) == "smb://h:8/a@b.mp4: ask me@lab"
+
+
 def test_a_file_that_may_not_be_looked_at_is_not_absent(tmp_path, place, monkeypatch):
     root = place(tmp_path, "a.mp4", "b.mp4")
     fail_stat(monkeypatch, "b.mp4", errno.EACCES)
