@@ -1,4 +1,4 @@
-"""Reads the folder `meta/` of a LeRobot dataset."""
+"""Reads the folder `meta/` of a LeRobot dataset: its features, episodes and depth cameras."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,18 +7,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from zoo import MetadataError, OptionError, layouts
 from zoo.layouts import SPLITS, Download, Folder, Table
 from zoo_kit import check, files, parquet
 
 _NUMBERS = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
-_OF_EVERY_ROW = {"timestamp": "float32", "frame_index": "int64", "episode_index": "int64"}
-_OF_EVERY_ROW["task_index"] = "int64"
+_OF_EVERY_ROW = {
+    "timestamp": "float32", "frame_index": "int64", "episode_index": "int64", "task_index": "int64",
+}  # fmt: skip
 _CAMERAS = ("video", "image")
 _PLACE = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
 """The columns that say where an episode is in a camera's videos."""
 CHOOSE = "correct that, or choose other episodes with episodes="
+_MILLIMETRES = {"m": 1000, "mm": 1}
+_CODE_BITS = 12
+_DEFAULT_SCALE = {"depth_min": 0.01, "depth_max": 10.0, "shift": 3.5}
 
 
 def _keys(option: str, chosen: Sequence[str], known: list[str]) -> list[str]:
@@ -259,3 +264,66 @@ class Meta:
             raise MetadataError(
                 f"{self.path}: no path can be made from {form} ({error!r})"
             ) from None
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Converts files that hold the distances themselves."""
+
+    millimetres: float = 1
+    """The length of one stored unit."""
+    skips_8_bit: bool = False
+
+    def __call__(self, values: NDArray[Any], bits: int) -> NDArray[Any]:
+        return values.astype(np.float32) * self.millimetres
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Converts a video that holds a code for each distance."""
+
+    millimetres: NDArray[np.float32]
+    """The distance that each code stands for."""
+
+    @classmethod
+    def of(cls, info: dict[str, Any]) -> "Codes":
+        least, most, shift = (
+            check.number(f"video.{key}", info.get(f"video.{key}", default), least=-1e6, most=1e6)
+            for key, default in _DEFAULT_SCALE.items()
+        )
+        is_log = check.flag("video.use_log", info.get("video.use_log", True))
+        if least >= most or (is_log and least + shift <= 0):
+            raise ValueError(f"no scale goes from {least} to {most} m with a shift of {shift}")
+        space: Any = np.geomspace if is_log else np.linspace
+        metres = space(least + shift, most + shift, 2**_CODE_BITS) - shift
+        return cls(np.rint(1000 * metres).astype(np.float32))
+
+    def __call__(self, values: NDArray[Any], bits: int) -> NDArray[Any]:
+        if bits != _CODE_BITS:
+            raise ValueError(
+                f"LeRobot's depth videos hold codes of {_CODE_BITS} bits, and this has {bits}, so "
+                "its distances are unknown; cameras= can leave it out"
+            )
+        return np.asarray(self.millimetres[values])
+
+
+def depth_cameras(meta: Meta, cameras: list[str]) -> dict[str, Distances | Codes]:
+    """Return a converter for each camera that holds depth, or may hold it."""
+    found: dict[str, Distances | Codes] = {}
+    for key in cameras:
+        feature, is_video = meta.info["features"][key], meta.kinds[key] == "video"
+        try:
+            info = (feature.get("video_info") or {}) | (feature.get("info") or {})
+            is_marked = info.get("is_depth_map") or info.get("video.is_depth_map")
+            unit = check.choice("depth_unit", info.get("depth_unit") or "mm", _MILLIMETRES)
+            if is_marked and is_video:
+                found[key] = Codes.of(info)
+            elif is_marked:
+                found[key] = Distances(_MILLIMETRES[unit])
+            elif not is_video:  # Recordings from before LeRobot knew depth do not mark it.
+                found[key] = Distances(skips_8_bit=True)
+            elif re.match(r"gray\d\d", str(info.get("video.pix_fmt"))):
+                found[key] = Distances()
+        except (TypeError, ValueError) as error:
+            raise MetadataError(f"{meta.path}: the camera {key!r}: {error}") from None
+    return found

@@ -1,7 +1,9 @@
-"""Gives a LeRobot sample the steps that `offsets` asks for."""
+"""Reads the steps of a LeRobot dataset into flat arrays, and gives a sample those that it needs."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,20 +11,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
 from zoo import MetadataError, OptionError, Row, VideoInfo
-from zoo_kit import check
+from zoo_kit import check, files, parquet
+from zoo_kit.tables import TEXT
 
 from ._lerobot_meta import CHOOSE, Meta
 
+Arrays = dict[str, NDArray[Any]]
 Numbers = NDArray[np.int64]
 
 _TOLERANCE_SECONDS = 1e-4
 _TOLERANCE_STEPS = 0.25
 """How far a row's time may be from that of its frame."""
 _NOW = np.zeros(1, np.int64)
+_MOST_FILES_AT_ONCE = 100
 
 
 def steps_of(
@@ -58,8 +64,11 @@ class Steps:
     """
 
     features: dict[str, torch.Tensor]
+    """These are tensors, because torch gives tensors to spawned workers in shared memory."""
     episodes: Numbers
-    segments: dict[str, NDArray[np.float64]]
+    """For each episode, its first `_row` and the one after its last."""
+    segments: Arrays
+    """For each video, the seconds at which each episode starts and ends in its file."""
     steps: dict[str, Numbers]
     fps: float
     ignores_clips = True
@@ -156,3 +165,180 @@ class Steps:
         first, stop = self.episodes[row["_episode"]]
         rows: Numbers = (row["_row"] + self.steps.get(key, _NOW)).clip(first, stop - 1)
         return rows
+
+
+def read_rows(
+    meta: Meta, episodes: pd.DataFrame, cameras: list[str], offsets: dict[str, Numbers]
+) -> tuple[pd.DataFrame, Steps]:
+    """Return the table of these episodes, and the `Steps` into which its `_row` and `_episode` lead.
+
+    The table has the cameras' files, the task and each feature of one value. An episode whose data
+    file is absent gets rows that name that file, so that `missing` applies.
+    """
+    texts = [k for k, x in meta.kinds.items() if x == "string" or (x == "image" and k in cameras)]
+    has_data = np.array(meta.root.has(episodes["data"]), bool)
+    arrays, words = _in_files(meta, episodes["data"][has_data], texts)
+    is_unseen = ~episodes.index.isin(arrays["episode_index"]) & (episodes["length"] > 0)
+    if meta.is_v3 and is_unseen.any():
+        # LeRobot's converter listed the first episode of a file in the file before it.
+        stored = pd.Series(meta.stored_episodes(other_than=set(episodes["data"])), dtype=object)
+        moved = stored[stored.index.isin(episodes.index[is_unseen])]
+        if len(moved):
+            arrays, words = _in_files(meta, pd.concat([episodes["data"][has_data], moved]), texts)
+    has_data |= episodes.index.isin(arrays["episode_index"])
+    numbers, steps = arrays["episode_index"], arrays["frame_index"]
+    if not (np.diff(numbers) >= (np.diff(steps) <= 0)).all():
+        order = np.lexsort((steps, numbers))
+        arrays, words = {k: x[order] for k, x in arrays.items()}, words.take(order)
+    starts = arrays["episode_index"].searchsorted(episodes.index, "left")
+    stops = arrays["episode_index"].searchsorted(episodes.index, "right")
+    counts = np.where(has_data, stops - starts, episodes["length"])
+    miscounted = np.flatnonzero(counts != episodes["length"])
+    if len(miscounted):
+        number = int(miscounted[0])
+        raise MetadataError(
+            f"{episodes['data'].iloc[number]}: {counts[number]:,} rows have the episode_index "
+            f"{episodes.index[number]}, and meta/ gives that episode a length of "
+            f"{episodes['length'].iloc[number]:,}; {CHOOSE}"
+        )
+
+    owners = np.repeat(np.arange(len(episodes), dtype=np.int32), counts)
+    rows = np.arange(len(owners)) + np.repeat(starts - (counts.cumsum() - counts), counts)
+    is_absent = np.repeat(~has_data, counts)
+    rows[is_absent] = -1
+    table: dict[str, Any] = {}
+    for key in cameras or ["path"]:
+        paths = episodes.get(f"path/{key}", episodes["data"]).where(has_data, episodes["data"])
+        table[key] = pd.Categorical(paths).repeat(counts)
+    for key in texts:
+        cells = pd.Series(words[key].array.take(rows, allow_fill=True), dtype=TEXT).fillna("")
+        if key in cameras:
+            cells = cells.where(rows >= 0, pd.Series(table[key], dtype=TEXT))
+        table[key] = cells
+    table |= {key: words[key].array.take(rows, allow_fill=True) for key in meta.others}
+    scalars = {key: values for key, values in arrays.items() if values.ndim == 1}
+    if is_absent.any() or len(rows) != len(numbers):  # The row -1 gets the zero at the end.
+        scalars = {key: np.append(x, x.dtype.type(0))[rows] for key, x in scalars.items()}
+        scalars["episode_index"] = np.repeat(episodes.index, counts).to_numpy()
+    table |= scalars
+    table["task"] = _tasks(meta, table["task_index"], is_absent)
+    videos = [key for key in cameras if key not in texts]
+    segments = {key: episodes[[f"start/{key}", f"end/{key}"]].to_numpy() for key in videos}
+    features = {key: torch.from_numpy(values) for key, values in arrays.items()}
+    frame = pd.DataFrame(table | {"_row": rows, "_episode": owners}, copy=False)
+    gather = Steps(features, np.stack([starts, stops], 1), segments, offsets, meta.fps)
+    return frame.assign(**gather.lists_of_images(frame, meta.image_cameras)), gather
+
+
+def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
+    """Read the numeric features, and the others, from the data files. An image gives its path."""
+    listed = defaultdict(list)
+    for episode, path in zip(data.index.tolist(), data.tolist()):
+        listed[path].append(episode)
+    numbers, others = meta.numbers, meta.others
+    columns = [*numbers, *texts, *others]
+    meta.download.annotations += listed
+
+    def read(paths: list[str]) -> tuple[str, Arrays, dict[str, pa.ChunkedArray]]:
+        """Read files of one schema. The result and any error go by the name of the last."""
+        tables = [parquet.read(path, in_place=bool(texts), columns=columns) for path in paths]
+        table, last = pa.concat_tables(tables), paths[-1]
+        absent = [key for key in columns if key not in table.column_names]
+        if absent:
+            raise MetadataError(
+                f"{last}: it lacks the column {absent[0]!r}, which {meta.path} lists; "
+                "features= chooses those to read"
+            )
+        try:
+            words = {x: _text(x, table[x]) for x in texts} | {x: table[x] for x in others}
+            arrays = {x: _array(meta, x, table[x]) for x in numbers}
+        except (ValueError, pa.ArrowException) as error:
+            raise MetadataError(f"{last}: {error}; features= chooses those to read") from None
+        if not meta.is_v3:  # In v2 the names of the files pair an episode's rows with its videos.
+            by_file = np.split(arrays["episode_index"], np.cumsum(list(map(len, tables))))
+            for path, found in zip(paths, by_file):
+                strays = [x for x in found[found != listed[path][0]] if x not in listed[path]]
+                if strays:
+                    raise MetadataError(
+                        f"{path}: it is the file of the episode {listed[path][0]}, and its rows "
+                        f"have the episode_index {strays[0]}; {CHOOSE}"
+                    )
+        return last, arrays, words
+
+    # Converting a small file costs as much as reading it, so many are converted at once.
+    paths, size = list(listed), min(len(listed) // _MOST_FILES_AT_ONCE + 1, _MOST_FILES_AT_ONCE)
+    batches = {paths[at]: paths[at : at + size] for at in range(0, len(paths), size)}
+
+    def read_batch(first: str) -> list[tuple[str, Arrays, dict[str, pa.ChunkedArray]]]:
+        if size > 1:
+            with suppress(MetadataError, pa.ArrowInvalid):
+                return [read(batches[first])]
+        # Alone, files may differ in their schemas, and an error names the right one.
+        return [read([path]) for path in batches[first]]
+
+    parts = [x for batch in files.each(read_batch, list(batches), threads=True) for x in batch]
+    arrays = {}
+    # Each part is dropped once it is copied, which keeps the peak of memory down.
+    for key in numbers:
+        pieces = [part.pop(key) for _, part, _ in parts] or [np.zeros(0, meta.kinds[key])]
+        shapes = {piece.shape[1:]: path for piece, (path, *_) in zip(pieces, parts)}
+        if len(shapes) > 1:
+            found = ", ".join(f"{shape} in {path}" for shape, path in shapes.items())
+            raise MetadataError(f"{key!r} has several shapes: {found}")
+        arrays[key] = np.concatenate(pieces)
+    cells = {}
+    for key in texts:
+        chunks = [chunk for *_, part in parts for chunk in part[key].chunks]
+        cells[key] = pd.Series(pa.chunked_array(chunks, pa.large_string()), dtype=TEXT)
+    for key in others:
+        values = [value for *_, part in parts for value in part[key].to_pylist()]
+        cells[key] = pd.Series(values, dtype=object)
+    return arrays, pd.DataFrame(cells, pd.RangeIndex(len(arrays["timestamp"])))
+
+
+def _text(key: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_nested(column.type):
+        if not pc.all(pc.equal(pc.list_value_length(column), 1)).as_py():
+            raise ValueError(f"the cells of {key!r} must each hold one text")
+        column = pc.list_element(column, 0)
+    return column.cast(pa.large_string())
+
+
+def _array(meta: Meta, key: str, column: pa.ChunkedArray) -> NDArray[Any]:
+    """Return a column as `(rows, *shape)`. As in LeRobot, a feature of the shape `[1]` is a scalar."""
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values = getattr(values, "storage", values)  # Of an extension type, such as Array2D.
+    shape: list[int] = []
+    while not values.null_count and pa.types.is_nested(values.type):
+        width = getattr(values.type, "list_size", 0)
+        if not width:
+            least, width = (
+                x.as_py() or 0 for x in pc.min_max(pc.list_value_length(values)).values()
+            )
+            if least != width:
+                raise ValueError(f"the cells of {key!r} differ in length, from {least} to {width}")
+        values, shape = values.flatten(), [*shape, width]
+    if values.null_count and pa.types.is_floating(values.type):
+        values = values.fill_null(math.nan)
+    if values.null_count or not pa.types.is_primitive(values.type):
+        raise ValueError(f"the column {key!r} must hold numbers, and no empty cell")
+    # Some writers store a matrix flat, and some state a shape that the rows do not have.
+    stated = meta.shapes.get(key, ())
+    if math.prod(stated) == math.prod(shape) or not len(column):
+        shape = list(stated)
+    if shape == [1]:
+        shape = []
+    array = values.to_numpy(zero_copy_only=False).astype(meta.kinds[key], copy=False)
+    return array.reshape(len(column), *shape)  # type: ignore[no-any-return]
+
+
+def _tasks(meta: Meta, numbers: Numbers, is_absent: NDArray[np.bool_]) -> pd.Categorical:
+    tasks = meta.tasks()
+    places = tasks.index.get_indexer(pd.Index(numbers, copy=False))
+    unknown = numbers[(places < 0) & ~is_absent]
+    if len(unknown):
+        raise MetadataError(
+            f"{meta.root / 'meta'}: its tasks lack the task_index {unknown[0]}, which rows have"
+        )
+    places[is_absent] = -1
+    return pd.Categorical([*tasks, ""]).take(places)

@@ -15,16 +15,16 @@ _OUR_KEYS = ("path", "video", "frame_indices", "index", "replaced")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Clip(Recognition):
+class _ClipOptions(Recognition):
     def is_random(self, split: str) -> bool:
         return self.augment is not False and split == "train" and self.crops == 1
 
 
-@layouts.options(clip=_Clip())
+@layouts.options(clip=_ClipOptions())
 def clips(
     root: str,
     *,
-    clip: _Clip,
+    clip: _ClipOptions,
     metadata: Annotated[Metadata | None, "the table; by default found in root"] = None,
     split: Annotated[str | None, "keep the rows of this split; by default all"] = None,
     classmap: Annotated[_Classes, "the classes' ids: a file, a mapping or names"] = None,
@@ -79,7 +79,7 @@ def clips(
 
 
 @layouts.from_rows(clips)
-def _from_rows(stored: dict[str, Any], clip: _Clip) -> Recipe:
+def _from_rows(stored: dict[str, Any], clip: _ClipOptions) -> Recipe:
     facts = {key: stored.pop(key) for key in ("is_evaluation", "multi_hot")}
     stored["split"] = "val" if facts["is_evaluation"] and not clip.augment else "train"
     finish = layouts.MultiHot(facts["multi_hot"]) if facts["multi_hot"] else None

@@ -18,7 +18,7 @@ _METHODS += ["FaceShifter", "DeepFakeDetection"]
 _METHOD_OF_FOLDER = {**{name.lower(): name for name in _METHODS}, _ORIGINALS: "original"}
 
 
-class _Clip(NamedTuple):
+class _FaceClip(NamedTuple):
     path: str
     method: str
     name: str
@@ -104,7 +104,7 @@ def _quality(root: Folder, compression: str | None, there: list[str]) -> str:
     return compression
 
 
-def _plus_plus(root: Folder, compression: str | None) -> Iterator[_Clip]:
+def _plus_plus(root: Folder, compression: str | None) -> Iterator[_FaceClip]:
     def folders(path: str) -> list[str]:
         return (root / path).folders() if (root / path).exists() else []
 
@@ -120,10 +120,10 @@ def _plus_plus(root: Folder, compression: str | None) -> Iterator[_Clip]:
         if "videos" in folders(base):
             videos = layouts.videos((root / f"{base}/videos").files())
             found |= {files.stem(name): f"{base}/videos/{name}" for name in videos}
-        yield from (_Clip(path, sources[source], name) for name, path in found.items())
+        yield from (_FaceClip(path, sources[source], name) for name, path in found.items())
 
 
-def _by_folder_names(root: Folder) -> Iterator[_Clip]:
+def _by_folder_names(root: Folder) -> Iterator[_FaceClip]:
     paths = layouts.clips(root.walk(skip=("mask", "masks", "images")))
     videos = set(layouts.videos(paths))
     for path in paths:
@@ -132,10 +132,10 @@ def _by_folder_names(root: Folder) -> Iterator[_Clip]:
         split = next((SPLITS[name] for name in above if name in SPLITS), None)
         quality = next((name for name in above if name in _QUALITIES), None)
         name = files.stem(path) if path in videos else files.name(path)
-        yield _Clip(path, method, name, split, quality)
+        yield _FaceClip(path, method, name, split, quality)
 
 
-def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
+def _of_methods(clips: list[_FaceClip], methods: Sequence[str]) -> list[_FaceClip]:
     there = sorted({clip.method for clip in clips} - {""})
     known = {name.lower(): name for name in (*_METHODS, *there)}
     wanted = set()
@@ -149,7 +149,7 @@ def _of_methods(clips: list[_Clip], methods: Sequence[str]) -> list[_Clip]:
     return [clip for clip in clips if clip.method in wanted]
 
 
-def _of_split(root: Folder, clips: list[_Clip], split: str) -> list[_Clip]:
+def _of_split(root: Folder, clips: list[_FaceClip], split: str) -> list[_FaceClip]:
     names = [f"splits/{split}.json", f"{split}.json"]
     file = next((root.locate(name) for name, there in zip(names, root.has(names)) if there), None)
     if file is None and not any(clip.split for clip in clips):

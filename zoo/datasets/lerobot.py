@@ -5,10 +5,8 @@ from typing import Annotated
 
 from zoo import OptionOf, Recipe, sampler
 
-from ._lerobot_depth import depth_cameras
-from ._lerobot_meta import Meta
-from ._lerobot_rows import read_rows
-from ._lerobot_steps import Steps, steps_of
+from ._lerobot_meta import Meta, depth_cameras
+from ._lerobot_steps import read_rows, steps_of
 
 _Offsets = Mapping[str, Sequence[float]] | None
 
@@ -67,15 +65,14 @@ def lerobot(
     meta = Meta.read(root, features)
     cameras = meta.cameras(cameras)
     steps = steps_of(meta, cameras, offsets)
-    rows = read_rows(meta, meta.episodes(split, episodes, cameras), cameras)
-    gather = Steps(rows.features, rows.episodes, rows.segments, steps, meta.fps)
+    table, gather = read_rows(meta, meta.episodes(split, episodes, cameras), cameras, steps)
     unused = {}
     if not cameras:
         unused = dict.fromkeys(("transform", "output", "layout"), "with no camera")
     if steps.keys() & set(cameras) or set(cameras) <= set(meta.image_cameras):
         unused["sampler"] = "unless a camera is a video, and none has offsets"
     return Recipe(
-        table=rows.table.assign(**gather.lists_of_images(rows.table, meta.image_cameras)),
+        table=table,
         media=cameras,
         independent=cameras,
         depth=depth_cameras(meta, cameras),

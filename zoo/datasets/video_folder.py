@@ -1,6 +1,7 @@
 """Any folder of videos, with the preprocessing that FVD evaluation uses."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import pandas as pd
@@ -45,17 +46,17 @@ def video_folder(
     rows = pd.DataFrame({"path": table.text(layouts.path_column(table)), **labels.columns})
     # `where` must see the ids of the labels, and not the words that they were written as.
     theirs = table.rows.drop(columns=list(rows.columns), errors="ignore")
-    return Recipe(
-        table=rows.assign(**found.hidden_columns).reset_index(drop=True),
-        user_table=theirs.reset_index(drop=True) if len(theirs.columns) else None,
-        sampler=sampler("uniform", num_frames=num_frames),
-        transform=transform("resize", size=size),
-        classes=labels.classes,
+    facts = {"multi_hot": labels.finish.length if labels.finish else None}
+    stored = {
+        "table": rows.assign(**found.hidden_columns).reset_index(drop=True),
+        "user_table": theirs.reset_index(drop=True) if len(theirs.columns) else None,
+        "classes": labels.classes,
+    }
+    return replace(
+        _from_rows(stored | facts, num_frames, size),
         train=not found.is_evaluation,
-        held_out=layouts.held_out,
-        finish=labels.finish,
         reference=("torch-uint8", "pillow-lanczos"),
-        facts={"multi_hot": labels.finish.length if labels.finish else None},
+        facts=facts,
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import overload
 
 import numpy as np
@@ -357,7 +357,7 @@ class Split:
         in_root = [name for name in names if "/" not in name]
         return [Table.read(self.root.locate(name)) for name in in_root or names]
 
-    @property
+    @cached_property
     def folder(self) -> Folder:
         """The split's folder, or the root if it has none."""
         return self.root / self.folders[0] if self.folders else self.root
@@ -366,7 +366,8 @@ class Split:
         """Return the videos under `folder`, relative to it, except those of other splits."""
         folders = [] if self.folders else self.root.folders()
         others = tuple(f"{name}/" for name in folders if self._split_of(name))
-        names = videos(self.folder.walk())
+        # Half a million videos may lie in one folder, which is then listed only once.
+        names = videos(self.folder.walk() if self.folder.folders() else self.folder.files())
         return [name for name in names if not name.startswith(others)] if others else names
 
     def _split_of(self, name: str) -> str | None:
