@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from zoo_core import MetadataError
 from zoo_kit import limits, media, tables
@@ -95,18 +98,25 @@ class Layout:
 
         text = _from_line(self.text, number)  # A title need not be valid CSV.
         padded = f"{self.delimiter} " in text[number - 1 : text.find("\n", number)]
-        rows = self._below_the_header(records(self.path, text, self.delimiter, padded=padded))
-        # Arrow holds the cells in far less memory than Python's strings take.
-        blocks = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
-        body = pa.chunked_array((pa.array(block, _ROW) for block in blocks), _ROW)
-        if len(body) > 1 and _is_a_total(*(row["cells"] for row in body[-2:].to_pylist())):
-            body = body[:-1]
-        numbers = pc.struct_field(body, "line").to_numpy()
+        arrays = None if padded else _plain_columns(text, self.delimiter, len(names))
+        if arrays:
+            numbers: Any = np.arange(len(arrays[0])) + number + 1
+        else:
+            rows = self._below_the_header(records(self.path, text, self.delimiter, padded=padded))
+            # Arrow holds the cells in far less memory than Python's strings take.
+            blocks = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+            body = pa.chunked_array((pa.array(block, _ROW) for block in blocks), _ROW)
+            numbers, lists = (
+                pc.struct_field(body, "line").to_numpy(),
+                pc.struct_field(body, "cells"),
+            )
+            arrays = [pc.list_element(lists, position) for position in range(len(names))]
+        if len(numbers) > 1 and _is_a_total(*zip(*(cells[-2:].to_pylist() for cells in arrays))):
+            arrays, numbers = [cells[:-1] for cells in arrays], numbers[:-1]
 
         columns = {}
         for position, name in enumerate(names):
-            cells = pc.list_element(pc.struct_field(body, "cells"), position)
-            cells = pa.chunked_array([cells.combine_chunks()])
+            cells = pa.chunked_array([arrays[position].combine_chunks()])
             if padded or not tables.is_caption(name) or pc.all(pc.starts_with(cells, " ")).as_py():
                 cells = pc.utf8_trim_whitespace(cells)
             if name or pc.any(pc.not_equal(cells, "")).as_py():
@@ -170,6 +180,34 @@ class Layout:
             if width(cells) > 1 or ends_with_an_id or re.search(r"(?<!\d)[/\\]", cells[0]):
                 return 0
         return count
+
+
+def _plain_columns(text: str, delimiter: str, count: int) -> list[pa.ChunkedArray] | None:
+    """Split a table in Arrow, which is far quicker, if each line below the header is one whole row.
+
+    Return `None` for any other table, such as one with a blank line or a stray quote.
+    """
+    if delimiter not in (",", ";", "\t"):
+        return None
+    data = pa.array([text.strip("\n")], pa.large_string())
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{delimiter}]*)'
+    if not pc.match_substring_regex(data, rf"^(?:{cell}[{delimiter}\n])*{cell}$")[0].as_py():
+        return None
+    names = list(map(str, range(count)))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data[0].as_buffer()),
+            csv.ReadOptions(column_names=names, use_threads=False),
+            csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # A row that starts with a gap may be blank, and one that starts as the header may repeat it.
+    firsts = pc.utf8_trim_whitespace(table[0])
+    if pc.any(pc.is_in(firsts[1:], pa.array(["", firsts[0].as_py()], firsts.type))).as_py():
+        return None
+    return [column[1:] for column in table.columns]
 
 
 @cache

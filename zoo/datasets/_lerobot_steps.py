@@ -219,8 +219,7 @@ def read_rows(
     scalars = {key: values for key, values in arrays.items() if values.ndim == 1}
     if is_absent.any() or len(rows) != len(numbers):  # The row -1 gets the zero at the end.
         scalars = {key: np.append(x, x.dtype.type(0))[rows] for key, x in scalars.items()}
-        scalars["episode_index"] = np.repeat(episodes.index, counts).to_numpy()
-    table |= scalars
+    table |= scalars | {"episode_index": np.repeat(episodes.index.to_numpy(), counts)}
     table["task"] = _tasks(meta, table["task_index"], is_absent)
     videos = [key for key in cameras if key not in texts]
     segments = {key: episodes[[f"start/{key}", f"end/{key}"]].to_numpy() for key in videos}
