@@ -46,7 +46,8 @@ def read(
             limits.check_cells(path, len(schema))
             wanted = [x for x in schema.names if columns is None or x in columns]
             names = [x for x in binary_columns(schema) if x in wanted] if in_place else []
-            paths = _paths(path, file, [x for x in names if column_name(x) not in other_than])
+            names = [x for x in names if column_name(x) not in other_than]
+            paths = _paths(path, file, names) if names else {}
             unread = {*paths, *set(schema.names).difference(wanted)}
             _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
             threads = is_plain and not paths and file.metadata.num_rows > _WORTH_THREADS

@@ -33,9 +33,19 @@ def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generato
 def permutation(count: int, seed: int, purpose: Purpose, *position: int) -> NDArray[np.int64]:
     # NumPy promises the same raw bits in every version, but not the same `permutation`.
     bits = generator(seed, purpose, *position).bit_generator.random_raw(count)
-    order = np.argsort(bits)  # This is far quicker than a stable sort, which only ties need.
-    has_ties = not np.diff(bits[order]).all()
-    return np.argsort(bits, kind="stable") if has_ties else order
+    # This is a stable argsort of the bits, at the far higher speed of a plain sort: each number's
+    # lowest bits make room for its position, and the few that are then alike are sorted again.
+    width = np.uint64(int(count).bit_length())
+    keys = bits >> width
+    keys <<= width
+    keys |= np.arange(count, dtype=np.uint64)
+    keys.sort()
+    order = (keys & ((np.uint64(1) << width) - np.uint64(1))).view(np.int64)
+    keys >>= width
+    pairs = np.flatnonzero(keys[:-1] == keys[1:])
+    alike = np.union1d(pairs, pairs + 1)
+    order[alike] = order[alike][np.argsort(bits[order[alike]], kind="stable")]
+    return order
 
 
 def for_globals(rng: np.random.Generator) -> np.random.Generator:

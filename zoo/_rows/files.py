@@ -75,6 +75,8 @@ class FileColumns:
             values, codes = coded
             is_filled = np.array(list(map(bool, values)))
             paths = [path for value in values for path in self.in_cell(value)]
+            if is_filled.all():
+                return NamedFiles(paths, codes.astype(np.int64), np.arange(len(codes)))
             owners = np.flatnonzero(is_filled[codes])
             return NamedFiles(paths, (is_filled.cumsum() - 1)[codes[owners]], owners)
         if rows.first_text(column) is None:

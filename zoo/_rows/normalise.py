@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zoo._rows.rows import ArrowTable, Rows
 from zoo_core import MetadataError, PluginError
@@ -81,7 +83,8 @@ def _changed(
 def _as_spelled(cells: "pd.Series[Any]", root: str) -> "pd.Series[Any]":
     """The cells, with each name in the Unicode form that its file has."""
     if cells.dtype == TEXT:
-        names = cells[cells.str.contains(r"[^\x00-\x7f]", na=False)].tolist()
+        texts = pa.array(cells)
+        names = texts.filter(pc.invert(pc.string_is_ascii(texts))).to_pylist()
     else:
         names = [name for cell in cells for name in names_in(cell) if not name.isascii()]
     paths = [files.join(root, name) for name in names]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Meta:
     def root(self) -> Folder:
         return Folder(files.parent(files.parent(self.path)))
 
-    @property
+    @cached_property
     def numbers(self) -> list[str]:
         return [key for key, kind in self.kinds.items() if _NUMBERS.fullmatch(kind)]
 
@@ -96,7 +97,7 @@ class Meta:
         """The cameras whose frames are in the rows, and in no video."""
         return [key for key, kind in self.kinds.items() if kind == "image"]
 
-    @property
+    @cached_property
     def others(self) -> list[str]:
         """The features that are neither cameras, numbers nor text, such as annotations in lists."""
         known = (*_CAMERAS, "string")

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ _TOLERANCE_SECONDS = 1e-4
 _TOLERANCE_STEPS = 0.25
 """How far a row's time may be from that of its frame."""
 _NOW = np.zeros(1, np.int64)
-_MOST_FILES_AT_ONCE = 100
+_LARGEST_GROUP, _GROUPS_AT_ONCE = 32, 32
 
 
 def steps_of(
@@ -234,65 +234,89 @@ def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arr
     listed = defaultdict(list)
     for episode, path in zip(data.index.tolist(), data.tolist()):
         listed[path].append(episode)
-    numbers, others = meta.numbers, meta.others
-    columns = [*numbers, *texts, *others]
     meta.download.annotations += listed
+    # Each part is appended and dropped, so that no number is in memory twice.
+    buffers = {key: bytearray() for key in meta.numbers}
+    shapes: dict[str, dict[tuple[int, ...], str]] = {key: {} for key in buffers}
+    chunks: dict[str, list[pa.Array]] = {key: [] for key in (*texts, *meta.others)}
+    count = 0
+    for part in _parts(meta, listed, texts):
+        count += len(part.arrays["timestamp"])
+        for key, values in part.arrays.items():
+            buffers[key] += values.data
+            shapes[key][values.shape[1:]] = part.path
+        for key, column in part.others.items():
+            chunks[key] += column.chunks
 
-    def read(paths: list[str]) -> tuple[str, Arrays, dict[str, pa.ChunkedArray]]:
-        """Read files of one schema. The result and any error go by the name of the last."""
-        tables = [parquet.read(path, in_place=bool(texts), columns=columns) for path in paths]
-        table, last = pa.concat_tables(tables), paths[-1]
-        absent = [key for key in columns if key not in table.column_names]
-        if absent:
-            raise MetadataError(
-                f"{last}: it lacks the column {absent[0]!r}, which {meta.path} lists; "
-                "features= chooses those to read"
-            )
-        try:
-            words = {x: _text(x, table[x]) for x in texts} | {x: table[x] for x in others}
-            arrays = {x: _array(meta, x, table[x]) for x in numbers}
-        except (ValueError, pa.ArrowException) as error:
-            raise MetadataError(f"{last}: {error}; features= chooses those to read") from None
-        if not meta.is_v3:  # In v2 the names of the files pair an episode's rows with its videos.
-            by_file = np.split(arrays["episode_index"], np.cumsum(list(map(len, tables))))
-            for path, found in zip(paths, by_file):
-                strays = [x for x in found[found != listed[path][0]] if x not in listed[path]]
-                if strays:
-                    raise MetadataError(
-                        f"{path}: it is the file of the episode {listed[path][0]}, and its rows "
-                        f"have the episode_index {strays[0]}; {CHOOSE}"
-                    )
-        return last, arrays, words
+    arrays = {}
+    for key, buffer in buffers.items():
+        if len(shapes[key]) > 1:
+            found = ", ".join(f"{shape} in {path}" for shape, path in shapes[key].items())
+            raise MetadataError(f"{key!r} has several shapes: {found}")
+        shape = next(iter(shapes[key]), ())
+        arrays[key] = np.frombuffer(buffer, meta.kinds[key]).reshape(count, *shape)
+    cells = {
+        x: pd.Series(pa.chunked_array(chunks[x], pa.large_string()), dtype=TEXT) for x in texts
+    }
+    for key in meta.others:
+        cells[key] = pd.Series([x for part in chunks[key] for x in part.to_pylist()], dtype=object)
+    return arrays, pd.DataFrame(cells, pd.RangeIndex(count))
 
-    # Converting a small file costs as much as reading it, so many are converted at once.
-    paths, size = list(listed), min(len(listed) // _MOST_FILES_AT_ONCE + 1, _MOST_FILES_AT_ONCE)
-    batches = {paths[at]: paths[at : at + size] for at in range(0, len(paths), size)}
 
-    def read_batch(first: str) -> list[tuple[str, Arrays, dict[str, pa.ChunkedArray]]]:
+class _Part(NamedTuple):
+    """The rows of some data files, of which `path` is the last."""
+
+    path: str
+    arrays: Arrays
+    others: dict[str, pa.ChunkedArray]
+
+
+def _parts(meta: Meta, listed: dict[str, list[int]], texts: list[str]) -> Iterator[_Part]:
+    """Read the files in order, in threads. `listed` has the episodes of each."""
+    # Converting a small file costs as much as reading it, so those of v2 are converted in groups.
+    paths, size = list(listed), 1 if meta.is_v3 else min(len(listed) // 100 + 1, _LARGEST_GROUP)
+    groups = {paths[at]: paths[at : at + size] for at in range(0, len(paths), size)}
+
+    def read(first: str) -> list[_Part]:
         if size > 1:
             with suppress(MetadataError, pa.ArrowInvalid):
-                return [read(batches[first])]
-        # Alone, files may differ in their schemas, and an error names the right one.
-        return [read([path]) for path in batches[first]]
+                return [_read_part(meta, groups[first], listed, texts)]
+        # One by one, files may differ in their schemas, and an error names the right one.
+        return [_read_part(meta, [path], listed, texts) for path in groups[first]]
 
-    parts = [x for batch in files.each(read_batch, list(batches), threads=True) for x in batch]
-    arrays = {}
-    # Each part is dropped once it is copied, which keeps the peak of memory down.
-    for key in numbers:
-        pieces = [part.pop(key) for _, part, _ in parts] or [np.zeros(0, meta.kinds[key])]
-        shapes = {piece.shape[1:]: path for piece, (path, *_) in zip(pieces, parts)}
-        if len(shapes) > 1:
-            found = ", ".join(f"{shape} in {path}" for shape, path in shapes.items())
-            raise MetadataError(f"{key!r} has several shapes: {found}")
-        arrays[key] = np.concatenate(pieces)
-    cells = {}
-    for key in texts:
-        chunks = [chunk for *_, part in parts for chunk in part[key].chunks]
-        cells[key] = pd.Series(pa.chunked_array(chunks, pa.large_string()), dtype=TEXT)
-    for key in others:
-        values = [value for *_, part in parts for value in part[key].to_pylist()]
-        cells[key] = pd.Series(values, dtype=object)
-    return arrays, pd.DataFrame(cells, pd.RangeIndex(len(arrays["timestamp"])))
+    firsts = list(groups)
+    for at in range(0, len(firsts), _GROUPS_AT_ONCE):
+        for parts in files.each(read, firsts[at : at + _GROUPS_AT_ONCE], threads=True):
+            yield from parts
+
+
+def _read_part(
+    meta: Meta, paths: list[str], listed: dict[str, list[int]], texts: list[str]
+) -> _Part:
+    columns = [*meta.numbers, *texts, *meta.others]
+    tables = [parquet.read(path, in_place=bool(texts), columns=columns) for path in paths]
+    table, last = pa.concat_tables(tables), paths[-1]
+    absent = [key for key in columns if key not in table.column_names]
+    if absent:
+        raise MetadataError(
+            f"{last}: it lacks the column {absent[0]!r}, which {meta.path} lists; "
+            "features= chooses those to read"
+        )
+    try:
+        others = {x: _text(x, table[x]) for x in texts} | {x: table[x] for x in meta.others}
+        arrays = {x: _array(meta, x, table[x]) for x in meta.numbers}
+    except (ValueError, pa.ArrowException) as error:
+        raise MetadataError(f"{last}: {error}; features= chooses those to read") from None
+    if not meta.is_v3:  # In v2 the names of the files pair an episode's rows with its videos.
+        by_file = np.split(arrays["episode_index"], np.cumsum(list(map(len, tables))))
+        for path, found in zip(paths, by_file):
+            strays = [x for x in found[found != listed[path][0]] if x not in listed[path]]
+            if strays:
+                raise MetadataError(
+                    f"{path}: it is the file of the episode {listed[path][0]}, and its rows have "
+                    f"the episode_index {strays[0]}; {CHOOSE}"
+                )
+    return _Part(last, arrays, others)
 
 
 def _text(key: str, column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -167,7 +168,8 @@ def _find_clips(
         repaired = {files.stem(x): f"{_REPLACEMENTS}/{x}" for x in layouts.videos(folder.files())}
         paths = paths.map(lambda x: repaired.get(x.rpartition("/")[2].rpartition(".")[0], x))
     index = None if theirs is None else theirs.index
-    return pd.DataFrame({"path": paths.array, "label": labels, **more}, index=index), theirs
+    columns = {"path": paths.array, "label": np.array(labels, np.int64), **more}
+    return pd.DataFrame(columns, index=index), theirs
 
 
 def _rows_of_split(table: Table, split: str) -> Table:
@@ -192,6 +194,8 @@ def _by_youtube_id(table: Table, found: pa.Array) -> pa.Array:
         logging.getLogger("zoo").info(
             "%d clips are not in %s, so are skipped", unlisted, table.path
         )
+    if not places.null_count:
+        return found.take(places)
     absent = _joined(usual, pa.scalar("mp4", found.type), separator=".")
     return pc.coalesce(found.take(places), absent)
 

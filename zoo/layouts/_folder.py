@@ -121,7 +121,8 @@ def video_extensions() -> tuple[str, ...]:
 
 
 def videos(names: Iterable[str]) -> list[str]:
-    extensions = video_extensions()
+    # The extensions are tried in order, and most videos have this one.
+    extensions = tuple(sorted(video_extensions(), key=lambda ending: ending != ".mp4"))
     return [name for name in names if name.lower().endswith(extensions)]
 
 

@@ -23,7 +23,7 @@ from zoo_kit.files import _lookup as lookup
 from zoo_kit.files._access import Fault, Settings, access, current_access
 from zoo_kit.files._archives import ArchiveFile, ArchivePath
 from zoo_kit.files._backend import Fingerprint
-from zoo_kit.files._local import LocalPath, is_denied, names_except_links
+from zoo_kit.files._local import LocalPath, is_denied, paths_except_links
 from zoo_kit.files._paths import is_http, is_url, join, name, parent, split_query
 from zoo_kit.files._remote import list_common_prefix, try_listing
 
@@ -77,39 +77,36 @@ def _found_and_refused(paths: Sequence[str]) -> tuple[list[bool], dict[str, Unre
                 refusals[path] = error
         return False
 
-    found = _in_listings(paths)
-    others = list(dict.fromkeys(path for path, there in zip(paths, found) if not there))
-    also_found = set(compress(others, lookup.each(ask, others)))
-    if also_found:
-        found = [there or path in also_found for path, there in zip(paths, found)]
-    return found, refusals
+    unlisted = sorted(_unlisted(paths))
+    absent = set(unlisted).difference(compress(unlisted, lookup.each(ask, unlisted)))
+    if not absent:
+        return [True] * len(paths), refusals
+    return [path not in absent for path in paths], refusals
 
 
-def _in_listings(paths: Sequence[str]) -> list[bool]:
-    """List the folders and archives that hold many of the paths, and tell which paths those show."""
-    by_folder: dict[str, list[int]] = defaultdict(list)
-    for position, path in enumerate(paths):
-        folder = parent(path) if "://" in path else path.rpartition("/")[0]
-        by_folder[folder].append(position)
-    is_listed = [False] * len(paths)
-
-    def mark_listed(folder: str, names: set[str], prefix: str = "") -> None:
-        start, is_quoted = len(folder) + 1, is_http(folder)
-        for position in by_folder.pop(folder):
-            own_name = name(paths[position]) if is_quoted else paths[position][start:]
-            is_listed[position] = prefix + own_name in names
-
+def _unlisted(paths: Sequence[str]) -> set[str]:
+    """List the folders and archives that hold many of the paths, and return the paths not seen."""
+    by_folder: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        by_folder[parent(path) if "://" in path else path.rpartition("/")[0]].append(path)
+    unlisted = set()
     for archive, folders in index_all(by_folder).items():
         asked = sum(len(by_folder[folder]) for folder in folders)
         is_worth_listing = asked * _NAMES_PER_SEARCH >= len(archive.index)
         names = set(archive.index.names_under("")) if is_worth_listing else set()
         for folder, inside in folders.items():
-            mark_listed(folder, names, f"{inside.name}/" if inside.name else "")
+            prefix = f"{inside.name}/" if inside.name else ""
+            start, is_quoted = len(folder) + 1, is_http(folder)
+            for path in by_folder.pop(folder):
+                if prefix + (name(path) if is_quoted else path[start:]) not in names:
+                    unlisted.add(path)
     _list_remote([folder for folder in by_folder if is_url(folder)])
-    for folder, positions in list(by_folder.items()):
-        if len(positions) >= _FILES_WORTH_A_LISTING and not is_url(folder):
-            mark_listed(folder, names_except_links(f"{folder}/"))
-    return is_listed
+    for folder, members in by_folder.items():
+        own = set(members)
+        if len(members) >= _FILES_WORTH_A_LISTING and not is_url(folder):
+            own.difference_update(paths_except_links(f"{folder}/"))
+        unlisted |= own
+    return unlisted
 
 
 def _list_remote(folders: list[str]) -> None:

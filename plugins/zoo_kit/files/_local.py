@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import IO, Any, BinaryIO, TypeGuard
 
@@ -89,13 +89,12 @@ def is_denied(path: str) -> bool:
     return False
 
 
-def names_except_links(folder: str) -> set[str]:
-    """The names in a folder that surely exist. A link may lead nowhere."""
-    try:
-        with os.scandir(folder) as found:
-            return {entry.name for entry in found if not entry.is_symlink()}
-    except (OSError, ValueError):
-        return set()
+def paths_except_links(folder: str) -> Iterator[str]:
+    """The paths in a folder that surely exist. A link may lead nowhere."""
+    with suppress(OSError, ValueError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_symlink():
+                yield entry.path
 
 
 class GivenFile(LocalPath):

@@ -110,7 +110,7 @@ def listing(folder: str) -> Listing:
 
 def _shown(names: list[str], folder: str, *, are_folders: bool = False) -> list[str]:
     """Sort and filter names. One that is not UTF-8 is skipped, unless a row might need it."""
-    names = sorted([x for x in names if x[:1] != "." and x.lower() not in DESKTOP_FILES])
+    names = [x for x in names if x[:1] != "." and x.lower() not in DESKTOP_FILES]
     not_utf8 = set(filter(_UNDECODED_BYTE.search, filterfalse(str.isascii, names)))
     for entry in sorted(not_utf8):
         is_packed = archives.is_archive(entry) or archives.is_table_archive(entry)
@@ -119,7 +119,7 @@ def _shown(names: list[str], folder: str, *, are_folders: bool = False) -> list[
                 f"{folder}: the name {os.fsencode(entry)!r} is not UTF-8, so no row can hold it; "
                 "rename it, as `convmv` does for a whole folder"
             )
-    return [x for x in names if x not in not_utf8] if not_utf8 else names
+    return sorted(set(names) - not_utf8 if not_utf8 else names)
 
 
 def walk(root: str, skip: Collection[str] = ()) -> list[str]:

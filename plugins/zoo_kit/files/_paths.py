@@ -114,6 +114,8 @@ def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
         return paths.map(lambda path: path and join(folder, path)).astype(paths.dtype)
     if os.sep != "/":
         paths = paths.str.replace(os.sep, "/")
+    if paths.str.startswith("/").all():
+        return paths
     is_absolute = paths.str.match(_ABSOLUTE.pattern) | (paths == "")
     joined = join(folder, "") + paths.str.removeprefix("./")
     return paths.where(is_absolute, joined.where(paths != ".", folder))

@@ -309,6 +309,29 @@ def test_rows_that_say_another_episode_than_their_file(tmp_path):
             zoo.load("lerobot", root, episodes=episodes)
 
 
+def test_small_files_that_are_converted_together(tmp_path):
+    def write_rows(episode, **changes):
+        rows = {"timestamp": [0.0, 0.1], "frame_index": [0, 1], "task_index": [0, 0]}
+        rows |= {"episode_index": [episode] * 2, "action": [[episode, 0], [episode, 1]]}
+        pq.write_table(pa.table(rows | changes), write(tmp_path / f"data/{episode}.parquet"))
+
+    for episode in range(200):
+        write_rows(episode)
+    lines = (json.dumps({"episode_index": episode, "length": 2}) for episode in range(200))
+    write(tmp_path / "meta/episodes.jsonl", "\n".join(lines))
+    write(tmp_path / "meta/tasks.jsonl", '{"task_index": 0, "task": "Wave."}')
+    write(tmp_path / "meta/info.json", '{"codebase_version": "v2.1", "fps": 10}')
+    features = {"action": {"dtype": "float32", "shape": [2]}}
+    change_info(tmp_path, features=features, data_path="data/{episode_index}.parquet")
+    write_rows(4, action=[[4.0, 0.0], [4.0, 1.0]])  # This has another schema than its neighbours.
+    actions = [sample["action"].tolist() for sample in zoo.load("lerobot", tmp_path)]
+    assert actions == [[episode, step] for episode in range(200) for step in (0, 1)]
+    for changes in ({"episode_index": [7, 7]}, {"action": [[6, 0], None]}):
+        write_rows(6, **changes)
+        with pytest.raises(zoo.MetadataError, match=r"data/6\.parquet: "):
+            zoo.load("lerobot", tmp_path)
+
+
 def test_an_episode_that_lacks_rows(robot):
     change_rows(min(robot.glob("data/*/*")), lambda rows: rows.drop(3).reset_index(drop=True))
     with pytest.raises(zoo.MetadataError, match="6 rows have the episode_index 0.*length of 7"):
