@@ -90,21 +90,32 @@ if hasattr(os, "register_at_fork"):  # A thread that holds a lock does not exist
     os.register_at_fork(after_in_child=lambda: vars(turns).update(vars(_GlobalLocks())))
 
 
-@contextmanager
-def seeded_globals(rng: np.random.Generator, *, for_loader: bool = False) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's global generators from `rng`, and restore them after."""
+def seed_globals(rng: np.random.Generator) -> None:
+    """Seed Python's, NumPy's and torch's global generators from `rng`."""
     seeds = rng.integers(2**32, size=3).tolist()
-    lock = turns.of_loaders if for_loader else turns.of_transforms
-    with lock:
+    with turns.of_transforms:
+        random.seed(seeds[0])
+        np.random.seed(seeds[1])
+        torch.default_generator.manual_seed(seeds[2])
+
+
+@contextmanager
+def restoring_globals() -> Iterator[None]:
+    """Put the global generators back as they were after the block. That costs more than seeding."""
+    with turns.of_transforms:
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        yield
+    finally:
         with turns.of_transforms:
-            states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-            random.seed(seeds[0])
-            np.random.seed(seeds[1])
-            torch.default_generator.manual_seed(seeds[2])
-        try:
-            yield
-        finally:
-            with turns.of_transforms:
-                random.setstate(states[0])
-                np.random.set_state(states[1])
-                torch.set_rng_state(states[2])
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            torch.set_rng_state(states[2])
+
+
+@contextmanager
+def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+    """Seed the global generators for a block, in which no other thread's transform uses them."""
+    with turns.of_transforms, restoring_globals():
+        seed_globals(rng)
+        yield

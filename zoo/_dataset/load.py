@@ -10,7 +10,7 @@ import pandas as pd
 
 from zoo._dataset import translate
 from zoo._dataset.dataset import Dataset, Origin
-from zoo._dataset.windows import as_windows, without_excluded
+from zoo._dataset.windows import as_windows
 from zoo._request.hints import NothingFound, what_a_root_holds
 from zoo._request.request import Common, DatasetName, Request
 from zoo._rows.exclude import Exclusion
@@ -153,7 +153,11 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         if request.chosen and request.chosen.windows is not None:
             dataset = dataset.take(request.chosen.windows)
         elif exclusion.names_rows and not request.chosen:
-            dataset = without_excluded(dataset, exclusion)
+            # A loader's failures name windows, which had no ids until now.
+            named = builder.files.named(dataset.rows)
+            kept = exclusion.kept(name, dataset.rows, named, ids)
+            if len(kept) < len(dataset.rows):
+                dataset = dataset.take(kept)
     return dataset.held_out_if_all()
 
 
@@ -280,9 +284,7 @@ def _filtered(
 ) -> Rows:
     """Apply the options `exclude`, `limit` and `missing`, in that order."""
     if common.exclude is not None:
-        rows = rows.without(exclusion.rows_to_drop(rows, every_file(rows), ids))
-        if not len(rows):
-            raise OptionError(f"{name}: exclude leaves no rows")
+        rows = rows.take(exclusion.kept(name, rows, every_file(rows), ids))
     if common.limit is not None and common.limit < len(rows):
         rows = rows.take(range(common.limit))
     if common.missing == "unchecked":

@@ -117,7 +117,8 @@ class Mix(Dataset):
         self.name = "mix"
         classes = {name: x.classes for name, x in self.by_name().items() if x.classes}
         self.clash = _clash(classes)
-        self.classes = list(max(classes.values(), key=len)) if classes and not self.clash else None
+        longest = max(classes.values(), key=len, default=[])
+        self.classes = longest.copy() if longest and not self.clash else None
         self.train = any(source.train for source in self.sources)
         self.seed = next((x.seed for x in self.sources if x.seed is not None), None)
         self._visits = None

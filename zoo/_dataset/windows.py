@@ -19,7 +19,6 @@ from zoo._clip.plan import (
 )
 from zoo._dataset.dataset import SOURCE_ROW, Dataset
 from zoo._request.request import Common
-from zoo._rows.exclude import Exclusion
 from zoo._rows.ids import WINDOW_SECONDS
 from zoo._rows.probe import file_of, probe
 from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
@@ -74,16 +73,6 @@ def as_windows(dataset: Dataset, common: Common) -> Dataset:
     builder = replace(builder, passed_through=keys, time_column=time_column)
     builder = replace(builder, may_be_cut=False, first_frame_number=None)
     return replace(dataset, rows=rows, builder=builder, before_windows=dataset)
-
-
-def without_excluded(windows: Dataset, exclusion: Exclusion) -> Dataset:
-    """Drop the windows that `exclude` names, as a loader's `failures` do."""
-    rows = windows.rows
-    dropped = exclusion.rows_to_drop(rows, windows.builder.files.named(rows), windows.ids)
-    kept = np.delete(np.arange(len(rows)), dropped)
-    if not len(kept):
-        raise OptionError(f"{windows.name}: exclude leaves no rows")
-    return windows.take(kept) if len(dropped) else windows
 
 
 def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:

@@ -19,6 +19,8 @@ if sys.platform == "linux":
 
 
 class Buffers:
+    """One worker's buffers, of which it keeps at most `most`."""
+
     def __init__(self, most: int) -> None:
         self._most = most
         self._descriptors: list[int] = []

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
-from zoo._clip.random import Purpose, generator, seeded_globals
+from zoo._clip.random import Purpose, generator, restoring_globals, seed_globals, turns
 from zoo._loader.buffers import Buffers, SharedBatch
 from zoo._loader.collate import collate_into
 from zoo._loader.draws import Draws
@@ -33,7 +33,7 @@ class BatchTask:
     fills: bool = False
     """Whether the batch may not be empty, as other ranks wait for this step."""
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
-    turns: Sequence[float] = ()
+    read_times: Sequence[float] = ()
     """With `shuffle="shards"`: for each index, the time at which its shard group was first read."""
     padding: int | None = None
     """With `equal_steps`: how many of the indices, at the end, only fill the batch."""
@@ -83,9 +83,10 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
 
     def __call__(self, task: BatchTask, buffers: Buffers | None = None) -> Delivery:
         """Load a batch. A worker passes `buffers`, into which the clips are then written."""
-        delivery = self._delivery(task, buffers, fills=task.padding is not None)
-        if delivery.is_empty and task.fills:
-            return self._delivery(task, buffers, fills=True)
+        with turns.of_loaders, restoring_globals():
+            delivery = self._delivery(task, buffers, fills=task.padding is not None)
+            if delivery.is_empty and task.fills:
+                delivery = self._delivery(task, buffers, fills=True)
         return delivery
 
     def _delivery(self, task: BatchTask, buffers: Buffers | None, *, fills: bool) -> Delivery:
@@ -100,11 +101,11 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             shared.offer(place)
             again = task.repeats[place : place + 1]
             rng = generator(task.seed, Purpose.GLOBALS, task.epoch, index, *filter(None, again))
+            seed_globals(rng)
             fetch.begin(f"sample {index}")
             failures_before = len(fetch.failures)
             try:
-                own = self._for_sample(fetch, task, place)
-                with seeded_globals(rng, for_loader=True), entered(own):
+                with entered(self._for_sample(fetch, task, place)):
                     sample = self.dataset[index]
             except ZooError as error:
                 if error not in fetch.skipped:
@@ -121,8 +122,8 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         fetch.begin(f"the collation of the batch with sample {task.indices[0]}")
         batch = None
         if samples and self._collate_fn:
-            with seeded_globals(rng, for_loader=True):
-                batch = self._collate_fn(samples)
+            seed_globals(rng)
+            batch = self._collate_fn(samples)
         elif samples:
             is_bucketed = self._buckets is not None
             batch = collate_into(samples, shared, bucketed=is_bucketed, ragged=self._ragged)
@@ -135,8 +136,8 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         if self._subset:
             pools, draw = self._subset.pools_and_draw(task.indices[place])
             fetch = replace(fetch, pools=pools, draw=(draw, *fetch.draw))
-        if task.turns:
-            fetch = replace(fetch, shard_turn=task.turns[place])
+        if task.read_times:
+            fetch = replace(fetch, shard_turn=task.read_times[place])
         return fetch
 
     def _pools_for(self, task: BatchTask) -> list[Numbers]:

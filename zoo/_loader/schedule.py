@@ -27,6 +27,8 @@ BatchSize = check.Count | Callable[[Shape], int] | None
 
 
 class Pass(NamedTuple):
+    """What is left of an epoch on one rank."""
+
     tasks: Iterator[BatchTask]
     length: int
     """The number of batches, including those that came before a resumed pass."""
@@ -36,6 +38,8 @@ class Pass(NamedTuple):
 
 @dataclass(eq=False)
 class Schedule:
+    """The options that decide which samples come in which batch."""
+
     dataset: Any
     batch_size: BatchSize
     shuffle: bool | Literal["shards"]
@@ -130,7 +134,7 @@ class Schedule:
                 places, padding = _padded(_step_of(of_all, step), ranks.rank)
             task = BatchTask(seed, epoch, places.tolist(), fills=fills, padding=padding)
             if own.groups is not None:
-                task.turns = _read_times(own.groups[own.at(step)].tolist(), first_reads)
+                task.read_times = _read_times(own.groups[own.at(step)].tolist(), first_reads)
             if self.draws:
                 task.indices, task.repeats = drawn[places].tolist(), again[places].tolist()
             return task

@@ -84,6 +84,8 @@ class _InWorker:
 
 
 class Workers:
+    """The workers of one pass, or of several if they are persistent."""
+
     def __init__(
         self,
         fetcher: Fetcher,

@@ -33,7 +33,7 @@ def run(
     if multiprocessing.current_process().daemon:  # A `Pool`'s worker may have no children.
         yield from enumerate(map(function, items))
         return
-    waiting = iter(enumerate(items))
+    waiting = iter(range(len(items)))
     count = min(workers or cores(), len(items))
     news, pool = threading.Event(), []
     busy: dict[Worker, int] = {}
@@ -42,9 +42,10 @@ def run(
             pool.append(Worker(function, WorkerSettings(timeout), news))
         while True:
             for worker in pool:
-                if worker not in busy and (job := next(waiting, None)):
-                    busy[worker] = job[0]
-                    worker.give(job[1])
+                position = None if worker in busy else next(waiting, None)
+                if position is not None:
+                    busy[worker] = position
+                    worker.give(items[position])
             if not busy:
                 return
             news.wait(1)

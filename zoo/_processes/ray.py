@@ -62,6 +62,7 @@ def map_shares(
     work.context.enable_progress_bars = work.context.print_on_execution_start = False
     limit = {"compute": ray.data.TaskPoolStrategy(size=workers)} if workers else {}
     for row in work.map(run, **limit).iter_rows():
-        if isinstance(results := pickle.loads(row["results"]), ZooError):
+        results = pickle.loads(row["results"])
+        if isinstance(results, ZooError):
             raise results
         yield from enumerate(results, int(row["start"]))

@@ -1,4 +1,4 @@
-"""The main loop of a worker process."""
+"""What runs in a worker process: its main loop, and its reports of what it is working on."""
 
 import ctypes
 import io
@@ -21,10 +21,13 @@ from zoo._processes import memory
 from zoo_kit._process import report_to
 from zoo_kit.errors import describe
 
+RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
 _LONGEST_SUBJECT = 4000
 
 
 class Status(ctypes.Structure):
+    """What a worker is doing, in memory that its parent can read even if it hangs or dies."""
+
     _fields_ = (
         ("value", ctypes.c_double),  # The `time.monotonic()` of the last progress.
         ("is_ready", ctypes.c_bool),
@@ -36,20 +39,12 @@ class Status(ctypes.Structure):
 _own: Status | None = None
 
 
-def report_in(status: Status) -> None:
-    global _own
-    _own = status
-
-
 def working_on(subject: str) -> str:
     """Record what this worker is doing, restart its timeout, and return the subject as stored."""
     stored = subject.encode(errors="replace").replace(b"\0", b"")[-_LONGEST_SUBJECT:]
     if _own is not None:
         _own.value, _own.subject = time.monotonic(), stored
     return stored.decode(errors="replace")
-
-
-RETURNED, RAISED, NOT_STARTED = "returned", "raised", "not started"
 
 
 def serve(
@@ -62,7 +57,8 @@ def serve(
     """
     if prints_to_stderr:  # A command keeps its stdout for data, and so must its workers.
         sys.stdout = sys.stderr
-    report_in(status)
+    global _own
+    _own = status
     report_to(status, counts_beats=counts_beats)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler may save a checkpoint.

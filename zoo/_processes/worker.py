@@ -1,4 +1,7 @@
-"""A queue of items for one process at a time. The loader and the tools both work through this."""
+"""Worker processes, which may hang or crash without harm to their parent.
+
+A `Child` is one process, and a `Worker` replaces its child when that is lost.
+"""
 
 import logging
 import multiprocessing
@@ -29,6 +32,8 @@ _OWN_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")
 """A decoder's fault ends its process with one of these. Any other signal is from outside."""
 CRASH_CODES = [-getattr(signal, name) for name in _OWN_SIGNALS if hasattr(signal, name)]
 _STOPPED, _IN_DISK_WAIT = ("T", "t"), "D"
+_NOT_RUN = object()
+"""The result of an item whose process was dead before it."""
 _NO_GUARD = (
     "a worker process could not start, and printed its error above. Workers that are not forked "
     "import the main script, so that script needs the guard `if __name__ == '__main__':`"
@@ -219,10 +224,6 @@ def _state(pid: int) -> str:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1].decode()
     except OSError:
         return ""
-
-
-_NOT_RUN = object()
-"""The result of an item whose process was dead before it."""
 
 
 @dataclass

@@ -24,6 +24,13 @@ from zoo_kit.check import Count, CountOrZero, Positive, Rule
 from zoo_kit.files import PathLike
 from zoo_kit.tables import renaming
 
+DatasetName = str | Callable[..., Recipe] | Recipe
+"""A registered name, a dataset's function, or a recipe."""
+TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
+"""The options of `check`, `preview` and `prepare`, which a dataset may also have."""
+_LAYOUT_FOLDER = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
+_README_OR_LICENCE = re.compile(r"(?i)readme|licen[cs]e")
+
 Function = Callable[..., Any]
 _Output = Literal["float", "uint8", "pil"]
 _Resize = Literal["decoder", "reference"]
@@ -135,14 +142,6 @@ def parameters_of(function: Function) -> dict[str, inspect.Parameter]:
     return parameters
 
 
-DatasetName = str | Callable[..., Recipe] | Recipe
-"""A registered name, a dataset's function, or a recipe."""
-TOOL_OPTIONS = {"out", "side", "quality", "workers", "ray", "quick", "timeout", "count"}
-"""The options of `check`, `preview` and `prepare`, which a dataset may also have."""
-_LAYOUT_FOLDER = re.compile(r"(?i)train(ing)?|val(id(ate|ation)?)?|test(ing)?|videos?")
-_README_OR_LICENCE = re.compile(r"(?i)readme|licen[cs]e")
-
-
 def entry_of(dataset: DatasetName | Entry) -> Entry:
     """The registered entry for a name, or a new one for a function or a recipe."""
     if isinstance(dataset, Entry):
@@ -188,13 +187,15 @@ class Chosen(NamedTuple):
 
     ids: RowIds
     positions: Numbers
-    """In the recipe's table."""
+    """The rows' numbers in the recipe's table."""
     windows: Numbers | None = None
-    """Of the windows that those rows give, if only some were selected."""
+    """If only some of those rows' windows were selected, their numbers."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """A call of `zoo.load`, with its options checked and sorted into own and common ones."""
+
     entry: Entry
     root: str
     own: dict[str, Any]
@@ -252,7 +253,7 @@ class Request:
         return replace(self, common=replace(self.common, **changes))
 
     def without_windows(self) -> "Request":
-        """For tools that work on whole files."""
+        """The same call with no windows, for tools that work on whole files."""
         return self.with_common(window_seconds=None, window_frames=None, window_hop=None)
 
     @property

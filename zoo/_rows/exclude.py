@@ -47,6 +47,8 @@ class _Reason(NamedTuple):
 
 
 class Exclusion:
+    """The files and rows that `exclude` names. It remembers whether any of them has matched."""
+
     def __init__(self, exclude: Any, root: str, opener: Opener, encoding: str | None) -> None:
         with reading(encoding):
             named, self._is_a_report = _read(() if exclude is None else exclude, root)
@@ -65,23 +67,26 @@ class Exclusion:
         """For each path, whether that whole file is excluded."""
         return ["" in rows for rows in self._rows_by_path(paths)]
 
-    def rows_to_drop(self, rows: Rows, named: NamedFiles, ids: RowIds | None) -> Numbers:
-        """The numbers of the rows that are excluded, or that name a file that is."""
+    def kept(self, name: str, rows: Rows, named: NamedFiles, ids: RowIds | None) -> Numbers:
+        """The numbers of the rows that are not excluded, and name no file that is."""
         by_path = self._rows_by_path(named.paths)
-        dropped = named.rows_with(["" in excluded for excluded in by_path])
-        if not (ids and self.names_rows):
-            return dropped
-        is_mentioned = np.array(list(map(bool, by_path)), bool)[named.places]
-        numbers, places = named.owners[is_mentioned], named.places[is_mentioned]
-        candidates = rows.take(numbers)
-        is_meant = []
-        for place, path, row_id in zip(places, candidates.column("path"), ids.of(candidates)):
-            name, _, hashes = row_id.rpartition("#")
-            if path == named.paths[place]:
-                name = ""  # The file has matched already, under any root and in any copy.
-            of_row, of_segment = f"{name}#{hashes}", f"{name}#{hashes.partition('-')[0]}"
-            is_meant.append(of_row in by_path[place] or of_segment in by_path[place])
-        return np.append(dropped, numbers[np.array(is_meant, bool)])
+        is_kept = np.ones(len(rows), bool)
+        is_kept[named.rows_with(["" in excluded for excluded in by_path])] = False
+        if ids and self.names_rows:
+            is_mentioned = np.array(list(map(bool, by_path)), bool)[named.places]
+            numbers, places = named.owners[is_mentioned], named.places[is_mentioned]
+            candidates = rows.take(numbers)
+            paths, row_ids = candidates.column("path"), ids.of(candidates)
+            for number, place, path, row_id in zip(numbers, places, paths, row_ids):
+                file, _, hashes = row_id.rpartition("#")
+                if path == named.paths[place]:
+                    file = ""  # The file has matched already, under any root and in any copy.
+                segment = hashes.partition("-")[0]
+                if by_path[place] & {f"{file}#{hashes}", f"{file}#{segment}"}:
+                    is_kept[number] = False
+        if not is_kept.any():
+            raise OptionError(f"{name}: exclude leaves no rows")
+        return np.flatnonzero(is_kept)
 
     def _rows_by_path(self, paths: list[str]) -> list[frozenset[str]]:
         """For each path, its excluded rows' ids, with and without the file. `""` stands for all."""

@@ -28,9 +28,9 @@ class Row(dict[str, Any]):
     """The cells of a table's row, as `finish` gets them, and what loading the row found out."""
 
     plan: ClipPlan | None = None
-    """Of the row's first clip."""
+    """The plan of the row's first clip."""
     info: VideoInfo | None = None
-    """Of the row's file."""
+    """The size, rate and length of the row's file."""
     size: tuple[int, int] | None = None
     """The height and width of the transformed frames."""
     stills: Sequence[Mapping[str, Any]] = ()
@@ -44,7 +44,7 @@ class Row(dict[str, Any]):
 class OptionOf:
     """In `Annotated`: this option matters only to the `"sampler"`, or to the `"transform"`.
 
-    It is needed only where that part calls the option by another name. `"sample"` is for any other
+    It is needed only where that component calls the option by another name. `"sample"` is for any other
     option that chooses no rows, so that a prepared copy does not remember it.
     """
 
@@ -70,7 +70,7 @@ class Recipe:
     """Runs last and returns the sample. It must pickle. If it has `ignores_clips = True`, a loader
     with a `device` may normalise the clips after it."""
     reference: str | tuple[str, str] = "torch"
-    """The arithmetic of `resize="reference"`; or that for videos, and that for pictures."""
+    """The arithmetic of `resize="reference"`; or that for videos, and that for images."""
     media: Sequence[str] | None = None
     """Columns whose cells name a media file or a list of them. Each is loaded, by its kind, under
     its own key, and `path` becomes the row's first file. `None` loads `path` as `video`."""
@@ -85,7 +85,7 @@ class Recipe:
     files: Sequence[str] = ()
     """Columns that name other files which `finish` reads, so that `prepare` takes them along."""
     sounds: Sequence[str] = ()
-    """Those of `media` that give sound even where they name a video."""
+    """Those of `media` that give audio even where they name a video."""
     independent: Sequence[str] = ()
     """Those of `media` whose videos need not match the row's first in rate and shape."""
     depth: Mapping[str, Callable[[Any, int], Any]] = field(default_factory=dict)
@@ -100,14 +100,14 @@ class Recipe:
     ones shift no others. Frame 0 is the one with this number."""
     timing: Timing | None = None
     """For rows that name their own frames. From a row and a column of media it gives the seconds
-    of those frames, and the stretch `(start, end)` that a sampler of the user's chooses from.
+    of those frames, and the segment `(start, end)` that a sampler of the user's chooses from.
     It may instead give a function from the video's `VideoInfo` to those two."""
     folder_fps: float | Callable[[str], float] | None = None
     """The rate of folders of frames, or a function from such a folder to its rate."""
     annotations: Sequence[str] = ()
     """The files that the table is from, which `prepare` takes along from archives and from outside."""
     fields: Mapping[str, Callable[[Row, ClipPlan], Any]] = field(default_factory=dict)
-    """By key, what follows the clip: one of `zoo.fields`, or any function of a row and a plan."""
+    """By key, what is aligned with the clip: one of `zoo.fields`, or any function of a row and a plan."""
     user_table: pd.DataFrame | None = None
     """The user's table as it was read, if `table` changes or lacks some of its columns. Rows match
     by their index labels. It is for `where`, `weights`, fields and the like, and not for samples."""

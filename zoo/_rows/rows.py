@@ -25,6 +25,9 @@ from zoo_kit.files import archive_pattern, as_stored
 
 Numbers = NDArray[np.int64]
 
+_POSITION = "\0position"
+_ROWS_AT_ONCE = 2**18
+
 
 class ArrowColumn(NamedTuple):
     cells: pa.ChunkedArray
@@ -164,11 +167,9 @@ def _as_arrow(cells: "pd.Series[Any]") -> pa.Array | None:
     return None if pa.types.is_struct(inner) else column
 
 
-_POSITION = "\0position"
-_ROWS_AT_ONCE = 2**18
-
-
 class Rows:
+    """A selection of a table's rows. All selections share the table, and none copies it."""
+
     def __init__(self, table: ArrowTable, own: ArrowTable | None = None) -> None:
         """`own` has each row's position in `table`, and the columns that were added since.
 
