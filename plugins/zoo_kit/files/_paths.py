@@ -117,6 +117,8 @@ def join_all(folder: str, paths: "pd.Series[str]") -> "pd.Series[str]":
     if paths.str.startswith("/").all():
         return paths
     is_absolute = paths.str.match(_ABSOLUTE.pattern) | (paths == "")
+    if is_absolute.all():
+        return paths
     joined = join(folder, "") + paths.str.removeprefix("./")
     return paths.where(is_absolute, joined.where(paths != ".", folder))
 

@@ -238,6 +238,9 @@ def test_forms_of_lists(read, line, row):
         ("t.json", '[\n{"path": "a", "Path": "b"}]', 2, "twice"),
         ("t.json", '[\n{"id": "a"},\n{"id": "#NAME?"}]', 3, "#NAME"),
         ("t.jsonl", '{"path": "a"}\n\n{"path": "b', 3, "JSON"),
+        ("t.json", '[\n{"path": "a"},\n{"path": "b"}', 3, "JSON"),
+        ("t.json", '[\n{"path": "a"}\n][]', 3, "more text"),
+        ("t.jsonl", '{"id": 1}\n{"id": 2, "id": 3}', 2, "twice"),
         ("t.jsonl", '{"path": "a"}\n7\n', 2, "kind"),
     ],
 )
