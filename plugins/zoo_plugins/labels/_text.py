@@ -14,7 +14,7 @@ from zoo_kit.delimited import Layout
 from zoo_kit.files import PathLike
 from zoo_kit.text import error, read_text, width
 
-Rows = list[tuple[int, list[str]]]
+NumberedRows = list[tuple[int, list[str]]]
 
 _LAST_NUMBER = re.compile(r"(.*[^\s,;])[\s,;]++(-?\d++)")
 _NUMBERS = re.compile(r"[-\d\s]+")
@@ -70,7 +70,7 @@ def _typed(path: str, name: str, cells: list[str], lines: list[int]) -> "pd.Seri
     return tables.typed_column(path, name, tables.strings(cells), lines)
 
 
-def _has_numbers_after_its_classes(path: str, rows: Rows) -> bool:
+def _has_numbers_after_its_classes(path: str, rows: NumberedRows) -> bool:
     """Whether the lines are like `a.mp4 theft 30 70`, so that the numbers are no part of a name."""
     labels = {cells[1]: line for line, cells in reversed(rows) if len(cells) == 2}
     matches = list(filter(None, map(_NAME_THEN_NUMBERS.fullmatch, labels)))
@@ -97,7 +97,7 @@ def _split_numbers(cells: list[str], has_class_names: bool) -> list[str]:
     return [path, match[1], *match[2].split()] if match else [path, rest]
 
 
-def _split_frame_counts(rows: Rows) -> None:
+def _split_frame_counts(rows: NumberedRows) -> None:
     """Split the counts off the folders' names in place, if most lines are `folder count label`."""
     if any(len(cells) != 2 or is_file(cells[0]) for _, cells in rows):
         return
@@ -115,7 +115,7 @@ def _split_last_number(text: str) -> tuple[str, ...]:
     return match.groups() if match else (text,)
 
 
-def _has_several_ids(rows: Rows, widths: list[int]) -> bool:
+def _has_several_ids(rows: NumberedRows, widths: list[int]) -> bool:
     """Whether each file has a list of ids. Equally many numbers on each line are columns instead."""
     if len(set(widths)) == 1 and not any("," in cells[-1] for _, cells in rows):
         return False
@@ -124,7 +124,7 @@ def _has_several_ids(rows: Rows, widths: list[int]) -> bool:
     )
 
 
-def _columns(path: str, rows: Rows, widths: list[int]) -> list[list[str]]:
+def _columns(path: str, rows: NumberedRows, widths: list[int]) -> list[list[str]]:
     """Return the cells of each column, with the paths first."""
     counts = Counter(widths)
     usual = max(counts, key=lambda count: (counts[count], count))
