@@ -109,6 +109,17 @@ class ReaderExtras(Protocol):
     def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[NDArray[np.uint8]]:
         """Like `read_view` for each of several clips, but a frame is decoded only once."""
 
+    def write_views(
+        self,
+        targets: Sequence[tuple[Sequence[int], View, Iterable[NDArray[Any]]]],
+        statistics: tuple[Sequence[float], Sequence[float]] | None = None,
+    ) -> None:
+        """Like `read_views`, straight into a batch. `zoo_kit.readers.ClipWriter` does the writing.
+
+        A target is the indices, the view, which may flip, and an array `(H, W, 3)` for each frame.
+        Those are uint8, or float32 if `statistics` has the mean and the standard deviation.
+        """
+
     def read_ids(self, indices: Sequence[int]) -> NDArray[Any]:
         """The integers `(T, H, W)` that the frames of a mask hold, with no conversion to RGB."""
 

@@ -4,14 +4,19 @@ from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
+from av.video.reformatter import ColorRange
 
 from zoo_core import DecodeError
 from zoo_kit import limits
 from zoo_kit._interrupts import CallbackFile, file_errors
+from zoo_kit._kernel import LUMA_WEIGHTS, PixelFormat, Planes
 from zoo_kit.errors import CutOff, outside_kind
 from zoo_kit.files import sparing
 
-__all__ = ["decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "reason"]
+__all__ = [
+    "decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "packet_of", "planes_of",
+    "reason",
+]  # fmt: skip
 
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 # With no protocol allowed, a playlist under a video's name cannot make FFmpeg open anything.
@@ -21,6 +26,12 @@ _NO_PROBING = {"codec_whitelist": "none", "probesize": "32", "analyzeduration": 
 _NO_PARSER = {"fflags": "+noparse+nofillin"}
 # HMDB51's tags are not UTF-8. av 18 has to be told to put up with that; av 19 always does.
 _LENIENT_TAGS: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+_SUBSAMPLING = {
+    f"{family}{sampling}p": rows_and_columns
+    for family in ("yuv", "yuvj", "yuva")
+    for sampling, rows_and_columns in
+    {420: (2, 2), 422: (1, 2), 444: (1, 1), 440: (2, 1), 411: (1, 4), 410: (4, 4)}.items()
+}  # fmt: skip
 
 
 def open_container(
@@ -49,6 +60,29 @@ def open_container(
         cause = "it is not a media file, or its header is damaged"
         raise DecodeError(f"{path}: {cause} ({detail})") from None
     return container
+
+
+def packet_of(data: bytes | memoryview) -> "av.Packet[Any]":
+    """Copy bytes into a packet, which has the padding that a decoder may read past its end."""
+    packet: av.Packet[Any] = av.Packet(len(data))
+    packet.update(data)  # type: ignore[arg-type]
+    return packet
+
+
+def planes_of(frame: av.VideoFrame) -> Planes | None:
+    """Describe a frame for a `ClipWriter`, if it is 8-bit planar YUV, grey or packed RGB."""
+    name, height, width = frame.format.name, frame.height, frame.width
+    if name in ("gray", "rgb24"):
+        (plane,) = frame.planes
+        format = PixelFormat(height, width, 3 if name == "rgb24" else 1)
+        return Planes(format, (plane.buffer_ptr, plane.line_size) * 3, frame)
+    if name not in _SUBSAMPLING or frame.colorspace not in LUMA_WEIGHTS:
+        return None
+    full_range = name.startswith("yuvj") or frame.color_range == ColorRange.JPEG
+    format = PixelFormat(height, width, 1, _SUBSAMPLING[name], frame.colorspace, full_range)
+    y, u, v = frame.planes[:3]
+    addresses = y.buffer_ptr, y.line_size, u.buffer_ptr, u.line_size, v.buffer_ptr, v.line_size
+    return Planes(format, addresses, frame)
 
 
 def decoder_pixel_limit() -> str:

@@ -14,6 +14,7 @@ from PIL import Image
 
 from zoo_core import View
 from zoo_kit import limits
+from zoo_kit._kernel import write_clip
 
 __all__ = ["apply_view", "from_images", "normalize", "to_images"]
 
@@ -168,6 +169,10 @@ def normalize(
     """Compute `(x/255 − mean) / std` in float32 for pixel values `(T, C, H, W)`, into `out`."""
     if out is None:
         out = torch.empty(frames.shape, dtype=torch.float32, device=frames.device)
+    is_rgb = frames.ndim == 4 and frames.shape[1] == len(mean) == len(std) == 3
+    if is_rgb and frames.dtype == torch.uint8 and frames.is_cpu and frames.numel():
+        write_clip(to_array(frames), out.permute(0, 2, 3, 1).numpy(), (mean, std))
+        return out
     levels = [[255 * x for x in values] for values in (mean, std)]
     shift, scale = torch.tensor(levels, dtype=torch.float32, device=out.device)[..., None, None]
     # Going frame by frame lets the second and third passes find each in the CPU's cache.

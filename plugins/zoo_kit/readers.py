@@ -15,13 +15,13 @@ from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_core._registry import installed
 from zoo_kit import check, files, limits
+from zoo_kit._kernel import ClipWriter, Orientation, Statistics, Target
 from zoo_kit._process import beat
 from zoo_kit.errors import ABSENT, EmptyFile, MissingFile, Unsupported, describe, sparing
-from zoo_kit.pixels import apply_view, to_array, to_tensor
 
 __all__ = [
-    "STILL_FPS", "WHITE", "BaseReader", "Colour", "KeptIndex", "Pixels", "Slot", "beat",
-    "open_media", "write_view",
+    "STILL_FPS", "WHITE", "BaseReader", "ClipWriter", "Colour", "KeptIndex", "Orientation",
+    "Pixels", "Slot", "Statistics", "Target", "beat", "empty_clip", "open_media", "write_view",
 ]  # fmt: skip
 
 Pixels = NDArray[np.uint8]
@@ -123,13 +123,12 @@ def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) ->
 
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:
     """Apply a view to one RGB frame. A frame of another size counts as a scaled copy."""
-    if frame.shape[:2] != (view.rows.source, view.columns.source):
-        view = view.on_copy(frame.shape[:2])
-    if view.scales:
-        frame = to_array(apply_view(to_tensor(frame[None]), view))[0]
-    else:
-        frame = frame[view.rows.box, view.columns.box][view.rows.kept, view.columns.kept]
-    out[:] = frame
+    ClipWriter([([0], view, [out])]).write(0, frame)
+
+
+def empty_clip(count: int, view: View) -> Pixels:
+    """Allocate frames `(T, H, W, 3)` for a view, with each channel contiguous in memory."""
+    return np.empty((count, 3, *view.shape), np.uint8).transpose(0, 2, 3, 1)
 
 
 class BaseReader(ABC):
@@ -162,11 +161,10 @@ class BaseReader(ABC):
         if self._closed:
             raise ValueError(f"{self.path}: the reader is closed")
         order = checked_indices(self.path, indices, self.info, view)
-        height, width = view.shape
         if planar:
-            out = np.empty((len(order), 3, height, width), np.uint8).transpose(0, 2, 3, 1)
+            out = empty_clip(len(order), view)
         else:
-            out = np.empty((len(order), height, width, 3), np.uint8)
+            out = np.empty((len(order), *view.shape, 3), np.uint8)
         # A repeated frame is written once, and then copied to its other positions.
         position_of = {index: position for position, index in enumerate(order)}
         if position_of:

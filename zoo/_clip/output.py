@@ -1,20 +1,19 @@
 """The last step of a clip: normalise and lay out, in one pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from einops import rearrange
 
-from zoo._clip.pipeline import Clip
+from zoo._clip.pipeline import Clip, Destination
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.pixels import normalize, to_images, to_uint8
 
 DEFAULT_LAYOUT = "C T H W"
-_AXES = "T C H W"
+_AXES = ("T", "C", "H", "W")
 
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
 """Returns the buffer into which to write a clip of some shape and type, or `None`."""
@@ -45,57 +44,75 @@ class Output:
     @classmethod
     def checked(cls, kind: str, layout: str, mean: Any, std: Any) -> "Output":
         axes = [axis for axis in str(layout).upper() if axis not in " ,"]
-        if sorted(axes) != sorted(_AXES.split()):
+        if sorted(axes) != sorted(_AXES):
             raise OptionError(f"layout must be an order of the axes 'C T H W', not {layout!r}")
         std = check.channels("std", std, above_zero=True)
         return cls(kind, " ".join(axes), check.channels("mean", mean), std)
 
-    def __call__(self, clip: Clip, allocate: Allocate | None = None) -> Any:
-        if clip.is_depth:
-            as_floats = replace(self, kind="float", given_statistics=())
-            return as_floats(replace(clip, is_depth=False))
-        if clip.final and self.kind != "float":
-            raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")
-        if clip.final and self.given_statistics:
-            why = "where the transform gives floats, and not uint8, as floats keep their values"
-            raise check.no_effect(self.given_statistics[0], why)
-        if self.kind == "pil":
+    def __call__(self, clip: Clip, allocate: Allocate | None = None, *, defer: bool = False) -> Any:
+        """Return the sample's value. With `defer` it is `Unnormalised`, if that ends up the same."""
+        if clip.value is not None:
+            return clip.value
+        if clip.final and not clip.is_depth:
+            self._check_floats_are_wanted()
+        if self.kind == "pil" and not clip.final:
             images = [to_images(view) for view in clip.views]
             return images if clip.stacked else images[0]
-        first = clip.views[0]
-        sizes = dict(zip(_AXES.split(), first.shape))
-        shape = (len(clip.views), *(sizes[axis] for axis in self.layout.split()))
-        if clip.final:
-            result = torch.empty(shape, dtype=first.dtype, device=first.device)
-        else:
-            dtype = torch.uint8 if self.kind == "uint8" else torch.float32
-            returned_shape = shape if clip.stacked else shape[1:]
-            result = _empty(returned_shape, dtype, allocate).view(shape)
-        for view, out in zip(clip.views, self.frames_first(result)):
-            if clip.final:
-                out.copy_(view)
-            elif self.kind == "uint8":
-                out.copy_(to_uint8(view))
-            else:
-                normalize(view, *self._statistics(view.shape[1]), out)
-        return result if clip.stacked else result[0]
 
-    def deferred(self, clip: Clip, allocate: Allocate | None = None) -> Any:
-        """Like a call, but return `Unnormalised` wherever that gives the same values in the end."""
-        if self.kind != "float" or any(view.dtype != torch.uint8 for view in clip.views):
-            return self(clip, allocate)
-        pixels = replace(self, kind="uint8")(clip, allocate)
-        statistics = self._statistics(clip.views[0].shape[1])
+        first = clip.views[0]
+        shape = len(clip.views), *first.shape
+        if clip.final:
+            value = first.new_empty(self._laid_out(shape, clip.stacked))
+            for view, out in zip(clip.views, self._as_views(value, clip.stacked)):
+                out.copy_(view)
+            return value
+        defer = defer and all(view.dtype == torch.uint8 for view in clip.views)
+        destination = self.destination(shape, clip.stacked, allocate, defer=defer)
+        for view, out in zip(clip.views, destination.views):
+            if destination.statistics:
+                normalize(view, *destination.statistics, out)
+            else:
+                out.copy_(to_uint8(view))
+        return destination.value
+
+    def _check_floats_are_wanted(self) -> None:
+        if self.kind != "float":
+            raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")
+        if self.given_statistics:
+            why = "where the transform gives floats, and not uint8, as floats keep their values"
+            raise check.no_effect(self.given_statistics[0], why)
+
+    def destination(
+        self, shape: tuple[int, ...], stacked: bool, allocate: Allocate | None, *, defer: bool
+    ) -> Destination:
+        """Allocate the value for pixels of the shape `(views, T, C, H, W)`."""
+        statistics = self._statistics(shape[2]) if self.kind == "float" else None
+        dtype = torch.float32 if statistics and not defer else torch.uint8
+        value = _empty(self._laid_out(shape, stacked), dtype, allocate)
+        views = self._as_views(value, stacked)
+        if not (statistics and defer):
+            return Destination(value, views, statistics)
         levels = [[255 * x for x in values] for values in statistics]
         shift, scale = (torch.tensor(x, dtype=torch.float32, device="cpu") for x in levels)
-        shape = [-1 if axis == "C" else 1 for axis in self.layout.split()]
-        if clip.stacked:
-            shape.insert(0, 1)
-        return Unnormalised(pixels, shift.view(shape), scale.view(shape))
+        per_channel = self._laid_out((1, 1, -1, 1, 1), stacked)
+        unnormalised = Unnormalised(value, shift.view(per_channel), scale.view(per_channel))
+        return Destination(unnormalised, views, None)
+
+    def _laid_out(self, shape: tuple[int, ...], stacked: bool) -> tuple[int, ...]:
+        """Put the shape `(views, T, C, H, W)` in the order of the layout."""
+        count, *lengths = shape
+        sizes = dict(zip(_AXES, lengths))
+        one_view = tuple(sizes[axis] for axis in self.layout.split())
+        return (count, *one_view) if stacked else one_view
+
+    def _as_views(self, value: torch.Tensor, stacked: bool) -> torch.Tensor:
+        return self.frames_first(value if stacked else value[None])
 
     def frames_first(self, video: torch.Tensor) -> torch.Tensor:
         """Return a laid-out video as `(..., T, C, H, W)`, in the same memory."""
-        return rearrange(video, f"... {self.layout} -> ... {_AXES}")
+        leading = video.ndim - len(_AXES)
+        layout = self.layout.split()
+        return video.permute(*range(leading), *(leading + layout.index(axis) for axis in _AXES))
 
     def _statistics(self, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         if channels == 3:

@@ -1,6 +1,6 @@
 """Turns a file into a clip, in four stages: open, plan, read and transform."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -24,13 +24,13 @@ from zoo._clip.plan import (
     row_view,
 )
 from zoo._clip.random import branch, seeded_globals
-from zoo._clip.video import Video, read_in_rgb
+from zoo._clip.video import Video, check_size, read_in_rgb
 from zoo_core import OptionError, Sampler, VideoInfo, View
 from zoo_core._errors import FrameTooSmall
 from zoo_kit.errors import Unfit
 from zoo_kit.limits import TooLarge, check_sample
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
-from zoo_kit.readers import Indices
+from zoo_kit.readers import Indices, Statistics
 
 
 class Planned(NamedTuple):
@@ -51,9 +51,23 @@ class Trace(NamedTuple):
     """The view that the reader gave, and then one for each later crop, scaling or flip."""
 
 
+class Destination(NamedTuple):
+    """The memory of a sample's value, for a clip to be written to."""
+
+    value: Any
+    views: torch.Tensor
+    """The same memory, as `(views, T, C, H, W)`."""
+    statistics: Statistics | None
+    """What the pixels are normalised with, unless they stay uint8."""
+
+
+MakeDestination = Callable[[tuple[int, ...], bool], Destination]
+"""Takes the shape `(views, T, C, H, W)`, and whether the value has an axis for the views."""
+
+
 @dataclass(frozen=True)
 class Clip:
-    """Transformed frames, not yet normalised or laid out."""
+    """Transformed frames. Unless it has a `value`, they are not yet normalised or laid out."""
 
     plan: ClipPlan
     views: list[torch.Tensor]
@@ -68,6 +82,8 @@ class Clip:
     """The steps that ran on the pixels, after the reader."""
     is_depth: bool = False
     """Whether its values are distances, which stay floats whatever the output is."""
+    value: Any = None
+    """The sample's value, if the reader wrote straight to that. `views` are then in its memory."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +110,29 @@ class Pipeline:
         with self.opener.open(path) as video:
             return self.load_from(video, rng, cut)
 
-    def load_from(self, video: Video, rng: Generator, cut: Cut = WHOLE) -> Clip:
+    def load_from(
+        self, video: Video, rng: Generator, cut: Cut = WHOLE, into: MakeDestination | None = None
+    ) -> Clip:
+        """Load a clip. If no step needs its pixels, the reader writes them to `into`."""
         planned = self.plan(video, rng, cut)
+        has_one_shape = len({view.shape for view in planned.views}) == 1
+        if into and has_one_shape and not (planned.rest or self.reference):
+            return self._write(video, planned, into)
         return self.transform(video, planned, self.read(video, planned), rng)
+
+    def _write(self, video: Video, planned: Planned, into: MakeDestination) -> Clip:
+        plan = planned.plan
+        clips = list(zip(np.atleast_2d(plan.indices), planned.views))
+        check_size(video.path, clips)
+        stacked = plan.indices.ndim == 2
+        shape = len(clips), plan.indices.shape[-1], 3, *planned.views[0].shape
+        destination = into(shape, stacked)
+        arrays = destination.views.numpy().transpose(0, 1, 3, 4, 2)
+        targets = [(indices, view, out) for (indices, view), out in zip(clips, arrays)]
+        with _naming_the_file(video.path):
+            video.write_views(targets, destination.statistics)
+        traces = [Trace(indices, (view,)) for indices, view in clips]
+        return Clip(plan, list(destination.views), stacked, False, traces, value=destination.value)
 
     def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
         """Draw the frames and the view of each clip, without decoding."""

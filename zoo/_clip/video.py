@@ -2,10 +2,10 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -25,9 +25,10 @@ from zoo_core import (
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
 from zoo_kit._interrupts import file_errors, keeping_interrupts
+from zoo_kit._kernel import write_clip
 from zoo_kit.errors import MissingFile, Unsupported, describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
-from zoo_kit.readers import Indices, Pixels, beat, checked_indices
+from zoo_kit.readers import Indices, Pixels, Statistics, Target, beat, checked_indices, empty_clip
 
 _CHUNK_BYTES, _CHUNK_FRAMES = 2**26, 64
 _EXTRAS = ("is_still", "from_pictures", "codec", "comment", "fault", "looks_different")
@@ -80,63 +81,83 @@ class Video:
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
         """Read uint8 RGB frames `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
         shape = (self.info.height, self.info.width) if size is None else check.pair("size", size)
-        with self._reading(indices, View.whole(*shape)) as order:
+        with self._reading([(indices, View.whole(*shape))]) as [(order, _)]:
             frames = self._reader.read(order) if size is None else self._reader.read(order, shape)
         return self._verified(frames, (len(order), *shape, 3))
 
     def read_view(self, indices: Indices, view: View) -> Pixels:
         """Like `read`, for any view. The reader does as much of the work as it can."""
-        if view.upside_down:
-            frames = to_tensor(self.read_view(indices, replace(view, upside_down=False)))
-            return to_array(frames.flip(-2))
-        if view.before:
-            frames = to_tensor(self.read_view(indices, view.before))
-            return to_array(apply_view(frames, replace(view, before=None)))
-        read_view = getattr(self._reader, "read_view", None)
-        if read_view:
-            with self._reading(indices, view) as order:
-                pixels = read_view(order, replace(view, flip=False))
-            pixels = self._verified(pixels, (len(order), *view.shape, 3))
-        elif view.scales and view.covers_source and view.interpolation == "bilinear":
-            wanted, positions = np.unique(indices, return_inverse=True)
-            pixels = self.read(wanted, view.size)[positions, view.rows.kept, view.columns.kept]
-        else:
-            return to_array(read_in_rgb(self, [(indices, view)])[0])
-        return to_array(to_tensor(pixels).flip(-1)) if view.flip else pixels
+        return self.read_views([(indices, view)])[0]
 
     def read_views(self, clips: Sequence[tuple[Indices, View]]) -> list[Pixels]:
         """Like `read_view` for each of several clips, but a frame is decoded only once."""
-        everything = np.concatenate([indices for indices, _ in clips])
-        ends = np.cumsum([len(indices) for indices, _ in clips])[:-1]
-        if len({view for _, view in clips}) == 1:
-            return np.split(self.read_view(everything, clips[0][1]), ends)
+        if self._can_write(view for _, view in clips):
+            with self._reading(clips) as checked:
+                targets = [(order, view, empty_clip(len(order), view)) for order, view in checked]
+                self._write(targets, None)
+            return [frames for _, _, frames in targets]
+        for_reader, afterwards = zip(*(_split_for_reader(view) for _, view in clips))
+        decoded = self._read_plain_views([(x, view) for (x, _), view in zip(clips, for_reader)])
+        return [to_array(apply_view(to_tensor(x), view)) for x, view in zip(decoded, afterwards)]
+
+    def write_views(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
+        """Like `read_views`, into given arrays `(T, H, W, 3)`: uint8, or with `statistics` float32."""
+        clips = [(indices, view) for indices, view, _ in targets]
+        if not self._can_write(view for _, view in clips):
+            for frames, (_, _, out) in zip(self.read_views(clips), targets):
+                write_clip(frames, out, statistics)
+            return
+        with self._reading(clips) as checked:
+            self._write([(*clip, out) for clip, (_, _, out) in zip(checked, targets)], statistics)
+
+    def _can_write(self, views: Iterable[View]) -> bool:
+        # A wrapper that only passes the method on may change frames in its `read`.
+        return hasattr(type(self._reader), "write_views") and not any(x.before for x in views)
+
+    def _write(self, targets: Sequence[Target], statistics: Statistics | None) -> None:
+        if any(indices for indices, _, _ in targets):
+            cast(ReaderExtras, self._reader).write_views(targets, statistics)
+
+    def _read_plain_views(self, clips: Sequence[tuple[Indices, View]]) -> list[Pixels]:
+        """Read views that scale at most once and do not flip, with the best method of the reader."""
+        views = {view for _, view in clips}
+        if self._can_write(views):
+            return self.read_views(clips)
+        if len(views) == 1:
+            everything = np.concatenate([indices for indices, _ in clips])
+            ends = np.cumsum([len(indices) for indices, _ in clips])[:-1]
+            return np.split(self._read_plain_view(everything, views.pop()), ends)
         if not hasattr(self._reader, "read_views"):
             return [to_array(frames) for frames in read_in_rgb(self, clips)]
-        for_reader, afterwards = zip(*(_split_for_reader(view) for _, view in clips))
-        largest = max(for_reader, key=lambda view: math.prod(view.size))
-        with self._reading(everything, largest) as order:
-            asked = [indices.tolist() for indices in np.split(np.array(order), ends)]
-            decoded = self._reader.read_views(list(zip(asked, for_reader)))
-        results = []
-        for frames, indices, first, rest in zip(
-            decoded, asked, for_reader, afterwards, strict=True
-        ):
-            pixels = self._verified(frames, (len(indices), *first.shape, 3))
-            results.append(to_array(apply_view(to_tensor(pixels), rest)))
-        return results
+        with self._reading(clips) as checked:
+            decoded = self._reader.read_views(checked)
+        return [
+            self._verified(frames, (len(order), *view.shape, 3))
+            for frames, (order, view) in zip(decoded, checked, strict=True)
+        ]
+
+    def _read_plain_view(self, indices: Indices, view: View) -> Pixels:
+        if hasattr(self._reader, "read_view"):
+            with self._reading([(indices, view)]) as [(order, _)]:
+                frames = self._reader.read_view(order, view)
+            return self._verified(frames, (len(order), *view.shape, 3))
+        if view.scales and view.covers_source and view.interpolation == "bilinear":
+            wanted, positions = np.unique(indices, return_inverse=True)
+            return self.read(wanted, view.size)[positions, view.rows.kept, view.columns.kept]
+        return to_array(read_in_rgb(self, [(indices, view)])[0])
 
     def read_ids(self, indices: Indices) -> NDArray[Any]:
         """Read the integers `(T, H, W)` that the frames of a mask hold."""
         if not hasattr(self._reader, "read_ids"):
             raise OptionError(f"{self._origin} cannot read the ids of {self.path}")
-        with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
+        with self._reading([(indices, self._whole_frame)]) as [(order, _)]:
             return np.asarray(self._reader.read_ids(order))
 
     def read_levels(self, indices: Indices) -> tuple[NDArray[Any], int]:
         """Read the stored values `(T, H, W)` of depth, and their number of bits."""
         if not hasattr(self._reader, "read_levels"):
             raise OptionError(f"{self._origin} cannot read the depth of {self.path}")
-        with self._reading(indices, View.whole(self.info.height, self.info.width)) as order:
+        with self._reading([(indices, self._whole_frame)]) as [(order, _)]:
             levels, bits = self._reader.read_levels(order)
         return levels, bits
 
@@ -146,19 +167,27 @@ class Video:
             raise PluginError(f"{self._origin} gave {found} for {self.path}, not uint8 {shape}")
         return frames
 
+    @property
+    def _whole_frame(self) -> View:
+        return View.whole(self.info.height, self.info.width)
+
     @contextmanager
-    def _reading(self, indices: Indices, view: View) -> Iterator[list[int]]:
-        """Give the checked indices. Only one thread reads at a time, as a reader has one decoder."""
+    def _reading(
+        self, clips: Sequence[tuple[Indices, View]]
+    ) -> Iterator[list[tuple[list[int], View]]]:
+        """Give the checked clips. Only one thread reads at a time, as a reader has one decoder."""
         with self._lock:
             if self._closed:
                 raise ValueError(f"{without_secrets(self.path)}: the reader is closed")
-            order = checked_indices(self.path, indices, self.info, view)
+            checked = [(checked_indices(self.path, x, self.info, view), view) for x, view in clips]
+            if len(clips) > 1:
+                check_size(self.path, checked)
             with (
                 keeping_interrupts(),
                 self._access.entered(),
                 blaming_the_file(self.path, self._origin),
             ):
-                yield order
+                yield checked
 
     def close(self) -> None:
         with self._lock, keeping_interrupts():
@@ -183,6 +212,12 @@ class Video:
 
     def __repr__(self) -> str:
         return f"<video {without_secrets(self.path)}: {self.info}>"
+
+
+def check_size(path: str, clips: Sequence[tuple[Indices, View]]) -> None:
+    """Refuse clips that are together over the limit for one read."""
+    height, width = max((view.shape for _, view in clips), key=math.prod)
+    limits.check_read(path, sum(len(indices) for indices, _ in clips), height, width)
 
 
 def _split_for_reader(view: View) -> tuple[View, View]:

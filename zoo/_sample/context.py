@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from numpy.random import Generator
@@ -152,19 +153,28 @@ class SampleContext:
         cut: Cut = WHOLE,
         *,
         share: bool = False,
+        is_value: bool = False,
     ) -> Clip:
-        """Load a clip. With `share`, later fields can still ask its file for times or audio."""
+        """Load a clip. With `share`, later fields can still ask its file for times or audio.
+
+        If it `is_value`, so that only `output` is applied to it, it may go straight to the batch.
+        """
+        output, into = self.builder.output, None
+        if is_value and output.kind != "pil":
+            into = partial(output.destination, allocate=self.fetch.allocate, defer=self._defers)
         if share:
-            return pipeline.load_from(self.shared_video(path, pipeline.opener), rng, cut)
+            return pipeline.load_from(self.shared_video(path, pipeline.opener), rng, cut, into)
         with pipeline.opener.open(path) as video:
             note_picture(self.fetch.notices, video, pipeline.opener)
-            return pipeline.load_from(video, rng, cut)
+            return pipeline.load_from(video, rng, cut, into)
 
     def output(self, clip: Clip) -> Any:
         """Normalise and lay out a clip, into the worker's batch if there is one."""
-        if self.fetch.defers and self.builder.finish_ignores_clips:
-            return self.builder.output.deferred(clip, self.fetch.allocate)
-        return self.builder.output(clip, self.fetch.allocate)
+        return self.builder.output(clip, self.fetch.allocate, defer=self._defers)
+
+    @property
+    def _defers(self) -> bool:
+        return self.fetch.defers and self.builder.finish_ignores_clips
 
 
 def _extension(path: str) -> str:

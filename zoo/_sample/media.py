@@ -14,7 +14,7 @@ from zoo._clip import components
 from zoo._clip.media import SOUND_RATE, has_frames, load_sound_or_tensors
 from zoo._clip.output import Output
 from zoo._clip.picture import EXACT
-from zoo._clip.pipeline import Clip, Pipeline
+from zoo._clip.pipeline import Clip, MakeDestination, Pipeline
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, for_audio
 from zoo._clip.random import seeded_globals
 from zoo._clip.video import Video
@@ -143,7 +143,7 @@ class Media(MediaColumn):
             _add_list(key, [self._load(path, context, share=share) for path in paths], context)
 
     def _add_file(self, key: str, path: str, context: SampleContext) -> None:
-        value = self._load(path, context, share=context.clip is None)
+        value = self._load(path, context, share=context.clip is None, is_value=True)
         if not isinstance(value, Clip):
             context.sample[key] = value
             return
@@ -176,11 +176,14 @@ class Media(MediaColumn):
             info = replace(clip.plan.info, num_frames=len(paths), clock=None)
             context.clip = replace(clip, plan=replace(clip.plan, info=info))
 
-    def _load(self, path: str, context: SampleContext, *, share: bool) -> Any:
+    def _load(
+        self, path: str, context: SampleContext, *, share: bool, is_value: bool = False
+    ) -> Any:
         cut = context.builder.cut_in(context.row, path, self, context.describe)
         if self.is_a_clip(path):
             rng = deepcopy(context.clip_rng)
-            return context.load(self.pipeline(context.builder), path, rng, cut, share=share)
+            pipeline = self.pipeline(context.builder)
+            return context.load(pipeline, path, rng, cut, share=share, is_value=is_value)
         if context.row.plan is not None:
             cut = for_audio(cut, context.row.plan)
         return load_sound_or_tensors(path, cut)
@@ -229,8 +232,11 @@ class MainVideo(Media):
         builder = context.builder
         path = context.row[self.column]
         cut = builder.cut_of(context.row)
-        clip = context.load(builder.pipeline, path, context.clip_rng, cut, share=True)
-        _add_clip(key, _with_stills(clip, context) if builder.still_count else clip, context)
+        is_value = not builder.still_count
+        clip = context.load(
+            builder.pipeline, path, context.clip_rng, cut, share=True, is_value=is_value
+        )
+        _add_clip(key, clip if is_value else _with_stills(clip, context), context)
         context.clip = clip  # Fields are not aligned with the stills.
 
     def forecast(self, forecast: Forecast) -> BucketKey:
@@ -281,9 +287,11 @@ class DepthColumn(Media):
 class _DepthPipeline(Pipeline):
     distances: Distances
 
-    def load_from(self, video: Video, rng: Generator, cut: Cut = WHOLE) -> Clip:
+    def load_from(
+        self, video: Video, rng: Generator, cut: Cut = WHOLE, into: MakeDestination | None = None
+    ) -> Clip:
         if _skips_8_bit(self.distances) and not getattr(video, "is_deep", False):
-            return super().load_from(video, rng, cut)
+            return super().load_from(video, rng, cut, into)
         # The steps run on blank frames, so that they make the same draws as for a colour camera.
         planned = self.plan(video, rng, cut)
         count = planned.plan.indices.shape[-1]

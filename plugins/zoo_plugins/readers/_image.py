@@ -15,15 +15,18 @@ from zoo_core import DecodeError, MetadataError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
 from zoo_kit.content import PNG, of_file
 from zoo_kit.errors import Unsupported
+from zoo_kit.ffmpeg import packet_of
 from zoo_kit.readers import (
     STILL_FPS,
     WHITE,
     BaseReader,
+    ClipWriter,
     Colour,
     Pixels,
     Slot,
+    Statistics,
+    Target,
     open_media,
-    write_view,
 )
 
 from . import _jpeg
@@ -80,12 +83,17 @@ class ImageReader(BaseReader):
         return np.stack(frames), 8 * frames[0].itemsize
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
+        self.write_views([(wanted, view, map(slot, wanted))])
+
+    def write_views(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
+        writer = ClipWriter(targets, statistics)
+        wanted = writer.wanted
         # Reading many files before decoding them is kinder to the CPU's cache, and overlaps requests.
         for start in range(0, len(wanted), _FILES_AT_ONCE):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [files.join(self.path, self._names[index]) for index in indices]
             for index, path, data in zip(indices, paths, files.each(_read_file, paths)):
-                write_view(self._decode(path, data), view, slot(index))
+                writer.write(index, self._decode(path, data))
 
     def _decode(self, path: str, data: bytes) -> Pixels:
         pixels = self._decode_png(data) if _plain_png_size(path, data) else None
@@ -108,7 +116,7 @@ class ImageReader(BaseReader):
             self._png = av.VideoCodecContext.create("png", "r")
             self._png.thread_count = 1
             self._png.options = {"err_detect": "crccheck+explode"}
-        packet = av.Packet(data)
+        packet = packet_of(data)
         packet.is_keyframe = True  # Otherwise it is added to the previous image.
         try:
             (frame,) = self._png.decode(packet)

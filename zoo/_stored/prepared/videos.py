@@ -22,7 +22,7 @@ from zoo._clip.video import Video
 from zoo._stored.prepared.layout import Copy, is_encoded
 from zoo_core import DecodeError, VideoInfo, View, ZooError
 from zoo_core._registry import Entry
-from zoo_kit.readers import Indices, Pixels
+from zoo_kit.readers import Indices, Pixels, Statistics, Target
 
 Size = tuple[int, int]
 
@@ -85,17 +85,18 @@ class CopyReader:
         self.lacks_rate = tag.lacks_rate
         self.looks_different = tag.looks_different
 
-    def read_view(self, indices: Indices, view: View) -> Pixels:
-        return self.read_views([(indices, view)])[0]
-
-    def read_views(self, clips: Sequence[tuple[Indices, View]]) -> list[Pixels]:
-        stored = self._video.info.height, self._video.info.width
-        mapped = [(indices, view.on_copy(stored, self._picture)) for indices, view in clips]
-        return self._video.read_views(mapped)
+    def write_views(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
+        mapped = [(indices, self._stored_view(view), out) for indices, view, out in targets]
+        self._video.write_views(mapped, statistics)
 
     def read(self, indices: Indices, size: Size | None = None) -> Pixels:
         view = View.whole(self.info.height, self.info.width)
-        return self.read_view(indices, view.scaled(*size) if size else view)
+        return self._video.read_view(
+            indices, self._stored_view(view.scaled(*size) if size else view)
+        )
+
+    def _stored_view(self, view: View) -> View:
+        return view.on_copy((self._video.info.height, self._video.info.width), self._picture)
 
     def close(self) -> None:
         self._video.close()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .bitstream import BitReader
 
-_SEQUENCE_HEADER, _FRAME = 1, 6
+_SEQUENCE_HEADER, _TEMPORAL_DELIMITER, _FRAME = 1, 2, 6
 _HAS_SIZE, _HAS_EXTENSION = 2, 4
 _SHOWN_INTER_FRAME = 0b0_01_1
 _CHOSEN_BY_EACH_FRAME = 2
@@ -82,6 +82,14 @@ class SequenceHeader(NamedTuple):
         if not is_error_resilient:
             bits.read(3)  # primary reference frame
         return bool(bits.read(8))  # refresh_frame_flags
+
+
+def has_sequence_header(packet: memoryview) -> bool:
+    try:
+        kinds = (kind for kind, _, _ in _units(packet) if kind != _TEMPORAL_DELIMITER)
+        return next(kinds, None) == _SEQUENCE_HEADER
+    except (ValueError, IndexError):
+        return True  # Parsing it fails as well, and then no packet is trimmed.
 
 
 def _units(packet: memoryview) -> Iterator[tuple[int, int, memoryview]]:

@@ -4,6 +4,7 @@ In H.264 and HEVC a packet is a list of NAL units. `prefix` is the number of byt
 unit's length is stored, or 0 where start codes separate the units instead.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,11 +17,15 @@ _START_CODE = b"\0\0\1"
 _HOLE = bytes(32)
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 _H264_SLICE, _H264_IDR_SLICE, _H264_SEI, _H264_SPS, _H264_PPS = 1, 5, 6, 7, 8
-_H264_USER_DATA = bytes([_H264_SEI, 5])
+_X264_NAME = b"x264 - core"
 _SEI_THAT_CHANGE_DISPLAY = {47, 147}  # orientation, alternative transfer
 _SQUARE_ASPECT, _EXPLICIT_ASPECT = 1, 255
 _SDR_TRANSFERS = (1, 2, 4, 5, 6, 7, 13, 14, 15)
 _HEVC_VPS, _HEVC_SPS, _HEVC_PPS = 32, 33, 34
+_MPEG4_USER_DATA, _MPEG4_FRAME = _START_CODE + b"\xb2", _START_CODE + b"\xb6"
+_MPEG4_END_OF_HEADERS = re.compile(_START_CODE + b"[\xb3\xb6]")
+"""The start of a group of frames, or of a frame."""
+_MPEG4_B_FRAME = 2
 
 
 class BitReader:
@@ -103,25 +108,36 @@ def ends_in_repeated_bytes(packet: bytes) -> bool:
     return packet.endswith(packet[-1:] * 4)
 
 
-def is_unreferenced_h264(packet: memoryview, prefix: int) -> bool:
-    """Whether a packet is one slice that no other frame refers to."""
+def is_unreferenced(codec: str, packet: bytes, prefix: int) -> bool:
+    """Whether a packet is just one H.264 slice or MPEG-4 B-frame that no other frame refers to."""
+    if codec == "mpeg4":
+        is_one_frame = packet.startswith(_MPEG4_FRAME) and len(packet) > len(_MPEG4_FRAME)
+        return is_one_frame and packet[len(_MPEG4_FRAME)] >> 6 == _MPEG4_B_FRAME
     is_one_unit = 0 < int.from_bytes(packet[:prefix]) == len(packet) - prefix
-    return is_one_unit and packet[prefix] == _H264_SLICE
+    return codec == "h264" and is_one_unit and packet[prefix] == _H264_SLICE
 
 
-def sets_parameters(codec: str, packet: bytes, prefix: int) -> bool:
-    """Whether an H.264 or HEVC packet has a parameter set, or names its encoder."""
-    if int.from_bytes(packet[:prefix]) + prefix == len(packet):  # One unit needs no copy.
-        headers = [packet[prefix : prefix + 2]]
-    else:
-        headers = [unit[:2] for unit in _units(packet, prefix)]
-    for header in filter(None, headers):
-        if codec == "hevc":
-            if _HEVC_VPS <= _hevc_type(header) <= _HEVC_PPS:
-                return True
-        elif header == _H264_USER_DATA or _h264_type(header) in (_H264_SPS, _H264_PPS):
-            return True
-    return False
+def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:
+    """Find the parts of a packet that stay in force: parameter sets, and the name of its encoder."""
+    if codec == "mpeg4":
+        match = _MPEG4_END_OF_HEADERS.search(packet)
+        headers = packet[: match.start()] if match else packet
+        return [headers] if headers else []
+    if codec == "hevc":
+        return [x for x in _units(packet, prefix) if _HEVC_VPS <= _hevc_type(x) <= _HEVC_PPS]
+    if codec == "h264":
+        return [x for x in _units(packet, prefix) if _is_h264_parameter(x)]
+    return []
+
+
+def _is_h264_parameter(unit: bytes) -> bool:
+    kind = _h264_type(unit)
+    return kind in (_H264_SPS, _H264_PPS) or (kind == _H264_SEI and _X264_NAME in unit)
+
+
+def may_have_placeholders(codec: str, extradata: bytes) -> bool:
+    """Whether a tiny packet may show no frame. FFmpeg's own MPEG-4 encoder writes none such."""
+    return codec == "mpeg4" and _MPEG4_USER_DATA + b"Lavc" not in extradata
 
 
 def can_skip_unreferenced(codec: str, extradata: bytes) -> bool:
@@ -325,7 +341,7 @@ def frames_shown(codec: str, packet: bytes) -> int | None:
     if codec == "vp8":
         return (packet[0] >> 4) & 1
     if codec == "mpeg4":
-        has_one_frame = packet.count(_START_CODE + b"\xb6") == 1
+        has_one_frame = packet.count(_MPEG4_FRAME) == 1
         return 1 if has_one_frame and len(packet) > MPEG4_PLACEHOLDER_BYTES else None
     try:
         headers = (BitReader(packet[at : at + 2]) for at in _vp9_frame_starts(packet))

@@ -18,22 +18,25 @@ import numpy as np
 
 from zoo_kit import check
 from zoo_kit.ffmpeg import decoder_pixel_limit
-from zoo_kit.readers import KeptIndex, Pixels
+from zoo_kit.readers import KeptIndex, Orientation, Pixels
 
-from .convert import Orientation
 from .index import FrameIndex, Integers
 from .properties import Display, StreamProperties, header_is_enough
 from .scan import JoinedStream
 from .sequential import FullDecode
-from .source import ProbeResult
+from .source import Header, decoder_bytes
 from .stream import FrameCache, FrameStream
 
-_INDEX_FORMAT = f"pyav 3, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
+_INDEX_FORMAT = f"pyav 4, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
 """Raise the number with any change to the format, or to what is found."""
 _INDEX_ARRAYS = (
-    "pts", "seek_times", "sizes", "keyframes", "packet_of", "checksums", "frame_checksums",
+    "pts", "seek_times", "sizes", "positions", "keyframes", "packet_of", "checksums",
+    "frame_checksums",
 )  # fmt: skip
 _INTEGER_TYPES = ("<i1", "<i2", "<i4", "<i8")
+
+_PACKETS_WORTH_CACHING = 2000
+"""An ordinary MP4 with fewer opens about as quickly from its own header."""
 
 _MAX_STREAMS = 8
 _MAX_RECENT_FILES = 16
@@ -42,7 +45,6 @@ _MAX_INTERLEAVED_FILES = 4
 """A robot's cameras are read in turn. With more files in between, a read follows on by chance."""
 _MAX_SEQUENTIAL_GAP = 16
 """A read that starts within this many frames after the last one is sequential."""
-_FRAMES_IN_A_DECODER = 18
 _BYTES_PER_PACKET = 150
 
 
@@ -110,10 +112,9 @@ class OpenStream:
 
     @property
     def bytes(self) -> int:
-        """An estimate of its memory, at two bytes for each pixel in the decoder."""
+        """An estimate of its memory."""
         stream = self.stream
-        frame_bytes = 2 * self.properties.height * self.properties.width
-        decoder = frame_bytes * (_FRAMES_IN_A_DECODER + stream.source.threads)
+        decoder = decoder_bytes(self.properties.height, self.properties.width, stream.threads)
         caches = stream.recent_frames.peak_bytes + self.pattern.pixels.peak_bytes
         return decoder + caches + _BYTES_PER_PACKET * stream.num_frames
 
@@ -153,12 +154,14 @@ def open_stream(
 def _open_new(
     index_cache: KeptIndex, path: str, file: BinaryIO, threads: int, *, alpha: bool
 ) -> tuple[FrameStream, StreamProperties]:
-    stream = FrameStream(path, file, threads, None, is_new=True, alpha=alpha)
+    stream = FrameStream(path, file, threads, None, alpha=alpha)
     try:
         stream.find_frames()
         properties = StreamProperties.of(stream)
-        # An ordinary MP4 opens as quickly from its own header.
-        if stream.is_intact and not (stream.is_indexed_by_tables and header_is_enough(stream)):
+        is_short = stream.is_indexed_by_tables and stream.num_frames < _PACKETS_WORTH_CACHING
+        opens_quickly = is_short and header_is_enough(stream)
+        stream.try_offsets((properties.height, properties.width))
+        if stream.is_intact and not opens_quickly:
             index_cache.write(_serialise(stream, properties))
     except BaseException:
         stream.close()
@@ -174,16 +177,19 @@ def _serialise(stream: FrameStream, properties: StreamProperties) -> bytes:
         arrays |= {name: getattr(index, name) for name in _INDEX_ARRAYS}
         if index.seek_times is index.pts:
             del arrays["seek_times"]
+        if not stream.reads_by_offset:
+            del arrays["positions"]
     deltas = {name: _deltas(values) for name, values in arrays.items() if values is not None}
-    header = {
+    facts = {
         "properties": properties,
-        "probe": stream.source.probe_result,
+        "header": stream.header,
+        "by_offset": stream.reads_by_offset,
         "joined": stream.joined,
         "index": [index.is_reordered, index.seeks_by_dts] if index else None,
         "decoded_frames": len(full_decode.is_damaged) if full_decode else None,
         "arrays": [[name, values.dtype.str, len(values)] for name, values in deltas.items()],
     }
-    return b"".join([json.dumps(header).encode(), b"\n", *(x.data for x in deltas.values())])
+    return b"".join([json.dumps(facts).encode(), b"\n", *(x.data for x in deltas.values())])
 
 
 def _deltas(values: Integers) -> np.ndarray:
@@ -197,27 +203,27 @@ def _restore(
 ) -> tuple[FrameStream, StreamProperties]:
     """Open a stream from what `_serialise` wrote."""
     position = data.index(b"\n") + 1
-    header = json.loads(data[:position])
+    facts = json.loads(data[:position])
     arrays = {}
-    for name, dtype, count in header["arrays"]:
+    for name, dtype, count in facts["arrays"]:
         deltas = np.frombuffer(data, dtype, count, position)
         arrays[name] = deltas.cumsum(dtype=np.int64)
         position += deltas.nbytes
     decoded_pts = arrays.pop("decoded_pts", None)
-    height, width, fps, last_duration, orientation, display = header["properties"]
+    height, width, fps, last_duration, orientation, display = facts["properties"]
     properties = StreamProperties(
         height, width, fps, last_duration, Orientation(*orientation), Display(*display)
     )
-    # With no index, frames are found by counting, so the file must be probed as it was at first.
-    probe = ProbeResult(*header["probe"]) if header["index"] else None
-    stream = FrameStream(path, file, threads, probe, is_new=False, alpha=alpha)
-    stream.joined = tuple(JoinedStream(*values) for values in header["joined"])
-    if header["decoded_frames"]:
-        stream.full_decode = FullDecode(decoded_pts, np.zeros(header["decoded_frames"], bool), None)
-    if header["index"]:
+    stream = FrameStream(path, file, threads, Header(*facts["header"]), alpha=alpha)
+    stream.joined = tuple(JoinedStream(*values) for values in facts["joined"])
+    if facts["decoded_frames"]:
+        stream.full_decode = FullDecode(decoded_pts, np.zeros(facts["decoded_frames"], bool), None)
+    if facts["index"]:
         arrays.setdefault("seek_times", arrays["pts"])
-        is_reordered, seeks_by_dts = header["index"]
+        is_reordered, seeks_by_dts = facts["index"]
         stream.index = FrameIndex(**arrays, is_reordered=is_reordered, seeks_by_dts=seeks_by_dts)
+    if facts["by_offset"]:
+        stream.use_offsets((height, width))
     return stream, properties
 
 

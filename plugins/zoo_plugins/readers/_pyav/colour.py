@@ -53,12 +53,13 @@ class ColourRenderer:
             or (self._background is not None and has_alpha(frame))
         )
 
-    def rgb(self, frame: av.VideoFrame, sufficient_size: tuple[int, int]) -> Pixels:
-        """Render the whole frame. Where that saves work, it is scaled down to `sufficient_size`."""
+    def rgb(self, frame: av.VideoFrame, reduction: int) -> Pixels:
+        """Render the whole frame. Where that saves work, it is made `reduction` times smaller."""
         composites = self._background is not None and has_alpha(frame)
         if self._tone_maps and frame.color_trc in HDR_TRANSFERS:
-            keeps_size = composites or frame.interlaced_frame
-            size = (frame.height, frame.width) if keeps_size else sufficient_size
+            if composites or frame.interlaced_frame:
+                reduction = 1
+            size = -(-frame.height // reduction), -(-frame.width // reduction)
             # The format is planar, as FFmpeg 8.1 gets the colours of packed 16-bit RGB wrong at some sizes.
             hdr = self._converted(frame, "gbrp16le", size)
             pixels = _tone_mapper(frame.color_trc, frame.color_primaries)(hdr)

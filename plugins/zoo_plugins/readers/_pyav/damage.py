@@ -12,7 +12,7 @@ from zoo_core import DecodeError
 from zoo_kit.errors import CutOff
 from zoo_kit.readers import beat
 
-from .source import PacketSource
+from .source import PacketSource, Source
 
 CUT_SHORT = "the file is cut short"
 HOLE = "it is damaged: packets are missing in the middle of the file"
@@ -34,6 +34,10 @@ class Damaged(Exception):
     def __init__(self, cause: str, kind: type[DecodeError] = DecodeError) -> None:
         super().__init__(cause)
         self.kind = kind
+
+
+class WrongIndex(Exception):
+    """The decoder disagrees with the index."""
 
 
 class PacketLoss(NamedTuple):
@@ -59,7 +63,7 @@ class CounterJump(NamedTuple):
 
 
 @contextmanager
-def _raw_file(source: PacketSource) -> Iterator[tuple[BinaryIO, int]]:
+def raw_file(source: Source) -> Iterator[tuple[BinaryIO, int]]:
     """Give the file and its size, and then restore the position that FFmpeg expects."""
     position = source.file.tell()
     try:
@@ -72,13 +76,13 @@ def _raw_file(source: PacketSource) -> Iterator[tuple[BinaryIO, int]]:
 def mp4_is_cut_short(source: PacketSource) -> bool:
     """Whether an MP4's index points past the end of the file."""
     entries = source.stream.index_entries
-    with _raw_file(source) as (_, size):
+    with raw_file(source) as (_, size):
         return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
 
 
 def cause_of_early_end(source: PacketSource, packets_end: int) -> str | None:
     """Say why there are fewer packets than the header states, if the file's bytes show it."""
-    with _raw_file(source) as (file, size):
+    with raw_file(source) as (file, size):
         declared = _declared_size(file, source.format)
         if declared > size:
             return CUT_SHORT
@@ -113,7 +117,7 @@ def inspect_transport_stream(
     source: PacketSource,
 ) -> tuple[tuple[int, str] | None, list[CounterJump]]:
     """Find where the transport packets first break off and why, and the jumps before that."""
-    with _raw_file(source) as (file, size):
+    with raw_file(source) as (file, size):
         file.seek(0)
         grid = _transport_grid(file.read(4096))
         if grid is None:

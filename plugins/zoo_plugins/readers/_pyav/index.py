@@ -1,5 +1,6 @@
 """Says which packet holds which frame, and which keyframe it needs."""
 
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import bitstream
 from .mp4 import SampleTables
-from .source import PacketSource
+from .source import Packet, PacketSource
 
 Integers = NDArray[np.int64]
 
@@ -36,7 +37,9 @@ class FrameIndex:
     seeks_by_dts: bool = False
     """Whether the container has no presentation times, so that `seek_times` are decoding times."""
     checksums: Integers | None = None
-    """One for each keyframe's packet, where times alone may not identify it after a seek."""
+    """One for each packet, unless the index is from an MP4's header."""
+    positions: Integers | None = None
+    """For each packet, where it is in the file, if all can be read from there."""
     frame_checksums: Integers | None = None
     """One for each decoded frame, where only a plain decode showed which frame is which."""
     holes: Collection[int] = ()
@@ -56,6 +59,13 @@ class FrameIndex:
     @cached_property
     def _keyframe_times(self) -> Integers:
         return self.pts[self.keyframes]
+
+    def identifies(self, packet: Packet, number: int) -> bool:
+        """Whether a packet that a seek found is the one with this number."""
+        time = packet.dts if self.seeks_by_dts else packet.pts
+        if time != self.seek_times[number]:
+            return False
+        return self.checksums is None or packet_checksum(packet) == int(self.checksums[number])
 
     def keyframes_for(self, frames: list[int]) -> list[int]:
         """Find the packet at which decoding must start for each frame.
@@ -78,6 +88,11 @@ class FrameIndex:
             runs[-1][1].add(packet)
             reached = max(reached, packet)
         return runs
+
+
+def packet_checksum(data: Packet | memoryview) -> int:
+    """Compute 30 bits, as the cache can store the difference of two such numbers in 32."""
+    return zlib.crc32(memoryview(data)) >> 2
 
 
 def from_packets(
@@ -105,7 +120,9 @@ def from_tables(tables: SampleTables, source: PacketSource) -> FrameIndex | None
     is_countable = source.codec in (*ONE_FRAME_PER_PACKET, "vp9", "mpeg4")
     if not (is_countable or source.decoder.codec.intra_only):
         return None
-    placeholder_size = bitstream.MPEG4_PLACEHOLDER_BYTES if source.codec == "mpeg4" else 0
+    placeholder_size = 0
+    if bitstream.may_have_placeholders(source.codec, source.extradata):
+        placeholder_size = bitstream.MPEG4_PLACEHOLDER_BYTES
     if tables.sizes.min() <= placeholder_size:
         return None
     # FFmpeg's own index has the edit list applied: it may end early, and marks what to discard.
@@ -114,9 +131,10 @@ def from_tables(tables: SampleTables, source: PacketSource) -> FrameIndex | None
     count = len(entries)
     if first is None or first.pts is None or not first.is_keyframe or count > len(tables.pts):
         return None
-    spot_checks = (*range(0, count, max(count // 16, 1)), count - 1)
-    if any(entries[number].size != tables.sizes[number] for number in spot_checks):
-        return None
+    for number in (*range(0, count, max(count // 16, 1)), count - 1):
+        entry = entries[number]
+        if (entry.pos, entry.size) != (tables.positions[number], tables.sizes[number]):
+            return None
     # One edit discards packets only at the two ends, so the middle need not be looked at.
     is_shown = np.ones(count, bool)
     for from_one_end in (range(count), range(count - 1, -1, -1)):
@@ -130,4 +148,7 @@ def from_tables(tables: SampleTables, source: PacketSource) -> FrameIndex | None
                 break
     pts = tables.pts[:count] + (first.pts - tables.pts[0])
     keyframes = tables.keyframes[tables.keyframes < count]
-    return from_packets(pts, tables.sizes[:count], keyframes, is_shown)
+    index = from_packets(pts, tables.sizes[:count], keyframes, is_shown)
+    if index:
+        index.positions = tables.positions[:count]
+    return index

@@ -4,22 +4,20 @@ Each packet is sent with its own number as its time, so every frame that comes o
 it is from. Nothing is assumed: a frame that is flagged, missing or out of order ends the attempt.
 """
 
-import zlib
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import av
 from av.video.frame import PictureType
 
 from zoo_kit.errors import CutOff
-from zoo_kit.ffmpeg import reason
+from zoo_kit.ffmpeg import packet_of, reason
 
 from . import av1, bitstream
-from .damage import CUT_SHORT, Damaged
+from .damage import CUT_SHORT, Damaged, WrongIndex
 from .index import FrameIndex
-from .source import Packet, PacketSource
+from .source import Packet, Source
 
 Sink = Callable[[int, av.VideoFrame], None]
 """Takes a frame's number and the frame."""
@@ -27,14 +25,6 @@ NumberedFrames = Iterator[tuple[int, av.VideoFrame]]
 NumberedPackets = Iterator[tuple[int, Packet]]
 Wanted = Container[int] | None
 """The numbers of the packets whose frames must come out, or `None` for all."""
-
-# These decoders learn the encoder's build, and so its bugs, from the first packet alone.
-_NEED_FIRST_PACKET = ("h264", "mpeg4")
-_SEEK_BACK_SECONDS = (0, 1, 4, 30)
-
-
-class WrongIndex(Exception):
-    """The decoder disagrees with the index."""
 
 
 @dataclass
@@ -48,7 +38,7 @@ class PacketsFrom:
         return isinstance(packet, int) and self.index.frame_of.item(packet) >= self.first_frame
 
 
-def can_skip_frames(source: PacketSource, index: FrameIndex) -> bool:
+def can_skip_frames(source: Source, index: FrameIndex) -> bool:
     """Whether the index's times can be trusted without decoding every frame.
 
     Times that are in decoding order may simply be wrong, except in AV1, which has no other order.
@@ -56,7 +46,7 @@ def can_skip_frames(source: PacketSource, index: FrameIndex) -> bool:
     return index.is_reordered or source.codec == "av1"
 
 
-def decode_only(source: PacketSource, index: FrameIndex, frames: list[int], sink: Sink) -> None:
+def decode_only(source: Source, index: FrameIndex, frames: list[int], sink: Sink) -> None:
     """Decode some frames, and skip all others that they do not depend on."""
     for keyframe, packets in index.runs(frames):
         remaining = len(packets)
@@ -69,7 +59,7 @@ def decode_only(source: PacketSource, index: FrameIndex, frames: list[int], sink
 
 
 def decode_from(
-    source: PacketSource, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
+    source: Source, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
 ) -> NumberedFrames:
     """Yield every frame from a keyframe on. Those before `wanted` may be skipped.
 
@@ -87,7 +77,7 @@ def decode_from(
 
 
 def _decode(
-    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+    source: Source, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
 ) -> NumberedFrames:
     """Decode the packets from `keyframe` to `last`, and check each frame against the index."""
     codec = source.codec
@@ -95,19 +85,27 @@ def _decode(
         wanted = None
     previous = -1
     has_started = keyframe == 0
+    keyframe_time = index.pts.item(keyframe)
+    gives_hidden_frames = index.checksums is None and not source.marks_hidden_packets
     try:
         for frame in _feed(source, index, keyframe, last, wanted):
             packet = frame.pts
-            if packet is None or not keyframe <= packet <= last or index.frame_of[packet] < 0:
+            if packet is None or not keyframe <= packet <= last:
                 raise WrongIndex
-            if index.pts[packet] < index.pts[keyframe]:
+            number = index.frame_of.item(packet)
+            if number < 0 and not gives_hidden_frames:
+                raise WrongIndex
+            if source.frame_size and source.frame_size != (frame.height, frame.width):
+                raise WrongIndex
+            if index.pts.item(packet) < keyframe_time:
                 continue  # This is a leading frame, which belongs to the run before.
             if not has_started and not _is_true_keyframe(source, frame, keyframe):
                 raise WrongIndex
             has_started = True
-            number = int(index.frame_of[packet])
             if frame.is_corrupt:
                 raise Damaged(f"frame {number} is damaged")
+            if number < 0:
+                continue
             if number <= previous:
                 raise WrongIndex
             previous = number
@@ -118,7 +116,7 @@ def _decode(
         raise Damaged(f"it is damaged after frame {max(previous, 0)} ({reason(error)})") from None
 
 
-def _is_true_keyframe(source: PacketSource, frame: av.VideoFrame, keyframe: int) -> bool:
+def _is_true_keyframe(source: Source, frame: av.VideoFrame, keyframe: int) -> bool:
     """Whether decoding can start here. Containers also mark gradual refreshes, or every packet."""
     is_intra = frame.key_frame and frame.pict_type == PictureType.I
     # libvpx marks no frame, but refuses to start from any other.
@@ -126,19 +124,15 @@ def _is_true_keyframe(source: PacketSource, frame: av.VideoFrame, keyframe: int)
 
 
 def _feed(
-    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+    source: Source, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
 ) -> Iterator[av.VideoFrame]:
     """Send the packets to the decoder, and yield frames whose `pts` is their packet's number."""
-    demuxed = _seek_to_keyframe(source, index, keyframe)
+    unchecked = source.start_at(index, keyframe)
     decoder = source.decoder
-    if keyframe and not source.packets_decoded and source.codec in _NEED_FIRST_PACKET:
-        decoder.skip_frame = "ALL"
-        decoder.decode(source.first_packet)
-        decoder.decode(None)
     decoder.flush_buffers()
     decoder.skip_frame = "DEFAULT"
     is_skipping = False
-    packets = _checked_packets(source, index, demuxed, keyframe, last, wanted)
+    packets = _checked_packets(source, index, unchecked, keyframe, last, wanted)
     if wanted is not None and source.codec == "av1":
         packets = _trimmed_av1(packets, wanted)
         wanted = None
@@ -160,17 +154,17 @@ def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPa
     header = None
     for number, packet in packets:
         data = memoryview(packet)
-        if packet.is_keyframe:
+        if av1.has_sequence_header(data):
             header = av1.SequenceHeader.of(data)
         size = len(data)
         if header and number not in wanted:
             size = header.referenced_bytes(data)
         if size:
-            yield number, packet if size == len(data) else av.Packet(bytes(data[:size]))
+            yield number, packet if size == len(data) else packet_of(data[:size])
 
 
 def _checked_packets(
-    source: PacketSource,
+    source: Source,
     index: FrameIndex,
     packets: Iterator[Packet],
     first: int,
@@ -179,10 +173,12 @@ def _checked_packets(
 ) -> NumberedPackets:
     """Number the packets, and refuse one that is damaged or is not the one that the index expects.
 
-    Unwanted H.264 packets that the decoder would only skip are dropped here, which is quicker.
+    Unwanted packets that the decoder would only skip are dropped here, which is quicker.
     """
     codec, prefix = source.codec, source.prefix
     is_from_tables = index.checksums is None
+    # Where MPEG-4 is packed, the packet of a B-frame may also bring out an earlier frame.
+    may_drop = codec == "h264" or index.frame_checksums is None
     upcoming: Packet | None = None
     for number in range(first, last + 1):
         packet = next(packets, None) if upcoming is None else upcoming
@@ -198,13 +194,13 @@ def _checked_packets(
             raise _hole(index, number)
         if packet.is_discard and index.frame_of[number] >= 0:
             raise WrongIndex
+        data = bytes(packet)
+        is_unwanted = wanted is not None and number not in wanted
+        if is_unwanted and may_drop and bitstream.is_unreferenced(codec, data, prefix):
+            continue
+        if number > 0:
+            source.note_parameters(data)
         if prefix:
-            may_drop = wanted is not None and number not in wanted and codec == "h264"
-            if may_drop and bitstream.is_unreferenced_h264(memoryview(packet), prefix):
-                continue
-            data = bytes(packet)
-            if number > 0 and bitstream.sets_parameters(codec, data, prefix):
-                source.has_later_parameters = True
             if bitstream.has_hole(codec, data, prefix):
                 raise _hole(index, number)
             # This is either padding, or the start of a hole that goes on into the next packet.
@@ -221,37 +217,3 @@ def _hole(index: FrameIndex, packet: int) -> Damaged:
 
 def _frames_before(index: FrameIndex, packet: int) -> int:
     return int((index.frame_of[:packet] >= 0).sum())
-
-
-def _seek_to_keyframe(source: PacketSource, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
-    """Return the packets from `keyframe` on. A seek may land anywhere, so this looks for it."""
-    # Parameter sets from later on would stay in force, and libvpx cannot be flushed.
-    goes_back = source.packets_decoded > keyframe + 1
-    if (goes_back and source.has_later_parameters) or (
-        source.uses_libvpx and source.packets_decoded
-    ):
-        source.reopen()
-    if keyframe == 0 and source.is_at_start:
-        return source.from_start()
-    time = int(index.seek_times[keyframe])
-    for seconds in _SEEK_BACK_SECONDS:
-        try:
-            packets = source.from_time(time - int(seconds / source.time_base))
-            for packet in packets:
-                if _is_keyframe_packet(packet, index, keyframe):
-                    return chain([packet], packets)
-                if packet.dts is not None and packet.dts > time:
-                    break
-        except av.FFmpegError:
-            continue
-    return islice(source.from_start(), keyframe, None)
-
-
-def _is_keyframe_packet(packet: Packet, index: FrameIndex, keyframe: int) -> bool:
-    time = packet.dts if index.seeks_by_dts else packet.pts
-    if time != index.seek_times[keyframe]:
-        return False
-    if index.checksums is None:
-        return True
-    checksum = index.checksums[index.keyframes.searchsorted(keyframe)]
-    return bool(zlib.crc32(memoryview(packet)) == checksum)

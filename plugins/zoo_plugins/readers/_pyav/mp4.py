@@ -1,4 +1,4 @@
-"""Reads the timing tables of an ordinary MP4 or MOV file.
+"""Reads the tables of an ordinary MP4 or MOV file.
 
 FFmpeg demuxes the file, but PyAV shows neither the presentation times in its index nor the
 display matrix. Without these tables both would cost a pass over the file and a decoded frame.
@@ -31,6 +31,7 @@ class SampleTables:
     is_upright: bool
     pts: NDArray[np.int64]
     sizes: NDArray[np.int64]
+    positions: NDArray[np.int64]
     keyframes: NDArray[np.int64]
     end: int
     """The time at which the last frame ends, in the units of `pts`."""
@@ -98,7 +99,25 @@ def _tables_of_movie(file: BinaryIO, movie: Extent, file_size: int) -> SampleTab
     start, length = edits[0]
     timescale, _ = _timescale_and_duration(movie_header)
     edit = (start, length / timescale) if length and timescale else None
-    return SampleTables(sample_type, is_upright, pts, sizes, keyframes, end, edit)
+    if b"co64" in boxes:
+        chunks = np.frombuffer(box(b"co64"), ">i8", offset=8)
+    else:
+        chunks = np.frombuffer(box(b"stco"), ">u4", offset=8)
+    positions = _positions(chunks.astype(np.int64), box(b"stsc"), sizes)
+    return SampleTables(sample_type, is_upright, pts, sizes, positions, keyframes, end, edit)
+
+
+def _positions(
+    chunks: NDArray[np.int64], runs: bytes, sizes: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Find each packet in the file. Packets lie end to end in chunks, whose positions are given."""
+    first_chunks, counts, _ = np.frombuffer(runs, ">u4", offset=8).reshape(-1, 3).astype(np.int64).T
+    packets_in_chunk = counts.repeat(np.diff(first_chunks, append=len(chunks) + 1))
+    if packets_in_chunk.sum() != len(sizes):
+        raise ValueError("the tables disagree about the number of packets")
+    bytes_before = sizes.cumsum() - sizes
+    first_packets = packets_in_chunk.cumsum() - packets_in_chunk
+    return bytes_before + (chunks - bytes_before[first_packets]).repeat(packets_in_chunk)
 
 
 def _boxes(file: BinaryIO, parent: Extent) -> Iterator[tuple[bytes, Extent]]:

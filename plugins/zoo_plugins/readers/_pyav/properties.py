@@ -4,13 +4,14 @@ import re
 from typing import NamedTuple
 
 import av
+import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 
 from zoo_core import DecodeError
-from zoo_kit.readers import STILL_FPS
+from zoo_kit.readers import STILL_FPS, Orientation
 
 from . import bitstream
 from .colour import HDR_TRANSFERS, has_alpha
-from .convert import Orientation
 from .index import FrameIndex
 from .mp4 import SampleTables
 from .source import PacketSource
@@ -85,7 +86,7 @@ class StreamProperties(NamedTuple):
             raise DecodeError(f"{stream.path}: its video stream has no frame that can be decoded")
         first_frame = None if header_is_enough(stream) else _first_frame(stream)
         sized = first_frame or stream.source.decoder
-        orientation = Orientation.of(first_frame) if first_frame else Orientation()
+        orientation = _orientation(first_frame) if first_frame else Orientation()
         display = Display.of(stream.source, first_frame)
         fps = _frame_rate(stream)
         return cls(
@@ -112,6 +113,17 @@ def _first_frame(stream: FrameStream) -> av.VideoFrame:
     if not stream.full_decode and stream.source.codec == "h264" and frames[0].interlaced_frame:
         stream.count_by_decoding(may_seek=True)  # Each field may have a packet of its own.
     return frames[0]
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    # `frame.side_data` would tie the frame into a reference cycle.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    if matrix is None:
+        return Orientation()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(a) >= abs(b):
+        return Orientation(transposed=False, mirror_rows=d < 0, mirror_columns=a < 0)
+    return Orientation(transposed=True, mirror_rows=b < 0, mirror_columns=c < 0)
 
 
 def _frame_rate(stream: FrameStream) -> float:

@@ -1,9 +1,8 @@
 """The `pyav` reader."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import av
@@ -15,18 +14,30 @@ from zoo_kit import limits
 from zoo_kit.errors import CutOff, Unsupported
 from zoo_kit.ffmpeg import file_errors, reason
 from zoo_kit.files import PathLike
-from zoo_kit.readers import WHITE, BaseReader, Colour, Pixels, Slot, open_media
+from zoo_kit.readers import (
+    WHITE,
+    BaseReader,
+    ClipWriter,
+    Colour,
+    Pixels,
+    Slot,
+    Statistics,
+    Target,
+    empty_clip,
+    open_media,
+)
 
 from .audio import AudioFile, Samples
 from .cache import max_cached_bytes, open_stream
 from .colour import ColourRenderer, UnknownColours
-from .convert import ViewWriter
+from .convert import Converter
 from .damage import CUT_SHORT, mp4_is_cut_short
 from .deinterlace import Deinterlacer
 from .ids import DepthExtractor, IdExtractor
 from .indexed import Sink
 from .properties import StreamProperties
 from .scan import JoinedStream
+from .stream import FrameCache
 
 MAX_THREADS = 16
 _PIXELS_WORTH_THREADS = 2**20
@@ -76,7 +87,8 @@ class PyAVReader(BaseReader):
         pts, num_frames = self.stream.pts, self.stream.num_frames
         clock = None
         if pts is not None and len(pts) == num_frames:
-            clock = partial(np.multiply, pts - pts[0], float(self.stream.source.time_base))
+            numerator, denominator = self.stream.header.time_base
+            clock = partial(np.multiply, pts - pts[0], numerator / denominator)
         return VideoInfo(
             num_frames,
             properties.fps,
@@ -88,11 +100,11 @@ class PyAVReader(BaseReader):
 
     @property
     def codec(self) -> str:
-        return self.stream.source.codec
+        return self.stream.header.codec
 
     @property
     def comment(self) -> str | None:
-        return self.stream.source.container.metadata.get("comment")
+        return self.stream.header.comment
 
     @property
     def fault(self) -> DecodeError | None:
@@ -104,42 +116,33 @@ class PyAVReader(BaseReader):
         return None
 
     def write_frames(self, wanted: list[int], view: View, slot: Slot) -> None:
-        writer = self._view_writer(view)
-        cache_bytes = self._start_read(wanted)
-        output_settings = view, self._shown, self._background, slot(wanted[0]).strides
-        finished = self._pattern.cached_pixels(output_settings, cache_bytes // 4)
-        missing = []
-        for number in wanted:
-            pixels = finished.get(number)
-            if pixels is None:
-                missing.append(number)
-            else:
-                slot(number)[:] = pixels
+        self.write_views([(wanted, view, map(slot, wanted))])
+
+    def write_views(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
+        writer = ClipWriter(targets, statistics)
+        cache_bytes = self._start_read(writer.wanted)
+        settings = writer.views, self._shown, self._background
+        finished = self._pattern.cached_pixels(settings, cache_bytes // 4)
+        if finished.max_bytes and len(writer.views) == 1:
+            self._write_through(finished, writer)
+        else:
+            self._decode(writer.wanted, partial(self._converter.write, writer))
+
+    def _write_through(self, finished: FrameCache[Pixels], writer: ClipWriter) -> None:
+        """Write clips by way of the cache of finished frames, which overlapping windows share."""
+        (view,) = writer.views
+        frames = {number: finished.get(number) for number in writer.wanted}
+        missing = [number for number, pixels in frames.items() if pixels is None]
+        new = {number: empty_clip(1, view)[0] for number in missing}
         if missing:
-            self._decode(missing, lambda number, frame: writer.write(frame, slot(number)))
+            uint8_writer = ClipWriter([(missing, view, new.values())])
+            self._decode(missing, partial(self._converter.write, uint8_writer))
         # The frames are cached only now, as a failed attempt may have written wrong ones first.
-        if finished.max_bytes:
-            for number in missing:
-                finished.add(number, slot(number).copy("K"), slot(number).nbytes)
-
-    def read_views(self, clips: Sequence[tuple[Sequence[int], View]]) -> list[Pixels]:
-        results = []
-        targets = defaultdict(list)
-        for indices, view in clips:
-            result = np.empty((len(indices), 3, *view.shape), np.uint8).transpose(0, 2, 3, 1)
-            results.append(result)
-            writer = self._view_writer(view)
-            for number, out in zip(indices, result):
-                targets[number].append((writer, out))
-
-        def write(number: int, frame: av.VideoFrame) -> None:
-            for writer, out in targets[number]:
-                writer.write(frame, out)
-
-        wanted = sorted(targets)
-        self._start_read(wanted)
-        self._decode(wanted, write)
-        return results
+        for number, pixels in new.items():
+            finished.add(number, pixels, pixels.nbytes)
+        copier = writer.for_finished_frames()
+        for number, cached in frames.items():
+            copier.write(number, new[number] if cached is None else cached)
 
     def read_ids(self, indices: Sequence[int]) -> NDArray[np.uint16]:
         return self._read_integers(indices, IdExtractor(self.path, self.stream.source))
@@ -175,16 +178,18 @@ class PyAVReader(BaseReader):
         self._decode(wanted, write)
         return result[..., 0]
 
-    def _view_writer(self, view: View) -> ViewWriter:
-        source = self.stream.source
+    @cached_property
+    def _converter(self) -> Converter:
         # AVI's 32-bit RGB often has a fourth byte that is always zero, and is no alpha.
         renderer = ColourRenderer(
             tone_maps=self._shown,
             background=self._background,
-            zero_is_opaque=source.format == "avi",
+            zero_is_opaque=self.stream.header.format == "avi",
         )
-        is_large = self.info.height * self.info.width > _PIXELS_WORTH_THREADS
-        return ViewWriter(view, self.orientation, renderer, source.threads if is_large else 1)
+        height, width = self.info.height, self.info.width
+        size = (width, height) if self.orientation.transposed else (height, width)
+        threads = self.stream.threads if height * width > _PIXELS_WORTH_THREADS else 1
+        return Converter(size, self.orientation, renderer, threads)
 
     def _start_read(self, wanted: list[int]) -> int:
         """Record a read in the pattern. Return the bytes for frames that the next read may share."""
@@ -224,4 +229,5 @@ class PyAVReader(BaseReader):
 
     def close(self) -> None:
         super().close()
+        vars(self).pop("_converter", None)  # It may have threads.
         self._resources.close()

@@ -1,6 +1,5 @@
 """Indexes a stream by one pass over its packets, and notices packets that are lost or joined."""
 
-import zlib
 from array import array
 from fractions import Fraction
 from statistics import median_low
@@ -61,12 +60,14 @@ def scan(source: PacketSource) -> ScanResult:
     )
     frame_index = None
     if packets_tell_frames:
-        keyframes = np.array(list(log.keyframe_checksums), np.int64)
+        keyframes = np.array(log.keyframes, np.int64)
         frame_index = index.from_packets(times, np.array(log.sizes, np.int64), keyframes, is_shown)
     if frame_index:
         frame_index.seeks_by_dts = source.has_only_dts
         frame_index.holes = log.holes
-        frame_index.checksums = np.array(list(log.keyframe_checksums.values()), np.int64)
+        frame_index.checksums = np.array(log.checksums, np.int64)
+        if not log.discarded:
+            frame_index.positions = np.array(log.positions, np.int64)
     last_duration = 0
     if source.format == "mov":  # Its durations lead from one packet to the next as they are stored.
         last_duration = log.last_stored_duration
@@ -88,11 +89,12 @@ class _PacketLog:
         self.times = array("q")
         self.sizes = array("q")
         self.positions = array("q")
+        self.checksums = array("q")
         self.mpeg_clocks = array("q")
         """The decoding time, presentation time and position of each timed packet, in a flat list."""
         self.is_shown: list[bool] = []
         self.discarded: list[int] = []
-        self.keyframe_checksums: dict[int, int] = {}
+        self.keyframes: list[int] = []
         self.last_shown_time: int | None = None
         self.last_shown_duration = 0
         self.last_stored_duration = 0
@@ -123,6 +125,7 @@ class _PacketLog:
         self.times.append(time or 0)
         self.sizes.append(packet.size)
         self.positions.append(packet.pos or 0)
+        self.checksums.append(index.packet_checksum(packet))
         self.is_shown.append(frames != 0 and not packet.is_discard)
         if packet.is_discard:
             self.discarded.append(number)
@@ -134,7 +137,7 @@ class _PacketLog:
         if source.format in MPEG_FORMATS and time is not None and packet.dts is not None:
             self.mpeg_clocks.extend((packet.dts, time, packet.pos or 0))
         if packet.is_keyframe:
-            self.keyframe_checksums[number] = zlib.crc32(memoryview(packet))
+            self.keyframes.append(number)
         # Joined transport streams flag a packet at each join, though nothing is lost there.
         if packet.is_corrupt and source.format not in MPEG_FORMATS:
             self.first_unreadable = self.first_unreadable or (number, CUT_SHORT)
@@ -221,13 +224,14 @@ def _transport_losses(
     """Find where a transport stream has lost frames. Those that lost only a part go to `log.holes`."""
     fault, jumps = damage.inspect_transport_stream(source)
     positions = np.maximum.accumulate(np.array(log.positions))
+    keyframes = set(log.keyframes)
     losses = []
     if fault:
         position, cause = fault
         losses.append((int(np.searchsorted(positions, position, side="right")), cause))
     for jump in jumps:
         number = int(np.searchsorted(positions, jump.position, side="right")) - 1
-        may_be_a_join = jump.starts_a_frame and number in log.keyframe_checksums
+        may_be_a_join = jump.starts_a_frame and number in keyframes
         if may_be_a_join and jump.restarts:
             continue
         start, stop = max(number - 16, 0), number + 16

@@ -19,7 +19,7 @@ from zoo_kit.readers import beat
 
 from . import bitstream
 from .damage import HOLE, PacketLoss
-from .index import FrameIndex, Integers
+from .index import FrameIndex, Integers, packet_checksum
 from .indexed import NumberedFrames
 from .scan import JoinedStream, on_one_clock, time_gaps
 from .source import Packet, PacketSource
@@ -144,7 +144,9 @@ class _IndexRecorder:
         self._pts: list[int | None] = []
         self._seek_times: list[int | None] = []
         self._sizes: list[int] = []
-        self._keyframe_checksums: dict[int, int] = {}
+        self._positions: list[int] = []
+        self._checksums: list[int] = []
+        self._marked_as_keyframes: set[int] = set()
         self._keyframes: list[int] = []
         self._packet_of: list[int] = []
         self._frame_checksums: list[int] = []
@@ -172,8 +174,10 @@ class _IndexRecorder:
         self._pts.append(packet.pts)
         self._seek_times.append(packet.dts if self._source.has_only_dts else packet.pts)
         self._sizes.append(packet.size)
+        self._positions.append(packet.pos or 0)
+        self._checksums.append(packet_checksum(packet))
         if packet.is_keyframe:
-            self._keyframe_checksums[number] = zlib.crc32(memoryview(packet))
+            self._marked_as_keyframes.add(number)
         if packet.is_discard or (number and packet.has_sidedata("new_extradata")):
             self._is_indexable = False
         return number
@@ -193,7 +197,7 @@ class _IndexRecorder:
         self._most_b_frames_in_a_row = max(self._most_b_frames_in_a_row, self._b_frames_in_a_row)
         self._is_interlaced |= frame.interlaced_frame
         is_intra = frame.key_frame and frame.pict_type == PictureType.I
-        if is_intra and packet in self._keyframe_checksums:
+        if is_intra and packet in self._marked_as_keyframes:
             self._keyframes.append(packet)
 
     def index(self) -> FrameIndex | None:
@@ -225,6 +229,7 @@ class _IndexRecorder:
             packet_of=packet_of,
             is_reordered=bool((np.diff(packet_of) < 0).any()) and not skipping_loses_frames,
             seeks_by_dts=self._source.has_only_dts,
-            checksums=np.array([self._keyframe_checksums[x] for x in self._keyframes], np.int64),
+            checksums=np.array(self._checksums, np.int64),
+            positions=np.array(self._positions, np.int64),
             frame_checksums=np.array(self._frame_checksums, np.int64),
         )

@@ -1,8 +1,11 @@
-"""One open container, with its video stream and that stream's decoder."""
+"""Sources of a video stream's packets, each with a decoder for them. Here is FFmpeg's demuxer."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import av
@@ -18,6 +21,8 @@ from zoo_kit.ffmpeg import decoder_pixel_limit, open_container
 from . import bitstream
 
 if TYPE_CHECKING:
+    from .index import FrameIndex
+
     Packet = av.Packet[Any]
 else:
     Packet = av.Packet
@@ -28,26 +33,95 @@ MPEG_FORMATS = ("mpegts", "mpeg")
 # WebM keeps alpha in a second bitstream beside each packet, which only libvpx decodes.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _FORMATS_WITHOUT_PTS = ("avi", "asf")
-_CODECS_RESET_BY_KEYFRAMES = ("av1", "vp8", "vp9")
+CODECS_RESET_BY_KEYFRAMES = ("av1", "vp8", "vp9")
+# These decoders learn the encoder's build, and so its bugs, from the first packet alone.
+_NEED_FIRST_PACKET = ("h264", "mpeg4")
 # With these, the header, the packets and a cached probe give the decoder all that it needs.
 _FORMATS_PROBED_ONCE = ("avi", "matroska", "mov")
 _CODECS_PROBED_ONCE = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
-_PROBED_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
+_PROBED_TAGS = (
+    "colorspace", "color_range", "color_primaries", "color_trc", "chroma_sample_location",
+    "reorder_depth",
+)  # fmt: skip
+_SEEK_BACK_SECONDS = (0, 1, 4, 30)
+_FRAMES_IN_A_DECODER = 18
 
 
-class ProbeResult(NamedTuple):
-    """What FFmpeg's probing found. Probing decodes at least one frame, so this is cached."""
+class Header(NamedTuple):
+    """What opening and probing a stream found. Probing decodes a frame, so this is cached."""
 
     format: str
-    codec: str
     stream_index: int
-    tags: list[int]
+    time_base: tuple[int, int]
+    comment: str | None
+    codec: str
+    decoder: str
+    codec_tag: str
+    size: tuple[int, int]
+    tags: dict[str, int]
     extradata: str
-    """In hexadecimal. Probing takes it from the first packets if the header has none."""
+    """In hexadecimal. Probing takes it from the first packets if the container has none."""
+    parameters: str = ""
+    """In hexadecimal, the parts of the first packet that stay in force for later ones."""
+
+    def restore_probed(self, decoder: av.VideoCodecContext) -> None:
+        for name, value in self.tags.items():
+            setattr(decoder, name, value)
+        decoder.extradata = bytes.fromhex(self.extradata) or None
 
 
-class PacketSource:
-    """Gives the packets of a file's video stream, and holds the decoder for them."""
+def decoder_bytes(height: int, width: int, threads: int = 1) -> int:
+    """Estimate a decoder's memory, at two bytes for each pixel of the frames that it holds."""
+    return 2 * height * width * (_FRAMES_IN_A_DECODER + threads)
+
+
+class Source(ABC):
+    """Gives the packets of an indexed stream from any keyframe on, and holds the decoder for them."""
+
+    decoder: av.VideoCodecContext
+    uses_libvpx = False
+    marks_hidden_packets = True
+    """Whether the decoder is told which frames an edit list hides, and so drops them."""
+    frame_size: tuple[int, int] | None = None
+    """The height and width of its frames, if it cannot give others."""
+
+    def __init__(self, path: str, file: BinaryIO, header: Header, *, threads: int) -> None:
+        self.path = path
+        self.file = file
+        self.threads = threads
+        self.header = header
+        self.format, self.codec = header.format, header.codec
+        self.extradata = bytes.fromhex(header.extradata)
+        self.prefix = bitstream.length_prefix(self.codec, self.extradata)
+        self.packets_decoded = 0
+        """The decoder's position in the stream."""
+
+    @abstractmethod
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+        """Return the packets from a keyframe on, and have a decoder ready for them."""
+
+    @abstractmethod
+    def note_parameters(self, packet: bytes) -> None:
+        """Look for parameters in a packet that is about to be decoded, and is not the first."""
+
+    def configure(self, decoder: av.VideoCodecContext) -> None:
+        decoder.thread_count = self.threads
+        decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
+        decoder.options = {"max_pixels": decoder_pixel_limit()}
+        # HEVC reports damage in no other way, and frame threads may flag a frame too late.
+        if self.codec == "hevc" or self.threads > 1:
+            decoder.options["err_detect"] = "explode"
+
+    @staticmethod
+    def prime(decoder: av.VideoCodecContext, first_packet: Packet | None) -> None:
+        """Let a decoder read the parameters in a stream's first packet, without decoding it."""
+        decoder.skip_frame = "ALL"
+        decoder.decode(first_packet)
+        decoder.decode(None)
+
+
+class PacketSource(Source):
+    """One open container, with its video stream and that stream's decoder."""
 
     def __init__(
         self,
@@ -57,7 +131,7 @@ class PacketSource:
         threads: int,
         probe: bool,
         alpha: bool = False,
-        cached_probe: ProbeResult | None = None,
+        cached_probe: Header | None = None,
     ) -> None:
         self.path = path
         self.file = file
@@ -77,7 +151,7 @@ class PacketSource:
         self.container = open_container(self.path, self.file, probe=self.probe, format=format)
         try:
             self.stream = self._restore_probed_stream() or _best_video(self.path, self.container)
-            self._configure()
+            self._set_up()
         except BaseException:
             self.close()
             raise
@@ -88,9 +162,7 @@ class PacketSource:
             return None
         for stream in self.container.streams.video:
             if stream.index == cached.stream_index and stream.codec_context is not None:
-                for name, value in zip(_PROBED_TAGS, cached.tags):
-                    setattr(stream.codec_context, name, value)
-                stream.codec_context.extradata = bytes.fromhex(cached.extradata) or None
+                cached.restore_probed(stream.codec_context)
                 return stream
         # The header does not list the stream, so the file has to be probed after all.
         self.container.close()
@@ -98,24 +170,16 @@ class PacketSource:
         self.container = open_container(self.path, self.file)
         return None
 
-    def _configure(self) -> None:
+    def _set_up(self) -> None:
         for other in self.container.streams:
             if other.index != self.stream.index:
                 other.discard = Discard.all
         self.decoder = self.stream.codec_context
-        self.codec: str = self.decoder.codec.canonical_name
+        super().__init__(self.path, self.file, self._read_header(), threads=self.threads)
         if self.codec != "av1":  # AV1's header has only a bound, so its first frame is checked.
-            limits.check_frame(self.path, self.decoder.height, self.decoder.width)
-        self.format = self.container.format.name.split(",")[0]
+            limits.check_frame(self.path, *self.header.size)
         self.has_only_dts = self.format in _FORMATS_WITHOUT_PTS
-        time_base = self.stream.time_base or Fraction(1, 90000)  # av 19 has its own type for this.
-        self.time_base = Fraction(time_base.numerator, time_base.denominator)
-        self.extradata = self.decoder.extradata or b""
-        tags = [int(getattr(self.decoder, name)) for name in _PROBED_TAGS]
-        self.probe_result = ProbeResult(
-            self.format, self.codec, self.stream.index, tags, self.extradata.hex()
-        )
-        self.prefix = bitstream.length_prefix(self.codec, self.extradata)
+        self.time_base = Fraction(*self.header.time_base)
         self.has_side_alpha = self.codec in _ALPHA_DECODERS and any(
             key.lower() == "alpha_mode" and value == "1"
             for key, value in self.stream.metadata.items()
@@ -127,18 +191,27 @@ class PacketSource:
             libvpx.colorspace = self.decoder.colorspace
             libvpx.color_range = self.decoder.color_range
             self.decoder = libvpx
-        self.decoder.thread_count = self.threads
-        self.decoder.thread_type = "FRAME"  # Slice threads turn off H.264's report of damage.
-        self.decoder.options = {"max_pixels": decoder_pixel_limit()}
-        # HEVC reports damage in no other way, and frame threads may flag a frame too late.
-        if self.codec == "hevc" or self.threads > 1:
-            self.decoder.options["err_detect"] = "explode"
+        self.configure(self.decoder)
         self.is_at_start = True
         self.first_packet: Packet | None = None
-        self.packets_decoded = 0
-        """The decoder's position in the stream."""
-        self.has_later_parameters = not (self.prefix or self.codec in _CODECS_RESET_BY_KEYFRAMES)
+        self.has_later_parameters = not (self.prefix or self.codec in CODECS_RESET_BY_KEYFRAMES)
         """Whether the decoder may hold parameters that are wrong for earlier frames."""
+
+    def _read_header(self) -> Header:
+        decoder = self.decoder
+        time_base = self.stream.time_base or Fraction(1, 90000)
+        return Header(
+            format=self.container.format.name.split(",")[0],
+            stream_index=self.stream.index,
+            time_base=(time_base.numerator, time_base.denominator),
+            comment=self.container.metadata.get("comment"),
+            codec=decoder.codec.canonical_name,
+            decoder=decoder.codec.name,
+            codec_tag=decoder.codec_tag,
+            size=(decoder.height, decoder.width),
+            tags={x: int(getattr(decoder, x)) for x in _PROBED_TAGS if hasattr(decoder, x)},
+            extradata=(decoder.extradata or b"").hex(),
+        )
 
     def reopen(self) -> None:
         self.close()
@@ -157,12 +230,39 @@ class PacketSource:
         self.is_at_start = False
         return chain([first], self._demux()) if first else iter(())
 
-    def from_time(self, timestamp: int) -> Iterator[Packet]:
-        """Seek to about this time. The caller must check where the packets really start."""
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+        # Parameter sets from later on would stay in force, and libvpx cannot be flushed.
+        goes_back = self.packets_decoded > keyframe + 1
+        if (goes_back and self.has_later_parameters) or (self.uses_libvpx and self.packets_decoded):
+            self.reopen()
+        packets = self._seek(index, keyframe)
+        if keyframe and not self.packets_decoded and self.codec in _NEED_FIRST_PACKET:
+            self.prime(self.decoder, self.first_packet)
+        return packets
+
+    def _seek(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+        """Return the packets from `keyframe` on. A seek may land anywhere, so this looks for it."""
+        if keyframe == 0 and self.is_at_start:
+            return self.from_start()
         self.peek()
         self.is_at_start = False
-        self.container.seek(timestamp, stream=self.stream)
-        return self._demux()
+        time = int(index.seek_times[keyframe])
+        for seconds in _SEEK_BACK_SECONDS:
+            try:
+                self.container.seek(time - int(seconds / self.time_base), stream=self.stream)
+                packets = self._demux()
+                for packet in packets:
+                    if index.identifies(packet, keyframe):
+                        return chain([packet], packets)
+                    if packet.dts is not None and packet.dts > time:
+                        break
+            except av.FFmpegError:
+                continue
+        return islice(self.from_start(), keyframe, None)
+
+    def note_parameters(self, packet: bytes) -> None:
+        if self.prefix and bitstream.parameters(self.codec, packet, self.prefix):
+            self.has_later_parameters = True
 
     def _demux(self) -> Iterator[Packet]:
         return (packet for packet in self.container.demux(self.stream) if packet.size)

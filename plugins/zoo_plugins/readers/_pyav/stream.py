@@ -1,23 +1,25 @@
 """Gives a video's frames by number, in the quickest way that is sure to be right.
 
-The first attempt skips whatever the index says is not needed. If the decoder disagrees or reports
-damage, the next skips nothing and uses one thread, and the last is a plain decode with no index.
+The first attempt reads packets by their offsets, and skips whatever the index says is not needed. If
+the decoder disagrees or reports damage, the next does the same through the demuxer. The one after
+that skips nothing and uses one thread, and the last is a plain decode with no index.
 """
 
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import BinaryIO, Generic, TypeVar
 
 import av
 import numpy as np
 
-from . import index, indexed, mp4, sequential
-from .damage import Damaged, PacketLoss
+from . import bitstream, index, indexed, mp4, offsets, sequential
+from .damage import Damaged, PacketLoss, WrongIndex
 from .index import FrameIndex, Integers
-from .indexed import NumberedFrames, PacketsFrom, Sink, WrongIndex
+from .indexed import NumberedFrames, PacketsFrom, Sink
+from .offsets import OffsetSource
 from .scan import JoinedStream, scan
 from .sequential import FullDecode, frame_checksum
-from .source import PacketSource, ProbeResult
+from .source import Header, PacketSource, Source
 
 T = TypeVar("T")
 
@@ -61,26 +63,20 @@ class FrameCache(Generic[T]):
 class FrameStream:
     """The frames of one video stream.
 
-    If it `is_new`, call `find_frames`. Otherwise set `index`, `full_decode` and `joined` from a cache.
+    With a cached `header`, set `index`, `full_decode` and `joined` from that cache too. Without
+    one, call `find_frames`.
     """
 
     def __init__(
-        self,
-        path: str,
-        file: BinaryIO,
-        threads: int,
-        cached_probe: ProbeResult | None,
-        *,
-        is_new: bool,
-        alpha: bool,
+        self, path: str, file: BinaryIO, threads: int, header: Header | None, *, alpha: bool
     ) -> None:
         self.path = path
-        self.tables = mp4.read_tables(file) if is_new else None
-        # For H.264 the MP4 header has all that probing would find.
-        probe = self.tables is None or self.tables.sample_type != b"avc1"
-        self.source = PacketSource(
-            path, file, threads=threads, probe=probe, alpha=alpha, cached_probe=cached_probe
-        )
+        self.threads = threads
+        self._file = file
+        self._alpha = alpha
+        self._cached_header = header
+        self._by_offset: OffsetSource | None = None
+        self.tables = None if header else mp4.read_tables(file)
         self.index: FrameIndex | None = None
         self.full_decode: FullDecode | None = None
         self.loss: PacketLoss | None = None
@@ -97,6 +93,50 @@ class FrameStream:
         """The last frame that the cursor gave."""
         self._upcoming: PacketsFrom | None = None
         self._last_read_failed = False
+
+    @cached_property
+    def source(self) -> PacketSource:
+        """The demuxer, which is opened only when it is needed."""
+        return PacketSource(
+            self.path,
+            self._file,
+            threads=self.threads,
+            # For H.264 the MP4 header has all that probing would find.
+            probe=self.tables is None or self.tables.sample_type != b"avc1",
+            alpha=self._alpha,
+            # With no index, frames are found by counting, so the file must be probed as at first.
+            cached_probe=self._cached_header if self.index else None,
+        )
+
+    @property
+    def header(self) -> Header:
+        return self._cached_header or self.source.header
+
+    @property
+    def reads_by_offset(self) -> bool:
+        return self._by_offset is not None
+
+    def try_offsets(self, size: tuple[int, int]) -> None:
+        """Read a stream that was just opened by offset from now on, if that gives the same frames."""
+        source = self.source
+        if self.index and self.is_intact and offsets.can_read(source, self.index):
+            first_packet = bytes(source.peek() or b"")
+            parameters = b"".join(bitstream.parameters(source.codec, first_packet, source.prefix))
+            self._cached_header = source.header._replace(parameters=parameters.hex())
+            self.use_offsets(size)
+
+    def use_offsets(self, size: tuple[int, int]) -> None:
+        """`size` is the stored height and width of the first frame."""
+        self._drop_cursor()
+        self._by_offset = OffsetSource(
+            self.path, self._file, self.header, size, threads=self.threads
+        )
+
+    def _leave_offsets(self, *, is_intact: bool = False) -> None:
+        self._drop_cursor()
+        by_offset, self._by_offset = self._by_offset, None
+        if by_offset:
+            by_offset.close(is_intact=is_intact)
 
     def find_frames(self) -> None:
         """Find out which frames there are, in the cheapest way that works for this file."""
@@ -127,7 +167,7 @@ class FrameStream:
     @property
     def pts(self) -> Integers | None:
         """Each frame's time in ticks, if the stream has times."""
-        if (self.source.format, self.source.codec) == ("mpegvideo", "mpeg1video"):
+        if (self.header.format, self.header.codec) == ("mpegvideo", "mpeg1video"):
             return None  # It has only a rate, and the times that FFmpeg makes up skip a frame.
         if self.full_decode:
             return self.full_decode.pts
@@ -165,12 +205,12 @@ class FrameStream:
         """
         # Ctrl-C or a store's error may have left the container in any state.
         if self._last_read_failed:
-            self._drop_cursor()
+            self._leave_offsets()
             self.source.reopen()
         self._last_read_failed = True
         try:
             try:
-                self._attempt(wanted, sink, may_skip=True, continues=continues)
+                self._attempt_quickly(wanted, sink, continues=continues)
             except (Damaged, WrongIndex):
                 self._attempt_again(wanted, sink, continues=continues)
         except Damaged as error:
@@ -179,6 +219,15 @@ class FrameStream:
                 frames = f"frame {wanted[0]}"
             raise error.kind(f"{self.path}: cannot give {frames}: {error}") from None
         self._last_read_failed = False
+
+    def _attempt_quickly(self, wanted: list[int], sink: Sink, *, continues: bool) -> None:
+        if self._by_offset and self.index:
+            self._by_offset.last_needed = int(self.index.packet_of[wanted].max())
+            with suppress(Damaged, WrongIndex):
+                return self._attempt(wanted, sink, may_skip=True, continues=continues)
+            self._leave_offsets()
+            self.recent_frames.keep_from(0, max_bytes=0)
+        return self._attempt(wanted, sink, may_skip=True, continues=continues)
 
     def _attempt_again(self, wanted: list[int], sink: Sink, *, continues: bool) -> None:
         self._drop_cursor()  # It reads from the container that is about to be closed.
@@ -229,10 +278,10 @@ class FrameStream:
             sink = partial(_verify_and_pass_on, frame_index.frame_checksums, sink)
         try:
             upcoming = None
-            if may_skip and frame_index and indexed.can_skip_frames(self.source, frame_index):
+            if may_skip and frame_index and indexed.can_skip_frames(self._packets, frame_index):
                 if not continues:
                     self._drop_cursor()
-                    indexed.decode_only(self.source, frame_index, wanted, sink)
+                    indexed.decode_only(self._packets, frame_index, wanted, sink)
                     return
                 upcoming = self._upcoming = self._upcoming or PacketsFrom(frame_index, 0)
                 upcoming.first_frame = wanted[0]
@@ -243,6 +292,10 @@ class FrameStream:
         except BaseException:
             self._drop_cursor()
             raise
+
+    @property
+    def _packets(self) -> Source:
+        return self._by_offset or self.source
 
     def _refuse_known_damage(self, wanted: list[int]) -> None:
         loss = self.loss
@@ -259,11 +312,11 @@ class FrameStream:
     def _advance_to(self, number: int, keyframe: int, wanted: PacketsFrom | None) -> av.VideoFrame:
         """Move the cursor to a frame. It starts anew if it is past it, or before its keyframe."""
         current, cursor = self._current, self._cursor
-        is_before_keyframe = self.source.packets_decoded < keyframe
+        is_before_keyframe = self._packets.packets_decoded < keyframe
         if not current or not cursor or current[0] > number or is_before_keyframe:
             current = None
             if self.index:
-                cursor = indexed.decode_from(self.source, self.index, keyframe, wanted)
+                cursor = indexed.decode_from(self._packets, self.index, keyframe, wanted)
             else:
                 cursor = sequential.decode_from_start(self.source)
             self._cursor = cursor
@@ -280,9 +333,10 @@ class FrameStream:
         self._cursor = self._current = None
 
     def close(self) -> None:
-        self._drop_cursor()
+        self._leave_offsets(is_intact=self.is_intact)
         self.recent_frames.keep_from(0, max_bytes=0)
-        self.source.close()
+        if "source" in vars(self):
+            self.source.close()
 
 
 def _verify_and_pass_on(checksums: Integers, sink: Sink, number: int, frame: av.VideoFrame) -> None:

@@ -1,0 +1,257 @@
+"""Calls the C kernel, which writes a view of a decoded frame to its place in a clip."""
+
+import ctypes
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from ctypes import c_float, c_int16, c_int32, c_int64, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo_core import View
+from zoo_kit._kernel.taps import Taps, taps_for
+
+Array = NDArray[Any]
+Statistics = tuple[Sequence[float], Sequence[float]]
+"""The mean and the standard deviation of red, green and blue, on a scale from 0 to 1."""
+Target = tuple[Sequence[int], View, Iterable[Array]]
+"""The indices of a clip's frames, their view, and for each the array `(H, W, 3)` to write to."""
+
+LIBRARY = Path(__file__).with_name("libkernel.so")
+LUMA_WEIGHTS = {
+    1: (0.2126, 0.0722),
+    2: (0.299, 0.114),
+    4: (0.30, 0.11),
+    5: (0.299, 0.114),
+    6: (0.299, 0.114),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+}
+"""The shares of red and blue in luma, by the number that ITU-T H.273 gives to the matrix."""
+
+
+class _Filter(ctypes.Structure):
+    _fields_ = (("first", c_void_p), ("weights", c_void_p), ("taps", c_int64))
+
+
+class _Job(ctypes.Structure):
+    _fields_ = (
+        ("shape", c_int64 * 2),
+        ("rows", _Filter * 2),
+        ("columns", _Filter * 2),
+        ("pixel_bytes", c_int64),
+        ("strides", c_int64 * 3),
+        ("is_yuv", c_int32),
+        ("is_float", c_int32),
+        ("matrix", c_int16 * 6),
+        ("shift", c_float * 3),
+        ("scale", c_float * 3),
+    )
+
+
+_PlaneArray = c_int64 * 6
+
+try:
+    _library = ctypes.CDLL(str(LIBRARY))
+except OSError as error:
+    hint = "Installing the package builds it: run `pip install -e .` in the clone"
+    raise ImportError(f"zoo's C kernel cannot be loaded ({error}). {hint}") from error
+_library.workspace_bytes.restype = c_int64
+_library.set_up.argtypes = (c_void_p, c_void_p)
+_write = _library.write_with_simd if _library.has_simd() else _library.write_portably
+_write.argtypes = (c_void_p, c_void_p, c_void_p)
+
+
+class Orientation(NamedTuple):
+    """How a stored frame is displayed: it is transposed first, and then mirrored."""
+
+    transposed: bool = False
+    mirror_rows: bool = False
+    mirror_columns: bool = False
+
+    def stored_view(self, view: View) -> View:
+        """Translate a view of the displayed frame to the stored frame, without its flips."""
+        rows = view.rows.mirrored() if self.mirror_rows else view.rows
+        columns = view.columns.mirrored() if self.mirror_columns else view.columns
+        if self.transposed:
+            rows, columns = columns, rows
+        return View(rows, columns, interpolation=view.interpolation)
+
+    def stored_array(self, shown: Array) -> Array:
+        """Return the same memory with the axes of the stored frame."""
+        if self.mirror_rows:
+            shown = shown[::-1]
+        if self.mirror_columns:
+            shown = shown[:, ::-1]
+        return shown.swapaxes(0, 1) if self.transposed else shown
+
+
+UPRIGHT = Orientation()
+
+
+class PixelFormat(NamedTuple):
+    """The size of a frame of bytes, and what its three planes mean."""
+
+    height: int
+    width: int
+    pixel_bytes: int = 1
+    """It is 3 or 4 for packed RGB, which has all channels in its first plane."""
+    subsampling: tuple[int, int] = (1, 1)
+    """The rows and the columns that one chroma sample covers."""
+    matrix: int | None = None
+    """A key of `LUMA_WEIGHTS`, or `None` for RGB."""
+    full_range: bool = True
+
+
+class Planes(NamedTuple):
+    """A frame in memory."""
+
+    format: PixelFormat
+    addresses: Sequence[int]
+    """For each of three planes, the address of its first row and the bytes from row to row."""
+    owner: object
+    """What keeps that memory alive."""
+
+    @classmethod
+    def of_rgb(cls, pixels: Array) -> Self:
+        """Describe uint8 `(H, W, 3)`. It is copied only if it is neither planar nor packed."""
+        height, width, channels = pixels.shape
+        if channels != 3:
+            pixels = np.broadcast_to(pixels, (height, width, 3))
+        row, column, channel = pixels.strides
+        if pixels.dtype != np.uint8 or not (column == 1 or (column in (3, 4) and channel == 1)):
+            pixels = np.ascontiguousarray(pixels, np.uint8)
+            row, column, channel = 3 * width, 3, 1
+        red = pixels.ctypes.data
+        addresses = red, row, red + channel, row, red + 2 * channel, row
+        return cls(PixelFormat(height, width, column), addresses, pixels)
+
+
+class _Workspace:
+    """The kernel's tables for one view, from frames of one format to arrays of one layout."""
+
+    def __init__(
+        self,
+        view: View,
+        source: PixelFormat,
+        orientation: Orientation,
+        out: Array,
+        statistics: Statistics | None,
+    ) -> None:
+        dtype = np.float32 if statistics else np.uint8
+        if out.shape != (*view.shape, 3) or out.dtype != dtype or not out.flags.aligned:
+            expected = f"{dtype.__name__} {(*view.shape, 3)}"
+            raise ValueError(f"the view needs an array of {expected}, not {out.dtype} {out.shape}")
+        # Flips and rotations are only other strides, but the kernel is quickest from left to right.
+        stored = out[:: -1 if view.upside_down else 1, :: -1 if view.flip else 1]
+        stored = orientation.stored_array(stored)
+        flip = stored.strides[1] < 0
+        if flip:
+            stored = stored[:, ::-1]
+        self.offset = stored.ctypes.data - out.ctypes.data
+
+        view = orientation.stored_view(view)
+        if (view.rows.source, view.columns.source) != (source.height, source.width):
+            view = view.on_copy((source.height, source.width))
+        down, across = source.subsampling
+        self._rows = taps_for(view.rows, view.interpolation, down, False)
+        self._columns = taps_for(view.columns, view.interpolation, across, flip)
+
+        job = self.job = _Job(view.shape, _filters(self._rows), _filters(self._columns))
+        job.pixel_bytes = source.pixel_bytes
+        job.strides = stored.strides
+        if source.matrix is not None:
+            job.is_yuv = True
+            job.matrix = _matrix(source.matrix, source.full_range)
+        if statistics:
+            job.is_float = True
+            job.shift, job.scale = (tuple(255 * x for x in values) for values in statistics)
+        size = _library.workspace_bytes(ctypes.byref(job))
+        self.memory = (c_int64 * (size // 8 + 1))()
+        _library.set_up(ctypes.byref(job), self.memory)
+
+    def write(self, planes: Planes, out: Array) -> None:
+        if not out.flags.writeable:
+            raise ValueError("the array to write to is read-only")
+        _write(self.memory, _PlaneArray(*planes.addresses), out.ctypes.data + self.offset)
+
+
+def _filters(luma_and_chroma: tuple[Taps, Taps]) -> tuple[tuple[int, int, int], ...]:
+    return tuple(
+        (first.ctypes.data, weights.ctypes.data, weights.shape[1])
+        for first, weights in luma_and_chroma
+    )
+
+
+def _matrix(number: int, full_range: bool) -> tuple[int, ...]:
+    """Return the kernel's `Matrix`: the level of black, and five coefficients, in fixed point."""
+    red, blue = LUMA_WEIGHTS[number]
+    green = 1 - red - blue
+    black, luma, chroma = (0, 1.0, 1.0) if full_range else (16, 255 / 219, 255 / 224)
+    red_v = 2 * (1 - red) * chroma
+    blue_u = 2 * (1 - blue) * chroma
+    coefficients = luma, red_v, -blue_u * blue / green, -red_v * red / green, blue_u
+    return black * 2**6, *(round(x * 2**13) for x in coefficients)
+
+
+class ClipWriter:
+    """Writes each decoded frame to all clips that show it, as uint8 or with `statistics` as float32.
+
+    A view scales at most once. A frame of another size than its view's counts as a scaled copy.
+    """
+
+    def __init__(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
+        self._statistics = statistics
+        self.views = list(dict.fromkeys(view for _, view, _ in targets))
+        self._workspaces: dict[object, _Workspace] = {}
+        self._arrays: list[dict[int, list[Array]]] = [defaultdict(list) for _ in self.views]
+        """For each view, the arrays that each frame goes to."""
+        for indices, view, arrays in targets:
+            arrays_by_frame = self._arrays[self.views.index(view)]
+            for index, out in zip(indices, arrays, strict=True):
+                arrays_by_frame[index].append(out)
+        self.wanted = sorted(set().union(*self._arrays))
+        self.has_whole_frames = any(x.covers_source and not x.scales for x in self.views)
+        """Whether some clip has the frames as they are, neither cropped nor scaled."""
+
+    @property
+    def reduction(self) -> int:
+        """The factor by which frames may shrink first, and still have twice the pixels needed."""
+        step = min(span.step for view in self.views for span in (view.rows, view.columns))
+        return max(math.floor(step / 2), 1)
+
+    def for_finished_frames(self) -> "ClipWriter":
+        """Return a writer to the same arrays, for frames to which their view was applied already."""
+        targets = []
+        for view, arrays_by_frame in zip(self.views, self._arrays):
+            whole = View.whole(*view.shape)
+            for index, arrays in arrays_by_frame.items():
+                targets.append(([index] * len(arrays), whole, arrays))
+        return ClipWriter(targets, self._statistics)
+
+    def write(self, index: int, frame: Planes | Array, orientation: Orientation = UPRIGHT) -> None:
+        planes = frame if isinstance(frame, Planes) else Planes.of_rgb(frame)
+        for number, arrays_by_frame in enumerate(self._arrays):
+            if index not in arrays_by_frame:
+                continue
+            out, *repeats = arrays_by_frame[index]
+            key = number, planes.format, orientation, out.strides, out.shape, out.dtype
+            workspace = self._workspaces.get(key)
+            if workspace is None:
+                view = self.views[number]
+                workspace = _Workspace(view, planes.format, orientation, out, self._statistics)
+                self._workspaces[key] = workspace
+            workspace.write(planes, out)
+            for repeat in repeats:
+                repeat[:] = out
+
+
+def write_clip(frames: Array, out: Iterable[Array], statistics: Statistics | None = None) -> None:
+    """Copy RGB frames `(T, H, W, 3)` to another layout, or normalise them."""
+    indices = range(len(frames))
+    writer = ClipWriter([(indices, View.whole(*frames.shape[1:3]), out)], statistics)
+    for index in indices:
+        writer.write(index, frames[index])

@@ -1,0 +1,147 @@
+"""Reads a stream's packets by their offsets, with no demuxer, for decoders that outlive the file.
+
+Opening a container and a decoder costs as much as decoding a short clip of small frames. This way
+serves streams whose settings never change. On any doubt it gives up, and the demuxer takes over.
+"""
+
+import json
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+import av
+
+from zoo_kit import limits
+from zoo_kit.ffmpeg import decoder_pixel_limit, packet_of
+
+from . import bitstream
+from .damage import WrongIndex, raw_file
+from .index import FrameIndex, packet_checksum
+from .source import CODECS_RESET_BY_KEYFRAMES, Header, Packet, PacketSource, Source, decoder_bytes
+
+_BYTES_BEFORE_DATA = {"avi": 0, "mov": 0, "matroska": 4}
+"""By container, the distance from the position that FFmpeg gives for a packet to its data."""
+_READ_AHEAD_BYTES = 2**19
+_MAX_IDLE_DECODERS, _MAX_IDLE_BYTES = 8, 2**27
+
+# Threads share this without a lock: each change is one step, and whoever pops a decoder owns it.
+_idle_decoders: OrderedDict[str, av.VideoCodecContext] = OrderedDict()
+"""Decoders by all that has gone into them. They have no threads, so they survive a fork."""
+
+
+def can_read(source: PacketSource, index: FrameIndex) -> bool:
+    """Whether a new decoder would give this intact stream's frames as the container's own does."""
+    header, decoder = source.header, source.decoder
+    if header.format not in _BYTES_BEFORE_DATA or index.positions is None:
+        return False
+    if (index.positions[1:] <= index.positions[:-1]).any() or source.uses_libvpx:
+        return False
+    if header.codec in ("h264", "hevc") and not source.prefix:
+        return False
+    if header.codec not in CODECS_RESET_BY_KEYFRAMES:
+        return header.codec in ("h264", "hevc", "mpeg4")
+    # These take the location of chroma samples from the container, and av 18 cannot pass it on to a
+    # new decoder. FFmpeg ignores it when it converts the most common kind of frame.
+    is_common = decoder.pix_fmt == "yuv420p" and not (decoder.height % 2 or decoder.width % 2)
+    return is_common or "chroma_sample_location" in header.tags
+
+
+class OffsetSource(Source):
+    """Gives a stream's packets straight from its file."""
+
+    marks_hidden_packets = False
+
+    def __init__(
+        self, path: str, file: BinaryIO, header: Header, size: tuple[int, int], *, threads: int
+    ) -> None:
+        """`size` is the height and width that every frame must have."""
+        limits.check_frame(path, *size)
+        super().__init__(path, file, header, threads=threads)
+        self.frame_size = size
+        self.last_needed = 0
+        """The packet up to which it is worth reading ahead."""
+        self._parameters = bytes.fromhex(header.parameters)
+        self._key: str | None = None
+
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+        if self._key is None:
+            settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
+            key = json.dumps([settings, self.threads, decoder_pixel_limit()])
+            self.decoder = _idle_decoders.pop(key, None) or self._new_decoder(index)
+            if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
+                self.header.restore_probed(self.decoder)
+            self._key = key
+        return self._packets(index, keyframe, self.last_needed)
+
+    def _new_decoder(self, index: FrameIndex) -> av.VideoCodecContext:
+        header = self.header
+        decoder = av.VideoCodecContext.create(header.decoder, "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        decoder.height, decoder.width = header.size
+        decoder.codec_tag = header.codec_tag
+        header.restore_probed(decoder)
+        self.configure(decoder)
+        if self._parameters:
+            first = next(self._packets(index, 0, 0), None)
+            if first is None:
+                raise WrongIndex
+            self.prime(decoder, first)
+        return decoder
+
+    def _packets(self, index: FrameIndex, first: int, last_needed: int) -> Iterator[Packet]:
+        """Yield packets from `first` on. It stops early where the file has other bytes than theirs."""
+        assert index.positions is not None
+        positions = index.positions
+        while first < len(positions):
+            within_reach = int(positions.searchsorted(positions[first] + _READ_AHEAD_BYTES))
+            part = slice(first, max(min(within_reach, last_needed + 1), first + 1))
+            starts = (positions[part] - positions[first]).tolist()
+            sizes = index.sizes[part].tolist()
+            chunk = self._read(int(positions[first]), starts[-1] + sizes[-1])
+            for number, start, size, pts in zip(
+                range(first, part.stop), starts, sizes, index.pts[part].tolist()
+            ):
+                data = chunk[start : start + size]
+                if len(data) != size:
+                    return
+                if index.checksums is not None and packet_checksum(data) != index.checksums[number]:
+                    return
+                packet = packet_of(data)
+                packet.pts = pts
+                yield packet
+            first, last_needed = part.stop, self.last_needed
+
+    def _read(self, position: int, size: int) -> memoryview:
+        with raw_file(self) as (file, file_size):
+            position += _BYTES_BEFORE_DATA[self.header.format]
+            size = min(size, file_size - position)
+            if position < 0 or size <= 0:
+                return memoryview(b"")
+            file.seek(position)
+            return memoryview(file.read(size))
+
+    def note_parameters(self, packet: bytes) -> None:
+        units = bitstream.parameters(self.codec, packet, self.prefix)
+        if any(unit not in self._parameters for unit in units):
+            raise WrongIndex
+
+    def close(self, *, is_intact: bool = False) -> None:
+        """Keep the decoder for another file, if it has met nothing wrong."""
+        key, self._key = self._key, None
+        if key is None:
+            return
+        decoder = vars(self).pop("decoder")
+        decoder.flush_buffers()
+        if is_intact and self.threads == 1 and _bytes([decoder]) <= _MAX_IDLE_BYTES:
+            _idle_decoders[key] = decoder
+        with suppress(KeyError):  # Another thread may have taken the last one.
+            while (
+                len(_idle_decoders) > _MAX_IDLE_DECODERS
+                or _bytes(list(_idle_decoders.values())) > _MAX_IDLE_BYTES
+            ):
+                _idle_decoders.popitem(last=False)
+
+
+def _bytes(decoders: list[av.VideoCodecContext]) -> int:
+    return sum(decoder_bytes(decoder.height, decoder.width) for decoder in decoders)
