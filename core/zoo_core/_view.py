@@ -74,7 +74,7 @@ class View:
     before: View | None = None
     """The view that applies first, if the frame is scaled twice. It has no flips."""
     upside_down: bool = field(default=False, kw_only=True, repr=False)
-    """Whether the result is also flipped top to bottom. No reader is given such a view."""
+    """Whether the result is also flipped top to bottom."""
     stored_size: tuple[int, int] | None = field(
         default=None, kw_only=True, compare=False, repr=False
     )

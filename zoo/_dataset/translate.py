@@ -24,7 +24,14 @@ from zoo._rows.rows import Rows
 from zoo._rows.where import every_column
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.field import Field, FunctionField
-from zoo._sample.media import AudioColumn, DepthColumn, MainVideo, Media, MediaColumn, Operator
+from zoo._sample.media import (
+    AudioColumn,
+    DepthColumn,
+    MainVideo,
+    Media,
+    MediaColumn,
+    OperatorColumn,
+)
 from zoo._sample.timed import AUDIO_COLUMN, Audio, Timestamps
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError, Sampler
@@ -183,7 +190,7 @@ def _media_fields(recipe: Recipe) -> dict[str, MediaColumn]:
             fields[column] = Media(column, independent=independent)
     for column, function in recipe.operators.items():
         names_files = column in (recipe.media or ["path"])
-        fields[column] = Operator(column, function=function, names_files=names_files)
+        fields[column] = OperatorColumn(column, function=function, names_files=names_files)
     return fields
 
 

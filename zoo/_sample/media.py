@@ -80,7 +80,7 @@ class MediaColumn(Field):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Operator(MediaColumn):
+class OperatorColumn(MediaColumn):
     """Gives a cell to the user's function. An empty cell arrives as `None`."""
 
     function: Callable[[Any], Any]

@@ -84,7 +84,7 @@ def test_scaling_keeps_colours(tmp_path, pix_fmt, size):
     with zoo.open_video(path) as video:
         frames = video.read([0, 1], size)
     assert frames.flags.c_contiguous
-    assert (floats(frames) - expected).abs().mean() < 2
+    assert (floats(frames) - expected).abs().mean() < 2.2  # FFmpeg rounds down, by up to 2.
 
 
 def test_wrong_requests(clip):

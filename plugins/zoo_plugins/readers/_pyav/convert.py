@@ -12,6 +12,8 @@ from .colour import ColourRenderer
 
 _DEEP_YUV = re.compile(r"yuva?(420|422|444)p\d+[lb]e")
 _NOT_YUV = 0
+_SMALL_FRAME = 200 * 200
+"""Up to so many pixels, converting the whole frame costs little, and gives a plain decode's colours."""
 
 
 class Converter:
@@ -37,6 +39,8 @@ class Converter:
             return
         if writer.has_whole_frames:  # FFmpeg's conversion is what defines a correct frame.
             planes = planes_of(self._reformat(frame, "rgb24", *self._size))
+        elif frame.height * frame.width <= _SMALL_FRAME:
+            planes = planes_of(self._reformat(frame, "rgb24", frame.height, frame.width))
         else:
             planes = planes_of(frame) or planes_of(self._with_eight_bits(frame))
         assert planes
