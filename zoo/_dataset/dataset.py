@@ -32,7 +32,7 @@ from zoo._rows.rows import ArrowTable, Numbers, Rows
 from zoo._rows.where import joined, matching
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
-from zoo._sample.fetch import Fetch, Kind, Pool, replacements
+from zoo._sample.fetch import Fetch, Pool, replacements
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -101,8 +101,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def __post_init__(self) -> None:
         self._warned: set[str] = set()
-        # The epoch, how often it was set, and whether each kind of notice was given.
-        self._shared = shared(torch.zeros(2 + len(Kind), dtype=torch.int64, device="cpu"))
+        # The epoch, how often it was set, and whether a notice was given.
+        self._shared = shared(torch.zeros(3, dtype=torch.int64, device="cpu"))
 
     # Samples
 
@@ -138,12 +138,12 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     def times_epoch_set(self) -> int:
         return int(self._shared[1])
 
-    def is_new_notice(self, kind: Kind) -> bool:
-        """Return true the first time that any process asks this about a kind of notice."""
-        given = self._shared.numpy()[2:]
-        is_new = not given[kind]
-        given[kind] = 1
-        return is_new
+    def is_first_notice(self) -> bool:
+        """Return true the first time that any process asks, so that a notice is given once."""
+        state = self._shared.numpy()
+        is_first = not state[2]
+        state[2] = 1
+        return is_first
 
     def _checked(self, index: int) -> int:
         if isinstance(index, slice | list | tuple | range):
@@ -165,9 +165,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
                 if not fetch.skipped and problem.path not in self._warned:
                     self._warned.add(problem.path)
                     warn_of_bad_row(problem)
-            for kind, message in fetch.notices.items():
-                if self.is_new_notice(kind):
-                    warn(message)
+            if fetch.notices and self.is_first_notice():
+                warn(fetch.notices[0])
 
     def _epoch_for(self, index: int) -> int:
         return self.epoch

@@ -17,7 +17,7 @@ from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
 from zoo._rows.rows import Numbers
 from zoo._sample.context import entered
-from zoo._sample.fetch import Fetch, Notices
+from zoo._sample.fetch import Fetch
 from zoo_core import OptionError, ZooError
 
 
@@ -44,7 +44,7 @@ class Delivery(NamedTuple):
 
     batch: Any
     failures: list[Problem]
-    notices: Notices
+    notices: list[str]
     skipped: frozenset[str] = frozenset()
     """The paths of the failures that were not replaced."""
     is_empty: bool = False

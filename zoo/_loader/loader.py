@@ -26,7 +26,6 @@ from zoo._loader.state import Passes, Position, damaged
 from zoo._loader.subsets import members_of, passes_samples_on
 from zoo._loader.workers import Transport, Workers
 from zoo._rows.problems import Problem, warn_of_bad_row
-from zoo._sample.fetch import Kind
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit.check import CountOrZero, Positive
@@ -140,7 +139,7 @@ class Loader:
         self._is_sharded = ranks is not None
         self._has_agreed = False
         self._failures: dict[str, dict[str, Problem]] = {}  # By file, and then by row.
-        self._noticed: set[Kind] = set()
+        self._has_noticed = False
         self._idle: Workers | None = None
         self._epochs_seen = [0] * len(members_of(self.dataset))
         self._is_prepared = False
@@ -279,17 +278,17 @@ class Loader:
         )
 
     def _report(self, delivery: Delivery) -> None:
-        """Record a batch's failures, and warn once of each file and each kind of notice."""
+        """Record a batch's failures, and warn once of each bad file, and once of any notice."""
         for problem in delivery.failures:
             is_first = problem.path not in self._failures
             self._failures.setdefault(problem.path, {}).setdefault(problem.row, problem)
             if is_first:
                 warn_of_bad_row(problem, skipped=problem.path in delivery.skipped)
-        for kind in delivery.notices.keys() - self._noticed:
-            self._noticed.add(kind)
-            news = [member.is_new_notice(kind) for member in members_of(self.dataset)]
-            if any(news) or not news:  # A wrapper of the user's hides its members.
-                warn(delivery.notices[kind])
+        if delivery.notices and not self._has_noticed:
+            self._has_noticed = True
+            firsts = [member.is_first_notice() for member in members_of(self.dataset)]
+            if any(firsts) or not firsts:  # A wrapper of the user's hides its members.
+                warn(delivery.notices[0])
 
     @property
     def _position(self) -> Position:

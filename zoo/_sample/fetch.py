@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 
@@ -18,19 +17,10 @@ from zoo._rows.rows import Numbers
 Pool = Sequence[int] | Numbers
 
 
-class Kind(IntEnum):
-    """A kind of notice: something that shows only in an open file, and deserves one warning."""
-
-    PICTURE = 0
-
-
-Notices = dict[Kind, str]
-
-
-def note_picture(notices: Notices, video: Video, opener: Opener) -> None:
+def note_picture(notices: list[str], video: Video, opener: Opener) -> None:
     """Record a notice if a player would show the video with other pixels than its samples have."""
-    if video.looks_different and not opener.picture.stored_on_purpose:
-        notices.setdefault(Kind.PICTURE, looks_different(video.path, video.looks_different))
+    if video.looks_different and not (notices or opener.picture.stored_on_purpose):
+        notices.append(looks_different(video.path, video.looks_different))
 
 
 @dataclass(frozen=True)
@@ -56,7 +46,8 @@ class Fetch:
     failures: list[Problem] = field(default_factory=list)
     skipped: list[Exception] = field(default_factory=list)
     """The errors for which the loader is to skip a sample."""
-    notices: Notices = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    """The warning about the first file that looks different in a player, if there is one."""
 
     def begin(self, subject: str) -> None:
         """Record what is to blame if this process now hangs or dies. Raise if it did so before."""

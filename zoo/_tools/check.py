@@ -20,7 +20,6 @@ from zoo._request.request import Request
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with, warn_of_files
 from zoo._rows.recipe import FAULT
-from zoo._sample.fetch import Kind
 from zoo._tools.examine import Examiner, Finding, Use
 from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError, ZooError
@@ -95,8 +94,7 @@ def check(
             finding = Finding([problem_with(path, finding.kind, finding.cause)])
         findings.append(finding)
         problems += finding.problems
-    for kind in Kind:
-        warn_of_files([x.notices[kind] for x in findings if kind in x.notices])
+    warn_of_files([notice for finding in findings for notice in finding.notices])
 
     if not quick:
         unread = {problem.path for problem in problems if problem.kind not in ROW_KINDS}

@@ -14,7 +14,7 @@ from zoo._clip.video import Video, decode_all
 from zoo._dataset.dataset import Dataset
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Row
-from zoo._sample.fetch import Notices, note_picture
+from zoo._sample.fetch import note_picture
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 from zoo_kit.readers import beat, open_media
@@ -33,7 +33,7 @@ class Use:
 class Finding:
     problems: list[Problem] = field(default_factory=list)
     facts: dict[str, Any] | None = None
-    notices: Notices = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,8 @@ def to_ray(dataset: Dataset) -> Any:
         delivery = fetcher(BatchTask(seed, epoch, [int(row["id"])]))
         for problem in delivery.failures:
             warn_of_bad_row(problem, skipped=delivery.is_empty)
-        for kind, message in delivery.notices.items():
-            if fetcher.dataset.is_new_notice(kind):
-                warn(message)
+        if delivery.notices and fetcher.dataset.is_first_notice():
+            warn(delivery.notices[0])
         samples = (x if isinstance(x, dict) else {"item": x} for x in delivery.batch or ())
         return [dict.fromkeys(keys) | {k: _plain(v) for k, v in x.items()} for x in samples]
 
