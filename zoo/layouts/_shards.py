@@ -503,7 +503,7 @@ def _main_members(members: ShardMembers, source: str, with_audio: bool) -> Numbe
     is_named = np.array(
         [x.rpartition(".")[0] not in ("", "video", "rgb") for x in members.suffixes]
     )
-    ranks = np.lexsort((members.suffixes, is_named, mediums)).argsort()
+    ranks = np.lexsort((np.array(members.suffixes), is_named, mediums)).argsort()
     order = np.lexsort((ranks[members.kinds], members.groups))
     firsts = order[np.diff(members.groups[order], prepend=-1) != 0]
     # A suffix that mostly comes with a better file, as a thumbnail does, cannot replace that file.
