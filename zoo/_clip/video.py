@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self, cast
 
 import numpy as np
@@ -260,4 +261,6 @@ def decode_all(video: Video, *, quick: bool = False) -> None:
 def in_chunks(count: int, shape: tuple[int, int]) -> Iterator[range]:
     """Yield the indices of `count` frames, a few at a time, for a whole pass in bounded memory."""
     step = min(max(_CHUNK_BYTES // (3 * shape[0] * shape[1]), 1), _CHUNK_FRAMES)
-    return (range(start, min(start + step, count)) for start in range(0, count, step))
+    # A reader recognises a pass at its second read, and then decodes the first one's frames again.
+    starts = [0, *range(1, count, step), count]
+    return (range(start, stop) for start, stop in pairwise(starts))
