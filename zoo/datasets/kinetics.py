@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from zoo_kit.files import PathLike
 from zoo_kit.tables import PATH_COLUMNS, TEXT, strings
 
 _REPLACEMENTS = "replacement/replacement_for_corrupted_k400"
+_Flat = Callable[[], list[str] | None]
 _CLASS_MAP = re.compile(r".*(class|label.?map).*\.(json|txt|csv)|labels\.(txt|csv)", re.IGNORECASE)
 
 
@@ -74,12 +76,13 @@ def _version(count: int, *, size: str, authors: str, more: str = "") -> Callable
             folder /= inner[-1]
         found = Split(folder, split, annotations, words=f"kinetics({number})?|k{number}")
         official = ClassMap.in_package(__package__, f"classes/{name}.txt")
-        tables = _find_tables(found, widely=count != 400 and annotations is None)
+        flat = cache(lambda: _flat_videos(found))
+        tables = _find_tables(found, flat, widely=count != 400 and annotations is None)
         if labels.classmap is None:
             names = _find_classes(folder, tables, official)
         else:
             names = ClassMap.read(folder, labels.classmap)
-        table, theirs = _find_clips(found, tables, names, chosen_by_user=annotations is not None)
+        table, theirs = _find_clips(found, flat, tables, names, is_users=annotations is not None)
         if table.empty:
             raise folder.not_found(kinetics, f"no clips of the split {found.name!r}")
         table = table.assign(path=folder.locate_all(table["path"]))
@@ -107,7 +110,18 @@ def _is_of_cvdf(folder: str, count: int) -> bool:
     return bool(re.fullmatch(f"k{count}(-2020)?", folder))
 
 
-def _find_tables(split: Split, *, widely: bool) -> list[Table]:
+def _flat_videos(split: Split) -> list[str] | None:
+    """Return the videos in a split's folder, or `None` if there is none or it has folders in it.
+
+    They are in no order, as half a million names take long to sort, and a table gives the order.
+    """
+    if not split.folders:
+        return None
+    inner, names = files.listing(split.folder.path, ordered=False)
+    return None if inner else layouts.videos(names)
+
+
+def _find_tables(split: Split, flat: _Flat, *, widely: bool) -> list[Table]:
     """Return the split's tables, with lists of paths before CVDF's tables.
 
     `widely` also finds DeepMind's tables in their own folder, and CVDF's `annotations/<split>.txt`.
@@ -116,7 +130,7 @@ def _find_tables(split: Split, *, widely: bool) -> list[Table]:
     name = f"annotations/{split.name}.txt"
     tables = split.tables(other_than=[name] if widely else [])
     tables.sort(key=lambda table: table.find("youtube_id") is not None)
-    if not widely or (split.folders and split.folder.folders()):
+    if not widely or (split.folders and flat() is None):
         return tables
     if split.root.has([name])[0]:
         path = split.root.locate(name)
@@ -129,7 +143,7 @@ def _find_tables(split: Split, *, widely: bool) -> list[Table]:
 
 
 def _find_clips(
-    split: Split, tables: list[Table], classes: ClassMap, *, chosen_by_user: bool
+    split: Split, flat: _Flat, tables: list[Table], classes: ClassMap, *, is_users: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Return `path`, `label` and any `frame_range` or `crop`, and the table that they come from."""
     lists = [table for table in tables if not table.find("youtube_id")]
@@ -137,14 +151,14 @@ def _find_clips(
         best = layouts.best_list(split, lists)
         return layouts.read_list(split, [best], classes), best.rows
     # Half a million names are handled in Arrow, which is quicker than lists.
-    names = strings(split.videos())
+    names = strings((flat() if tables else None) or split.videos())
     if not split.folders:
         names = names.filter(pc.invert(pc.starts_with(names, "replacement/")))
     tops = _before(names.filter(pc.match_substring(names, "/")), "/").unique().to_pylist()
     by_class = any(classes.id_of(top) is not None for top in tops)
     more: dict[str, list[Any]] = {}
     theirs = None
-    if tables and (chosen_by_user or not by_class):
+    if tables and (is_users or not by_class):
         table = _rows_of_split(tables[0], split.name)
         theirs = table.rows
         names, labels = _by_youtube_id(table, names), classes.ids_in(table)
@@ -183,14 +197,20 @@ def _rows_of_split(table: Table, split: str) -> Table:
 def _by_youtube_id(table: Table, found: pa.Array) -> pa.Array:
     """Return each row's file among those found, or else the name that it should have."""
     ids = pa.array(table.text("youtube_id"), found.type)
-    is_flat = not pc.any(pc.match_substring(found, "/")).as_py()
-    stems = _before(found if is_flat else pc.replace_substring_regex(found, "^.*/", ""), ".")
     times = (pa.array(table.integers(name)).cast(found.type) for name in ("time_start", "time_end"))
     usual = _joined(ids, *(pc.ascii_lpad(x, 6, "0") for x in times), separator="_")
-    places = pc.index_in(usual, stems)
-    places = pc.coalesce(places, pc.index_in(ids, stems)) if places.null_count else places
-    unlisted = len(found) - len(places.drop_null().unique())
+
+    def places_in(names: pa.Array) -> pa.Array:
+        is_flat = not pc.any(pc.match_substring(names, "/")).as_py()
+        stems = _before(names if is_flat else pc.replace_substring_regex(names, "^.*/", ""), ".")
+        places = pc.index_in(usual, stems)
+        return pc.coalesce(places, pc.index_in(ids, stems)) if places.null_count else places
+
+    places = places_in(found)
+    unlisted = len(found) - np.count_nonzero(np.bincount(places.drop_null()))
     if unlisted:
+        found = found.sort()  # Of two files with one stem, the first by name counts.
+        places = places_in(found)
         logging.getLogger("zoo").info(
             "%d clips are not in %s, so are skipped", unlisted, table.path
         )

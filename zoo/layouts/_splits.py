@@ -366,8 +366,7 @@ class Split:
         """Return the videos under `folder`, relative to it, except those of other splits."""
         folders = [] if self.folders else self.root.folders()
         others = tuple(f"{name}/" for name in folders if self._split_of(name))
-        # Half a million videos may lie in one folder, which is then listed only once.
-        names = videos(self.folder.walk() if self.folder.folders() else self.folder.files())
+        names = videos(self.folder.walk())
         return [name for name in names if not name.startswith(others)] if others else names
 
     def _split_of(self, name: str) -> str | None:

@@ -101,15 +101,16 @@ def local_copy(path: str) -> Iterator[str]:
         yield target
 
 
-def listing(folder: str) -> Listing:
-    """List a folder in sorted order, without hidden files and those that desktops create."""
+def listing(folder: str, *, ordered: bool = True) -> Listing:
+    """List a folder, sorted if `ordered`, without hidden files and those that desktops create."""
     with looking_at(folder):
         folders, files = backend_of(folder, as_folder=True).entries()
-    return Listing(_shown(folders, folder, are_folders=True), _shown(files, folder))
+    folders, files = _shown(folders, folder, are_folders=True), _shown(files, folder)
+    return Listing(sorted(folders), sorted(files)) if ordered else Listing(folders, files)
 
 
 def _shown(names: list[str], folder: str, *, are_folders: bool = False) -> list[str]:
-    """Sort and filter names. One that is not UTF-8 is skipped, unless a row might need it."""
+    """Filter names. One that is not UTF-8 is skipped, unless a row might need it."""
     names = [x for x in names if x[:1] != "." and x.lower() not in DESKTOP_FILES]
     not_utf8 = set(filter(_UNDECODED_BYTE.search, filterfalse(str.isascii, names)))
     for entry in sorted(not_utf8):
@@ -119,7 +120,7 @@ def _shown(names: list[str], folder: str, *, are_folders: bool = False) -> list[
                 f"{folder}: the name {os.fsencode(entry)!r} is not UTF-8, so no row can hold it; "
                 "rename it, as `convmv` does for a whole folder"
             )
-    return sorted(set(names) - not_utf8 if not_utf8 else names)
+    return [x for x in names if x not in not_utf8] if not_utf8 else names
 
 
 def walk(root: str, skip: Collection[str] = ()) -> list[str]:

@@ -33,6 +33,15 @@ def test_cvdf(tmp_path, place):
     ]
 
 
+def test_of_two_files_with_one_stem_the_first_by_name_counts(tmp_path):
+    for number in range(20):
+        for ending in ("mp4", "avi", "webm"):
+            write(tmp_path / f"val/v{number}_000000_000010.{ending}")
+    lines = "".join(f"yoga,v{number},0,10\n" for number in range(20))
+    write(tmp_path / "val.csv", f"label,youtube_id,time_start,time_end\n{lines}")
+    assert rows(tmp_path) == [(f"val/v{number}_000000_000010.avi", YOGA) for number in range(20)]
+
+
 def test_a_test_split_has_no_labels(tmp_path, place):
     place(tmp_path, "test/aaaaaaaaaaa_000000_000010.mp4")
     write(
