@@ -1,9 +1,12 @@
 """Reads a Parquet file, and leaves the files that its cells hold where they are."""
 
 import json
+import os
 import re
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -19,6 +22,8 @@ __all__ = ["binary_columns", "file_names", "folder_of", "read", "reading"]
 
 _WORTH_THREADS = 10_000
 """In rows."""
+_WORTH_ARROWS_OWN_FILE = 1024
+"""In bytes. Pipes and Git LFS pointers are smaller, and `open_binary` says what those are."""
 
 
 def read(
@@ -33,15 +38,9 @@ def read(
     The columns `other_than` are read all the same. With `columns`, no others are in the result.
     """
     try:
-        with (
-            files.open_binary(path, fills_cache=False) as source,
-            reading(path),
-            ExitStack() as stack,
-        ):
-            is_plain = files.is_plain(path)
-            # Arrow reads a file of its own without the GIL.
-            own = stack.enter_context(pa.OSFile(path)) if is_plain else source
-            file = pq.ParquetFile(own, **{"pre_buffer": False} if is_plain else {})
+        is_plain = files.is_plain(path)
+        with _open(path, is_plain=is_plain) as source, reading(path):
+            file = pq.ParquetFile(source, **{"pre_buffer": False} if is_plain else {})
             schema = file.schema_arrow
             limits.check_cells(path, len(schema))
             wanted = [x for x in schema.names if columns is None or x in columns]
@@ -50,7 +49,8 @@ def read(
             paths = _paths(path, file, names) if names else {}
             unread = {*paths, *set(schema.names).difference(wanted)}
             _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
-            threads = is_plain and not paths and file.metadata.num_rows > _WORTH_THREADS
+            is_native = isinstance(source, pa.NativeFile)
+            threads = is_native and not paths and file.metadata.num_rows > _WORTH_THREADS
             if not unread:
                 return file.read(use_threads=threads)
             table = file.read([x for x in wanted if x not in paths], use_threads=threads)
@@ -59,6 +59,15 @@ def read(
     except OSError as failure:
         raise MetadataError(f"{path}: {describe(failure)}") from None
     return pa.table([paths[x] if x in paths else table[x] for x in wanted], wanted)
+
+
+def _open(path: str, *, is_plain: bool) -> Any:
+    """Open a file with Arrow, which reads it without the GIL, or else with `open_binary`."""
+    with suppress(OSError):
+        if is_plain and os.path.getsize(path) > _WORTH_ARROWS_OWN_FILE:
+            sys.audit("zoo.open", path)  # `prepare` learns from this which files a dataset reads.
+            return pa.OSFile(path)
+    return files.open_binary(path, fills_cache=False)
 
 
 def class_names(path: str, column: str) -> list[str] | None:

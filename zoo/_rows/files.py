@@ -21,8 +21,8 @@ class NamedFiles(NamedTuple):
     """
 
     paths: list[str]
-    places: NDArray[np.int64]
-    owners: NDArray[np.int64]
+    places: NDArray[np.signedinteger[Any]]
+    owners: NDArray[np.signedinteger[Any]]
 
     @classmethod
     def each_once(cls, paths: list[str], owners: ArrayLike) -> "NamedFiles":
@@ -40,7 +40,7 @@ class NamedFiles(NamedTuple):
             np.concatenate([part.owners for part in filled]),
         )
 
-    def rows_with(self, is_meant: ArrayLike) -> NDArray[np.int64]:
+    def rows_with(self, is_meant: ArrayLike) -> NDArray[np.signedinteger[Any]]:
         """The rows that name one of the `paths` that a mask marks."""
         return self.owners.compress(np.asarray(is_meant, bool)[self.places])
 
@@ -76,7 +76,7 @@ class FileColumns:
             is_filled = np.array(list(map(bool, values)))
             paths = [path for value in values for path in self.in_cell(value)]
             if is_filled.all():
-                return NamedFiles(paths, codes.astype(np.int64), np.arange(len(codes)))
+                return NamedFiles(paths, codes, np.arange(len(codes), dtype=codes.dtype))
             owners = np.flatnonzero(is_filled[codes])
             return NamedFiles(paths, (is_filled.cumsum() - 1)[codes[owners]], owners)
         if rows.first_text(column) is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ _TOLERANCE_SECONDS = 1e-4
 _TOLERANCE_STEPS = 0.25
 """How far a row's time may be from that of its frame."""
 _NOW = np.zeros(1, np.int64)
-_LARGEST_GROUP, _GROUPS_AT_ONCE = 32, 32
+_LARGEST_GROUP = 32
 
 
 def steps_of(
@@ -284,10 +285,7 @@ def _parts(meta: Meta, listed: dict[str, list[int]], texts: list[str]) -> Iterat
         # One by one, files may differ in their schemas, and an error names the right one.
         return [_read_part(meta, [path], listed, texts) for path in groups[first]]
 
-    firsts = list(groups)
-    for at in range(0, len(firsts), _GROUPS_AT_ONCE):
-        for parts in files.each(read, firsts[at : at + _GROUPS_AT_ONCE], threads=True):
-            yield from parts
+    return chain.from_iterable(files.each_lazily(read, list(groups), threads=True))
 
 
 def _read_part(

@@ -15,7 +15,8 @@ from zoo_kit.files._backend import Fingerprint
 from zoo_kit.files._bulk import Pattern, as_spelled, exist, fingerprints, index_all
 from zoo_kit.files._disk_cache import CacheEntry
 from zoo_kit.files._local import Readable, is_readable, named
-from zoo_kit.files._lookup import content_hash, each, exists, fingerprint, is_folder, is_plain
+from zoo_kit.files._lookup import content_hash, each, each_lazily, exists, fingerprint, is_folder
+from zoo_kit.files._lookup import is_plain
 from zoo_kit.files._lookup import listing, local_copy, members_in, open_binary, walk
 from zoo_kit.files._paths import HIDDEN, PATH_TYPES, PathLike, absolute, as_stored, is_http, is_url
 from zoo_kit.files._paths import join, join_all, name, parent, relative, stem
@@ -23,5 +24,6 @@ from zoo_kit.files._paths import without_credentials, without_signature
 from zoo_kit.files._remote import key_of
 
 __all__ = [
-    "PathLike", "each", "is_a_cell", "is_folder", "join", "listing", "name", "parent", "stem",
+    "PathLike", "each", "each_lazily", "is_a_cell", "is_folder", "join", "listing", "name",
+    "parent", "stem",
 ]  # fmt: skip

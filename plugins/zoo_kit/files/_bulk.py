@@ -143,7 +143,7 @@ def index_all(folders: Iterable[str]) -> dict[ArchiveFile, dict[str, ArchivePath
             len(new[path].index)
 
     _index_in_processes([path for path, x in new.items() if isinstance(x.storage, LocalPath)])
-    lookup.in_threads(index, list(new))
+    list(lookup.in_threads(index, list(new)))
     return groups
 
 

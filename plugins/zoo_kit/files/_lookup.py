@@ -214,16 +214,23 @@ def each(function: Callable[[str], T], paths: Sequence[str], *, threads: bool = 
 
     With `threads`, local files get one for each core. That helps a function that releases the GIL.
     """
+    return list(each_lazily(function, paths, threads=threads))
+
+
+def each_lazily(
+    function: Callable[[str], T], paths: Sequence[str], *, threads: bool = False
+) -> Iterator[T]:
+    """Do what `each` does, but yield the first results while the threads work on the others."""
     if len(paths) > 1 and any(map(is_url, paths[:: len(paths) // 100 + 1])):
         return in_threads(function, paths)
     if len(paths) > 1 and threads:
         return in_threads(function, paths, min(cores(), _REQUESTS_AT_ONCE))
-    return [function(path) for path in paths]
+    return map(function, paths)
 
 
 def in_threads(
     function: Callable[[str], T], paths: Sequence[str], count: int = _REQUESTS_AT_ONCE
-) -> list[T]:
+) -> Iterator[T]:
     context = copy_context()
     with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(lambda path: context.copy().run(function, path), paths))
+        yield from pool.map(lambda path: context.copy().run(function, path), paths)
