@@ -178,14 +178,15 @@ def read_rows(
     """
     texts = [k for k, x in meta.kinds.items() if x == "string" or (x == "image" and k in cameras)]
     has_data = np.array(meta.root.has(episodes["data"]), bool)
-    arrays, words = _in_files(meta, episodes["data"][has_data], texts)
+    data, expected = episodes["data"][has_data], int(episodes["length"][has_data].sum())
+    arrays, words = _in_files(meta, data, texts, expected)
     is_unseen = ~episodes.index.isin(arrays["episode_index"]) & (episodes["length"] > 0)
     if meta.is_v3 and is_unseen.any():
         # LeRobot's converter listed the first episode of a file in the file before it.
         stored = pd.Series(meta.stored_episodes(other_than=set(episodes["data"])), dtype=object)
         moved = stored[stored.index.isin(episodes.index[is_unseen])]
         if len(moved):
-            arrays, words = _in_files(meta, pd.concat([episodes["data"][has_data], moved]), texts)
+            arrays, words = _in_files(meta, pd.concat([data, moved]), texts, expected)
     has_data |= episodes.index.isin(arrays["episode_index"])
     numbers, steps = arrays["episode_index"], arrays["frame_index"]
     if not (np.diff(numbers) >= (np.diff(steps) <= 0)).all():
@@ -230,32 +231,36 @@ def read_rows(
     return frame.assign(**gather.lists_of_images(frame, meta.image_cameras)), gather
 
 
-def _in_files(meta: Meta, data: "pd.Series[str]", texts: list[str]) -> tuple[Arrays, pd.DataFrame]:
+def _in_files(
+    meta: Meta, data: "pd.Series[str]", texts: list[str], expected: int
+) -> tuple[Arrays, pd.DataFrame]:
     """Read the numeric features, and the others, from the data files. An image gives its path."""
     listed = defaultdict(list)
     for episode, path in zip(data.index.tolist(), data.tolist()):
         listed[path].append(episode)
     meta.download.annotations += listed
-    # Each part is appended and dropped, so that no number is in memory twice.
-    buffers = {key: bytearray() for key in meta.numbers}
-    shapes: dict[str, dict[tuple[int, ...], str]] = {key: {} for key in buffers}
+    # Each part is copied and then freed, so that no number is in memory twice.
+    arrays = {key: np.zeros(0, meta.kinds[key]) for key in meta.numbers}
     chunks: dict[str, list[pa.Array]] = {key: [] for key in (*texts, *meta.others)}
-    count = 0
+    count, previous = 0, None
     for part in _parts(meta, listed, texts):
-        count += len(part.arrays["timestamp"])
+        stop = count + len(part.arrays["timestamp"])
         for key, values in part.arrays.items():
-            buffers[key] += values.data
-            shapes[key][values.shape[1:]] = part.path
+            array, shape = arrays[key], values.shape[1:]
+            if previous and shape != array.shape[1:]:
+                found = f"{array.shape[1:]} in {previous}, {shape} in {part.path}"
+                raise MetadataError(f"{key!r} has several shapes: {found}")
+            if not previous or stop > len(array):
+                # The count that meta/ expects may be too low, or absurdly high.
+                length = min(expected, 100 * stop) if stop <= expected else 2 * stop
+                arrays[key] = np.empty((length, *shape), values.dtype)
+                arrays[key][:count] = array[:count].reshape(count, *shape)
+            arrays[key][count:stop] = values
         for key, column in part.others.items():
             chunks[key] += column.chunks
+        count, previous = stop, part.path
 
-    arrays = {}
-    for key, buffer in buffers.items():
-        if len(shapes[key]) > 1:
-            found = ", ".join(f"{shape} in {path}" for shape, path in shapes[key].items())
-            raise MetadataError(f"{key!r} has several shapes: {found}")
-        shape = next(iter(shapes[key]), ())
-        arrays[key] = np.frombuffer(buffer, meta.kinds[key]).reshape(count, *shape)
+    arrays = {key: array[:count] for key, array in arrays.items()}
     cells = {
         x: pd.Series(pa.chunked_array(chunks[x], pa.large_string()), dtype=TEXT) for x in texts
     }
