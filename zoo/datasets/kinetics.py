@@ -5,7 +5,9 @@ import logging
 import os
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
@@ -128,7 +130,12 @@ def _find_tables(split: Split, flat: _Flat, *, widely: bool) -> list[Table]:
     That has no settled form. It comes first if it has the header of a CSV, and else last.
     """
     name = f"annotations/{split.name}.txt"
-    tables = split.tables(other_than=[name] if widely else [])
+    with ThreadPoolExecutor(1) as pool:
+        if (
+            widely
+        ):  # The listing is needed next. `flat` remembers it, or else raises its error again.
+            pool.submit(copy_context().run, flat)
+        tables = split.tables(other_than=[name] if widely else [])
     tables.sort(key=lambda table: table.find("youtube_id") is not None)
     if not widely or (split.folders and flat() is None):
         return tables
