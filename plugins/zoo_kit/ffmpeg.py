@@ -69,7 +69,7 @@ def packet_of(data: bytes | memoryview) -> "av.Packet[Any]":
     return packet
 
 
-def planes_of(frame: av.VideoFrame) -> Planes | None:
+def planes_of(frame: av.VideoFrame, *, smooth_chroma: bool = False) -> Planes | None:
     """Describe a frame for a `ClipWriter`, if it is 8-bit planar YUV, grey or packed RGB."""
     name, height, width = frame.format.name, frame.height, frame.width
     if name in ("gray", "rgb24"):
@@ -79,7 +79,8 @@ def planes_of(frame: av.VideoFrame) -> Planes | None:
     if name not in _SUBSAMPLING or frame.colorspace not in LUMA_WEIGHTS:
         return None
     full_range = name.startswith("yuvj") or frame.color_range == ColorRange.JPEG
-    format = PixelFormat(height, width, 1, _SUBSAMPLING[name], frame.colorspace, full_range)
+    subsampling = _SUBSAMPLING[name]
+    format = PixelFormat(height, width, 1, subsampling, frame.colorspace, full_range, smooth_chroma)
     y, u, v = frame.planes[:3]
     addresses = y.buffer_ptr, y.line_size, u.buffer_ptr, u.line_size, v.buffer_ptr, v.line_size
     return Planes(format, addresses, frame)

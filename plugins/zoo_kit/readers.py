@@ -15,13 +15,13 @@ from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
 from zoo_core._registry import installed
 from zoo_kit import check, files, limits
-from zoo_kit._kernel import ClipWriter, Orientation, Statistics, Target
+from zoo_kit._kernel import ClipWriter, Orientation, Planes, Statistics, Target
 from zoo_kit._process import beat
 from zoo_kit.errors import ABSENT, EmptyFile, MissingFile, Unsupported, describe, sparing
 
 __all__ = [
     "STILL_FPS", "WHITE", "BaseReader", "ClipWriter", "Colour", "KeptIndex", "Orientation",
-    "Pixels", "Slot", "Statistics", "Target", "beat", "empty_clip", "open_media", "write_view",
+    "Pixels", "Planes", "Slot", "Statistics", "Target", "beat", "empty_clip", "open_media", "write_view",
 ]  # fmt: skip
 
 Pixels = NDArray[np.uint8]

@@ -5,6 +5,7 @@ python -m tests.benchmarks.containers MEDIA [--files FOLDER] [--only WORDS]
 
 import argparse
 import os
+import re
 import statistics
 import tempfile
 from pathlib import Path
@@ -98,14 +99,14 @@ def main():
     measure.media(parser)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--files", type=Path, help="keep the files here, for the next run")
-    parser.add_argument("--only", default="", help="the kinds with this in their name")
+    parser.add_argument("--only", default="", help="the kinds whose name matches this pattern")
     arguments = parser.parse_args()
     measure.as_in_a_large_dataset()
     print(measure.hardware(), "\n")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
         files = kinds(arguments.media, arguments.files or Path(scratch))
-        files = {title: kind for title, kind in files.items() if arguments.only in title}
+        files = {title: kind for title, kind in files.items() if re.search(arguments.only, title)}
         for scaled in (True, False):
             table(files, arguments.rounds, scaled=scaled)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zoo._clip.pipeline import Clip, Destination
 from zoo_core import OptionError
@@ -17,6 +18,7 @@ _AXES = ("T", "C", "H", "W")
 
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
 """Returns the buffer into which to write a clip of some shape and type, or `None`."""
+Array = TypeVar("Array", torch.Tensor, NDArray[Any])
 
 
 class Unnormalised(NamedTuple):
@@ -63,12 +65,12 @@ class Output:
         shape = len(clip.views), *first.shape
         if clip.final:
             value = first.new_empty(self._laid_out(shape, clip.stacked))
-            for view, out in zip(clip.views, self._as_views(value, clip.stacked)):
+            for view, out in zip(clip.views, self.frames_first(value if clip.stacked else value[None])):
                 out.copy_(view)
             return value
         defer = defer and all(view.dtype == torch.uint8 for view in clip.views)
         destination = self.destination(shape, clip.stacked, allocate, defer=defer)
-        for view, out in zip(clip.views, destination.views):
+        for view, out in zip(clip.views, torch.from_numpy(destination.views)):
             if destination.statistics:
                 normalize(view, *destination.statistics, out)
             else:
@@ -89,7 +91,7 @@ class Output:
         statistics = self._statistics(shape[2]) if self.kind == "float" else None
         dtype = torch.float32 if statistics and not defer else torch.uint8
         value = _empty(self._laid_out(shape, stacked), dtype, allocate)
-        views = self._as_views(value, stacked)
+        views = self.frames_first(value.numpy() if stacked else value.numpy()[None])
         if not (statistics and defer):
             return Destination(value, views, statistics)
         levels = [[255 * x for x in values] for values in statistics]
@@ -105,14 +107,12 @@ class Output:
         one_view = tuple(sizes[axis] for axis in self.layout.split())
         return (count, *one_view) if stacked else one_view
 
-    def _as_views(self, value: torch.Tensor, stacked: bool) -> torch.Tensor:
-        return self.frames_first(value if stacked else value[None])
-
-    def frames_first(self, video: torch.Tensor) -> torch.Tensor:
+    def frames_first(self, video: Array) -> Array:
         """Return a laid-out video as `(..., T, C, H, W)`, in the same memory."""
         leading = video.ndim - len(_AXES)
         layout = self.layout.split()
-        return video.permute(*range(leading), *(leading + layout.index(axis) for axis in _AXES))
+        order = *range(leading), *(leading + layout.index(axis) for axis in _AXES)
+        return video.transpose(order) if isinstance(video, np.ndarray) else video.permute(order)
 
     def _statistics(self, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         if channels == 3:

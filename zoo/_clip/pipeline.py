@@ -55,7 +55,7 @@ class Destination(NamedTuple):
     """The memory of a sample's value, for a clip to be written to."""
 
     value: Any
-    views: torch.Tensor
+    views: NDArray[Any]
     """The same memory, as `(views, T, C, H, W)`."""
     statistics: Statistics | None
     """What the pixels are normalised with, unless they stay uint8."""
@@ -127,12 +127,13 @@ class Pipeline:
         stacked = plan.indices.ndim == 2
         shape = len(clips), plan.indices.shape[-1], 3, *planned.views[0].shape
         destination = into(shape, stacked)
-        arrays = destination.views.numpy().transpose(0, 1, 3, 4, 2)
+        arrays = destination.views.transpose(0, 1, 3, 4, 2)
         targets = [(indices, view, out) for (indices, view), out in zip(clips, arrays)]
         with _naming_the_file(video.path):
             video.write_views(targets, destination.statistics)
         traces = [Trace(indices, (view,)) for indices, view in clips]
-        return Clip(plan, list(destination.views), stacked, False, traces, value=destination.value)
+        views = [torch.from_numpy(view) for view in destination.views]
+        return Clip(plan, views, stacked, False, traces, value=destination.value)
 
     def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
         """Draw the frames and the view of each clip, without decoding."""

@@ -132,7 +132,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     @property
     def epoch(self) -> int:
-        return int(self._shared[0])
+        return int(self._shared.numpy()[0])
 
     @property
     def times_epoch_set(self) -> int:

@@ -324,7 +324,7 @@ def _add_clip(key: str, clip: Clip, context: SampleContext) -> None:
         *_, height, width = clip.views[0].shape
         row = context.row
         row.plan, row.info, row.size = clip.plan, clip.plan.info, (height, width)
-        context.sample["frame_indices"] = torch.tensor(clip.plan.indices)
+        context.sample["frame_indices"] = torch.from_numpy(clip.plan.indices.copy())
 
 
 def _add_list(key: str, values: list[Any], context: SampleContext) -> None:

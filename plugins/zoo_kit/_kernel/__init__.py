@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from ctypes import c_float, c_int16, c_int32, c_int64, c_void_p
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -31,6 +32,7 @@ LUMA_WEIGHTS = {
     9: (0.2627, 0.0593),
 }
 """The shares of red and blue in luma, by the number that ITU-T H.273 gives to the matrix."""
+_SMALL_FRAME = 200 * 200
 
 
 class _Filter(ctypes.Structure):
@@ -104,6 +106,8 @@ class PixelFormat(NamedTuple):
     matrix: int | None = None
     """A key of `LUMA_WEIGHTS`, or `None` for RGB."""
     full_range: bool = True
+    smooth_chroma: bool = False
+    """Whether chroma at half the resolution is interpolated, as in JPEG, and not repeated."""
 
 
 class Planes(NamedTuple):
@@ -157,8 +161,9 @@ class _Workspace:
         if (view.rows.source, view.columns.source) != (source.height, source.width):
             view = view.on_copy((source.height, source.width))
         down, across = source.subsampling
-        self._rows = taps_for(view.rows, view.interpolation, down, False)
-        self._columns = taps_for(view.columns, view.interpolation, across, flip)
+        smooth = source.smooth_chroma
+        self._rows = taps_for(view.rows, view.interpolation, down, smooth, False)
+        self._columns = taps_for(view.columns, view.interpolation, across, smooth, flip)
 
         job = self.job = _Job(view.shape, _filters(self._rows), _filters(self._columns))
         job.pixel_bytes = source.pixel_bytes
@@ -217,7 +222,14 @@ class ClipWriter:
         self.has_whole_frames = any(x.covers_source and not x.scales for x in self.views)
         """Whether some clip has the frames as they are, neither cropped nor scaled."""
 
-    @property
+    def takes_yuv(self, height: int, width: int) -> bool:
+        """Whether to pass a frame as YUV. If not, its decoder's library should convert it to RGB.
+
+        That conversion defines a whole frame exactly, and for a small frame it costs little.
+        """
+        return not self.has_whole_frames and height * width > _SMALL_FRAME
+
+    @cached_property
     def reduction(self) -> int:
         """The factor by which frames may shrink first, and still have twice the pixels needed."""
         step = min(span.step for view in self.views for span in (view.rows, view.columns))

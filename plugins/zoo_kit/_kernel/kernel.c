@@ -177,31 +177,45 @@ INLINE void narrow(const int16_t *restrict values, uint8_t *restrict levels, int
     }
 }
 
-// Points `rgb` at the three channels of row `y` of the result.
-INLINE void render_row(Loops loops, Workspace *work, const Plane planes[3], int64_t y,
-                       const uint8_t *rgb[3]) {
-    const Job *job = &work->job;
-    if (job->pixel_bytes > 1) scale_packed(loops, work, planes[0], y);
-    for (int channel = 0; channel < 3; channel++) {
-        const Filter rows = job->rows[channel > 0];
-        const Columns *columns = &work->columns[channel > 0];
-        int repeats_row = rows.taps == 1 && y > 0 && rows.first[y] == rows.first[y - 1];
-        if (repeats_row) continue;
+INLINE int repeats_row(Filter rows, int64_t y) {
+    return rows.taps == 1 && y > 0 && rows.first[y] == rows.first[y - 1];
+}
 
+// Points `lines` at row `y` of each plane, scaled vertically.
+INLINE void scale_vertically(Loops loops, Workspace *work, const Plane planes[3], int64_t y,
+                             const uint8_t *lines[3]) {
+    if (work->job.pixel_bytes > 1) {
+        scale_packed(loops, work, planes[0], y);
+        return;
+    }
+    for (int channel = 0; channel < 3; channel++) {
+        const Filter rows = work->job.rows[channel > 0];
+        if (repeats_row(rows, y)) continue;
+        const Columns *columns = &work->columns[channel > 0];
         uint8_t *own_line = work->lines[channel];
-        const uint8_t *line = own_line;
-        if (job->pixel_bytes == 1) {
-            Plane plane = planes[channel];
-            line = scaled_line(loops, rows, y, plane, columns->left, columns->count, own_line);
+        const uint8_t *line =
+            scaled_line(loops, rows, y, planes[channel], columns->left, columns->count, own_line);
+        if (columns->is_crop) {
+            lines[channel] = line;
+        } else if (line != own_line) {
+            copy(line, own_line, columns->count);  // Scaling it will need the padding.
         }
-        rgb[channel] = work->rgb[channel];
+    }
+}
+
+// Points `rgb` at the three channels of row `y` of the result.
+INLINE void scale_horizontally(Loops loops, Workspace *work, const uint8_t *const lines[3],
+                               int64_t y, const uint8_t *rgb[3]) {
+    const Job *job = &work->job;
+    for (int channel = 0; channel < 3; channel++) {
+        if (repeats_row(job->rows[channel > 0], y)) continue;
+        const Columns *columns = &work->columns[channel > 0];
         if (columns->is_crop && job->is_yuv) {
-            widen(line, work->values[channel], job->width);
+            widen(lines[channel], work->values[channel], job->width);
         } else if (columns->is_crop) {
-            rgb[channel] = line;
+            rgb[channel] = lines[channel];
         } else {
-            if (line != own_line) copy(line, own_line, columns->count);  // It needs the padding.
-            loops.blend_columns(columns, own_line, work->values[channel]);
+            loops.blend_columns(columns, lines[channel], work->values[channel]);
             if (!job->is_yuv) narrow(work->values[channel], work->rgb[channel], job->width);
         }
     }
@@ -255,7 +269,8 @@ INLINE void write_rows(Loops loops, Workspace *work, const Plane planes[3], uint
     const Job *job = &work->job;
     const Columns *columns = &work->columns[0];
     int stays_packed = job->pixel_bytes == 3 && is_packed(job) && columns->is_crop;
-    const uint8_t *rgb[3];
+    const uint8_t *lines[3] = {work->lines[0], work->lines[1], work->lines[2]};
+    const uint8_t *rgb[3] = {work->rgb[0], work->rgb[1], work->rgb[2]};
     for (int64_t y = 0; y < job->height; y++) {
         uint8_t *row = out + y * job->row_stride;
         if (stays_packed) {
@@ -263,7 +278,8 @@ INLINE void write_rows(Loops loops, Workspace *work, const Plane planes[3], uint
             const uint8_t *line = scaled_line(loops, job->rows[0], y, planes[0], left, bytes, row);
             if (line != row) copy(line, row, bytes);
         } else {
-            render_row(loops, work, planes, y, rgb);
+            scale_vertically(loops, work, planes, y, lines);
+            scale_horizontally(loops, work, lines, y, rgb);
             store_row(job, rgb, row);
         }
     }

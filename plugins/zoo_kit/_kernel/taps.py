@@ -40,7 +40,9 @@ _FILTERS = {"bilinear": (_triangle, 1), "bicubic": (_cubic, 2), "lanczos": (_lan
 
 
 @lru_cache(maxsize=64)
-def taps_for(span: Span, interpolation: str, subsampling: int, flip: bool) -> tuple[Taps, Taps]:
+def taps_for(
+    span: Span, interpolation: str, subsampling: int, smooth_chroma: bool, flip: bool
+) -> tuple[Taps, Taps]:
     """Return the taps for the luma plane, and those for the chroma planes."""
     first, sums = _running_sums(span, interpolation)
     if flip:
@@ -49,26 +51,33 @@ def taps_for(span: Span, interpolation: str, subsampling: int, flip: bool) -> tu
     if subsampling == 1:
         return luma, luma
 
-    # As in a plain decode, a chroma sample stands for each pixel that it covers. So its weight is
-    # the sum of theirs.
-    count = sums.shape[1] - 1
-    chroma_first = first // subsampling
-    chroma_count = int(((first + count - 1) // subsampling - chroma_first).max()) + 1
-    chroma_size = -(-span.source // subsampling)
-    chroma_first = np.minimum(chroma_first, chroma_size - chroma_count)
-    edges = (chroma_first * subsampling - first)[:, None] + np.arange(
-        chroma_count + 1
-    ) * subsampling
-    edges = np.minimum(np.maximum(edges, 0), count)
-    return luma, _taps(chroma_first, sums[np.arange(len(first))[:, None], edges])
+    # A chroma sample stands for the pixels that it covers, so its weight is the sum of theirs.
+    # Smooth chroma also reaches one pixel further on each side.
+    count, reach = sums.shape[1] - 1, int(smooth_chroma)
+    size = -(-span.source // subsampling)
+    chroma_first = np.maximum(first - reach, 0) // subsampling
+    chroma_last = (first + (count - 1 + reach)) // subsampling
+    chroma_count = min(int((chroma_last - chroma_first).max()) + 1, size)
+    chroma_first = np.minimum(chroma_first, size - chroma_count)
+    edges = (chroma_first[:, None] + np.arange(chroma_count + 1)) * subsampling - first[:, None]
+    pixels = np.arange(len(first))[:, None]
+
+    def sums_at(positions: NDArray[np.int64]) -> NDArray[np.int32]:
+        return sums[pixels, np.minimum(np.maximum(positions, 0), count)]
+
+    chroma_sums = sums_at(edges)
+    if smooth_chroma:
+        chroma_sums = (sums_at(edges - 1) + 2 * chroma_sums + sums_at(edges + 1) + 2) // 4
+        chroma_sums[:, 0], chroma_sums[:, -1] = 0, _TOTAL_WEIGHT
+    return luma, _taps(chroma_first, chroma_sums)
 
 
-def _taps(first: NDArray[np.int64], sums: NDArray[np.int16]) -> Taps:
-    weights = np.ascontiguousarray(sums[:, 1:] - sums[:, :-1])
+def _taps(first: NDArray[np.int64], sums: NDArray[np.int32]) -> Taps:
+    weights = np.ascontiguousarray(sums[:, 1:] - sums[:, :-1], np.int16)
     return Taps(first.astype(np.int32), weights)
 
 
-def _running_sums(span: Span, interpolation: str) -> tuple[NDArray[np.int64], NDArray[np.int16]]:
+def _running_sums(span: Span, interpolation: str) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Return each pixel's first tap, and the running sum of its weights from 0 to the total.
 
     Rounding the sums, and not the weights, keeps a flat area exactly flat at any scale.
@@ -78,7 +87,7 @@ def _running_sums(span: Span, interpolation: str) -> tuple[NDArray[np.int64], ND
         raise ValueError(f"the view is not inside the frame: {span}")
     kept = np.arange(span.first, span.first + span.length)
     if not span.scales:
-        sums = np.zeros((span.length, 2), np.int16)
+        sums = np.zeros((span.length, 2), np.int32)
         sums[:, 1] = _TOTAL_WEIGHT
         return np.minimum(low + kept, high - 1), sums
 
@@ -90,6 +99,6 @@ def _running_sums(span: Span, interpolation: str) -> tuple[NDArray[np.int64], ND
     first = np.minimum(np.maximum(first, low), high - count)
     distances = np.abs((first - centres) + np.arange(count)[:, None]) / stretch
     running = weight_at(distances).cumsum(axis=0)
-    sums = np.zeros((span.length, count + 1), np.int16)
+    sums = np.zeros((span.length, count + 1), np.int32)
     sums[:, 1:] = np.rint(running * (_TOTAL_WEIGHT / running[-1])).T
     return first, sums

@@ -9,13 +9,12 @@ from typing import Any
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from zoo_core import DecodeError, MetadataError, VideoInfo, View
 from zoo_kit import files, limits, media, pictures
 from zoo_kit.content import PNG, of_file
 from zoo_kit.errors import Unsupported
-from zoo_kit.ffmpeg import packet_of
+from zoo_kit.ffmpeg import packet_of, planes_of
 from zoo_kit.readers import (
     STILL_FPS,
     WHITE,
@@ -23,6 +22,7 @@ from zoo_kit.readers import (
     ClipWriter,
     Colour,
     Pixels,
+    Planes,
     Slot,
     Statistics,
     Target,
@@ -53,11 +53,12 @@ class ImageReader(BaseReader):
         numbering = None if self.is_still else partial(media.numbers_in, self._names)
         self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size(), numbering=numbering)
         self._png: av.VideoCodecContext | None = None
+        self._jpeg = _jpeg.PlainDecoder()
 
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
         data = _read_file(path)
-        size = _plain_png_size(path, data)
+        size = _plain_png_size(path, data) or _jpeg.plain_size(path, data)
         if size:
             return size
         file = io.BytesIO(data)
@@ -93,13 +94,13 @@ class ImageReader(BaseReader):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [files.join(self.path, self._names[index]) for index in indices]
             for index, path, data in zip(indices, paths, files.each(_read_file, paths)):
-                writer.write(index, self._decode(path, data))
+                writer.write(index, self._decode(path, data, writer))
 
-    def _decode(self, path: str, data: bytes) -> Pixels:
+    def _decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels:
         pixels = self._decode_png(data) if _plain_png_size(path, data) else None
         if pixels is not None:
             return pixels
-        pixels = _decode_plain_jpeg(path, data)
+        pixels = self._jpeg.decode(path, data, writer)
         if pixels is None:
             with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
                 pixels = pictures.shown(image, self._background)
@@ -110,7 +111,7 @@ class ImageReader(BaseReader):
                 pictures.open_picture(path, io.BytesIO(data)).verify()
         return pixels
 
-    def _decode_png(self, data: bytes) -> Pixels | None:
+    def _decode_png(self, data: bytes) -> Planes | Pixels | None:
         """Decode with FFmpeg, which is quicker than Pillow. On `None`, Pillow finds the cause."""
         if self._png is None:
             self._png = av.VideoCodecContext.create("png", "r")
@@ -123,30 +124,17 @@ class ImageReader(BaseReader):
         except (av.FFmpegError, ValueError):
             self._png = None
             return None
-        (plane,) = frame.planes
-        shape, strides = (frame.height, frame.width, 3), (plane.line_size, 3, 1)
-        return np.ndarray(shape, np.uint8, memoryview(plane), strides=strides)
+        return planes_of(frame)
 
     def close(self) -> None:
         super().close()
         self._png = None
+        self._jpeg = _jpeg.PlainDecoder()
 
 
 def _read_file(path: str) -> bytes:
     with open_media(path) as file:
         return file.read()
-
-
-def _decode_plain_jpeg(path: str, data: bytes) -> Pixels | None:
-    """Call Pillow's decoder directly, as `Image.open` adds a sixth to the time of a small image."""
-    size = _jpeg.plain_size(data)
-    if not size:
-        return None
-    limits.check_frame(path, *size)
-    try:
-        return np.asarray(Image.frombytes("RGB", size[::-1], data, "jpeg", "RGB", ""))
-    except ValueError:  # The caller then opens the image, which gives the cause.
-        return None
 
 
 def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:

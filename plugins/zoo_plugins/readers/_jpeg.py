@@ -1,12 +1,26 @@
-"""Parses the segments before a JPEG's pixel data."""
+"""Decodes ordinary JPEGs with little overhead, and parses the segments before their pixel data."""
 
+import math
+import re
 import struct
+import threading
 from collections.abc import Iterator
+
+import av
+import numpy as np
+from PIL import Image
+
+from zoo_kit import limits
+from zoo_kit.ffmpeg import packet_of, planes_of
+from zoo_kit.readers import ClipWriter, Pixels, Planes
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE, _HUFFMAN, _SCAN = b"\xff\xc0", b"\xff\xc4", b"\xff\xda"
 _JFIF, _COMMENT, _QUANTISATION, _RESTARTS = b"\xff\xe0", b"\xff\xfe", b"\xff\xdb", b"\xff\xdd"
-_PLAIN = (_HUFFMAN, _JFIF, _COMMENT, _QUANTISATION, _RESTARTS)
+_NEEDED = {_QUANTISATION, _BASELINE, _HUFFMAN, _SCAN}
+_HARMLESS = {_JFIF: b"JFIF", _COMMENT: b"Lavc", _RESTARTS: b""}
+"""How an optional segment may start. FFmpeg flips an image or changes its range for some comments."""
+_USUAL_SAMPLING = re.compile("yuvj?4(20|22|44)p")
 _FIRST_AC_TABLE, _END_OF_BLOCK = 0x10, 0
 _HOLE = bytes(256)
 
@@ -23,18 +37,82 @@ def _segments(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     yield marker, data[position:]
 
 
-def plain_size(data: bytes) -> tuple[int, int] | None:
+def plain_size(path: str, data: bytes) -> tuple[int, int] | None:
     """Find the size of a JPEG, if it is baseline colour and nothing changes how it is displayed."""
     if not data.startswith(_START):
         return None
-    others = [(marker, content) for marker, content in _segments(data) if marker not in _PLAIN]
-    if [marker for marker, _ in others] != [_BASELINE, _SCAN]:
+    segments = {}
+    for marker, content in _segments(data):
+        if marker not in _HARMLESS or not content.startswith(_HARMLESS[marker]):
+            segments[marker] = content
+    if segments.keys() != _NEEDED or len(segments[_BASELINE]) < 6:
         return None
-    _, header = others[0]
-    if len(header) < 6:
+    depth, height, width, channels = struct.unpack_from(">BHHB", segments[_BASELINE])
+    if (depth, channels) != (8, 3) or not height or not width:
         return None
-    depth, height, width, channels = struct.unpack_from(">BHHB", header)
-    return (height, width) if (depth, channels) == (8, 3) and height and width else None
+    limits.check_frame(path, height, width)
+    return height, width
+
+
+class PlainDecoder:
+    """Decodes the images of one folder. Its result is valid until the next image."""
+
+    def __init__(self) -> None:
+        self._pixels: Pixels = np.empty((0, 0, 4), np.uint8)
+        self._image = Image.Image()
+        self._header = b""
+        self._size: tuple[int, int] | None = None
+
+    def decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels | None:
+        """Return `None` for any other image, and for one in which a decoder finds a fault."""
+        if not (self._size and data.startswith(self._header)):  # Frames mostly share one header.
+            self._size = plain_size(path, data)
+            if not self._size:
+                return None
+            *_, (_, scan) = _segments(data)
+            self._header = data[: len(data) - len(scan) + len(_SCAN)]
+        # Pillow shrinks an image at no cost, by leaving out its finest frequencies.
+        scale = math.gcd(*self._size, 8, 2 ** (writer.reduction.bit_length() - 1))
+        if scale == 1 and writer.takes_yuv(*self._size) and data.endswith(_END):
+            return _to_planes(data)
+        return self._to_rgb(data, self._size[0] // scale, self._size[1] // scale, scale)
+
+    def _to_rgb(self, data: bytes, height: int, width: int, scale: int) -> Pixels | None:
+        """Decode into one array, as opening an image and copying it out add half to the time."""
+        if self._image.size != (width, height):
+            self._pixels = np.empty((height, width, 4), np.uint8)
+            self._image = Image.frombuffer("RGBX", (width, height), self._pixels, "raw", "RGBX", 0, 1)
+        try:
+            self._image.frombytes(data, "jpeg", "RGB", "", scale)
+        except ValueError:
+            return None
+        # An image that is no longer read-only has left the array for memory of its own.
+        pixels = self._pixels if self._image.readonly else np.asarray(self._image)
+        return pixels[..., :3]
+
+
+class _Shared(threading.local):
+    decoder: av.VideoCodecContext | None = None
+
+
+_shared = _Shared()
+
+
+def _to_planes(data: bytes) -> Planes | None:
+    """Decode with FFmpeg, which leaves the interpolation of chroma and the colours to the kernel."""
+    decoder, _shared.decoder = _shared.decoder, None  # It is not used again after a failure.
+    if decoder is None:
+        decoder = av.VideoCodecContext.create("mjpeg", "r")
+        decoder.thread_count = 1
+        decoder.options = {"err_detect": "explode"}
+    try:
+        (frame,) = decoder.decode(packet_of(data))
+    except (av.FFmpegError, ValueError):
+        return None
+    _shared.decoder = decoder
+    if frame.is_corrupt or not _USUAL_SAMPLING.fullmatch(frame.format.name):
+        return None
+    return planes_of(frame, smooth_chroma=True)
 
 
 def has_hole(data: bytes) -> bool:

@@ -25,7 +25,7 @@ _HEVC_VPS, _HEVC_SPS, _HEVC_PPS = 32, 33, 34
 _MPEG4_USER_DATA, _MPEG4_FRAME = _START_CODE + b"\xb2", _START_CODE + b"\xb6"
 _MPEG4_END_OF_HEADERS = re.compile(_START_CODE + b"[\xb3\xb6]")
 """The start of a group of frames, or of a frame."""
-_MPEG4_B_FRAME = 2
+_MPEG4_B_FRAME = re.compile(_MPEG4_FRAME + b"[\x80-\xbf]")
 
 
 class BitReader:
@@ -108,13 +108,12 @@ def ends_in_repeated_bytes(packet: bytes) -> bool:
     return packet.endswith(packet[-1:] * 4)
 
 
-def is_unreferenced(codec: str, packet: bytes, prefix: int) -> bool:
-    """Whether a packet is just one H.264 slice or MPEG-4 B-frame that no other frame refers to."""
+def is_unreferenced(codec: str, packet: memoryview, prefix: int) -> bool:
+    """Whether an H.264 or MPEG-4 packet is just one slice or frame that no other frame refers to."""
     if codec == "mpeg4":
-        is_one_frame = packet.startswith(_MPEG4_FRAME) and len(packet) > len(_MPEG4_FRAME)
-        return is_one_frame and packet[len(_MPEG4_FRAME)] >> 6 == _MPEG4_B_FRAME
+        return _MPEG4_B_FRAME.match(packet) is not None
     is_one_unit = 0 < int.from_bytes(packet[:prefix]) == len(packet) - prefix
-    return codec == "h264" and is_one_unit and packet[prefix] == _H264_SLICE
+    return is_one_unit and packet[prefix] == _H264_SLICE
 
 
 def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:

@@ -1,6 +1,7 @@
 """Hands a decoded frame to the kernel, through FFmpeg if the kernel does not take its format."""
 
 import re
+import threading
 
 import av
 from av.video.reformatter import VideoReformatter
@@ -12,12 +13,20 @@ from .colour import ColourRenderer
 
 _DEEP_YUV = re.compile(r"yuva?(420|422|444)p\d+[lb]e")
 _NOT_YUV = 0
-_SMALL_FRAME = 200 * 200
-"""Up to so many pixels, converting the whole frame costs little, and gives a plain decode's colours."""
+
+
+class _SharedScaler(threading.local):
+    """One scaler for all files, as setting it up costs as much as converting several frames."""
+
+    def __init__(self) -> None:
+        self.scaler = VideoReformatter()
+
+
+_shared = _SharedScaler()
 
 
 class Converter:
-    """Converts the frames of one stream. Setting up FFmpeg's scaler costs as much as using it."""
+    """Converts the frames of one stream."""
 
     def __init__(
         self,
@@ -31,18 +40,18 @@ class Converter:
         self._orientation = orientation
         self._renderer = renderer
         self._threads = threads
-        self._scaler = VideoReformatter()
+        self._threaded_scaler = VideoReformatter() if threads > 1 else None
 
     def write(self, writer: ClipWriter, number: int, frame: av.VideoFrame) -> None:
         if self._renderer.is_needed(frame):
             writer.write(number, self._renderer.rgb(frame, writer.reduction), self._orientation)
             return
-        if writer.has_whole_frames:  # FFmpeg's conversion is what defines a correct frame.
-            planes = planes_of(self._reformat(frame, "rgb24", *self._size))
-        elif frame.height * frame.width <= _SMALL_FRAME:
-            planes = planes_of(self._reformat(frame, "rgb24", frame.height, frame.width))
-        else:
+        size = frame.height, frame.width
+        if writer.takes_yuv(*size):
             planes = planes_of(frame) or planes_of(self._with_eight_bits(frame))
+        else:
+            size = self._size if writer.has_whole_frames else size
+            planes = planes_of(self._reformat(frame, "rgb24", *size))
         assert planes
         writer.write(number, planes, self._orientation)
 
@@ -56,4 +65,5 @@ class Converter:
     def _reformat(
         self, frame: av.VideoFrame, format: str, height: int, width: int
     ) -> av.VideoFrame:
-        return self._scaler.reformat(frame, width, height, format, threads=self._threads)
+        scaler = self._threaded_scaler or _shared.scaler
+        return scaler.reformat(frame, width, height, format, threads=self._threads)

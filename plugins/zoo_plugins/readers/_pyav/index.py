@@ -1,12 +1,12 @@
 """Says which packet holds which frame, and which keyframe it needs."""
 
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from . import bitstream
 from .mp4 import SampleTables
@@ -17,6 +17,7 @@ Integers = NDArray[np.int64]
 ONE_FRAME_PER_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
 FRAME_COUNT_IN_PACKET_HEADER = ("vp8", "vp9", "mpeg4")
 _MAX_REORDERING = 64
+_USUAL_DELAY = 4
 
 
 @dataclass
@@ -65,7 +66,7 @@ class FrameIndex:
         time = packet.dts if self.seeks_by_dts else packet.pts
         if time != self.seek_times[number]:
             return False
-        return self.checksums is None or packet_checksum(packet) == int(self.checksums[number])
+        return self.checksums is None or checksum(packet) == int(self.checksums[number])
 
     def keyframes_for(self, frames: list[int]) -> list[int]:
         """Find the packet at which decoding must start for each frame.
@@ -77,6 +78,10 @@ class FrameIndex:
         by_time = np.searchsorted(self._keyframe_times, self.pts[packets], side="right")
         keyframes: list[int] = self.keyframes[np.minimum(by_position, by_time) - 1].tolist()
         return keyframes
+
+    def last_packet_for(self, frames: list[int]) -> int:
+        """Estimate the last packet that these frames need, as a decoder may hold back a few."""
+        return int(self.packet_of[frames].max()) + _USUAL_DELAY
 
     def runs(self, frames: list[int]) -> list[tuple[int, set[int]]]:
         """Group frames into runs that need no seek. Each is a keyframe and the wanted packets."""
@@ -90,9 +95,9 @@ class FrameIndex:
         return runs
 
 
-def packet_checksum(data: Packet | memoryview) -> int:
+def checksum(data: Packet | memoryview, seed: int = 0) -> int:
     """Compute 30 bits, as the cache can store the difference of two such numbers in 32."""
-    return zlib.crc32(memoryview(data)) >> 2
+    return xxh3_64_intdigest(memoryview(data), seed) >> 34
 
 
 def from_packets(

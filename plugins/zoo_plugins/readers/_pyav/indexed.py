@@ -26,6 +26,8 @@ NumberedPackets = Iterator[tuple[int, Packet]]
 Wanted = Container[int] | None
 """The numbers of the packets whose frames must come out, or `None` for all."""
 
+_PACKETS_IN_A_BATCH = 32
+
 
 @dataclass
 class PacketsFrom:
@@ -49,8 +51,9 @@ def can_skip_frames(source: Source, index: FrameIndex) -> bool:
 def decode_only(source: Source, index: FrameIndex, frames: list[int], sink: Sink) -> None:
     """Decode some frames, and skip all others that they do not depend on."""
     for keyframe, packets in index.runs(frames):
+        source.last_needed = max(packets)
         remaining = len(packets)
-        for number, frame in _decode(source, index, keyframe, max(packets), packets):
+        for number, frame in _decode(source, index, keyframe, source.last_needed, packets):
             if frame.pts in packets:
                 sink(number, frame)
                 remaining -= 1
@@ -67,12 +70,13 @@ def decode_from(
     """
     held_back: deque[tuple[int, av.VideoFrame]] = deque()
     expected = None
+    packet_of, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
     for number, frame in _decode(source, index, keyframe, len(index.pts) - 1, wanted):
         if expected is not None and number > max(expected, wanted.first_frame if wanted else 0):
             raise WrongIndex
         expected = number + 1
         held_back.append((number, frame))
-        while held_back and index.last_frame_up_to[index.packet_of[held_back[0][0]]] <= number:
+        while held_back and last_frame_up_to[packet_of[held_back[0][0]]] <= number:
             yield held_back.popleft()
 
 
@@ -85,19 +89,19 @@ def _decode(
         wanted = None
     previous = -1
     has_started = keyframe == 0
-    keyframe_time = index.pts.item(keyframe)
+    frame_of, pts = index.frame_of.data, index.pts.data  # These are quicker to index than arrays.
     gives_hidden_frames = index.checksums is None and not source.marks_hidden_packets
     try:
         for frame in _feed(source, index, keyframe, last, wanted):
             packet = frame.pts
             if packet is None or not keyframe <= packet <= last:
                 raise WrongIndex
-            number = index.frame_of.item(packet)
+            number = frame_of[packet]
             if number < 0 and not gives_hidden_frames:
                 raise WrongIndex
             if source.frame_size and source.frame_size != (frame.height, frame.width):
                 raise WrongIndex
-            if index.pts.item(packet) < keyframe_time:
+            if pts[packet] < pts[keyframe]:
                 continue  # This is a leading frame, which belongs to the run before.
             if not has_started and not _is_true_keyframe(source, frame, keyframe):
                 raise WrongIndex
@@ -136,17 +140,33 @@ def _feed(
     if wanted is not None and source.codec == "av1":
         packets = _trimmed_av1(packets, wanted)
         wanted = None
-    for number, packet in packets:
-        if wanted is not None and is_skipping != (number not in wanted):
-            is_skipping = not is_skipping
-            decoder.skip_frame = "NONREF" if is_skipping else "DEFAULT"
-        source.packets_decoded = number + 1
-        time = packet.pts
-        packet.pts = number
-        frames = decoder.decode(packet)
-        packet.pts = time
-        yield from frames
+    for batch in _in_batches(packets, source):
+        for number, packet in batch:
+            if wanted is not None and is_skipping != (number not in wanted):
+                is_skipping = not is_skipping
+                decoder.skip_frame = "NONREF" if is_skipping else "DEFAULT"
+            source.packets_decoded = number + 1
+            packet.pts = number
+            yield from decoder.decode(packet)
     yield from decoder.decode(None)
+
+
+def _in_batches(packets: NumberedPackets, source: Source) -> Iterator[list[tuple[int, Packet]]]:
+    """Check packets ahead of the decoder, which would evict that code from the CPU's caches.
+
+    A fault is raised only after the packets before it, as those may be all that is needed.
+    """
+    batch = []
+    try:
+        for item in packets:
+            batch.append(item)
+            if item[0] >= source.last_needed or len(batch) == _PACKETS_IN_A_BATCH:
+                yield batch
+                batch = []
+    except (Damaged, WrongIndex, av.FFmpegError):
+        yield batch
+        raise
+    yield batch
 
 
 def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPackets:
@@ -166,7 +186,7 @@ def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPa
 def _checked_packets(
     source: Source,
     index: FrameIndex,
-    packets: Iterator[Packet],
+    packets: Iterator[Packet | memoryview],
     first: int,
     last: int,
     wanted: Wanted,
@@ -176,28 +196,21 @@ def _checked_packets(
     Unwanted packets that the decoder would only skip are dropped here, which is quicker.
     """
     codec, prefix = source.codec, source.prefix
-    is_from_tables = index.checksums is None
     # Where MPEG-4 is packed, the packet of a B-frame may also bring out an earlier frame.
-    may_drop = codec == "h264" or index.frame_checksums is None
-    upcoming: Packet | None = None
+    may_drop = codec == "h264" or (codec == "mpeg4" and index.frame_checksums is None)
+    upcoming = None
     for number in range(first, last + 1):
         packet = next(packets, None) if upcoming is None else upcoming
         upcoming = None
-        if packet is None or (packet.is_corrupt and source.format != "mpegts"):
-            raise Damaged(f"{CUT_SHORT} at about frame {_frames_before(index, number)}", CutOff)
-        if is_from_tables:
-            if packet.pts != index.pts.item(number):
-                raise WrongIndex
-        elif packet.size != index.sizes.item(number):
-            raise WrongIndex
-        if number in index.holes:
-            raise _hole(index, number)
-        if packet.is_discard and index.frame_of[number] >= 0:
-            raise WrongIndex
-        data = bytes(packet)
+        if packet is None:
+            raise _cut_off(index, number)
+        if not isinstance(packet, memoryview):
+            _check_demuxed(source, index, packet, number)
         is_unwanted = wanted is not None and number not in wanted
-        if is_unwanted and may_drop and bitstream.is_unreferenced(codec, data, prefix):
+        if is_unwanted and may_drop and bitstream.is_unreferenced(codec, memoryview(packet), prefix):
             continue
+
+        data = bytes(packet)
         if number > 0:
             source.note_parameters(data)
         if prefix:
@@ -208,7 +221,26 @@ def _checked_packets(
                 upcoming = next(packets, None)
                 if upcoming is not None and bitstream.has_hole(codec, bytes(upcoming), prefix):
                     raise _hole(index, number)
-        yield number, packet
+        yield number, packet_of(data) if isinstance(packet, memoryview) else packet
+
+
+def _check_demuxed(source: Source, index: FrameIndex, packet: Packet, number: int) -> None:
+    if packet.is_corrupt and source.format != "mpegts":
+        raise _cut_off(index, number)
+    if index.checksums is None:
+        is_expected = packet.pts == index.pts.item(number)
+    else:
+        is_expected = packet.size == index.sizes.item(number)
+    if not is_expected:
+        raise WrongIndex
+    if number in index.holes:
+        raise _hole(index, number)
+    if packet.is_discard and index.frame_of[number] >= 0:
+        raise WrongIndex
+
+
+def _cut_off(index: FrameIndex, packet: int) -> Damaged:
+    return Damaged(f"{CUT_SHORT} at about frame {_frames_before(index, packet)}", CutOff)
 
 
 def _hole(index: FrameIndex, packet: int) -> Damaged:

@@ -5,6 +5,7 @@ serves streams whose settings never change. On any doubt it gives up, and the de
 """
 
 import json
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,8 +18,8 @@ from zoo_kit.ffmpeg import decoder_pixel_limit, packet_of
 
 from . import bitstream
 from .damage import WrongIndex, raw_file
-from .index import FrameIndex, packet_checksum
-from .source import CODECS_RESET_BY_KEYFRAMES, Header, Packet, PacketSource, Source, decoder_bytes
+from .index import FrameIndex, checksum
+from .source import CODECS_RESET_BY_KEYFRAMES, Header, PacketSource, Source, decoder_bytes
 
 _BYTES_BEFORE_DATA = {"avi": 0, "mov": 0, "matroska": 4}
 """By container, the distance from the position that FFmpeg gives for a packet to its data."""
@@ -59,12 +60,14 @@ class OffsetSource(Source):
         limits.check_frame(path, *size)
         super().__init__(path, file, header, threads=threads)
         self.frame_size = size
-        self.last_needed = 0
-        """The packet up to which it is worth reading ahead."""
+        self.last_to_read = 0
+        """The last packet of all runs of the present read."""
+        self._first_read = 0
+        self._packets_read: list[memoryview] = []
         self._parameters = bytes.fromhex(header.parameters)
         self._key: str | None = None
 
-    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[memoryview]:
         if self._key is None:
             settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
             key = json.dumps([settings, self.threads, decoder_pixel_limit()])
@@ -72,7 +75,7 @@ class OffsetSource(Source):
             if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
                 self.header.restore_probed(self.decoder)
             self._key = key
-        return self._packets(index, keyframe, self.last_needed)
+        return self._packets(index, keyframe)
 
     def _new_decoder(self, index: FrameIndex) -> av.VideoCodecContext:
         header = self.header
@@ -83,34 +86,40 @@ class OffsetSource(Source):
         header.restore_probed(decoder)
         self.configure(decoder)
         if self._parameters:
-            first = next(self._packets(index, 0, 0), None)
-            if first is None:
+            assert index.positions is not None
+            first = self._read(index.positions.item(0), index.sizes.item(0))
+            if b"".join(bitstream.parameters(self.codec, bytes(first), self.prefix)) != self._parameters:
                 raise WrongIndex
-            self.prime(decoder, first)
+            self.prime(decoder, packet_of(first))
         return decoder
 
-    def _packets(self, index: FrameIndex, first: int, last_needed: int) -> Iterator[Packet]:
-        """Yield packets from `first` on. It stops early where the file has other bytes than theirs."""
+    def _packets(self, index: FrameIndex, number: int) -> Iterator[memoryview]:
+        """Yield packets from `number` on. It stops early where the file has other bytes than theirs."""
+        while number < len(index.sizes):
+            if not 0 <= number - self._first_read < len(self._packets_read):
+                self._first_read, self._packets_read = number, self._read_packets(index, number)
+            packets = self._packets_read[number - self._first_read :]
+            if not packets:
+                return
+            yield from packets
+            number += len(packets)
+
+    def _read_packets(self, index: FrameIndex, first: int) -> list[memoryview]:
         assert index.positions is not None
-        positions = index.positions
-        while first < len(positions):
-            within_reach = int(positions.searchsorted(positions[first] + _READ_AHEAD_BYTES))
-            part = slice(first, max(min(within_reach, last_needed + 1), first + 1))
-            starts = (positions[part] - positions[first]).tolist()
-            sizes = index.sizes[part].tolist()
-            chunk = self._read(int(positions[first]), starts[-1] + sizes[-1])
-            for number, start, size, pts in zip(
-                range(first, part.stop), starts, sizes, index.pts[part].tolist()
-            ):
-                data = chunk[start : start + size]
-                if len(data) != size:
-                    return
-                if index.checksums is not None and packet_checksum(data) != index.checksums[number]:
-                    return
-                packet = packet_of(data)
-                packet.pts = pts
-                yield packet
-            first, last_needed = part.stop, self.last_needed
+        positions, sizes = index.positions.data, index.sizes.data
+        start = positions[first]
+        within_reach = bisect_left(positions, start + _READ_AHEAD_BYTES)
+        last = max(min(within_reach - 1, self.last_to_read), first)
+        chunk = self._read(start, positions[last] + sizes[last] - start)
+        checksums = None if index.checksums is None else index.checksums.data
+        packets = []
+        for number in range(first, last + 1):
+            offset, size = positions[number] - start, sizes[number]
+            data = chunk[offset : offset + size]
+            if len(data) != size or (checksums and checksum(data) != checksums[number]):
+                break
+            packets.append(data)
+        return packets
 
     def _read(self, position: int, size: int) -> memoryview:
         with raw_file(self) as (file, file_size):
@@ -122,9 +131,9 @@ class OffsetSource(Source):
             return memoryview(file.read(size))
 
     def note_parameters(self, packet: bytes) -> None:
-        units = bitstream.parameters(self.codec, packet, self.prefix)
-        if any(unit not in self._parameters for unit in units):
-            raise WrongIndex
+        for unit in bitstream.parameters(self.codec, packet, self.prefix):
+            if unit not in self._parameters:
+                raise WrongIndex
 
     def close(self, *, is_intact: bool = False) -> None:
         """Keep the decoder for another file, if it has met nothing wrong."""

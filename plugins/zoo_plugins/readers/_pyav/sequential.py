@@ -4,7 +4,6 @@ The first such decode counts the frames. It also records which packet each came 
 often enough for an index, so that later reads can seek.
 """
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,7 +18,7 @@ from zoo_kit.readers import beat
 
 from . import bitstream
 from .damage import HOLE, PacketLoss
-from .index import FrameIndex, Integers, packet_checksum
+from .index import FrameIndex, Integers, checksum
 from .indexed import NumberedFrames
 from .scan import JoinedStream, on_one_clock, time_gaps
 from .source import Packet, PacketSource
@@ -80,7 +79,7 @@ def frame_checksum(frame: av.VideoFrame) -> int:
     bytes_per_pixel = 2 if frame.format.components[0].bits > 8 else 1
     rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
     luma = np.ascontiguousarray(rows[:, : plane.width * bytes_per_pixel])
-    return zlib.crc32(luma.data, (frame.colorspace << 8) | frame.color_range)
+    return checksum(luma.data, (frame.colorspace << 8) | frame.color_range)
 
 
 def _frames(
@@ -175,7 +174,7 @@ class _IndexRecorder:
         self._seek_times.append(packet.dts if self._source.has_only_dts else packet.pts)
         self._sizes.append(packet.size)
         self._positions.append(packet.pos or 0)
-        self._checksums.append(packet_checksum(packet))
+        self._checksums.append(checksum(packet))
         if packet.is_keyframe:
             self._marked_as_keyframes.add(number)
         if packet.is_discard or (number and packet.has_sidedata("new_extradata")):

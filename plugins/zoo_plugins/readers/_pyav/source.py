@@ -95,10 +95,12 @@ class Source(ABC):
         self.prefix = bitstream.length_prefix(self.codec, self.extradata)
         self.packets_decoded = 0
         """The decoder's position in the stream."""
+        self.last_needed = 0
+        """The packet up to which it is worth reading ahead of the decoder."""
 
     @abstractmethod
-    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet]:
-        """Return the packets from a keyframe on, and have a decoder ready for them."""
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet | memoryview]:
+        """Return the packets or their bytes from a keyframe on, and have a decoder ready for them."""
 
     @abstractmethod
     def note_parameters(self, packet: bytes) -> None:

@@ -222,7 +222,7 @@ class FrameStream:
 
     def _attempt_quickly(self, wanted: list[int], sink: Sink, *, continues: bool) -> None:
         if self._by_offset and self.index:
-            self._by_offset.last_needed = int(self.index.packet_of[wanted].max())
+            self._by_offset.last_to_read = self.index.last_packet_for(wanted)
             with suppress(Damaged, WrongIndex):
                 return self._attempt(wanted, sink, may_skip=True, continues=continues)
             self._leave_offsets()
@@ -286,7 +286,11 @@ class FrameStream:
                 upcoming = self._upcoming = self._upcoming or PacketsFrom(frame_index, 0)
                 upcoming.first_frame = wanted[0]
             keyframes = frame_index.keyframes_for(wanted) if frame_index else [0] * len(wanted)
+            # One keyframe may serve several frames, and the last of those is what to read up to.
+            last_frame_from = dict(zip(keyframes, wanted))
             for number, keyframe in zip(wanted, keyframes):
+                if frame_index:
+                    self._packets.last_needed = frame_index.packet_of.data[last_frame_from[keyframe]]
                 cached = self.recent_frames.get(number)
                 sink(number, cached or self._advance_to(number, keyframe, upcoming))
         except BaseException:
