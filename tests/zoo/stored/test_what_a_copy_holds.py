@@ -438,3 +438,17 @@ def test_added_columns_are_stored_or_refused(tmp_path, own):
     assert [x["score"] for x in zoo.load("t2v", out, **TINY)] == [7]
     with pytest.raises(zoo.OptionError, match="cannot hold the column 'score'.*from_rows"):
         prepare(scored(mine), tmp_path / "other")
+
+
+@pytest.mark.parametrize("name", ["rows.xlsx", "rows.csv.gz"])
+def test_a_compressed_table_with_dropped_rows_is_not_copied(tmp_path, place, name):
+    root = place(tmp_path / "source", *CAPTIONS)
+    frame = pd.DataFrame({"video": list(CAPTIONS), "caption": list(CAPTIONS.values())})
+    kind = "excel" if name.endswith("xlsx") else "csv"
+    getattr(frame, f"to_{kind}")(root / name, index=False)
+
+    def compressed(root):
+        return like_t2v(root, metadata=getattr(pd, f"read_{kind}")(f"{root}/{name}"))
+
+    with pytest.raises(zoo.OptionError, match=f"{name} holds .*whole_tables=True"):
+        prepare(zoo.load(compressed, root).select([0]), tmp_path / "copy")

@@ -2,10 +2,12 @@
 
 import codecs
 import csv
+import gzip
 import io
 import json
 import posixpath
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -188,6 +190,7 @@ class RecordFilter:
 
     def leak_in(self, data: bytes) -> str | None:
         """Describe a text of a dropped row, or a secret, that a filtered file still holds."""
+        data = _decompressed(data)
         for text in (*self.searched_texts, *sorted(self.secrets.queries)[:_TEXTS_SEARCHED]):
             if len(text) >= _SHORTEST_SEARCHED and text.encode("utf-8", "replace") in data:
                 return "a URL's query" if text in self.secrets.queries else f"{text!r:.60}"
@@ -213,6 +216,15 @@ class RecordFilter:
             cells += [record, *re.split(r"[\t;|]", record), *record.split(maxsplit=1)]
             if not self._drops_cells(cells, record.split()):
                 yield record
+
+
+def _decompressed(data: bytes) -> bytes:
+    """Return what a zip, such as a workbook, or a gzip file holds. Other bytes stay as they are."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return b"\n".join(map(archive.read, archive.namelist()))
+    with suppress(gzip.BadGzipFile):
+        return gzip.decompress(data)
+    return data
 
 
 def _spellings(paths: list[str], root: str = "") -> tuple[set[str], ...]:
