@@ -20,7 +20,7 @@ PARTS = [*(REPO / "plugins/zoo_plugins").rglob("*.py"), *(REPO / "zoo/datasets")
 KIT = [x.name for x in pkgutil.iter_modules(zoo_kit.__path__) if not x.name.startswith("_")]
 RELEASED = {("zoo_kit.limits", "check_table"), ("zoo_kit.text", "read_bytes")}
 RELEASED |= {("zoo_kit.text", "tab_rows"), ("zoo_kit.tables", "FILE_ENDING")}
-RELEASED |= {("zoo_kit.tables", "CAPTION_COLUMNS")}
+RELEASED |= {("zoo_kit.tables", "CAPTION_COLUMNS"), ("zoo_kit.pixels", "to_images")}
 RELEASED |= {("zoo_kit.errors", "describe"), ("zoo_kit.errors", "require")}
 RELEASED |= {
     ("zoo.layouts", name)

@@ -65,7 +65,7 @@ def open_container(
 def packet_of(data: bytes | memoryview) -> "av.Packet[Any]":
     """Copy bytes into a packet, which has the padding that a decoder may read past its end."""
     packet: av.Packet[Any] = av.Packet(len(data))
-    packet.update(data)  # type: ignore[arg-type]
+    packet.update(data)
     return packet
 
 

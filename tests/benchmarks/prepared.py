@@ -93,13 +93,15 @@ def main():
                     **{f"{name}, copy": way for name, way in workloads.peers_for(job).items()},
                 }
 
-            times = workloads.time_clip(copy, index, arguments.rounds, others)
+            wrong = set()
+            times = workloads.time_clip(copy, index, arguments.rounds, others, wrong)
+            assert all(name.endswith("copy") for name in wrong), wrong
             totals.append(dict(times))
             ours = times.pop("zoo")
             share = size([copy.table.path[index]]) / size([original.path])
             cells = [
                 workloads.milliseconds(ours),
-                *(measure.shown(t, ours) for t in times.values()),
+                *(measure.shown(t, ours) + " wrong" * (x in wrong) for x, t in times.items()),
             ]
             rows.append(
                 [

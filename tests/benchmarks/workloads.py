@@ -52,8 +52,11 @@ def peers_for(job):
     }
 
 
-def time_clip(dataset, index, rounds, others):
-    """Each way's seconds in each round. A round is an epoch, so random clips differ between them."""
+def time_clip(dataset, index, rounds, others, wrong=None):
+    """Each way's seconds in each round. A round is an epoch, so random clips differ between them.
+
+    A way that gives other frames than ours is an error, unless there is a set `wrong` for its name.
+    """
     jobs = []
     for epoch in range(rounds):
         dataset.set_epoch(epoch)
@@ -69,9 +72,12 @@ def time_clip(dataset, index, rounds, others):
     def agrees(name, result):
         if not isinstance(result, float):
             difference = (result - expected).abs().mean() * jobs[0].std * 255
+            if wrong is not None and difference >= MOST_DIFFERENT:
+                return wrong.add(name)
             assert difference < MOST_DIFFERENT, (
                 f"{name} differs by {difference:.1f} on {jobs[0].path}"
             )
+        return None
 
     return measure.interleaved({"zoo": ours, **ways}, rounds, check=agrees)
 

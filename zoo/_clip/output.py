@@ -1,5 +1,8 @@
 """The last step of a clip: normalise and lay out, in one pass."""
 
+import math
+import weakref
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +22,12 @@ _AXES = ("T", "C", "H", "W")
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
 """Returns the buffer into which to write a clip of some shape and type, or `None`."""
 Array = TypeVar("Array", torch.Tensor, NDArray[Any])
+
+_WORTH_REUSING = range(2**21, 2**30)
+"""The allocator often returns such sizes to the system, and clearing fresh pages costs more than
+scaling the frames."""
+_spare_memory: deque[NDArray[np.uint8]] = deque(maxlen=1)
+"""The memory of the last large clip that was freed."""
 
 
 class Unnormalised(NamedTuple):
@@ -65,7 +74,9 @@ class Output:
         shape = len(clip.views), *first.shape
         if clip.final:
             value = first.new_empty(self._laid_out(shape, clip.stacked))
-            for view, out in zip(clip.views, self.frames_first(value if clip.stacked else value[None])):
+            for view, out in zip(
+                clip.views, self.frames_first(value if clip.stacked else value[None])
+            ):
                 out.copy_(view)
             return value
         defer = defer and all(view.dtype == torch.uint8 for view in clip.views)
@@ -111,7 +122,7 @@ class Output:
         """Return a laid-out video as `(..., T, C, H, W)`, in the same memory."""
         leading = video.ndim - len(_AXES)
         layout = self.layout.split()
-        order = *range(leading), *(leading + layout.index(axis) for axis in _AXES)
+        order = list(range(leading)) + [leading + layout.index(axis) for axis in _AXES]
         return video.transpose(order) if isinstance(video, np.ndarray) else video.permute(order)
 
     def _statistics(self, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -126,5 +137,17 @@ def _empty(shape: tuple[int, ...], dtype: torch.dtype, allocate: Allocate | None
     buffer = allocate(shape, dtype) if allocate else None
     if buffer is not None:
         return buffer
-    # NumPy asks for huge pages, which makes a fresh clip far cheaper to fill.
-    return torch.from_numpy(np.empty(shape, np.uint8 if dtype == torch.uint8 else np.float32))
+    item_type = np.dtype(np.uint8 if dtype == torch.uint8 else np.float32)
+    size = math.prod(shape) * item_type.itemsize
+    if size not in _WORTH_REUSING:
+        return torch.from_numpy(np.empty(shape, item_type))
+    try:
+        memory = _spare_memory.pop()
+    except IndexError:
+        memory = None
+    if memory is None or not size <= len(memory) <= 2 * size:
+        memory = np.empty(size, np.uint8)  # NumPy asks for huge pages, which are cheaper to fill.
+    # Only the tensor's storage refers to this array, so it lives as long as any view of the clip.
+    array = np.ndarray(shape, item_type, memory)
+    weakref.finalize(array, _spare_memory.append, memory)
+    return torch.from_numpy(array)

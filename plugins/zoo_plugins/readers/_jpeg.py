@@ -1,6 +1,5 @@
 """Decodes ordinary JPEGs with little overhead, and parses the segments before their pixel data."""
 
-import math
 import re
 import struct
 import threading
@@ -71,19 +70,19 @@ class PlainDecoder:
                 return None
             *_, (_, scan) = _segments(data)
             self._header = data[: len(data) - len(scan) + len(_SCAN)]
-        # Pillow shrinks an image at no cost, by leaving out its finest frequencies.
-        scale = math.gcd(*self._size, 8, 2 ** (writer.reduction.bit_length() - 1))
-        if scale == 1 and writer.takes_yuv(*self._size) and data.endswith(_END):
+        if writer.takes_yuv(*self._size) and data.endswith(_END):
             return _to_planes(data)
-        return self._to_rgb(data, self._size[0] // scale, self._size[1] // scale, scale)
+        return self._to_rgb(data, *self._size)
 
-    def _to_rgb(self, data: bytes, height: int, width: int, scale: int) -> Pixels | None:
+    def _to_rgb(self, data: bytes, height: int, width: int) -> Pixels | None:
         """Decode into one array, as opening an image and copying it out add half to the time."""
         if self._image.size != (width, height):
             self._pixels = np.empty((height, width, 4), np.uint8)
-            self._image = Image.frombuffer("RGBX", (width, height), self._pixels, "raw", "RGBX", 0, 1)
+            self._image = Image.frombuffer(
+                "RGBX", (width, height), self._pixels, "raw", "RGBX", 0, 1
+            )
         try:
-            self._image.frombytes(data, "jpeg", "RGB", "", scale)
+            self._image.frombytes(data, "jpeg", "RGB", "")
         except ValueError:
             return None
         # An image that is no longer read-only has left the array for memory of its own.

@@ -220,3 +220,39 @@ def test_the_wrong_reader_is_not_the_files_fault(clip, reader):
     with pytest.raises(zoo.DecodeError, match="reader='pyav'") as caught:
         zoo.open_video(clip, reader)
     assert caught.value.kind == "unsupported"
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
+@pytest.mark.parametrize("shape", [(256, 448), (241, 323)])
+def test_scaled_jpegs_are_pillows_within_rounding(tmp_path, subsampling, shape):
+    blocks = np.random.default_rng(0).integers(50, 200, (2, 37, 64, 3), np.uint8)
+    for number, frame in enumerate(blocks.repeat(7, 1).repeat(7, 2)):
+        image = Image.fromarray(frame[: shape[0], : shape[1]])
+        image.save(tmp_path / f"{number}.jpg", quality=80 + 10 * number, subsampling=subsampling)
+    images = [Image.open(tmp_path / f"{number}.jpg") for number in range(2)]
+    with zoo.open_video(tmp_path) as video:
+        assert np.array_equal(video.read([0, 1]), images)
+        for size in ((224, 300), (500, 600), (40, 70)):
+            expected = [x.resize(size[::-1], Image.Resampling.BILINEAR) for x in images]
+            errors = np.abs(video.read([0, 1], size) - np.array(expected, int))
+            assert errors.mean() < 0.6
+            assert errors.max() <= 4
+
+
+@pytest.mark.parametrize("comment", [b"CS=ITU601", b"Intel(R) JPEG Library, version 1,5,4,36"])
+def test_a_jpegs_comment_changes_no_pixel(tmp_path, comment):
+    image = Image.fromarray(pattern(1, 240, 320)[0])
+    image.save(tmp_path / "0.jpg", comment=comment)
+    image.save(tmp_path / "1.jpg")
+    with zoo.open_video(tmp_path) as video:
+        first, second = video.read([0, 1], (200, 300)).astype(int)
+    assert np.abs(first - second).max() <= 3
+
+
+@pytest.mark.parametrize("size", [None, (200, 300), (30, 40)])
+def test_a_cut_jpeg_is_refused_at_any_size(tmp_path, size):
+    Image.fromarray(pattern(1, 240, 320)[0]).save(tmp_path / "0.jpg")
+    data = (tmp_path / "0.jpg").read_bytes()
+    write(tmp_path / "1.jpg", data[: len(data) // 2])
+    with zoo.open_video(tmp_path) as video, pytest.raises(zoo.DecodeError, match=r"1\.jpg"):
+        video.read([0, 1], size)

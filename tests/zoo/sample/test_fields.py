@@ -586,7 +586,7 @@ def test_unified_columns_follow_the_first_video(tmp_path):
         zoo.load("unified", tmp_path, **options)[0]
     alone = zoo.load("unified", tmp_path, follow=[], **options)[0]["control_video"]
     assert alone[:, 0, 0, 0].tolist() == list(range(0, 45, 5))
-    for follow, message in (("control", "did you mean"), ("video,control_video", "none is left")):
+    for follow, message in (("control", "did you mean"), ("video,control_video", "none can lead")):
         with pytest.raises(zoo.OptionError, match=message):
             zoo.load("unified", tmp_path, follow=follow)
 

@@ -207,7 +207,11 @@ def _checked_packets(
         if not isinstance(packet, memoryview):
             _check_demuxed(source, index, packet, number)
         is_unwanted = wanted is not None and number not in wanted
-        if is_unwanted and may_drop and bitstream.is_unreferenced(codec, memoryview(packet), prefix):
+        if (
+            is_unwanted
+            and may_drop
+            and bitstream.is_unreferenced(codec, memoryview(packet), prefix)
+        ):
             continue
 
         data = bytes(packet)

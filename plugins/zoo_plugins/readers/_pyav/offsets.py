@@ -71,7 +71,8 @@ class OffsetSource(Source):
         if self._key is None:
             settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
             key = json.dumps([settings, self.threads, decoder_pixel_limit()])
-            self.decoder = _idle_decoders.pop(key, None) or self._new_decoder(index)
+            idle = _idle_decoders.pop(key, None)
+            self.decoder = idle or self._new_decoder(index)
             if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
                 self.header.restore_probed(self.decoder)
             self._key = key
@@ -88,7 +89,10 @@ class OffsetSource(Source):
         if self._parameters:
             assert index.positions is not None
             first = self._read(index.positions.item(0), index.sizes.item(0))
-            if b"".join(bitstream.parameters(self.codec, bytes(first), self.prefix)) != self._parameters:
+            if (
+                b"".join(bitstream.parameters(self.codec, bytes(first), self.prefix))
+                != self._parameters
+            ):
                 raise WrongIndex
             self.prime(decoder, packet_of(first))
         return decoder
