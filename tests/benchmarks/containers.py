@@ -78,11 +78,13 @@ def compare(kind, reference, rounds, *, scaled):
 
 
 def table(files, rounds, *, scaled):
-    rows, leads = [], []
+    rows, leads, leads_over_right = [], [], []
     for title, kind in files.items():
         times, wrong = compare(kind, kind.reference(), rounds, scaled=scaled)
         ours = times.pop("zoo")
-        leads.append(min(measure.ratio(x, ours)[0] for x in times.values()))
+        ratios = {name: measure.ratio(x, ours)[0] for name, x in times.items()}
+        leads.append(min(ratios.values()))
+        leads_over_right.append(min(x for name, x in ratios.items() if name not in wrong))
         cells = [
             measure.shown(times[name], ours) + " wrong" * (name in wrong) if name in times else ""
             for name in PEERS
@@ -90,8 +92,9 @@ def table(files, rounds, *, scaled):
         rows.append([title, workloads.milliseconds(ours), *cells])
     print(f"{SIDE}×{SIDE}" if scaled else "Full size", "in uint8; the peers as multiples of ours\n")
     measure.print_table(["file", "zoo, ms", *PEERS], rows)
-    mean = statistics.geometric_mean(leads)
-    print(f"Against the fastest peer: geometric mean {mean:.2f}, least {min(leads):.2f}\n")
+    for peer, ratios in (("peer", leads), ("peer whose frames are right", leads_over_right)):
+        mean = statistics.geometric_mean(ratios)
+        print(f"Against the fastest {peer}: geometric mean {mean:.2f}, least {min(ratios):.2f}\n")
 
 
 def main():

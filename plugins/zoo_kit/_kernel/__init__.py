@@ -107,7 +107,7 @@ class PixelFormat(NamedTuple):
     """A key of `LUMA_WEIGHTS`, or `None` for RGB."""
     full_range: bool = True
     smooth_chroma: bool = False
-    """Whether chroma at half the resolution is interpolated, as in JPEG, and not repeated."""
+    """Whether chroma at half the resolution is interpolated, and not repeated."""
 
 
 class Planes(NamedTuple):
@@ -221,6 +221,7 @@ class ClipWriter:
         self.wanted = sorted(set().union(*self._arrays))
         self.has_whole_frames = any(x.covers_source and not x.scales for x in self.views)
         """Whether some clip has the frames as they are, neither cropped nor scaled."""
+        self.scales = any(view.scales for view in self.views)
 
     def takes_yuv(self, height: int, width: int) -> bool:
         """Whether to pass a frame as YUV. If not, its decoder's library should convert it to RGB.

@@ -246,3 +246,12 @@ def test_closing_a_damaged_file_does_not_hang_where_ffmpeg_logs_to_python():
     code = "import av, pytest, sys; av.logging.set_level(av.logging.ERROR); sys.exit(pytest.main())"
     result = python("-c", code, f"{__file__}::test_a_hole", "-p", "no:cacheprovider", timeout=120)
     assert result.returncode == 0, result.stdout
+
+
+def test_an_avi_that_has_lost_bytes_is_refused(tmp_path):
+    whole = encode(tmp_path / "a.avi", 40, codec="mpeg4", fps=25, options={"g": "5"})
+    data = whole.read_bytes()
+    middle = data.index(b"00dc", (data.index(b"movi") + data.index(b"idx1")) // 2)
+    path = write(tmp_path / "b.avi", data[: middle - 10] + data[middle + 10 :])
+    with pytest.raises(zoo.DecodeError, match="missing in the middle"):
+        zoo.open_video(path)

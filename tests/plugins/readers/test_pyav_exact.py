@@ -97,3 +97,17 @@ def test_wrong_requests(clip):
             video.read([0.5])
     with pytest.raises(ValueError, match="closed"):
         video.read([0])
+
+
+@pytest.mark.parametrize(
+    ("pix_fmt", "size", "worst"),
+    [("yuv420p", (240, 320), 3), ("yuv422p", (240, 320), 3), ("yuv420p", (243, 321), 0),
+     ("yuv420p10le", (240, 320), 0), ("yuv411p", (240, 320), 0)],
+)  # fmt: skip
+def test_a_crop_has_a_plain_decodes_colours_at_sharp_edges(tmp_path, pix_fmt, size, worst):
+    bars = np.random.default_rng(0).choice([0, 255], (1, 49, 65, 3)).astype(np.uint8)
+    frames = bars.repeat(5, 1).repeat(5, 2)[:, : size[0], : size[1]]
+    path = encode(tmp_path / "a.mkv", frames, codec="ffv1", pix_fmt=pix_fmt)
+    with zoo.open_video(path) as video:
+        crop = video.read_view([0], zoo.View.whole(*size).cropped(11, 33, 200, 201))
+    assert np.abs(crop - plain_decode(path)[:, 11:211, 33:234].astype(int)).max() <= worst

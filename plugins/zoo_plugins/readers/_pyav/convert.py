@@ -11,6 +11,7 @@ from zoo_kit.readers import ClipWriter, Orientation
 
 from .colour import ColourRenderer
 
+_ORDINARY = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 _DEEP_YUV = re.compile(r"yuva?(420|422|444)p\d+[lb]e")
 _NOT_YUV = 0
 
@@ -46,12 +47,20 @@ class Converter:
         if self._renderer.is_needed(frame):
             writer.write(number, self._renderer.rgb(frame, writer.reduction), self._orientation)
             return
-        size = frame.height, frame.width
-        if writer.takes_yuv(*size):
-            planes = planes_of(frame) or planes_of(self._with_eight_bits(frame))
+        height, width = frame.height, frame.width
+        # FFmpeg repeats the chroma of an ordinary frame, and interpolates that of any other.
+        is_ordinary = (
+            frame.format.name in _ORDINARY
+            and (height, width) == self._size
+            and not (height % 2 or width % 2)
+        )
+        if writer.has_whole_frames or not (is_ordinary or writer.scales):
+            planes = planes_of(self._reformat(frame, "rgb24", *self._size))
+        elif not writer.takes_yuv(height, width):
+            planes = planes_of(self._reformat(frame, "rgb24", height, width))
         else:
-            size = self._size if writer.has_whole_frames else size
-            planes = planes_of(self._reformat(frame, "rgb24", *size))
+            planes = planes_of(frame, smooth_chroma=not is_ordinary)
+            planes = planes or planes_of(self._with_eight_bits(frame), smooth_chroma=True)
         assert planes
         writer.write(number, planes, self._orientation)
 

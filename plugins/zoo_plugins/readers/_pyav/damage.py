@@ -1,6 +1,7 @@
 """Finds damage that shows in a container's bytes. FFmpeg skips over it and tells only its log."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
@@ -21,6 +22,8 @@ OVERHEAD_BYTES = 96
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
 _MATROSKA_TRAILERS = [bytes.fromhex(x) for x in ("1c53bb6b", "1254c367", "114d9b74", "1941a469")]
+_AVI_CHUNK = re.compile(rb"\d\d(d[bc]|wb)")
+_AVI_INDEX_ENTRY_BYTES = 16
 _TS_SYNC_BYTE = 0x47
 _TS_PACKET_BYTES = 188
 _TS_STRIDES = (188, 192, 204)
@@ -85,7 +88,9 @@ def cause_of_early_end(source: PacketSource, packets_end: int) -> str | None:
     with raw_file(source) as (file, size):
         declared = _declared_size(file, source.format)
         if declared > size:
-            return CUT_SHORT
+            file.seek(max(size - _AVI_INDEX_ENTRY_BYTES, 0))
+            has_its_end = source.format == "avi" and _AVI_CHUNK.match(file.read())
+            return HOLE if has_its_end else CUT_SHORT
         if source.format != "matroska" or (declared or size) - packets_end <= OVERHEAD_BYTES:
             return None
         # Matroska ends with its packets or an index. Anything else is what a hole left.

@@ -73,9 +73,9 @@ class OffsetSource(Source):
             key = json.dumps([settings, self.threads, decoder_pixel_limit()])
             idle = _idle_decoders.pop(key, None)
             self.decoder = idle or self._new_decoder(index)
-            if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
-                self.header.restore_probed(self.decoder)
             self._key = key
+        if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
+            self.header.restore_probed(self.decoder)
         return self._packets(index, keyframe)
 
     def _new_decoder(self, index: FrameIndex) -> av.VideoCodecContext:

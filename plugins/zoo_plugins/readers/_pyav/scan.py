@@ -206,7 +206,9 @@ def _find_loss(
         expected = _frames_in_header(source, sorted_times)
         cause = damage.cause_of_early_end(source, log.end_position) if expected > count else None
         if cause:
-            signs.append((count, cause))
+            # An AVI's packets have no times of their own, so nothing shows where its hole is.
+            is_anywhere = cause is HOLE and source.format == "avi"
+            signs.append((0 if is_anywhere else count, cause))
             stated_frames = max(stated_frames, expected)
     if source.format == "mpegts":
         signs += _transport_losses(source, log, times)
