@@ -41,8 +41,6 @@ from .stream import FrameCache
 
 MAX_THREADS = 16
 _PIXELS_WORTH_THREADS = 2**20
-_PIXELS_IN_A_BATCH = 2**21
-"""Frames are converted in batches, as the converter and the decoder evict each other's CPU cache."""
 
 
 class PyAVReader(BaseReader):
@@ -201,27 +199,19 @@ class PyAVReader(BaseReader):
 
     def _decode(self, wanted: list[int], sink: Sink) -> None:
         continues = self._pattern.is_sequential
-        batch: list[tuple[int, av.VideoFrame]] = []
 
-        def collect(number: int, frame: av.VideoFrame) -> None:
+        def watch(number: int, frame: av.VideoFrame) -> None:
             if self._shown and frame.interlaced_frame:
                 self._display = self._display._replace(interlaced=True)
-            batch.append((number, frame))
-            if len(batch) * frame.height * frame.width > _PIXELS_IN_A_BATCH:
-                flush()
-
-        def flush() -> None:
-            while batch:
-                sink(*batch.pop(0))
+            sink(number, frame)
 
         try:
             with file_errors():
                 if not (self._shown and self._display.interlaced):
-                    self.stream.decode(wanted, collect, continues=continues)
+                    self.stream.decode(wanted, watch, continues=continues)
                 # This is no `else`: that decode may have met the stream's first interlaced frame.
                 if self._shown and self._display.interlaced:
-                    self._deinterlacer.decode(wanted, collect, continues=continues)
-                flush()
+                    self._deinterlacer.decode(wanted, sink, continues=continues)
         except UnknownColours as error:
             raise Unsupported(f"{self.path}: cannot decode it ({error})") from None
         except av.FFmpegError as error:
