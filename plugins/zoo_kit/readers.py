@@ -16,6 +16,7 @@ from zoo_core._errors import without_secrets
 from zoo_core._registry import installed
 from zoo_kit import check, files, limits
 from zoo_kit._kernel import ClipWriter, Orientation, Planes, Statistics, Target
+from zoo_kit._memory import empty
 from zoo_kit._process import beat
 from zoo_kit.errors import ABSENT, EmptyFile, MissingFile, Unsupported, describe, sparing
 
@@ -128,7 +129,7 @@ def write_view(frame: Pixels, view: View, out: Pixels) -> None:
 
 def empty_clip(count: int, view: View) -> Pixels:
     """Allocate frames `(T, H, W, 3)` for a view, with each channel contiguous in memory."""
-    return np.empty((count, 3, *view.shape), np.uint8).transpose(0, 2, 3, 1)
+    return empty((count, 3, *view.shape)).transpose(0, 2, 3, 1)
 
 
 class BaseReader(ABC):
@@ -164,7 +165,7 @@ class BaseReader(ABC):
         if planar:
             out = empty_clip(len(order), view)
         else:
-            out = np.empty((len(order), *view.shape, 3), np.uint8)
+            out = empty((len(order), *view.shape, 3))
         # A repeated frame is written once, and then copied to its other positions.
         position_of = {index: position for position, index in enumerate(order)}
         if position_of:

@@ -34,7 +34,7 @@ def cpu_seconds():
 def decode_plainly(paths):
     for path in paths:
         with plain_open(path) as container:
-            container.streams.video[0].thread_count = 1
+            container.streams.video[0].codec_context.thread_count = 1
             for _ in container.decode(video=0):
                 pass
 

@@ -1,8 +1,5 @@
 """The last step of a clip: normalise and lay out, in one pass."""
 
-import math
-import weakref
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +11,7 @@ from numpy.typing import NDArray
 from zoo._clip.pipeline import Clip, Destination
 from zoo_core import OptionError
 from zoo_kit import check
+from zoo_kit._memory import empty
 from zoo_kit.pixels import normalize, to_images, to_uint8
 
 DEFAULT_LAYOUT = "C T H W"
@@ -22,12 +20,6 @@ _AXES = ("T", "C", "H", "W")
 Allocate = Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None]
 """Returns the buffer into which to write a clip of some shape and type, or `None`."""
 Array = TypeVar("Array", torch.Tensor, NDArray[Any])
-
-_WORTH_REUSING = range(2**21, 2**30)
-"""The allocator often returns such sizes to the system, and clearing fresh pages costs more than
-scaling the frames."""
-_spare_memory: deque[NDArray[np.uint8]] = deque(maxlen=1)
-"""The memory of the last large clip that was freed."""
 
 
 class Unnormalised(NamedTuple):
@@ -137,17 +129,4 @@ def _empty(shape: tuple[int, ...], dtype: torch.dtype, allocate: Allocate | None
     buffer = allocate(shape, dtype) if allocate else None
     if buffer is not None:
         return buffer
-    item_type = np.dtype(np.uint8 if dtype == torch.uint8 else np.float32)
-    size = math.prod(shape) * item_type.itemsize
-    if size not in _WORTH_REUSING:
-        return torch.from_numpy(np.empty(shape, item_type))
-    try:
-        memory = _spare_memory.pop()
-    except IndexError:
-        memory = None
-    if memory is None or not size <= len(memory) <= 2 * size:
-        memory = np.empty(size, np.uint8)  # NumPy asks for huge pages, which are cheaper to fill.
-    # Only the tensor's storage refers to this array, so it lives as long as any view of the clip.
-    array = np.ndarray(shape, item_type, memory)
-    weakref.finalize(array, _spare_memory.append, memory)
-    return torch.from_numpy(array)
+    return torch.from_numpy(empty(shape, np.uint8 if dtype == torch.uint8 else np.float32))

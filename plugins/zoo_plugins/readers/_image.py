@@ -129,7 +129,6 @@ class ImageReader(BaseReader):
     def close(self) -> None:
         super().close()
         self._png = None
-        self._jpeg = _jpeg.PlainDecoder()
 
 
 def _read_file(path: str) -> bytes:

@@ -4,10 +4,10 @@ import re
 import struct
 import threading
 from collections.abc import Iterator
+from typing import cast
 
 import av
 import numpy as np
-from PIL import Image
 
 from zoo_kit import limits
 from zoo_kit.ffmpeg import packet_of, planes_of
@@ -54,11 +54,9 @@ def plain_size(path: str, data: bytes) -> tuple[int, int] | None:
 
 
 class PlainDecoder:
-    """Decodes the images of one folder. Its result is valid until the next image."""
+    """Decodes the images of one folder."""
 
     def __init__(self) -> None:
-        self._pixels: Pixels = np.empty((0, 0, 4), np.uint8)
-        self._image = Image.Image()
         self._header = b""
         self._size: tuple[int, int] | None = None
 
@@ -70,24 +68,16 @@ class PlainDecoder:
                 return None
             *_, (_, scan) = _segments(data)
             self._header = data[: len(data) - len(scan) + len(_SCAN)]
-        if writer.takes_yuv(*self._size) and data.endswith(_END):
-            return _to_planes(data)
-        return self._to_rgb(data, *self._size)
-
-    def _to_rgb(self, data: bytes, height: int, width: int) -> Pixels | None:
-        """Decode into one array, as opening an image and copying it out add half to the time."""
-        if self._image.size != (width, height):
-            self._pixels = np.empty((height, width, 4), np.uint8)
-            self._image = Image.frombuffer(
-                "RGBX", (width, height), self._pixels, "raw", "RGBX", 0, 1
-            )
-        try:
-            self._image.frombytes(data, "jpeg", "RGB", "")
-        except ValueError:
+        if not data.endswith(_END):  # These decoders might fill in what is cut off.
             return None
-        # An image that is no longer read-only has left the array for memory of its own.
-        pixels = self._pixels if self._image.readonly else np.asarray(self._image)
-        return pixels[..., :3]
+        return _to_planes(data) if writer.takes_yuv(*self._size) else _to_rgb(data)
+
+
+def _to_rgb(data: bytes) -> Pixels | None:
+    """Decode with OpenCV. Pillow has the same library and pixels, but copies each row twice."""
+    import cv2  # It is slow to import, and other images do not need it.
+
+    return cast("Pixels | None", cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
 class _Shared(threading.local):

@@ -43,3 +43,12 @@ def test_memory_is_reused_only_when_no_view_of_a_clip_is_left(root):
     assert (frame == before).all()
     del frame
     assert dataset[0]["video"].data_ptr() == address
+
+
+def test_a_part_of_a_read_keeps_its_memory(root):
+    with zoo.open_video(root / "a.mp4") as video:
+        part = video.read(range(12))[3, ::2].T
+        before = part.copy()
+        for _ in range(3):
+            video.read([11] * 12)
+    assert (part == before).all()

@@ -23,8 +23,7 @@ _SQUARE_ASPECT, _EXPLICIT_ASPECT = 1, 255
 _SDR_TRANSFERS = (1, 2, 4, 5, 6, 7, 13, 14, 15)
 _HEVC_VPS, _HEVC_SPS, _HEVC_PPS = 32, 33, 34
 _MPEG4_USER_DATA, _MPEG4_FRAME = _START_CODE + b"\xb2", _START_CODE + b"\xb6"
-_MPEG4_END_OF_HEADERS = re.compile(_START_CODE + b"[\xb3\xb6]")
-"""The start of a group of frames, or of a frame."""
+_MPEG4_GROUP = _START_CODE + b"\xb3"
 _MPEG4_B_FRAME = re.compile(_MPEG4_FRAME + b"[\x80-\xbf]")
 
 
@@ -119,9 +118,9 @@ def is_unreferenced(codec: str, packet: memoryview, prefix: int) -> bool:
 def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:
     """Find the parts of a packet that stay in force: parameter sets, and the name of its encoder."""
     if codec == "mpeg4":
-        match = _MPEG4_END_OF_HEADERS.search(packet)
-        headers = packet[: match.start()] if match else packet
-        return [headers] if headers else []
+        if packet.startswith((_MPEG4_FRAME, _MPEG4_GROUP)):
+            return []
+        return [packet.partition(_MPEG4_FRAME)[0].partition(_MPEG4_GROUP)[0]]
     if codec == "hevc":
         return [x for x in _units(packet, prefix) if _HEVC_VPS <= _hevc_type(x) <= _HEVC_PPS]
     if codec == "h264":
