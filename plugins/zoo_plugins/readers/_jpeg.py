@@ -19,6 +19,8 @@ _JFIF, _COMMENT, _QUANTISATION, _RESTARTS = b"\xff\xe0", b"\xff\xfe", b"\xff\xdb
 _NEEDED = {_QUANTISATION, _BASELINE, _HUFFMAN, _SCAN}
 _HARMLESS = {_JFIF: b"JFIF", _COMMENT: b"Lavc", _RESTARTS: b""}
 """How an optional segment may start. FFmpeg flips an image or changes its range for some comments."""
+_MARKER = re.compile(b"\xff[^\x00\xd0-\xd7]")
+"""Any marker but those for restarts, which belong to the pixel data."""
 _USUAL_SAMPLING = re.compile("yuvj?4(20|22|44)p")
 _FIRST_AC_TABLE, _END_OF_BLOCK = 0x10, 0
 _HOLE = bytes(256)
@@ -68,9 +70,11 @@ class PlainDecoder:
                 return None
             *_, (_, scan) = _segments(data)
             self._header = data[: len(data) - len(scan) + len(_SCAN)]
-        if not data.endswith(_END):  # These decoders might fill in what is cut off.
-            return None
-        return _to_planes(data) if writer.takes_yuv(*self._size) else _to_rgb(data)
+        if writer.takes_yuv(*self._size):
+            return _to_planes(data) if data.endswith(_END) else None
+        # OpenCV accepts pixel data that is cut off, or has a stray marker in it.
+        marker = _MARKER.search(data, len(self._header))
+        return _to_rgb(data) if marker and marker[0] == _END else None
 
 
 def _to_rgb(data: bytes) -> Pixels | None:
