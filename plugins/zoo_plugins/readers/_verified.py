@@ -23,7 +23,7 @@ from zoo_kit.readers import BaseReader, Pixels, Slot, open_media, write_view
 from ._pyav import bitstream
 from ._pyav.damage import Damaged
 from ._pyav.reader import MAX_THREADS, PyAVReader
-from ._pyav.source import PacketSource
+from ._pyav.source import Demuxer
 
 _ROUNDING = 4
 """Two builds of FFmpeg differ by up to this many levels when they convert a frame to RGB."""
@@ -136,7 +136,7 @@ class VerifiedReader(BaseReader):
         with (
             file_errors(),
             open_media(self.path) as file,
-            closing(PacketSource(self.path, file, threads=1, probe=stream.source.probe)) as source,
+            closing(Demuxer(self.path, file, threads=1, probe=stream.source.probe)) as source,
         ):
             try:
                 for packet in source.from_start():

@@ -25,7 +25,7 @@ from zoo._processes import parallel
 from zoo.layouts import Download
 from zoo_kit import files
 from zoo_kit.files import _local
-from zoo_plugins.readers._pyav.source import PacketSource
+from zoo_plugins.readers._pyav.source import Demuxer
 
 pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 
@@ -102,7 +102,7 @@ def test_ffmpeg_runs_out_of_memory(tmp_path, clip, monkeypatch, ending):
         raise av.error.MemoryError(errno.ENOMEM, "Cannot allocate memory")
 
     path = write(tmp_path / f"a.{ending}", clip.read_bytes())
-    for owner, name in ((PacketSource, "_demux"), (av, "open")):
+    for owner, name in ((Demuxer, "_demux"), (av, "open")):
         monkeypatch.setattr(owner, name, refuse)
         assert failure_of(path, threads=1).kind == "unreachable"
 

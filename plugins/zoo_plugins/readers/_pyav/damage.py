@@ -13,7 +13,7 @@ from zoo_core import DecodeError
 from zoo_kit.errors import CutOff
 from zoo_kit.readers import beat
 
-from .source import PacketSource, Source
+from .source import Demuxer, PacketSource
 
 CUT_SHORT = "the file is cut short"
 HOLE = "it is damaged: packets are missing in the middle of the file"
@@ -66,7 +66,7 @@ class CounterJump(NamedTuple):
 
 
 @contextmanager
-def raw_file(source: Source) -> Iterator[tuple[BinaryIO, int]]:
+def raw_file(source: PacketSource) -> Iterator[tuple[BinaryIO, int]]:
     """Give the file and its size, and then restore the position that FFmpeg expects."""
     position = source.file.tell()
     try:
@@ -76,14 +76,14 @@ def raw_file(source: Source) -> Iterator[tuple[BinaryIO, int]]:
             source.file.seek(position)
 
 
-def mp4_is_cut_short(source: PacketSource) -> bool:
+def mp4_is_cut_short(source: Demuxer) -> bool:
     """Whether an MP4's index points past the end of the file."""
     entries = source.stream.index_entries
     with raw_file(source) as (_, size):
         return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
 
 
-def cause_of_early_end(source: PacketSource, packets_end: int) -> str | None:
+def cause_of_early_end(source: Demuxer, packets_end: int) -> str | None:
     """Say why there are fewer packets than the header states, if the file's bytes show it."""
     with raw_file(source) as (file, size):
         declared = _declared_size(file, source.format)
@@ -119,7 +119,7 @@ def _declared_size(file: BinaryIO, format: str) -> int:
 
 
 def inspect_transport_stream(
-    source: PacketSource,
+    source: Demuxer,
 ) -> tuple[tuple[int, str] | None, list[CounterJump]]:
     """Find where the transport packets first break off and why, and the jumps before that."""
     with raw_file(source) as (file, size):

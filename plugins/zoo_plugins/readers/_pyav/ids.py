@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from zoo_core import MetadataError
 
 from . import bitstream
-from .source import PacketSource
+from .source import Demuxer
 
 _LUMA_OF_ID = np.rint(16 + np.arange(256) * 219 / 255).astype(np.uint8)
 """YUV with limited range has 220 levels for the 256 greys."""
@@ -21,7 +21,7 @@ _IDS_WITH_LUMA = np.bincount(_LUMA_OF_ID, minlength=256)
 class IdExtractor:
     """Gives the ids `(H, W)` in a mask's frame. It refuses any coding that may have changed them."""
 
-    def __init__(self, path: str, source: PacketSource) -> None:
+    def __init__(self, path: str, source: Demuxer) -> None:
         self._path = path
         self._rgb = VideoReformatter()
         self._is_grey = False

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from . import bitstream
 from .mp4 import SampleTables
-from .source import Packet, PacketSource
+from .source import Demuxer, Packet
 
 Integers = NDArray[np.int64]
 
@@ -120,7 +120,7 @@ def from_packets(
     return FrameIndex(pts, pts, sizes, keyframes, packet_of, is_reordered=bool(reordering))
 
 
-def from_tables(tables: SampleTables, source: PacketSource) -> FrameIndex | None:
+def from_tables(tables: SampleTables, source: Demuxer) -> FrameIndex | None:
     """Build the index of an ordinary MP4 file without reading its packets."""
     is_countable = source.codec in (*ONE_FRAME_PER_PACKET, "vp9", "mpeg4")
     if not (is_countable or source.decoder.codec.intra_only):

@@ -17,7 +17,7 @@ from zoo_kit.ffmpeg import packet_of, reason
 from . import av1, bitstream
 from .damage import CUT_SHORT, Damaged, WrongIndex
 from .index import FrameIndex
-from .source import Packet, Source
+from .source import Packet, PacketSource
 
 Sink = Callable[[int, av.VideoFrame], None]
 """Takes a frame's number and the frame."""
@@ -40,7 +40,7 @@ class PacketsFrom:
         return isinstance(packet, int) and self.index.frame_of.item(packet) >= self.first_frame
 
 
-def can_skip_frames(source: Source, index: FrameIndex) -> bool:
+def can_skip_frames(source: PacketSource, index: FrameIndex) -> bool:
     """Whether the index's times can be trusted without decoding every frame.
 
     Times that are in decoding order may simply be wrong, except in AV1, which has no other order.
@@ -48,7 +48,7 @@ def can_skip_frames(source: Source, index: FrameIndex) -> bool:
     return index.is_reordered or source.codec == "av1"
 
 
-def decode_only(source: Source, index: FrameIndex, frames: list[int], sink: Sink) -> None:
+def decode_only(source: PacketSource, index: FrameIndex, frames: list[int], sink: Sink) -> None:
     """Decode some frames, and skip all others that they do not depend on."""
     for keyframe, packets in index.runs(frames):
         source.last_needed = max(packets)
@@ -62,7 +62,7 @@ def decode_only(source: Source, index: FrameIndex, frames: list[int], sink: Sink
 
 
 def decode_from(
-    source: Source, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
+    source: PacketSource, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
 ) -> NumberedFrames:
     """Yield every frame from a keyframe on. Those before `wanted` may be skipped.
 
@@ -70,18 +70,18 @@ def decode_from(
     """
     held_back: deque[tuple[int, av.VideoFrame]] = deque()
     expected = None
-    packet_of, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
+    packets, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
     for number, frame in _decode(source, index, keyframe, len(index.pts) - 1, wanted):
         if expected is not None and number > max(expected, wanted.first_frame if wanted else 0):
             raise WrongIndex
         expected = number + 1
         held_back.append((number, frame))
-        while held_back and last_frame_up_to[packet_of[held_back[0][0]]] <= number:
+        while held_back and last_frame_up_to[packets[held_back[0][0]]] <= number:
             yield held_back.popleft()
 
 
 def _decode(
-    source: Source, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
 ) -> NumberedFrames:
     """Decode the packets from `keyframe` to `last`, and check each frame against the index."""
     codec = source.codec
@@ -120,7 +120,7 @@ def _decode(
         raise Damaged(f"it is damaged after frame {max(previous, 0)} ({reason(error)})") from None
 
 
-def _is_true_keyframe(source: Source, frame: av.VideoFrame, keyframe: int) -> bool:
+def _is_true_keyframe(source: PacketSource, frame: av.VideoFrame, keyframe: int) -> bool:
     """Whether decoding can start here. Containers also mark gradual refreshes, or every packet."""
     is_intra = frame.key_frame and frame.pict_type == PictureType.I
     # libvpx marks no frame, but refuses to start from any other.
@@ -128,7 +128,7 @@ def _is_true_keyframe(source: Source, frame: av.VideoFrame, keyframe: int) -> bo
 
 
 def _feed(
-    source: Source, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
+    source: PacketSource, index: FrameIndex, keyframe: int, last: int, wanted: Wanted
 ) -> Iterator[av.VideoFrame]:
     """Send the packets to the decoder, and yield frames whose `pts` is their packet's number."""
     unchecked = source.start_at(index, keyframe)
@@ -151,7 +151,9 @@ def _feed(
     yield from decoder.decode(None)
 
 
-def _in_batches(packets: NumberedPackets, source: Source) -> Iterator[list[tuple[int, Packet]]]:
+def _in_batches(
+    packets: NumberedPackets, source: PacketSource
+) -> Iterator[list[tuple[int, Packet]]]:
     """Check packets ahead of the decoder, which would evict that code from the CPU's caches.
 
     A fault is raised only after the packets before it, as those may be all that is needed.
@@ -184,7 +186,7 @@ def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPa
 
 
 def _checked_packets(
-    source: Source,
+    source: PacketSource,
     index: FrameIndex,
     packets: Iterator[Packet | memoryview],
     first: int,
@@ -228,7 +230,7 @@ def _checked_packets(
         yield number, packet_of(data) if isinstance(packet, memoryview) else packet
 
 
-def _check_demuxed(source: Source, index: FrameIndex, packet: Packet, number: int) -> None:
+def _check_demuxed(source: PacketSource, index: FrameIndex, packet: Packet, number: int) -> None:
     if packet.is_corrupt and source.format != "mpegts":
         raise _cut_off(index, number)
     if index.checksums is None:

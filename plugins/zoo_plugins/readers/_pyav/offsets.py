@@ -19,7 +19,7 @@ from zoo_kit.ffmpeg import decoder_pixel_limit, packet_of
 from . import bitstream
 from .damage import WrongIndex, raw_file
 from .index import FrameIndex, checksum
-from .source import CODECS_RESET_BY_KEYFRAMES, Header, PacketSource, Source, decoder_bytes
+from .source import CODECS_RESET_BY_KEYFRAMES, Demuxer, Header, PacketSource, decoder_bytes
 
 _BYTES_BEFORE_DATA = {"avi": 0, "mov": 0, "matroska": 4}
 """By container, the distance from the position that FFmpeg gives for a packet to its data."""
@@ -31,7 +31,7 @@ _idle_decoders: OrderedDict[str, av.VideoCodecContext] = OrderedDict()
 """Decoders by all that has gone into them. They have no threads, so they survive a fork."""
 
 
-def can_read(source: PacketSource, index: FrameIndex) -> bool:
+def can_read(source: Demuxer, index: FrameIndex) -> bool:
     """Whether a new decoder would give this intact stream's frames as the container's own does."""
     header, decoder = source.header, source.decoder
     if header.format not in _BYTES_BEFORE_DATA or index.positions is None:
@@ -48,7 +48,7 @@ def can_read(source: PacketSource, index: FrameIndex) -> bool:
     return is_common or "chroma_sample_location" in header.tags
 
 
-class OffsetSource(Source):
+class OffsetSource(PacketSource):
     """Gives a stream's packets straight from its file."""
 
     marks_hidden_packets = False
@@ -69,14 +69,17 @@ class OffsetSource(Source):
 
     def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[memoryview]:
         if self._key is None:
-            settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
-            key = json.dumps([settings, self.threads, decoder_pixel_limit()])
-            idle = _idle_decoders.pop(key, None)
-            self.decoder = idle or self._new_decoder(index)
-            self._key = key
+            self._take_decoder(index)
         if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
             self.header.restore_probed(self.decoder)
         return self._packets(index, keyframe)
+
+    def _take_decoder(self, index: FrameIndex) -> None:
+        settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
+        key = json.dumps([settings, self.threads, decoder_pixel_limit()])
+        idle = _idle_decoders.pop(key, None)
+        self.decoder = idle or self._new_decoder(index)
+        self._key = key
 
     def _new_decoder(self, index: FrameIndex) -> av.VideoCodecContext:
         header = self.header
@@ -87,15 +90,17 @@ class OffsetSource(Source):
         header.restore_probed(decoder)
         self.configure(decoder)
         if self._parameters:
-            assert index.positions is not None
-            first = self._read(index.positions.item(0), index.sizes.item(0))
-            if (
-                b"".join(bitstream.parameters(self.codec, bytes(first), self.prefix))
-                != self._parameters
-            ):
-                raise WrongIndex
-            self.prime(decoder, packet_of(first))
+            self.prime(decoder, packet_of(self._first_packet(index)))
         return decoder
+
+    def _first_packet(self, index: FrameIndex) -> memoryview:
+        """Read the packet with the codec's parameters, and check that they are the header's."""
+        assert index.positions is not None
+        packet = self._read(index.positions.item(0), index.sizes.item(0))
+        parameters = bitstream.parameters(self.codec, bytes(packet), self.prefix)
+        if b"".join(parameters) != self._parameters:
+            raise WrongIndex
+        return packet
 
     def _packets(self, index: FrameIndex, number: int) -> Iterator[memoryview]:
         """Yield packets from `number` on. It stops early where the file has other bytes than theirs."""

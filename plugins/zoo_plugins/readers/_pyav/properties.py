@@ -14,7 +14,7 @@ from . import bitstream
 from .colour import HDR_TRANSFERS, has_alpha
 from .index import FrameIndex
 from .mp4 import SampleTables
-from .source import PacketSource
+from .source import Demuxer
 from .stream import FrameStream
 
 _MAX_PIXEL_ASPECT = 16
@@ -41,7 +41,7 @@ class Display(NamedTuple):
     """Which field comes first, if only the container knows of the interlacing."""
 
     @classmethod
-    def of(cls, source: PacketSource, first_frame: av.VideoFrame | None) -> "Display":
+    def of(cls, source: Demuxer, first_frame: av.VideoFrame | None) -> "Display":
         # The container's ratio wins. Without probing, only the decoder knows the bitstream's.
         aspect = float(source.stream.sample_aspect_ratio or source.decoder.sample_aspect_ratio or 1)
         if abs(aspect - 1) < bitstream.NEARLY_SQUARE or max(aspect, 1 / aspect) > _MAX_PIXEL_ASPECT:
@@ -139,7 +139,7 @@ def _frame_rate(stream: FrameStream) -> float:
     return stated if abs(stated - measured) <= tolerance * measured else measured
 
 
-def _stated_rate(source: PacketSource) -> float:
+def _stated_rate(source: Demuxer) -> float:
     # A bare stream has no container to state a rate, and FFmpeg's average for it is always 25.
     is_bare = av.format.Flags.no_timestamps in av.format.Flags(source.container.format.flags)
     if is_bare and source.decoder.framerate:
@@ -166,7 +166,7 @@ def _last_duration(stream: FrameStream, fps: float) -> float | None:
 
 
 def _last_duration_in_tables(
-    tables: SampleTables, index: FrameIndex, source: PacketSource, usual: float
+    tables: SampleTables, index: FrameIndex, source: Demuxer, usual: float
 ) -> float:
     last = tables.pts[index.packet_of[-1]]
     hidden = tables.pts[tables.pts > last]

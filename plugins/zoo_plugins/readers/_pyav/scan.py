@@ -15,7 +15,7 @@ from zoo_kit.readers import beat
 from . import bitstream, damage, index
 from .damage import CUT_SHORT, HOLE, OVERHEAD_BYTES, PacketLoss
 from .index import FRAME_COUNT_IN_PACKET_HEADER, ONE_FRAME_PER_PACKET, FrameIndex, Integers
-from .source import MPEG_FORMATS, Packet, PacketSource
+from .source import MPEG_FORMATS, Demuxer, Packet
 
 _FORMATS_WITHOUT_PADDING = ("matroska", "flv")
 _FORMATS_WITH_DURATIONS = ("matroska", "gif", "apng")
@@ -42,7 +42,7 @@ class ScanResult(NamedTuple):
     """The duration that the last frame's packet states, or 0."""
 
 
-def scan(source: PacketSource) -> ScanResult:
+def scan(source: Demuxer) -> ScanResult:
     log = _read_packets(source)
     dts, pts, positions = np.array(log.mpeg_clocks, np.int64).reshape(-1, 3).T
     joined = _find_joined_streams(dts, pts, positions, source.time_base)
@@ -85,7 +85,7 @@ def time_gaps(times: Integers) -> Integers:
 class _PacketLog:
     """What a pass records of the video's packets, which it numbers in decoding order."""
 
-    def __init__(self, source: PacketSource) -> None:
+    def __init__(self, source: Demuxer) -> None:
         self.times = array("q")
         self.sizes = array("q")
         self.positions = array("q")
@@ -110,7 +110,7 @@ class _PacketLog:
         self.first_unreadable: tuple[int, str] | None = None
         """The number of the first packet that cannot be read, and the cause."""
 
-    def add(self, packet: Packet, source: PacketSource) -> None:
+    def add(self, packet: Packet, source: Demuxer) -> None:
         number = len(self.sizes)
         if not number:
             source.first_packet = packet
@@ -143,7 +143,7 @@ class _PacketLog:
             self.first_unreadable = self.first_unreadable or (number, CUT_SHORT)
 
 
-def _read_packets(source: PacketSource) -> _PacketLog:
+def _read_packets(source: Demuxer) -> _PacketLog:
     log = _PacketLog(source)
     if not source.is_at_start or source.first_packet:
         source.reopen()
@@ -183,7 +183,7 @@ def _discards_in_the_middle(discarded: list[int], is_shown: np.ndarray) -> bool:
 
 
 def _find_loss(
-    source: PacketSource, log: _PacketLog, times: Integers, is_shown: np.ndarray
+    source: Demuxer, log: _PacketLog, times: Integers, is_shown: np.ndarray
 ) -> PacketLoss | None:
     """Collect every sign of lost packets, as a packet's number and a cause, and report the first."""
     count = len(times)
@@ -220,9 +220,7 @@ def _find_loss(
     return PacketLoss(int(is_shown[:intact_packets].sum()), cause, stated_frames)
 
 
-def _transport_losses(
-    source: PacketSource, log: _PacketLog, times: Integers
-) -> list[tuple[int, str]]:
+def _transport_losses(source: Demuxer, log: _PacketLog, times: Integers) -> list[tuple[int, str]]:
     """Find where a transport stream has lost frames. Those that lost only a part go to `log.holes`."""
     fault, jumps = damage.inspect_transport_stream(source)
     positions = np.maximum.accumulate(np.array(log.positions))
@@ -250,7 +248,7 @@ def _transport_losses(
     return losses
 
 
-def _frames_in_header(source: PacketSource, times: Integers) -> int:
+def _frames_in_header(source: Demuxer, times: Integers) -> int:
     """Return the frame count that the header states or implies."""
     if source.stream.frames:
         return source.stream.frames

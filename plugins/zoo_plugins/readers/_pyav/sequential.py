@@ -21,7 +21,7 @@ from .damage import HOLE, PacketLoss
 from .index import FrameIndex, Integers, checksum
 from .indexed import NumberedFrames
 from .scan import JoinedStream, on_one_clock, time_gaps
-from .source import Packet, PacketSource
+from .source import Demuxer, Packet
 
 # From an I-frame on, these usually give what a plain decode gives. Checksums show when they do not.
 _SEEKABLE_CODECS = ("flv1", "h264", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv2")
@@ -37,12 +37,12 @@ class FullDecode:
     loss: PacketLoss | None
 
 
-def decode_from_start(source: PacketSource) -> NumberedFrames:
+def decode_from_start(source: Demuxer) -> NumberedFrames:
     return enumerate(frame for frame in _frames(source) if not isinstance(frame, str))
 
 
 def decode_all(
-    source: PacketSource, joined: tuple[JoinedStream, ...]
+    source: Demuxer, joined: tuple[JoinedStream, ...]
 ) -> tuple[FullDecode, FrameIndex | None]:
     """Decode the whole stream. It gives an index too, if it showed where each frame is from."""
     recorder = _IndexRecorder(source) if source.codec in _SEEKABLE_CODECS else None
@@ -83,7 +83,7 @@ def frame_checksum(frame: av.VideoFrame) -> int:
 
 
 def _frames(
-    source: PacketSource, recorder: "_IndexRecorder | None" = None
+    source: Demuxer, recorder: "_IndexRecorder | None" = None
 ) -> Iterator[av.VideoFrame | str]:
     """Yield frames until the end. If a packet is refused, yield the cause as text and stop."""
     source.reopen()
@@ -138,7 +138,7 @@ class _IndexRecorder:
     Each packet is sent with its number as its time, and its frame gets the real time back.
     """
 
-    def __init__(self, source: PacketSource) -> None:
+    def __init__(self, source: Demuxer) -> None:
         self._source = source
         self._pts: list[int | None] = []
         self._seek_times: list[int | None] = []

@@ -75,7 +75,7 @@ def decoder_bytes(height: int, width: int, threads: int = 1) -> int:
     return 2 * height * width * (_FRAMES_IN_A_DECODER + threads)
 
 
-class Source(ABC):
+class PacketSource(ABC):
     """Gives the packets of an indexed stream from any keyframe on, and holds the decoder for them."""
 
     decoder: av.VideoCodecContext
@@ -122,7 +122,7 @@ class Source(ABC):
         decoder.decode(None)
 
 
-class PacketSource(Source):
+class Demuxer(PacketSource):
     """One open container, with its video stream and that stream's decoder."""
 
     def __init__(

@@ -19,7 +19,7 @@ from .indexed import NumberedFrames, PacketsFrom, Sink
 from .offsets import OffsetSource
 from .scan import JoinedStream, scan
 from .sequential import FullDecode, frame_checksum
-from .source import Header, PacketSource, Source
+from .source import Demuxer, Header, PacketSource
 
 T = TypeVar("T")
 
@@ -95,9 +95,9 @@ class FrameStream:
         self._last_read_failed = False
 
     @cached_property
-    def source(self) -> PacketSource:
+    def source(self) -> Demuxer:
         """The demuxer, which is opened only when it is needed."""
-        return PacketSource(
+        return Demuxer(
             self.path,
             self._file,
             threads=self.threads,
@@ -300,7 +300,7 @@ class FrameStream:
             raise
 
     @property
-    def _packets(self) -> Source:
+    def _packets(self) -> PacketSource:
         return self._by_offset or self.source
 
     def _refuse_known_damage(self, wanted: list[int]) -> None:
