@@ -125,7 +125,7 @@ def _refuse_binary(path: str, head: bytes) -> None:
 def as_text(path: str, data: bytes) -> str:
     """Decode the bytes of the file at `path`, and end every line with a line feed."""
     options = current()
-    encoding = options.encoding or _encoding_of(data)
+    encoding = options.encoding or encoding_of(data)
     try:
         text = data.decode(encoding, "replace" if options.is_only_looking else "strict")
     except UnicodeDecodeError as failure:
@@ -141,9 +141,14 @@ def as_text(path: str, data: bytes) -> str:
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
-def _encoding_of(data: bytes) -> str:
+def is_wide(data: bytes) -> bool:
+    """Whether a text starts as one in UTF-16 or UTF-32 does."""
+    return 0 in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def encoding_of(data: bytes) -> str:
     """Return a UTF, or Windows-1252 for Western text. Anything else gets UTF-8, which will fail."""
-    if 0 in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if is_wide(data):
         # Only the width and the byte order are unknown, so no text is too odd.
         options: dict[str, Any] = {"cp_isolation": _WIDE_ENCODINGS, "threshold": 100}
     elif data.isascii() or _STARTS_AS_UTF8.match(data):

@@ -110,6 +110,16 @@ def test_nothing_of_other_rows_or_files(tmp_path, clip, form, dataset):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_a_table_in_any_wide_encoding_loses_its_dropped_rows(tmp_path, clip, encoding):
+    root, _ = write_captions(tmp_path / "source", "csv", clip.read_bytes())
+    table = root / "metadata.csv"
+    write(table, table.read_text("utf-16").encode(encoding))
+    copy = prepare(zoo.load(like_t2v, root).select([0]), tmp_path / "copy")
+    assert holders("private", tmp_path / "copy") == []
+    assert [x["caption"] for x in zoo.load(like_t2v, copy)] == ["a public caption"]
+
+
 @pytest.mark.parametrize(
     "later", [{"exclude": ["b.mp4"]}, {"where": "caption.str.contains('public')"}, {"limit": 1}]
 )

@@ -1,6 +1,5 @@
 """What must stay out of a copy: credentials in URLs, and the records of rows that it does not hold."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -23,6 +22,7 @@ from zoo._stored.prepared.source import Source
 from zoo_core._errors import without_secrets
 from zoo_kit import files, media
 from zoo_kit.cells import names_in
+from zoo_kit.text import encoding_of, is_wide
 
 _URL = re.compile(
     r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'<>|]*?(?=[,;][^=&]*(?:[,;\s]|$)|[\s"'<>|]|$)"""
@@ -172,11 +172,15 @@ class RecordFilter:
 
     def of_bytes(self, name: str, data: bytes) -> bytes:
         """Filter a file of JSON or of lines of text. Any other file stays as it is."""
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        if is_wide(data):
+            encoding = encoding_of(data)
             with suppress(UnicodeError):
-                as_utf8 = data.decode("utf-16").encode()
-                filtered = self.of_bytes(name, as_utf8)
-                return data if filtered == as_utf8 else filtered.decode().encode("utf-16")
+                as_utf8 = data.decode(encoding).encode()
+                filtered = self._of_narrow_text(name, as_utf8)
+                return data if filtered == as_utf8 else filtered.decode().encode(encoding)
+        return self._of_narrow_text(name, data)
+
+    def _of_narrow_text(self, name: str, data: bytes) -> bytes:
         if b"\0" in data:
             return data
         if media.is_a(name, (".json",)):
