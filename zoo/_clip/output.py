@@ -66,9 +66,8 @@ class Output:
         shape = len(clip.views), *first.shape
         if clip.final:
             value = first.new_empty(self._laid_out(shape, clip.stacked))
-            for view, out in zip(
-                clip.views, self.frames_first(value if clip.stacked else value[None])
-            ):
+            places = self.frames_first(value if clip.stacked else value[None])
+            for view, out in zip(clip.views, places):
                 out.copy_(view)
             return value
         defer = defer and all(view.dtype == torch.uint8 for view in clip.views)

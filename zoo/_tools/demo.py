@@ -150,7 +150,7 @@ def _kinetics(labels: list[str], train: int, val: int, root: Path, rng: Generato
 def _faceforensics(root: Path, rng: Generator) -> None:
     pairs = {"train": ("000", "003"), "val": ("001", "004"), "test": ("002", "005")}
     for split, pair in pairs.items():
-        _write_text(root / "splits" / f"{split}.json", [json.dumps([pair])])
+        _write_json(root / "splits" / f"{split}.json", [pair])
         for target, source in (pair, pair[::-1]):
             scene = ball(rng)
             _write_clip(root / f"original_sequences/youtube/c23/videos/{target}.mp4", scene)

@@ -131,9 +131,8 @@ def _find_tables(split: Split, flat: _Flat, *, widely: bool) -> list[Table]:
     """
     name = f"annotations/{split.name}.txt"
     with ThreadPoolExecutor(1) as pool:
-        if (
-            widely
-        ):  # The listing is needed next. `flat` remembers it, or else raises its error again.
+        # The listing is needed next. `flat` remembers it, or else raises its error again.
+        if widely:
             pool.submit(copy_context().run, flat)
         tables = split.tables(other_than=[name] if widely else [])
     tables.sort(key=lambda table: table.find("youtube_id") is not None)

@@ -279,7 +279,7 @@ def _as_table(root: Folder, shards: Shards) -> Table:
 class ShardMembers:
     """The members of some shards, with names that are relative to the root.
 
-    ShardMembers that share a name up to its first dot are a group, which is a row of WebDataset. All
+    Members that share a name up to its first dot are a group, which is a row of WebDataset. All
     are grouped at once, in Arrow and NumPy, as there may be millions.
 
     For each member, `groups` has the number of its key, `kinds` that of its suffix in `suffixes`,

@@ -290,9 +290,8 @@ class FrameStream:
             last_frame_from = dict(zip(keyframes, wanted))
             for number, keyframe in zip(wanted, keyframes):
                 if frame_index:
-                    self._packets.last_needed = frame_index.packet_of.data[
-                        last_frame_from[keyframe]
-                    ]
+                    last_frame = last_frame_from[keyframe]
+                    self._packets.last_needed = frame_index.packet_of.data[last_frame]
                 cached = self.recent_frames.get(number)
                 sink(number, cached or self._advance_to(number, keyframe, upcoming))
         except BaseException:
