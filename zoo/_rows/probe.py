@@ -16,31 +16,38 @@ import torch
 from numpy.typing import NDArray
 
 from zoo._clip import frame_numbers
-from zoo._clip.media import has_frames, load_sound_or_tensors
+from zoo._clip.media import has_frames, load_sound_or_tensors, load_tensors
 from zoo._clip.opener import Opener
 from zoo._clip.plan import FileFacts, lacks_rate
 from zoo._processes import parallel
 from zoo._processes.worker import WorkerLost
 from zoo_core import DecodeError, VideoInfo
-from zoo_kit import files
+from zoo_kit import files, media
 
 _log = logging.getLogger("zoo")
 
 Facts = dict[str, Any]
-"""A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`; or `shapes`."""
+"""A clip's `frames`, `fps`, `height`, `width`, times, `still` and `stored_size`.
 
-_FORMAT = 6
+A file without frames has `shapes` and `named_shapes` instead.
+"""
+
+_FORMAT = 7
 """Raise it with any change to the facts."""
 _WORTH_PROCESSES = 32
 _SAVE_SECONDS = 60
 _TIMEOUT_SECONDS = 120
 
 
-def _facts(opener: Opener, as_sound: bool, path: str) -> Facts | DecodeError:
+def _facts(opener: Opener, as_sound: bool, allow_pickle: bool, path: str) -> Facts | DecodeError:
     try:
         if as_sound or not has_frames(path):
             with opener.access():
-                return {"shapes": _shapes(load_sound_or_tensors(path))}
+                if media.is_a(path, media.TENSORS):
+                    value = load_tensors(path, allow_pickle=allow_pickle)
+                else:
+                    value = load_sound_or_tensors(path)
+            return {"shapes": _shapes(value), "named_shapes": _named_shapes(value)}
         with opener.open(path) as video:
             info = video.info
             return {
@@ -88,19 +95,26 @@ def _shapes(value: Any) -> list[Any]:
     return [list(item.shape) for item in items if isinstance(item, torch.Tensor)]
 
 
+def _named_shapes(value: Any) -> list[Any]:
+    """The key and the shape of each tensor in a dict, or in a tuple of dicts."""
+    parts = value if isinstance(value, tuple) else [value]
+    items = (item for part in parts if isinstance(part, dict) for item in part.items())
+    return [[str(key), list(item.shape)] for key, item in items if isinstance(item, torch.Tensor)]
+
+
 def probe(
-    opener: Opener, paths: list[str], *, as_sound: bool = False
+    opener: Opener, paths: list[str], *, as_sound: bool = False, allow_pickle: bool = False
 ) -> dict[str, Facts | DecodeError]:
     """Return the facts of each file. A file is opened only if its fingerprint is new."""
     with opener.access():
         fingerprints = files.fingerprints(paths)
-        shapes = _ShapeCache(opener, as_sound)
+        shapes = _ShapeCache(opener, as_sound, allow_pickle)
     stamps = {path: x.stamp for path, x in zip(paths, fingerprints) if x and x.is_reliable}
     found: dict[str, Facts | DecodeError] = dict(shapes.read(stamps))
     unknown = [path for path in paths if path not in found]
     last_save = time.monotonic()
     try:
-        for path, facts in _probed(opener, as_sound, unknown):
+        for path, facts in _probed(opener, as_sound, allow_pickle, unknown):
             found[path] = facts
             if isinstance(facts, dict) and path in stamps:
                 shapes.add(path, stamps[path], facts)
@@ -113,13 +127,13 @@ def probe(
 
 
 def _probed(
-    opener: Opener, as_sound: bool, paths: list[str]
+    opener: Opener, as_sound: bool, allow_pickle: bool, paths: list[str]
 ) -> Iterator[tuple[str, Facts | DecodeError]]:
     if len(paths) < _WORTH_PROCESSES:
-        yield from zip(paths, map(partial(_facts, opener, as_sound), paths))
+        yield from zip(paths, map(partial(_facts, opener, as_sound, allow_pickle), paths))
         return
     _log.info("finding the shapes of %d files", len(paths))
-    one_thread = partial(_facts, replace(opener, threads=1), as_sound)
+    one_thread = partial(_facts, replace(opener, threads=1), as_sound, allow_pickle)
     for position, facts in parallel.run(one_thread, paths, timeout=_TIMEOUT_SECONDS):
         if isinstance(facts, WorkerLost):
             facts = facts.error(paths[position])
@@ -129,8 +143,8 @@ def _probed(
 class _ShapeCache:
     """The cached facts of files. Each folder has one entry, as one for each file would be slow."""
 
-    def __init__(self, opener: Opener, as_sound: bool) -> None:
-        options = [opener.reader, opener.picture.kind, as_sound, files.key_of("")]
+    def __init__(self, opener: Opener, as_sound: bool, allow_pickle: bool) -> None:
+        options = [opener.reader, opener.picture.kind, as_sound, allow_pickle, files.key_of("")]
         self._name = f"shapes {_FORMAT}, {options}"
         self._folder_fps = opener.folder_fps
         self._new: dict[str, dict[str, tuple[str, Facts]]] = defaultdict(dict)

@@ -184,6 +184,19 @@ class Field:
             return None
         return BucketKey(details=("given", shape))
 
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        """Return what a row's value under the key `name` will be like.
+
+        It is `None` if this field does not give that key. `forecast.key` is the field's own.
+        """
+        if name not in self.keys(forecast.key):
+            return None
+        if self.optional and is_blank(self.cell(forecast.row)):
+            return None
+        plan = forecast.plan
+        clip = BucketKey() if plan is None else BucketKey.of_plan(plan)
+        return clip._replace(details=(clip.details, self.forecast(forecast)))
+
     def check_files(self, video: Video, context: SampleContext, checked: set[str]) -> None:
         """Read the field for every frame of `video`, unless its files are in `checked` already."""
         paths = {self.locate(name, context.builder) for name in self.files(self.cell(context.row))}

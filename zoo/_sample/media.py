@@ -1,7 +1,7 @@
 """The fields that load a row's media: the main video, columns of any media, and operators."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ from zoo._sample.alignment import nearest_pixels, plans_of
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, Storage
-from zoo._sample.forecast import BucketKey, Forecast, Shape
+from zoo._sample.forecast import LATENT_AXES, BucketKey, Forecast, Shape
 from zoo_core import MetadataError, OptionError
 from zoo_kit import media
 
@@ -44,6 +44,8 @@ class MediaColumn(Field):
     aligned = False
     must_stack = True
     storage: ClassVar[Storage] = "recoded"
+    is_probed: ClassVar[bool] = True
+    """Whether buckets need the facts of its files."""
 
     def keys(self, key: str) -> list[str]:
         return []
@@ -66,6 +68,8 @@ class MediaColumn(Field):
             return None
         paths = forecast.builder.files.in_cell(forecast.row[self.column])
         facts = [forecast.facts(path) for path in paths if forecast.has_facts(path)]
+        if forecast.padded and facts and facts[0].get("named_shapes"):
+            return _key_of_padded(facts[0]["named_shapes"], forecast.padded)
         sizes = [[x.get(name) for name in ("frames", "height", "width", "shapes")] for x in facts]
         if not facts:
             shape = None
@@ -74,6 +78,25 @@ class MediaColumn(Field):
         else:
             shape = facts[0]["frames"], facts[0]["height"], facts[0]["width"]
         return BucketKey(shape, repr(sizes))
+
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        """A column with no key of its own may name a `.pth` file, whose keys are the sample's."""
+        keys = self.keys(forecast.key)
+        if not self.names_files or (keys and name not in keys):
+            return None
+        paths = forecast.builder.files.in_cell(forecast.row[self.column])
+        if not paths:
+            return None
+        if not media.is_a(paths[0], media.TENSORS):
+            return self.forecast(forecast) if keys else None
+        facts = forecast.facts(paths[0], as_audio=self.audio_rate is not None)
+        shapes = facts["shapes"] if keys else [x for key, x in facts["named_shapes"] if key == name]
+        if not shapes:
+            return None
+        # In a tuple of dicts, several may have the key.
+        return BucketKey.of_tensor(shapes[0])._replace(
+            details=tuple(map(tuple, shapes[1:])) or None
+        )
 
     def as_clip(self, value: Any, output: Output) -> Any:
         return value
@@ -201,7 +224,18 @@ class Media(MediaColumn):
         if len(paths) > 1 and _are_stills(paths):
             sizes = tuple(self._output_plan(path, forecast).view.shape for path in paths)
             return BucketKey((len(paths), *sizes[0]), () if _have_one_aspect(sizes) else sizes)
-        return _key_of_plan(plan)
+        return BucketKey.of_plan(plan)
+
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        key = super().forecast_key(name, forecast)
+        if key is None or key.shape is not None or key.axes is not None:
+            return key
+        # What is left is audio. The forecast has its length only if the row cuts it.
+        if isinstance(key.details, int):
+            return BucketKey.of_tensor([key.details])
+        path = forecast.builder.files.in_cell(forecast.row[self.column])[0]
+        facts = forecast.facts(path, as_audio=self.audio_rate is not None)
+        return BucketKey.of_tensor(facts["shapes"][0])
 
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
         cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
@@ -242,7 +276,7 @@ class MainVideo(Media):
     def forecast(self, forecast: Forecast) -> BucketKey:
         builder, row = forecast.builder, forecast.row
         plan = forecast.output_plan(row[self.column], builder.cut_of(row))
-        return _key_of_plan(plan, builder.still_count)
+        return BucketKey.of_plan(plan, builder.still_count)
 
 
 class AudioColumn(Media):
@@ -376,11 +410,6 @@ def _refuse_unlike_depth(clips: list[Clip]) -> None:
             raise MetadataError(f"{clip.plan.path} {cause}")
 
 
-def _key_of_plan(plan: ClipPlan, still_count: int = 0) -> BucketKey:
-    views, count = plan.indices.shape[:-1], plan.indices.shape[-1]
-    return BucketKey((count + still_count, *plan.view.shape), views)
-
-
 def _are_stills(paths: list[str]) -> bool:
     return all(media.is_a(path, media.STILL) for path in paths)
 
@@ -392,8 +421,14 @@ def _have_one_aspect(sizes: Sequence[Sequence[int]]) -> bool:
 
 def _latent_shape(shapes: list[list[int]]) -> Shape | None:
     """Return `(T, H, W)` of the video latents in a file, whose shapes are `(..., C, T, H, W)`."""
-    found = {(shape[-3], shape[-2], shape[-1]) for shape in shapes if len(shape) >= 4}
+    found = {(shape[-3], shape[-2], shape[-1]) for shape in shapes if len(shape) >= LATENT_AXES}
     return found.pop() if len(found) == 1 else None
+
+
+def _key_of_padded(named_shapes: list[Any], padded: Collection[str]) -> BucketKey:
+    """Return the key of a `.pth` file, without the first axis of the tensors that are padded."""
+    shapes = sorted((name, shape[1:] if name in padded else shape) for name, shape in named_shapes)
+    return BucketKey(_latent_shape([shape for _, shape in named_shapes]), repr(shapes))
 
 
 def _refuse_misalignment(column: str, plan: ClipPlan, first: ClipPlan) -> None:

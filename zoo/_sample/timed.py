@@ -40,6 +40,11 @@ class Timestamps(Field):
     def entries(self, key: str, clip: Clip, context: SampleContext) -> Sample:
         return {key: torch.from_numpy(clip.plan.timestamps)}
 
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        if name != forecast.key or forecast.plan is None:
+            return None
+        return BucketKey.of_tensor(forecast.plan.indices.shape)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Audio(Field):
@@ -114,11 +119,18 @@ class Audio(Field):
 
     def forecast(self, forecast: Forecast) -> BucketKey | None:
         plan = forecast.plan
-        if plan is None:
+        return None if plan is None else BucketKey(details=self._length(plan, forecast))
+
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        plan = forecast.plan
+        if name != forecast.key or plan is None:
             return None
+        return BucketKey.of_tensor([*plan.indices.shape[:-1], self._length(plan, forecast)])
+
+    def _length(self, plan: ClipPlan, forecast: Forecast) -> int:
         key = "audio", forecast.plan_key
         _, length = forecast.cached(key, lambda: self._span(plan, plan.indices))
-        return BucketKey(details=length)
+        return length
 
     def check_files(self, video: Video, context: SampleContext, checked: set[str]) -> None:
         for name in self.files(self.cell(context.row)):
