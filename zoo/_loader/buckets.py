@@ -1,7 +1,7 @@
 """Groups a dataset's rows by the shapes that their samples will have, without decoding them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from zoo_kit import check
 from zoo_kit.cells import CUT_COLUMNS
 
 _NO_CLIP = (0, 0, 0)
+_LACKS_THE_KEY = BucketKey(details="lacks the key")
 _ROWS_AT_ONCE = 4096
 
 
@@ -21,7 +22,7 @@ class Buckets(NamedTuple):
     of_rows: Numbers
     """For each row, the number of its bucket. Loader states store a digest of these."""
     shapes: list[Shape]
-    """For each bucket, the shape of its first clip."""
+    """For each bucket, the shape of its first clip, or of the key that `bucket_by` names."""
 
     def batch_sizes(self, size_for: Callable[[Shape], int]) -> tuple[int, ...]:
         """Ask the user's function for the batch size of each bucket."""
@@ -33,16 +34,31 @@ class Buckets(NamedTuple):
         return tuple(check.integer(f"batch_size({x})", size_for(x)) for x in self.shapes)
 
 
-def buckets_of(sources: Sequence[Dataset]) -> Buckets:
+def buckets_of(
+    sources: Sequence[Dataset], by: str | None = None, padded: Collection[str] = ()
+) -> Buckets:
     """Give each row a bucket. Rows of different sources share one if their samples stack.
 
     Unless errors are raised, a row that cannot be probed joins the largest bucket, and is replaced
     or skipped there. Otherwise its error is raised now, and not days into the run.
+
+    With `by`, only that key counts. Rows that lack it are bucketed among themselves, by all theirs.
     """
-    row_keys = [keys for source in sources for keys in _keys_of_rows(source)]
+    row_keys: list[tuple[BucketKey, ...] | None] = []
+    names: list[str] = []
+    for source in sources:
+        allow_pickle = bool(by or padded) and _allows_pickle(source)
+        forecast = Forecast(source.builder, source.rows, padded, allow_pickle=allow_pickle)
+        row_keys += _keys_of_rows(source, forecast, by)
+        names += forecast.names if by else []
     counts = Counter(keys for keys in row_keys if keys is not None)
     if not counts:
         return Buckets(np.zeros(len(row_keys), np.int64), [_NO_CLIP])
+    if all(_LACKS_THE_KEY in keys for keys in counts):
+        raise OptionError(
+            f"bucket_by={by!r}: no row has a clip or a tensor under that key; the keys whose shapes "
+            f"can be foreseen are: {', '.join(x for x in dict.fromkeys(names) if x != by) or 'none'}"
+        )
     numbers = {keys: number for number, keys in enumerate(counts)}
     largest = max(counts, key=counts.__getitem__)
     of_rows = [numbers[largest if keys is None else keys] for keys in row_keys]
@@ -50,13 +66,22 @@ def buckets_of(sources: Sequence[Dataset]) -> Buckets:
     return Buckets(np.array(of_rows, np.int64), shapes)
 
 
-def _keys_of_rows(source: Dataset) -> Iterator[tuple[BucketKey, ...] | None]:
+def _allows_pickle(source: Dataset) -> bool:
+    """Whether the user trusts the source's `.pth` files, so that the probe may load them too."""
+    return not source.origin.options.is_lost and source.options.get("allow_pickle") is True
+
+
+def _keys_of_rows(
+    source: Dataset, forecast: Forecast, by: str | None
+) -> Iterator[tuple[BucketKey, ...] | None]:
     """Yield what the fields foresee for each row, or `None` for a bad row."""
-    forecast = Forecast(source.builder, source.rows)
     for number, row in enumerate(_needed_cells(source)):
         try:
             with source.blaming(number):
-                keys = forecast.keys_of(row)
+                if by is None:
+                    keys = forecast.keys_of(row)
+                else:
+                    keys = forecast.keys_by(by, row) or (*forecast.keys_of(row), _LACKS_THE_KEY)
         except (DecodeError, MetadataError):
             if source.on_error == "raise":
                 raise

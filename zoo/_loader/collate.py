@@ -8,9 +8,12 @@ import torch
 
 from zoo._clip.output import Unnormalised
 from zoo._loader.buffers import SharedBatch
+from zoo._loader.padding import first_with, padded, tensor_in
 from zoo_core import OptionError
 
 _NUMBER = (int, float, np.number, np.bool_)
+_MUST_STACK = frozenset({"video", "audio"})
+_WHOLE_SAMPLE = "the sample"
 
 
 def collate(samples: Sequence[Any]) -> Any:
@@ -21,9 +24,45 @@ def collate(samples: Sequence[Any]) -> Any:
     """
     if not len(samples):
         raise OptionError("zoo.collate needs at least one sample")
-    keys = {key for sample in samples if isinstance(sample, Mapping) for key in sample}
     batch = SharedBatch(len(samples), None)
-    return collate_into(samples, batch, bucketed=False, ragged=keys - {"video", "audio"})
+    return collate_into(samples, batch, bucketed=False, ragged=_keys_of(samples) - _MUST_STACK)
+
+
+def collate_by_keys(
+    samples: Sequence[Any],
+    shared: SharedBatch,
+    *,
+    bucketed: bool,
+    bucket_by: str | None,
+    pad: Collection[str],
+    like: Callable[[str], torch.Tensor],
+) -> Any:
+    """Collate for the options `pad` and `bucket_by`, which also reach the dicts in a tuple.
+
+    `like` gives an example of a padded key that none of these samples has.
+    """
+    are_tuples = all(isinstance(x, tuple) and len(x) == len(samples[0]) for x in samples)
+    parts: list[Sequence[Any]] = list(zip(*samples)) if are_tuples else [samples]
+    of_dicts = [n for n, part in enumerate(parts) if all(isinstance(x, Mapping) for x in part)]
+    if pad and not of_dicts:
+        kinds = " and ".join(sorted({type(sample).__name__ for sample in samples}))
+        raise OptionError(f"pad needs samples that are dicts, or tuples with dicts, not {kinds}")
+    for key in pad:
+        found = {n: first_with(key, parts[n]) for n in of_dicts}
+        examples = {n: tensor_in(sample, key) for n, sample in found.items() if sample}
+        for number, example in (examples or {of_dicts[0]: like(key)}).items():
+            parts[number] = padded(parts[number], key, example)
+
+    must_stack = _MUST_STACK if bucket_by is None else {bucket_by}
+    batches = []
+    for part in parts:
+        ragged = {*_keys_of(part), _WHOLE_SAMPLE} - must_stack
+        batches.append(collate_into(part, shared, bucketed=bucketed, ragged=ragged))
+    return tuple(batches) if are_tuples else batches[0]
+
+
+def _keys_of(samples: Sequence[Any]) -> set[Any]:
+    return {key for sample in samples if isinstance(sample, Mapping) for key in sample}
 
 
 def collate_into(
@@ -36,7 +75,8 @@ def collate_into(
 
     # If this called itself, the reference cycle would hold the batch until garbage is collected.
     def column(key: object, values: list[Any]) -> Any:
-        if all(isinstance(value, Unnormalised) for value in values):
+        are_deferred = all(isinstance(value, Unnormalised) for value in values)
+        if are_deferred and len({value.pixels.shape for value in values}) == 1:
             return Unnormalised(*(stacked(key, list(part)) for part in zip(*values)))
         return stacked(key, [x.normalised() if isinstance(x, Unnormalised) else x for x in values])
 
@@ -57,7 +97,7 @@ def collate_into(
         return {key: column(key, [sample.get(key) for sample in samples]) for key in keys}
     if all(isinstance(sample, tuple) and len(sample) == len(samples[0]) for sample in samples):
         return tuple(column(at, list(values)) for at, values in enumerate(zip(*samples)))
-    return column("the sample", list(samples))
+    return column(_WHOLE_SAMPLE, list(samples))
 
 
 def unbatched(convert: Callable[[Any], Any] | None, samples: Sequence[Any]) -> Any:

@@ -1,7 +1,9 @@
 """Loads one batch. A task carries the seed and the epoch, so workers hold no state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +12,20 @@ from torch.utils.data import ConcatDataset, Subset
 
 from zoo._clip.random import Purpose, generator, restoring_globals, seed_globals, turns
 from zoo._loader.buffers import Buffers, SharedBatch
-from zoo._loader.collate import collate_into
+from zoo._loader.collate import collate_by_keys, collate_into
 from zoo._loader.draws import Draws
+from zoo._loader.order import evenly_spread
+from zoo._loader.padding import dicts_in, first_with, tensor_in
 from zoo._loader.subsets import SubsetIndex, members_of
 from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
 from zoo._rows.rows import Numbers
 from zoo._sample.context import entered
-from zoo._sample.fetch import Fetch
-from zoo_core import OptionError, ZooError
+from zoo._sample.fetch import Fetch, Pool
+from zoo_core import DecodeError, MetadataError, OptionError, ZooError
+
+_SAMPLES_SEARCHED = 16
+"""So many samples are tried for a padded key that a whole batch lacks."""
 
 
 @dataclass
@@ -37,6 +44,8 @@ class BatchTask:
     """With `shuffle="shards"`: for each index, the time at which its shard group was first read."""
     padding: int | None = None
     """With `equal_steps`: how many of the indices, at the end, only fill the batch."""
+    spare_rows: Sequence[int] = ()
+    """With `shard_by`: some rows of this rank, sorted. They are the first to replace a bad one."""
 
 
 class Delivery(NamedTuple):
@@ -61,12 +70,16 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         draws: Draws | None = None,
         *,
         defers: bool = False,
+        pad: Sequence[str] = (),
+        bucket_by: str | None = None,
     ) -> None:
         """`buckets` has each row's bucket number. Rows that `draws` never gives replace no other."""
         self.dataset = dataset
         self._collate_fn = collate_fn
         self._buckets = buckets
         self._defers = defers
+        self._pad, self._bucket_by = pad, bucket_by
+        self._examples: dict[str, torch.Tensor] = {}
         self._subset = wanted = None
         if isinstance(dataset, Subset | ConcatDataset):
             self._subset = SubsetIndex(dataset, draws.wanted if draws else None)
@@ -125,9 +138,41 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             seed_globals(rng)
             batch = self._collate_fn(samples)
         elif samples:
-            is_bucketed = self._buckets is not None
-            batch = collate_into(samples, shared, bucketed=is_bucketed, ragged=self._ragged)
+            batch = self._collated(samples, shared, task)
         return Delivery(batch, fetch.failures, fetch.notices, frozenset(skipped), not samples)
+
+    def _collated(self, samples: list[Any], shared: SharedBatch, task: BatchTask) -> Any:
+        bucketed, by = self._buckets is not None, self._bucket_by
+        if not self._pad and by is None:
+            return collate_into(samples, shared, bucketed=bucketed, ragged=self._ragged)
+        like = partial(self._example_of, samples[0], task)
+        return collate_by_keys(
+            samples, shared, bucketed=bucketed, bucket_by=by, pad=self._pad, like=like
+        )
+
+    def _example_of(self, lacking: Any, task: BatchTask, key: str) -> torch.Tensor:
+        """Find a value of a padded key that a whole batch lacks, or refuse the key as unknown."""
+        if key in self._examples:
+            return self._examples[key]
+        found = first_with(key, self._some_samples(task))
+        sources = (source for member in members_of(self.dataset) for source in member.sources)
+        if found is None and not any(key in source.builder.keys for source in sources):
+            keys = dict.fromkeys(str(name) for part in dicts_in(lacking) for name in part)
+            raise OptionError(
+                f"pad={key!r}: no sample has that key; the keys are: {', '.join(keys)}"
+            )
+        self._examples[key] = torch.zeros(0) if found is None else tensor_in(found, key)
+        return self._examples[key]
+
+    def _some_samples(self, task: BatchTask) -> Iterator[Any]:
+        """Yield the first sample of each source, and then some from all over the dataset."""
+        sources = [x for member in members_of(self.dataset) for x in member.sources if len(x)]
+        spread = evenly_spread(np.arange(len(self.dataset)), _SAMPLES_SEARCHED).tolist()
+        for dataset, index in [(x, 0) for x in sources] + [(self.dataset, x) for x in spread]:
+            sample = None
+            with suppress(DecodeError, MetadataError), entered(Fetch(0, task.seed, lost=task.lost)):
+                sample = dataset[index]
+            yield sample
 
     def _for_sample(self, fetch: Fetch, task: BatchTask, place: int) -> Fetch:
         """Add to the batch's fetch what differs from sample to sample."""
@@ -140,14 +185,18 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
             fetch = replace(fetch, shard_turn=task.read_times[place])
         return fetch
 
-    def _pools_for(self, task: BatchTask) -> list[Numbers]:
+    def _pools_for(self, task: BatchTask) -> Sequence[Pool]:
         """The rows that may replace a bad one: the batch's bucket, and then one other bucket."""
+        spare = np.array(task.spare_rows, np.int64)
+        if self._buckets is None and len(spare):
+            return [spare, *(self._pools or [range(self.dataset.row_count)])]
         if self._buckets is None:
             return self._pools
         (row,) = self.dataset.rows_at(task.epoch, np.array(task.indices[:1]))
         own = int(self._buckets[row])
         others = [bucket for bucket in self._largest if bucket != own]
-        return [self._pools[bucket] for bucket in (own, *others[:1])]
+        pools = [self._pools[bucket] for bucket in (own, *others[:1])]
+        return [spare[self._buckets[spare] == own], *pools] if len(spare) else pools
 
     def __getattr__(self, name: str) -> Any:
         """A `worker_init_fn` finds the user's dataset through this one."""

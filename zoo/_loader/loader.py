@@ -1,7 +1,7 @@
 """`zoo.loader`, and the `Loader` that ties the order, the workers and the state together."""
 
 import sys
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from copy import copy
 from dataclasses import replace
@@ -20,6 +20,7 @@ from zoo._loader.device import checked_device, one_ahead, pinner
 from zoo._loader.draws import Draws
 from zoo._loader.fetch import BatchTask, Delivery, Fetcher
 from zoo._loader.order import Batching
+from zoo._loader.padding import checked_keys
 from zoo._loader.ranks import ALONE, Ranks, agree
 from zoo._loader.schedule import BatchSize, Schedule
 from zoo._loader.state import Passes, Position, damaged
@@ -51,6 +52,9 @@ def loader(
     equal_steps: bool = False,
     sample_timeout: Positive | None = None,
     device: str | int | torch.device | None = None,
+    pad: str | Sequence[str] | None = None,
+    bucket_by: str | None = None,
+    shard_by: str | None = None,
     **options: Any,
 ) -> "Loader":
     """A sized iterable of batches that shards over ranks, resumes, and can bucket by shape.
@@ -58,7 +62,9 @@ def loader(
     `shuffle=None` shuffles a training split, and `"shards"` mixes a few shards at a time. `seed`
     governs the order, and the samples of a dataset that has no seed. `rank` and `world_size` come
     from `torch.distributed` by default. `equal_steps` pads an evaluation, so that all ranks take
-    each step. Other `options` are those of torch's DataLoader.
+    each step. `pad` names keys to pad along their first axis, `bucket_by` the one key whose shape
+    is the bucket, and `shard_by` a column whose rows with one value stay on one rank. Other
+    `options` are those of torch's DataLoader.
     """
     check.arguments(loader, locals())
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
@@ -69,6 +75,22 @@ def loader(
         raise OptionError("zoo.loader needs in_order=True, or it could not resume")
     accepted = check.keywords(DataLoader) | check.keywords(loader)
     check.names("zoo.loader", ["dataset", *options], accepted)
+    for option, name in {"bucket_by": bucket_by, "shard_by": shard_by}.items():
+        if not isinstance(name, str | None):
+            raise OptionError(f"{option} takes one name, not {name!r:.80}")
+        if name is not None and not isinstance(dataset, Dataset):
+            raise OptionError(f"{option} needs {_OURS}")
+    buckets = buckets or bucket_by is not None
+    if shard_by is not None and buckets == "synced":
+        raise OptionError(
+            "buckets='synced' divides each bucket among all ranks, which shard_by forbids; pass "
+            "buckets=True"
+        )
+    pad = checked_keys(pad)
+    if pad and collate_fn is not None:
+        raise check.no_effect("pad", "beside collate_fn, which makes the batch itself")
+    if pad and batch_size is None:
+        raise check.no_effect("pad", "with batch_size=None, which gives single samples")
     if buckets and not isinstance(dataset, Dataset):
         raise OptionError(f"buckets need {_OURS}")
     if shuffle == "shards" and not isinstance(dataset, Dataset):
@@ -105,7 +127,11 @@ def loader(
         raise check.no_effect("equal_steps", "when shuffling, where ranks take equal steps")
     if equal_steps and (drop_last or buckets is True):
         raise OptionError("equal_steps needs drop_last=False, and buckets=False or 'synced'")
-    schedule = Schedule(dataset, batch_size, shuffle, bool(drop_last), buckets, draws, equal_steps)
+    schedule = Schedule(
+        dataset, batch_size, shuffle, bool(drop_last), buckets, draws, equal_steps,
+        bucket_by, shard_by, pad,
+    )  # fmt: skip
+    schedule.check_names((ranks or Ranks.in_group() or ALONE).world_size)
 
     if seed is None:
         seed = next((x.seed for x in members if x.seed is not None), None)
@@ -114,7 +140,7 @@ def loader(
         # Ranks must shuffle alike, and cannot share a draw without a process group. Nor can they
         # before their first pass, when a length that depends on the seed may be wanted already.
         alone = ranks is not None and ranks.world_size > 1 and not ranks.is_the_group
-        seed = 0 if alone or (draws and buckets) else seed_from_torch(source)
+        seed = 0 if alone or (draws and (buckets or shard_by)) else seed_from_torch(source)
     return Loader(schedule, transport, ranks, int(seed), has_default_seed, has_default_shuffle)
 
 
@@ -274,7 +300,13 @@ class Loader:
         schedule, transport = self._schedule, self._transport
         buckets = schedule.buckets.of_rows if schedule.buckets else None
         return Fetcher(
-            self.dataset, transport.collate_fn, buckets, schedule.draws, defers=transport.defers
+            self.dataset,
+            transport.collate_fn,
+            buckets,
+            schedule.draws,
+            defers=transport.defers,
+            pad=schedule.pad,
+            bucket_by=schedule.bucket_by,
         )
 
     def _report(self, delivery: Delivery) -> None:

@@ -87,21 +87,38 @@ class Order:
         samples_needed = self.world_size if self.shuffle else rank + 1
         return int((stops - starts >= samples_needed).sum())
 
+    @property
+    def most_batches(self) -> int:
+        """The length of a whole epoch on the rank that has the most."""
+        return self.length(0)
+
     def by_rank(self, earlier: Sequence[EpochPart] = ()) -> Callable[[int], Batches]:
         """Batch the samples that no rank received in the `earlier` parts of the epoch."""
+        samples = self._in_order()
+        order = self
+        for batching, steps in earlier:
+            order = order.going_on(batching, samples)
+            batches_then = order.batched(samples)
+            is_left = np.ones(self.count, bool)
+            for rank in range(batching.world_size):
+                is_left[batches_then(rank).samples_of_first(steps)] = False
+            samples = samples[is_left[samples]]
+        batching = Batching(self.batch_size, self.world_size, self.synced)
+        return order.going_on(batching, samples).batched(samples)
+
+    def _in_order(self) -> Numbers:
+        """All samples of the epoch, before they are batched."""
         samples = self._permutation(self.count, stage=0)
         if self.rearrange and self.shuffle:
             samples = self.rearrange(samples)
         if self.shards is not None:
             shard_order = self._permutation(int(self.shards.max(initial=-1)) + 1, stage=2)
             samples = samples[np.argsort(shard_order[self.shards[samples]], kind="stable")]
-        for batching, steps in earlier:
-            batches_then = replace(self, **batching._asdict()).batched(samples)
-            is_left = np.ones(self.count, bool)
-            for rank in range(batching.world_size):
-                is_left[batches_then(rank).samples_of_first(steps)] = False
-            samples = samples[is_left[samples]]
-        return self.batched(samples)
+        return samples
+
+    def going_on(self, batching: Batching, samples: Numbers) -> "Order":
+        """The order of the next part of the epoch, for which these samples are left."""
+        return replace(self, **batching._asdict())
 
     def batched(self, samples: Numbers) -> Callable[[int], Batches]:
         """Divide these samples, which are in order already, into batches and among the ranks."""
@@ -208,6 +225,11 @@ class Order:
 def _each_from_zero(counts: Numbers) -> Numbers:
     """Count from 0 up to each of the counts: `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def evenly_spread(items: Numbers, most: int) -> Numbers:
+    """At most so many of the items, from the first to the last."""
+    return items[np.linspace(0, len(items) - 1, min(len(items), most)).astype(np.int64)]
 
 
 def repeats(indices: Numbers) -> Numbers:

@@ -3,17 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from zoo._dataset.mix import Mix
+from zoo._dataset.selection import groups_of
 from zoo._loader.buckets import Buckets, buckets_of
 from zoo._loader.draws import Draws
 from zoo._loader.fetch import BatchTask
-from zoo._loader.order import Batches, Batching, Order, repeats
+from zoo._loader.grouped import GroupedOrder
+from zoo._loader.order import Batches, Batching, Order, evenly_spread, repeats
 from zoo._loader.ranks import Ranks
 from zoo._loader.state import Position, digest_of, identity_of
 from zoo._loader.subsets import members_of
@@ -24,6 +26,9 @@ from zoo_kit import check
 from zoo_kit.errors import warn
 
 BatchSize = check.Count | Callable[[Shape], int] | None
+_SPARE_ROWS = 128
+"""With `shard_by`, so many of a rank's rows go with each task, to replace bad ones."""
+_DROPPED_WITHOUT_WARNING = 0.1
 
 
 class Pass(NamedTuple):
@@ -47,11 +52,21 @@ class Schedule:
     by_shape: bool | str
     draws: Draws | None
     equal_steps: bool
+    bucket_by: str | None = None
+    shard_by: str | None = None
+    pad: tuple[str, ...] = ()
     is_resumed: bool = False
+    _last_grouped: tuple[object, Order] | None = field(default=None, init=False)
+    _has_warned: bool = field(default=False, init=False)
 
     @cached_property
     def buckets(self) -> Buckets | None:
-        return buckets_of(self.dataset.sources) if self.by_shape else None
+        return buckets_of(self.dataset.sources, self.bucket_by, self.pad) if self.by_shape else None
+
+    @cached_property
+    def groups(self) -> Numbers | None:
+        """With `shard_by`, the number of each row's value."""
+        return None if self.shard_by is None else groups_of(self.dataset.column(self.shard_by))
 
     @cached_property
     def _shards(self) -> Numbers:
@@ -68,27 +83,51 @@ class Schedule:
             return self.buckets.batch_sizes(self.batch_size)
         return self.batch_size if isinstance(self.batch_size, int) else 1
 
+    def check_names(self, world_size: int) -> None:
+        """Refuse a wrong `bucket_by` or `shard_by` now, and not at the first pass."""
+        if self.groups is not None and len(self.groups):
+            self._refuse_too_few(self.groups, world_size)
+        if self.bucket_by is not None:
+            _ = self.buckets
+
     def batching(self, world_size: int) -> Batching:
         return Batching(self._batch_sizes, world_size, self.by_shape == "synced")
 
     def setup(self) -> dict[str, Any]:
         """All that the order depends on, besides the seed, the epoch and the batching."""
+        groups = self.groups
         return {
             "dataset": identity_of(self.dataset),
             "rows": " ".join(member.row_digest for member in members_of(self.dataset)),
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,
+            "bucket_by": self.bucket_by,
+            "shard_by": None if groups is None else f"{self.shard_by} {digest_of(groups)}",
             "buckets": self.buckets and digest_of(self.buckets.of_rows),
             "draws": self.draws and self.draws.identity,
         }
 
     def order(self, position: Position, batching: Batching) -> Order:
         """Build the epoch's order: of the dataset's indices, or else of places in its draws."""
-        count, seed, epoch = len(self.dataset), position.seed, position.epoch
+        if self.groups is None:
+            return self._order(position.seed, position.epoch, batching)
+        # The length of such an order takes long to find, and training loops ask for it often.
+        key = position.seed, position.epoch, batching, self.shuffle
+        if self._last_grouped is None or self._last_grouped[0] != key:
+            self._last_grouped = key, self._order(position.seed, position.epoch, batching)
+        return self._last_grouped[1]
+
+    def _order(self, seed: int, epoch: int, batching: Batching) -> Order:
+        count = len(self.dataset)
         order = Order(count, seed, epoch, bool(self.shuffle), self.drop_last, *batching)
-        if self.buckets or self.shuffle == "shards":
+        if self.buckets or self.shuffle == "shards" or self.groups is not None:
             indices = self.draws.indices(seed, epoch) if self.draws else np.arange(count)
             rows = self.dataset.rows_at(epoch, indices)
+            if self.groups is not None:
+                has_windows = any(source.has_windows for source in self.dataset.sources)
+                order = GroupedOrder(
+                    **vars(order), groups=self.groups[rows], has_windows=has_windows
+                )
             if self.buckets:
                 order = replace(order, buckets=self.buckets.of_rows[rows])
             if self.shuffle == "shards":
@@ -100,15 +139,17 @@ class Schedule:
     def steps(self, position: Position, ranks: Ranks) -> int:
         """The number of a rank's batches in a whole epoch."""
         order = self.order(position, self.batching(ranks.world_size))
-        return order.length(0 if self.equal_steps else ranks.rank)
+        return order.most_batches if self.equal_steps else order.length(ranks.rank)
 
     def resumed_length(self, position: Position) -> int:
         """The number of batches in the epoch of a restored position, on the rank with the most."""
         *earlier, last = position.parts
         order = self.order(position, last.batching)
         if not earlier:
-            return order.length(0)
-        return sum(part.batches for part in earlier) + len(order.by_rank(earlier)(0))
+            return order.most_batches
+        ranks = range(1 if self.groups is None else order.world_size)
+        most = max(map(len, map(order.by_rank(earlier), ranks)))
+        return sum(part.batches for part in earlier) + most
 
     def from_position(self, position: Position, ranks: Ranks, *, is_counted: bool) -> Pass:
         """Plan the rest of an epoch. `is_counted` says that a trainer expects every batch."""
@@ -127,21 +168,30 @@ class Schedule:
             again = repeats(drawn)
         fills = bool(self.shuffle) and (ranks.world_size > 1 or is_counted)
         first_reads: dict[int, float] = {}
+        is_grouped = self.groups is not None and ranks.world_size > 1
+        spare = evenly_spread(own.samples, _SPARE_ROWS)
 
         def task_at(step: int) -> BatchTask:
             places, padding = own.samples[own.at(step)], None
-            if self.equal_steps:
+            if self.equal_steps and is_grouped:
+                places, padding = _padded_from_own(_step_of(of_all, step), ranks.rank, own)
+            elif self.equal_steps:
                 places, padding = _padded(_step_of(of_all, step), ranks.rank)
             task = BatchTask(seed, epoch, places.tolist(), fills=fills, padding=padding)
             if own.groups is not None:
                 task.read_times = _read_times(own.groups[own.at(step)].tolist(), first_reads)
             if self.draws:
                 task.indices, task.repeats = drawn[places].tolist(), again[places].tolist()
+            if is_grouped:
+                own_places = np.append(spare, places)
+                indices = drawn[own_places] if self.draws else own_places
+                task.spare_rows = np.unique(self.dataset.rows_at(epoch, indices)).tolist()
             return task
 
         before = sum(part.batches for part in earlier)
-        count = len(of_all[0] if of_all else own)
-        remainder = sum(map(len, _step_of(of_all, count - 1))) if count else 0
+        count = max(map(len, of_all or [own]))
+        # With `shard_by`, padding is not last among the ranks, so nothing may be cut off the end.
+        remainder = sum(map(len, _step_of(of_all, count - 1))) if count and not is_grouped else 0
         steps = range(position.delivered - before, count)
         return Pass(map(task_at, steps), before + count, remainder)
 
@@ -160,10 +210,32 @@ class Schedule:
                 if not self.is_resumed:
                     raise OptionError(message)
                 warn(message)  # Either remedy would make the run's state useless.
-        if not order.length(0):
+        if isinstance(order, GroupedOrder) and self.shuffle:
+            self._refuse_too_few(order.groups, order.world_size)
+            self._warn_if_unbalanced(order)
+        if not order.most_batches:
             raise OptionError(
                 f"the loader has no batches: {order.count} samples, batch_size={self.batch_size}, "
                 f"world_size={order.world_size}, drop_last={self.drop_last}"
+            )
+
+    def _refuse_too_few(self, groups: Numbers, world_size: int) -> None:
+        """Shuffling ranks stop with the one that has the fewest batches, so each needs some."""
+        values = len(np.unique(groups))
+        if self.shuffle and values < world_size:
+            raise OptionError(
+                f"shard_by={self.shard_by!r} has {values} value(s) to share out among "
+                f"{world_size} ranks, and when shuffling each rank needs one; use fewer "
+                "ranks, or a column with more values"
+            )
+
+    def _warn_if_unbalanced(self, order: GroupedOrder) -> None:
+        if order.dropped_share > _DROPPED_WITHOUT_WARNING and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"shard_by={self.shard_by!r} gives the {order.world_size} ranks unequal shares, so "
+                f"an epoch leaves out {order.dropped_share:.0%} of the batches for them to take "
+                "equally many steps; use fewer ranks, or a column with more values"
             )
 
 
@@ -184,6 +256,13 @@ def _padded(batches: list[Numbers], rank: int) -> tuple[Numbers, int]:
     own = samples[rank * size : (rank + 1) * size]
     padding = size - len(own)
     return np.append(own, samples[:1].repeat(padding)), padding
+
+
+def _padded_from_own(batches: list[Numbers], rank: int, own: Batches) -> tuple[Numbers, int]:
+    """Like `_padded`, but no sample moves. Only a rank that has none at all copies another's."""
+    fillers = own.samples if len(own.samples) else np.concatenate(batches)
+    padding = max(map(len, batches)) - len(batches[rank])
+    return np.append(batches[rank], fillers[-1:].repeat(padding)), padding
 
 
 def _read_times(groups: list[int], first_reads: dict[int, float]) -> list[float]:

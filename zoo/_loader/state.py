@@ -19,7 +19,13 @@ from zoo_core._errors import later_version
 VERSION = 3
 _MOST_PEEKS = 3
 """After so many broken passes in a row, they are taken for a training loop and not for peeks."""
-_WHAT_DIFFERS = {"rows": "table, whose rows differ or have moved", "draws": "weights or balance"}
+_WHAT_DIFFERS = {
+    "rows": "table, whose rows differ or have moved",
+    "draws": "weights or balance",
+    "bucket_by": "bucket_by",
+    "shard_by": "shard_by",
+}
+_ONLY_IF_GIVEN = ("bucket_by", "shard_by")
 
 
 def identity_of(dataset: Any) -> str:
@@ -103,7 +109,7 @@ class Position:
             "epoch": self.epoch,
             "batches": batches,
             "handed": handed,
-            **setup,
+            **{name: x for name, x in setup.items() if x or name not in _ONLY_IF_GIVEN},
             **_stored(batching),
             "earlier": earlier,
         }

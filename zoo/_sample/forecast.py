@@ -1,14 +1,17 @@
 """Foresees the shapes of a dataset's samples from its probed files, without decoding them."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from zoo._clip.plan import ClipPlan, Cut, FileFacts
 from zoo._rows.probe import Facts, file_of, probe
 from zoo._rows.rows import Rows
 from zoo._sample.builder import SampleBuilder
 from zoo_core import DecodeError
+
+if TYPE_CHECKING:
+    from zoo._sample.field import Field
 
 T = TypeVar("T")
 Shape = tuple[Any, ...]
@@ -78,9 +81,8 @@ class Forecast:
 
     def keys_of(self, row: Mapping[str, Any]) -> tuple[BucketKey, ...]:
         """Return all that a row must share with the others of its bucket."""
-        self.row, self.plan = row, None
         keys = []
-        for self.key, field in self._fields.items():
+        for field in self._fields_for(row):
             key = field.forecast(self)
             if key and self.key in self.padded:
                 own = field.forecast_key(self.key, self) or BucketKey()
@@ -90,8 +92,7 @@ class Forecast:
 
     def keys_by(self, name: str, row: Mapping[str, Any]) -> tuple[BucketKey, ...] | None:
         """Return what sets the shape of one key of a row's sample, or `None` if it lacks that."""
-        self.row, self.plan = row, None
-        for self.key, field in self._fields.items():
+        for field in self._fields_for(row):
             field.forecast(self)  # This plans the clip that later fields are aligned with.
             key = field.forecast_key(name, self)
             if key is None:
@@ -100,6 +101,13 @@ class Forecast:
                 key = self._without_length(key)
             return (key, self._output_key) if key.axes is None else (key,)
         return None
+
+    def _fields_for(self, row: Mapping[str, Any]) -> Iterator["Field"]:
+        """Turn to a row, and then to each field in the order in which they run."""
+        self.row, self.plan = row, None
+        for key, field in self._fields.items():
+            self.key = key
+            yield field
 
     def _without_length(self, key: BucketKey) -> BucketKey:
         """Return the key of a value whose first axis is padded."""
