@@ -189,7 +189,7 @@ class Fetcher(torch.utils.data.Dataset[Delivery]):
         """The rows that may replace a bad one: the batch's bucket, and then one other bucket."""
         spare = np.array(task.spare_rows, np.int64)
         if self._buckets is None and len(spare):
-            return [spare, *(self._pools or [range(self.dataset.row_count)])]
+            return [spare, *self._pools] if self._pools else [spare, range(self.dataset.row_count)]
         if self._buckets is None:
             return self._pools
         (row,) = self.dataset.rows_at(task.epoch, np.array(task.indices[:1]))

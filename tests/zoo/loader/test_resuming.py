@@ -30,7 +30,7 @@ def unless_refused():
 
 @pytest.fixture(autouse=True)
 def _buckets_by_the_column_length(monkeypatch):
-    def buckets_of(sources):
+    def buckets_of(sources, by, padded):
         lengths = [x for source in sources for x in source.rows.column("length")]
         known, numbers = np.unique(lengths, return_inverse=True)
         return Buckets(numbers, [(int(length), 8, 8) for length in known])
