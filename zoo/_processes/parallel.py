@@ -9,15 +9,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from zoo._processes import ray
+from zoo._processes.progress import Progress
 from zoo._processes.worker import Worker, WorkerLost, WorkerSettings, stop
 from zoo_kit import check
 from zoo_kit._process import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-Progress = Callable[[int, int], None]
-"""A callback for the number of items that are done, and the total."""
 
 TIMEOUT_SECONDS = 30.0
 

@@ -15,6 +15,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, build, requests_of
 from zoo._dataset.translate import clip_length
 from zoo._processes import parallel
+from zoo._processes.progress import Progress
 from zoo._processes.worker import WorkerLost
 from zoo._request.request import Request
 from zoo._rows.exclude import IdleExclusion
@@ -59,7 +60,7 @@ def check(
     timeout: float = parallel.TIMEOUT_SECONDS,
     workers: int | None = None,
     ray: bool | str | None = None,
-    progress: parallel.Progress | None = None,
+    progress: Progress | None = None,
     **options: Any,
 ) -> Report:
     """Decode every file of a dataset, and report what is wrong with the files and the rows.

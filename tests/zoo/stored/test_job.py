@@ -9,7 +9,8 @@ import pytest
 import zoo
 from tests.support import write
 from zoo._processes.parallel import Runner
-from zoo._stored.job import JOURNAL, Job, Task
+from zoo._stored.job import Job, Task
+from zoo._stored.results import JOURNAL
 from zoo_kit import files
 from zoo_kit.readers import opening
 

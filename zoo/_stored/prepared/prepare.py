@@ -14,10 +14,11 @@ from zoo._clip.picture import looks_different
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, requests_of
 from zoo._processes import parallel
+from zoo._processes.progress import Progress
 from zoo._request.request import Request
 from zoo._rows.problems import Problem, warn_of_files
 from zoo._rows.rows import Rows
-from zoo._stored.job import Job, other_data_in
+from zoo._stored.job import Job
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.layout import Copy, Manifest
 from zoo._stored.prepared.mirror import Mirror
@@ -26,6 +27,7 @@ from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.stored_rows import StoredRows
 from zoo._stored.prepared.videos import Tag
 from zoo._stored.prepared.writer import Encoding, File, Writer
+from zoo._stored.results import other_data_in
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -60,7 +62,7 @@ def prepare(
     whole_tables: bool = False,
     workers: int | None = None,
     ray: bool | str | None = None,
-    progress: parallel.Progress | None = None,
+    progress: Progress | None = None,
     **options: Any,
 ) -> Result:
     """Write a copy of a dataset that loads many times faster, with `zoo.load(name, root=out)`.
