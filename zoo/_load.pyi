@@ -536,9 +536,28 @@ def load(
     """Every video, and every folder of frames, under the root."""
 
 @overload
+def load(
+    name: Literal['cache'], root: PathLike[str] | str, *, caption_dropout: float = 0, repeat: int | None = None,
+    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
+    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
+    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """The outputs that `zoo.cache` stored, with the columns of their rows. It needs no video."""
+
+@overload
 @deprecated('an option is unknown to this dataset, or has a wrong value; see `zoo info NAME`')
 def load(
-    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'clips', 't2v', 'unified', 'video-folder'],
+    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
     root: PathLike[str] | str, *,
     reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
     layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',

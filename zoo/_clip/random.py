@@ -54,6 +54,13 @@ def for_globals(rng: np.random.Generator) -> np.random.Generator:
     return generator(cast(int, seeds.entropy), Purpose.GLOBALS, *seeds.spawn_key[1:])
 
 
+def for_name(rng: np.random.Generator, name: str) -> np.random.Generator:
+    """Derive a stream from the seed of `rng` and a name, whatever `rng` has drawn so far."""
+    seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq)
+    key = (*seeds.spawn_key, int.from_bytes(name.encode()))
+    return np.random.default_rng(np.random.SeedSequence(seeds.entropy, spawn_key=key))
+
+
 def branch(rng: np.random.Generator) -> np.random.Generator:
     """Derive another generator from the state of `rng`, without advancing it."""
     return np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped())

@@ -3,9 +3,9 @@
 import hashlib
 import operator
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from multiprocessing.context import get_spawning_popen
 from types import MappingProxyType
@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 import torch
+import torch.distributed as dist
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -33,6 +34,7 @@ from zoo._rows.where import joined, matching
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
 from zoo._sample.fetch import Fetch, Pool, replacements
+from zoo._sample.field import Field
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -98,11 +100,23 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     """If the rows are windows, the dataset that they were cut from."""
     chosen_windows: Numbers | None = None
     """If only some windows were selected, their numbers."""
+    added_fields: tuple[str, ...] = ()
+    """The keys of the fields that `with_field` added."""
+    failures: list[Problem] = field(default_factory=list)
+    """In what `zoo.cache` or `zoo.annotate` returned, the rows that were left out."""
 
     def __post_init__(self) -> None:
         self._warned: set[str] = set()
         # The epoch, how often it was set, and whether a notice was given.
         self._shared = shared(torch.zeros(3, dtype=torch.int64, device="cpu"))
+        self._visits = None
+        if self.seed is None and self.goes_in_cycles:
+            self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
+
+    @property
+    def goes_in_cycles(self) -> bool:
+        """Whether one epoch gives only a part of what the dataset holds."""
+        return self.builder.has_stored_draws
 
     # Samples
 
@@ -169,12 +183,26 @@ class Dataset(torch.utils.data.Dataset[Sample]):
                 warn(fetch.notices[0])
 
     def _epoch_for(self, index: int) -> int:
-        return self.epoch
+        """With no seed and no `set_epoch`, move an index on to a new epoch each time it is loaded.
+
+        Otherwise a plain DataLoader would never get past the first epoch of a cycle.
+        """
+        if self._visits is None or self.times_epoch_set:
+            return self.epoch
+        visits = self._visits.numpy()
+        count = int(visits[index])
+        visits[index] += 1
+        if dist.is_available() and dist.is_initialized():  # Each rank counts only its own visits.
+            count = count * dist.get_world_size() + dist.get_rank()
+        return self.epoch + count
 
     def sample(self, index: int, fetch: Fetch) -> Sample:
         """Load an index's row, or a replacement if that is bad."""
         count, rng = len(self.rows), self.rng(index, fetch)
         pools = fetch.pools or [range(count)]
+        if self.builder.has_stored_draws:
+            visit = fetch.epoch * self.repeat + index // count + sum(fetch.draw)
+            fetch = replace(fetch, visit=visit)
         return self._row_or_replacement(index % count, pools, self.on_error, rng, fetch)
 
     def _row_or_replacement(
@@ -282,8 +310,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def media_files(self) -> Iterator[tuple[str, Rows, int]]:
         """Each file, with a row that names it: one of `rows`, or of a table of stills."""
-        for path, field, rows, number in self.builder.file_uses(self.rows):
-            if not field.aligned:
+        for path, owner, rows, number in self.builder.file_uses(self.rows):
+            if not owner.aligned:
                 yield path, rows, number
 
     @cached_property
@@ -358,27 +386,37 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         pipeline = replace(pipeline, opener=replace(pipeline.opener, threads=1))
         return replace(self, builder=replace(self.builder, pipeline=pipeline))
 
+    def with_field(self, key: str, added: Field) -> Self:
+        """The same rows with one more field, which runs last."""
+        builder = replace(self.builder, aligned={**self.builder.aligned, key: added})
+        return replace(self, builder=builder, added_fields=(*self.added_fields, key))
+
+    def refuse_reserved(self, names: Collection[str]) -> None:
+        """Refuse new columns or keys that would replace one with which samples are loaded."""
+        for source in self.sources:
+            builder = source.builder
+            reserved = {*KEYS, *CUT_COLUMNS, FAULT, builder.time_column, *source.other_file_columns}
+            reserved.update(builder.embedded, builder.lists_as_tensors, builder.keys)
+            reserved.update(x.column for x in builder.fields.values())
+            if source.has_windows:
+                reserved.add(SOURCE_ROW)
+            if builder.time_column:
+                reserved.update(("start", "end"))
+            for name in reserved.intersection(names):
+                raise OptionError(
+                    f"cannot set {name!r}, which {source.name} needs to load a sample; choose "
+                    "another name"
+                )
+
     def _with_columns(self, columns: pd.DataFrame) -> Self:
         builder = self.builder
-        reserved = {*KEYS, *CUT_COLUMNS, FAULT, builder.time_column, *self.other_file_columns}
-        reserved.update(builder.embedded, builder.keys)
-        reserved.update(field.column for field in builder.fields.values())
-        if self.has_windows:
-            reserved.add(SOURCE_ROW)
-        if builder.time_column:
-            reserved.update(("start", "end"))
+        self.refuse_reserved(list(map(str, columns)))
         labels = {"label", "label_name"}
         if labels <= set(self.rows.names) and len(labels & set(columns)) == 1:
             raise OptionError(
                 "with_columns must replace 'label' and 'label_name' together, or they would "
                 "disagree; give both, or choose another name"
             )
-        for name in columns:
-            if name in reserved:
-                raise OptionError(
-                    f"with_columns cannot set {name!r}, which {self.name} needs to load a sample; "
-                    "choose another name"
-                )
         keys = {name: name for name in map(str, columns) if not name.startswith("_")}
         return replace(
             self,
@@ -406,7 +444,10 @@ class Dataset(torch.utils.data.Dataset[Sample]):
         rows = self.rows
         if dataset.has_windows and not self.has_windows:
             rows = rows.take(dataset.rows.column(SOURCE_ROW))
-        return dataset.with_columns(rows.to_pandas(self.added_columns))
+        dataset = dataset.with_columns(rows.to_pandas(self.added_columns))
+        for key in self.added_fields:
+            dataset = dataset.with_field(key, self.builder.aligned[key])
+        return dataset
 
     def _at_this_epoch(self, other: Self) -> Self:
         other._shared.numpy()[0] = self.epoch
@@ -470,6 +511,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._shared = shared(self._shared)
+        if self._visits is not None:
+            self._visits = shared(self._visits)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -510,6 +553,11 @@ class Origin:
         """The recipe as the dataset's function gave it."""
         frames: dict[str, Any] = {name: x.to_pandas() for name, x in self.tables.get().items()}
         return replace(self._recipe.get(), **frames)
+
+    def arranged(self, dataset: Dataset) -> Dataset:
+        """Apply the recipe's `arrange`."""
+        arrange = self._recipe.get().arrange
+        return dataset if arrange is None else cast(Dataset, arrange(dataset))
 
     def every_column(self) -> pd.DataFrame:
         """The columns that `where` sees, for all rows of the recipe."""

@@ -19,7 +19,7 @@ from zoo._rows.ids import RowIds
 from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
 from zoo._rows.recipe import FAULT, Recipe
-from zoo._rows.rows import Rows
+from zoo._rows.rows import ArrowTable, Rows
 from zoo._rows.where import every_column, matching, unused_columns
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError
@@ -40,7 +40,8 @@ def load(name: DatasetName, root: PathLike, **options: Any) -> Dataset:
     `name` is a registered name, a dataset's function, or a `zoo.Recipe`. `options` are the
     dataset's own and the common ones; `python -m zoo info NAME` lists both.
     """
-    return build(Request.of(name, root, options))
+    dataset = build(Request.of(name, root, options))
+    return dataset.origin.arranged(dataset)
 
 
 def requests_of(
@@ -97,9 +98,11 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
 
     with files.standing_in(prepared.stand_in if prepared else None):
         table, as_written = recipe.table, origin.tables.get()["table"]
-        rows = rows_of(
-            name, table, root, recipe.media, recipe.time_range, builder.path_columns, as_written
-        )
+        if not recipe.holds_media:
+            rows = Rows(ArrowTable.of(table, as_written.columns))
+        else:
+            time_column, path_columns = recipe.time_range, builder.path_columns
+            rows = rows_of(name, table, root, recipe.media, time_column, path_columns, as_written)
     dataset_root = prepared.copy.root if prepared else root
     ids = RowIds(rows.table, dataset_root, recipe.time_range)
     exclusion = Exclusion(common.exclude, root, builder.pipeline.opener, common.encoding)

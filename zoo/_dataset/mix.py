@@ -10,18 +10,17 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-import torch
-import torch.distributed as dist
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from zoo._dataset.dataset import Dataset, shared
+from zoo._dataset.dataset import Dataset
 from zoo._dataset.selection import apportioned
 from zoo._rows.ids import Hashes, scrambled
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Sample
 from zoo._rows.rows import Numbers
 from zoo._sample.fetch import Fetch, Pool
+from zoo._sample.field import Field
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check
 
@@ -102,7 +101,6 @@ class Mix(Dataset):
         weights: Mapping[str, float] | None,
         length: int | None,
     ) -> None:
-        self.__post_init__()
         self._members, self._weights, self._length = dict(members), weights, length
         total = length or sum(map(len, members.values()))
         self._names, self._sources, counts = zip(*self.leaves(total))
@@ -121,9 +119,13 @@ class Mix(Dataset):
         self.classes = longest.copy() if longest and not self.clash else None
         self.train = any(source.train for source in self.sources)
         self.seed = next((x.seed for x in self.sources if x.seed is not None), None)
-        self._visits = None
-        if self.seed is None and (self._counts % self._sizes).any():
-            self._visits = shared(torch.zeros(len(self), dtype=torch.int32, device="cpu"))
+        self.failures = []
+        self.__post_init__()
+
+    @property
+    def goes_in_cycles(self) -> bool:
+        is_uneven = bool((self._counts % self._sizes).any())
+        return is_uneven or any(source.goes_in_cycles for source in self.sources)
 
     def shares(self, length: int) -> dict[str, int]:
         """How many of `length` samples each member gives."""
@@ -145,20 +147,6 @@ class Mix(Dataset):
     def __len__(self) -> int:
         return int(self._counts.sum())
 
-    def _epoch_for(self, index: int) -> int:
-        """With no seed and no `set_epoch`, move an index on to a new epoch each time it is loaded.
-
-        Otherwise a plain DataLoader would never get past the first epoch's rows.
-        """
-        if self.times_epoch_set or self._visits is None:
-            return self.epoch
-        visits = self._visits.numpy()
-        count = int(visits[index])
-        visits[index] += 1
-        if dist.is_available() and dist.is_initialized():  # Each rank counts only its own visits.
-            count = count * dist.get_world_size() + dist.get_rank()
-        return self.epoch + count
-
     def sample(self, index: int, fetch: Fetch) -> Sample:
         which, row, fetch = self._locate(index, fetch)
         source, first = self.sources[which], int(self._first_rows[which])
@@ -174,7 +162,7 @@ class Mix(Dataset):
     def build(self, number: int, rng: Generator, replaced: bool, fetch: Fetch) -> Sample:
         owner, own = self._owner(number)
         sample = self.sources[owner].build(own, rng, replaced, fetch)
-        return _with_source_key(sample, self._names[owner])
+        return with_source_key(sample, self._names[owner])
 
     def problem(self, number: int, error: DecodeError | MetadataError) -> Problem:
         owner, own = self._owner(number)
@@ -228,7 +216,8 @@ class Mix(Dataset):
         size = self._sizes[source]
         again = int(place // size - fetch.epoch * self._counts[source] // size)
         row = self.rows_at(fetch.epoch, indices)[0] - self._first_rows[source]
-        return int(source), int(row), replace(fetch, draw=(*fetch.draw, again))
+        visit = int(place // size) + sum(fetch.draw)
+        return int(source), int(row), replace(fetch, draw=(*fetch.draw, again), visit=visit)
 
     # Rows
 
@@ -297,6 +286,9 @@ class Mix(Dataset):
     def _with_options(self, options: dict[str, Any]) -> Self:
         return self._with_members({n: x.with_options(**options) for n, x in self._members.items()})
 
+    def with_field(self, key: str, added: Field) -> Self:
+        return self._with_members({n: x.with_field(key, added) for n, x in self._members.items()})
+
     def on_one_thread(self) -> Self:
         return self._with_members({n: x.on_one_thread() for n, x in self._members.items()})
 
@@ -306,11 +298,6 @@ class Mix(Dataset):
         first, *others = (source.options for source in self.sources)
         names = [x for x in first if all(x in y and _is_same(first[x], y[x]) for y in others)]
         return MappingProxyType({name: first[name] for name in names})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self._visits is not None:
-            self._visits = shared(self._visits)
 
     def __repr__(self) -> str:
         shares = (f"{count:,} of {name!r}" for name, count in self.shares(len(self)).items())
@@ -344,7 +331,7 @@ def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _with_source_key(sample: Sample, names: tuple[str, ...]) -> Sample:
+def with_source_key(sample: Sample, names: tuple[str, ...]) -> Sample:
     """Add the key `source`. An earlier key of that name gets an underscore."""
     if not isinstance(sample, dict):
         return sample

@@ -132,7 +132,8 @@ def _sharing_frames(sources: Sequence["Dataset"]) -> Numbers:
 
 def _paths(source: "Dataset") -> "pd.Series[Any]":
     """Each row's file, or nothing where the file does not say which rows are related."""
-    if source.builder.timing and source.split_by:  # As where many episodes share one video.
+    # Many episodes may share one video, and a cache has stored the groups of its source.
+    if source.split_by and (source.builder.timing or not source.builder.media):
         return pd.Series(np.full(len(source.rows), None))
     paths = source.rows.to_pandas(["path"])["path"]
     return paths.where(paths != "")

@@ -173,6 +173,8 @@ def _is_embedded(builder: SampleBuilder, rows: Rows, column: str) -> bool:
 def _media_fields(recipe: Recipe) -> dict[str, MediaColumn]:
     """The order sets that of the random draws: clips first, and then operators."""
     fields: dict[str, MediaColumn] = {}
+    if not recipe.holds_media:
+        return fields
     if recipe.media is None:
         fields["video"] = MainVideo("path")
     elif not recipe.media:

@@ -24,6 +24,7 @@ from zoo._rows.probe import file_of, probe
 from zoo_core import DecodeError, MetadataError, OptionError, VideoInfo
 from zoo_kit.errors import is_unreachable, warn
 
+WINDOW = "window"
 _MOST_FOR_EACH_FRAME = 100
 
 Windows = NDArray[np.float64]
@@ -67,9 +68,12 @@ def as_windows(dataset: Dataset, common: Common) -> Dataset:
     if common.window_seconds:
         time_column = WINDOW_SECONDS
         pairs[time_column] = seconds
+    if WINDOW not in (*rows.names, *builder.keys):  # The user's own key of that name stays.
+        pairs[WINDOW] = np.nan_to_num(seconds, posinf=0)
+        builder = replace(builder, lists_as_tensors=(WINDOW,))
     columns = {key: pa.FixedSizeListArray.from_arrays(x.ravel(), 2) for key, x in pairs.items()}
     rows = rows.take(sources).with_columns({**columns, SOURCE_ROW: pa.array(sources)})
-    keys = {**builder.passed_through, SOURCE_ROW: SOURCE_ROW}
+    keys = builder.passed_through | {key: key for key in (SOURCE_ROW, *builder.lists_as_tensors)}
     builder = replace(builder, passed_through=keys, time_column=time_column)
     builder = replace(builder, may_be_cut=False, first_frame_number=None)
     return replace(dataset, rows=rows, builder=builder, before_windows=dataset)
@@ -85,7 +89,8 @@ def _windows(file: FileFacts, cut: Cut, common: Common) -> Windows:
     length = min(common.window_frames or 1, len(frames))
     starts = np.arange(frames.start, frames.stop - length + 1, int(common.window_hop or length))
     starts = np.union1d(starts, [frames.stop - length])
-    return np.pad(np.stack([starts, starts + length], axis=1), [(0, 0), (0, 2)]).astype(float)
+    ranges = np.stack([starts, starts + length], axis=1)
+    return np.hstack([ranges, np.append(file.info.timestamps, file.info.duration)[ranges]])
 
 
 def _in_seconds(info: VideoInfo, frames: range, cut: Cut, length: float, hop: float) -> Windows:

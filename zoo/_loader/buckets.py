@@ -15,7 +15,6 @@ from zoo_kit.cells import CUT_COLUMNS
 
 _NO_CLIP = (0, 0, 0)
 _LACKS_THE_KEY = BucketKey(details="lacks the key")
-_ROWS_AT_ONCE = 4096
 
 
 class Buckets(NamedTuple):
@@ -93,8 +92,4 @@ def _needed_cells(source: Dataset) -> Iterator[dict[str, Any]]:
     """Yield each row with only the cells that fields read, as whole rows are slow to make."""
     builder, rows = source.builder, source.rows
     needed = {builder.time_column, *CUT_COLUMNS, *(x.column for x in builder.fields.values())}
-    names = [name for name in rows.names if name in needed or builder.timing]
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        columns = [rows.column(name, start, start + _ROWS_AT_ONCE) for name in names]
-        for cells in zip(*columns):
-            yield dict(zip(names, cells))
+    return rows.each([name for name in rows.names if name in needed or builder.timing])

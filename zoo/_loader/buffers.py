@@ -67,10 +67,12 @@ def _lock(descriptor: int) -> bool:
 class SharedBatch:
     """Lets a worker write its clips straight into the batch that it hands to the main process."""
 
-    def __init__(self, count: int, buffers: Buffers | None) -> None:
-        """Only a worker has `buffers`."""
+    def __init__(
+        self, count: int, buffers: Buffers | None, tensor: torch.Tensor | None = None
+    ) -> None:
+        """Only a worker has `buffers`. `tensor` is a batch that a worker has filled."""
         self._count, self._buffers = count, buffers
-        self._batch: torch.Tensor | None = None
+        self.tensor = tensor
         self._offered: int | None = None
 
     def offer(self, position: int) -> None:
@@ -81,15 +83,15 @@ class SharedBatch:
         position, self._offered = self._offered, None
         if position is None or self._buffers is None:
             return None
-        if self._batch is None:
-            self._batch = self._buffers.lend((self._count, *shape), dtype)
-        fits = (self._batch.shape[1:], self._batch.dtype) == (shape, dtype)
-        return self._batch[position] if fits else None
+        if self.tensor is None:
+            self.tensor = self._buffers.lend((self._count, *shape), dtype)
+        fits = (self.tensor.shape[1:], self.tensor.dtype) == (shape, dtype)
+        return self.tensor[position] if fits else None
 
     def stacked(self, values: list[torch.Tensor]) -> torch.Tensor:
         """Stack tensors of one shape, with no copy if they lie in the batch already."""
-        if self._batch is not None and _are_the_parts(values, self._batch):
-            return self._batch
+        if self.tensor is not None and _are_the_parts(values, self.tensor):
+            return self.tensor
         first = values[0]
         is_plain = type(first) is torch.Tensor and first.is_cpu and not first.requires_grad
         if not (self._buffers and is_plain and first.nbytes * len(values) >= memory.WORTH_SHARING):

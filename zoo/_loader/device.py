@@ -48,7 +48,7 @@ def one_ahead(deliveries: Iterator[Delivery], device: torch.device) -> Iterator[
         if delivery is None:
             return None
         with torch.cuda.stream(stream) if stream else nullcontext():
-            batch = _each(delivery.batch, lambda value: _moved(value, device))
+            batch = moved(delivery.batch, device)
         return delivery._replace(batch=batch), stream and stream.record_event()
 
     following = start_copy()
@@ -70,6 +70,11 @@ def _hand_over(batch: Any, copied: Any, stream: Any) -> None:
     stream.wait_event(copied)
     # Without this, the memory could go to the next copy while the model still reads it.
     _each(batch, lambda x: x.record_stream(stream) if torch.is_tensor(x) and x.is_cuda else None)
+
+
+def moved(batch: Any, device: torch.device) -> Any:
+    """Move the tensors of a batch to a device."""
+    return _each(batch, lambda value: _moved(value, device))
 
 
 def _moved(value: Any, device: torch.device) -> Any:

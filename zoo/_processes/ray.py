@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections.abc import Callable, Generator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo_core import OptionError, ZooError
 from zoo_kit.errors import require
@@ -40,28 +40,46 @@ def fetched(reference: Any) -> Any:
     return _fetched[key]
 
 
+class Actors(NamedTuple):
+    """Asks for workers that last, for a function that is costly to set up and has large results."""
+
+    gpus: int
+    """For each of them."""
+
+
 def map_shares(
-    function: Callable[[list[Any]], list[Any]], items: Sequence[Any], workers: int | None
+    function: Callable[[list[Any]], list[Any]],
+    items: Sequence[Any],
+    workers: int | None,
+    actors: Actors | None = None,
 ) -> Generator[tuple[int, Any], None, None]:
     """The position and result of each item. Ray runs a share again if its worker is killed."""
     ray, shared = connect(), share(function)
-    size = min(len(items) // _SHARES_WANTED + 1, _MOST_IN_A_SHARE)
+    size = 1 if actors else min(len(items) // _SHARES_WANTED + 1, _MOST_IN_A_SHARE)
     shares = [
         {"start": start, "items": pickle.dumps(list(items[start : start + size]))}
         for start in range(0, len(items), size)
     ]
 
-    def run(row: dict[str, Any]) -> dict[str, Any]:
-        try:
-            results: Any = fetched(shared)(pickle.loads(row["items"]))
-        except ZooError as error:
-            results = error
-        return {"start": row["start"], "results": pickle.dumps(results)}
+    class Run:
+        def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+            try:
+                results: Any = fetched(shared)(pickle.loads(row["items"]))
+            except ZooError as error:
+                results = error
+            return {"start": row["start"], "results": pickle.dumps(results)}
 
     work = ray.data.from_items(shares, override_num_blocks=len(shares))
     work.context.enable_progress_bars = work.context.print_on_execution_start = False
-    limit = {"compute": ray.data.TaskPoolStrategy(size=workers)} if workers else {}
-    for row in work.map(run, **limit).iter_rows():
+    if actors:
+        pool = ray.data.ActorPoolStrategy(
+            min_size=1, max_size=min(workers or len(shares), len(shares))
+        )
+        work = work.map(Run, compute=pool, num_cpus=1, num_gpus=actors.gpus)
+    else:
+        limit = {"compute": ray.data.TaskPoolStrategy(size=workers)} if workers else {}
+        work = work.map(lambda row: Run()(row), **limit)
+    for row in work.iter_rows():
         results = pickle.loads(row["results"])
         if isinstance(results, ZooError):
             raise results

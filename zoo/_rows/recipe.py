@@ -68,7 +68,8 @@ class Recipe:
     """Whether `zoo.loader` shuffles by default."""
     finish: Callable[[Sample, Row, np.random.Generator], Any] | None = None
     """Runs last and returns the sample. It must pickle. If it has `ignores_clips = True`, a loader
-    with a `device` may normalise the clips after it."""
+    with a `device` may normalise the clips after it. If it has `reads_only_cells = True`,
+    `zoo.cache` may run it without any media."""
     reference: str | tuple[str, str] = "torch"
     """The arithmetic of `resize="reference"`; or that for videos, and that for images."""
     media: Sequence[str] | None = None
@@ -120,6 +121,10 @@ class Recipe:
     """The default of the option `picture`. A published benchmark says "stored"."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What a prepared copy stores for the dataset's `layouts.from_rows` function, as JSON."""
+    holds_media: bool = True
+    """If false, `path`, `frame_range` and `crop` only say where a row came from, as in a cache."""
+    arrange: Callable[[Any], Any] | None = None
+    """Makes what `zoo.load` returns from the loaded dataset, such as a mix of its rows."""
     short: str = "allow"
     """The default of the option `short`."""
     unused: Mapping[str, str] = field(default_factory=dict)

@@ -26,7 +26,7 @@ from zoo_kit.files import archive_pattern, as_stored
 Numbers = NDArray[np.int64]
 
 _POSITION = "\0position"
-_ROWS_AT_ONCE = 2**18
+_ROWS_AT_ONCE, _ROWS_IN_A_BLOCK = 2**18, 2**12
 
 
 class ArrowColumn(NamedTuple):
@@ -195,6 +195,16 @@ class Rows:
         row = {name: column.cell(position) for name, column in self.table.columns.items()}
         return row | {name: column.cell(number) for name, column in self.added.items()}
 
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.each(self.names)
+
+    def each(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Yield each row with some of its cells. That is far quicker than indexing each."""
+        for start in range(0, len(self), _ROWS_IN_A_BLOCK):
+            block = self.take(range(len(self))[start : start + _ROWS_IN_A_BLOCK])
+            for cells in zip(*map(block.column, names)):
+                yield dict(zip(names, cells))
+
     @property
     def names(self) -> list[str]:
         return list({**self.table.columns, **self.added})
@@ -206,10 +216,8 @@ class Rows:
         column = self.table.columns[name]
         return column if self._is_whole else column.take(self.positions)
 
-    def column(self, name: str, start: int = 0, stop: int | None = None) -> list[Any]:
+    def column(self, name: str) -> list[Any]:
         """A column's cells as Python values."""
-        if start or stop is not None:
-            return self.take(range(len(self))[start:stop]).column(name)
         if name in self.added or not self.table.columns[name].holds_objects:
             return self.arrow(name).to_list()
         # The windows of one row share its lists, which may have an item for each frame.
@@ -228,6 +236,9 @@ class Rows:
 
     def take(self, numbers: ArrayLike) -> "Rows":
         return Rows(self.table, self._own.take(np.asarray(numbers, np.int64)))
+
+    def first(self, count: int) -> "Rows":
+        return self.take(range(min(count, len(self))))
 
     def without(self, numbers: NDArray[np.integer[Any]]) -> "Rows":
         if not len(numbers):

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
 from zoo._clip.opener import Opener
@@ -57,6 +58,8 @@ class SampleBuilder:
     finishes: tuple[Callable[..., Any], ...] = ()
     passed_through: dict[str, str] = field(default_factory=dict)
     """The columns whose cells go into the sample, each with its key."""
+    lists_as_tensors: tuple[str, ...] = ()
+    """Those of them whose lists of numbers become float64 tensors."""
     embedded: tuple[str, ...] = ()
     """Columns whose cells were left in their table's file. They are read with their sample."""
     spawns_clip_rng: bool = False
@@ -83,14 +86,15 @@ class SampleBuilder:
     ) -> Sample:
         with SampleContext(self, row, fetch) as context:
             context.number, context.rng, context.clip_rng = number, rng, self._clip_rng(rng)
-            context.sample = self._cells(row)
+            for name in self.embedded:
+                row[name] = files.cell(row[name])
+            context.sample = self.cells(row)
             for key, column in self.media.items():
-                column.add_to_sample(key, context)
+                self.add_field(key, column, context)
 
-            runs_users_code = self.field_keys or self.finishes
-            with seeded_globals(for_globals(rng)) if runs_users_code else nullcontext():
+            with seeded_globals(for_globals(rng)) if self._may_draw else nullcontext():
                 for key, each in self.aligned.items():
-                    each.add_to_sample(key, context)
+                    self.add_field(key, each, context)
                 sample = context.sample
                 sample.update(index=number, replaced=replaced)
                 for finish in self.finishes:
@@ -99,11 +103,20 @@ class SampleBuilder:
                         raise PluginError(f"finish, {finish!r}, must return the sample")
         return sample
 
-    def _cells(self, row: Row) -> Sample:
-        """Return the cells that pass into the sample, after reading any embedded ones."""
-        for column in self.embedded:
-            row[column] = files.cell(row[column])
+    def add_field(self, key: str, field: Field, context: SampleContext) -> None:
+        field.add_to_sample(key, context)
+
+    @cached_property
+    def _may_draw(self) -> bool:
+        """Whether code runs after the media that may draw from the global generators."""
+        has_fields = any(x.aligned and not x.must_stack for x in self.aligned.values())
+        return has_fields or bool(self.finishes)
+
+    def cells(self, row: Mapping[str, Any]) -> Sample:
+        """Return the cells that pass into the sample."""
         sample = {key: row[column] for column, key in self.passed_through.items()}
+        for key in self.lists_as_tensors:
+            sample[key] = torch.tensor(sample[key], dtype=torch.float64, device="cpu")
         if "path" in sample:  # Samples are logged, and stored with predictions.
             sample["path"] = files.without_credentials(sample["path"])
         return sample
@@ -125,7 +138,12 @@ class SampleBuilder:
     @cached_property
     def field_keys(self) -> list[str]:
         """The keys from `fields=`. A batch has a list of their values where the shapes differ."""
-        return [key for key, each in self.fields.items() if not each.must_stack]
+        fields = self.fields.items()
+        return [name for key, each in fields if not each.must_stack for name in each.keys(key)]
+
+    @cached_property
+    def has_stored_draws(self) -> bool:
+        return any(each.stored_draws > 1 for each in self.aligned.values())
 
     @property
     def audio_rate(self) -> int | None:

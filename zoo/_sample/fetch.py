@@ -35,6 +35,8 @@ class Fetch:
     allocate: Allocate | None = None
     draw: tuple[int, ...] = ()
     """For a row that comes several times in an epoch, which of those this is."""
+    visit: int = 0
+    """How often the row has come before in all epochs, if it has stored draws."""
     lost: Mapping[str, WorkerLost] = field(default_factory=dict)
     """The samples and files that hung or crashed an earlier attempt at this batch."""
     fills: bool = False

@@ -91,6 +91,11 @@ class Field:
     must_stack: ClassVar[bool] = False
     """Whether values of different shapes in one batch are an error, and not a list."""
 
+    @property
+    def stored_draws(self) -> int:
+        """How many stored values a row has, of which each visit gives the next."""
+        return 1
+
     def keys(self, key: str) -> list[str]:
         """Return the keys that it adds to a sample when it is given under `key`."""
         return [key]

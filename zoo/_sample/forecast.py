@@ -70,9 +70,8 @@ class Forecast:
 
         paths: dict[bool, list[str]] = {}
         for column in builder.media.values():
-            found = paths.setdefault(column.audio_rate is not None, [])
-            if column.is_probed:
-                found.extend(column.named_files(rows, builder).paths)
+            as_audio = column.audio_rate is not None
+            paths.setdefault(as_audio, []).extend(column.named_files(rows, builder).paths)
         probed = partial(probe, builder.pipeline.opener, allow_pickle=allow_pickle)
         self._facts = {
             as_audio: probed(list(dict.fromkeys(found)), as_sound=as_audio)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,15 +37,13 @@ _ASPECT_TOLERANCE = 0.02
 class MediaColumn(Field):
     """A column of media files. This base class loads nothing, as where `finish` reads them."""
 
-    independent: bool = False
+    independent: bool = field(default=False, compare=False)
     """Whether its video need not be aligned with the row's first."""
 
     names_files = True
     aligned = False
     must_stack = True
     storage: ClassVar[Storage] = "recoded"
-    is_probed: ClassVar[bool] = True
-    """Whether buckets need the facts of its files."""
 
     def keys(self, key: str) -> list[str]:
         return []

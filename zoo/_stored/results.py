@@ -20,6 +20,8 @@ from zoo_core import OptionError, ZooError
 from zoo_kit import files
 from zoo_kit.errors import describe
 
+COMMIT_SECONDS = 30
+"""A process that gathers small results commits them this often."""
 JOURNAL = "zoo-job.jsonl"
 _JOURNAL_OF_RANK = ".zoo-job-{}.jsonl"
 """Each further rank has a journal of its own, as appending to one file is unsafe over a network."""
@@ -150,9 +152,16 @@ class Results:
             shutil.rmtree(staging)
         return record
 
+    def write_journal(self, records: dict[str, JournalLine]) -> None:
+        """Make these records the one journal."""
+        self.write(JOURNAL, b"".join(records[name].line() for name in sorted(records)))
+        with writing(self._command, self.root):
+            for journal in self._journals_of_ranks():
+                journal.unlink()
+
     def keep_only(self, records: dict[str, JournalLine]) -> None:
         """Make these records the journal, and remove the files that nothing names."""
-        self.write(JOURNAL, b"".join(records[name].line() for name in sorted(records)))
+        self.write_journal(records)
         names = self._written.union(*(record.files for record in records.values()))
         wanted = {self.root / name for name in names}
         by_spelling = {_folded(path): path for path in wanted}
@@ -165,8 +174,6 @@ class Results:
             return twin is not None and path.lstat() == twin.lstat()
 
         with writing(self._command, self.root):
-            for journal in self._journals_of_ranks():
-                journal.unlink()
             for top in self._folders:
                 for folder, _, found in os.walk(self.root / top, topdown=False):
                     for name in found:

@@ -4,7 +4,8 @@ import base64
 import io
 import json
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,11 +16,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from zoo_core import MetadataError, ZooError
 from zoo_kit import files, parquet
 from zoo_kit.tables import TEXT
 
 UNDER_ROOT = "<copy>/"
 """In a column of files, this stands for the root of what is stored, wherever that is now."""
+
+
+@contextmanager
+def reading(path: str, command: str = "prepare") -> Iterator[None]:
+    """Report a stored file that cannot be parsed as damaged. `command` is what wrote it."""
+    try:
+        yield
+    except ZooError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it is damaged ({error!r:.200})"
+        raise MetadataError(f"{path}: {cause}; run {command} again") from None
+
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
@@ -99,14 +114,24 @@ def to_parquet(
     frame: pd.DataFrame, file_columns: Collection[str], text: Callable[[str], str]
 ) -> bytes:
     """Return the bytes of a Parquet file. `text` is applied to each string that holds a URL."""
+    return as_bytes(to_arrow(frame, file_columns, text))
+
+
+def to_arrow(
+    frame: pd.DataFrame, file_columns: Collection[str], text: Callable[[str], str]
+) -> pa.Table:
     fields, columns = [], []
     for name, cells in frame.items():
         kind, column = _stored_column(cells, text)
         notes = {"kind": kind, "names_files": json.dumps(name in file_columns)}
         fields.append(pa.field(str(name), column.type, metadata=notes))
         columns.append(column)
+    return pa.table(columns, pa.schema(fields))
+
+
+def as_bytes(table: pa.Table) -> bytes:
     sink = io.BytesIO()
-    pq.write_table(pa.table(columns, pa.schema(fields)), sink)
+    pq.write_table(table, sink)
     return sink.getvalue()
 
 
@@ -128,7 +153,10 @@ def _stored_column(cells: "pd.Series[Any]", text: Callable[[str], str]) -> tuple
 
 def read_parquet(path: str, root: str) -> pd.DataFrame:
     """Read what `to_parquet` gave, with its files under `root`."""
-    table = parquet.read(path)
+    return from_arrow(parquet.read(path), root)
+
+
+def from_arrow(table: pa.Table, root: str) -> pd.DataFrame:
     columns = {}
     for field, column in zip(table.schema, table.columns):
         kind = field.metadata[b"kind"].decode()

@@ -15,6 +15,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import Row
 from zoo._sample.fetch import note_picture
+from zoo._stored.cached.opening import StoredOutputs
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 from zoo_kit.readers import beat, open_media
@@ -48,6 +49,10 @@ class Examiner:
         builder = self.splits[uses[0].split].builder
         opener = builder.pipeline.opener
         finding, video = Finding(), None
+        if not builder.media:
+            with opener.access(), _noting(path, finding):
+                self._examine_shard(path, uses)
+            return finding
         with opener.access(), _noting(path, finding), ExitStack() as stack:
             as_frames, as_audio = self._wanted(path, uses)
             if as_frames:
@@ -71,6 +76,16 @@ class Examiner:
                 with _noting(path, finding, row_id), dataset.blaming(use.row):
                     self._try_row(use.split, use.row, path, video, read)
         return finding
+
+    def _examine_shard(self, path: str, uses: list[Use]) -> None:
+        """Read what the rows of a cache have in one of its files."""
+        open_media(path).close()
+        for split, number in [] if self.quick else dict.fromkeys((x.split, x.row) for x in uses):
+            dataset = self.splits[split]
+            for stored in dataset.builder.aligned.values():
+                if isinstance(stored, StoredOutputs) and number is not None:
+                    stored.check_shard(path, dataset.rows[number])
+            beat()
 
     def _wanted(self, path: str, uses: list[Use]) -> tuple[bool, bool]:
         """Whether rows want the file's frames, and whether its audio. Of a video they may want both."""

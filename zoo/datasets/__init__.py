@@ -45,3 +45,5 @@ def register_datasets(register: Register) -> None:
             function = name.replace("-", "_")
             module = "kinetics" if name.startswith("kinetics") else function
             register(name, f"{__name__}.{module}:{function}", summary=summary, task=task)
+    summary = "What zoo.cache stored: latents, features and scores, with no media"
+    register("cache", "zoo._stored.cached.opening:cached", summary=summary, task="your own data")

@@ -72,7 +72,7 @@ class Steps:
     """For each video, the seconds at which each episode starts and ends in its file."""
     steps: dict[str, Numbers]
     fps: float
-    ignores_clips = True
+    ignores_clips = reads_only_cells = True
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         if row["_row"] < 0:

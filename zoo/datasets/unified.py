@@ -441,7 +441,7 @@ class _Dropout:
     columns: tuple[str, ...]
     """`prompt`, and any column that it is a copy of."""
     share: float
-    ignores_clips = True
+    ignores_clips = reads_only_cells = True
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         return sample | dict.fromkeys(self.columns, "") if rng.random() < self.share else sample

@@ -135,7 +135,7 @@ class _Text:
     tokenizer: Any
     max_length: int
     dropout: float
-    ignores_clips = True
+    ignores_clips = reads_only_cells = True
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         caption = sample["caption"] = self._caption(row, rng)

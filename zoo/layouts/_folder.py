@@ -19,6 +19,7 @@ from zoo_kit.tables import TEXT
 
 _MOST_SHOWN = 8
 Names: TypeAlias = "pd.Series[str] | list[str]"
+_MANIFESTS_OF_RESULTS = ("/zoo-cache.json",)
 
 
 class Folder:
@@ -62,7 +63,7 @@ class Folder:
 
     @cached_property
     def _tree(self) -> list[str]:
-        return self.pattern.names() if self.pattern else files.walk(self.path)
+        return self.pattern.names() if self.pattern else _without_results(files.walk(self.path))
 
     def folders(self) -> list[str]:
         return list(self._listing[0])
@@ -72,7 +73,9 @@ class Folder:
 
     def walk(self, skip: Collection[str] = ()) -> list[str]:
         """Return every file at any depth, sorted, except in folders whose lower-case name is in `skip`."""
-        return files.walk(self.path, skip) if skip and not self.pattern else list(self._tree)
+        if skip and not self.pattern:
+            return _without_results(files.walk(self.path, skip))
+        return list(self._tree)
 
     def option_file(self, option: str, given: PathLike) -> str:
         """Return the file that an option names: in this folder if it is there, else as it is given."""
@@ -83,6 +86,13 @@ class Folder:
         """Return an error that lists the folder and shows the `Layouts:` of the dataset's docstring."""
         here = contents(self) + unpacking_hint(self.files())
         return RootError(f"found {what} in {self}. {here}{what_a_root_holds(dataset)}")
+
+
+def _without_results(names: list[str]) -> list[str]:
+    """Drop the subfolders in which `zoo` has stored what it found out about this data."""
+    manifests = [name for name in names if name.endswith(_MANIFESTS_OF_RESULTS)]
+    folders = tuple(name[: name.rindex("/") + 1] for name in manifests)
+    return [name for name in names if not name.startswith(folders)] if folders else names
 
 
 def contents(folder: Folder) -> str:

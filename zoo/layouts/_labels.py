@@ -102,7 +102,7 @@ class MultiHot:
 
     length: int
     column: str = "label"
-    ignores_clips = True
+    ignores_clips = reads_only_cells = True
 
     def __call__(self, sample: Sample, row: Row, rng: np.random.Generator) -> Sample:
         label = torch.zeros(self.length, dtype=torch.float32)

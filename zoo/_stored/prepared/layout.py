@@ -3,12 +3,11 @@
 import hashlib
 import json
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from zoo_core import MetadataError, ZooError
+from zoo._stored.tables import reading
+from zoo_core import MetadataError
 from zoo_core._errors import later_version
 from zoo_kit import files, media
 from zoo_kit.text import read_bytes
@@ -30,17 +29,6 @@ _COPIED_UNCHANGED = (*media.STILL, *media.SOUND, *media.TENSORS)
 def is_encoded(path: str) -> bool:
     """Whether a media file becomes an MP4. Images, audio and tensors are copied."""
     return not media.is_a(files.name(path), _COPIED_UNCHANGED)
-
-
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    """Report a file of a copy that cannot be parsed as damaged."""
-    try:
-        yield
-    except ZooError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise MetadataError(f"{path}: it is damaged ({error!r:.200}); run prepare again") from None
 
 
 def stored_shards(

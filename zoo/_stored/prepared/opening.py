@@ -23,7 +23,8 @@ from zoo._sample.builder import SampleBuilder
 from zoo._stored import tables
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.from_rows import FromRows
-from zoo._stored.prepared.layout import Copy, Manifest, StoredRecipe, reading
+from zoo._stored.prepared.layout import Copy, Manifest, StoredRecipe
+from zoo._stored.tables import reading
 from zoo._stored.prepared.videos import CopyOpener, needed_size
 from zoo_core import MetadataError, OptionError, PluginError
 from zoo_core._errors import without_secrets

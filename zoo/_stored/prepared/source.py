@@ -166,7 +166,7 @@ class Source:
                 paths += [
                     files.join(root, x) for cell in rows.column(column) for x in names_in(cell)
                 ]
-            elif any(files.exist(_possible_files(root, rows.column(column, 0, _ROWS_TRIED)))):
+            elif any(files.exist(_possible_files(root, rows.first(_ROWS_TRIED).column(column)))):
                 shared = self._tables_of_dropped_rows(column)
                 paths += [x for x in _possible_files(root, rows.column(column)) if x not in shared]
         paths = list(dict.fromkeys(paths))
