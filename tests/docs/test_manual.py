@@ -23,6 +23,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
 
 
+def skip_without_timm(code):
+    if "import timm" in code:
+        pytest.importorskip("timm", reason="the example needs timm, which needs torchvision")
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
@@ -61,7 +66,9 @@ def script(code, data):
 @pytest.mark.slow
 def test_python_examples(page, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(script("\n".join(blocks(page, "python")), data), {"__name__": "__main__"})
+    code = "\n".join(blocks(page, "python"))
+    skip_without_timm(code)
+    exec(script(code, data), {"__name__": "__main__"})
 
 
 @pytest.mark.parametrize(
@@ -84,6 +91,7 @@ WITH_WORKERS = [
 @pytest.mark.parametrize("block", WITH_WORKERS)
 def test_examples_with_workers_run_as_scripts(block, data, tmp_path):
     """Spawning asks the most of a script. The platform's own method runs in the test above."""
+    skip_without_timm(block)
     block = block.replace("num_workers=2", "num_workers=1")  # Each takes seconds to start.
     path = write(tmp_path / "example.py", script(block, data))
     result = python(*started_by("spawn", path), cwd=tmp_path)
