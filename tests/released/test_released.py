@@ -71,7 +71,11 @@ def test_a_crop_that_moved_by_a_pixel_would_be_noticed(data, change):
 
 @pytest.mark.parametrize("case", SECOND_SAMPLES)
 def test_seeded_samples_of_the_second_release(data, case):
-    assert list(differences(second.samples(data, case), SECOND_SAMPLES[case])) == []
+    found = second.samples(data, case)
+    if case.startswith("windows"):  # Their samples have gained this key since.
+        for name in found.keys() - {"length", "classes"}:
+            del found[name]["window"]
+    assert list(differences(found, SECOND_SAMPLES[case])) == []
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from zoo._request.request import Request
 from zoo._sample.fetch import Fetch
 from zoo._stored.prepared.prepare import Result
 from zoo._stored.prepared.videos import CopyOpener
-from zoo_core import ZooError, ZooWarning
+from zoo_core import OptionError, ZooError, ZooWarning
 from zoo_core._registry import installed
 from zoo_kit import check
 from zoo_kit._process import cores
@@ -39,6 +39,8 @@ def run(request: Request, seconds: float) -> None:
     check.positive("--seconds", seconds)
     torch.set_num_threads(1)
     dataset = build(request)
+    if not dataset.builder.media:
+        raise OptionError(f"zoo bench measures decoding, and {dataset.name} holds no media")
     # The dataset is loaded again for each reader, which would repeat its warnings.
     with _without_cached_readers(), warnings.catch_warnings(action="ignore", category=ZooWarning):
         rows, failed = _rows_to_time(dataset)

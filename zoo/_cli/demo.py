@@ -1,4 +1,4 @@
-"""`zoo demo`: writes a small synthetic copy of each dataset, and shows a sample of each."""
+"""`zoo demo`: writes a small synthetic copy of each dataset of media, and shows a sample of each."""
 
 from dataclasses import replace
 from pathlib import Path

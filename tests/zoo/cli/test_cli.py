@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from tests.support import cli, python, write
+from tests.support import REPO, cli, python, write
 from zoo._cli import app
 from zoo._cli.arguments import parse_options
 
@@ -107,6 +107,28 @@ def test_demo_leaves_other_data_alone(tmp_path):
     write(tmp_path / "kinetics400/annotations/train.csv", "mine")
     assert cli("demo", tmp_path).returncode == 2
     assert (tmp_path / "kinetics400/annotations/train.csv").read_text() == "mine"
+
+
+def test_info_shows_a_caches_outputs():
+    words = ["info", "cache", str(REPO / "tests/cache-v1/cache")]
+    lines = CliRunner().invoke(app, words, catch_exceptions=False).stdout.splitlines()
+    assert "latent bfloat16 (3, 4, 2, 4)".split() in map(str.split, lines)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["bench"], "cache holds no media"),
+        (["preview", "--out=out.png"], "no frames to show"),
+        (["prepare", "--out=out"], "no videos to prepare"),
+    ],
+)
+def test_commands_for_media_refuse_a_cache(tmp_path, monkeypatch, command, cause):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, [*command, "cache", str(REPO / "tests/cache-v1/cache")])
+    assert cause in result.output + str(result.exception)
+    assert result.exit_code
+    assert os.listdir(tmp_path) == []
 
 
 @pytest.mark.slow

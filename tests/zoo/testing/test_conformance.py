@@ -253,6 +253,7 @@ globals().update(make_classes())
 def test_every_built_in_is_covered():
     covered = {(kind, row["name"]) for (kind, _), rows in BUILT_INS.items() for row in rows}
     covered |= {("archives", name) for name in ("tar", "zip", "parquet")}  # In test_formats.py.
+    covered.add(("datasets", "cache"))  # It gives no clips. Its tests are in stored/cached.
     registered = {(e.kind, e.name) for e in installed().entries if e.package == "video-zoo"}
     assert registered == covered, "give each built-in a row in BUILT_INS"
 
