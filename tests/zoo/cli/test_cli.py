@@ -112,7 +112,7 @@ def test_demo_leaves_other_data_alone(tmp_path):
 def test_info_shows_a_caches_outputs():
     words = ["info", "cache", str(REPO / "tests/cache-v1/cache")]
     lines = CliRunner().invoke(app, words, catch_exceptions=False).stdout.splitlines()
-    assert "latent bfloat16 (3, 4, 2, 4)".split() in map(str.split, lines)
+    assert ["latent", "bfloat16", "(3,", "4,", "2,", "4)"] in map(str.split, lines)
 
 
 @pytest.mark.parametrize(
