@@ -81,18 +81,28 @@ class Results:
     def locked(self) -> Iterator[None]:
         """Keep other runs out of the folder. Call all other methods inside this block."""
         with writing(self._command, self.root):
-            (self.root / _SCRATCH).mkdir(parents=True, exist_ok=True)
+            self.root.mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(self.root / _LOCK)
             with suppress(filelock.Timeout):
                 lock.acquire(timeout=5)
         if not lock.is_locked:
             raise OptionError(f"another {self._command} is writing to {self.root}")
         try:
+            with writing(self._command, self.root):  # The run before removes it as it ends.
+                (self.root / _SCRATCH).mkdir(exist_ok=True)
             self.read_journal()
             yield
         finally:
             shutil.rmtree(self.root / _SCRATCH, ignore_errors=True)
             lock.release()
+
+    def new_mark(self) -> str:
+        """Leave a mark until the run ends, by which another process knows the same folder."""
+        with writing(self._command, self.root):
+            return new_staging(self.root).name
+
+    def has_mark(self, mark: str) -> bool:
+        return (self.root / _SCRATCH / mark).exists()
 
     def read_journal(self) -> None:
         for path in (self.root / JOURNAL, *self._journals_of_ranks()):
@@ -130,27 +140,34 @@ class Results:
         self._written.add(name)
 
     def add(self, name: str, value: Any, contents: dict[str, bytes]) -> JournalLine:
-        """Commit a result that this process has made. `contents` has its files by name."""
+        """Commit a result that this process has made. `contents` has its files by name.
+
+        A name must stand for its bytes, as a file that is in use may be replaced.
+        """
         with writing(self._command, self.root / name):
             staging = new_staging(self.root)
             for file, data in contents.items():
                 (staging / file).parent.mkdir(parents=True, exist_ok=True)
                 (staging / file).write_bytes(data)
             record = JournalLine(name, "", [], [], staged_files(staging), value)
-        return self.commit(record, staging)
+            self._move_in(record, staging)
+        return record
 
     def commit(self, record: JournalLine, staging: Path) -> JournalLine:
         """Move a result's files into place. A kill at any step leaves no record with an older file."""
         with writing(self._command, self.root / record.name):
             for name in record.files:
                 (self.root / name).unlink(missing_ok=True)
-            with open(self._journal, "ab") as journal:
-                journal.write(record.line())
-            for name in record.files:
-                (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-                (staging / name).replace(self.root / name)
-            shutil.rmtree(staging)
+            self._move_in(record, staging)
         return record
+
+    def _move_in(self, record: JournalLine, staging: Path) -> None:
+        with open(self._journal, "ab") as journal:
+            journal.write(record.line())
+        for name in record.files:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).replace(self.root / name)
+        shutil.rmtree(staging)
 
     def write_journal(self, records: dict[str, JournalLine]) -> None:
         """Make these records the one journal."""

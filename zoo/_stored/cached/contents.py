@@ -40,12 +40,12 @@ class Contents:
     def find(self, paths: Mapping[str, str], team: Team, progress: Progress) -> None:
         """Bring files up to date, given their paths by name. The ranks share the work."""
         own = dict(list(paths.items())[team.rank :: team.size])
-        for found, errors in team.gather(self._of_files(own, progress)):
+        for found, errors in team.gather(self._of_files(own, team, progress)):
             self._needed.update(found)
             self.errors.update(errors)
 
     def _of_files(
-        self, paths: dict[str, str], progress: Progress
+        self, paths: dict[str, str], team: Team, progress: Progress
     ) -> tuple[Known, dict[str, DecodeError]]:
         found: Known = {}
         changed: list[tuple[str, str | None]] = []
@@ -76,6 +76,7 @@ class Contents:
             if new and (is_last or time.monotonic() - last_commit > COMMIT_SECONDS):
                 self.results.add(f"{_RECORD} {digest_of(repr(new))}", new, {})
                 new, last_commit = {}, time.monotonic()
+            team.stop_if_another_failed()
         return found, errors
 
     def record(self) -> JournalLine:
