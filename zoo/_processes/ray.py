@@ -75,8 +75,7 @@ def map_shares(
         pool = ray.data.ActorPoolStrategy(
             min_size=1, max_size=min(workers or len(shares), len(shares))
         )
-        # By default, Ray Data would run a share that always kills its actor for ever.
-        work = work.map(Run, compute=pool, num_cpus=1, num_gpus=actors.gpus, max_task_retries=3)
+        work = work.map(Run, compute=pool, num_cpus=1, num_gpus=actors.gpus)
     else:
         limit = {"compute": ray.data.TaskPoolStrategy(size=workers)} if workers else {}
         work = work.map(lambda row: Run()(row), **limit)

@@ -14,13 +14,14 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
 from zoo_core import ZooError
+from zoo_kit.errors import warn
 
 T = TypeVar("T")
 
 _PATIENCE = timedelta(days=7)
 """One rank may have far more work than another. A rank that dies is noticed without a timeout."""
-_CHECK_SECONDS = 1.0
-_FAILURES = "failures"
+_CHECK_SECONDS, _WARNING_SECONDS = 1, 60
+_FAILURES, _JOINED = "failures", "joined"
 _teams_made = itertools.count()
 
 
@@ -133,10 +134,12 @@ def joined_team() -> Iterator[Team]:
     c10d: Any = dist.distributed_c10d
     if dist.is_initialized():
         store = c10d.PrefixStore(prefix, c10d._get_default_store())  # noqa: SLF001
+        _wait_for_all(store, dist.get_world_size())
         group = dist.new_group(backend="gloo", timeout=_PATIENCE)
     else:
         store, rank, size = _rendezvous()
         store = c10d.PrefixStore(prefix, store)
+        _wait_for_all(store, size)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
         group = None
     team = Team(dist.get_rank(), dist.get_world_size(), group, store)
@@ -146,6 +149,20 @@ def joined_team() -> Iterator[Team]:
     finally:
         dist.destroy_process_group(group)
         del group
+
+
+def _wait_for_all(store: Any, size: int) -> None:
+    """A script that calls on rank 0 alone would wait for ever, so a long wait says why."""
+    deadline = time.monotonic() + _WARNING_SECONDS
+    joined = store.add(_JOINED, 1)
+    while joined < size and time.monotonic() < deadline:
+        time.sleep(0.02)
+        joined = store.add(_JOINED, 0)
+    if joined < size:
+        warn(
+            f"{joined} of {size} ranks have made this call, and go on waiting for the others; "
+            "every rank must make it, as they share the work"
+        )
 
 
 def _has_other_ranks() -> bool:

@@ -144,7 +144,7 @@ class Results:
 
         A name must stand for its bytes, as a file that is in use may be replaced.
         """
-        with writing(self._command, self.root / name):
+        with writing(self._command, self.root):
             staging = new_staging(self.root)
             for file, data in contents.items():
                 (staging / file).parent.mkdir(parents=True, exist_ok=True)
