@@ -24,8 +24,8 @@ from zoo._stored import tables
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.from_rows import FromRows
 from zoo._stored.prepared.layout import Copy, Manifest, StoredRecipe
-from zoo._stored.tables import reading
 from zoo._stored.prepared.videos import CopyOpener, needed_size
+from zoo._stored.tables import reading
 from zoo_core import MetadataError, OptionError, PluginError
 from zoo_core._errors import without_secrets
 from zoo_kit import files, media
