@@ -490,6 +490,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             "output": output.kind,
             "layout": output.layout,
         }
+        if not self.builder.media:
+            shown = {"root": shown["root"]}
         if not self.origin.options.is_lost:
             options = self.options
             for name in _SHAPE_A_SAMPLE:

@@ -101,6 +101,8 @@ class SampleBuilder:
                     sample = finish(sample, row, rng)
                     if sample is None:
                         raise PluginError(f"finish, {finish!r}, must return the sample")
+        for each in self.aligned.values() if isinstance(sample, dict) else ():
+            each.after_finish(sample)
         return sample
 
     def add_field(self, key: str, field: Field, context: SampleContext) -> None:

@@ -117,6 +117,9 @@ class Field:
             for name in self.keys(key):
                 context.sample[name] = [result[name] for result in results]
 
+    def after_finish(self, sample: Sample) -> None:
+        """Change the field's keys to agree with what `finish` has made of the sample."""
+
     def entries(self, key: str, clip: Clip, context: SampleContext) -> Sample:
         """Return the field's keys and values for one clip."""
         if self.column and context.clip is None and len(context.listed_clips) > 1:

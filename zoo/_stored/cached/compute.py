@@ -25,6 +25,7 @@ from zoo._stored.cached.functions import Function, WrongOutput
 from zoo._stored.cached.keys import Wanted
 from zoo._stored.cached.source import CLIP_SHAPE, NOTHING, Draw, Needs, Source
 from zoo._stored.cached.store import Computed, Provenance
+from zoo._stored.columns import portable_under
 from zoo._stored.digest import digest_of
 from zoo_core import DecodeError, MetadataError, OptionError, PluginError
 from zoo_kit import files
@@ -142,7 +143,11 @@ class Computer:
         for place, (item, own) in enumerate(zip(items, wanted)):
             clip = item.sample.get(CLIP_SHAPE) if own.has_clip else None
             provenance = Provenance(seed, place, len(items), clip)
-            results.append(Computed(name, own.key, provenance, outputs[place]))
+            portable = portable_under(self.sources[item.unit.draw.source].dataset.root)
+            values = {
+                x: y if torch.is_tensor(y) else portable(y) for x, y in outputs[place].items()
+            }
+            results.append(Computed(name, own.key, provenance, values))
         return results
 
     def _batch(self, name: str, items: list[_Loaded]) -> Sample:

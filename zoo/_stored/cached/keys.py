@@ -4,9 +4,12 @@ Cells are cheap, so they are made for every row in every run, and count by their
 value counts by what goes into it: the contents of its files, the cut, the draw and the options.
 """
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 from zoo._clip.plan import Cut, FileFacts
@@ -25,6 +28,7 @@ from zoo_core import DecodeError, MetadataError
 from zoo_kit import files
 
 _FRAME_INDICES = "frame_indices"
+_LIKE_A_FILE = re.compile(r"[^\n\0]{1,255}\.[A-Za-z]\w{0,11}")
 
 
 class Wanted(NamedTuple):
@@ -68,6 +72,7 @@ class Planner:
     def __init__(self, source: Source, number: int, functions: Iterable[Function]) -> None:
         self.source, self._number = source, number
         self._functions = list(functions)
+        self._read = {key for function in self._functions for key in function.keys}
         self._rows, self._builder = source.dataset.rows, source.dataset.builder
         self._digester = Digester(source.dataset.root)
         self._field_of = {
@@ -88,7 +93,8 @@ class Planner:
     def paths(self) -> dict[str, str]:
         """The files that the functions' inputs come from, by names that are free of the root."""
         named = (x for of_rows in self._files.values() for paths in of_rows.values() for x in paths)
-        return {self._name_of(path): path for path in (*named, *self._files_of_stills)}
+        mentioned = self._mentioned.values()
+        return {self._name_of(x): x for x in (*named, *mentioned, *self._files_of_stills)}
 
     def _name_of(self, path: str) -> str:
         return "/".join((*self.source.names, self._relative(path)))
@@ -100,8 +106,7 @@ class Planner:
     @cached_property
     def _files(self) -> dict[str, dict[int, list[str]]]:
         """For each field or column that may be read, the files of each row."""
-        read = {key for function in self._functions for key in function.keys}
-        is_opaque = self.source.is_opaque
+        read, is_opaque = self._read, self.source.is_opaque
         if not any(key == "path" or self.knows(key) for key in read):
             return {}
         found: dict[str, dict[int, list[str]]] = {}
@@ -119,6 +124,36 @@ class Planner:
             cells = enumerate(self._rows.column(column))
             found[f"\0{column}"] = {row: self._builder.files.in_cell(cell) for row, cell in cells}
         return found
+
+    @cached_property
+    def _mentioned(self) -> dict[str, str]:
+        """By cell, the files under the root that are named in cells which the user's code is given."""
+        builder, root = self._builder, self.source.dataset.root
+        columns = {column for column, key in builder.passed_through.items() if key in self._read}
+        for key, field in builder.fields.items():
+            if runs_users_code(field) and self._read.intersection(field.keys(key)):
+                columns.update(self._rows.names if field.aligned else [field.column])
+        if self.source.is_opaque:
+            columns.update(self._rows.names)
+        columns -= {"path", *builder.files.names, *builder.path_columns}
+        texts = {
+            x for name in columns & set(self._rows.names) for x in _texts(self._rows.column(name))
+        }
+        paths = {x: files.join(root, x) for x in sorted(filter(_LIKE_A_FILE.fullmatch, texts))}
+        paths = {
+            cell: path
+            for cell, path in paths.items()
+            if files.relative(path, root) or os.path.isabs(path)
+        }
+        return dict(compress(paths.items(), files.exist(list(paths.values()))))
+
+    def _with_contents(self, value: Any) -> Any:
+        """Add the contents of the files that cells name, as the user's code may open those."""
+        if not self._mentioned:
+            return value
+        paths = filter(None, map(self._mentioned.get, _texts(value)))
+        contents = [self._contents[self._name_of(path)] for path in paths]
+        return (value, contents) if contents else value
 
     @cached_property
     def _files_of_stills(self) -> list[str]:
@@ -168,7 +203,7 @@ class Planner:
             first = self._lead(row) or next(iter(self._builder.media))
             return _Input(repr((self._relative(row["path"]), self._content(first, draw.row))))
         if key in cells:
-            return _Input(self._digester.text(cells[key]))
+            return _Input(self._digester.text(self._with_contents(cells[key])))
         if key in self._builder.embedded:
             return _Input(repr(self._content(f"\0{key}", draw.row)), Needs(frozenset([key])))
         if not self.knows(key):
@@ -196,6 +231,7 @@ class Planner:
         contents = [self._content(x, draw.row) for x in self._files if x not in fields]
         stored = {x.column for x in fields.values() if isinstance(x, StoredOutputs)}
         own = {column: cell for column, cell in row.items() if column not in stored}
+        own = self._with_contents(own)
         values = self._digester((own, cells.get(key), self._builder.finishes, self._stills))
         text = repr((draw.identity, draw.number, parts, contents, values))
         return _Input(text, Needs(frozenset(fields), pixels=True, everything=True), True)
@@ -241,11 +277,11 @@ class Planner:
             return repr([field.identity(key, row, draw.number) for key in field.keys(name)])
         parts: list[Any] = [self._content(name, draw.row)]
         if field.aligned and runs_users_code(field):
-            parts.append(dict(row))
+            parts.append(self._with_contents(dict(row)))
         elif field.column in self._builder.embedded:
             parts.append(self._content(f"\0{field.column}", draw.row))
         else:
-            parts.append(row.get(field.column))
+            parts.append(self._with_contents(row.get(field.column)))
         if field.column in self._builder.timed_columns and self._builder.timing:
             parts.append(self._cut(row, field.column))
         rate = self._builder.pipeline.opener.folder_fps
@@ -283,6 +319,15 @@ class Planner:
             return file_of(path, found)
 
         return described
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """The texts in a cell, or in a list or a dict of cells."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def _files_in(path: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The dataset `cache`, and the field that adds stored outputs to a sample."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.mix import Mix
 from zoo._request.hints import NothingFound
 from zoo._rows.files import NamedFiles
-from zoo._rows.recipe import Recipe
+from zoo._rows.recipe import Recipe, Sample
 from zoo._rows.rows import ArrowColumn, ArrowTable, Rows
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
@@ -32,6 +32,7 @@ from zoo_kit import files
 from zoo_kit.cells import CUT_COLUMNS
 from zoo_kit.check import Count, Probability
 
+CAPTIONS = ("caption", "prompt")
 ROW = "_cached_row"
 _OPTIONS_OF_MEDIA = (
     "reader", "sampler", "transform", "layout", "output", "resize", "short", "threads", "picture",
@@ -61,7 +62,7 @@ def cached(
     if caption_dropout and manifest.no_dropout:
         raise OptionError(f"caption_dropout cannot be used on {root}: {manifest.no_dropout}")
     lines = manifest.read_table(root)
-    field = StoredOutputs.of(ROW, root, manifest, lines, manifest.keys, caption_dropout)
+    field = StoredOutputs.of(ROW, root, manifest, lines, manifest.keys)
     rows = first_draws(lines.drop_columns([*manifest.tensors, layout.CLIP]), manifest)
     of_samples = {*manifest.keys, *CUT_COLUMNS, layout.SOURCE}
     ours = [name for name in rows if name in of_samples]
@@ -71,7 +72,7 @@ def cached(
         sampler=components.sampler("head", num_frames=1),
         transform=None,
         holds_media=False,
-        fields={ROW: field},
+        fields={ROW: replace(field, dropout=caption_dropout)},
         classes=manifest.classes,
         train=manifest.train,
         repeat=repeat or manifest.repeat,
@@ -93,9 +94,10 @@ def annotated(dataset: Dataset, root: str, is_kept: NDArray[np.bool_]) -> Datase
     # An earlier call may have added such a column already.
     column = f"{ROW}_{max(len(source.builder.aligned) for source in dataset.sources)}"
     field = StoredOutputs.of(column, root, manifest, lines, outputs)
-    if not field.names:
+    if not (field.names or field.empty_caption):
         return result.with_columns(columns)
     columns[column] = np.arange(result.row_count)
+    field = replace(field, follows_caption=True)
     annotated = result.with_columns(columns).with_field(column, field)
     if dataset.epoch:
         annotated.set_epoch(dataset.epoch)
@@ -154,7 +156,10 @@ class StoredOutputs(MediaColumn):
     lines: ArrowTable
     """Those keys, and the shape of the clip, with a line for each draw of each row."""
     names: tuple[str, ...]
-    dropout: float
+    empty_caption: dict[str, Any]
+    """The cells that a dropped caption changes."""
+    dropout: float = 0
+    follows_caption: bool = False
 
     names_files = False
     must_stack = False
@@ -167,7 +172,6 @@ class StoredOutputs(MediaColumn):
         manifest: Manifest,
         lines: pa.Table,
         keys: list[str],
-        dropout: float = 0,
     ) -> "StoredOutputs":
         """Make the field for some of the cache's `keys`."""
         in_lines = {*manifest.varying, *manifest.lists_as_tensors}
@@ -177,7 +181,10 @@ class StoredOutputs(MediaColumn):
         columns |= {name: ArrowColumn.of(lines[name]) for name in (*tensors, layout.CLIP)}
         table = ArrowTable(columns, pd.RangeIndex(len(lines)))
         names = (*plain.columns, *tensors)
-        return cls(column, root=root, manifest=manifest, lines=table, names=names, dropout=dropout)
+        empty = {name: cell for name, cell in manifest.empty_caption.items() if name in keys}
+        return cls(
+            column, root=root, manifest=manifest, lines=table, names=names, empty_caption=empty
+        )
 
     def __repr__(self) -> str:
         return f"<the outputs in {self.root}>"
@@ -201,15 +208,26 @@ class StoredOutputs(MediaColumn):
     def add_to_sample(self, key: str, context: SampleContext) -> None:
         cells = self.cells(context.row, context.fetch.visit)
         if self.dropout and context.rng.random() < self.dropout:
-            cells |= self.manifest.empty_caption
+            cells |= self.empty_caption
+        context.sample.update(self.loaded(cells))
+
+    def after_finish(self, sample: Sample) -> None:
+        """Beside the source's own media, the outputs follow a caption that the source has dropped."""
+        if self.follows_caption and any(sample.get(key) == "" for key in CAPTIONS):
+            sample.update(self.loaded({x: y for x, y in self.empty_caption.items() if x in sample}))
+
+    def loaded(self, cells: Mapping[str, Any]) -> Sample:
+        """Turn cells into the values of a sample. A tensor that a row lacks is left out."""
+        values = {}
         for name, cell in cells.items():
-            if cell is None and name in self.manifest.tensors:
-                continue
             if name in self.manifest.tensors:
-                cell = Location(**cell).read(self.root)
-            elif cell is not None and name in self.manifest.lists_as_tensors:
-                cell = torch.tensor(cell, dtype=torch.float64)
-            context.sample[name] = cell
+                if cell is not None:
+                    values[name] = Location(**cell).read(self.root)
+            elif name in self.manifest.lists_as_tensors and cell is not None:
+                values[name] = torch.tensor(cell, dtype=torch.float64, device="cpu")
+            else:
+                values[name] = cell
+        return values
 
     def identity(self, name: str, row: Mapping[str, Any], visit: int) -> Hashable:
         """Return what tells a stored value from any other, wherever it is stored."""

@@ -11,18 +11,19 @@ import pandas as pd
 import torch
 
 from zoo._loader.grouped import ranks_of_groups
+from zoo._rows.recipe import Sample
 from zoo._stored.cached.compute import EMPTY_CAPTION, Unit, Work
 from zoo._stored.cached.contents import Contents
 from zoo._stored.cached.functions import Function
 from zoo._stored.cached.keys import Planned, Planner, Wanted, key_of_cells
+from zoo._stored.cached.opening import CAPTIONS
 from zoo._stored.cached.source import NOTHING, Draw, Source
 from zoo._stored.cached.store import NO_BATCH, Computed, Entry
 from zoo._stored.digest import Digester, digest_of
 from zoo_core import OptionError
 from zoo_kit.errors import suggestion
 
-_CAPTIONS = ("caption", "prompt")
-CAPTION_KEYS = (*_CAPTIONS, "input_ids", "attention_mask")
+CAPTION_KEYS = (*CAPTIONS, "input_ids", "attention_mask")
 """The keys that depend on the caption alone."""
 
 
@@ -78,24 +79,25 @@ class Plan:
 
     def add_empty_caption(self) -> None:
         """Plan what `caption_dropout` needs."""
-        captioned = (x.draw for x in self.planned if any(key in x.draw.cells for key in _CAPTIONS))
-        like = next(captioned, None)
-        if like is None:
+        examples: dict[int, Draw] = {}
+        for draw, _, _ in self.planned:
+            if draw.source not in examples and not draw.cells.keys().isdisjoint(CAPTIONS):
+                examples[draw.source] = draw
+        if not examples:
             self.no_dropout = "its rows have no caption"
             return
-        source = self.sources[like.source]
-        row = source.dataset.rows[like.row]
-        row |= {key: "" for key in _CAPTIONS if key in row}
-        cells = source.cells(row, like.row, like.identity, 0)
-        cells = {key: cell for key, cell in cells.items() if key in CAPTION_KEYS}
-        cells |= {key: "" for key in _CAPTIONS if key in cells}
+        cells: Sample = {}
+        known: set[str] = set()
+        for draw in examples.values():
+            source = self.sources[draw.source]
+            cells = _with_empty_caption(source, draw) | cells
+            known.update(draw.cells, source.dataset.builder.keys)
         wanted = {}
         for name, function in self.functions.items():
-            keys = {x for x in function.keys if x in like.cells or x not in function.optional}
+            keys = {x for x in function.keys if x in known or x not in function.optional}
             if keys and keys <= cells.keys():
                 wanted[name] = Wanted(key_of_cells(function, cells, self._digester), NOTHING)
-        draw = Draw(like.source, EMPTY_CAPTION, 0, 0, cells)
-        self.empty = Planned(draw, wanted, None)
+        self.empty = Planned(Draw(min(examples), EMPTY_CAPTION, 0, 0, cells), wanted, None)
 
     def row_of(self, draw: Draw) -> int:
         """The number of a draw's row among those of all sources."""
@@ -180,6 +182,10 @@ class Plan:
                     units[place] = Unit(draw, {name: own})
                     if len(units) == size:
                         whole[name] = seed, size
+        empty, wanted, _ = self.empty or (None, {}, None)
+        for name, own in wanted.items():
+            if empty and name not in batches and own.key in entries:  # It alone would be stale.
+                batches[name][entries[own.key].provenance.seed, 1] = {0: Unit(empty, {name: own})}
         repetitions = {}
         for name, of_function in batches.items():
             seed, size = whole.get(name) or next(iter(of_function))
@@ -189,3 +195,14 @@ class Plan:
             keys = {place: unit.wanted[name].key for place, unit in units.items()}
             repetitions[name] = Repetition(work, keys)
         return repetitions
+
+
+def _with_empty_caption(source: Source, like: Draw) -> Sample:
+    """Return the keys of a sample that depend on its caption alone, for an empty one."""
+    row = source.dataset.rows[like.row]
+    row |= {key: "" for key in CAPTIONS if key in row}
+    cells = source.cells(row, like.row, like.identity, 0)
+    cells = {key: cell for key, cell in cells.items() if key in CAPTION_KEYS}
+    for stored in source.stored:
+        cells |= stored.loaded(stored.empty_caption)
+    return cells | {key: "" for key in CAPTIONS if key in cells}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from os.path import realpath
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +16,9 @@ from zoo._processes.progress import Progress
 from zoo._processes.team import joined_team
 from zoo._stored.cached.compute import Computer
 from zoo._stored.cached.folder import Folder
-from zoo._stored.cached.functions import Given, checked_functions
-from zoo._stored.cached.opening import annotated
-from zoo._stored.cached.plan import Plan
+from zoo._stored.cached.functions import Function, Given, checked_functions
+from zoo._stored.cached.opening import StoredOutputs, annotated
+from zoo._stored.cached.plan import CAPTION_KEYS, Plan
 from zoo._stored.cached.source import Source
 from zoo._stored.cached.update import Settings, Update
 from zoo_core import DecodeError, OptionError
@@ -77,8 +78,10 @@ def _run(command: str, given: dict[str, Any]) -> Dataset:
         settings = _checked_settings(command, given)
         functions = checked_functions(given["functions"], given["version"])
         out, device = _checked_out(given["out"]), _checked_device(given["device"], settings)
+        _refuse_own_folder(dataset, out)
         if annotates:
             dataset.refuse_reserved(functions)
+            _refuse_random_captions(dataset, functions)
         elif any(map(_drops_captions, dataset.sources)):
             warn(
                 "a cache holds every caption, and the caption_dropout of its source does not carry "
@@ -139,8 +142,33 @@ def _checked_device(
     return checked_device(device)
 
 
+def _refuse_own_folder(dataset: Dataset, out: str) -> None:
+    for source in dataset.sources:
+        for field in source.builder.aligned.values():
+            if isinstance(field, StoredOutputs) and realpath(field.root) == realpath(out):
+                raise OptionError(
+                    f"the dataset reads outputs from {out}, which this call would remove; give "
+                    "another out, or pass all functions in one call on their source"
+                )
+
+
+def _refuse_random_captions(dataset: Dataset, functions: Mapping[str, Function]) -> None:
+    """An annotated sample chooses its caption anew, so an output would be that of another one."""
+    if any(_option(source, "caption") == "random" for source in dataset.sources):
+        for name, function in functions.items():
+            if not set(function.keys).isdisjoint(CAPTION_KEYS):
+                raise OptionError(
+                    f"the function {name!r} reads the caption, which caption='random' chooses anew "
+                    "for each sample; load with caption='each', or use zoo.cache with draws="
+                )
+
+
+def _option(source: Dataset, name: str) -> Any:
+    return None if source.origin.options.is_lost else source.options.get(name)
+
+
 def _drops_captions(source: Dataset) -> bool:
-    return not source.origin.options.is_lost and bool(source.options.get("caption_dropout"))
+    return bool(_option(source, "caption_dropout"))
 
 
 def _with_every_caption(source: Dataset) -> Dataset:

@@ -69,14 +69,14 @@ class Source:
         self._cell_finishes = tuple(takewhile(_reads_only_cells, builder.finishes))
         self.is_opaque = bool(builder.still_count) or self._cell_finishes != builder.finishes
         """Whether any key may depend on anything, as after a `finish` of the user's."""
-        self._stored = [x for x in builder.fields.values() if isinstance(x, StoredOutputs)]
+        self.stored = [x for x in builder.fields.values() if isinstance(x, StoredOutputs)]
         self._not_cells = {*builder.keys, *map(builder.passed_through.get, builder.embedded)}
         self._parts: dict[Needs, Dataset] = {}
 
     def cells(self, row: Mapping[str, Any], index: int, identity: int, number: int) -> Sample:
         """Return the keys of a draw's sample that need no file."""
         sample = self.dataset.builder.cells(row) | {"index": index, "replaced": False}
-        for field in self._stored:
+        for field in self.stored:
             sample |= field.plain_cells(row, number)
         sample = {key: cell for key, cell in sample.items() if key not in self._not_cells}
         if self._cell_finishes:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import torch
 from xxhash import xxh3_128_hexdigest
 
 from zoo._dataset.dataset import Dataset
@@ -17,9 +16,11 @@ from zoo._rows.rows import ArrowColumn
 from zoo._stored import tables
 from zoo._stored.cached import layout
 from zoo._stored.cached.layout import Location, Manifest
-from zoo._stored.cached.plan import CAPTION_KEYS, Plan
+from zoo._stored.cached.opening import CAPTIONS
+from zoo._stored.cached.plan import Plan
 from zoo._stored.cached.source import Source
 from zoo._stored.cached.store import Entry
+from zoo._stored.columns import portable_under
 from zoo._stored.digest import Digester
 from zoo._stored.prepared.privacy import Secrets
 from zoo_core import PluginError
@@ -128,20 +129,13 @@ def _keys_and_outputs(
 def _portable(source: Source) -> Callable[..., Any]:
     """Make the function that gives a cell without the place of the root, or of the row's `path`."""
     root = source.dataset.root
-    start = root.partition("?")[0]
+    under_root = portable_under(root)
 
     def portable(cell: Any, path: str | None) -> Any:
-        if isinstance(cell, list):
-            return [portable(item, path) for item in cell]
-        if isinstance(cell, os.PathLike):
-            cell = os.fspath(cell)
-        if not isinstance(cell, str):
-            return cell.tolist() if isinstance(cell, torch.Tensor) else cell
-        if cell.startswith(start) and files.relative(cell, root):
-            return files.relative(cell, root)
-        if cell == path and os.path.isabs(cell):
-            return os.path.basename(cell) if files.is_url(root) else os.path.relpath(cell, root)
-        return cell
+        stored = under_root(cell)
+        if isinstance(stored, str) and stored == path and os.path.isabs(stored):
+            return os.path.basename(stored) if files.is_url(root) else os.path.relpath(stored, root)
+        return stored
 
     return portable
 
@@ -212,14 +206,14 @@ def _with_empty_caption(
     if plan.no_dropout or not plan.empty:
         return {}
     draw, wanted, _ = plan.empty
-    cells = {name: x for name, x in draw.cells.items() if name in CAPTION_KEYS}
+    cells = dict(draw.cells)
     for name in cells:
         key = plan.key_of_tensor(draw, name)
         cells[name] = entries[key].tensors[name] if key else cells[name]
     for function, (key, *_) in wanted.items():
         given = entries[key].cells | entries[key].tensors
         own = [name for name, owner in outputs.items() if owner == function]
-        cells |= {name: given.get(name) for name in own if cells.get(name) != ""}
+        cells |= {name: given.get(name) for name in own if name not in CAPTIONS}
     return {x: y._asdict() if isinstance(y, Location) else y for x, y in cells.items() if x in keys}
 
 

@@ -426,3 +426,32 @@ def test_progress_counts_rows(root, out, capsys):
     zoo.cache(source(root), BOTH, out, progress=lambda *x: calls.append(x))
     assert calls == [(done, 6) for done in range(2, 7)]
     assert capsys.readouterr().err == ""
+
+
+def test_earlier_outputs_follow_a_dropped_caption(root, tmp_path):
+    lengths = {"length": lambda caption: [len(x) for x in caption]}
+    annotated = zoo.annotate(source(root), {"text": text} | lengths, tmp_path / "a")
+    dropped = annotated.with_options(caption_dropout=1)[0]
+    assert (dropped["caption"], dropped["length"], dropped["text"].shape) == ("", 0, (0, 2))
+    assert annotated[0]["length"] == 9
+
+    zoo.cache(annotated, {"doubled": lambda text: 2 * text}, tmp_path / "b")
+    dropped = zoo.load("cache", tmp_path / "b", caption_dropout=1)[0]
+    assert (dropped["caption"], dropped["length"], dropped["doubled"].shape) == ("", 0, (0, 2))
+
+
+def test_each_kind_of_caption_in_a_mix_is_dropped(root, out):
+    mixed = zoo.mix({"a": source(root), "b": zoo.load("unified", root)})
+    lengths = {"length": lambda caption=None, prompt=None: [len(x) for x in caption or prompt]}
+    zoo.cache(mixed, lengths, out)
+    dropped = zoo.load("cache", out, caption_dropout=1)[11]
+    assert (dropped["prompt"], dropped["length"]) == ("", 0)
+
+
+def test_annotate_refuses_what_would_pair_or_remove_outputs_wrongly(root, out):
+    with pytest.raises(zoo.OptionError, match="caption='each'"):
+        zoo.annotate(source(root, caption="random"), {"text": text}, out)
+    annotated = zoo.annotate(source(root), {"text": text}, out)
+    with pytest.raises(zoo.OptionError, match="which this call would remove"):
+        zoo.annotate(annotated, {"latent": latent}, out)
+    assert len(annotated[0]["text"]) == 9

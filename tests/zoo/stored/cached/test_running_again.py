@@ -5,6 +5,7 @@ import random
 import shutil
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -12,6 +13,7 @@ import torch
 import zoo
 from tests.support import encode, pattern
 from tests.zoo.stored.cached.support import Counted, latent, samples, source, text
+from zoo import ops
 from zoo_kit import files as zoo_files
 from zoo_kit.files import _lookup
 
@@ -257,3 +259,37 @@ def test_a_stopped_run_keeps_what_it_has_finished(root, out):
     counted = Counted()
     zoo.cache(source(root), {"latent": counted.latent}, out, verify=False)
     assert counted.videos == ["4.mp4", "5.mp4"]
+
+
+def test_a_changed_model_is_noticed_when_only_the_empty_caption_is_left(root, out):
+    zoo.cache(source(root).select([0]), {"x": lambda caption: torch.ones(len(caption), 2)}, out)
+    with pytest.raises(zoo.OptionError, match="'x' no longer gives"):
+        zoo.cache(
+            source(root).select([1]), {"x": lambda caption: torch.zeros(len(caption), 2)}, out
+        )
+
+
+@pytest.mark.parametrize("has_operator", [False, True])
+def test_a_file_that_a_cell_names_counts_by_its_content(root, out, has_operator):
+    table = {"video": ["videos/0.mp4", "videos/2.mp4"], "pose": ["0.npy", "2.npy"]}
+    pd.DataFrame(table).to_csv(root / "metadata.csv", index=False)
+    operators = {"pose": ops.ToAbsolutePath(root) >> np.load} if has_operator else None
+    seen = []
+
+    def read(pose):
+        seen.extend(pose)
+        return pose if has_operator else [np.load(root / name) for name in pose]
+
+    for values in ([1, 2], [1, 3]):
+        for name, value in zip(table["pose"], values):
+            np.save(root / name, np.full(2, value))
+        dataset = zoo.load("unified", root, special_operator_map=operators)
+        cached = zoo.cache(dataset, {"read": read}, out, verify=False)
+        assert [x["read"][0] for x in cached] == values
+    assert len(seen) == 3
+
+
+def test_a_path_that_a_function_gives_survives_a_move(root, out):
+    zoo.cache(source(root), {"same": lambda path: path}, out)
+    moved = root.rename(root.with_name("moved"))
+    assert zoo.cache(source(moved), {"same": lambda path: path}, out)[0]["same"] == "videos/0.mp4"
