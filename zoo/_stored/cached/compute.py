@@ -106,13 +106,21 @@ class Computer:
             if not has_files:
                 yield from (_Loaded(unit, source.named(unit.draw.cells)) for unit in units)
                 continue
-            starts = range(0, len(units), work.batch_size)
-            tasks = (_Task.of(units[start : start + work.batch_size]) for start in starts)
-            with closing(_deliveries(source, tasks, min(num_workers, len(starts)))) as deliveries:
-                for delivery in deliveries:
+            size = work.batch_size
+            parts = [units[start : start + size] for start in range(0, len(units), size)]
+            tasks = map(_Task.of, parts)
+            with closing(_deliveries(source, tasks, min(num_workers, len(parts)))) as deliveries:
+                for part, delivery in zip(parts, deliveries):
                     if delivery.notices and source.dataset.is_first_notice():
                         warn(delivery.notices[0])
-                    yield from delivery.batch
+                    samples, memory = delivery.batch
+                    for unit, sample in zip(part, samples):
+                        if isinstance(sample, Failed):
+                            yield sample
+                            continue
+                        if not unit.needs.everything:
+                            sample |= unit.draw.cells
+                        yield _Loaded(unit, source.named(sample), memory)
 
     def _inputs(self, name: str, item: _Loaded) -> Sample:
         function, sample = self.functions[name], item.sample
@@ -192,11 +200,13 @@ def _holds_too_much(waiting: dict[Any, list[_Loaded]]) -> bool:
 
 @dataclass
 class _Task(BatchTask):
-    units: Sequence[Unit] = field(default=(), kw_only=True)
+    draws: Sequence[tuple[Draw, Needs]] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, units: Sequence[Unit]) -> "_Task":
-        return cls(0, 0, [unit.draw.row for unit in units], units=units)
+        # The cells stay here, as torch would open a shared file for each tensor among them.
+        draws = [(unit.draw._replace(cells={}), unit.needs) for unit in units]
+        return cls(0, 0, [unit.draw.row for unit in units], draws=draws)
 
 
 def _deliveries(
@@ -228,20 +238,17 @@ class _Fetcher:
         return self.source.dataset
 
     def __call__(self, task: _Task, buffers: Buffers | None = None) -> Delivery:
-        shared = SharedBatch(len(task.units), buffers)
+        shared = SharedBatch(len(task.draws), buffers)
         fetch = Fetch(0, allocate=shared.allocate, lost=task.lost)
-        results: list[_Loaded | Failed] = []
+        results: list[Sample | Failed] = []
         with restoring_globals():
-            for place, unit in enumerate(task.units):
+            for place, (draw, needs) in enumerate(task.draws):
                 shared.offer(place)
                 try:
-                    sample = self.source.load(unit.draw, unit.needs, fetch)
-                    results.append(_Loaded(unit, sample))
+                    results.append(self.source.load(draw, needs, fetch))
                 except (DecodeError, MetadataError) as error:
-                    results.append(failed(self.source, unit.draw, error))
-        if isinstance(results[0], _Loaded):
-            results[0] = results[0]._replace(batch=shared.tensor)
-        return Delivery(results, [], fetch.notices)
+                    results.append(failed(self.source, draw, error))
+        return Delivery((results, shared.tensor), [], fetch.notices)
 
 
 def failed(source: Source, draw: Draw, error: DecodeError | MetadataError) -> Failed:

@@ -84,10 +84,9 @@ class Source:
         return sample
 
     def load(self, draw: Draw, needs: Needs, fetch: Fetch) -> Sample:
-        """Return a draw's cells, with the keys that `needs` stands for."""
+        """Return a draw's sample, with the keys that `needs` stands for."""
         rng, fetch = self._rng(draw.identity, draw.number), replace(fetch, visit=draw.number)
-        sample = self._part(needs).build(draw.row, rng, False, fetch)
-        return self.named(sample if needs.everything else sample | draw.cells)
+        return self._part(needs).build(draw.row, rng, False, fetch)
 
     def named(self, sample: Sample) -> Sample:
         """Add the key `source`, as the mix does."""

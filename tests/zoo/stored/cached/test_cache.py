@@ -1,6 +1,7 @@
 """What `zoo.cache` and `zoo.annotate` give, and how the result is used."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -455,3 +456,14 @@ def test_annotate_refuses_what_would_pair_or_remove_outputs_wrongly(root, out):
     with pytest.raises(zoo.OptionError, match="which this call would remove"):
         zoo.annotate(annotated, {"latent": latent}, out)
     assert len(annotated[0]["text"]) == 9
+
+
+def test_windows_on_workers_leak_no_descriptors(root, out):
+    counts = []
+
+    def counting(video):
+        counts.append(len(os.listdir("/dev/fd")))
+        return latent(video)
+
+    zoo.cache(source(root, window_frames=1), {"x": counting}, out, batch_size=8, num_workers=1)
+    assert max(counts) < counts[0] + 10
