@@ -58,3 +58,11 @@ class Hooks:
     @hookspec
     def register_archives(self, register: Register) -> None:
         """A target takes a path and gives a `zoo_kit.archives.Archive`."""
+
+    @hookspec
+    def register_measures(self, register: Register) -> None:
+        """A target takes a `zoo_kit.measures.Shot` and gives its values, by column, for `curate`."""
+
+    @hookspec
+    def register_writers(self, register: Register) -> None:
+        """A target is a format of `export`."""

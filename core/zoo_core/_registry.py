@@ -15,7 +15,10 @@ import pluggy
 from zoo_core._errors import OptionError, PluginError, describe, suggestion, unknown, warn
 from zoo_core._hooks import PROJECT, Hooks, Target
 
-KINDS = ("datasets", "readers", "samplers", "transforms", "label_loaders", "archives")
+KINDS = (
+    "datasets", "readers", "samplers", "transforms", "label_loaders", "archives", "measures",
+    "writers",
+)  # fmt: skip
 _CHOSEN_BY_EXTENSION = ("readers", "label_loaders", "archives")
 _CONTENTS = {"readers": ("video", "animation", "still"), "archives": ("table",)}
 _OWN_PACKAGE = "video-zoo"

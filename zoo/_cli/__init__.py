@@ -131,6 +131,27 @@ def prepare(name: str, root: str, words: Words, out: str, **settings: Any) -> No
 @_name
 @_root
 @_options
+@click.option("--out", required=True, metavar="DIR", help="The folder for the table and its page.")
+@click.option(
+    "--shots/--no-shots", default=True, help="Find shots, or measure the rows as they are."
+)
+@click.option("--min-seconds", default=0.5, show_default=True, help="Shorter shots are dropped.")
+@click.option("--measures", metavar="NAME,...", help="By default, all of `zoo list measures`.")
+@_workers
+@_ray
+def curate(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
+    """Find each video's shots, bars, motion and duplicates. Run it again for new files."""
+    with show_progress("curating") as progress:
+        shots = zoo.curate(_request(name, root, words), root, out, progress=progress, **settings)
+    hours = shots["duration"].sum() / 3600
+    say(f"{len(shots):,} shots of {shots['path'].nunique():,} files, {hours:,.2f} hours in all")
+    say(f"The table is {Path(out, 'shots.parquet')}, and {Path(out, 'shots.html')} shows it")
+
+
+@app.command()
+@_name
+@_root
+@_options
 @click.option("--seconds", default=2.0, show_default=True, help="The time for each measurement.")
 def bench(name: str, root: str, words: Words, seconds: float) -> None:
     """Measure clips a second here, where the time goes, and what prepare would gain."""

@@ -28,6 +28,7 @@ from zoo._stored.results import (
 )
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import files
+from zoo_kit.errors import is_files_fault
 
 Work = TypeVar("Work")
 
@@ -148,6 +149,26 @@ class Job(Results):
             for name, pairs in doubts.items()
             if all(hashes[path] == old for path, old in pairs)
         }
+
+
+def refuse_outside_failures(command: str, out: str, problems: list[Problem], missing: str) -> None:
+    """Stop unless each problem is the file's own fault, as only that may cost the results its rows.
+
+    `missing` is that option of the dataset.
+    """
+    # A file that was there a moment ago has gone with its disk, or is being moved.
+    was_there = missing != "unchecked"
+    failures = [
+        x for x in problems if not is_files_fault(x.kind) or (x.kind == "missing" and was_there)
+    ]
+    if failures:
+        error = DecodeError(
+            f"{out} is unfinished, as {len(failures):,} file(s) could not be read that may "
+            f"well be intact: {failures[0].message}. Remove the cause and run the same {command} "
+            "again, which keeps the finished files; exclude= drops a file on purpose"
+        )
+        error.kind = failures[0].kind
+        raise error
 
 
 def _run_staged(

@@ -19,7 +19,7 @@ from zoo_kit.tables import TEXT
 
 _MOST_SHOWN = 8
 Names: TypeAlias = "pd.Series[str] | list[str]"
-_MANIFESTS_OF_RESULTS = ("/zoo-cache.json",)
+_MANIFESTS_OF_RESULTS = ("/zoo-cache.json", "/zoo-curated.json")
 
 
 class Folder:

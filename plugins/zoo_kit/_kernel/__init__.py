@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ctypes import c_float, c_int16, c_int32, c_int64, c_void_p
 from functools import cached_property
 from pathlib import Path
@@ -219,7 +219,7 @@ class ClipWriter:
             for index, out in zip(indices, arrays, strict=True):
                 arrays_by_frame[index].append(out)
         self.wanted = sorted(set().union(*self._arrays))
-        self.has_whole_frames = any(x.covers_source and not x.scales for x in self.views)
+        self.has_whole_frames = any(map(_is_whole, self.views))
         """Whether some clip has the frames as they are, neither cropped nor scaled."""
         self.scales = any(view.scales for view in self.views)
 
@@ -236,14 +236,26 @@ class ClipWriter:
         step = min(span.step for view in self.views for span in (view.rows, view.columns))
         return max(math.floor(step / 2), 1)
 
+    def wants(self, index: int) -> bool:
+        return any(index in arrays_by_frame for arrays_by_frame in self._arrays)
+
+    def by_conversion(self) -> list["ClipWriter"]:
+        """Split off the clips of whole frames, so that only their frames are converted whole."""
+        if not self.has_whole_frames or len(self.views) == 1:
+            return [self]
+        whole = [target for target in self._targets() if _is_whole(target[1])]
+        others = [target for target in self._targets() if not _is_whole(target[1])]
+        return [ClipWriter(targets, self._statistics) for targets in (whole, others)]
+
     def for_finished_frames(self) -> "ClipWriter":
         """Return a writer to the same arrays, for frames to which their view was applied already."""
-        targets = []
-        for view, arrays_by_frame in zip(self.views, self._arrays):
-            whole = View.whole(*view.shape)
-            for index, arrays in arrays_by_frame.items():
-                targets.append(([index] * len(arrays), whole, arrays))
+        targets = [(x, View.whole(*view.shape), arrays) for x, view, arrays in self._targets()]
         return ClipWriter(targets, self._statistics)
+
+    def _targets(self) -> Iterator[Target]:
+        for view, arrays_by_frame in zip(self.views, self._arrays):
+            for index, arrays in arrays_by_frame.items():
+                yield [index] * len(arrays), view, arrays
 
     def write(self, index: int, frame: Planes | Array, orientation: Orientation = UPRIGHT) -> None:
         planes = frame if isinstance(frame, Planes) else Planes.of_rgb(frame)
@@ -260,6 +272,10 @@ class ClipWriter:
             workspace.write(planes, out)
             for repeat in repeats:
                 repeat[:] = out
+
+
+def _is_whole(view: View) -> bool:
+    return view.covers_source and not view.scales
 
 
 def write_clip(frames: Array, out: Iterable[Array], statistics: Statistics | None = None) -> None:

@@ -18,7 +18,7 @@ from zoo._processes.progress import Progress
 from zoo._request.request import Request
 from zoo._rows.problems import Problem, warn_of_files
 from zoo._rows.rows import Rows
-from zoo._stored.job import Job
+from zoo._stored.job import Job, refuse_outside_failures
 from zoo._stored.prepared import layout
 from zoo._stored.prepared.layout import Copy, Manifest
 from zoo._stored.prepared.mirror import Mirror
@@ -31,7 +31,7 @@ from zoo._stored.results import other_data_in
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
-from zoo_kit.errors import is_files_fault, warn
+from zoo_kit.errors import warn
 
 _TIMEOUT_SECONDS = 120
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
@@ -133,7 +133,7 @@ def _prepare_source(
             _refuse_another_call(out, earlier, manifest)
         job.write(layout.MANIFEST, manifest.to_bytes())  # It marks the copy as unfinished.
         records, problems = job.run(writer, tasks, runner, writer.has_right_size)
-        _refuse_outside_failures(request, out, problems)
+        refuse_outside_failures("prepare", out, problems, request.common.missing)
         rows, stills = _rows_with_files(source, copy, {x.name for x in needed} - records.keys())
         if not len(rows):
             first = problems[0].message
@@ -229,23 +229,6 @@ def _refuse_another_call(out: str, earlier: Manifest, manifest: Manifest) -> Non
                 f"{out} holds another copy: its {key} were {was[key]!r:.300}, and are now "
                 f"{now[key]!r:.300}; give a new or empty folder"
             )
-
-
-def _refuse_outside_failures(request: Request, out: str, problems: list[Problem]) -> None:
-    """Stop unless each problem is the file's own fault, as only that may cost the copy its rows."""
-    # A file that was there a moment ago has gone with its disk, or is being moved.
-    was_there = request.common.missing != "unchecked"
-    failures = [
-        x for x in problems if not is_files_fault(x.kind) or (x.kind == "missing" and was_there)
-    ]
-    if failures:
-        error = DecodeError(
-            f"{out} is unfinished, as {len(failures):,} file(s) could not be read that may "
-            f"well be intact: {failures[0].message}. Remove the cause and run the same prepare "
-            "again, which keeps the finished files; exclude= drops a file on purpose"
-        )
-        error.kind = failures[0].kind
-        raise error
 
 
 def _rows_with_files(source: Source, copy: Copy, failed: set[str]) -> tuple[Rows, Rows | None]:

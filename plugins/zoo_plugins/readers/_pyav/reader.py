@@ -124,7 +124,12 @@ class PyAVReader(BaseReader):
         if finished.max_bytes and len(writer.views) == 1:
             self._write_through(finished, writer)
         else:
-            self._decode(writer.wanted, partial(self._converter.write, writer))
+            self._decode(writer.wanted, partial(self._write_each, writer.by_conversion()))
+
+    def _write_each(self, writers: list[ClipWriter], number: int, frame: av.VideoFrame) -> None:
+        for writer in writers:
+            if writer.wants(number):
+                self._converter.write(writer, number, frame)
 
     def _write_through(self, finished: FrameCache[Pixels], writer: ClipWriter) -> None:
         """Write clips by way of the cache of finished frames, which overlapping windows share."""
