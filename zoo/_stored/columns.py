@@ -4,9 +4,17 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 import torch
 
+from zoo._dataset.dataset import Dataset
+from zoo._stored.prepared.privacy import Secrets
 from zoo_kit import files
+from zoo_kit.cells import CUT_COLUMNS, plain
+from zoo_kit.tables import PATH_COLUMNS
+
+_OF_CUTS = {plain(x) for x in (*CUT_COLUMNS, "start", "end", "time_range", "frame_idx", "cut")}
+"""The columns by which a dataset would cut its files."""
 
 
 def portable_under(root: str) -> Callable[[Any], Any]:
@@ -24,3 +32,32 @@ def portable_under(root: str) -> Callable[[Any], Any]:
         return inside or cell
 
     return portable
+
+
+def without_cuts(dataset: Dataset) -> pd.DataFrame:
+    """Return the columns that `where` sees, except for each row's file and what cuts that.
+
+    Where the dataset has made its own form of a user's column, as ids of labels, that is the one.
+    """
+    rows, builder = dataset.rows, dataset.builder
+    table = dataset.every_column().rename(columns=str)
+    table = table.assign(**rows.to_pandas([x for x in rows.names if x in table]))
+    omitted = {"path", builder.time_column, *builder.embedded}
+    names = [x for x in table if x[:1] != "_" and x not in omitted and plain(x) not in _OF_CUTS]
+    names = [x for x in names if not _names_own_file(x, table[x], table["path"])]
+    portable = portable_under(dataset.root)
+    secrets = Secrets.of([dataset.root, *rows.column("path")])
+    for name in names:
+        if table[name].dtype.kind == "O":
+            cells = table[name].astype(object).where(table[name].notna(), None)
+            table[name] = pd.Series([secrets.removed_from(portable(x)) for x in cells])
+    return table[names]
+
+
+def _names_own_file(name: str, cells: "pd.Series[Any]", paths: "pd.Series[str]") -> bool:
+    if name not in PATH_COLUMNS or not len(cells):
+        return False
+    cell = cells.iloc[0]
+    return isinstance(cell, str) and files.stem(cell.replace("\\", "/")) == files.stem(
+        paths.iloc[0]
+    )
