@@ -25,6 +25,11 @@ class Shot:
     times: NDArray[np.float64]
     """For each thumbnail, the seconds from the start of the shot."""
 
+    def spread(self, most: int) -> list[Pixels]:
+        """At most that many of `frames`, from the middles of equal parts of the shot."""
+        count = min(most, len(self.frames))
+        return [self.frames[len(self.frames) * (2 * x + 1) // (2 * count)] for x in range(count)]
+
     def cropped(self, left: int, right: int, top: int, bottom: int) -> "Shot":
         """The same shot inside a box, which counts the pixels of `frames`."""
         height, width = self.frames[0].shape[:2]
