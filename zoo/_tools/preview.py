@@ -16,6 +16,7 @@ from zoo._rows.recipe import Sample
 from zoo._sample.alignment import output_like_clips
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.fetch import Fetch
+from zoo._stored.html_page import html_page
 from zoo._tools import sheets
 from zoo._tools.sheets import FPS, Strip
 from zoo_core import DecodeError, MetadataError, OptionError
@@ -100,7 +101,7 @@ class Preview:
             first, *rest = sheets.animation(self.strips)
             first.save(path, "GIF", save_all=True, append_images=rest, duration=1000 // FPS, loop=0)
         else:
-            path.write_text(sheets.html_page(self.title, self.strips), "utf-8")
+            path.write_text(html_page(self.title, self._repr_html_()), "utf-8")
 
     def _repr_png_(self) -> bytes:
         file = io.BytesIO()

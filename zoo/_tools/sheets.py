@@ -147,22 +147,6 @@ def html_fragment(strips: list[Strip]) -> str:
     return f'<style>{_STYLE}</style>\n<div class="zoo-preview">\n{figures}</div>'
 
 
-def html_page(title: str, strips: list[Strip]) -> str:
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; media-src data:; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{escape(title)}</title>
-<body style="margin: 24px; font-family: system-ui, sans-serif">
-<h1 style="font-size: 18px">{escape(title)}</h1>
-{html_fragment(strips)}
-</body>
-</html>
-"""
-
-
 def _figure(strip: Strip) -> str:
     notes = ", ".join(filter(None, strip.notes))
     width, height = strip.frames[0].size
