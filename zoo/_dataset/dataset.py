@@ -22,6 +22,7 @@ from zoo._clip import random
 from zoo._clip.components import Chain
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan
+from zoo._dataset.probed import rows_matching
 from zoo._dataset.selection import groups_of, new_columns, related_rows, row_numbers, split_rows
 from zoo._processes.memory import shared_copy
 from zoo._request.request import Chosen, Request
@@ -30,7 +31,7 @@ from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
 from zoo._rows.recipe import FAULT, Recipe, Row, Sample
 from zoo._rows.rows import ArrowTable, Numbers, Rows
-from zoo._rows.where import joined, matching
+from zoo._rows.where import joined
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import loader_fetch, own_fetch
 from zoo._sample.fetch import Fetch, Pool, replacements
@@ -337,7 +338,7 @@ class Dataset(torch.utils.data.Dataset[Sample]):
 
     def where(self, query: str | Callable[[pd.DataFrame], Any]) -> Self:
         """A dataset of the rows that match, as for the option `where`."""
-        return self.select(matching(self.every_column(), query, self.name))
+        return self.select(rows_matching(self, query))
 
     def split(self, *shares: float, by: str | None = None, seed: int = 0) -> list[Self]:
         """Disjoint datasets that cover this one.

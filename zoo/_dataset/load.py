@@ -10,6 +10,7 @@ import pandas as pd
 
 from zoo._dataset import translate
 from zoo._dataset.dataset import Dataset, Origin
+from zoo._dataset.probed import rows_matching
 from zoo._dataset.windows import as_windows
 from zoo._request.hints import NothingFound, what_a_root_holds
 from zoo._request.request import Common, DatasetName, Request
@@ -20,7 +21,7 @@ from zoo._rows.normalise import checked_table, rows_of
 from zoo._rows.problems import problem_with
 from zoo._rows.recipe import FAULT, Recipe
 from zoo._rows.rows import ArrowTable, Rows
-from zoo._rows.where import every_column, matching, unused_columns
+from zoo._rows.where import NeedsProbe, every_column, matching, unused_columns
 from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError
 from zoo_core._errors import NoEffect
@@ -35,7 +36,7 @@ _ROWS_TRIED = 1000
 
 
 def load(name: DatasetName, root: PathLike, **options: Any) -> Dataset:
-    """A map-style dataset of the files under `root`. It opens no video, unless it makes windows.
+    """A map-style dataset of the files under `root`. It opens no video, unless windows or `where` need to.
 
     `name` is a registered name, a dataset's function, or a `zoo.Recipe`. `options` are the
     dataset's own and the common ones; `python -m zoo info NAME` lists both.
@@ -85,9 +86,13 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
     request, recipe, prepared = _find_recipe(called)
     name, root, common = request.entry.name, request.root, request.common
     origin = Origin(called, translate.options_in_force(request, recipe), recipe, common.columns)
-    matches = None
+    matches, where_on_files = None, None
     if common.where is not None and not request.chosen:
-        matches = matching(every_column(recipe, common.columns), common.where, name)
+        try:
+            matches = matching(every_column(recipe, common.columns), common.where, name)
+        except NeedsProbe:
+            # It waits until `exclude` and `missing` have dropped their files, and `limit` waits for it.
+            where_on_files, common = common.where, replace(common, limit=None)
 
     # The builder comes before the rows, as its fields say which files a row names.
     timed_columns = tuple(recipe.media or ["path"])
@@ -151,6 +156,9 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         split_by=recipe.split_by,
         held_out=translate.held_out(request, recipe, builder.pipeline),
     )
+    if where_on_files is not None:
+        mask = rows_matching(dataset, where_on_files, keep_bad=keep_faulty)
+        dataset = dataset.take(np.flatnonzero(mask)[: request.common.limit])
     if request.has_windows:
         dataset = as_windows(dataset, common)
         if request.chosen and request.chosen.windows is not None:

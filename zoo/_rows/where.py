@@ -28,12 +28,24 @@ _NAME_OR_TEXT = re.compile(r"""`(?P<quoted>[^`]+)`|(?P<plain>[^\W\d]\w*)|'[^']*'
 _TEXT = re.compile(r"""['"]|\.str\b""")
 _ASSIGNMENT = re.compile(r"^\s*x\s*=(?!=)")
 
+PROBED = ("duration", "fps", "height", "width")
+"""The columns that come from the files, where a table lacks them."""
+_PROBED_NAME = re.compile(f"'({'|'.join(PROBED)})'", re.IGNORECASE)
+
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 _OF_NUMBERS = (
     "abs", "max", "mean", "median", "min", "nlargest", "nsmallest", "quantile", "rank", "round",
     "std", "sum",
 )  # fmt: skip
+
+
+class NeedsProbe(Exception):
+    """`where` asked for one of `PROBED`, which the table lacks."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
 
 
 def _aligned(theirs: pd.DataFrame | None, index: "pd.Index[Any]") -> pd.DataFrame:
@@ -73,7 +85,11 @@ def unused_columns(recipe: Recipe) -> pd.DataFrame:
 
 
 def matching(table: pd.DataFrame, where: str | Callable[..., Any], owner: str) -> NDArray[np.bool_]:
-    """Evaluate the option `where`, and return the mask of the rows that match."""
+    """Evaluate the option `where`, and return the mask of the rows that match.
+
+    Only running a function shows which columns it reads. So one that fails for want of a probed
+    column raises `NeedsProbe`, as a query does, and the caller tries again with that column.
+    """
     if not (isinstance(where, str) or callable(where)):
         hint = "a query, or a function from the table to a mask; select takes a mask itself"
         raise OptionError(f"where must be {hint}, not {where!r:.80}")
@@ -81,6 +97,9 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any], owner: str) -
         return np.zeros(0, bool)
     columns = list(map(str, table.columns))
     known = f"the columns are: {', '.join(columns)}"
+    probed = [name for name in PROBED if name not in columns]
+    if probed:
+        known += f"; the videos give: {', '.join(probed)}"
     try:
         with warnings.catch_warnings():
             # Pandas 2.2.0 warns of its own way of making any subclass.
@@ -92,6 +111,10 @@ def matching(table: pd.DataFrame, where: str | Callable[..., Any], owner: str) -
     except _NotAValue as error:
         raise OptionError(f"where: {error}") from None
     except Exception as error:
+        if isinstance(error, KeyError | AttributeError | NameError):
+            for name in _PROBED_NAME.findall(str(error)):
+                if name not in columns:
+                    raise NeedsProbe(name) from error
         if isinstance(where, str):
             raise OptionError(f"where={where!r}: {describe(error)}; {known}") from error
         error.add_note(f"in the function of where=; {known}")
