@@ -237,7 +237,7 @@ def load(
     name: Literal['activitynet-captions'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 16, stride: int | None = None,
     size: int | tuple[int, int] = 256, target_fps: float | None = None, lengths: Sequence[int] | None = None,
-    sizes: Sequence[tuple[int, int]] | None = None, augment: bool | None = None,
+    sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True, augment: bool | None = None,
     caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
@@ -262,8 +262,8 @@ def load(
     name: Literal['msr-vtt'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, protocol: Literal['full', '1k-a'] = 'full', num_frames: int = 12,
     stride: int | None = None, size: int | tuple[int, int] = 256, target_fps: float | None = None,
-    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, augment: bool | None = None,
-    caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
+    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True,
+    augment: bool | None = None, caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
     reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
@@ -287,7 +287,7 @@ def load(
     name: Literal['msvd'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 12, stride: int | None = None,
     size: int | tuple[int, int] = 256, target_fps: float | None = None, lengths: Sequence[int] | None = None,
-    sizes: Sequence[tuple[int, int]] | None = None, augment: bool | None = None,
+    sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True, augment: bool | None = None,
     caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
@@ -465,8 +465,8 @@ def load(
     metadata: DataFrame | PathLike[str] | Sequence[Mapping[str, Any] | PathLike[str] | str] | str | None = None,
     split: str | None = None, keep: Sequence[str] | None = None, image_metadata: PathLike[str] | str | None = None,
     num_frames: int = 16, stride: int | None = 4, size: int | tuple[int, int] = 256, target_fps: float | None = None,
-    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, augment: bool | None = None,
-    caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
+    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True,
+    augment: bool | None = None, caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
     reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
@@ -495,8 +495,8 @@ def load(
     default_caption: str | None = None, caption_dropout: float = 0, repeat: int = 1,
     load_from_cache: bool | None = None, allow_pickle: bool = False, num_frames: int = 81,
     time_division_factor: int = 4, time_division_remainder: int = 1, target_fps: float | None = None,
-    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, height: int | None = None,
-    width: int | None = None, max_pixels: int = 2073600, height_division_factor: int = 16,
+    lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True,
+    height: int | None = None, width: int | None = None, max_pixels: int = 2073600, height_division_factor: int = 16,
     width_division_factor: int = 16,
     reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
     layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
@@ -573,7 +573,7 @@ def load(
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
 ) -> Dataset:
-    """A map-style dataset of the files under `root`. It opens no video, unless it makes windows."""
+    """A map-style dataset of the files under `root`. It opens no video, unless windows or `where` need to."""
 
 @overload
 def load(
@@ -592,4 +592,4 @@ def load(
     views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
     fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
 ) -> Dataset:
-    """A map-style dataset of the files under `root`. It opens no video, unless it makes windows."""
+    """A map-style dataset of the files under `root`. It opens no video, unless windows or `where` need to."""

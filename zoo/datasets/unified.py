@@ -37,7 +37,7 @@ _AUTOMATIC_SIZE = ["max_pixels", "height_division_factor", "width_division_facto
 _CLIP = [*_AUTOMATIC_SIZE, "height", "width", "sampler", "transform", "layout", "short"]
 _CLIP += ["output=float", "output=uint8"]
 _LENGTH = ["num_frames", "time_division_factor", "time_division_remainder"]
-_CLIP += [*_LENGTH, "target_fps", "lengths", "sizes"]
+_CLIP += [*_LENGTH, "target_fps", "lengths", "sizes", "upscale"]
 _NOT_ON_A_CACHE = [*_CLIP, "metadata", "follow", "default_caption", "reader", "resize", "threads"]
 _NOT_ON_A_CACHE += ["caption_dropout", "split"]
 _USUAL = ("video", "image", "input_audio", "control_video")
@@ -66,6 +66,7 @@ def unified(
     target_fps: Annotated[float | None, "take frames at this rate, not every one", _TIME] = None,
     lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None,
     sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None,
+    upscale: Annotated[bool, "False takes the largest of sizes that a row covers"] = True,
     height: Annotated[int | None, "with width, the size of every frame", _SIZE] = None,
     width: Annotated[int | None, "with height, the size of every frame", _SIZE] = None,
     max_pixels: Annotated[int, "otherwise, reduce to this many pixels", _SIZE] = 1920 * 1080,
@@ -110,8 +111,11 @@ def unified(
         longest = sampler("longest", lengths=lengths, fps=target_fps, start="first")
         recipe = replace(recipe, sampler=longest, short="error")
         unused |= dict.fromkeys(_LENGTH, "beside lengths")
-    if sizes is not None:
-        recipe = replace(recipe, transform=transform("fit", sizes=sizes))
+    if sizes is None:
+        unused["upscale"] = "without sizes"
+    else:
+        limit = {} if upscale else {"upscale": False}
+        recipe = replace(recipe, transform=transform("fit", sizes=sizes, **limit))
         unused |= dict.fromkeys([*_AUTOMATIC_SIZE, "height", "width"], "beside sizes")
     keys, follow = _names(data_file_keys), _names(follow)
     special = special_operator_map or {}

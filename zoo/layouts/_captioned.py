@@ -43,6 +43,7 @@ class Captioned:
     target_fps: Annotated[Positive | None, "frames at this rate, in place of stride", _TIME] = None
     lengths: Annotated[Sequence[int] | None, "the longest of these that a row fills"] = None
     sizes: Annotated[Sequence[tuple[int, int]] | None, "the one nearest in aspect ratio"] = None
+    upscale: Annotated[bool, "False takes the largest of sizes that a row covers"] = True
     augment: Annotated[bool | None, "random frames, not the middle; None does so in train"] = None
     caption: Annotated[_Caption, "of a row's captions: first, random, or each as a row"] = "first"
     caption_dropout: Annotated[Probability, "the share of captions that are empty"] = 0
@@ -63,8 +64,11 @@ class Captioned:
         random = split == "train" if self.augment is None else bool(self.augment)
         frames, unused = self._sampler(random)
         view = transform("center-crop", rounding="nearest") >> transform("resize", size=self.size)
-        if self.sizes is not None:
-            view, unused["size"] = transform("fit", sizes=self.sizes), "beside sizes"
+        if self.sizes is None:
+            unused["upscale"] = "without sizes"
+        else:
+            limit = {} if self.upscale else {"upscale": False}
+            view, unused["size"] = transform("fit", sizes=self.sizes, **limit), "beside sizes"
         if self.tokenizer is None:
             unused["max_length"] = "without a tokenizer"
         fewest = min(self.lengths or [self.num_frames])

@@ -4,7 +4,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -14,6 +14,9 @@ from zoo_core import OptionError, View
 from zoo_kit import check
 from zoo_kit.check import Count, Probability, Rule, Size
 from zoo_kit.pixels import apply_view
+
+_SAME_ASPECT = 0.05
+"""Aspect ratios this near in log are one, as models round 16:9 to 480×832 and to 704×1280."""
 
 
 class Geometric(ABC):
@@ -195,17 +198,22 @@ class Fit(Scaling):
     """Scale to cover `size`, then crop the centre.
 
     Without a `size`, it is the source's, reduced to `max_pixels` and then rounded down to
-    `multiple_of`. Of `sizes`, it is the one whose aspect ratio is nearest.
+    `multiple_of`. Of `sizes`, it is the one whose aspect ratio is nearest. With `upscale=False`
+    it is the largest of that ratio that the frames cover, and frames that cover none are refused.
     """
 
     size: Size | None = None
     sizes: Sequence[Size] | None = None
     max_pixels: Count | None = None
     multiple_of: Size = 1
+    # The keys of cached outputs hold each compared field, and beside those the options that were given.
+    upscale: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         if self.size is not None:
             _refuse_pixel_limits(self, "beside size")
+        if self.sizes is None and not self.upscale:
+            raise check.no_effect("upscale", "without sizes")
         if self.sizes is None:
             return
         sizes = self.sizes if isinstance(self.sizes, list | tuple) else ()
@@ -220,9 +228,27 @@ class Fit(Scaling):
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape
         size = self._size(height, width)
+        if not self.upscale:
+            size = self._largest_covered(view, size)
         scale = max(size[0] / height, size[1] / width)
         view = view.scaled(round(height * scale), round(width * scale), self.interpolation)
         return _crop_centre(view, size, "nearest")
+
+    def _largest_covered(self, view: View, nearest: tuple[int, int]) -> tuple[int, int]:
+        sizes = [check.pair("sizes", size) for size in self.sizes or ()]
+        alike = [size for size in sizes if _aspect_distance(size, *nearest) <= _SAME_ASPECT]
+        for size in sorted(alike, key=math.prod, reverse=True):
+            try:
+                view.cropped(0, 0, *size)
+            except OptionError as error:
+                too_small = type(error)  # A dataset takes this kind of error for a bad row.
+            else:
+                return size
+        height, width = view.shape
+        raise too_small(
+            f"frames of {height}×{width} cover none of the sizes of their aspect ratio, {alike}, "
+            "and upscale=False; add a smaller size, or leave such rows out with where="
+        )
 
     def _size(self, height: int, width: int) -> tuple[int, int]:
         if self.size is not None:
