@@ -52,7 +52,7 @@ def rows_matching(
             cells = pd.concat([source.column(need.name) for source in sources], ignore_index=True)
             table = table.assign(**{need.name: cells})
 
-    is_bad = np.concatenate([source.is_bad for source in sources])
+    is_bad: NDArray[np.bool_] = np.concatenate([source.is_bad for source in sources])
     if keep_bad:
         return mask | is_bad
     if is_bad.any():
