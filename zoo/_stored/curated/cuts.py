@@ -1,0 +1,68 @@
+"""Finds hard cuts, and the flashes that look like them."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from zoo._stored.curated.window import Mask, Series, Window
+
+_FLASH_FRAMES, _FLASH_SECONDS, _FLASH_LEVELS = 3, 0.14, 8
+_NEAR_FRAMES, _NEAR_SECONDS = 4, 0.3
+_CHANGE_RATIO, _MISMATCH_RATIO = 1.25, 2.0
+"""By how much a cut exceeds the steps near it, before and after motion is taken out."""
+_NOISE_LEVELS, _NOISE_SHARE = 0.3, 0.03
+"""What a keyframe may change in a still scene: some levels, and a share of the contrast."""
+
+
+def flashes(window: Window) -> Mask:
+    """Mark short runs of frames that are brighter, or far darker, than those on both sides."""
+    longest = max(_FLASH_FRAMES, window.frames_in(_FLASH_SECONDS))
+    floor = _without_peaks(window.brightness, longest)
+    ceiling = -_without_peaks(-floor, longest)
+    return (window.brightness > floor + _FLASH_LEVELS) | (floor < ceiling / 2 - _FLASH_LEVELS)
+
+
+def _without_peaks(series: Series, longest: int) -> Series:
+    """Return the morphological opening, which levels each peak of up to `longest` values."""
+    lows = sliding_window_view(np.pad(series, longest, "edge"), longest + 1).min(axis=1)
+    return np.asarray(sliding_window_view(lows, longest + 1).max(axis=1))
+
+
+def hard_cuts(window: Window, flashes: Mask, gaps: Mask, own: range) -> set[int]:
+    """Return the frames in `own` that follow a cut. Each step skips the frames of flashes."""
+    kept = np.flatnonzero(~flashes)
+    if len(kept) < 2:
+        return set()
+    before, after = kept[:-1], kept[1:]
+    changes = window.change[after]
+    for step in np.flatnonzero(after - before > 1):
+        changes[step] = window.difference(before[step], after[step])
+    in_shot = ~gaps[before] & ~gaps[after]
+    changes[~in_shot] = 0
+
+    # On each side the second largest step is the usual one, as the largest may be another cut,
+    # and most may be repeated frames.
+    reach = max(_NEAR_FRAMES, window.frames_in(_NEAR_SECONDS))
+    runs = sliding_window_view(np.pad(changes, reach), reach)
+    seconds = np.argsort(runs, axis=1, kind="stable")[:, -2] + np.arange(len(runs)) - reach
+    sides = np.stack([seconds[: len(changes)], seconds[reach + 1 :]], axis=1)
+    usual = np.pad(changes, reach)[sides + reach].max(axis=1)
+    noise = _NOISE_LEVELS + _NOISE_SHARE * window.contrast[[before, after]].max(axis=0)
+    suspects = in_shot & (changes > _CHANGE_RATIO * usual + noise)
+    suspects &= (after >= own.start) & (before < own.stop)
+
+    durations = window.time[after] - window.time[before]
+    found = set()
+    for step in np.flatnonzero(suspects):
+        mismatch = window.mismatch(before[step], after[step]) - noise[step]
+        near = (x for x in sides[step] if 0 <= x < len(changes) and changes[x])
+        # More changes over a longer step, as across a flash or dropped frames.
+        limits = (
+            window.mismatch(before[x], after[x]) * max(durations[step] / durations[x], 1) ** 0.5
+            for x in near
+        )
+        if mismatch > 0 and all(mismatch > _MISMATCH_RATIO * limit for limit in limits):
+            pairs = pairwise(range(before[step], after[step] + 1))
+            found.add(min(pairs, key=lambda pair: window.correlation(*pair))[1])
+    return found
