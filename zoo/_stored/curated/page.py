@@ -206,7 +206,7 @@ def _duplicates(shots: pd.DataFrame, tiles: _Tiles) -> str:
     sizes = shots[_GROUP].value_counts()
     sizes = sizes[sizes > 1]
     if sizes.empty:
-        return "<p>No two shots show the same footage.</p>"
+        return "<p>No duplicates were found.</p>"
     is_duplicate = shots[_DUPLICATE].to_numpy(bool, na_value=False)
     kept = _share(len(shots) - int(is_duplicate.sum()), len(shots))
     content = f"<p>Groups: {len(sizes):,}. {_where('not duplicate')} keeps {kept}.</p>"

@@ -36,7 +36,8 @@ class Spread:
 
     def examples(self) -> list[int]:
         """Return shots of distinct values from the lowest to the highest, most of them near the ends."""
-        by_value = {self.percentile(x): self._shot_at(x) for x in _EXAMPLE_PERCENTILES}
+        # Values that differ only by the rounding of floats, as rates do, count as one.
+        by_value = {f"{self.percentile(x):.6g}": self._shot_at(x) for x in _EXAMPLE_PERCENTILES}
         return list(by_value.values())
 
     def histogram(self) -> Histogram:
