@@ -10,7 +10,9 @@ from zoo_kit.measures import Shot
 from zoo_plugins.measures._matching import Numbers, Shots, are_repeats
 from zoo_plugins.measures._signature import Floats, parsed, signature
 
-_ROUNDS, _BUCKET, _NEIGHBOURS = 6, 512, 3
+_ROUNDS, _BUCKET = 6, 512
+_PAIRS_IN_A_ROUND, _NEIGHBOURS = 100_000, (3, 64)
+"""Each shot is compared with from 3 to 64 neighbours, as a small table can afford more."""
 _PAIRS_AT_ONCE = 512
 
 
@@ -25,7 +27,8 @@ class _Duplicates:
         ranks = _ranks(table)
         lines = np.unique(ranks, return_index=True)[1]
         signatures = parsed(table["_signature"].iloc[lines].tolist())
-        shots = Shots(signatures, table["duration"].to_numpy(float)[lines])
+        is_cropped = np.array([box[0] > 0 or box[2] > 0 for box in table["crop"].iloc[lines]], bool)
+        shots = Shots(signatures, table["duration"].to_numpy(float)[lines], is_cropped)
         firsts = _firsts_of_groups(shots)[ranks]
         groups = np.unique(firsts, return_inverse=True)[1]
         return {"duplicate_group": groups, "duplicate": firsts != ranks}
@@ -49,11 +52,16 @@ def _ranks(table: pd.DataFrame) -> Numbers:
 
 
 def _firsts_of_groups(shots: Shots) -> Numbers:
-    """For each shot, the lowest number in its group."""
+    """For each shot, the lowest number in its group.
+
+    Each round sorts alike shots into small buckets in another way, and compares only neighbours in
+    those. A round also merges what the last one left of a large group.
+    """
     count = len(shots.durations)
     firsts, tried = np.arange(count), np.empty(0, np.intp)
     # A flat shot shows nothing that could be the same footage.
     numbers = np.flatnonzero(shots.contrasts > 1)
+    # Trimming changes neither the mean image nor the size of each curve by much.
     points = np.hstack([shots.looks / 10, np.log(shots.spreads + 0.1)])
     rng = np.random.RandomState(0)
     for _ in range(_ROUNDS if len(numbers) > 1 else 0):
@@ -85,7 +93,7 @@ def _nearest(points: Floats, bucket: Numbers, firsts: Numbers) -> Numbers:
     own = points[bucket] - points[bucket].mean(0)
     distances = (own * own).sum(1) - 2 * own @ own.T
     distances[firsts[bucket, None] == firsts[bucket]] = np.inf
-    most = min(_NEIGHBOURS, len(bucket))
+    most = min(int(np.clip(_PAIRS_IN_A_ROUND / len(points), *_NEIGHBOURS)), len(bucket))
     nearest = np.argpartition(distances, most - 1, axis=1)[:, :most]
     pairs = np.stack([bucket.repeat(most), bucket[nearest].ravel()])
     return pairs[:, firsts[pairs[0]] != firsts[pairs[1]]]
