@@ -43,7 +43,9 @@ def without_cuts(dataset: Dataset) -> pd.DataFrame:
     table = dataset.every_column().rename(columns=str)
     table = table.assign(**rows.to_pandas([x for x in rows.names if x in table]))
     omitted = {"path", builder.time_column, *builder.embedded}
-    names = [x for x in table if x[:1] != "_" and x not in omitted and plain(x) not in _OF_CUTS]
+    names = [
+        x for x in map(str, table) if x[:1] != "_" and x not in omitted and plain(x) not in _OF_CUTS
+    ]
     names = [x for x in names if not _names_own_file(x, table[x], table["path"])]
     portable = portable_under(dataset.root)
     secrets = Secrets.of([dataset.root, *rows.column("path")])

@@ -76,7 +76,9 @@ class _Tracker:
         self._detector, self._min_seconds = detector, min_seconds
         height, width = segment.view.shape
         scale = min(math.sqrt(_THUMBNAIL_PIXELS / (height * width)), 1)
-        self._small = segment.view.scaled(*(max(round(x * scale), 1) for x in (height, width)))
+        self._small = segment.view.scaled(
+            max(round(height * scale), 1), max(round(width * scale), 1)
+        )
         self._step = max(int(_SECONDS_BETWEEN_FRAMES * video.info.fps), _LEAST_BETWEEN_FRAMES)
         self._unlabelled: deque[_Frame] = deque()
         self._open: _OpenShot | None = None
