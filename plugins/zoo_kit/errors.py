@@ -10,10 +10,11 @@ from types import ModuleType
 from typing import Self
 
 from zoo_core import DecodeError, MetadataError, OptionError, PluginError, ZooError
-from zoo_core._errors import describe, suggestion, warn, without_secrets
+from zoo_core._errors import FrameTooSmall, describe, suggestion, warn, without_secrets
 
 __all__ = [
-    "CutOff", "RootError", "Unfit", "Unsupported", "describe", "require", "suggestion", "warn",
+    "CutOff", "FrameTooSmall", "RootError", "Unfit", "Unsupported", "describe", "require",
+    "suggestion", "warn",
 ]  # fmt: skip
 
 UNREACHABLE = "unreachable"

@@ -13,6 +13,7 @@ import torch
 from zoo_core import OptionError, View
 from zoo_kit import check
 from zoo_kit.check import Count, Probability, Rule, Size
+from zoo_kit.errors import FrameTooSmall
 from zoo_kit.pixels import apply_view
 
 _SAME_ASPECT = 0.05
@@ -237,15 +238,11 @@ class Fit(Scaling):
     def _largest_covered(self, view: View, nearest: tuple[int, int]) -> tuple[int, int]:
         sizes = [check.pair("sizes", size) for size in self.sizes or ()]
         alike = [size for size in sizes if _aspect_distance(size, *nearest) <= _SAME_ASPECT]
-        for size in sorted(alike, key=math.prod, reverse=True):
-            try:
-                view.cropped(0, 0, *size)
-            except OptionError as error:
-                too_small = type(error)  # A dataset takes this kind of error for a bad row.
-            else:
-                return size
         height, width = view.shape
-        raise too_small(
+        covered = [size for size in alike if size[0] <= height and size[1] <= width]
+        if covered:
+            return max(covered, key=math.prod)
+        raise FrameTooSmall(
             f"frames of {height}×{width} cover none of the sizes of their aspect ratio, {alike}, "
             "and upscale=False; add a smaller size, or leave such rows out with where="
         )

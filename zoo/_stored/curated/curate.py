@@ -1,6 +1,7 @@
 """`zoo.curate`."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -88,11 +89,10 @@ def curate(
         found, row_problems = _table_of_shots(dataset, by_file, values)
         problems = sorted([*problems, *row_problems])
 
-        measured = found.drop(columns=["_row", *page.THUMBNAIL])
-        measured = chosen.across(measured)
+        measured = chosen.across(found)
         table = _with_source_columns(dataset, found["_row"].to_numpy(), measured)
         job.write(TABLE, _as_parquet(table))
-        shown = pd.concat([measured, found[list(page.THUMBNAIL)]], axis=1)
+        shown = pd.concat([measured, found.filter([page.BARS, *page.THUMBNAIL])], axis=1)
         job.write(PAGE, page.html(dataset.name, shown, out, len(problems)).encode())
         job.remove_leftovers()
         job.write(MANIFEST, _manifest(complete=True, problems=problems, root=dataset.root))
@@ -211,6 +211,8 @@ class _Measurer:
         subject = f"frames {frames.start} to {frames.stop} of {video.path}"
         values, shot = self.measures.of_shot(found.shot, subject)
         height, width = shot.frames[0].shape[:2]
+        if CROP in values:
+            values[page.BARS] = 1 - height * width / math.prod(segment.view.shape)
         box = values.pop(CROP, [0, width, 0, height])
         columns = {
             "frame_range": [frames.start, frames.stop],

@@ -15,6 +15,8 @@ from PIL import Image
 from zoo._stored.curated.spread import MOST_EXAMPLES, Spread, rounded
 from zoo._stored.html_page import html_page
 
+BARS = "_bars"
+"""The column with the share of each shot's frames that is black bars."""
 THUMBNAIL = ("_thumbnail_file", "_thumbnail_start", "_thumbnail_size")
 """The columns that say where each shot's JPEG is: a file under `out`, an offset and a length."""
 
@@ -61,7 +63,7 @@ def html(title: str, shots: pd.DataFrame, out: str, problems: int) -> str:
         for name in names:
             values = shots[name].to_numpy(np.float64, na_value=np.nan)
             sections[name] = _measure(Spread(name, values), tiles)
-        if "crop" in shots:
+        if BARS in shots:
             sections["black bars"] = _bars(shots, tiles)
         if _GROUP in shots and _DUPLICATE in shots:
             sections["groups of duplicates"] = _duplicates(shots, tiles)
@@ -184,9 +186,8 @@ def _histogram(spread: Spread) -> str:
 
 
 def _bars(shots: pd.DataFrame, tiles: _Tiles) -> str:
-    """The table lacks the size of the whole frame, so a bar shows by where the crop starts."""
     crops = shots["crop"].tolist()
-    margins = np.array([max(left, top) for left, _, top, _ in crops])
+    margins = shots[BARS].to_numpy()
     cropped = np.flatnonzero(margins)
     if not len(cropped):
         return "<p>No shot has bars.</p>"

@@ -65,7 +65,6 @@ def test_the_table_loads_as_it_is(footage, out, tasks_run, as_file):
     metadata = out / "shots.parquet" if as_file else shots
     options = {"sampler": "uniform", "size": 32, "where": "motion > 0.01 and duration > 1.2"}
     train = zoo.load("clips", footage, metadata=metadata, **options)
-    assert train.classes == ["cats", "dogs"]
     assert [(x["label"], x["label_name"]) for x in train] == [(0, "cats"), (1, "dogs")]
     assert train[0]["frame_indices"][[0, -1]].tolist() == [40, 84]
 

@@ -54,6 +54,7 @@ def test_bars_and_the_largest_groups(tmp_path):
     flags = [False, True, True, False, True, False]
     crops = [[0, 64, 6, 42]] + [[0, 64, 0, 48]] * 5
     columns = {"duplicate_group": groups, "duplicate": flags, "path": list("abcdef"), "crop": crops}
+    columns["_bars"] = [0.25] + [0] * 5
     html = page.html("clips", shots_in(tmp_path, 6, **columns), str(tmp_path), 0)
     tiles = re.findall(r'<b>(\w+)</b>.*?title="(\w)"', section(html, "groups"))
     assert [name for _, name in tiles] == list("dceab")
