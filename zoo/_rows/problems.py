@@ -40,9 +40,14 @@ class Problem:
         if row_id and (kind in ROW_KINDS or is_elsewhere):
             row = row_id()
         if kind == "too-short":  # That holds for all rows of the segment, whatever their cells.
-            name, sign, hashes = row.rpartition("#")
-            row = name + sign + hashes.partition("-")[0]
+            row = segment_id(row)
         return cls(without_credentials(path), kind, str(error), row)
+
+
+def segment_id(row_id: str) -> str:
+    """The part of a row's id that it shares with the other rows of its segment."""
+    name, sign, hashes = row_id.rpartition("#")
+    return name + sign + hashes.partition("-")[0]
 
 
 def problem_with(path: str, kind: str, cause: str, row: str = "") -> Problem:

@@ -21,7 +21,8 @@ from zoo._request.request import Request
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with, warn_of_files
 from zoo._rows.recipe import FAULT
-from zoo._tools.examine import Examiner, Finding, Use
+from zoo._tools.examine import Examiner, Finding
+from zoo._tools.leaks import LeakFinder, Use
 from zoo.layouts._captions import EmptyCaptions
 from zoo_core import MetadataError, OptionError, ZooError
 from zoo_core._errors import without_secrets
@@ -29,7 +30,7 @@ from zoo_kit import files
 from zoo_kit.cells import is_blank
 
 _SPLITS = ("test", "val", "train")
-"""Of identical files, the one in the earliest of these is kept."""
+"""Of duplicates, the one in the earliest of these is kept."""
 
 Splits = dict[str, Dataset]
 
@@ -88,9 +89,12 @@ def check(
     checked = {split: dataset.on_one_thread() for split, dataset in checked.items()}
 
     uses = _uses(checked)
+    leaks = None if quick else _leak_finder(others | checked)
+    compared = _uses(leaks.splits) if leaks else {}
+    jobs = [(path, rows, compared.get(path, [])) for path, rows in uses.items()]
     findings = []
-    examiner = Examiner(checked, min_frames, quick)
-    for path, finding in zip(uses, runner.map(examiner, list(uses.items()))):
+    examiner = Examiner(checked, min_frames, quick, leaks)
+    for path, finding in zip(uses, runner.map(examiner, jobs)):
         if isinstance(finding, WorkerLost):
             finding = Finding([problem_with(path, finding.kind, finding.cause)])
         findings.append(finding)
@@ -104,6 +108,8 @@ def check(
         }
         opener = next(iter(checked.values())).builder.pipeline.opener
         problems += _duplicates(splits, set(uses), opener, runner)
+    if leaks:
+        problems += _near_duplicates(leaks, dict(zip(uses, findings)), compared, problems, runner)
     for split, dataset in checked.items():
         problems += _missing_annotations(dataset, split)
 
@@ -184,6 +190,11 @@ def _has_the_same_rows(one: Dataset, other: Dataset) -> bool:
     return one.identity == other.identity and one.row_digest == other.row_digest
 
 
+def _leak_finder(datasets: Splits) -> LeakFinder | None:
+    """Only splits are compared: the sources of a mix may well share footage."""
+    return LeakFinder.of({x: datasets[x].on_one_thread() for x in _SPLITS if x in datasets})
+
+
 def _uses(splits: Splits) -> dict[str, list[Use]]:
     """For each file, the rows that name it."""
     uses = defaultdict(list)
@@ -217,6 +228,27 @@ def _duplicates(
             if splits[kept] != splits[path] and splits[kept] in rank:
                 cause += f", which is in the split {splits[kept]}"
             yield problem_with(path, "duplicate", cause)
+
+
+def _near_duplicates(
+    leaks: LeakFinder,
+    findings: dict[str, Finding],
+    compared: dict[str, list[Use]],
+    known: list[Problem],
+    runner: parallel.Runner,
+) -> list[Problem]:
+    """Report footage that is also in another split, unless its file is dropped already."""
+    dropped = {problem.path for problem in known if not problem.row}
+    footage = []
+    for path, finding in findings.items():
+        if files.without_credentials(path) not in dropped:
+            footage += finding.footage
+    unseen = [(path, uses) for path, uses in compared.items() if path not in findings]
+    if footage and unseen:
+        for found in runner.map(leaks.read, unseen):
+            if not isinstance(found, WorkerLost):
+                footage += found
+    return list(leaks.problems(footage, findings))
 
 
 def _content_hash(opener: Opener, path: str) -> str | None:

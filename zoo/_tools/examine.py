@@ -16,18 +16,10 @@ from zoo._rows.problems import Problem
 from zoo._rows.recipe import Row
 from zoo._sample.fetch import note_picture
 from zoo._stored.cached.opening import StoredOutputs
+from zoo._tools.leaks import Footage, LeakFinder, Use
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import media
 from zoo_kit.readers import beat, open_media
-
-
-@dataclass(frozen=True)
-class Use:
-    """A row that names a file."""
-
-    split: str
-    row: int | None
-    """`None` for a row of stills."""
 
 
 @dataclass
@@ -35,6 +27,7 @@ class Finding:
     problems: list[Problem] = field(default_factory=list)
     facts: dict[str, Any] | None = None
     notices: list[str] = field(default_factory=list)
+    footage: list[Footage] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,9 +36,11 @@ class Examiner:
     min_frames: dict[str, int]
     """By split, the frames that a row must have."""
     quick: bool
+    leaks: LeakFinder | None
 
-    def __call__(self, job: tuple[str, list[Use]]) -> Finding:
-        path, uses = job
+    def __call__(self, job: tuple[str, list[Use], list[Use]]) -> Finding:
+        """`job` is a file, its rows that are checked, and those that are compared across splits."""
+        path, uses, compared = job
         builder = self.splits[uses[0].split].builder
         opener = builder.pipeline.opener
         finding, video = Finding(), None
@@ -58,7 +53,11 @@ class Examiner:
             if as_frames:
                 video = stack.enter_context(opener.open(path))
                 note_picture(finding.notices, video, opener)
-                self._examine(video, finding)
+                finding.facts = _facts(video)
+                if self.leaks:
+                    finding.footage = self.leaks.decode(path, video, compared)
+                else:
+                    decode_all(video, quick=self.quick)
             if self.quick:
                 if not as_frames:
                     open_media(path).close()
@@ -104,17 +103,6 @@ class Examiner:
                 as_audio += (column.audio_rate is not None for column in naming)
         return not as_audio or not all(as_audio), any(as_audio)
 
-    def _examine(self, video: Video, finding: Finding) -> None:
-        info = video.info
-        finding.facts = {
-            "size": f"{info.width}x{info.height}",
-            "fps": None if video.is_still else round(float(info.fps), 2),
-            "frames": int(info.num_frames),
-            "codec": str(video.codec),
-            "looks_different": list(video.looks_different),
-        }
-        decode_all(video, quick=self.quick)
-
     def _try_row(
         self, split: str, number: int, path: str, video: Video | None, read: set[str]
     ) -> None:
@@ -150,6 +138,17 @@ class Examiner:
             beat()
         if video and builder.aligned:
             builder.check_fields(row, video, read)
+
+
+def _facts(video: Video) -> dict[str, Any]:
+    info = video.info
+    return {
+        "size": f"{info.width}x{info.height}",
+        "fps": None if video.is_still else round(float(info.fps), 2),
+        "frames": int(info.num_frames),
+        "codec": str(video.codec),
+        "looks_different": list(video.looks_different),
+    }
 
 
 @contextmanager

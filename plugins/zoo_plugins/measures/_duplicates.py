@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from zoo_kit.measures import Shot
-from zoo_plugins.measures._matching import Numbers, Shots, are_repeats
-from zoo_plugins.measures._signature import Floats, parsed, signature
+
+from ._matching import Numbers, Shots, are_repeats
+from ._signature import Floats, parsed, signature
 
 _ROUNDS, _BUCKET = 6, 512
 _PAIRS_IN_A_ROUND, _NEIGHBOURS = 100_000, (3, 64)
@@ -48,7 +49,7 @@ def _ranks(table: pd.DataFrame) -> Numbers:
     )
     places = [pd.DataFrame(table[x].tolist()).add_prefix(x) for x in ("frame_range", "crop")]
     keys = pd.concat([keys, *places], axis=1)
-    return keys.groupby(list(keys)).ngroup().to_numpy(np.intp)
+    return np.asarray(keys.groupby(list(keys)).ngroup(), np.intp)
 
 
 def _firsts_of_groups(shots: Shots) -> Numbers:

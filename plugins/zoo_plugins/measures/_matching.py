@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from zoo_plugins.measures._signature import GRID, SAMPLES, TO_CURVES, Floats
+from ._signature import GRID, SAMPLES, TO_CURVES, Floats
 
 Numbers = NDArray[np.intp]
 Flags = NDArray[np.bool_]

@@ -76,7 +76,7 @@ def _tiny(frames: Sequence[Pixels]) -> Floats:
     """Blur and shrink each frame to a flat image of `GRID` by `GRID` pixels."""
     height, width = frames[0].shape[:2]
     rows = np.stack([_blur(height) @ frame.reshape(height, -1).astype("f4") for frame in frames])
-    return (_blur(width) @ rows.reshape(-1, width, 3)).reshape(len(frames), -1)
+    return np.reshape(_blur(width) @ rows.reshape(-1, width, 3), (len(frames), -1))
 
 
 @lru_cache(64)
@@ -86,7 +86,7 @@ def _blur(side: int) -> Floats:
     centres = (np.arange(GRID)[:, None] + 0.5) / GRID
     weights = np.exp(-0.5 * ((places - centres) * GRID / 0.35) ** 2)
     weights *= np.minimum(np.minimum(places, 1 - places) * 12, 1) ** 2
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)
 
 
 def _smoothing(times: Floats, duration: float) -> Floats:
@@ -96,4 +96,4 @@ def _smoothing(times: Floats, duration: float) -> Floats:
     distances = (middles - (np.arange(SAMPLES)[:, None] + 0.5) * step) ** 2
     width = max(0.6 * step, 0.04)
     weights = np.exp(-0.5 * (distances - distances.min(1, keepdims=True)) / width**2)
-    return weights / weights.sum(1, keepdims=True)
+    return np.asarray(weights / weights.sum(1, keepdims=True))
