@@ -1,6 +1,6 @@
 """Finds the frames of dissolves.
 
-A blend of two scenes has less fine detail than either, lies on the straight line between them,
+A blend of two scenes has less fine detail than their mean, lies on the straight line between them,
 and changes in a way that motion does not explain. Motion may mimic one of these, but seldom all.
 """
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from zoo._stored.curated.window import LONGEST_SECONDS, Mask, Numbers, Series, Window
 
-_DIP = 0.8
+_DIP, _DEEP_DIP = 0.8, 0.68
 """The most detail in the middle of a dissolve, as a share of that at its ends. Ideally a half."""
 _LEAST_DISTANCE = 0.7
 """How far apart the ends are at least, as a multiple of their contrast."""
@@ -21,6 +21,9 @@ _UNEVEN = 0.17
 """By what share of the way a frame may be ahead of a steady pace, or behind it."""
 _LEAST_NOVELTY, _DETOUR_PER_NOVELTY = 0.3, 0.12
 """The more the ends differ, the further motion may take the frames from the line between them."""
+_CUT_SHARE = 0.7
+"""The share of the whole change from which a single step is a cut, or fast motion."""
+_SAME_EDGES = 0.6
 _UNEXPLAINED = 0.55
 """The least share of the change that optical flow does not explain."""
 
@@ -29,11 +32,14 @@ def dissolves(window: Window, flashes: Mask, fades: Mask, own: range) -> Mask:
     """Mark the frames that blend two scenes, at least those in `own`."""
     found = np.zeros(len(window), bool)
     kept = np.flatnonzero(~flashes & ~fades)
+    changes = np.where(np.diff(kept) == 1, window.change[kept[1:]], 0)
     tried = set()
     for start, stop in _suspects(window, kept):
         first, last = kept[start], kept[stop]
         is_near = 2 * last - first >= own.start and 2 * first - last < own.stop
         if not is_near or found[(first + last) // 2] or fades[first:last].any():
+            continue
+        if changes[start:stop].max() > _CUT_SHARE * window.difference(first, last):
             continue
         start, stop = _ramp_near(window, kept, start, stop)
         numbers = kept[start : stop + 1]
@@ -89,7 +95,7 @@ def _ramp_near(window: Window, kept: Numbers, start: int, stop: int) -> tuple[in
 
 
 def _along_line(window: Window, numbers: Numbers, first: int, last: int) -> tuple[Series, Series]:
-    """Return how far frames are along the line from `first` to `last`, and squarely off it."""
+    """Return how far frames are along the line from `first` to `last`, and their detours."""
     offsets = window.vectors[numbers] - window.vectors[first]
     line = window.vectors[last] - window.vectors[first]
     length = _squares(line) + 1
@@ -114,14 +120,17 @@ def _is_dissolve(window: Window, numbers: Numbers) -> bool:
     dip = (detail / np.linspace(detail[0], detail[-1], count))[middle].mean()
     shares, detours = _along_line(window, numbers, first, last)
     detour = detours[middle].mean()
-    if dip > _DIP:  # A dissolve that mixes pixels has no dip, and must be all the straighter.
-        detour *= 3 / _share_not_light(window, first, last)
+    not_light = _share_not_light(window, first, last)
+    # A change of light makes a shallow dip by itself.
+    if dip > (_DIP if not_light > 0.25 else _DEEP_DIP):
+        # A dissolve that swaps single pixels has no dip, and must be all the straighter.
+        detour *= 3 / not_light
     if detour > _MOST_DETOUR or abs(shares - np.linspace(0, 1, count)).max() > _UNEVEN:
         return False
-    if window.is_same_scene(first, last):
+    if window.correlation(first, last) > _SAME_EDGES:
         return False
 
-    novelty = window.mismatch(first, last) / (window.contrast[[first, last]].mean() + 1)
+    novelty = window.novelty(first, last)
     if novelty < _LEAST_NOVELTY or detour > _DETOUR_PER_NOVELTY * novelty:
         return False
     # The steps are short, so that optical flow can follow any motion.

@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from zoo._stored.curated.window import LONGEST_SECONDS, Mask, Numbers, Series, Window
+from zoo._stored.curated.window import (
+    BLANK,
+    LONGEST_SECONDS,
+    NEW_SCENE,
+    Mask,
+    Numbers,
+    Series,
+    Window,
+)
 
-_BLANK = 1.0
-"""The contrast below which a frame shows nothing."""
 _BLACK, _GREY_BLACK, _NEARLY_WHITE, _WHITE = 3, 20, 200, 250
 _DEPTH = 2.4
 """The least factor between the ends of a ramp. One with two frames inside it has 3."""
+_FOOT = 0.62
+"""A ramp that misses zero by one step starts at half of its second level, or a little more."""
 _RAMP_SHARE = 0.4
 """A ramp lasts while it keeps this share of its mean rate."""
 
@@ -16,7 +24,7 @@ _RAMP_SHARE = 0.4
 def fades(window: Window, flashes: Mask) -> Mask:
     """Mark black and white frames, and the ramps of brightness that lead to and from them."""
     is_black = (window.brightness < _BLACK) & (window.peak < 2 * _BLACK)
-    is_white = (window.contrast < _BLANK) & (window.peak > _WHITE)
+    is_white = (window.contrast < BLANK) & (window.peak > _WHITE)
     found = (is_black | is_white) & ~flashes
     forwards = np.arange(len(window))
     # A fade out is a fade in that plays backwards.
@@ -32,10 +40,10 @@ def fades(window: Window, flashes: Mask) -> Mask:
 
 def _feet(levels: Series) -> Mask:
     """Mark where a series starts to rise, from nothing or from about one step above it."""
-    starts = (levels[:-1] < _BLANK) & (levels[1:] >= _BLANK)
-    steep = (levels[:-1] >= _BLANK) & (levels[:-1] < 0.62 * levels[1:])
-    rises = np.append(starts | steep, False)
-    return rises & ~np.append(False, rises[:-1])
+    starts = (levels[:-1] < BLANK) & (levels[1:] >= BLANK)
+    steep = (levels[:-1] >= BLANK) & (levels[:-1] < _FOOT * levels[1:])
+    rises: Mask = np.append(starts | steep, False)
+    return np.asarray(rises & ~np.append(False, rises[:-1]))
 
 
 def _ramp(window: Window, numbers: Numbers) -> Numbers:
@@ -53,7 +61,7 @@ def _ramp(window: Window, numbers: Numbers) -> Numbers:
 
     foot, top = window.frames[numbers[0]], window.frames[numbers[length]]
     if top.brightness > foot.brightness:
-        black = _GREY_BLACK if foot.contrast < _BLANK else 0
+        black = _GREY_BLACK if foot.contrast < BLANK else 0
         is_extreme = foot.brightness < max(top.brightness / _DEPTH, black)
     else:
         is_extreme = foot.peak > _NEARLY_WHITE
@@ -64,7 +72,7 @@ def _ramp(window: Window, numbers: Numbers) -> Numbers:
 def _hold(window: Window, numbers: Numbers, inside: int) -> Numbers:
     """Return the first frames, as far as they are blank and no nearer to the frame `inside`."""
     distances = abs(window.brightness[numbers] - window.brightness[inside])
-    holds = (window.contrast[numbers] < _BLANK) & (distances > distances[0] - 1)
+    holds = (window.contrast[numbers] < BLANK) & (distances > distances[0] - 1)
     return numbers[np.logical_and.accumulate(holds)]
 
 
@@ -74,4 +82,4 @@ def _is_flash(window: Window, flashes: Mask, number: int) -> bool:
     place = np.searchsorted(kept, number)
     if not flashes[number] or not 0 < place < len(kept):
         return False
-    return window.is_same_scene(kept[place - 1], kept[place])
+    return window.novelty(kept[place - 1], kept[place]) < NEW_SCENE
