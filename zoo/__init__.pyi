@@ -15,6 +15,7 @@ from ._loader.collate import collate as collate
 from ._loader.loader import Loader as Loader, loader as loader
 from ._stored.cached.run import annotate as annotate, cache as cache
 from ._stored.curated.curate import curate as curate
+from ._stored.exported.export import export as export
 from ._stored.prepared.prepare import prepare as prepare
 from ._tools.check import check as check
 from ._tools.preview import preview as preview

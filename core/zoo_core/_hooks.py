@@ -65,4 +65,4 @@ class Hooks:
 
     @hookspec
     def register_writers(self, register: Register) -> None:
-        """A target is a format of `export`."""
+        """A target takes the `zoo_kit.writers.Example`s of `export`, and gives its `File`s."""

@@ -152,6 +152,26 @@ def curate(name: str, root: str, words: Words, out: str, **settings: Any) -> Non
 @_name
 @_root
 @_options
+@click.option("--out", required=True, metavar="DIR", help="A new folder outside ROOT.")
+@click.option("--format", default="folder", show_default=True, help="One of `zoo list writers`.")
+@click.option("--side", type=int, help="The short side. It never enlarges.")
+@click.option("--fps", type=float, help="The clips' rate. By default, their own.")
+@click.option("--quality", default=18.0, show_default=True, help="x264's CRF; lower is better.")
+@_workers
+@_ray
+def export(name: str, root: str, words: Words, out: str, **settings: Any) -> None:
+    """Write each row's segment and crop as H.264, for other tools. Run it again to update it."""
+    with show_progress("exporting") as progress:
+        result = zoo.export(_request(name, root, words), root, out, progress=progress, **settings)
+    if result.problems:
+        table("Skipped", [(problem.kind, problem.message) for problem in result.problems])
+    say(f"{result.files:,} files, {result.size / 1e6:,.1f} MB in all, are in {result.root}")
+
+
+@app.command()
+@_name
+@_root
+@_options
 @click.option("--seconds", default=2.0, show_default=True, help="The time for each measurement.")
 def bench(name: str, root: str, words: Words, seconds: float) -> None:
     """Measure clips a second here, where the time goes, and what prepare would gain."""

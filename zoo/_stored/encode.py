@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import av
 import cv2
@@ -25,29 +25,40 @@ _RGB_TO_YUV = np.array(
     [[0.2568, 0.5041, 0.0979, 16], [-0.1482, -0.2910, 0.4392, 128], [0.4392, -0.3678, -0.0714, 128]]
 )
 _NOMINAL_RATE = Fraction(25)
+_AAC_BITS_PER_SAMPLE = 2
 
 
 class Track(NamedTuple):
-    """Mono float32 audio that starts with the first frame."""
+    """Float32 audio that starts with the first frame."""
 
     rate: int
     chunks: Iterator[NDArray[np.float32]]
+    """Each is `(samples,)` or `(samples, channels)`."""
+    channels: int = 1
+    codec: Literal["flac", "aac"] = "flac"
+    """FLAC has no delay. That of AAC is stated in MP4's edit list, which players skip."""
 
 
 class _AudioWriter:
-    """Writes a track as FLAC, which has no delay, so that every sample keeps its time."""
+    """Writes a track, in which every sample keeps its time."""
 
     def __init__(self, container: OutputContainer, track: Track) -> None:
         self._container, self._track, self._written = container, track, 0
-        self._stream: Any = container.add_stream("flac", track.rate, layout="mono", format="s16")
+        self._layout = "mono" if track.channels == 1 else "stereo"
+        settings: dict[str, Any] = {"format": "s16"}
+        if track.codec == "aac":
+            settings = {"bit_rate": _AAC_BITS_PER_SAMPLE * track.rate * track.channels}
+        self._stream: Any = container.add_stream(
+            track.codec, track.rate, layout=self._layout, **settings
+        )
 
     def write_until(self, seconds: float) -> None:
-        rate, chunks = self._track
+        rate, chunks = self._track.rate, self._track.chunks
         while self._written < seconds * rate:
             chunk = next(chunks, None)
             if chunk is None:
                 return
-            frame = av.AudioFrame.from_ndarray(chunk[None], "flt", "mono")
+            frame = av.AudioFrame.from_ndarray(chunk.reshape(1, -1), "flt", self._layout)
             frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), self._written
             self._container.mux(self._stream.encode(frame))
             self._written += len(chunk)
@@ -69,8 +80,12 @@ def encode(
     codec: str = "libx264",
     pix_fmt: str = "yuv420p",
     audio: Track | None = None,
+    end: float | None = None,
 ) -> None:
-    """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine."""
+    """Write RGB frames `(H, W, 3)`, on one thread so that the bytes are the same on any machine.
+
+    With `times`, `end` is when the last frame stops being shown; by default it lasts `1 / fps`.
+    """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     muxer = {"movflags": "faststart+write_colr"} if str(path).lower().endswith(".mp4") else {}
     options = dict(options)
@@ -100,6 +115,8 @@ def encode(
             for packet in stream.encode(frame):
                 if ticks is not None:
                     _set_times(packet, ticks, round(_TICKS / fps))
+                    if end is not None and packet.pts == ticks[-1]:
+                        packet.duration = max(round(end * _TICKS) - int(ticks[-1]), 1)
                 container.mux(packet)
 
         writer = audio and _AudioWriter(container, audio)

@@ -1,4 +1,4 @@
-"""Decodes a file's audio to mono, on the clock of its video.
+"""Decodes a file's audio to mono or stereo, on the clock of its video.
 
 The steps are: find the packets from the wanted time on, decode them, split the frames into runs
 wherever their timestamps show a gap or an overlap, and resample each run.
@@ -76,12 +76,21 @@ class AudioFile:
         self._path = path
         self._joined_streams = joined_streams
 
-    def read_audio(self, rate: int, start: float, end: float) -> Iterator[Samples] | None:
-        chunks = self._chunks(rate, start, end)
+    def format(self) -> tuple[int, int] | None:
+        """The sample rate and the number of channels, or `None` if the file has no audio."""
+        with self._opened() as container:
+            stream = self._audio_stream(container)
+            return None if stream is None else (stream.rate, max(stream.channels, 1))
+
+    def read_audio(
+        self, rate: int, start: float, end: float, channels: int = 1
+    ) -> Iterator[Samples] | None:
+        """With two `channels`, the chunks are `(samples, 2)`."""
+        chunks = self._chunks(rate, start, end, channels)
         has_audio = next(chunks, None) is not None
         return chunks if has_audio else None
 
-    def _chunks(self, rate: int, start: float, end: float) -> Iterator[Samples]:
+    def _chunks(self, rate: int, start: float, end: float, channels: int) -> Iterator[Samples]:
         """Yield an empty chunk if the file has audio, and then the audio from `start` on."""
         # If the seek fails, the second attempt decodes from the start.
         for may_seek in (start > _SHORTEST_SEEK, False):
@@ -93,7 +102,7 @@ class AudioFile:
                 if found:
                     frames, zero = found
                     yield np.zeros(0, np.float32)
-                    yield from _samples_from(start, frames, zero, rate)
+                    yield from _samples_from(start, frames, zero, rate, channels)
                     return
 
     @contextmanager
@@ -359,17 +368,18 @@ def _with_offsets(frames: AudioFrames, start: float) -> Iterator[tuple[av.AudioF
 
 
 def _samples_from(
-    start: float, frames: Iterator[TimedFrame], zero: float, rate: int
+    start: float, frames: Iterator[TimedFrame], zero: float, rate: int, channels: int
 ) -> Iterator[Samples]:
     """Yield the samples from `start` on. Gaps become zeros, and overlaps are dropped."""
+    mix, shape = (_mono, ()) if channels == 1 else (_stereo, (2,))
     yielded = 0
     for run_start, run in groupby(frames, lambda timed: timed.run_start):
         to_skip = yielded + round((start - (run_start - zero)) * rate)
         gap = max(-to_skip, 0)
         for remaining in range(gap, 0, -rate):
-            yield np.zeros(min(remaining, rate), np.float32)
+            yield np.zeros((min(remaining, rate), *shape), np.float32)
         yielded += gap
-        for chunk in _mono((timed.frame for timed in run), rate):
+        for chunk in mix((timed.frame for timed in run), rate):
             if to_skip < len(chunk):
                 samples = chunk[max(to_skip, 0) :]
                 yield samples.clip(-1, 1)
@@ -378,11 +388,19 @@ def _samples_from(
 
 
 def _mono(frames: AudioFrames, rate: int) -> Iterator[Samples]:
-    """Resample frames and average their channels. Their rate, layout and format may change."""
+    # FFmpeg's own mix to mono is louder than the mean.
+    return (chunk.mean(axis=1, dtype=np.float32) for chunk in _resampled(frames, rate))
+
+
+def _stereo(frames: AudioFrames, rate: int) -> Iterator[Samples]:
+    return _resampled(frames, rate, "stereo")
+
+
+def _resampled(frames: AudioFrames, rate: int, layout: str | None = None) -> Iterator[Samples]:
+    """Yield chunks `(samples, channels)`. The frames' rate, layout and format may change."""
     for _, alike in groupby(frames, lambda x: (x.sample_rate, x.layout.name, x.format.name)):
-        # FFmpeg's own mix to mono is louder than the mean, so the channels are kept. They are
-        # interleaved, because av 18.1.0 crashes on eight planes.
-        resampler = av.AudioResampler("flt", rate=rate)
+        # The channels are interleaved, because av 18.1.0 crashes on eight planes.
+        resampler = av.AudioResampler("flt", layout, rate)
         for frame in chain(alike, [None]):
             for chunk in resampler.resample(frame):
-                yield chunk.to_ndarray().reshape(chunk.samples, -1).mean(axis=1, dtype=np.float32)
+                yield np.asarray(chunk.to_ndarray(), np.float32).reshape(chunk.samples, -1)
