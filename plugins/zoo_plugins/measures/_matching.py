@@ -56,21 +56,24 @@ def are_repeats(shots: Shots, one: Numbers, other: Numbers) -> Flags:
     change = np.maximum(shots.changes[long], shots.changes[short])
     # The edges of a crop are a little uncertain, and the whole image shifts with them.
     slack = 1.5 + contrast * np.where(shots.is_cropped[long] | shots.is_cropped[short], 0.13, 0.03)
+    # Two copies of a long shot are seen at other moments, so they share only its slow changes.
+    unseen = change * np.interp(shots.gaps[long], [0.1, 0.3, 2], [0.08, 0.2, 0.45])
+    colours = shots.colours[long] - shots.colours[short]
 
     found: Flags = shots.durations[short] >= _LEAST_LENGTH * shots.durations[long]
     found &= _rms(shots.looks[long] - shots.looks[short]) < slack + 0.7 * change
-    found &= _rms(shots.colours[long] - shots.colours[short]) < 8 + change
+    found &= np.abs(colours.mean(1)) < 8 + change
+    found &= colours.std(1) < 4 + unseen / 2  # The tints differ by that much.
     frozen, moving = found & (change == 0), found & (change > 0)
     found[frozen] = _have_the_same_detail(shots.curves[long[frozen]], shots.curves[short[frozen]])
 
     long, short = long[moving], short[moving]
     course, speed, offset = likeness(shots, long, short)
-    is_aligned = offset < (slack + 0.3 * change)[moving]
+    is_aligned = offset < (slack + unseen)[moving]
     # Where the images are all but equal, curves that the codec's noise has bent are enough.
     is_close = offset < 0.6 + 0.03 * contrast[moving]
     agrees = course + speed > np.where(is_close, 1.35, 1.6)
-    # Two copies of a long shot are seen at other moments, so they share only its slow changes.
-    least_course = np.interp(shots.gaps[long], [0.1, 0.3, 2, 8], [1, 0.85, 0.6, 0.5])
+    least_course = np.interp(shots.gaps[long], [0.1, 0.3, 2, 8], [1, 0.85, 0.68, 0.6])
     found[moving] = is_aligned & (agrees | (course > least_course))
     return found
 
