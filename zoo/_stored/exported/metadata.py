@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from zoo._stored import columns
 from zoo._stored.exported.rows import media_fields
 from zoo.layouts import Table, caption_columns, time_ranges
 from zoo_core import ZooError
+from zoo_kit import media
 from zoo_kit.cells import plain
 from zoo_kit.tables import CAPTION_COLUMNS, PATH_COLUMNS
 
@@ -140,10 +142,15 @@ def _class_names(label: Any, classes: list[str]) -> Any:
     return classes[label] if is_an_id else None
 
 
+def _is_an_absolute_path(text: str) -> bool:
+    is_absolute = text.startswith("/") or text[1:3] in (":/", ":\\")
+    return is_absolute and (media.is_a(text, media.ANY) or os.path.lexists(text))
+
+
 def _as_json(cell: Any) -> Any:
     match cell:
-        case str() if os.path.isabs(cell) and os.path.lexists(cell):
-            return os.path.basename(cell.rstrip("/")) or cell  # The place is this machine's own.
+        case str() if _is_an_absolute_path(cell):
+            return PureWindowsPath(cell).name or cell  # It splits at both kinds of slash.
         case float():
             return float(cell) if math.isfinite(cell) else None
         case None | str() | int():

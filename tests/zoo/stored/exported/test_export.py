@@ -148,10 +148,12 @@ def test_an_interrupted_or_damaged_export_is_finished(root, table, format, monke
 
 def test_no_text_of_another_row_is_exported(root):
     cells = {"path": "a/test.v1.mp4", "cap": ["public", "private"], "gender": 1}
+    cells["origin"] = "/home/someone/raw.mov"
     table = pd.DataFrame([cells | {"timestamp": [[0, 0.3], [0.5, 0.9]]}])
     zoo.export(zoo.load("t2v", root, metadata=table).select([0]), root.parent / "out", workers=1)
     (row,) = lines(root.parent / "out")
-    assert row.keys() == {"file_name", "caption", "gender"}
+    assert row.keys() == {"file_name", "caption", "gender", "origin"}
+    assert row["origin"] == "raw.mov"
     assert row["caption"] in ("public", ["public"])
 
 
