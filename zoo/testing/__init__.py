@@ -16,7 +16,7 @@ except ModuleNotFoundError as _error:
         name="pytest",
     ) from _error
 
-for _module in ("checks", "clips", "datasets", "formats", "readers", "writers"):
+for _module in ("checks", "clips", "datasets", "formats", "measures", "readers", "writers"):
     _rewrite(f"{__name__}._{_module}")
 
 # ruff: noqa: E402
@@ -24,11 +24,12 @@ from zoo.testing._clips import SamplerTests, TransformTests
 from zoo.testing._datasets import DatasetTests, FieldTests
 from zoo.testing._formats import ArchiveTests, LabelLoaderTests
 from zoo.testing._frames import frame_numbers, numbered_frames, write_video
+from zoo.testing._measures import MeasureTests
 from zoo.testing._readers import ReaderTests
 from zoo.testing._writers import WriterTests
 
 __all__ = [
-    "ArchiveTests", "DatasetTests", "FieldTests", "LabelLoaderTests", "ReaderTests",
-    "SamplerTests", "TransformTests", "WriterTests",
-    "frame_numbers", "numbered_frames", "write_video",
+    "ArchiveTests", "DatasetTests", "FieldTests", "LabelLoaderTests", "MeasureTests", "ReaderTests",
+    "SamplerTests", "TransformTests", "WriterTests", "frame_numbers", "numbered_frames",
+    "write_video",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from zoo_kit.measures import Shot
@@ -25,16 +26,20 @@ _FLAT = 1.5
 """How far a pixel of a bar may be from the bar's level."""
 _RINGING = 16
 """How many lines of a bar lossy coding may disturb: one macroblock."""
-_SOME, _MOST = 0.3, 0.6
-"""The shares of an edge that must be seen for a pair of equal bars, and for any other bar."""
+_FEW, _SOME, _MOST, _NEARLY_ALL = 0.05, 0.3, 0.6, 0.85
+"""Shares of a line."""
 
 
 class _Bar(NamedTuple):
-    size: int
+    """What may be a bar."""
+
     level: float
-    seen: float
-    """The share of its edge along which the image is brighter."""
-    contrast: float
+    size: int
+    seen: float = 0
+    """The share of its edge along which the image is suddenly brighter."""
+    contrast: float = 0
+    filled: float = 0
+    """The share of the area beyond its edge that is brighter."""
 
 
 def crop(shot: Shot) -> dict[str, list[int]]:
@@ -59,7 +64,7 @@ def _between_bars(frames: Sequence[Pixels], axis: int) -> tuple[int, int]:
     first = _bar(lines) if is_black[0] else None
     last = _bar(lines[::-1]) if is_black[1] else None
     start, stop = _accepted(first, last), length - _accepted(last, first)
-    if stop - start < length / 8:  # That is a line of text or a streak of light, and no image.
+    if stop - start < length / 5:  # That is a line of text or a streak of light, and no image.
         return 0, length
     return start, stop
 
@@ -76,46 +81,95 @@ def _mean_luma(frames: Sequence[Pixels], axis: int) -> Lines:
     for frame in frames:
         sampled = cv2.resize(frame, size, interpolation=cv2.INTER_NEAREST)
         total += cv2.cvtColor(sampled, cv2.COLOR_RGB2GRAY)
-    return total.swapaxes(0, axis) / len(frames)
+    total /= len(frames)
+    return total.swapaxes(0, axis)
 
 
-def _bar(lines: Lines) -> _Bar | None:
-    """Find what may be a bar at the start of the lines."""
+def _bar(lines: Lines) -> _Bar:
+    """Find the flat area at the start of the lines, and how clear its edge is."""
     level = float(np.median(lines[:2]))
     noise = float(np.median(np.abs(lines[:2] - level)))
     tolerance = _FLAT + 3 * noise
-    differs = (np.abs(lines - level) > tolerance).mean(axis=1) > _SOME
-
-    # A subtitle differs from the bar too, but only for a few lines.
+    differing = (np.abs(lines - level) > tolerance).mean(axis=1)
     depth = max(len(lines) // 12, 4)
-    (lasting,) = np.nonzero(np.convolve(differs, np.ones(depth), "valid") == depth)
-    if not len(lasting):
-        return None
-    start = max(lasting[0] - 2, 1)
-    near = lines[start - 1 : start + _RINGING + 2]
-    rises = np.sqrt(np.abs(near - level)).mean(axis=1)
-    size = int(start + np.diff(rises).argmax())
-    if not _LEAST_BAR <= size < len(lines) - depth:
-        return None
+    start = _first_run(differing > _SOME, depth)
+    bar = _edge(lines, start, level, tolerance)
 
-    outside, inside = lines[size - 3], lines[size + 2]
-    beyond = lines[size + 2 : size + depth].mean(axis=0)
-    # A vignette or a shadow goes on rising, and an outline starts elsewhere for each sample.
+    # Subtitles leave the ends of their lines black, and are followed by more of the bar.
+    filled = _first_run(differing > _NEARLY_ALL, depth)
+    if start < filled < len(lines) / 4 and differing[start:filled].min() < _MOST:
+        later = _edge(lines, filled, level, tolerance)
+        if later.seen > max(bar.seen, _NEARLY_ALL):
+            return later
+    return bar
+
+
+def _first_run(flags: NDArray[np.bool_], length: int) -> int:
+    """Return where that many flags in a row are first true, or else the number of flags."""
+    (starts,) = np.nonzero(np.convolve(flags, np.ones(length), "valid") == length)
+    return int(starts[0]) if len(starts) else len(flags)
+
+
+def _edge(lines: Lines, start: int, level: float, tolerance: float) -> _Bar:
+    """Find the edge at or soon after `start`, where the lines stop being flat."""
+    first = max(start - 3, 0)
+    near = lines[first : start + _RINGING + 4] - level
+    if len(near) < 8:
+        return _Bar(level, start)
+    # Ringing comes and goes, and the image stays. The root favours a rise from black.
+    lasting = sliding_window_view(near, 3, axis=0).min(axis=-1)
+    profile = np.sqrt(lasting.clip(min=0)).mean(axis=1)
+    rises = np.diff(profile)
+    clear = int(np.argmax(rises >= 0.6 * rises.max()))
+    size = first + 1 + clear + int(rises[clear : clear + 3].argmax())
+    if not _LEAST_BAR <= size < len(lines) - 7:
+        return _Bar(level, 0)
+
+    return _judged(lines - level, _Bar(level, size), tolerance)
+
+
+def _judged(excess: Lines, bar: _Bar, tolerance: float) -> _Bar:
+    """Add the evidence for a bar's edge. `excess` is the luma above the bar's level."""
+    outside, inside, beyond = excess[[bar.size - 3, bar.size + 2, bar.size + 7]]
     step = inside - outside
-    is_edge = (step > tolerance) & (step > (beyond - level) / 3) & (step > outside - level)
+    # A vignette or a shadow goes on rising, and an outline starts elsewhere for each sample.
+    is_edge = (step > tolerance) & (step > beyond - inside + tolerance / 2) & (step > outside)
     if not is_edge.any():
-        return None
-    return _Bar(size, level, float(is_edge.mean()), float(np.median(step[is_edge])))
+        return bar
+    contrast = float(np.median(step[is_edge]))
+    # What reaches far across the edge, such as a lamp post, shows that both sides are the scene.
+    crossing = excess[max(bar.size - _RINGING, 0) : bar.size + 3].min(axis=0)
+    if bar.size > _RINGING and (crossing > tolerance + contrast / 8).mean() > _FEW:
+        return bar
+    filled = (excess[bar.size : bar.size + len(excess) // 5] > tolerance).mean()
+    return bar._replace(seen=float(is_edge.mean()), contrast=contrast, filled=float(filled))
 
 
 def _accepted(bar: _Bar | None, opposite: _Bar | None) -> int:
     """Return the size of a bar, or 0 if it may as well be a dark part of the scene."""
     if bar is None:
         return 0
-    if opposite and abs(bar.level - opposite.level) <= _FLAT:
-        is_centred = abs(bar.size - opposite.size) <= 4
-        if min(bar.seen, opposite.seen) >= (_SOME if is_centred else _MOST):
-            return bar.size
-    if bar.level <= _BLACK and bar.seen >= _MOST and bar.contrast > 2 * _BLACK:
+    if _is_certain(bar):
         return bar.size
+    if opposite is None or (abs(bar.level - opposite.level) > 2 and bar.size > _RINGING):
+        return 0
+    seen = min(bar.seen, opposite.seen)
+    is_centred = abs(bar.size - opposite.size) <= 4
+    is_image = max(bar.filled, opposite.filled) > 0.5  # A title on black is centred too.
+    if seen >= _MOST or (seen >= _SOME and is_centred and is_image):
+        return bar.size
+    if not _is_certain(opposite):
+        return 0
+    if bar.seen >= _SOME:
+        return bar.size
+    # Where the image is black up to this bar, its edge is hidden, and most likely mirrors the other.
+    if bar.size >= max(opposite.size - _RINGING, opposite.size / 2):
+        return opposite.size
     return 0
+
+
+def _is_certain(bar: _Bar) -> bool:
+    """Whether it is a bar even with none opposite. A night sky is rarely true black."""
+    is_black = bar.level <= _BLACK or bar.size <= _RINGING
+    needed = _MOST if bar.level < 1 else _NEARLY_ALL
+    return is_black and bar.seen >= needed and bar.contrast > 2 * _BLACK + 8 * bar.level

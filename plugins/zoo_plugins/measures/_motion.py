@@ -26,6 +26,8 @@ _LEAST_SIDE = 48
 _PATCH = (9, 9)
 _NOISE = 6
 """The most that noise and lossy coding are taken to change a patch, in levels of luma."""
+_ROUNDING = 1 / 12
+"""The variance that rounding to whole levels adds."""
 
 
 class _Step(NamedTuple):
@@ -69,7 +71,7 @@ def _distance(images: list[Pixels]) -> float:
     totals = np.cumsum([step.change for step in steps])
     if not totals[-1]:
         return 0.0
-    typical = steps[np.searchsorted(totals, totals[-1] / 2)]
+    typical = steps[int(np.searchsorted(totals, totals[-1] / 2))]
     return _mean_flow(typical.first, typical.last) * float(totals[-1]) / typical.change
 
 
@@ -95,27 +97,43 @@ def _mean_flow(first: Pixels, last: Pixels) -> float:
     rows = down + np.arange(height, dtype=np.float32)[:, None]
     moved_back = cv2.remap(after, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
-    # Noise has a flow too, but one that explains little of the difference between the images.
-    difference = _local_variance(after - before)
-    unexplained = _local_variance(moved_back - before)
-    moves = (difference > 2 * unexplained + 0.1) | (difference > _NOISE**2)
-
     texture = _local_variance(before)
     weights = np.clip(texture, 0, texture.mean() / 4)
     if not weights.any():
         return 0.0
-    return float((cv2.magnitude(across, down) * moves * weights).sum() / weights.sum())
+    weights /= weights.sum()
+
+    # Noise has a flow too, but one that explains little of the difference between the images.
+    difference = _local_variance(after - before)
+    is_explained = difference > 3 * _local_variance(moved_back - before) + _ROUNDING
+    is_large = difference > _NOISE**2 + texture / 2
+    moving = weights * (is_explained | is_large)
+    if moving.sum() > 1 / 4:  # The camera moves, and with it the parts that show it less clearly.
+        moving = weights
+    return float((cv2.magnitude(across, down) * moving).sum())
 
 
 def _flow(first: Pixels, last: Pixels) -> Floats:
     height, width = first.shape
-    padding = (0, max(_LEAST_SIDE - height, 0), 0, max(_LEAST_SIDE - width, 0))
-    padded = [cv2.copyMakeBorder(x, *padding, cv2.BORDER_REPLICATE) for x in (first, last)]
+    padding = [(0, max(_LEAST_SIDE - side, 0)) for side in (height, width)]
+    padded = [np.pad(image, padding, mode="edge") for image in (first, last)]
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(0)
     search.setPatchStride(6)
-    flow: Floats = search.calc(*padded, None)  # type: ignore[call-overload]
+    guess = np.empty((*padded[0].shape, 2), np.float32)
+    guess[:] = _shift(*padded)
+    flow = np.asarray(search.calc(padded[0], padded[1], guess), np.float32)
     return flow[:height, :width]
+
+
+def _shift(first: Pixels, last: Pixels) -> tuple[float, float]:
+    """Find a shift of the whole image that is too far for the flow's own search, or else none."""
+    small = [cv2.pyrDown(image) - np.float32(cv2.mean(image)[0]) for image in (first, last)]
+    window = cv2.createHanningWindow(small[0].shape[::-1], cv2.CV_32F)
+    (across, down), peak = cv2.phaseCorrelate(small[0], small[1], window)
+    if peak < 0.3 or math.hypot(across, down) < 2:
+        return 0, 0
+    return 2 * across, 2 * down
 
 
 def _local_variance(image: Floats) -> Floats:

@@ -25,18 +25,18 @@ def brightness(shot: Shot) -> dict[str, float]:
 
 
 def sharpness(shot: Shot) -> dict[str, float]:
-    """The share of the gradients' energy that a fixed blur would remove, from 0 to 1.
+    """How much steeper the gradients are than they would be after a fixed blur; 1 is twice.
 
-    A frame that is blurred already has little to lose. Brightness and contrast cancel out.
+    A frame that is blurred already has little to lose, and gets 0. Contrast cancels out.
     """
     before = after = 0.0
     for frame in shot.spread(max(2, len(shot.frames) // 4)):
         luma = _small_luma(frame)
         before += _gradient_energy(luma)
         after += _gradient_energy(np.asarray(cv2.blur(luma, (_BLUR, _BLUR))))
-    if not before:
+    if not after:
         return {"sharpness": 0.0}
-    return {"sharpness": max(1 - after / before, 0.0)}
+    return {"sharpness": max(math.sqrt(before / after) - 1, 0.0)}
 
 
 def _small_luma(frame: Pixels) -> NDArray[np.float32]:
@@ -53,6 +53,9 @@ def _small_luma(frame: Pixels) -> NDArray[np.float32]:
 
 
 def _gradient_energy(luma: NDArray[np.float32]) -> float:
+    """The sum of the squared gradients, away from the border, which often has a dark line."""
+    margin = min(_BLUR // 2, min(luma.shape) // 4)
+    luma = luma[margin : luma.shape[0] - margin, margin : luma.shape[1] - margin]
     across = cv2.norm(luma[:, 1:], luma[:, :-1], cv2.NORM_L2SQR)
     down = cv2.norm(luma[1:], luma[:-1], cv2.NORM_L2SQR)
     return across + down
