@@ -116,24 +116,26 @@ def _edge(lines: Lines, start: int, level: float, tolerance: float) -> _Bar:
     near = lines[first : start + _RINGING + 4] - level
     if len(near) < 8:
         return _Bar(level, start)
-    # Ringing comes and goes, and the image stays. The root favours a rise from black.
-    lasting = sliding_window_view(near, 3, axis=0).min(axis=-1)
-    profile = np.sqrt(lasting.clip(min=0)).mean(axis=1)
-    rises = np.diff(profile)
-    clear = int(np.argmax(rises >= 0.6 * rises.max()))
-    size = first + 1 + clear + int(rises[clear : clear + 3].argmax())
-    if not _LEAST_BAR <= size < len(lines) - 7:
+    # Ringing comes and goes, and the image stays.
+    lasting = sliding_window_view(near, 3, axis=0).min(axis=-1).clip(min=0)
+    # The root favours the rise from black over a larger one inside the image, but finds its foot.
+    rises = np.diff(np.sqrt(lasting).mean(axis=1))
+    foot = int(np.argmax(rises >= 0.6 * rises.max()))
+    steepest = foot + int(np.diff(lasting[foot : foot + 5].mean(axis=1)).argmax())
+    size = first + 1 + steepest
+    if size < _LEAST_BAR:
         return _Bar(level, 0)
-
     return _judged(lines - level, _Bar(level, size), tolerance)
 
 
 def _judged(excess: Lines, bar: _Bar, tolerance: float) -> _Bar:
     """Add the evidence for a bar's edge. `excess` is the luma above the bar's level."""
-    outside, inside, beyond = excess[[bar.size - 3, bar.size + 2, bar.size + 7]]
+    reach = max(len(excess) // 300, 3)  # Lossy coding smears the edges of large frames further.
+    places = [bar.size - reach, bar.size + reach - 1, bar.size + 3 * reach - 2]
+    outside, inside, beyond = excess.take(places, axis=0, mode="clip")
     step = inside - outside
     # A vignette or a shadow goes on rising, and an outline starts elsewhere for each sample.
-    is_edge = (step > tolerance) & (step > beyond - inside + tolerance / 2) & (step > outside)
+    is_edge = (step > tolerance) & (step > 1.5 * (beyond - inside)) & (step > outside)
     if not is_edge.any():
         return bar
     contrast = float(np.median(step[is_edge]))
