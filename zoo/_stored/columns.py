@@ -46,9 +46,10 @@ def without_cuts(dataset: Dataset) -> pd.DataFrame:
     names = [
         x for x in map(str, table) if x[:1] != "_" and x not in omitted and plain(x) not in _OF_CUTS
     ]
-    names = [x for x in names if not _names_own_file(x, table[x], table["path"])]
+    paths = rows.column("path")
+    names = [x for x in names if not _names_own_file(x, table[x], paths)]
     portable = portable_under(dataset.root)
-    secrets = Secrets.of([dataset.root, *rows.column("path")])
+    secrets = Secrets.of([dataset.root, *paths])
     for name in names:
         if table[name].dtype.kind == "O":
             cells = table[name].astype(object).where(table[name].notna(), None)
@@ -56,10 +57,8 @@ def without_cuts(dataset: Dataset) -> pd.DataFrame:
     return table[names]
 
 
-def _names_own_file(name: str, cells: "pd.Series[Any]", paths: "pd.Series[str]") -> bool:
+def _names_own_file(name: str, cells: "pd.Series[Any]", paths: list[str]) -> bool:
     if name not in PATH_COLUMNS or not len(cells):
         return False
     cell = cells.iloc[0]
-    return isinstance(cell, str) and files.stem(cell.replace("\\", "/")) == files.stem(
-        paths.iloc[0]
-    )
+    return isinstance(cell, str) and files.stem(cell.replace("\\", "/")) == files.stem(paths[0])

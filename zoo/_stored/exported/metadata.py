@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -81,9 +80,7 @@ class Columns:
 
 def _table(dataset: Dataset) -> tuple[pd.DataFrame, str | None]:
     """Return a dataset's columns, and the name of that of its captions."""
-    # A table with columns of media has no `path` of its own.
-    rows = dataset.rows.with_columns({"path": dataset.column("path")})
-    table = columns.without_cuts(replace(dataset, rows=rows))
+    table = columns.without_cuts(dataset)
     dropped = {field.column for field in media_fields(dataset)}
     dropped |= {name for name in table.columns if plain(name) in _OF_THE_SOURCE}
     if dataset.has_windows:

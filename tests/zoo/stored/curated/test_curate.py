@@ -222,3 +222,12 @@ def test_a_stored_table_of_version_1_loads_and_can_be_brought_up_to_date(tmp_pat
     assert train.table["frame_range"].tolist() == [[0, 30], [40, 85]]
     shots = zoo.curate("video-folder", footage, out, shots=True)
     assert shots["frame_range"].tolist() == [[0, 30], [40, 85]]
+
+
+def test_a_table_with_columns_of_media(footage, out, tasks_run):
+    write(footage / "metadata.csv", "video,prompt,reference_video\ncats/a.mp4,a cat,dogs/b.mp4\n")
+    shots = zoo.curate("unified", footage, out, **QUICK)
+    assert (
+        shots[["path", "prompt", "reference_video"]].to_numpy().tolist()
+        == [["cats/a.mp4", "a cat", "dogs/b.mp4"]] * 2
+    )
