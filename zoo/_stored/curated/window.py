@@ -109,10 +109,10 @@ class Window:
         a = self.frames[first].image
         b = cv2.convertScaleAbs(self.frames[second].image, alpha=gain)
         greys = [cv2.cvtColor(x, cv2.COLOR_RGB2GRAY) for x in (a, b)]
-        places = self._flow.calc(*greys, None)
+        places = self._flow.calc(*greys, None)  # type: ignore[call-overload]
         places[..., 0] += np.arange(a.shape[1])
         places[..., 1] += np.arange(a.shape[0])[:, None]
-        moved = cv2.remap(b, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        moved = cv2.remap(b, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return float(cv2.norm(a, moved, cv2.NORM_L1) / a.size / gain**0.5)
 
     def novelty(self, first: int, second: int) -> float:
