@@ -55,7 +55,8 @@ def are_repeats(shots: Shots, one: Numbers, other: Numbers) -> Flags:
     contrast = np.minimum(shots.contrasts[long], shots.contrasts[short])
     change = np.maximum(shots.changes[long], shots.changes[short])
     # The edges of a crop are a little uncertain, and the whole image shifts with them.
-    slack = 1.5 + contrast * np.where(shots.is_cropped[long] | shots.is_cropped[short], 0.13, 0.03)
+    is_cropped = shots.is_cropped[long] | shots.is_cropped[short]
+    slack = 1.5 + contrast * np.where(is_cropped, 0.18, 0.03)
     # Two copies of a long shot are seen at other moments, so they share only its slow changes.
     unseen = change * np.interp(shots.gaps[long], [0.1, 0.3, 2], [0.08, 0.2, 0.45])
     colours = shots.colours[long] - shots.colours[short]
@@ -65,7 +66,8 @@ def are_repeats(shots: Shots, one: Numbers, other: Numbers) -> Flags:
     found &= np.abs(colours.mean(1)) < 8 + change
     found &= colours.std(1) < 4 + unseen / 2  # The tints differ by that much.
     frozen, moving = found & (change == 0), found & (change > 0)
-    found[frozen] = _have_the_same_detail(shots.curves[long[frozen]], shots.curves[short[frozen]])
+    details = shots.curves[long[frozen]], shots.curves[short[frozen]]
+    found[frozen] = _have_the_same_detail(*details, np.where(is_cropped[frozen], 0.5, 0.25))
 
     long, short = long[moving], short[moving]
     course, speed, offset = likeness(shots, long, short)
@@ -78,15 +80,18 @@ def are_repeats(shots: Shots, one: Numbers, other: Numbers) -> Flags:
     return found
 
 
-def _have_the_same_detail(one: NDArray[np.int8], other: NDArray[np.int8]) -> Flags:
-    """Whether images differ nowhere by more than noise and a slight shift would explain."""
-    differences = one.astype(np.float32) - other
+def _have_the_same_detail(one: NDArray[np.int8], other: NDArray[np.int8], shift: Floats) -> Flags:
+    """Whether images differ nowhere by more than noise and a `shift` in pixels would explain.
+
+    Their edges are skipped, as some of a bar may be left there.
+    """
+    differences = (one.astype(np.float32) - other)[:, 1:-1, 1:-1]
     differences -= differences.mean((1, 2), keepdims=True)
-    padded = np.pad((one.astype(np.float32) + other) / 2, [(0, 0), (1, 1), (1, 1)], "edge")
-    around = sliding_window_view(padded, one.shape[1:], (1, 2))
-    slopes = around.max((1, 2)) - around.min((1, 2))
-    noise = 2 + np.minimum(padded.std((1, 2), keepdims=True) / 8, 2)
-    return np.asarray((np.abs(differences) < noise + 0.15 * slopes).all((1, 2)))
+    mean = (one.astype(np.float32) + other) / 2
+    around = sliding_window_view(mean, differences.shape[1:], (1, 2))
+    slopes = (around.max((1, 2)) - around.min((1, 2))) / 2
+    noise = 2 + np.minimum(mean.std((1, 2), keepdims=True) / 8, 2)
+    return np.asarray((np.abs(differences) < noise + shift[:, None, None] * slopes).all((1, 2)))
 
 
 class Likeness(NamedTuple):

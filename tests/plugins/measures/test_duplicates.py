@@ -52,13 +52,18 @@ def groups_of(table):
         lambda x: x[:-12],
         lambda x: x[6:-6],
         lambda x: shot_of(x[::2], fps=12.5),
-        lambda x: shot_of(x).cropped(1, 95, 0, 54),
     ],
 )
 def test_a_changed_repeat_is_told_from_other_takes_of_its_scene(repeat):
     takes = {f"take{seed}": studio(seed) for seed in range(8)}
     groups = groups_of(table_of(**takes, repeat=repeat(takes["take3"])))
     assert [group for group in groups if len(group) > 1] == [["repeat", "take3"]]
+
+
+def test_a_crop_need_not_be_exact():
+    table = table_of(a=studio(0), b=shot_of(studio(0)).cropped(1, 95, 0, 54), c=studio(1))
+    table.at[1, "crop"] = [1, 95, 0, 54]
+    assert groups_of(table) == [["a", "b"], ["c"]]
 
 
 def test_frozen_shots_are_told_by_their_detail():
