@@ -101,10 +101,23 @@ def plain_decode(path):
             pass
 
 
-def cpu(clips, folder, count, rounds):
+def cpu(media, clips, folder, count, rounds):
     film = films.splice(clips, FIRST_SEED, sizes=[clips[0].shape[1:3]])
     frames = [cv2.resize(x, (1280, 720)) for x in film.frames[:count]]
-    path = support.encode(folder / "films" / "film.mp4", frames, fps=film.fps)
+    paths = {"a film": support.encode(folder / "films" / "film.mp4", frames, fps=film.fps)}
+    paths |= {path.name: path for path in sorted(media.glob("kinetics/*.mp4")) if is_720p(path)}
+    print(f"CPU time on 720p, in plain decodes. {measure.hardware()}\n")
+    rows = [[name, *cpu_on(path, folder, rounds)] for name, path in paths.items()]
+    peers = "AdaptiveDetector on OpenCV", "on PyAV"
+    measure.print_table(["video", "zoo.curate, all measures", *peers], rows)
+
+
+def is_720p(path):
+    with zoo.open_video(path) as video:
+        return video.info.height == 720
+
+
+def cpu_on(path, folder, rounds):
     dataset = zoo.load("video-folder", path.parent).on_one_thread()
     measurer = _Measurer(dataset.builder.pipeline.opener, Measures.named(None), True, 0.5)
     file = measurer.task(dataset.root, str(path), [Cut()]).work
@@ -121,12 +134,8 @@ def cpu(clips, folder, count, rounds):
         "AdaptiveDetector, PyAV": lambda _: adaptive_labels(path, "pyav"),
     }
     times = measure.interleaved(ways, rounds)
-    rows = []
-    for name, seconds in times.items():
-        each = 1000 * statistics.median(seconds) / len(frames)
-        rows.append([name, f"{each:.2f}", measure.shown(seconds, times["plain PyAV decode"])])
-    print(f"{len(frames)} frames of 720p, {measure.hardware()}\n")
-    measure.print_table(["", "CPU ms a frame", "plain decodes"], rows)
+    plain = times.pop("plain PyAV decode")
+    return [measure.shown(seconds, plain) for seconds in times.values()]
 
 
 def main():
@@ -142,7 +151,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if arguments.cpu:
             clips = films.real_clips(arguments.media, 640)
-            cpu(clips, Path(folder), arguments.frames, arguments.rounds)
+            cpu(arguments.media, clips, Path(folder), arguments.frames, arguments.rounds)
         else:
             quality(films.real_clips(arguments.media), Path(folder), arguments.films)
 

@@ -19,7 +19,7 @@ from zoo_kit.readers import Pixels
 
 Floats = NDArray[np.float32]
 
-_WINDOW_SECONDS, _MOST_WINDOWS = 0.5, 16
+_WINDOW_SECONDS, _MOST_WINDOWS = 0.8, 16
 _RUN = 8
 _LEAST_SIDE = 48
 """Smaller images are padded, as OpenCV's flow needs room for its pyramid."""

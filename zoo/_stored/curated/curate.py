@@ -253,7 +253,9 @@ def _in_stored_pixels(box: Sequence[int], video: Video, segment: Segment) -> lis
 def _as_jpeg(frame: Pixels) -> bytes:
     scale = min(_THUMBNAIL_SIDE / max(frame.shape[:2]), 1)
     size = [max(round(side * scale), 1) for side in frame.shape[1::-1]]
-    small = cv2.cvtColor(cv2.resize(frame, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
+    # Averaging areas is slow, except at a factor of exactly two.
+    doubled = cv2.resize(frame, [2 * side for side in size]) if scale < 0.5 else frame
+    small = cv2.cvtColor(cv2.resize(doubled, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
 

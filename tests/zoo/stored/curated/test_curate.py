@@ -4,6 +4,7 @@ import json
 import shutil
 import tracemalloc
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,9 +28,12 @@ QUICK = {"measures": ["brightness"]}
 
 
 def film(path, *lengths, size=(48, 64), **options):
-    """Shots of so many frames, each of another pattern."""
-    shots = [pattern(count, *size, seed=7 * number) for number, count in enumerate(lengths)]
-    shots = [255 - shot if number % 2 else shot for number, shot in enumerate(shots)]
+    """Shots of so many frames, each a pan over another scene."""
+    shots = []
+    for seed, count in enumerate(lengths):
+        blocks = np.random.default_rng([seed, count]).integers(40, 220, (16, 40, 3), np.uint8)
+        scene = cv2.resize(blocks, (160 + size[1], size[0]), interpolation=cv2.INTER_CUBIC)
+        shots.append([scene[:, left : left + size[1]] for left in range(count)])
     return encode(path, np.concatenate(shots), **options)
 
 
