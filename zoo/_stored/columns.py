@@ -4,15 +4,19 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from zoo._dataset.dataset import Dataset
 from zoo._stored.prepared.privacy import Secrets
+from zoo.layouts import MultiHot, Table, time_ranges
+from zoo_core import ZooError
 from zoo_kit import files
 from zoo_kit.cells import CUT_COLUMNS, plain
-from zoo_kit.tables import PATH_COLUMNS
+from zoo_kit.tables import PATH_COLUMNS, column_name
 
+_ROWS_TRIED = 100
 _OF_CUTS = {plain(x) for x in (*CUT_COLUMNS, "start", "end", "time_range", "frame_idx", "cut")}
 """The columns by which a dataset would cut its files."""
 
@@ -43,6 +47,8 @@ def without_cuts(dataset: Dataset) -> pd.DataFrame:
     table = dataset.every_column().rename(columns=str)
     table = table.assign(**rows.to_pandas([x for x in rows.names if x in table]))
     omitted = {"path", builder.time_column, *builder.embedded}
+    renamed = dataset.options.get("columns") or {}
+    omitted.update(column_name(x) for ours, x in renamed.items() if plain(ours) in _OF_CUTS)
     names = [
         x for x in map(str, table) if x[:1] != "_" and x not in omitted and plain(x) not in _OF_CUTS
     ]
@@ -54,7 +60,8 @@ def without_cuts(dataset: Dataset) -> pd.DataFrame:
         if table[name].dtype.kind == "O":
             cells = table[name].astype(object).where(table[name].notna(), None)
             table[name] = pd.Series([secrets.removed_from(portable(x)) for x in cells])
-    return table[names]
+    table = table[names]
+    return _with_labels(table.drop(columns=_cutting(table)), dataset)
 
 
 def _names_own_file(name: str, cells: "pd.Series[Any]", paths: list[str]) -> bool:
@@ -62,3 +69,40 @@ def _names_own_file(name: str, cells: "pd.Series[Any]", paths: list[str]) -> boo
         return False
     cell = cells.iloc[0]
     return isinstance(cell, str) and files.stem(cell.replace("\\", "/")) == files.stem(paths[0])
+
+
+def _cutting(table: pd.DataFrame) -> list[str]:
+    """The columns that a dataset would read as a segment, and so cut the clips a second time."""
+
+    def cuts(*names: str) -> bool:
+        try:
+            return (
+                time_ranges(Table("", table[list(names)].head(_ROWS_TRIED)), several=True)
+                is not None
+            )
+        except ZooError:
+            return True
+
+    names = [name for name in table.columns if plain(name) != "duration"]
+    starts = [name for name in names if "start" in name]
+    pairs = [(name, name.replace("start", end)) for name in starts for end in ("end", "stop")]
+    groups = [*((name,) for name in names), *(pair for pair in pairs if pair[1] in names)]
+    return [name for group in groups if cuts(*group) for name in group]
+
+
+def _with_labels(table: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """Put lists of ids under `label`, as the samples have them, and add the names of the classes."""
+    for finish in dataset.builder.finishes:
+        if isinstance(finish, MultiHot):
+            table = table.drop(columns=finish.column, errors="ignore")
+            table["label"] = dataset.rows.column(finish.column)
+    if dataset.classes and "label" in table and "label_name" not in table:
+        table["label_name"] = [_class_names(x, dataset.classes) for x in table["label"]]
+    return table
+
+
+def _class_names(label: Any, classes: list[str]) -> Any:
+    if isinstance(label, list | np.ndarray):
+        return [_class_names(item, classes) for item in label]
+    is_an_id = isinstance(label, int | np.integer) and 0 <= label < len(classes)
+    return classes[label] if is_an_id else None

@@ -176,6 +176,7 @@ BUILT_INS = {
             write=saved_by("to_csv", sep=" ", header=False, index=False),
         ),
     ],
+    ("measures", testing.MeasureTests): [row("duplicates")],
     ("datasets", BuiltInDatasetTests): [
         dataset_row("clips", write_clips, *LABEL, **SMALL),
         dataset_row("kinetics400", write_kinetics, *LABEL, num_frames=4, scale=40, size=32),
@@ -253,6 +254,9 @@ globals().update(make_classes())
 def test_every_built_in_is_covered():
     covered = {(kind, row["name"]) for (kind, _), rows in BUILT_INS.items() for row in rows}
     covered |= {("archives", name) for name in ("tar", "zip", "parquet")}  # In test_formats.py.
+    # These are beside their own tests, in tests/plugins.
+    covered |= {("measures", name) for name in ("crop", "motion", "brightness", "sharpness")}
+    covered |= {("writers", name) for name in ("folder", "webdataset")}
     covered.add(("datasets", "cache"))  # It gives no clips. Its tests are in stored/cached.
     registered = {(e.kind, e.name) for e in installed().entries if e.package == "video-zoo"}
     assert registered == covered, "give each built-in a row in BUILT_INS"

@@ -20,6 +20,7 @@ from zoo._dataset.load import Given
 from zoo._processes import parallel
 from zoo._processes.progress import Progress
 from zoo._rows.problems import Problem
+from zoo._rows.where import PROBED
 from zoo._stored import columns, tables
 from zoo._stored.curated import page
 from zoo._stored.curated import shots as detection
@@ -27,6 +28,7 @@ from zoo._stored.curated.measuring import CROP, Measures
 from zoo._stored.curated.reading import Found, Segment, shots_in
 from zoo._stored.digest import Digester, digest_of
 from zoo._stored.job import Job, Task, refuse_outside_failures
+from zoo._stored.prepared.videos import CopyOpener
 from zoo._stored.results import other_data_in
 from zoo._stored.sources import sources_and_out
 from zoo_core import DecodeError, MetadataError, OptionError
@@ -70,6 +72,10 @@ def curate(
     if len(sources) > 1:
         raise OptionError("curate gives paths under one root; call it on each source of the mix")
     (dataset,) = sources.values()
+    if isinstance(dataset.builder.pipeline.opener, CopyOpener):
+        raise OptionError(
+            f"{dataset.root} is a prepared copy; curate its source, then prepare that"
+        )
     _check_folder(out)
 
     opener = dataset.on_one_thread().builder.pipeline.opener
@@ -286,7 +292,9 @@ def _with_source_columns(
     dataset: Dataset, rows: np.ndarray, measured: pd.DataFrame
 ) -> pd.DataFrame:
     theirs = columns.without_cuts(dataset).iloc[rows].reset_index(drop=True)
-    return pd.concat([measured, theirs.drop(columns=list(measured), errors="ignore")], axis=1)
+    theirs = theirs.drop(columns=list(PROBED), errors="ignore")
+    theirs = theirs.rename(columns={name: f"{name}_" for name in measured})
+    return pd.concat([measured, theirs], axis=1)
 
 
 def _as_parquet(table: pd.DataFrame) -> bytes:

@@ -13,8 +13,7 @@ from zoo._dataset.dataset import SOURCE_ROW, Dataset
 from zoo._dataset.windows import WINDOW
 from zoo._stored import columns
 from zoo._stored.exported.rows import media_fields
-from zoo.layouts import Table, caption_columns, time_ranges
-from zoo_core import ZooError
+from zoo.layouts import Table, caption_columns
 from zoo_kit import media
 from zoo_kit.cells import plain
 from zoo_kit.tables import CAPTION_COLUMNS, PATH_COLUMNS
@@ -86,7 +85,6 @@ def _table(dataset: Dataset) -> tuple[pd.DataFrame, str | None]:
     if dataset.has_windows:
         dropped |= {WINDOW, SOURCE_ROW}
     table = table.drop(columns=list(dropped), errors="ignore")
-    table = table.drop(columns=_cutting(table))
 
     spelled = {plain(name): name for name in reversed(table.columns)}
     own = [name for name in _CAPTIONS if name in dataset.rows.names and name in table]
@@ -95,32 +93,11 @@ def _table(dataset: Dataset) -> tuple[pd.DataFrame, str | None]:
         table = table.drop(columns=_origin_of_captions(dataset, caption), errors="ignore")
     if "_split" in dataset.rows.names and "split" not in table:
         table["split"] = dataset.rows.column("_split")
-    if dataset.classes and "label" in table and "label_name" not in table:
-        table["label_name"] = [_class_names(x, dataset.classes) for x in table["label"]]
     # Readers would take these columns for the clip's own file.
     taken = [
         x for x in table.columns if x in PATH_COLUMNS or x.endswith(("_file_name", "_file_names"))
     ]
     return table.rename(columns={name: f"{name}_" for name in taken}), caption
-
-
-def _cutting(table: pd.DataFrame) -> list[str]:
-    """The columns that a dataset would read as a segment, and so cut the clips a second time."""
-
-    def cuts(*names: str) -> bool:
-        try:
-            return (
-                time_ranges(Table("", table[list(names)].head(_ROWS_TRIED)), several=True)
-                is not None
-            )
-        except ZooError:
-            return True
-
-    names = [name for name in table.columns if plain(name) not in _FACTS]
-    starts = [name for name in names if "start" in name]
-    pairs = [(name, name.replace("start", end)) for name in starts for end in ("end", "stop")]
-    groups = [*((name,) for name in names), *(pair for pair in pairs if pair[1] in names)]
-    return [name for group in groups if cuts(*group) for name in group]
 
 
 def _origin_of_captions(dataset: Dataset, caption: str) -> list[str]:
@@ -130,13 +107,6 @@ def _origin_of_captions(dataset: Dataset, caption: str) -> list[str]:
         return []
     found = caption_columns(Table("", theirs.head(_ROWS_TRIED)))
     return [name for name in found[:1] or ["name"] if name not in dataset.rows.names]
-
-
-def _class_names(label: Any, classes: list[str]) -> Any:
-    if isinstance(label, list | np.ndarray):
-        return [_class_names(item, classes) for item in label]
-    is_an_id = isinstance(label, int | np.integer) and 0 <= label < len(classes)
-    return classes[label] if is_an_id else None
 
 
 def _is_an_absolute_path(text: str) -> bool:
