@@ -66,3 +66,7 @@ class Hooks:
     @hookspec
     def register_writers(self, register: Register) -> None:
         """A target takes the `zoo_kit.writers.Example`s of `export`, and gives its `File`s."""
+
+    @hookspec
+    def register_presets(self, register: Register) -> None:
+        """A target is a published recipe, for the option `preset`."""

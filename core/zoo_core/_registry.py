@@ -17,7 +17,7 @@ from zoo_core._hooks import PROJECT, Hooks, Target
 
 KINDS = (
     "datasets", "readers", "samplers", "transforms", "label_loaders", "archives", "measures",
-    "writers",
+    "writers", "presets",
 )  # fmt: skip
 _CHOSEN_BY_EXTENSION = ("readers", "label_loaders", "archives")
 _CONTENTS = {"readers": ("video", "animation", "still"), "archives": ("table",)}

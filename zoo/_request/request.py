@@ -45,6 +45,7 @@ _AudioRate = Annotated[int, Rule(checked_rate)]
 class Common:
     """The options of every dataset. The text in each annotation is its line in `zoo info`."""
 
+    preset: Annotated[Any, "a published recipe: a name, weights or a processor"] = None
     reader: Annotated[str | None, "a reader's name; by default chosen for each file"] = None
     sampler: Annotated[str | Function | None, "a name or a callable: chooses the frames"] = None
     transform: Annotated[Any, "a transform or any callable: replaces resize and crop"] = None

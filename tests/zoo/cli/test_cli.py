@@ -33,7 +33,7 @@ def test_list_groups_datasets_by_task():
 def test_list_as_json():
     listed = json.loads(cli("list", "--json").stdout)
     kinds = ["datasets", "readers", "samplers", "transforms", "label_loaders", "archives"]
-    assert list(listed) == [*kinds, "measures", "writers"]
+    assert list(listed) == [*kinds, "measures", "writers", "presets"]
     for kind, entries in listed.items():
         keys = {"name", "summary", "package", *["task"] * (kind == "datasets")}
         assert all(set(entry) == keys for entry in entries)
