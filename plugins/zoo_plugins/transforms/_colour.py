@@ -1,4 +1,4 @@
-"""Colour jitter and blur, as passes over uint8 pixels.
+"""Colour jitter, blur, grayscale and solarize, as passes over uint8 pixels.
 
 They go frame by frame, so that every pass after the first finds its pixels in the CPU's cache.
 """
@@ -47,16 +47,16 @@ class ColorJitter:
         if rng.random() >= self.p:
             return frames
         count = 1 if self.consistent else len(frames)
-        return _map_frames(_jitter, frames, [self._draw(rng) for _ in range(count)])
+        return map_frames(_jitter, frames, [self._draw(rng) for _ in range(count)])
 
     def without_randomness(self) -> None:
         return None
 
     def _draw(self, rng: np.random.Generator) -> list[Adjustment]:
         spreads = {
-            _scale_brightness: self.brightness,
-            _scale_contrast: self.contrast,
-            _scale_saturation: self.saturation,
+            scale_brightness: self.brightness,
+            scale_contrast: self.contrast,
+            scale_saturation: self.saturation,
         }
         adjustments: list[Adjustment] = []
         for adjust, spread in spreads.items():
@@ -88,14 +88,47 @@ class Blur:
             return frames
         count = 1 if self.consistent else len(frames)
         sigmas = rng.uniform(self.radius_min, self.radius_max, count)
-        return _map_frames(_blur, frames, [_blur_passes(sigma) for sigma in sigmas])
+        return map_frames(_blur, frames, [_blur_passes(sigma) for sigma in sigmas])
 
     def without_randomness(self) -> Self | None:
         is_fixed = self.p == 1 and self.radius_min == self.radius_max
         return self if is_fixed else None
 
 
-def _map_frames(
+@dataclass(frozen=True, kw_only=True)
+class Grayscale:
+    """With probability `p`, gives every channel the pixel's luma."""
+
+    p: Probability = 0.1
+    moves_pixels = False
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        if rng.random() >= self.p:
+            return frames
+        return map_frames(scale_saturation, frames, [0.0])
+
+    def without_randomness(self) -> Self | None:
+        return self if self.p == 1 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solarize:
+    """With probability `p`, inverts the values from `threshold` up."""
+
+    p: Probability = 0.5
+    threshold: Annotated[float, Rule(check.number, most=256)] = 128
+    moves_pixels = False
+
+    def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        if rng.random() >= self.p:
+            return frames
+        return map_frames(solarize, frames, [self.threshold])
+
+    def without_randomness(self) -> Self | None:
+        return self if self.p == 1 else None
+
+
+def map_frames(
     function: Callable[[Frame, T, Frame], Frame], frames: torch.Tensor, draws: Sequence[T]
 ) -> torch.Tensor:
     """Call `function(frame, draw, out)` on each frame, with a draw for each frame or one for all.
@@ -122,11 +155,11 @@ def _jitter(frame: Frame, adjustments: list[Adjustment], out: Frame) -> Frame:
     return out
 
 
-def _scale_brightness(frame: Frame, factor: float, out: Frame) -> Frame:
+def scale_brightness(frame: Frame, factor: float, out: Frame) -> Frame:
     return cv2.convertScaleAbs(frame, out, factor)
 
 
-def _scale_contrast(frame: Frame, factor: float, out: Frame) -> Frame:
+def scale_contrast(frame: Frame, factor: float, out: Frame) -> Frame:
     """Scale each value's distance from the frame's mean grey."""
     grey = _LUMA @ cv2.sumElems(frame)[:3] / math.prod(frame.shape[:2])
     # OpenCV 4 takes a much slower path for a matrix that is exactly diagonal.
@@ -135,9 +168,15 @@ def _scale_contrast(frame: Frame, factor: float, out: Frame) -> Frame:
     return cv2.transform(frame, matrix, out)
 
 
-def _scale_saturation(frame: Frame, factor: float, out: Frame) -> Frame:
+def scale_saturation(frame: Frame, factor: float, out: Frame) -> Frame:
     """Scale each value's distance from its own pixel's grey."""
     return cv2.transform(frame, factor * np.eye(3) + (1 - factor) * _LUMA, out)
+
+
+def solarize(frame: Frame, threshold: float, out: Frame) -> Frame:
+    """Invert the values from `threshold` up."""
+    _, mask = cv2.threshold(frame, math.ceil(threshold) - 1, 255, cv2.THRESH_BINARY)
+    return cv2.bitwise_xor(frame, mask, out)
 
 
 def _turn_hue(frame: Frame, turn: float, out: Frame) -> Frame:
