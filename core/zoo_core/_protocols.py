@@ -156,10 +156,14 @@ class Transform(Protocol):
 
     It may also have these methods, which let the reader do its work while decoding:
 
-    - `plan_view(view, rng)`, if it only crops, scales and flips, returns `view` with those added.
+    - `plan_view(view, rng)`, if it only moves pixels, returns `view` with its moves added.
     - `plan_views(view, rng)`, if it cuts several views from a clip, returns a list of them.
     - `at_largest_zoom()`, if it scales at random, returns the variant that needs most pixels.
     - `reader_size(height, width)` returns the size at which it wants its frames, or `None`.
+
+    One that changes pixels itself and also moves them has `with_moves(frames, rng)`, which is called
+    in its place. That returns the frames and a list of views, so that fields can follow. Each view
+    starts from `View.whole` of the frames before it.
 
     A random one may have `without_randomness()`: its form under `augment=False`, or `None`.
     One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from operator import index
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo_core._errors import FrameTooSmall, OptionError, unknown
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
 INTERPOLATIONS = ("bilinear", "bicubic", "lanczos")
+_MODES = ("nearest", "bilinear")
 
 
 class Span(NamedTuple):
@@ -63,16 +70,80 @@ class Span(NamedTuple):
         return self._replace(source=source, start=start, stop=stop)
 
 
+class Affine(NamedTuple):
+    """The map from `(x, y)` to `(xx·x + xy·y + x0, yx·x + yy·y + y0)`."""
+
+    xx: float = 1.0
+    xy: float = 0.0
+    x0: float = 0.0
+    yx: float = 0.0
+    yy: float = 1.0
+    y0: float = 0.0
+
+    @classmethod
+    def of(cls, matrix: ArrayLike) -> Affine:
+        """Read a 2×3 or 3×3 matrix."""
+        import numpy as np
+
+        rows = np.asarray(matrix, np.float64)
+        if rows.shape == (3, 3) and np.allclose(rows[2], (0, 0, 1)):
+            rows = rows[:2]
+        if rows.shape != (2, 3) or not np.isfinite(rows).all() or not np.linalg.det(rows[:, :2]):
+            raise OptionError(
+                f"a warp needs an affine matrix, 2×3 or 3×3, with an inverse, not {rows.tolist()}"
+            )
+        return cls(*rows.ravel().tolist())
+
+    @classmethod
+    def flips(cls, shape: Sequence[int], flip: bool, upside_down: bool) -> Affine:
+        """The flips of a frame of this shape."""
+        across = (-1, 0, shape[1]) if flip else (1, 0, 0)
+        down = (0, -1, shape[0]) if upside_down else (0, 1, 0)
+        return cls(*across, *down)
+
+    @property
+    def determinant(self) -> float:
+        return self.xx * self.yy - self.xy * self.yx
+
+    def __call__(self, x: Any, y: Any) -> tuple[Any, Any]:
+        # Unless the map turns or shears, x and y stay apart, so that they may have any two shapes.
+        if self.xy or self.yx:
+            return self.xx * x + self.xy * y + self.x0, self.yx * x + self.yy * y + self.y0
+        return self.xx * x + self.x0, self.yy * y + self.y0
+
+    def then(self, other: Affine) -> Affine:
+        linear = other._replace(x0=0.0, y0=0.0)
+        (xx, yx), (xy, yy) = linear(self.xx, self.yx), linear(self.xy, self.yy)
+        x0, y0 = other(self.x0, self.y0)
+        return Affine(xx, xy, x0, yx, yy, y0)
+
+    def inverse(self) -> Affine:
+        linear = Affine(
+            *(x / self.determinant for x in (self.yy, -self.xy, 0, -self.yx, self.xx, 0))
+        )
+        return Affine(x0=-self.x0, y0=-self.y0).then(linear)
+
+
+class Warp(NamedTuple):
+    """An affine map from one frame onto another, and the colour of what it leaves uncovered."""
+
+    map: Affine
+    fill: tuple[float, ...]
+    """One level, or one for each channel."""
+
+
 @dataclass(frozen=True)
 class View:
-    """A crop, a resize, a second crop and an optional flip of a frame, in that order."""
+    """A warp, a crop, a resize, a second crop and a flip of a frame, in that order."""
 
     rows: Span
     columns: Span
     flip: bool = False
     interpolation: str = "bilinear"
     before: View | None = None
-    """The view that applies first, if the frame is scaled twice. It has no flips."""
+    """The view that applies first, if the frame is scaled twice or warped. It has no flips."""
+    warp: Warp | None = field(default=None, kw_only=True, repr=False)
+    """What takes the result of `before` to the frame that `rows` and `columns` count in."""
     upside_down: bool = field(default=False, kw_only=True, repr=False)
     """Whether the result is also flipped top to bottom."""
     stored_size: tuple[int, int] | None = field(
@@ -149,23 +220,86 @@ class View:
         """This view, mirrored left and right."""
         return replace(self, flip=not self.flip)
 
+    def warped(
+        self, matrix: ArrayLike, shape: Sequence[int], fill: float | Sequence[float] = 0
+    ) -> View:
+        """This view, followed by an affine map of its result onto a frame of `shape`.
+
+        The matrix is 2×3 or 3×3, and takes `(x, y, 1)` to the new `(x, y)`. In a video, what it
+        leaves uncovered has the level or the colour `fill`.
+        """
+        height, width = map(index, shape)
+        if min(height, width) < 1:
+            raise OptionError(f"cannot warp to {height}×{width} pixels")
+        given = Affine.of(matrix)
+        # The flips move to the end, so that `flip` says whether the result is mirrored.
+        flip = self.flip != (given.determinant < 0)
+        flips_first = Affine.flips(self.shape, self.flip, self.upside_down)
+        flips_last = Affine.flips((height, width), flip, self.upside_down)
+        levels = tuple(fill) if isinstance(fill, Sequence) else (fill,)
+        return replace(
+            View.whole(height, width),
+            before=replace(self, flip=False, upside_down=False),
+            warp=Warp(flips_first.then(given).then(flips_last), levels),
+            flip=flip,
+            upside_down=self.upside_down,
+        )
+
+    def padded(
+        self, top: int, left: int, height: int, width: int, fill: float | Sequence[float] = 0
+    ) -> View:
+        """This view, with its result placed at `(top, left)` in a frame of `height` and `width`."""
+        return self.warped([[1, 0, index(left)], [0, 1, index(top)]], (height, width), fill)
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        """The 3×3 map from `(x, y, 1)` in the file's stored pixels to the result."""
+        import numpy as np
+
+        return np.array([*_from_stored(self), 0, 0, 1], np.float64).reshape(3, 3)
+
     def map_points(self, x: Any, y: Any) -> tuple[Any, Any]:
         """Map points in the file's stored pixels to the result. It takes numbers, arrays or tensors.
 
         The top left corner of the first pixel is at `(0, 0)`.
         """
-        if self.before:
-            x, y = self.before.map_points(x, y)
-        elif self.stored_size:
-            x = x * (self.columns.source / self.stored_size[1])
-            y = y * (self.rows.source / self.stored_size[0])
-        x = (x - self.columns.start) / self.columns.step - self.columns.first
-        y = (y - self.rows.start) / self.rows.step - self.rows.first
-        if self.flip:
-            x = self.columns.length - x
-        if self.upside_down:
-            y = self.rows.length - y
-        return x, y
+        return _from_stored(self)(x, y)
+
+    def apply(self, array: Any, mode: str = "nearest", *, fill: Any = 0) -> Any:
+        """Take this view of an array or a tensor `(..., H, W)` that covers the frame at any size.
+
+        `mode` is `"nearest"` or `"bilinear"`. The result has the array's dtype, and `fill` where it
+        shows nothing of the frame.
+        """
+        import numpy as np
+
+        from zoo_core import _resample
+
+        if mode not in _MODES:
+            raise unknown("mode", mode, _MODES)
+        array = _resample.as_array(array)
+        if array.ndim < 2 or not min(array.shape[-2:]):
+            raise OptionError(f"a view needs an array (..., H, W), not {tuple(array.shape)}")
+
+        # The centre of each pixel goes back through the frames, and must be inside all of them.
+        y, x = np.arange(self.shape[0])[:, None] + 0.5, np.arange(self.shape[1])[None] + 0.5
+        inside: Any = np.True_
+        for stage in reversed(_stages(self)):
+            x, y = _own_map(stage).inverse()(x, y)
+            if stage.before and stage.warp:
+                inside = inside & _is_within(
+                    x + _resample.TIE, y + _resample.TIE, stage.before.shape
+                )
+
+        # The array is cut to the first crop, so that nothing outside that is blended in.
+        rows = stage.rows.on_copy(array.shape[-2], array.shape[-2])
+        columns = stage.columns.on_copy(array.shape[-1], array.shape[-1])
+        top, left = math.floor(rows.start), math.floor(columns.start)
+        y = y * (rows.source / stage.rows.source) - top
+        x = x * (columns.source / stage.columns.source) - left
+        part = array[..., top : math.ceil(rows.stop), left : math.ceil(columns.stop)]
+        result = getattr(_resample, mode)(part, y, x)
+        return result if inside.all() else _resample.filled(result, inside, fill)
 
     def on_copy(self, shape: tuple[int, ...], content: tuple[float, float] | None = None) -> View:
         """The same view of a copy of another `shape`, of which the frame fills `content`."""
@@ -174,3 +308,30 @@ class View:
         height, width = content or shape
         rows, columns = self.rows.on_copy(height, shape[0]), self.columns.on_copy(width, shape[1])
         return replace(self, rows=rows, columns=columns)
+
+
+def _stages(view: View) -> list[View]:
+    """The views that apply one after another, from the first `before` to this one."""
+    return [*_stages(view.before), view] if view.before else [view]
+
+
+def _own_map(view: View) -> Affine:
+    """The map from the result of `before`, or else from the frame as displayed."""
+    rows, columns = view.rows, view.columns
+    to_box = Affine(x0=-columns.start, y0=-rows.start)
+    scaling = Affine(1 / columns.step, 0, -columns.first, 0, 1 / rows.step, -rows.first)
+    flips = Affine.flips(view.shape, view.flip, view.upside_down)
+    warp = view.warp.map if view.warp else Affine()
+    return warp.then(to_box).then(scaling).then(flips)
+
+
+def _from_stored(view: View) -> Affine:
+    if view.before:
+        return _from_stored(view.before).then(_own_map(view))
+    height, width = view.stored_size or (view.rows.source, view.columns.source)
+    to_square = Affine(xx=view.columns.source / width, yy=view.rows.source / height)
+    return to_square.then(_own_map(view))
+
+
+def _is_within(x: Any, y: Any, shape: Sequence[int]) -> Any:
+    return ((x >= 0) & (x < shape[1])) & ((y >= 0) & (y < shape[0]))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo_core import View
+from zoo_core._view import Warp
 from zoo_kit import limits
 from zoo_kit._kernel import write_clip
 
@@ -143,6 +144,8 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
     """Crop, scale and flip frames `(T, C, H, W)` as a view says."""
     if view.before:
         frames = apply_view(frames, view.before, resize)
+    if view.warp:
+        frames = _warp(frames, view.warp, (view.rows.source, view.columns.source))
     rows, columns = view.rows, view.columns
     if view.scales:
         floats = resize is not antialiased or frames.is_floating_point()
@@ -158,6 +161,13 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
     if view.upside_down:
         frames = frames.flip(-2)
     return frames.flip(-1) if view.flip else frames
+
+
+def _warp(frames: torch.Tensor, warp: Warp, shape: tuple[int, int]) -> torch.Tensor:
+    limits.check_resize(len(frames), *shape, floats=frames.is_floating_point())
+    view = View.whole(*frames.shape[-2:]).warped(np.reshape(warp.map, (2, 3)), shape)
+    warped: torch.Tensor = view.apply(frames, "bilinear", fill=np.reshape(warp.fill, (-1, 1, 1)))
+    return warped
 
 
 def normalize(

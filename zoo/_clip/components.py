@@ -163,7 +163,7 @@ class Transformed(NamedTuple):
     final: bool
     """Whether a step gave something other than uint8, which is then not normalised again."""
     moves: list[tuple[View, ...]]
-    """For each view, the known crops, scalings and flips that made it, in their order."""
+    """For each view, the known crops, scalings, flips and warps that made it, in their order."""
 
 
 def run(
@@ -228,11 +228,24 @@ def _call(step: Component, frames: Any, rng: Generator) -> tuple[Any, list[View]
     def attempt(rng: Generator) -> Any:
         moves.clear()
         given = _input_for(step, frames)
+        if offers(function, "with_moves"):
+            result, own_moves = step.function.with_moves(given, rng)
+            moves.extend(_checked_moves(step, own_moves))
+            return result
         return function(given, rng) if step.name is not None else function(given)
 
     # A plain function has no `rng` argument, so it draws from the global generators.
     with _blaming_the_transform(), seeded_globals(rng) if step.name is None else nullcontext():
         return _checked_draws(step, attempt, rng), moves
+
+
+def _checked_moves(step: Component, moves: object) -> Sequence[View]:
+    if not isinstance(moves, list | tuple) or not all(isinstance(x, View) for x in moves):
+        raise PluginError(
+            f"with_moves of the transform {step!r} gave the moves {moves!r:.80}, not a list of "
+            "zoo.View"
+        )
+    return moves
 
 
 def _input_for(step: Component, frames: Any) -> Any:

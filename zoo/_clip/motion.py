@@ -29,7 +29,7 @@ def unknown_steps(steps: Steps) -> list[Component]:
     return [
         step
         for step in steps
-        if not (offers(step.function, "plan_view") or offers(step.function, "plan_views"))
+        if not any(offers(step.function, x) for x in ("plan_view", "plan_views", "with_moves"))
         and getattr(step.function, "moves_pixels", True)
         and not torchvision_steps.is_understood(step.function)
     ]

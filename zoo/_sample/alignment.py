@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, cast
+from typing import NoReturn, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zoo._clip.components import Steps
 from zoo._clip.motion import moves_pixels, unknown_steps
@@ -28,18 +27,6 @@ def plans_of(clip: Clip, pipeline: Pipeline) -> list[ClipPlan]:
     if isinstance(views[0], View) and _has_unknown_motion(clip, pipeline):
         views = [cast(View, _UnknownView(steps, "the places of pixels"))] * len(views)
     return [replace(plan, indices=x.indices, view=view) for x, view in zip(clip.traces, views)]
-
-
-def nearest_pixels(values: NDArray[Any], clip: ClipPlan) -> NDArray[Any]:
-    """Take a clip's view of `(..., H, W)` without blending values. They may have any size."""
-    height, width = clip.info.stored_size or (clip.info.height, clip.info.width)
-    (left, right), (top, bottom) = clip.view.map_points(np.array([0, width]), np.array([0, height]))
-    for axis, start, end in ((-2, top, bottom), (-1, left, right)):
-        centres = np.arange(clip.view.shape[axis]) + 0.5
-        shares = (centres - start) / (end - start)
-        indices = (shares * values.shape[axis] + 1e-9).astype(np.int64)
-        values = values.take(indices, axis, mode="clip")
-    return values
 
 
 def output_like_clips(output: Output, steps: Steps) -> Output:
@@ -80,6 +67,9 @@ def _source_size(view: View) -> tuple[int, int]:
 def _followed_by(view: View, move: View) -> View:
     if move.before:
         view = _followed_by(view, move.before)
+    if move.warp:
+        shape = move.rows.source, move.columns.source
+        view = view.warped(np.reshape(move.warp.map, (2, 3)), shape, move.warp.fill)
     rows, columns = move.rows.box, move.columns.box
     height, width = rows.stop - rows.start, columns.stop - columns.start
     view = view.cropped(rows.start, columns.start, height, width)

@@ -20,7 +20,7 @@ from zoo._clip.random import seeded_globals
 from zoo._clip.video import Video
 from zoo._rows.files import NamedFiles
 from zoo._rows.rows import Rows
-from zoo._sample.alignment import nearest_pixels, plans_of
+from zoo._sample.alignment import plans_of
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, Storage
@@ -334,7 +334,7 @@ class _DepthPipeline(Pipeline):
         levels, bits = video.read_levels(wanted)
         views = []
         for plan in plans_of(clip, self):
-            frames = nearest_pixels(levels[wanted.searchsorted(plan.indices)], plan)
+            frames = plan.view.apply(levels[wanted.searchsorted(plan.indices)])
             try:
                 frames = self.distances(frames, bits)
             except ValueError as error:

@@ -16,7 +16,6 @@ from zoo._clip.frame_numbers import paired_images
 from zoo._clip.opener import reader_offering
 from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
-from zoo._sample.alignment import nearest_pixels
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo_core import MetadataError, OptionError, VideoInfo
@@ -73,7 +72,7 @@ class Mask(Field):
             masks = np.empty((len(clip.indices), *clip.view.shape), np.int64)
             for mask, index in zip(masks, clip.indices.tolist()):
                 if index in stored:
-                    mask[:] = self._mapped(nearest_pixels(stored[index], clip))
+                    mask[:] = self._mapped(clip.view.apply(stored[index]))
                 else:
                     mask.fill(self.fill)
             results.append(masks)
