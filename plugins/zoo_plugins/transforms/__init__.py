@@ -10,6 +10,8 @@ _TRANSFORMS = {
     "three-crop": ("_geometry:ThreeCrop", "Crop the start, middle and end of the long side"),
     "random-resized-crop": ("_geometry:RandomResizedCrop", "Scale a random box to a size"),
     "fit": ("_geometry:Fit", "Scale to cover a size, then crop the centre"),
+    "pad": ("_framing:Pad", "Scale to fit inside a size, and centre between bars"),
+    "multi-scale-crop": ("_framing:MultiScaleCrop", "Scale a box of a few sizes and places"),
     "color-jitter": ("_colour:ColorJitter", "Change brightness, contrast, saturation and hue"),
     "blur": ("_colour:Blur", "A Gaussian blur of a random radius"),
     "grayscale": ("_colour:Grayscale", "Remove the colour, at random"),

@@ -152,6 +152,8 @@ BUILT_INS = {
         transform_row("center-crop", options={"size": 32}, shape=(6, 3, 32, 32)),
         transform_row("random-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)),
         transform_row("three-crop", options={"size": 32}, shape=(3, 6, 3, 32, 32)),
+        transform_row("pad", options={"size": 32, "fill": 114}, shape=(6, 3, 32, 32)),
+        transform_row("multi-scale-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)),
         transform_row("flip", random=True, shape=(6, 3, 48, 64)),
         transform_row(
             "random-resized-crop", options={"size": 32}, random=True, shape=(6, 3, 32, 32)
