@@ -101,6 +101,7 @@ class Grayscale:
 
     p: Probability = 0.1
     moves_pixels = False
+    scale_invariant = True
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:
@@ -118,6 +119,7 @@ class Solarize:
     p: Probability = 0.5
     threshold: Annotated[float, Rule(check.number, most=256)] = 128
     moves_pixels = False
+    scale_invariant = True
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:
@@ -128,6 +130,13 @@ class Solarize:
         return self if self.p == 1 else None
 
 
+def as_uint8(frames: torch.Tensor) -> torch.Tensor:
+    """Round pixel values from 0 to 255, if they are floats."""
+    if frames.dtype == torch.uint8:
+        return frames
+    return frames.round().clamp(0, 255).to(torch.uint8)
+
+
 def map_frames(
     function: Callable[[Frame, T, Frame], Frame], frames: torch.Tensor, draws: Sequence[T]
 ) -> torch.Tensor:
@@ -135,8 +144,7 @@ def map_frames(
 
     The result is uint8 `(T, C, H, W)`, with the channels last in memory.
     """
-    if frames.dtype != torch.uint8:
-        frames = frames.round().clamp(0, 255).to(torch.uint8)
+    frames = as_uint8(frames)
     count, channels, height, width = frames.shape
     rgb = frames.expand(count, 3, height, width).numpy()  # A grey clip has one channel.
     result = np.empty((count, height, width, 3), np.uint8)

@@ -28,6 +28,7 @@ class Erase:
     scale: Annotated[tuple[float, float], Rule(check.interval, most=1)] = (0.02, 1 / 3)
     ratio: Annotated[tuple[float, float], Rule(check.interval)] = (0.3, 1 / 0.3)
     moves_pixels = False
+    scale_invariant = True
 
     def __post_init__(self) -> None:
         check.positive("ratio", self.ratio[0])

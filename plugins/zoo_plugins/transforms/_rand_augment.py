@@ -14,7 +14,7 @@ from zoo_kit import check
 from zoo_kit.check import CountOrZero, NonNegative, Probability, Rule
 
 from ._colour import Frame, map_frames, scale_brightness, scale_contrast, scale_saturation, solarize
-from ._warp import Matrix, warp
+from ._warp import FILL, Matrix, warp
 
 _LARGEST_MAGNITUDE = 10
 _LEVELS = np.arange(256)
@@ -29,7 +29,8 @@ def _autocontrast(frame: Frame, _: float, out: Frame) -> Frame:
         low, high = int(plane.min()), int(plane.max())
         if low < high:
             scale = 255 / (high - low)
-            cv2.convertScaleAbs(plane, plane, scale, -low * scale)
+            table = np.clip(_LEVELS * scale - low * scale, 0, 255)
+            cv2.LUT(plane, table.astype(np.uint8), plane)
     return cv2.merge(planes, out)
 
 
@@ -128,7 +129,7 @@ class RandAugment:
     magnitude_std: NonNegative = 0.5
     p: Probability = 0.5
     ops: Annotated[Sequence[str], Rule(_check_operations)] = _OPERATIONS
-    keeps_size = True
+    scale_invariant = True
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         return _apply(frames, self._draw(rng))
@@ -143,7 +144,7 @@ class RandAugment:
         for name, strength in operations:
             if name in _WARPS:
                 forward = cv2.invertAffineTransform(_WARPS[name](strength, *shape))
-                moves.append(View.whole(*shape).warped(forward, shape))
+                moves.append(View.whole(*shape).warped(forward, shape, FILL))
         return _apply(frames, operations), moves
 
     def without_randomness(self) -> None:
