@@ -20,8 +20,8 @@ def load(
     stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -30,9 +30,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Ten-second YouTube clips of 400 human actions."""
 
@@ -45,8 +46,8 @@ def load(
     stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -55,9 +56,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Ten-second YouTube clips of 600 human actions."""
 
@@ -70,8 +72,8 @@ def load(
     stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -80,9 +82,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Ten-second YouTube clips of 700 human actions."""
 
@@ -95,8 +98,8 @@ def load(
     stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -105,9 +108,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Short YouTube clips of 101 actions: sports, instruments and everyday tasks."""
 
@@ -120,8 +124,8 @@ def load(
     stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -130,9 +134,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Clips of 51 human motions, from films and web videos."""
 
@@ -145,8 +150,8 @@ def load(
     stride: float | None = None, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -155,9 +160,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Short clips of hands doing 174 things to everyday objects. Direction matters, so none is flipped."""
 
@@ -168,8 +174,8 @@ def load(
     stride: float | None = None, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -178,9 +184,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Actions in first-person recordings of 45 kitchens, each one of 97 verbs and one of 300 nouns."""
 
@@ -193,8 +200,8 @@ def load(
     stride: float | None = None, target_fps: float = 30, minus_interval: bool = False, scale: int = 256,
     size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None,
     mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -203,9 +210,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Half-minute videos of people acting out scripts at home, each with some of 157 actions."""
 
@@ -216,8 +224,8 @@ def load(
     target_fps: float = 30, minus_interval: bool = False, scale: int = 256, size: int | tuple[int, int] = 224,
     clips: int = 1, crops: Literal[1, 3] = 1, augment: bool | None = None, mean: Sequence[float] | float = 0.45,
     std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -226,9 +234,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Fifteen minutes of each of 430 films, with every person's box and actions once a second."""
 
@@ -241,8 +250,8 @@ def load(
     caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -251,9 +260,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """YouTube videos of a few minutes, with a sentence for each of some segments."""
 
@@ -266,8 +276,8 @@ def load(
     augment: bool | None = None, caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -276,9 +286,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Web clips of 10 to 30 seconds, each with 20 captions."""
 
@@ -291,8 +302,8 @@ def load(
     caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -301,9 +312,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """YouTube clips of about ten seconds, each with about 40 English captions."""
 
@@ -312,8 +324,8 @@ def load(
     name: Literal['faceforensics'], root: PathLike[str] | str, *, split: str | None = None,
     compression: str | None = None, methods: Sequence[str] | None = None, num_frames: int = 16, stride: int = 3,
     size: int | tuple[int, int] = 256, augment: bool | None = True,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -322,9 +334,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Real and manipulated videos of faces, from the Technical University of Munich."""
 
@@ -333,8 +346,8 @@ def load(
     name: Literal['celeb-df'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 16, stride: int = 3,
     size: int | tuple[int, int] = 256, augment: bool | None = None,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -343,9 +356,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Interviews with celebrities from YouTube, and face swaps among them. Versions 1 and 2."""
 
@@ -354,8 +368,8 @@ def load(
     name: Literal['dfdc'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 16, stride: int = 3,
     size: int | tuple[int, int] = 256, augment: bool | None = None,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -364,9 +378,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Ten-second videos of paid actors, and copies with swapped faces or voices."""
 
@@ -378,8 +393,8 @@ def load(
     minus_interval: bool = False, scale: int = 256, size: int | tuple[int, int] = 224, clips: int = 1,
     crops: Literal[1, 3] = 1, augment: bool | None = None, mean: Sequence[float] | float = 0.45,
     std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -388,9 +403,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Sequences of a few seconds, with a mask of each moving object in every frame."""
 
@@ -399,8 +415,8 @@ def load(
     name: Literal['lerobot'], root: PathLike[str] | str, *, split: str = 'train', episodes: Sequence[int] | None = None,
     cameras: Sequence[str] | None = None, features: Sequence[str] | None = None,
     offsets: Mapping[str, Sequence[float]] | None = None,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -410,8 +426,9 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Episodes of a robot, with its cameras, state and action at each step."""
 
@@ -419,8 +436,8 @@ def load(
 def load(
     name: Literal['mario-actions'], root: PathLike[str] | str, *, num_frames: int = 17,
     size: int | tuple[int, int] = 256, latent_scale: int = 8, num_actions: int = 7,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -430,8 +447,9 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Folders of game frames, each with the controller's action at every frame."""
 
@@ -443,8 +461,8 @@ def load(
     num_frames: int = 16, stride: float | None = 4, target_fps: float = 30, minus_interval: bool = False,
     scale: int = 256, size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1,
     augment: bool | None = None, mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -453,9 +471,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Your own table, with the sampling and crops of Kinetics."""
 
@@ -469,8 +488,8 @@ def load(
     augment: bool | None = None, caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
     cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
     num_images: int = 0,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -479,9 +498,10 @@ def load(
     columns: Mapping[str, str] | None = None, encoding: str | None = None,
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
-    window_frames: int | None = None, window_hop: float | None = None, views: int | None = None,
-    audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Videos with captions, from a table or from text files beside them."""
 
@@ -498,8 +518,8 @@ def load(
     lengths: Sequence[int] | None = None, sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True,
     height: int | None = None, width: int | None = None, max_pixels: int = 2073600, height_division_factor: int = 16,
     width_division_factor: int = 16,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -509,8 +529,9 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """A sample is a row, with the columns that name media loaded and the others passed through."""
 
@@ -519,8 +540,8 @@ def load(
     name: Literal['video-folder'], root: PathLike[str] | str, *, num_frames: int = 16,
     size: int | tuple[int, int] = 256, classmap: Mapping[Any, Any] | PathLike[str] | Sequence[str] | str | None = None,
     annotations: PathLike[str] | str | None = None, split: str | None = None,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -530,16 +551,17 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """Every video, and every folder of frames, under the root."""
 
 @overload
 def load(
     name: Literal['cache'], root: PathLike[str] | str, *, caption_dropout: float = 0, repeat: int | None = None,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -549,8 +571,9 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **unknown: Never,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
 ) -> Dataset:
     """The outputs that `zoo.cache` stored, with the columns of their rows. It needs no video."""
 
@@ -559,8 +582,8 @@ def load(
 def load(
     name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
     root: PathLike[str] | str, *,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -570,16 +593,17 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **options: Any,
 ) -> Dataset:
     """A map-style dataset of the files under `root`. It opens no video, unless windows or `where` need to."""
 
 @overload
 def load(
     name: Callable[..., Recipe] | Recipe | str, root: PathLike[str] | str, *,
-    reader: str | None = None, sampler: Callable[..., Any] | str | None = None, transform: Any = None,
-    layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
     resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
     short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
     missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
@@ -589,7 +613,8 @@ def load(
     picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
     folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
     window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
-    views: int | None = None, audio: int | None = None, audio_seconds: float | None = None,
-    fields: Mapping[str, Callable[..., Any]] | None = None, finish: Callable[..., Any] | None = None, **options: Any,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **options: Any,
 ) -> Dataset:
     """A map-style dataset of the files under `root`. It opens no video, unless windows or `where` need to."""

@@ -164,7 +164,8 @@ def _stage_times(dataset: Dataset, rows: list[int], seconds: float) -> dict[str,
             lap("decoding and scaling")
             clip = pipeline.transform(video, planned, frames, rng)
             lap("transforms")
-            builder.output(clip)
+            for part in clip.named.values() or [clip]:
+                builder.output(part)
             lap("normalising")
     spent["the rest"] = max(spent.pop("all") - sum(spent.values()), 0)
     return {stage: total / count for stage, total in spent.items()}

@@ -1,8 +1,10 @@
 """Turns a file into a clip, in four stages: open, plan, read and transform."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +34,9 @@ from zoo_kit.limits import TooLarge, check_sample
 from zoo_kit.pixels import REFERENCES, Resize, antialiased, to_tensor
 from zoo_kit.readers import Indices, Statistics
 
+Frames = NDArray[np.int64]
+"""The indices of a clip's frames."""
+
 
 class Planned(NamedTuple):
     """What the reader is to give, and what is left to do after it."""
@@ -41,6 +46,8 @@ class Planned(NamedTuple):
     """One for each clip of the plan. Only the option `views` makes them differ from its own."""
     rest: Steps
     """The steps that are left to run on the pixels."""
+    named: Mapping[str, "Planned"] = {}
+    """With named views, the part of each name. Only those parts then have a `rest`."""
 
 
 class Trace(NamedTuple):
@@ -84,6 +91,8 @@ class Clip:
     """Whether its values are distances, which stay floats whatever the output is."""
     value: Any = None
     """The sample's value, if the reader wrote straight to that. `views` are then in its memory."""
+    named: Mapping[str, "Clip"] = field(default_factory=dict)
+    """With named views, the clip of each name. This one then lists the views of them all."""
 
 
 @dataclass(frozen=True)
@@ -100,11 +109,23 @@ class Pipeline:
     repeats_stills: bool = True
     """Whether a still is repeated for each frame that the sampler wants, or gives just one."""
     draws: int | None = None
-    """The option `views`."""
+    """The number of views that the option `views` asks for."""
+    named: Mapping[str, tuple[int, Steps]] = field(default_factory=dict)
+    """The draws and the steps of each named view. `draws` and `steps` then cover all names."""
+    same_frames: bool = False
+    """Whether all views share one draw of frames."""
     gives_floats: bool = False
     """Whether its clips will be normalised, and so take four bytes for each value."""
     moving: dict[int, bool] = field(default_factory=dict, compare=False, repr=False)
     """By the number of steps that run on pixels, whether the test pattern saw them move any."""
+
+    @cached_property
+    def parts(self) -> dict[str, "Pipeline"]:
+        """The pipeline of each named view."""
+        return {
+            name: replace(self, draws=draws, steps=steps, named={}, moving={})
+            for name, (draws, steps) in self.named.items()
+        }
 
     def load(self, path: str, rng: Generator, cut: Cut = WHOLE) -> Clip:
         with self.opener.open(path) as video:
@@ -115,41 +136,60 @@ class Pipeline:
     ) -> Clip:
         """Load a clip. If no step needs its pixels, the reader writes them to `into`."""
         planned = self.plan(video, rng, cut)
-        has_one_shape = len({view.shape for view in planned.views}) == 1
-        if into and has_one_shape and not (planned.rest or self.reference):
-            return self._write(video, planned, into)
-        return self.transform(video, planned, self.read(video, planned), rng)
+        parts = list(planned.named.values()) or [planned]
+        if not (into and all(map(_needs_no_pixels, parts))) or self.reference:
+            return self.transform(video, planned, self.read(video, planned), rng)
+        clips = self._write(video, parts, into)
+        return _of_all_names(planned, clips) if planned.named else clips[0]
 
-    def _write(self, video: Video, planned: Planned, into: MakeDestination) -> Clip:
-        plan = planned.plan
-        clips = list(zip(np.atleast_2d(plan.indices), planned.views))
-        check_size(video.path, clips)
-        stacked = plan.indices.ndim == 2
-        shape = len(clips), plan.indices.shape[-1], 3, *planned.views[0].shape
-        destination = into(shape, stacked)
-        arrays = destination.views.transpose(0, 1, 3, 4, 2)
-        targets = [(indices, view, out) for (indices, view), out in zip(clips, arrays)]
+    def _write(self, video: Video, parts: list[Planned], into: MakeDestination) -> list[Clip]:
+        """Decode once, and write each part to a value of its own."""
+        check_size(video.path, [clip for part in parts for clip in _clips_of(part)])
+        targets, results = [], []
+        for part in parts:
+            plan, clips = part.plan, _clips_of(part)
+            stacked = plan.indices.ndim == 2
+            shape = len(clips), plan.indices.shape[-1], 3, *part.views[0].shape
+            destination = into(shape, stacked)
+            arrays = destination.views.transpose(0, 1, 3, 4, 2)
+            targets += [(indices, view, out) for (indices, view), out in zip(clips, arrays)]
+            traces = [Trace(indices, (view,)) for indices, view in clips]
+            views = [torch.from_numpy(view) for view in destination.views]
+            results.append(Clip(plan, views, stacked, False, traces, value=destination.value))
         with _naming_the_file(video.path):
             video.write_views(targets, destination.statistics)
-        traces = [Trace(indices, (view,)) for indices, view in clips]
-        views = [torch.from_numpy(view) for view in destination.views]
-        return Clip(plan, views, stacked, False, traces, value=destination.value)
+        return results
 
     def plan(self, file: Video | FileFacts, rng: Generator, cut: Cut = WHOLE) -> Planned:
         """Draw the frames and the view of each clip, without decoding."""
         with self._seeding_the_sampler(rng):
-            plan, rest = self._draw(file, rng, cut)
-            self._refuse_too_many_frames(plan, rest)
-            others = [self._draw(file, rng, cut) for _ in range((self.draws or 1) - 1)]
-        draws = [(plan, rest), *others]
+            if not self.named:
+                return self._plan(file, rng, cut)
+            named: dict[str, Planned] = {}
+            shared = None
+            for name, part in self.parts.items():
+                named[name] = part._plan(file, rng, cut, shared)  # noqa: SLF001
+                if self.same_frames:
+                    shared = named[name].plan.indices[0]
+        parts = list(named.values())
+        indices = _stacked([indices for part in parts for indices in part.plan.indices])
+        views = [view for part in parts for view in part.views]
+        return Planned(replace(parts[0].plan, indices=indices), views, (), named)
+
+    def _plan(
+        self, file: Video | FileFacts, rng: Generator, cut: Cut, frames: Frames | None = None
+    ) -> Planned:
+        plan, rest = self._draw(file, rng, cut, frames)
+        self._refuse_too_many_frames(plan, rest)
         if self.draws is None:
             return Planned(plan, [plan.view] * len(np.atleast_2d(plan.indices)), rest)
         if plan.indices.ndim == 2:
             raise views_clash("a sampler that gives several clips")
-        _refuse_unequal([x.indices.shape for x, _ in draws])
-        indices = np.stack([x.indices for x, _ in draws])
-        indices.flags.writeable = False
-        return Planned(replace(plan, indices=indices), [x.view for x, _ in draws], rest)
+        if self.same_frames:
+            frames = plan.indices
+        draws = [plan] + [self._draw(file, rng, cut, frames)[0] for _ in range(self.draws - 1)]
+        indices = _stacked([x.indices for x in draws])
+        return Planned(replace(plan, indices=indices), [x.view for x in draws], rest)
 
     def _seeding_the_sampler(self, rng: Generator) -> AbstractContextManager[None]:
         """Seed the global generators for a plain function, which may draw from those."""
@@ -164,7 +204,10 @@ class Pipeline:
             value_bytes = 4 if self.gives_floats and not rest else 1
             check_sample(count, *plan.view.shape, value_bytes)
 
-    def _draw(self, file: Video | FileFacts, rng: Generator, cut: Cut) -> tuple[ClipPlan, Steps]:
+    def _draw(
+        self, file: Video | FileFacts, rng: Generator, cut: Cut, indices: Frames | None
+    ) -> tuple[ClipPlan, Steps]:
+        """Draw a view, and before it the frames, unless their `indices` are given."""
         path, info, is_still, sampler = file.path, file.info, file.is_still, self.sampler
         if is_still and self.repeats_stills:
             cut = Cut(cut.frames, cut.box)
@@ -174,7 +217,8 @@ class Pipeline:
             require_rate(file, self.opener.folder_fps)
             cut = cut.for_file(info)
         min_frames = 0 if is_still else self.min_frames
-        indices = choose_frames(path, info, cut, sampler, rng, min_frames)
+        if indices is None:
+            indices = choose_frames(path, info, cut, sampler, rng, min_frames)
         # Several clips share the steps up to a second scaling. From there each draws its own.
         with _naming_the_file(path):
             view = row_view(path, info, cut)
@@ -185,7 +229,7 @@ class Pipeline:
 
     def read(self, video: Video, planned: Planned) -> list[torch.Tensor]:
         """Decode the planned frames of each clip, as `(T, C, H, W)`."""
-        return self.read_views(video, list(zip(np.atleast_2d(planned.plan.indices), planned.views)))
+        return self.read_views(video, _clips_of(planned))
 
     def read_views(self, video: Video, clips: Sequence[tuple[Indices, View]]) -> list[torch.Tensor]:
         with _naming_the_file(video.path):
@@ -197,7 +241,14 @@ class Pipeline:
         self, video: Video, planned: Planned, clips: list[torch.Tensor], rng: Generator
     ) -> Clip:
         """Run the steps that the plan left."""
-        plan, _, steps = planned
+        if planned.named:
+            remaining = iter(clips)
+            parts = [
+                self.parts[name].transform(video, x, list(islice(remaining, len(x.views))), rng)
+                for name, x in planned.named.items()
+            ]
+            return _of_all_names(planned, parts)
+        plan, steps = planned.plan, planned.rest
         with _naming_the_file(plan.path):
             results = [components.run(steps, frames, rng, self._resize(video)) for frames in clips]
         tensors = [_as_tensor(view, steps) for result in results for view in result.views]
@@ -222,7 +273,7 @@ class Pipeline:
     def output_plan(self, file: FileFacts, cut: Cut) -> ClipPlan:
         """Return a plan with the shape of a file's clips, as far as the steps can foresee that."""
         rng = np.random.default_rng(0)
-        plan, _, rest = self.plan(file, rng, cut)
+        plan, _, rest, _ = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
             view, rest = fold(rest, plan.view, rng)
             if rest and components.offers(rest[0].function, "plan_views"):
@@ -238,6 +289,27 @@ class Pipeline:
             return antialiased
         for_videos, for_images = self.reference
         return REFERENCES[for_images if video.from_pictures else for_videos]
+
+
+def _clips_of(planned: Planned) -> list[tuple[Any, View]]:
+    return list(zip(np.atleast_2d(planned.plan.indices), planned.views))
+
+
+def _needs_no_pixels(planned: Planned) -> bool:
+    """Whether the reader alone makes the finished views, and all in one shape."""
+    return not planned.rest and len({view.shape for view in planned.views}) == 1
+
+
+def _stacked(draws: list[Frames]) -> Frames:
+    _refuse_unequal([indices.shape for indices in draws])
+    stacked = np.stack(draws)
+    stacked.flags.writeable = False
+    return stacked
+
+
+def _of_all_names(planned: Planned, clips: list[Clip]) -> Clip:
+    views = [view for clip in clips for view in clip.views]
+    return Clip(planned.plan, views, True, False, named=dict(zip(planned.named, clips)))
 
 
 def views_clash(other: str) -> OptionError:

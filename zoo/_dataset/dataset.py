@@ -50,8 +50,8 @@ _MOST_FAILURES_WHEN_SKIPPING = 100
 _CHOOSE_ROWS = ("where", "exclude", "limit", "missing")
 _CHOOSE_WINDOWS = ("window_seconds", "window_frames", "window_hop")
 _SHAPE_A_SAMPLE = (
-    *_CHOOSE_WINDOWS, "views", "audio", "audio_seconds", "timestamps", "picture", "background",
-    "folder_fps", "seed",
+    *_CHOOSE_WINDOWS, "views", "same_frames", "audio", "audio_seconds", "timestamps", "picture",
+    "background", "folder_fps", "seed",
 )  # fmt: skip
 
 
@@ -491,6 +491,8 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             "output": output.kind,
             "layout": output.layout,
         }
+        if pipeline.named:
+            del shown["transform"]
         if not self.builder.media:
             shown = {"root": shown["root"]}
         if not self.origin.options.is_lost:

@@ -30,6 +30,7 @@ from zoo._sample.media import (
     MainVideo,
     Media,
     MediaColumn,
+    NamedViews,
     OperatorColumn,
 )
 from zoo._sample.timed import AUDIO_COLUMN, Audio, Timestamps
@@ -44,6 +45,8 @@ from zoo_kit.pixels import REFERENCES
 _OPTIONS_OF_CLIPS = ("audio", "fields", "timestamps", "views", "window_frames", "window_seconds")
 _SAMPLE_OPTIONS = ("mean", "std", "augment", "caption_dropout")
 _MOST_VIEWS = 2**16
+_KEYS_ADDED_LATER = ("label", "caption", "input_ids", "attention_mask", "source", "window")
+"""A mix, a window or a built-in `finish` would overwrite a view with one of these names."""
 
 
 def options_in_force(request: Request, recipe: Recipe) -> dict[str, Any]:
@@ -70,7 +73,10 @@ def _without_effect(
         yield {"window_seconds", "window_frames"} - own, "where each row names its own frames"
 
     steps = components.steps_of(common.transform)
-    if common.transform is not None:
+    if common.named_views:
+        names = {"transform", *_options_of(request, recipe, "transform")}
+        yield names, "beside named views, which have their own transforms"
+    elif common.transform is not None:
         yield _options_of(request, recipe, "transform"), "beside transform"
         may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
         if common.resize == "reference" and not may_plan_a_view:
@@ -123,13 +129,19 @@ def builder_of(
             if getattr(common, name):
                 raise check.no_effect(name, "where the dataset itself loads no clip")
 
+    if pipeline.named:
+        _check_named_views(request, recipe)
+        media = {"video": NamedViews("path", names=tuple(pipeline.named))}
+
+    taken = {*KEYS, *(pipeline.named or media)}
+    aligned, view_of_field = _aligned_fields(request, recipe, pipeline, taken)
     names = tuple(recipe.media or ["path"])
     return SampleBuilder(
         pipeline,
         replace(output, given_statistics=statistics),
         FileColumns(request.root, pipeline.opener.locate, names, set(recipe.operators)),
         media,
-        _aligned_fields(request, recipe, pipeline, taken={*KEYS, *media}),
+        aligned,
         tuple(finish for finish in (recipe.finish, common.finish) if finish is not None),
         spawns_clip_rng=recipe.media is not None,
         still_count=check.integer("stills", recipe.stills, least=0) if recipe.media is None else 0,
@@ -139,7 +151,29 @@ def builder_of(
         timing=recipe.timing,
         timed_columns=timed_columns,
         has_users_sampler=common.sampler is not None,
+        view_of_field=view_of_field,
     )
+
+
+def _check_named_views(request: Request, recipe: Recipe) -> None:
+    """Refuse a dataset whose keys go with just one clip, and a name that is another key's."""
+    dataset = request.entry.name
+    reads_the_clip = recipe.finish and not getattr(recipe.finish, "reads_only_cells", False)
+    obstacles = {
+        "loads columns of media": recipe.media is not None,
+        "appends stills to its clip": recipe.stills,
+        "makes keys of its own for its one clip": reads_the_clip,
+    }
+    for obstacle, applies in obstacles.items():
+        if applies:
+            raise OptionError(
+                f"{dataset} {obstacle}, so its views cannot have names; give views a number, or "
+                "load the files with the dataset 'clips'"
+            )
+    taken = {*KEYS, *_KEYS_ADDED_LATER, *recipe.table.columns}
+    for name in request.common.named_views:
+        if name in taken:
+            raise OptionError(f"{dataset}: the key {name!r} is taken; give that view another name")
 
 
 def for_rows(
@@ -151,6 +185,7 @@ def for_rows(
     with `_` stay out, unless the recipe has columns of media.
     """
     omitted = {*hidden, *CUT_COLUMNS, AUDIO_COLUMN, recipe.time_range, *builder.field_keys}
+    omitted.update(key.removeprefix(f"{view}_") for key, view in builder.view_of_field.items())
     omitted.update(x.column for x in builder.aligned.values() if not x.names_files)
     added = {name for key, field in builder.aligned.items() for name in field.keys(key)}
     passed_through = {}
@@ -198,7 +233,8 @@ def _media_fields(recipe: Recipe) -> dict[str, MediaColumn]:
 
 def _aligned_fields(
     request: Request, recipe: Recipe, pipeline: Pipeline, taken: set[str]
-) -> dict[str, Field]:
+) -> tuple[dict[str, Field], dict[str, str]]:
+    """Return the fields by key, and the named view that each is aligned with, if any."""
     common, name = request.common, request.entry.name
     fields: list[tuple[str, Field]] = []
     if common.timestamps:
@@ -213,7 +249,12 @@ def _aligned_fields(
 
     given = {**_checked_mapping(recipe.fields), **_checked_mapping(common.fields)}
     columns = list(map(str, recipe.table.columns))
-    fields += [(key, _as_field(name, key, value, columns)) for key, value in given.items()]
+    view_of_field: dict[str, str] = {}
+    for key, value in given.items():
+        field = _as_field(name, key, value, columns)
+        views = {f"{view}_{key}": view for view in pipeline.named}
+        fields += [(each, field) for each in views or [key]]
+        view_of_field |= views
 
     for key, field in fields:
         for added in field.keys(key):
@@ -223,7 +264,7 @@ def _aligned_fields(
                     "the table's column with columns="
                 )
             taken.add(added)
-    return dict(fields)
+    return dict(fields), view_of_field
 
 
 def _checked_mapping(fields: Any) -> Mapping[str, Any]:
@@ -261,6 +302,10 @@ def _pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pi
     """Build the pipeline from the recipe, with the user's sampler, transform and reader."""
     common = request.common
     steps = components.steps_of(recipe.transform if common.transform is None else common.transform)
+    named = {
+        name: (int(count), components.steps_of(transform))
+        for name, (count, transform) in common.named_views.items()
+    }
     sampler = _sampler(request, recipe)
     augment = request.given.get("augment")
     if augment is not None and not augment:
@@ -270,6 +315,11 @@ def _pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pi
             sampler = fixed_sampler(sampler)
         if is_common or common.transform is not None:
             steps = fixed_steps(steps)
+        named = {name: (count, fixed_steps(own)) for name, (count, own) in named.items()}
+    views = common.views
+    if isinstance(views, Mapping):
+        views = sum(count for count, _ in named.values())
+        steps = tuple(step for _, own in named.values() for step in own)
     folder_fps = _folder_rate(request, recipe)
     opener = Opener(common.reader, common.threads, request.settings, folder_fps=folder_fps)
     if prepared:
@@ -283,7 +333,9 @@ def _pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pi
         reference=_reference(recipe) if common.resize == "reference" else None,
         min_frames=_min_frames(request, recipe, sampler),
         repeats_stills=recipe.media is None,
-        draws=_draws(common.views, sampler, steps),
+        draws=_draws(views, sampler, steps),
+        named=named,
+        same_frames=common.same_frames,
         gives_floats=common.output == "float",
     )
 
@@ -301,7 +353,7 @@ def held_out(request: Request, recipe: Recipe, pipeline: Pipeline) -> HeldOut | 
         return None
     if not callable(common.sampler):
         pipeline = replace(pipeline, sampler=fixed_sampler(pipeline.sampler))
-    if common.transform is None:
+    if common.transform is None and not pipeline.named:
         pipeline = replace(pipeline, steps=fixed_steps(pipeline.steps))
     return HeldOut(mask, pipeline)
 

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter
+from numbers import Number
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from zoo._clip.audio import checked_rate
@@ -39,6 +40,7 @@ _Missing = Literal["drop", "error", "unchecked"]
 _OnError = Literal["raise", "replace", "skip"]
 _Picture = Literal["shown", "stored"]
 _AudioRate = Annotated[int, Rule(checked_rate)]
+_Views = int | Mapping[str, tuple[int, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,8 @@ class Common:
     window_seconds: Annotated[Positive | None, "turns each row into windows of this length"] = None
     window_frames: Annotated[Count | None, "the same, counted in frames"] = None
     window_hop: Annotated[float | None, "from one window to the next; else its length"] = None
-    views: Annotated[Count | None, "independent draws of a clip, from one decode"] = None
+    views: Annotated[_Views | None, "draws from one decode: n, or {key: (n, transform)}"] = None
+    same_frames: Annotated[bool, "all views share one draw of frames"] = False
     audio: Annotated[_AudioRate | None, "adds the clip's audio, in mono at this rate"] = None
     audio_seconds: Annotated[Positive | None, "the audio's length, centred on the clip"] = None
     fields: Annotated[Mapping[str, Function] | None, "more keys, aligned with the clip"] = None
@@ -84,6 +87,9 @@ class Common:
         text.check_encoding(self.encoding)
         if self.audio_seconds is not None and self.audio is None:
             raise check.no_effect("audio_seconds", "without a rate, as in audio=16000")
+        _check_views(self.views)
+        if self.same_frames and self.views is None:
+            raise check.no_effect("same_frames", "without views")
         names = self.columns or {}
         is_mapping = isinstance(names, Mapping)
         if not (is_mapping and all(isinstance(x, str) for x in [*names, *names.values()])):
@@ -108,6 +114,33 @@ class Common:
             check.positive("window_hop", self.window_hop)
         else:
             raise check.no_effect("window_hop", "without window_seconds or window_frames")
+
+    @property
+    def named_views(self) -> Mapping[str, tuple[int, Any]]:
+        """The draws and the transform of each name in `views`, if that has names."""
+        return self.views if isinstance(self.views, Mapping) else {}
+
+
+def _check_views(views: object) -> None:
+    example = '{"global": (2, transform), "local": (8, transform)}'
+    if views is None:
+        return
+    if isinstance(views, Number):
+        check.integer("views", views)
+        return
+    if not (isinstance(views, Mapping) and views):
+        raise OptionError(f"views must be a number, or a dict such as {example}, not {views!r}")
+    for name, pair in views.items():
+        if not (isinstance(name, str) and name.strip()):
+            raise OptionError(f"views must have names as keys, as {example} does, not {name!r}")
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise OptionError(f"views[{name!r}] must be (draws, transform), not {pair!r}")
+        check.integer(f"the draws of views[{name!r}]", pair[0])
+        if not is_transform(pair[1]):
+            raise OptionError(
+                f"the transform of views[{name!r}] must be a callable, not {pair[1]!r}; "
+                "build a registered one with zoo.transform(name, ...)"
+            )
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ class SampleBuilder:
     timed_columns: tuple[str, ...] = ()
     """The recipe's columns of media, including those that a field has replaced."""
     has_users_sampler: bool = False
+    view_of_field: dict[str, str] = field(default_factory=dict)
+    """By key, the named view that a field is aligned with."""
 
     @classmethod
     def standalone(cls) -> SampleBuilder:
@@ -106,7 +108,14 @@ class SampleBuilder:
         return sample
 
     def add_field(self, key: str, field: Field, context: SampleContext) -> None:
-        field.add_to_sample(key, context)
+        view = self.view_of_field.get(key)
+        with context.of_view(view) if view else nullcontext():
+            field.add_to_sample(key, context)
+
+    @cached_property
+    def parts(self) -> dict[str, SampleBuilder]:
+        """For each named view, these settings with its pipeline."""
+        return {name: replace(self, pipeline=x) for name, x in self.pipeline.parts.items()}
 
     @cached_property
     def _may_draw(self) -> bool:

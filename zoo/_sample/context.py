@@ -133,6 +133,20 @@ class SampleContext:
         finally:
             self.field = outer
 
+    @contextmanager
+    def of_view(self, name: str) -> Iterator[None]:
+        """Let the clip of a named view, with its pipeline, be the one that fields are aligned with."""
+        builder, clip, row = self.builder, self.clip, self.row
+        assert clip is not None
+        plan, size = row.plan, row.size
+        self.builder, self.clip = builder.parts[name], clip.named[name]
+        *_, height, width = self.clip.views[0].shape
+        row.plan, row.size = self.clip.plan, (height, width)
+        try:
+            yield
+        finally:
+            self.builder, self.clip, row.plan, row.size = builder, clip, plan, size
+
     def shared_video(self, path: str, opener: Opener | None = None) -> Video:
         """Open a file once for all fields of the sample."""
         if path not in self._videos:

@@ -136,10 +136,14 @@ class Forecast:
     def describe(self, path: str) -> FileFacts:
         return file_of(path, self.facts(path))
 
-    def output_plan(self, path: str, cut: Cut) -> ClipPlan:
-        """Return a plan with the shape of a file's clips. Files with equal facts share one."""
-        key = repr((self.facts(path), cut))
-        plan = self.cached(key, lambda: self.builder.pipeline.output_plan(self.describe(path), cut))
+    def output_plan(self, path: str, cut: Cut, view: str | None = None) -> ClipPlan:
+        """Return a plan with the shape of a file's clips, or of those of a named `view`.
+
+        Files with equal facts share one.
+        """
+        pipeline = self.builder.pipeline.parts[view] if view else self.builder.pipeline
+        key = repr((self.facts(path), cut, view))
+        plan = self.cached(key, lambda: pipeline.output_plan(self.describe(path), cut))
         if self.plan is None:
             self.plan, self.plan_key = plan, key
         return plan

@@ -277,6 +277,39 @@ class MainVideo(Media):
         return BucketKey.of_plan(plan, builder.still_count)
 
 
+@dataclass(frozen=True, kw_only=True)
+class NamedViews(MainVideo):
+    """The keys of named views, which take the place of `video`."""
+
+    names: tuple[str, ...]
+
+    def keys(self, key: str) -> list[str]:
+        return list(self.names)
+
+    def add_to_sample(self, key: str, context: SampleContext) -> None:
+        builder, row = context.builder, context.row
+        path, cut = row[self.column], builder.cut_of(row)
+        clip = context.load(
+            builder.pipeline, path, context.clip_rng, cut, share=True, is_value=True
+        )
+        for name, part in clip.named.items():
+            context.sample[name] = context.output(part)
+        _lead(clip, context)
+
+    def forecast(self, forecast: Forecast) -> BucketKey:
+        """The shape is that of the first name, and rows must agree in those of all."""
+        super().forecast(forecast)  # This plans the frames of all views, for the later fields.
+        keys = tuple(self._key_of(name, forecast) for name in self.names)
+        return BucketKey(keys[0].shape, keys)
+
+    def forecast_key(self, name: str, forecast: Forecast) -> BucketKey | None:
+        return self._key_of(name, forecast) if name in self.names else None
+
+    def _key_of(self, name: str, forecast: Forecast) -> BucketKey:
+        path, cut = forecast.row[self.column], forecast.builder.cut_of(forecast.row)
+        return BucketKey.of_plan(forecast.output_plan(path, cut, name))
+
+
 class AudioColumn(Media):
     """A column whose files give their audio, even if they are videos."""
 
@@ -349,8 +382,12 @@ def _skips_8_bit(distances: Distances) -> bool:
 
 
 def _add_clip(key: str, clip: Clip, context: SampleContext) -> None:
-    """Add a clip to the sample. The row's first also gives `frame_indices` and the row's plan."""
     context.sample[key] = context.output(clip)
+    _lead(clip, context)
+
+
+def _lead(clip: Clip, context: SampleContext) -> None:
+    """If a clip is the row's first, let it give `frame_indices` and the row's plan."""
     if context.clip is None:
         context.clip = clip
         *_, height, width = clip.views[0].shape

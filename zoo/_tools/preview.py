@@ -1,11 +1,14 @@
 """`zoo.preview`, which turns samples back into images and text."""
 
 import io
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 
 from zoo._dataset.dataset import Dataset
@@ -16,8 +19,10 @@ from zoo._rows.recipe import Sample
 from zoo._sample.alignment import output_like_clips
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.fetch import Fetch
+from zoo._sample.field import Field
 from zoo._stored.html_page import html_page
-from zoo._tools import sheets
+from zoo._tools import in_hand, sheets
+from zoo._tools.in_hand import Frames
 from zoo._tools.sheets import FPS, Strip
 from zoo_core import DecodeError, MetadataError, OptionError
 from zoo_kit import check, files
@@ -25,13 +30,15 @@ from zoo_kit.errors import warn
 from zoo_kit.files import PathLike
 from zoo_kit.pixels import to_images
 
-Frames = list[Image.Image]
+InHand = Mapping[str, Any] | list[Any] | tuple[Any, ...] | torch.Tensor | NDArray[Any]
+"""A sample, a batch or a clip."""
 
 _FORMATS = (".png", ".gif", ".html", ".htm")
+_FAINTEST_LABEL = 0.1
 
 
 def preview(
-    name: DatasetName | Request | Dataset,
+    name: DatasetName | Request | Dataset | InHand,
     root: PathLike | None = None,
     out: PathLike | None = None,
     *,
@@ -42,10 +49,31 @@ def preview(
 
     Give a dataset's `name`, `root` and `options`, or a dataset from `zoo.load`. `out` is a `.png`,
     `.gif` or `.html` file to write. A dataset's own `count` or `out` goes in `options={...}`.
+
+    A sample, a batch or a tensor is shown as it is. Its `layout`, `mean` and `std` are guessed
+    unless they are given.
     """
     check.integer("count", count)
     if out is not None:
         _format_of(out)
+    if not isinstance(name, Mapping | list | tuple | torch.Tensor | np.ndarray):
+        result = _of_dataset(name, root, count, options)
+    elif root is None:
+        check.names("the preview of a sample", options, check.keywords(in_hand.Hints.of))
+        result = _of_samples(name, count, in_hand.Hints.of(**options))
+    else:
+        raise OptionError(f"a sample or a batch has no root; to write a file, give out={root!r}")
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _of_dataset(
+    name: DatasetName | Request | Dataset,
+    root: PathLike | None,
+    count: int,
+    options: Mapping[str, Any],
+) -> "Preview":
     if isinstance(name, Dataset) and root is None and not options:
         dataset = name
     elif not isinstance(name, Dataset) and root is not None:
@@ -58,10 +86,34 @@ def preview(
     strips = [strip for index in indices for strip in _strips_at(dataset, index)]
     if not strips:
         raise OptionError(f"the samples of {dataset.name} hold no frames to show")
-    result = Preview(f"{dataset.name}: {len(indices)} of {len(dataset):,} samples", strips)
-    if out is not None:
-        result.save(out)
-    return result
+    return Preview(f"{dataset.name}: {len(indices)} of {len(dataset):,} samples", strips)
+
+
+def _of_samples(value: InHand, count: int, hints: in_hand.Hints) -> "Preview":
+    samples = in_hand.samples_in(value)
+    shown = sheets.spread(len(samples), count)
+    strips = []
+    for number in shown:
+        sample = {key: _plain(cell) for key, cell in samples[number].items()}
+        if "labels" in sample:  # This is the name that transformers' models take.
+            sample.setdefault("label", sample["labels"])
+        found = {key: in_hand.views_in(cell, hints) for key, cell in sample.items()}
+        clips = {key: views for key, views in found.items() if views}
+        name = f"#{sample.get('index', number)}"
+        if isinstance(sample.get("path"), str):
+            name += f": {files.name(sample['path'])}"
+        strips += _strips(name, clips, sample, ())
+    if not strips:
+        raise OptionError(
+            "there are no frames to show: a clip is a list of images, or uint8 or floats with "
+            "axes for time, height, width and 1 or 3 channels"
+        )
+    return Preview(f"{len(shown)} of {len(samples):,} samples", strips)
+
+
+def _plain(cell: Any) -> Any:
+    """Turn a number that a batch has made a tensor back into a number."""
+    return cell.item() if getattr(cell, "ndim", None) == 0 else cell
 
 
 def _strips_at(dataset: Dataset, index: int) -> list[Strip]:
@@ -119,11 +171,20 @@ def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
     """Return a strip for each view of each clip, with the clips of one view next to each other."""
     if not isinstance(sample, dict):
         return []
-    clips = _clips(source.builder, sample)
     name = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
-    text = _text(source, sample)
+    return _strips(name, _clips(source.builder, sample), sample, source.classes or ())
+
+
+def _strips(
+    name: str, clips: dict[str, list[Frames]], sample: Sample, classes: Sequence[str]
+) -> list[Strip]:
+    text = _text(classes, sample)
+    # `frame_indices` has a row for each view of all names, or else goes with the first clip.
+    counts = [len(views) for views in clips.values()]
+    indices = sample.get("frame_indices")
+    rows = indices.shape[:-1].numel() if isinstance(indices, torch.Tensor) else 0
     strips = []
-    for number in range(max(map(len, clips.values()), default=0)):
+    for number in range(max(counts, default=0)):
         for position, (key, views) in enumerate(clips.items()):
             if number >= len(views):
                 continue
@@ -132,7 +193,11 @@ def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
                 title += f", {key}"
             if len(views) > 1:
                 title += f", view {number + 1} of {len(views)}"
-            notes = _notes(source, sample, number / len(views)) if position == 0 else []
+            notes = []
+            if len(clips) > 1 and rows == sum(counts):
+                notes = _notes(classes, sample, (sum(counts[:position]) + number) / sum(counts))
+            elif position == 0 and rows <= len(views):
+                notes = _notes(classes, sample, number / len(views))
             frames = views[number]
             strips.append(Strip(frames, title, text, notes + [""] * len(frames)))
     return strips
@@ -140,7 +205,21 @@ def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
 
 def _clips(builder: SampleBuilder, sample: Sample) -> dict[str, list[Frames]]:
     """By key, return the views of each clip. The fields draw their values over the first."""
-    fields = {key: field for key, field in builder.fields.items() if key in sample}
+    if not builder.pipeline.named:
+        return _drawn(builder, builder.fields, sample)
+    clips: dict[str, list[Frames]] = {}
+    for name, part in builder.parts.items():
+        own = {
+            key: x for key, x in builder.aligned.items() if builder.view_of_field.get(key) == name
+        }
+        clips |= _drawn(part, {name: builder.media["video"], **own}, sample)
+    return clips
+
+
+def _drawn(
+    builder: SampleBuilder, fields: Mapping[str, Field], sample: Sample
+) -> dict[str, list[Frames]]:
+    fields = {key: field for key, field in fields.items() if key in sample}
     clips = {}
     for key, field in fields.items():
         views = _views(builder, field.as_clip(sample[key], builder.output))
@@ -196,7 +275,7 @@ def _pixels(builder: SampleBuilder, frames: torch.Tensor) -> torch.Tensor:
     return values
 
 
-def _notes(source: Dataset, sample: Sample, share: float) -> list[str]:
+def _notes(classes: Sequence[str], sample: Sample, share: float) -> list[str]:
     """Return each frame's index and action, for the view that is `share` of the way through them."""
 
     def of_view(key: str) -> list[int]:
@@ -207,26 +286,26 @@ def _notes(source: Dataset, sample: Sample, share: float) -> list[str]:
         numbers: list[int] = clips[int(share * len(clips) + 1e-9)].tolist()
         return numbers
 
-    names = dict(enumerate(source.classes or ()))
+    names = dict(enumerate(classes))
     indices, actions = of_view("frame_indices"), of_view("actions")
     if len(actions) != len(indices):
         return [str(index) for index in indices]
     return [f"{index}: {names.get(action, action)}" for index, action in zip(indices, actions)]
 
 
-def _text(source: Dataset, sample: Sample) -> str:
-    words = [_label(source, sample)] if "label" in sample else []
+def _text(classes: Sequence[str], sample: Sample) -> str:
+    words = [_label(classes, sample)] if "label" in sample else []
     words += [str(sample[key]) for key in ("caption", "prompt", "text", "task") if key in sample]
     words += [f"{key} {sample[key]}" for key in ("verb", "noun") if key in sample]
     return "; ".join(filter(None, words))
 
 
-def _label(source: Dataset, sample: Sample) -> str:
+def _label(classes: Sequence[str], sample: Sample) -> str:
     label = sample["label"]
-    names = {str(number): name for number, name in enumerate(source.classes or ())}
+    names = {str(number): name for number, name in enumerate(classes)}
     if torch.is_tensor(label) and label.ndim:
-        # It is multi-hot, and may have a row for each box.
-        ids = label.nonzero()[:, -1].unique().tolist()
+        # It is multi-hot, and may have a row for each box. Label smoothing must not name all classes.
+        ids = (label > _FAINTEST_LABEL).nonzero()[:, -1].unique().tolist()
         return ", ".join(f"{names.get(str(x), 'label')} ({x})" for x in ids) or "no label"
     names["-1"] = "no label"
     name = sample.get("label_name") or names.get(str(label), "label")

@@ -264,6 +264,8 @@ class Planner:
             options += [pipeline.sampler, pipeline.draws, pipeline.min_frames, opener.reader]
             if pixels or pipeline.draws:  # With `views`, frames and crops are drawn in turns.
                 options += [pipeline.steps, pipeline.reference]
+            if pipeline.named or pipeline.same_frames:
+                options += [list(pipeline.named.items()), pipeline.same_frames]
             if pixels:
                 output, picture = builder.output, opener.picture
                 options += [output.kind, output.layout, output.mean, output.std]

@@ -155,7 +155,7 @@ class _Part(SampleBuilder):
         if runs_users_code(field):
             context.rng = for_name(rng, f"field {key}")
             seed_globals(context.rng)
-        field.add_to_sample(key, context)
+        super().add_field(key, field, context)
         context.rng = rng
 
     def clip_files(self, row: Mapping[str, Any]) -> list[str]:

@@ -142,6 +142,8 @@ class CopyOpener(Opener):
 
 def needed_size(pipeline: Pipeline, source: Size, cut: Cut, draws: int) -> Size:
     """The smallest size that none of `draws` plans has to enlarge. It is at most the source's."""
+    if pipeline.named:
+        return max(needed_size(part, source, cut, draws) for part in pipeline.parts.values())
     steps = tuple(map(_at_largest_zoom, pipeline.steps))
     zoomed = replace(pipeline.for_first_frame(), steps=steps, draws=None)
     file = FileFacts("", VideoInfo(1, 1, *source))
