@@ -5,6 +5,7 @@ from ._clip.plan import ClipPlan as ClipPlan
 from ._clip.audio import read_audio as read_audio
 from ._contracts import DecodeError as DecodeError, MetadataError as MetadataError
 from ._contracts import OptionError as OptionError, PluginError as PluginError
+from ._contracts import Preset as Preset
 from ._contracts import VideoInfo as VideoInfo, View as View, hookimpl as hookimpl
 from ._contracts import ZooError as ZooError, ZooWarning as ZooWarning
 from ._dataset.dataset import Dataset as Dataset

@@ -69,4 +69,4 @@ class Hooks:
 
     @hookspec
     def register_presets(self, register: Register) -> None:
-        """A target is a published recipe, for the option `preset`."""
+        """A target takes its options, each with a default, and gives a `Preset`."""

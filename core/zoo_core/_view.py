@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
-INTERPOLATIONS = ("bilinear", "bicubic", "lanczos")
+INTERPOLATIONS = (
+    "bilinear", "bicubic", "lanczos",
+    "rgb-bilinear", "rgb-bicubic", "rgb-lanczos", "rgb-bilinear-aliased",
+)  # fmt: skip
+"""With `rgb-`, a frame is converted to RGB before it is scaled. All but the last antialias."""
 _MODES = ("nearest", "bilinear")
 
 

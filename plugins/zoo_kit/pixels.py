@@ -15,7 +15,8 @@ from PIL import Image
 from zoo_core import View
 from zoo_core._view import Warp
 from zoo_kit import limits
-from zoo_kit._kernel import write_clip
+from zoo_kit._kernel import ClipWriter, write_clip
+from zoo_kit._kernel.taps import Method
 
 __all__ = ["apply_view", "from_images", "normalize", "to_images"]
 
@@ -54,6 +55,21 @@ def antialiased(frames: torch.Tensor, size: tuple[int, int], interpolation: str)
     if interpolation == "lanczos" and not _torch_has_lanczos():
         return _resize_with_pillow(frames, size, interpolation)
     return F.interpolate(_channels_last(frames), size, mode=interpolation, antialias=True)
+
+
+def _aliased(frames: torch.Tensor, size: tuple[int, int], interpolation: str) -> torch.Tensor:
+    return F.interpolate(_channels_last(frames), size, mode=interpolation)
+
+
+def _scale_with_kernel(frames: torch.Tensor, view: View) -> torch.Tensor:
+    """Scale a view's box, whose edges may lie between pixels as they do on a prepared copy."""
+    rows, columns = (x._replace(first=0, length=x.size) for x in (view.rows, view.columns))
+    out = np.empty((len(frames), *view.size, 3), np.uint8)
+    scaling = View(rows, columns, interpolation=view.interpolation)
+    writer = ClipWriter([(range(len(frames)), scaling, out)])
+    for index, frame in enumerate(to_array(to_uint8(frames))):
+        writer.write(index, frame)
+    return to_tensor(out)
 
 
 def _channels_last(frames: torch.Tensor) -> torch.Tensor:
@@ -133,11 +149,12 @@ REFERENCES: dict[str, Resize] = {
     "torch": _resize_floats,
     "torch-scale-factor": _resize_by_scale_factor,
     "torch-antialiased-aligned": _torch_resize(floats=True, aligned=True),
+    "torch-antialiased": antialiased,
     "torch-uint8": _torch_resize(floats=False, aligned=False),
     "pillow": _resize_with_pillow,
     "pillow-lanczos": lambda frames, size, _: _resize_with_pillow(frames, size, "lanczos"),
 }
-"""The resizes of published pipelines. Those that work on floats give floats, still from 0 to 255."""
+"""The resizes of other libraries. Those that work on floats give floats, still from 0 to 255."""
 
 
 def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -> torch.Tensor:
@@ -151,12 +168,15 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
         floats = resize is not antialiased or frames.is_floating_point()
         limits.check_resize(len(frames), *view.size, floats=floats)
     box = (columns.start, rows.start, columns.stop, rows.stop)
-    if any(edge != int(edge) for edge in box):
-        frames = _resize_with_pillow(frames, view.size, view.interpolation, box)
-    else:
+    method = Method.of(view.interpolation)
+    if all(edge == int(edge) for edge in box):
         frames = frames[..., rows.box, columns.box]
         if view.scales:
-            frames = resize(frames, view.size, view.interpolation)
+            frames = (resize if method.antialiases else _aliased)(frames, view.size, method.filter)
+    elif method.antialiases:
+        frames = _resize_with_pillow(frames, view.size, method.filter, box)
+    else:
+        frames = _scale_with_kernel(frames, view)
     frames = frames[..., rows.kept, columns.kept]
     if view.upside_down:
         frames = frames.flip(-2)

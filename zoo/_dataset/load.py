@@ -10,6 +10,7 @@ import pandas as pd
 
 from zoo._dataset import translate
 from zoo._dataset.dataset import Dataset, Origin
+from zoo._dataset.presets import Applied, at_presets_size
 from zoo._dataset.probed import rows_matching
 from zoo._dataset.windows import as_windows
 from zoo._request.hints import NothingFound, what_a_root_holds
@@ -83,9 +84,12 @@ def rebuild(old: Request, options: dict[str, Any]) -> Dataset:
 
 
 def _build(called: Request, keep_faulty: bool) -> Dataset:
-    request, recipe, prepared = _find_recipe(called)
+    request, own_recipe, prepared = _find_recipe(at_presets_size(called))
+    applied = Applied.of(request, own_recipe)
+    request, recipe = applied.request, applied.recipe
     name, root, common = request.entry.name, request.root, request.common
-    origin = Origin(called, translate.options_in_force(request, recipe), recipe, common.columns)
+    # The origin has the dataset's own recipe, as a prepared copy must not remember a preset.
+    origin = Origin(called, translate.options_in_force(request, recipe), own_recipe, common.columns)
     matches, where_on_files = None, None
     if common.where is not None and not request.chosen:
         try:
@@ -145,7 +149,7 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         origin=origin,
         rows=rows,
         ids=ids,
-        builder=translate.for_rows(builder, recipe, rows, stills, users_columns),
+        builder=applied.completed(translate.for_rows(builder, recipe, rows, stills, users_columns)),
         train=recipe.train,
         repeat=check.integer("repeat", recipe.repeat),
         seed=None if common.seed is None else int(common.seed),
@@ -154,7 +158,7 @@ def _build(called: Request, keep_faulty: bool) -> Dataset:
         table_versions=files.table_versions(),
         archive_problems=[problem_with(path, *fault) for path, fault in faults.items()],
         split_by=recipe.split_by,
-        held_out=translate.held_out(request, recipe, builder.pipeline),
+        held_out=applied.held_out(recipe, builder),
     )
     if where_on_files is not None:
         mask = rows_matching(dataset, where_on_files, keep_bad=keep_faulty)

@@ -74,16 +74,16 @@ def _without_effect(
 
     steps = components.steps_of(common.transform)
     if common.named_views:
-        names = {"transform", *_options_of(request, recipe, "transform")}
+        names = {"transform", *options_of_part(request, recipe, "transform")}
         yield names, "beside named views, which have their own transforms"
     elif common.transform is not None:
-        yield _options_of(request, recipe, "transform"), "beside transform"
+        yield options_of_part(request, recipe, "transform"), "beside transform"
         may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
         if common.resize == "reference" and not may_plan_a_view:
             yield ["resize"], "beside a transform that does its own resizing"
 
     if common.sampler is not None:
-        names = _options_of(request, recipe, "sampler")
+        names = options_of_part(request, recipe, "sampler")
         if isinstance(common.sampler, str):
             names -= _keywords_of_sampler(common.sampler)
         elif common.short == "error" and not _knows_its_length(common.sampler):
@@ -98,7 +98,7 @@ def _without_effect(
         yield {"layout"} - own, "with output='pil'"
 
 
-def _options_of(request: Request, recipe: Recipe, part: str) -> set[str]:
+def options_of_part(request: Request, recipe: Recipe, part: str) -> set[str]:
     """The dataset's options that went into its `"sampler"` or its `"transform"`."""
     built = [recipe.sampler] if part == "sampler" else components.steps_of(recipe.transform)
     used = {name for x in built if isinstance(x, components.Component) for name in x.options}
@@ -108,7 +108,9 @@ def _options_of(request: Request, recipe: Recipe, part: str) -> set[str]:
 def clip_options(request: Request, recipe: Recipe) -> set[str]:
     """The dataset's options that say how a clip is cut and scaled, and not which rows there are."""
     marked = {name for name, option in request.options.items() if option.part == "sample"}
-    of_parts = _options_of(request, recipe, "sampler") | _options_of(request, recipe, "transform")
+    of_parts = options_of_part(request, recipe, "sampler") | options_of_part(
+        request, recipe, "transform"
+    )
     return {*of_parts, *marked, *_SAMPLE_OPTIONS}
 
 
@@ -414,7 +416,7 @@ def _picture(request: Request, recipe: Recipe) -> Picture:
     common = request.common
     if common.resize != "reference" or common.picture is not None:
         return Picture.checked(common.picture, common.background, recipe.picture)
-    # The published pipelines take the pixels of a plain decode.
+    # The code that a reference follows takes the pixels of a plain decode.
     return replace(Picture.checked("stored", common.background), stored_on_purpose=False)
 
 

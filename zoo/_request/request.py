@@ -14,7 +14,9 @@ from zoo._clip.audio import checked_rate
 from zoo._clip.components import is_transform
 from zoo._clip.output import DEFAULT_LAYOUT
 from zoo._clip.picture import Picture
+from zoo._request.checkpoints import refuse_as_transform
 from zoo._request.hints import NothingFound
+from zoo._request.presets import parameters_of_preset
 from zoo._rows.ids import RowIds
 from zoo._rows.recipe import OptionOf, Recipe
 from zoo._rows.rows import Numbers
@@ -53,7 +55,7 @@ class Common:
     transform: Annotated[Any, "a transform or any callable: replaces resize and crop"] = None
     layout: Annotated[str, "the order of the axes of video"] = DEFAULT_LAYOUT
     output: Annotated[_Output, "float (normalised), uint8 or pil"] = "float"
-    resize: Annotated[_Resize, "decoder, or reference for the published arithmetic"] = "decoder"
+    resize: Annotated[_Resize, "decoder, or reference: on full-size RGB"] = "decoder"
     seed: Annotated[CountOrZero | None, "makes a sample depend on (seed, epoch, index) only"] = None
     short: Annotated[_Short, "a video shorter than a clip: allow or error"] = "allow"
     threads: Annotated[Count | None, "decoder threads; one in a worker, else the cores"] = None
@@ -97,6 +99,7 @@ class Common:
             raise OptionError(f"columns must map names to names, as {example} does, not {names!r}")
         if not (self.sampler is None or isinstance(self.sampler, str) or callable(self.sampler)):
             raise OptionError(f"sampler must be a name or a callable, not {self.sampler!r}")
+        refuse_as_transform(self.transform)
         if not (self.transform is None or is_transform(self.transform)):
             raise OptionError(
                 f"transform must be a callable, not {self.transform!r}; "
@@ -136,6 +139,7 @@ def _check_views(views: object) -> None:
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise OptionError(f"views[{name!r}] must be (draws, transform), not {pair!r}")
         check.integer(f"the draws of views[{name!r}]", pair[0])
+        refuse_as_transform(pair[1])
         if not is_transform(pair[1]):
             raise OptionError(
                 f"the transform of views[{name!r}] must be a callable, not {pair[1]!r}; "
@@ -257,8 +261,9 @@ class Request:
         given = _flattened(function, options)
         declared, shared = parameters_of(function), common_parameters(function)
         names = given.keys() & declared if check.takes_any_keyword(function) else given
-        check.names(entry.name, names, declared | shared)
-        own = {name: value for name, value in given.items() if name not in shared}
+        of_preset = parameters_of_preset(given.get("preset") if "preset" in shared else None)
+        check.names(entry.name, names, declared | shared | of_preset)
+        own = {name: value for name, value in given.items() if name not in shared | of_preset}
         check.arguments(function, own)
         common = Common(**{name: value for name, value in given.items() if name in shared})
         root = files.absolute(root, "root")

@@ -71,8 +71,8 @@ def ava(download: Download, clip: Recognition) -> Recipe:
 
 @layouts.from_rows(ava)
 def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
-    if clip.stride is None or clip.clips > 1 or clip.minus_interval:
-        cause = "it needs a stride, and takes neither clips nor minus_interval"
+    if clip.stride is None or clip.target_fps is None or clip.clips > 1 or clip.minus_interval:
+        cause = "it needs a stride and a target_fps, and takes neither clips nor minus_interval"
         raise OptionError(f"a clip of ava is centred on its keyframe: {cause}")
     fps = clip.target_fps / clip.stride
     return clip.recipe(

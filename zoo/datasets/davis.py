@@ -69,7 +69,7 @@ def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
     recipe = clip.recipe(**stored, fields={"mask": mask}, facts={"is_2016": is_2016})
     if clip.stride is None or clip.clips > 1 or clip.minus_interval:
         return recipe
-    count, fps = clip.num_frames, clip.target_fps / clip.stride
+    count, fps = clip.num_frames, (clip.target_fps or 30) / clip.stride
     if clip.is_random(recipe.facts["split"]):
         return replace(recipe, sampler=sampler("steady", num_frames=count, fps=fps))
     return replace(

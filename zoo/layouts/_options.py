@@ -22,6 +22,8 @@ DatasetFunction = Callable[..., Recipe]
 MEAN, STD = 0.45, 0.225
 _TIME, _SPACE = OptionOf("sampler"), OptionOf("transform")
 _STRIDE = "frames between those of a clip, at target_fps; None spreads them over the video"
+_TARGET_FPS = "the rate that stride is counted in; None counts the file's own frames"
+_FLIP = "mirror half of the training clips; by default unless direction matters"
 _BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
 
@@ -100,12 +102,13 @@ class Recognition:
 
     num_frames: Annotated[int, "frames in a clip", _TIME] = 16
     stride: Annotated[float | None, _STRIDE, _TIME] = 4
-    target_fps: Annotated[float, "the rate that stride is counted in", _TIME] = 30
+    target_fps: Annotated[float | None, _TARGET_FPS, _TIME] = 30
     minus_interval: Annotated[bool, "end a clip one stride early, not one frame", _TIME] = False
     scale: Annotated[Count, "the short side before cropping", _SPACE] = 256
     size: Annotated[Size, "the crop"] = 224
     clips: Annotated[Count, "views in time", _TIME] = 1
     crops: Annotated[Literal[1, 3], "views in space: 1 or 3", _SPACE] = 1
+    flip: Annotated[bool | None, _FLIP, _SPACE] = None
     augment: Annotated[bool | None, "a random clip and crop; by default in train"] = None
     mean: Annotated[float | Sequence[float], "subtracted from x/255"] = MEAN
     std: Annotated[float | Sequence[float], "divides what is left"] = STD
@@ -124,9 +127,10 @@ class Recognition:
         """Return the recipe for a table. `fields` are its others, and win over the options."""
         split, fields = split_and_fields(split, fields)
         random, of_stride = self.is_random(split), ("target_fps", "minus_interval")
+        mirrors = flip if self.flip is None else self.flip
         ours: dict[str, Any] = {
             "sampler": self._sampler(random),
-            "transform": view_transform(self.scale, self.size, self.crops, random, flip=flip),
+            "transform": view_transform(self.scale, self.size, self.crops, random, flip=mirrors),
             "facts": {"split": split, "flip": flip} | fields.pop("facts", {}),
             "mean": self.mean,
             "std": self.std,

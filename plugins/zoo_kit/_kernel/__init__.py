@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo_core import View
-from zoo_kit._kernel.taps import Taps, taps_for
+from zoo_kit._kernel.taps import Method, Taps, taps_for
 
 Array = NDArray[Any]
 Statistics = tuple[Sequence[float], Sequence[float]]
@@ -222,13 +222,14 @@ class ClipWriter:
         self.has_whole_frames = any(map(_is_whole, self.views))
         """Whether some clip has the frames as they are, neither cropped nor scaled."""
         self.scales = any(view.scales for view in self.views)
+        self._wants_rgb = any(Method.of(view.interpolation).in_rgb for view in self.views)
 
     def takes_yuv(self, height: int, width: int) -> bool:
         """Whether to pass a frame as YUV. If not, its decoder's library should convert it to RGB.
 
         That conversion defines a whole frame exactly, and for a small frame it costs little.
         """
-        return not self.has_whole_frames and height * width > _SMALL_FRAME
+        return not (self.has_whole_frames or self._wants_rgb) and height * width > _SMALL_FRAME
 
     @cached_property
     def reduction(self) -> int:

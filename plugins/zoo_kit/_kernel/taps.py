@@ -39,6 +39,19 @@ _FILTERS = {"bilinear": (_triangle, 1), "bicubic": (_cubic, 2), "lanczos": (_lan
 """Each filter's weight at a distance, and its radius."""
 
 
+class Method(NamedTuple):
+    """What the name of an interpolation says."""
+
+    filter: str
+    antialiases: bool
+    in_rgb: bool
+
+    @classmethod
+    def of(cls, interpolation: str) -> "Method":
+        name = interpolation.removeprefix("rgb-").removesuffix("-aliased")
+        return cls(name, not interpolation.endswith("-aliased"), interpolation.startswith("rgb-"))
+
+
 @lru_cache(maxsize=64)
 def taps_for(
     span: Span, interpolation: str, subsampling: int, smooth_chroma: bool, flip: bool
@@ -91,8 +104,10 @@ def _running_sums(span: Span, interpolation: str) -> tuple[NDArray[np.int64], ND
         sums[:, 1] = _TOTAL_WEIGHT
         return np.minimum(low + kept, high - 1), sums
 
-    weight_at, radius = _FILTERS[interpolation]
-    stretch = max(span.step, 1)  # Widening the filter is what antialiases.
+    method = Method.of(interpolation)
+    weight_at, radius = _FILTERS[method.filter]
+    # Widening the filter is what antialiases.
+    stretch = max(span.step, 1) if method.antialiases else 1
     count = min(math.ceil(2 * radius * stretch), high - low)
     centres = kept * span.step + (span.start + span.step / 2 - 0.5)
     first = np.floor(centres + (1 - radius * stretch)).astype(np.int64)

@@ -20,7 +20,7 @@ _ROUNDING = 0.999e-3
 """The seconds that a container with times in milliseconds can add between two frames."""
 
 
-def _check_length(num_frames: int, clips: int = 1) -> None:
+def check_length(num_frames: int, clips: int = 1) -> None:
     """Refuse a count whose indices alone would take long to make, whatever the frames' size."""
     if int(num_frames) * int(clips) > _MAX_FRAMES:
         raise OptionError(
@@ -29,15 +29,15 @@ def _check_length(num_frames: int, clips: int = 1) -> None:
         )
 
 
-class _OptionallyRandom:
+class OptionallyRandom:
     """The base of the dataclasses that have the option `random`."""
 
     def without_randomness(self: Any) -> Any:
         return replace(self, random=False)
 
 
-def _spread(start: float, end: float, count: int, info: VideoInfo) -> Indices:
-    """Space indices evenly with torch in float32, as published results depend on its rounding."""
+def spread(start: float, end: float, count: int, info: VideoInfo) -> Indices:
+    """Space indices evenly with torch in float32, as PySlowFast's frames depend on its rounding."""
     points = torch.linspace(start, end, count, dtype=torch.float32, device="cpu").numpy()
     return points.astype(np.int64).clip(0, info.num_frames - 1)
 
@@ -49,14 +49,14 @@ class Uniform:
     num_frames: Count
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames)
+        check_length(self.num_frames)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         return np.arange(self.num_frames, dtype=np.int64) * info.num_frames // self.num_frames
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segments(_OptionallyRandom):
+class Segments(OptionallyRandom):
     """Takes the middle frame of each of `T` equal segments, or a random one.
 
     Several clips are evenly spaced within the segments.
@@ -67,7 +67,7 @@ class Segments(_OptionallyRandom):
     clips: Count = 1
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames, self.clips)
+        check_length(self.num_frames, self.clips)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         count, clips = self.num_frames, self.clips
@@ -89,15 +89,15 @@ class Range:
     end: float
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames)
+        check_length(self.num_frames)
         check.number("end", self.end, least=self.start)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
-        return _spread(self.start, self.end, self.num_frames, info)
+        return spread(self.start, self.end, self.num_frames, info)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Window(_OptionallyRandom):
+class Window(OptionallyRandom):
     """Spreads frames over a window of `T·stride` frames, or over the whole of a shorter video."""
 
     num_frames: Count
@@ -105,7 +105,7 @@ class Window(_OptionallyRandom):
     random: bool = True
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames)
+        check_length(self.num_frames)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         length = self.num_frames * self.stride
@@ -116,18 +116,21 @@ class Window(_OptionallyRandom):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interval(_OptionallyRandom):
-    """Takes windows that last as long as `T·stride` frames do at `target_fps`."""
+class Interval(OptionallyRandom):
+    """Takes windows that last as long as `T·stride` frames do at `target_fps`.
+
+    With `target_fps=None`, the stride counts the file's own frames.
+    """
 
     num_frames: Count
     stride: Positive
-    target_fps: Positive = 30
+    target_fps: Positive | None = 30
     clips: Count = 1
     minus_interval: bool = False
     random: bool = False
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames, self.clips)
+        check_length(self.num_frames, self.clips)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         clips = [self._clip(number, info, rng) for number in range(self.clips)]
@@ -138,7 +141,9 @@ class Interval(_OptionallyRandom):
         if self.num_frames == 1:
             frame = rng.integers(total) if self.random else (number + 0.5) * total // self.clips
             return np.array([frame], dtype=np.int64)
-        span = self.num_frames * self.stride * info.fps / self.target_fps
+        span = self.num_frames * self.stride
+        if self.target_fps is not None:
+            span = span * info.fps / self.target_fps
         slack = max(total - span, 0)
         if self.random:
             start = rng.uniform(0, slack)
@@ -149,7 +154,7 @@ class Interval(_OptionallyRandom):
         else:
             start = number * slack / (self.clips - 1)
         end = start + span - (self.stride if self.minus_interval else 1)
-        return _spread(start, max(end, start), self.num_frames, info)
+        return spread(start, max(end, start), self.num_frames, info)
 
 
 def _extra_last_seconds(info: VideoInfo) -> float:
@@ -208,7 +213,7 @@ class Head:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steady(_OptionallyRandom):
+class Steady(OptionallyRandom):
     """Takes the frames nearest to the times `start + i / fps`.
 
     The start is any frame from which the clip fits, or the middle one of those, or else the first.
@@ -219,7 +224,7 @@ class Steady(_OptionallyRandom):
     random: bool = True
 
     def __post_init__(self) -> None:
-        _check_length(self.num_frames)
+        check_length(self.num_frames)
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> Indices:
         starts = max(int(info.timestamps.searchsorted(self._latest_start(info), "right")), 1)

@@ -3,7 +3,7 @@
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
@@ -18,6 +18,13 @@ from zoo_kit.pixels import apply_view
 
 _SAME_ASPECT = 0.05
 """Aspect ratios this near in log are one, as models round 16:9 to 480×832 and to 704×1280."""
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "down": math.floor,
+    "nearest": round,
+    "up": math.ceil,
+}
+
+_Rounding = Literal["down", "nearest", "up"]
 
 
 class Geometric(ABC):
@@ -59,9 +66,8 @@ def _aspect_distance(size: tuple[int, int], height: int, width: int) -> float:
 
 def _crop_centre(view: View, size: tuple[int, int], rounding: str) -> View:
     rows, columns = _margins(view.shape, size)
-    if rounding == "down":
-        return view.cropped(rows // 2, columns // 2, *size)
-    return view.cropped(round(rows / 2), round(columns / 2), *size)
+    rounded = _ROUNDINGS[rounding]
+    return view.cropped(rounded(rows / 2), rounded(columns / 2), *size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,11 +138,11 @@ class ShortSide(Scaling):
 class CenterCrop(Geometric):
     """Crop the centre; without a `size`, the largest square.
 
-    An odd margin is halved with `rounding="down"`, or `"nearest"` as Python's `round` does it.
+    An odd margin is halved with `rounding="down"`, `"up"`, or `"nearest"` as by `round`.
     """
 
     size: Size | None = None
-    rounding: Literal["down", "nearest"] = "down"
+    rounding: _Rounding = "down"
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         size = min(view.shape) if self.size is None else self.size
@@ -277,10 +283,12 @@ class Flip(Geometric):
 class ThreeCrop:
     """Give three views, `(3, T, C, H, W)`: the start, middle and end of the long side.
 
-    A square is cropped from top to bottom.
+    A square is cropped from top to bottom. `rounding` is as for `CenterCrop`.
     """
 
     size: Size
+    # It is not compared, for the same reason as `Fit.upscale`.
+    rounding: _Rounding = field(default="down", compare=False)
 
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         views = self.plan_views(View.whole(*frames.shape[-2:]), rng)
@@ -289,6 +297,7 @@ class ThreeCrop:
     def plan_views(self, view: View, rng: np.random.Generator) -> list[View]:
         size = check.pair("size", self.size)
         rows, columns = _margins(view.shape, size)
+        top, left = (_ROUNDINGS[self.rounding](margin / 2) for margin in (rows, columns))
         if view.shape[1] > view.shape[0]:
-            return [view.cropped(rows // 2, left, *size) for left in (0, columns // 2, columns)]
-        return [view.cropped(top, columns // 2, *size) for top in (0, rows // 2, rows)]
+            return [view.cropped(top, offset, *size) for offset in (0, left, columns)]
+        return [view.cropped(offset, left, *size) for offset in (0, top, rows)]
