@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Places = NDArray[np.float64]
+from zoo_core._affine import TIE
 
-TIE = 1e-9
-"""A place that is this close before the edge between two pixels is on it, but for rounding."""
+Places = NDArray[np.float64]
 
 
 def nearest(array: Any, rows: Places, columns: Places) -> Any:
@@ -38,8 +37,7 @@ def bilinear(array: Any, rows: Places, columns: Places) -> Any:
         return blend(_floats(_take(array, row, left)), _floats(_take(array, row, right)), across)
 
     blended = blend(along(top), along(bottom), down)
-    is_whole = blended.dtype != array.dtype
-    return _like(array, blended.round() if is_whole and not _holds_floats(array) else blended)
+    return _like(array, blended if _holds_floats(array) else blended.round())
 
 
 def filled(array: Any, inside: NDArray[np.bool_], fill: Any) -> Any:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from zoo_core._affine import TIE, Affine, Polygon, clipped
 from zoo_core._errors import FrameTooSmall, OptionError, unknown
 
 if TYPE_CHECKING:
@@ -72,60 +74,6 @@ class Span(NamedTuple):
         """The same span in a copy of `source` pixels, of which the frame fills `content`."""
         start, stop = (edge * content / self.source for edge in (self.start, self.stop))
         return self._replace(source=source, start=start, stop=stop)
-
-
-class Affine(NamedTuple):
-    """The map from `(x, y)` to `(xx·x + xy·y + x0, yx·x + yy·y + y0)`."""
-
-    xx: float = 1.0
-    xy: float = 0.0
-    x0: float = 0.0
-    yx: float = 0.0
-    yy: float = 1.0
-    y0: float = 0.0
-
-    @classmethod
-    def of(cls, matrix: ArrayLike) -> Affine:
-        """Read a 2×3 or 3×3 matrix."""
-        import numpy as np
-
-        rows = np.asarray(matrix, np.float64)
-        if rows.shape == (3, 3) and np.allclose(rows[2], (0, 0, 1)):
-            rows = rows[:2]
-        if rows.shape != (2, 3) or not np.isfinite(rows).all() or not np.linalg.det(rows[:, :2]):
-            raise OptionError(
-                f"a warp needs an affine matrix, 2×3 or 3×3, with an inverse, not {rows.tolist()}"
-            )
-        return cls(*rows.ravel().tolist())
-
-    @classmethod
-    def flips(cls, shape: Sequence[int], flip: bool, upside_down: bool) -> Affine:
-        """The flips of a frame of this shape."""
-        across = (-1, 0, shape[1]) if flip else (1, 0, 0)
-        down = (0, -1, shape[0]) if upside_down else (0, 1, 0)
-        return cls(*across, *down)
-
-    @property
-    def determinant(self) -> float:
-        return self.xx * self.yy - self.xy * self.yx
-
-    def __call__(self, x: Any, y: Any) -> tuple[Any, Any]:
-        # Unless the map turns or shears, x and y stay apart, so that they may have any two shapes.
-        if self.xy or self.yx:
-            return self.xx * x + self.xy * y + self.x0, self.yx * x + self.yy * y + self.y0
-        return self.xx * x + self.x0, self.yy * y + self.y0
-
-    def then(self, other: Affine) -> Affine:
-        linear = other._replace(x0=0.0, y0=0.0)
-        (xx, yx), (xy, yy) = linear(self.xx, self.yx), linear(self.xy, self.yy)
-        x0, y0 = other(self.x0, self.y0)
-        return Affine(xx, xy, x0, yx, yy, y0)
-
-    def inverse(self) -> Affine:
-        linear = Affine(
-            *(x / self.determinant for x in (self.yy, -self.xy, 0, -self.yx, self.xx, 0))
-        )
-        return Affine(x0=-self.x0, y0=-self.y0).then(linear)
 
 
 class Warp(NamedTuple):
@@ -232,6 +180,8 @@ class View:
         The matrix is 2×3 or 3×3, and takes `(x, y, 1)` to the new `(x, y)`. In a video, what it
         leaves uncovered has the level or the colour `fill`.
         """
+        import numpy as np
+
         height, width = map(index, shape)
         if min(height, width) < 1:
             raise OptionError(f"cannot warp to {height}×{width} pixels")
@@ -240,7 +190,7 @@ class View:
         flip = self.flip != (given.determinant < 0)
         flips_first = Affine.flips(self.shape, self.flip, self.upside_down)
         flips_last = Affine.flips((height, width), flip, self.upside_down)
-        levels = tuple(fill) if isinstance(fill, Sequence) else (fill,)
+        levels = tuple(np.ravel(fill).tolist())
         return replace(
             View.whole(height, width),
             before=replace(self, flip=False, upside_down=False),
@@ -269,6 +219,38 @@ class View:
         """
         return _from_stored(self)(x, y)
 
+    def map_boxes(self, boxes: ArrayLike) -> NDArray[np.float64]:
+        """Map boxes `(..., 4)`, each `[x0, y0, x1, y1]` in stored pixels, to the result.
+
+        Each becomes the bounding box of its part that is shown. If none is, it has no area.
+        """
+        import numpy as np
+
+        given = np.asarray(boxes, np.float64)
+        x0, y0, x1, y1 = given.reshape(-1, 4).T
+        x, y = np.stack([x0, x1, x1, x0], axis=1), np.stack([y0, y0, y1, y1], axis=1)
+        corners = np.stack(self.map_points(x, y), axis=-1)
+        if not any(stage.warp for stage in _stages(self)):
+            bounds = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        else:
+            bounds = corners[:, [0, 0]]
+            frames = _frames(self)
+            for number in np.flatnonzero((x0 != x1) & (y0 != y1)):
+                polygon: Polygon = list(zip(x[number].tolist(), y[number].tolist()))
+                for move, shape in frames:
+                    polygon = clipped([move(*corner) for corner in polygon], shape)
+                if polygon:
+                    bounds[number] = np.min(polygon, axis=0), np.max(polygon, axis=0)
+        return bounds.clip(0, self.shape[::-1]).reshape(given.shape)
+
+    def shows(self, x: Any, y: Any) -> Any:
+        """Whether points in stored pixels are in the result, and were not cut off on the way."""
+        shown: Any = True
+        for move, (height, width) in _frames(self):
+            x, y = move(x, y)
+            shown = shown & (x >= -TIE) & (x <= width + TIE) & (y >= -TIE) & (y <= height + TIE)
+        return shown
+
     def apply(self, array: Any, mode: str = "nearest", *, fill: Any = 0) -> Any:
         """Take this view of an array or a tensor `(..., H, W)` that covers the frame at any size.
 
@@ -291,9 +273,8 @@ class View:
         for stage in reversed(_stages(self)):
             x, y = _own_map(stage).inverse()(x, y)
             if stage.before and stage.warp:
-                inside = inside & _is_within(
-                    x + _resample.TIE, y + _resample.TIE, stage.before.shape
-                )
+                height, width = stage.before.shape
+                inside = inside & (x >= -TIE) & (x < width - TIE) & (y >= -TIE) & (y < height - TIE)
 
         # The array is cut to the first crop, so that nothing outside that is blended in.
         rows = stage.rows.on_copy(array.shape[-2], array.shape[-2])
@@ -329,13 +310,14 @@ def _own_map(view: View) -> Affine:
     return warp.then(to_box).then(scaling).then(flips)
 
 
+def _frames(view: View) -> list[tuple[Affine, tuple[int, int]]]:
+    """The shape of each stage's result, with the map to it from the last or from stored pixels."""
+    first, *later = _stages(view)
+    height, width = first.stored_size or (first.rows.source, first.columns.source)
+    to_square = Affine(xx=first.columns.source / width, yy=first.rows.source / height)
+    frames = [(to_square.then(_own_map(first)), first.shape)]
+    return frames + [(_own_map(stage), stage.shape) for stage in later]
+
+
 def _from_stored(view: View) -> Affine:
-    if view.before:
-        return _from_stored(view.before).then(_own_map(view))
-    height, width = view.stored_size or (view.rows.source, view.columns.source)
-    to_square = Affine(xx=view.columns.source / width, yy=view.rows.source / height)
-    return to_square.then(_own_map(view))
-
-
-def _is_within(x: Any, y: Any, shape: Sequence[int]) -> Any:
-    return ((x >= 0) & (x < shape[1])) & ((y >= 0) & (y < shape[0]))
+    return reduce(Affine.then, (move for move, _ in _frames(view)))

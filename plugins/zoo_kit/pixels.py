@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo_core import View
+from zoo_core._affine import Affine
 from zoo_core._view import Warp
 from zoo_kit import limits
 from zoo_kit._kernel import ClipWriter, write_clip
@@ -185,7 +186,12 @@ def apply_view(frames: torch.Tensor, view: View, resize: Resize = antialiased) -
 
 def _warp(frames: torch.Tensor, warp: Warp, shape: tuple[int, int]) -> torch.Tensor:
     limits.check_resize(len(frames), *shape, floats=frames.is_floating_point())
-    view = View.whole(*frames.shape[-2:]).warped(np.reshape(warp.map, (2, 3)), shape)
+    height, width = frames.shape[-2:]
+    left, top = round(warp.map.x0), round(warp.map.y0)
+    bars = left, shape[1] - width - left, top, shape[0] - height - top
+    if warp.map == Affine(x0=left, y0=top) and min(bars) >= 0 and len(set(warp.fill)) == 1:
+        return F.pad(frames, bars, value=warp.fill[0])  # This is far quicker for a letterbox.
+    view = View.whole(height, width).warped(np.reshape(warp.map, (2, 3)), shape)
     warped: torch.Tensor = view.apply(frames, "bilinear", fill=np.reshape(warp.fill, (-1, 1, 1)))
     return warped
 

@@ -1,13 +1,19 @@
 """Tries unknown steps on a test pattern, to find out whether they move pixels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
 from zoo._clip import components, torchvision_steps
 from zoo._clip.components import Component, Steps, offers
+from zoo_core import View
+from zoo_kit.pixels import apply_view
 
 _SEEDS = 24
 _LARGEST_SIDE = 8
@@ -52,6 +58,7 @@ def _trials(steps: Steps, shape: Sequence[int]) -> Iterator[_Outcome]:
 
     With the same draws, the results must differ where the known views take that square.
     """
+    steps = tuple(map(_without_own_pixels, steps))
     *_, height, width = shape
     side = min(max(min(height, width) // 6, 1), _LARGEST_SIDE)
     rng = np.random.default_rng(0)
@@ -65,12 +72,30 @@ def _trials(steps: Steps, shape: Sequence[int]) -> Iterator[_Outcome]:
             results.append(components.run(steps, frames, np.random.default_rng(seed)))
         dark, bright = results
         for first, second, moves in zip(dark.views, bright.views, dark.moves):
-            x, y = np.array([left, left + side]), np.array([top, top + side])
+            x, y = np.meshgrid([left, left + side], [top, top + side])
+            is_shown = True
             for move in moves:
+                is_shown &= move.shows(x, y).all()
                 x, y = move.map_points(x, y)
-            if first.ndim == 4:
+            if first.ndim == 4 and is_shown:
                 low, high = np.array([0, y.min(), x.min()]), np.array([1, y.max(), x.max()])
                 yield _outcome(_as_floats(first), _as_floats(second), low, high, side)
+
+
+def _without_own_pixels(step: Component) -> Component:
+    """Reduce a step that has `with_moves` to those, as it may recolour a whole frame for a square."""
+    if not offers(step.function, "with_moves"):
+        return step
+    return replace(step, function=_OnlyMoves(step.function))
+
+
+@dataclass(frozen=True)
+class _OnlyMoves:
+    transform: Any
+
+    def with_moves(self, frames: torch.Tensor, rng: Generator) -> tuple[torch.Tensor, list[View]]:
+        _, moves = self.transform.with_moves(frames, rng)
+        return reduce(apply_view, moves, frames), moves
 
 
 def _as_floats(frames: torch.Tensor | np.ndarray) -> torch.Tensor:
@@ -102,5 +127,5 @@ def _outcome(
 
     # A shift moves both edges the same way. A blur moves them apart, and erasing moves only one.
     shift = np.maximum(np.minimum(start, end), -np.maximum(start, end))
-    tolerance = np.where(size == side, 0.5, np.maximum(enlargement / 2, 1))
+    tolerance = np.where(np.isclose(size, side), 0.5, np.maximum(enlargement / 2, 1))
     return _Outcome.SHIFTED if (shift > tolerance).any() else _Outcome.IN_PLACE

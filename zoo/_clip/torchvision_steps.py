@@ -1,4 +1,4 @@
-"""Records the flips, crops and resizes of torchvision's v2 transforms, so that fields can follow.
+"""Records the flips, crops, pads and resizes of torchvision's v2, so that fields can follow.
 
 A transform runs as it always does, with its own draws and its own pixels. Classes are recognised by
 their names, so torchvision is never imported here.
@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from zoo_core import View
@@ -17,7 +18,8 @@ from zoo_core import View
 _CONTAINERS = {"Compose", "RandomApply", "RandomChoice", "RandomOrder"}
 _RESIZES = {"Resize", "RandomResize", "RandomShortestSize", "ScaleJitter"}
 _CROPS = {"CenterCrop", "RandomCrop", "RandomResizedCrop"}
-_GEOMETRY = {"RandomHorizontalFlip", "RandomVerticalFlip", *_CROPS, *_RESIZES}
+_PADS = {"Pad", "RandomZoomOut"}
+_GEOMETRY = {"RandomHorizontalFlip", "RandomVerticalFlip", *_CROPS, *_PADS, *_RESIZES}
 _COLOURS = {
     "ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "Identity", "JPEG", "Normalize",
     "RandomAdjustSharpness", "RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize",
@@ -31,13 +33,13 @@ def is_understood(transform: Any) -> bool:
     name = _class_name(transform)
     if name in _CONTAINERS:
         return all(map(is_understood, transform.transforms))
-    if name == "RandomCrop":
-        return not (transform.padding or transform.pad_if_needed)
-    return name in _GEOMETRY or name in _COLOURS
+    if name == "RandomCrop" and not (transform.padding or transform.pad_if_needed):
+        return True
+    return (name in _GEOMETRY and _pads_plainly(transform)) or name in _COLOURS
 
 
 def recording(transform: Any, moves: list[View]) -> Callable[..., Any]:
-    """Return an equal transform that appends a view to `moves` for each flip, crop and resize."""
+    """Return an equal transform that appends a view to `moves` for each of its moves."""
     name = _class_name(transform)
     if name not in _CONTAINERS and name not in _GEOMETRY:
         return transform  # type: ignore[no-any-return]
@@ -63,17 +65,22 @@ def _apply_and_record(
 ) -> Any:
     result = transform.transform(frames, params)
     if isinstance(frames, torch.Tensor):
-        whole = View.whole(*frames.shape[-2:])
-        view = _view_of(_class_name(transform), params, whole, *result.shape[-2:])
+        view = _view_of(transform, params, frames, *result.shape[-2:])
         if view is not None:
             moves.append(view)
     return result
 
 
+def _pads_plainly(transform: Any) -> bool:
+    """Whether it pads with a colour, if at all. No view can repeat or mirror the frame's edge."""
+    return getattr(transform, "padding_mode", "constant") == "constant"
+
+
 def _view_of(
-    name: str, params: dict[str, Any], whole: View, height: int, width: int
+    transform: Any, params: dict[str, Any], frames: torch.Tensor, height: int, width: int
 ) -> View | None:
-    """Return what a transform did to give this size, or `None` if it padded, as no view can."""
+    """Return what a transform did to give this size, or `None` if no view can describe that."""
+    name, whole = _class_name(transform), View.whole(*frames.shape[-2:])
     if name == "RandomHorizontalFlip":
         return whole.flipped()
     if name == "RandomVerticalFlip":
@@ -81,11 +88,28 @@ def _view_of(
     if name in _RESIZES:
         return whole.scaled(height, width)
     if name == "CenterCrop":
-        spare_rows, spare_columns = whole.shape[0] - height, whole.shape[1] - width
-        if min(spare_rows, spare_columns) < 0:
+        top, left = map(_centre_offset, whole.shape, (height, width))
+    elif name in _PADS or params.get("needs_pad"):
+        if not _pads_plainly(transform):
             return None
-        return whole.cropped(round(spare_rows / 2), round(spare_columns / 2), height, width)
-    if params.get("needs_pad"):
-        return None
-    crop = whole.cropped(params["top"], params["left"], params["height"], params["width"])
-    return crop.scaled(height, width)
+        # Padding is one number, two for the sides, or four. Each form starts with left and top.
+        padding = np.resize(params.get("padding") or transform.padding, 2)
+        top, left = params.get("top", 0) - padding[1], params.get("left", 0) - padding[0]
+    else:
+        crop = whole.cropped(params["top"], params["left"], params["height"], params["width"])
+        return crop.scaled(height, width)
+    if min(top, left) >= 0 and top + height <= whole.shape[0] and left + width <= whole.shape[1]:
+        return whole.cropped(top, left, height, width)
+    return whole.padded(-top, -left, height, width, _fill(transform, frames))
+
+
+def _centre_offset(side: int, crop: int) -> int:
+    """Return where `CenterCrop` starts. That is before the frame if it has to pad."""
+    return round((side - crop) / 2) if crop <= side else -((crop - side) // 2)
+
+
+def _fill(transform: Any, frames: torch.Tensor) -> Any:
+    """Return the colour for the padding of a second video, which is uint8 at that point."""
+    fill = getattr(transform, "fill", 0)
+    is_a_colour = isinstance(fill, int | float | list | tuple)
+    return fill if is_a_colour and frames.dtype == torch.uint8 else 0

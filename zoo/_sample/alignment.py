@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo._clip.components import Steps
 from zoo._clip.motion import moves_pixels, unknown_steps
@@ -15,7 +16,7 @@ from zoo_core import OptionError, View
 
 
 def plans_of(clip: Clip, pipeline: Pipeline) -> list[ClipPlan]:
-    """Return a plan for each view, whose `view` holds the crops, scalings and flips of all steps."""
+    """Return a plan for each view, whose `view` holds the moves of all steps."""
     plan, steps = clip.plan, pipeline.steps
     shape = tuple(clip.views[0].shape)
     if len(clip.traces) != len(clip.views) or shape[0] != plan.indices.shape[-1]:
@@ -27,6 +28,11 @@ def plans_of(clip: Clip, pipeline: Pipeline) -> list[ClipPlan]:
     if isinstance(views[0], View) and _has_unknown_motion(clip, pipeline):
         views = [cast(View, _UnknownView(steps, "the places of pixels"))] * len(views)
     return [replace(plan, indices=x.indices, view=view) for x, view in zip(clip.traces, views)]
+
+
+def uncovered(view: View) -> NDArray[np.bool_]:
+    """Find the pixels `(H, W)` of a view's result that a pad or a warp has filled."""
+    return np.logical_not(view.apply(np.ones((1, 1), bool)))
 
 
 def output_like_clips(output: Output, steps: Steps) -> Output:
@@ -98,5 +104,6 @@ def _refuse(steps: Steps, change: str) -> NoReturn:
     names = " or ".join(map(repr, unknown_steps(steps) or steps))
     raise OptionError(
         f"the transform {names} changes {change}, and fields or depth cannot follow it; crop, scale "
-        "and flip with zoo.transform(...) or torchvision's v2, or give your step a method plan_view"
+        "and flip with zoo.transform(...) or torchvision's v2, or give your step a method plan_view "
+        "or with_moves"
     )

@@ -20,7 +20,7 @@ from zoo._clip.random import seeded_globals
 from zoo._clip.video import Video
 from zoo._rows.files import NamedFiles
 from zoo._rows.rows import Rows
-from zoo._sample.alignment import plans_of
+from zoo._sample.alignment import plans_of, uncovered
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, Storage
@@ -372,6 +372,7 @@ class _DepthPipeline(Pipeline):
                 frames = self.distances(frames, bits)
             except ValueError as error:
                 raise MetadataError(f"{video.path}: {error}") from None
+            frames = np.where(uncovered(plan.view), 0, frames)  # The level 0 may be a distance.
             views.append(torch.from_numpy(frames.astype(np.float32))[:, None])
         return replace(clip, views=views, final=True, is_depth=True)
 

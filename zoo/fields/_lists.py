@@ -50,7 +50,7 @@ def _as_numbers(items: list[Any]) -> NDArray[Any] | None:
 class Boxes(Field):
     """A list of `[x0, y0, x1, y1]`, in the video's pixels, or with `normalized` from 0 to 1.
 
-    It gives float32 `(n, 4)` in the output's pixels, clipped. No box is removed.
+    It gives float32 `(n, 4)` in the output's pixels, around what is shown of each. None is removed.
     """
 
     normalized: bool = False
@@ -75,12 +75,7 @@ class Boxes(Field):
                 f"wide and {height} high; was it drawn on a copy of another size?"
             )
 
-        results = []
-        for clip in clips:
-            x, y = clip.view.map_points(in_pixels[..., 0], in_pixels[..., 1])
-            corners = np.sort(np.stack([x, y], axis=-1), axis=1).clip(0, clip.view.shape[::-1])
-            results.append(corners.reshape(-1, 4).astype(np.float32))
-        return results
+        return [clip.view.map_boxes(in_pixels.reshape(-1, 4)).astype(np.float32) for clip in clips]
 
     def _parsed(self, cell: Any) -> NDArray[np.float64]:
         """Return the two corners of each box, as `(n, 2, 2)`."""

@@ -16,6 +16,7 @@ from zoo._clip.frame_numbers import paired_images
 from zoo._clip.opener import reader_offering
 from zoo._clip.picture import EXACT
 from zoo._clip.plan import ClipPlan
+from zoo._sample.alignment import uncovered
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo_core import MetadataError, OptionError, VideoInfo
@@ -37,7 +38,8 @@ class Mask(Field):
 
     It gives int64 ids `(T, H, W)`, each from the nearest pixel. `ids` maps stored ids to others.
     `white` is the id for 255 in an image that has only black and white, and no palette. With `fill`,
-    a folder may lack images, and a frame with none has that id everywhere.
+    a folder may lack images, and a frame with none has that id everywhere. What a pad or a warp
+    leaves uncovered has it too, or else 0.
 
     Beside a folder of frames, a mask belongs to the frame that has the same number in its name.
     """
@@ -75,6 +77,7 @@ class Mask(Field):
                     mask[:] = self._mapped(clip.view.apply(stored[index]))
                 else:
                     mask.fill(self.fill)
+            masks[:, uncovered(clip.view)] = self.fill or 0
             results.append(masks)
         return results
 

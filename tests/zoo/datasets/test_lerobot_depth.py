@@ -82,6 +82,11 @@ def test_depth_is_in_millimetres_whatever_the_output(robot, output):
         assert_depth(dataset[step][KEY], MILLIMETRES[None, steps])
 
 
+def test_padding_has_no_distance(robot):
+    sample = zoo.load("lerobot", robot, transform=transform("pad", size=32, fill=114))[9]
+    assert_depth(sample[KEY], np.pad(MILLIMETRES[None, [9]], [(0, 0), (0, 0), (4, 4), (0, 0)]))
+
+
 @pytest.mark.parametrize(
     ("keys", "scale"),
     [

@@ -25,6 +25,15 @@ FOLLOWED = [
     v2.RandomCrop(48),
     v2.RandomCrop(48, pad_if_needed=True),
     v2.RandomResizedCrop((70, 50), scale=(0.5, 1)),
+    v2.RandomCrop((HEIGHT, WIDTH), padding=4),
+    v2.RandomCrop(50, padding=(9, 3), fill=(0, 90, 200)),
+    v2.Compose([v2.RandomCrop(70, pad_if_needed=True), v2.Resize((HEIGHT, WIDTH))]),
+    v2.CenterCrop(70),
+    v2.CenterCrop((49, 89)),
+    v2.Pad(3),
+    v2.Pad((1, 2, 3, 4), fill=20),
+    v2.Compose([v2.CenterCrop(20), v2.Pad([7, 5])]),
+    v2.RandomZoomOut(side_range=(1, 2)),
     v2.Resize(40),
     v2.RandomShortestSize([50, 70]),
     v2.RandomApply([v2.RandomVerticalFlip(1), v2.Resize(50), v2.RandomCrop(44), v2.Resize(60)]),
@@ -88,14 +97,13 @@ def test_several_views_that_are_upside_down(root):
         v2.RandomAffine((10, 10)),
         v2.RandomRotation(5),
         v2.Compose([v2.RandomRotation(10), v2.RandomResizedCrop(48)]),
-        v2.RandomCrop((HEIGHT, WIDTH), padding=2),
-        v2.Compose([v2.RandomCrop(70, pad_if_needed=True), v2.Resize((HEIGHT, WIDTH))]),
-        v2.Compose([v2.CenterCrop(70), v2.Resize((HEIGHT, WIDTH))]),
+        v2.RandomCrop((HEIGHT, WIDTH), padding=2, padding_mode="reflect"),
+        v2.Compose([v2.Pad(9, padding_mode="edge"), v2.Resize((HEIGHT, WIDTH))]),
         v2.Compose([v2.RandomHorizontalFlip(), v2.RandomPerspective()]),
     ],
     ids=lambda step: type(step).__name__,
 )
-def test_padding_and_warps_are_refused(root, step):
+def test_warps_and_padding_with_the_frames_own_pixels_are_refused(root, step):
     with pytest.raises(zoo.OptionError, match=f"{type(step).__name__}(?s:.*)cannot follow"):
         load(root, step)[0]
 
