@@ -78,10 +78,8 @@ class Applied:
 
         values = dict(built.values)
         if is_training:
-            values |= {x: built.given.get(x, 1) for x in ("clips", "crops") if x in values}
-        if values.get("size", 0) is None:
-            sizes = [x.options["size"] for x in steps_of(changed.transform) if "size" in x.options]
-            values["size"] = sizes[-1] if sizes else None
+            # Its numbers of test views would ask for an evaluation, if they were given again.
+            values |= {x: built.given.get(x) for x in ("clips", "crops") if x in values}
         request = _PresetRequest(**vars(request), of_preset=values)
         if "layout" not in request.given:
             request = request.with_common(layout=built.preset.layout)

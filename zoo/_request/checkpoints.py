@@ -183,7 +183,8 @@ def _processor_pixels(processor: Any) -> _Pixels:
     resample = int(setting("resample")) if resize and setting("resample") is not None else 2
     interpolation = _PILLOW_FILTERS[check.choice(f"resample of {owner}", resample, _PILLOW_FILTERS)]
 
-    mean, std = (0.0,) * 3, (1.0,) * 3
+    mean: tuple[float, ...] = (0, 0, 0)
+    std: tuple[float, ...] = (1, 1, 1)
     if setting("do_normalize"):
         mean = check.channels("image_mean", setting("image_mean"))
         std = check.channels("image_std", setting("image_std"))

@@ -122,7 +122,8 @@ def test_training_is_one_random_view(root, name, wanted):
     assert torch.equal(pickle.loads(pickle.dumps(train))[0]["video"], first)
     assert not torch.equal(train.with_options(seed=1)[0]["video"], first)
     assert ("flip" in steps(train)) == (name != "videomae-ssv2")
-    assert (train.options["size"], train.options["clips"]) == (wanted[-1], 1)
+    again = zoo.load("kinetics400", root, **train.options)
+    assert torch.equal(again[0]["video"], first)
 
 
 def test_videomae_draws_the_authors_frames():
