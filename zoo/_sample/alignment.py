@@ -32,7 +32,8 @@ def plans_of(clip: Clip, pipeline: Pipeline) -> list[ClipPlan]:
 
 def uncovered(view: View) -> NDArray[np.bool_]:
     """Find the pixels `(H, W)` of a view's result that a pad or a warp has filled."""
-    return np.logical_not(view.apply(np.ones((1, 1), bool)))
+    covered: NDArray[np.bool_] = view.apply(np.ones((1, 1), bool))
+    return ~covered
 
 
 def output_like_clips(output: Output, steps: Steps) -> Output:
