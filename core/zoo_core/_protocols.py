@@ -145,6 +145,7 @@ class Sampler(Protocol):
     """Chooses frames: integer indices, `(T,)` or `(clips, T)`.
 
     It may also have `frames_needed(info)`: the frames that such a video needs for a whole clip.
+    One that keeps the size of its frames and acts alike at any size has `scale_invariant = True`.
     A random one may have `without_randomness()`: the sampler that `augment=False` uses instead.
     """
 
@@ -165,6 +166,7 @@ class Transform(Protocol):
     in its place. That returns the frames and a list of views, so that fields can follow. Each view
     starts from `View.whole` of the frames before it.
 
+    One that keeps the size of its frames and acts alike at any size has `scale_invariant = True`.
     A random one may have `without_randomness()`: its form under `augment=False`, or `None`.
     One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.
     """

@@ -26,6 +26,7 @@ from zoo._clip.plan import (
     row_view,
 )
 from zoo._clip.random import branch, seeded_globals
+from zoo._clip.scale_invariance import at_copys_size, without_invariant
 from zoo._clip.video import Video, check_size, read_in_rgb
 from zoo_core import OptionError, Sampler, VideoInfo, View
 from zoo_core._errors import FrameTooSmall
@@ -225,6 +226,7 @@ class Pipeline:
             view, rest = fold(self.steps, view, rng, scale_once=indices.ndim == 2)
         if rest and not (self.reference or view.scales):
             view = _at_wanted_size(view, rest[0])
+            view, rest = at_copys_size(view, rest, getattr(file, "copy_size", None))
         return ClipPlan(path, info, indices, view, cut.seconds), rest
 
     def read(self, video: Video, planned: Planned) -> list[torch.Tensor]:
@@ -275,7 +277,7 @@ class Pipeline:
         rng = np.random.default_rng(0)
         plan, _, rest, _ = self.plan(file, rng, cut)
         with _naming_the_file(plan.path):
-            view, rest = fold(rest, plan.view, rng)
+            view, rest = fold(without_invariant(rest), plan.view, rng)
             if rest and components.offers(rest[0].function, "plan_views"):
                 view = rest[0].function.plan_views(view, rng)[0]
         return replace(plan, view=view)

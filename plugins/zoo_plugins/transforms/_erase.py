@@ -36,6 +36,8 @@ class Erase:
     def __call__(self, frames: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         if rng.random() >= self.p:
             return frames
+        # The number of draws depends on the size of the frames, and later steps must not.
+        rng = np.random.default_rng(rng.integers(2**63))
         rows, columns = self._draw_box(frames.shape[-2], frames.shape[-1], rng)
         result = frames.clone()
         box = result[..., rows, columns]

@@ -156,7 +156,7 @@ class RandAugment:
         for _ in range(self.num_ops):
             if rng.random() >= self.p:
                 continue
-            name = self.ops[rng.integers(len(self.ops))]
+            name = self.ops[int(rng.integers(len(self.ops)))]
             magnitude = rng.normal(self.magnitude, self.magnitude_std)
             strength = min(max(magnitude / _LARGEST_MAGNITUDE, 0.0), 1.0)
             drawn.append((name, strength if rng.random() < 0.5 else -strength))

@@ -1,11 +1,11 @@
-"""`color-jitter` and `blur`, against references that share no code with them."""
+"""The changes of colour and `blur`, against references that share no code with them."""
 
 import colorsys
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 
 import zoo
 
@@ -123,3 +123,26 @@ def test_a_grey_clip_keeps_its_one_channel(name, options):
     result = run(name, grey, **options)
     assert result.equal(run(name, grey.repeat(1, 3, 1, 1), **options)[:, :1])
     assert not result.equal(grey)
+
+
+def test_grayscale_is_pillows():
+    expected = [Image.fromarray(frame).convert("L").convert("RGB") for frame in NOISE]
+    result = run("grayscale", p=1)
+    assert worst_error(result, expected) <= 1
+    assert (result == result[:, :1]).all()
+
+
+@pytest.mark.parametrize("threshold", [0, 1, 127.5, 128, 255, 256])
+def test_solarize_is_pillows(threshold):
+    expected = [ImageOps.solarize(Image.fromarray(frame), threshold) for frame in NOISE]
+    assert worst_error(run("solarize", p=1, threshold=threshold), expected) == 0
+
+
+@pytest.mark.parametrize(("name", "p"), [("grayscale", 0.1), ("solarize", 0.5)])
+def test_it_acts_on_all_frames_or_none(name, p):
+    bright = 255 - CLIP
+    changed = np.array(
+        [(run(name, bright, seed) != bright).flatten(1).any(1) for seed in range(400)]
+    )
+    assert (changed[:, 0] == changed[:, 1]).all()
+    assert changed.mean() == pytest.approx(p, abs=3 * (p * (1 - p) / 400) ** 0.5)

@@ -18,6 +18,7 @@ from zoo._clip.components import Component, offers
 from zoo._clip.opener import Opener, reader_offering
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut, FileFacts
+from zoo._clip.scale_invariance import without_invariant
 from zoo._clip.video import Video
 from zoo._stored.prepared.layout import Copy, is_encoded
 from zoo_core import DecodeError, VideoInfo, View, ZooError
@@ -72,7 +73,7 @@ class CopyReader:
 
     def __init__(self, video: Video, tag: Tag) -> None:
         self._video = video
-        self._picture = tag.picture
+        self.copy_size = tag.picture
         self.info: VideoInfo = replace(
             video.info,
             fps=tag.fps,
@@ -96,7 +97,7 @@ class CopyReader:
         )
 
     def _stored_view(self, view: View) -> View:
-        return view.on_copy((self._video.info.height, self._video.info.width), self._picture)
+        return view.on_copy((self._video.info.height, self._video.info.width), self.copy_size)
 
     def close(self) -> None:
         self._video.close()
@@ -144,7 +145,7 @@ def needed_size(pipeline: Pipeline, source: Size, cut: Cut, draws: int) -> Size:
     """The smallest size that none of `draws` plans has to enlarge. It is at most the source's."""
     if pipeline.named:
         return max(needed_size(part, source, cut, draws) for part in pipeline.parts.values())
-    steps = tuple(map(_at_largest_zoom, pipeline.steps))
+    steps = tuple(map(_at_largest_zoom, without_invariant(pipeline.steps)))
     zoomed = replace(pipeline.for_first_frame(), steps=steps, draws=None)
     file = FileFacts("", VideoInfo(1, 1, *source))
     rng = np.random.default_rng(0)
