@@ -52,7 +52,8 @@ def _invert(frame: Frame, _: float, out: Frame) -> Frame:
 
 
 def _posterize(frame: Frame, bits: float, out: Frame) -> Frame:
-    return np.bitwise_and(frame, 256 - 2 ** (8 - int(bits)), out)
+    np.bitwise_and(frame, 256 - 2 ** (8 - int(bits)), out)
+    return out
 
 
 def _solarize_add(frame: Frame, amount: float, out: Frame) -> Frame:
