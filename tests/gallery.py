@@ -35,7 +35,7 @@ RULES = """\
 - **Class ids** are fixed, whatever is on disk, and a label that was withheld is -1. They are those of
   mmaction2's and torchvision's checkpoints. UniFormer's and V-JEPA's number the classes in other orders:
   pass their class list as `classmap=`.
-- **Pixels** are [as they are stored](../readers.md#shown-or-stored), as in the published pipelines.
+- **Pixels** are [as they are stored](../readers.md#shown-or-stored), which is what a plain decode with FFmpeg gives.
 - **`dataset.split`** keeps the clips of one source video on one side, and a fake with the video that it
   was made from. In `ucf101`, `hmdb51`, `msvd` and the forgery datasets, that video is the column
   `source_video`, for `where=` and the like. `msr-vtt` knows it only with `protocol="full"`.

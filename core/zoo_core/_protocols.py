@@ -93,7 +93,7 @@ class ReaderExtras(Protocol):
     is_still: bool = False
     """Whether the file is one image and not a clip."""
     from_pictures: bool = False
-    """Whether the frames are image files, which some published pipelines resize differently."""
+    """Whether the frames are image files, which a recipe's `reference` may resize differently."""
     codec: str = "other"
     comment: str | None = None
     """The container's comment tag."""

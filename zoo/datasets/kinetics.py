@@ -1,4 +1,4 @@
-"""Kinetics-400, -600 and -700, with the sampling and crops of the published pipelines."""
+"""Kinetics-400, -600 and -700, with the sampling and crops of ModelScope's pipeline."""
 
 import inspect
 import logging

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -317,3 +318,24 @@ def test_transformers_processors(large, kind, options):
     assert shape("clips", large.parent, preset=processor, **SMALL) == (4, 3, 32, 32)
     with pytest.raises(zoo.OptionError, match="preset=processor"):
         zoo.load("clips", large.parent, transform=processor)
+
+
+def test_a_whole_processor_gives_its_video_processor(root):
+    sizes = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
+    frames = SimpleNamespace(do_resize=True, do_center_crop=True, resample=3, **sizes)
+    whole = SimpleNamespace(video_processor=frames, image_processor=SimpleNamespace(do_resize=None))
+    assert shape("kinetics400", root, preset=whole, num_frames=2) == (2, 3, 32, 32)
+    frames.merge_size = 2
+    with pytest.raises(zoo.OptionError, match="sets merge_size"):
+        zoo.load("kinetics400", root, preset=whole)
+
+
+def test_a_copy_does_not_remember_its_preset(root, tmp_path):
+    options = {"split": "val", "preset": "slowfast", **SMALL}
+    zoo.prepare(zoo.load("kinetics400", root, **options), tmp_path, workers=1)
+    assert zoo.load("kinetics400", tmp_path, **options)[0]["slow"].shape == (30, 3, 1, 32, 32)
+    plain = zoo.load("kinetics400", tmp_path, scale=32, size=32)[0]
+    assert plain["video"].shape == (3, 16, 32, 32)
+    assert "slow" not in plain
+    with pytest.raises(zoo.OptionError, match="need 48×64 pixels"):
+        zoo.load("kinetics400", tmp_path, preset="slowfast")
