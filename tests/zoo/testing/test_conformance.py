@@ -15,7 +15,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import zoo
-from tests.support import encode, install_plugin, plain_decode, python, write
+from tests.support import encode, golden, install_plugin, plain_decode, python, write
 from zoo import testing
 from zoo._tools import demo
 from zoo._tools.demo import ball
@@ -142,6 +142,18 @@ BUILT_INS = {
         row("longest", options={"lengths": [1, 9], "stride": 2}, random=True, shape=(9,)),
         row("rate", options={"max_frames": 9, "multiple_of": 2}, shape=(8,)),
         row("head", options={"num_frames": 9, "target_fps": 12}, shape=(9,)),
+        *(
+            row(
+                name, options={**options, "clips": 3, "random": random}, random=random, shape=(3, 8)
+            )
+            for name, options in [
+                ("videomae", WINDOW),
+                ("videomae-segments", {"num_frames": 8}),
+                ("slowfast", WINDOW),
+                ("torchvision", WINDOW),
+            ]
+            for random in (False, True)
+        ),
     ],
     ("transforms", testing.TransformTests): [
         transform_row("resize", options={"size": (20, 30)}, shape=(6, 3, 20, 30)),
@@ -264,6 +276,7 @@ def test_every_built_in_is_covered():
     covered |= {("measures", name) for name in ("crop", "motion", "brightness", "sharpness")}
     covered |= {("writers", name) for name in ("folder", "webdataset")}
     covered.add(("datasets", "cache"))  # It gives no clips. Its tests are in stored/cached.
+    covered |= {("presets", case["preset"]) for case in golden("presets")}
     registered = {(e.kind, e.name) for e in installed().entries if e.package == "video-zoo"}
     assert registered == covered, "give each built-in a row in BUILT_INS"
 
