@@ -145,7 +145,6 @@ class Sampler(Protocol):
     """Chooses frames: integer indices, `(T,)` or `(clips, T)`.
 
     It may also have `frames_needed(info)`: the frames that such a video needs for a whole clip.
-    One that keeps the size of its frames and acts alike at any size has `scale_invariant = True`.
     A random one may have `without_randomness()`: the sampler that `augment=False` uses instead.
     """
 
@@ -168,6 +167,7 @@ class Transform(Protocol):
 
     One that keeps the size of its frames and acts alike at any size has `scale_invariant = True`.
     A random one may have `without_randomness()`: its form under `augment=False`, or `None`.
+    One that depends on a clip's length has `for_length(count)`: its form for so many frames.
     One that normalises has `normalizes = True`, and `statistics()` to give its mean and std.
     """
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -104,7 +104,7 @@ class Chain:
         self._steps = steps
 
     def __call__(self, frames: Any, rng: np.random.Generator | None = None) -> Any:
-        result = run(self._steps, frames, or_from_torch(rng))
+        result = run(for_length(self._steps, _length(frames)), frames, or_from_torch(rng))
         return torch.stack(result.views) if result.stacked else result.views[0]
 
     def __rshift__(self, other: Callable[..., Any]) -> "Chain":
@@ -152,6 +152,24 @@ def fixed_steps(steps: Steps) -> Steps:
         if function is not None:
             fixed.append(Component(function, step.name, step.options))
     return tuple(fixed)
+
+
+def for_length(steps: Steps, count: int) -> Steps:
+    """Return the steps for clips of `count` frames. Most are the same for any length."""
+    return tuple(
+        replace(step, function=step.function.for_length(count))
+        if offers(step.function, "for_length")
+        else step
+        for step in steps
+    )
+
+
+def _length(frames: Any) -> int:
+    """Count the frames of a clip, or of each of several views. An image has one."""
+    if isinstance(frames, list | tuple):
+        return len(frames)
+    shape = getattr(frames, "shape", ())
+    return int(shape[-4]) if len(shape) >= 4 else 1
 
 
 class Transformed(NamedTuple):

@@ -220,10 +220,11 @@ class Pipeline:
         min_frames = 0 if is_still else self.min_frames
         if indices is None:
             indices = choose_frames(path, info, cut, sampler, rng, min_frames)
+        steps = components.for_length(self.steps, indices.shape[-1])
         # Several clips share the steps up to a second scaling. From there each draws its own.
         with _naming_the_file(path):
             view = row_view(path, info, cut)
-            view, rest = fold(self.steps, view, rng, scale_once=indices.ndim == 2)
+            view, rest = fold(steps, view, rng, scale_once=indices.ndim == 2)
         if rest and not (self.reference or view.scales):
             view = _at_wanted_size(view, rest[0])
             view, rest = at_copys_size(view, rest, getattr(file, "copy_size", None))

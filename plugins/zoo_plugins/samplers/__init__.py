@@ -16,6 +16,7 @@ _SAMPLERS = {
     "videomae-segments": ("_published:VideoMAESegments", "VideoMAE's segments for SSv2"),
     "slowfast": ("_published:SlowFast", "The windows of SlowFast, X3D and TimeSformer"),
     "torchvision": ("_published:Torchvision", "The clips of torchvision's VideoClips"),
+    "qwen": ("_published:Qwen", "The frames of qwen-vl-utils: `rate`, with Qwen's rounding"),
 }
 
 

@@ -6,13 +6,15 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
 from zoo_core import VideoInfo
-from zoo_kit.check import Count, Positive
+from zoo_kit import check
+from zoo_kit.check import Count, Positive, Rule
 
 from ._samplers import Indices, OptionallyRandom, check_length, spread
 
@@ -144,3 +146,27 @@ class Torchvision(_Strided):
     def _run(self, info: VideoInfo, start: int) -> np.ndarray:
         positions = start + np.arange(self.num_frames)
         return positions.astype(np.float32) * np.float32(self._step(info))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Qwen:
+    """Takes an even number of frames at about `fps`, spread from the first frame to the last.
+
+    It differs from `rate` with `multiple_of=2` in rounding: it counts by the average rate with no
+    tolerance, rounds `min_frames` up, lets `max_frames` overrule that, and spaces in float32.
+    """
+
+    fps: Positive = 2
+    min_frames: Count = 4
+    max_frames: Annotated[int, Rule(check.integer, least=2)] = 768
+
+    def __call__(self, info: VideoInfo, rng: Generator) -> Indices:
+        wanted = max(info.num_frames / info.fps * self.fps, math.ceil(self.min_frames / 2) * 2)
+        pairs = max(int(min(wanted, self.max_frames, info.num_frames) / 2), 1)
+        last = info.num_frames - 1
+        points = torch.linspace(0, last, 2 * pairs, dtype=torch.float32, device="cpu").numpy()
+        indices: Indices = points.round().astype(np.int64).clip(max=last)
+        return indices
+
+    def frames_needed(self, info: VideoInfo) -> int:
+        return 2

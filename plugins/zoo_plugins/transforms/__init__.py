@@ -3,7 +3,7 @@
 from zoo_core import Register, hookimpl
 
 _TRANSFORMS = {
-    "resize": ("_geometry:Resize", "Scale the whole frame to a size, or to a number of pixels"),
+    "resize": ("_resize:Resize", "Scale the whole frame to a size, or to a number of pixels"),
     "short-side": ("_geometry:ShortSide", "Scale the short side to a size, or one from a range"),
     "center-crop": ("_geometry:CenterCrop", "Crop the centre"),
     "random-crop": ("_geometry:RandomCrop", "Crop a random place"),

@@ -1,7 +1,6 @@
 """Transforms that only move pixels. They plan a view, which the reader can apply as it decodes."""
 
 import math
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,10 +46,10 @@ class Scaling(Geometric):
     interpolation: Annotated[str, Rule(check.choice, allowed=check.INTERPOLATIONS)] = "bilinear"
 
 
-def _refuse_pixel_limits(step: "Resize | Fit", why: str) -> None:
-    if step.max_pixels is not None:
+def refuse_pixel_limits(max_pixels: int | None, multiple_of: Size, why: str) -> None:
+    if max_pixels is not None:
         raise check.no_effect("max_pixels", why)
-    if step.multiple_of != 1:
+    if multiple_of != 1:
         raise check.no_effect("multiple_of", why)
 
 
@@ -68,40 +67,6 @@ def _crop_centre(view: View, size: tuple[int, int], rounding: str) -> View:
     rows, columns = _margins(view.shape, size)
     rounded = _ROUNDINGS[rounding]
     return view.cropped(rounded(rows / 2), rounded(columns / 2), *size)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Resize(Scaling):
-    """Scale the whole frame to `size`, ignoring the aspect ratio.
-
-    Without a `size`, it is reduced to `max_pixels`, and each side rounded down to `multiple_of`.
-    """
-
-    size: Size | None = None
-    max_pixels: Count | None = None
-    multiple_of: Size = 1
-
-    def __post_init__(self) -> None:
-        if self.size is not None:
-            _refuse_pixel_limits(self, "beside size")
-        if (self.size, self.max_pixels, self.multiple_of) == (None, None, 1):
-            raise OptionError("it needs a value for size, or for max_pixels")
-        if self.max_pixels is not None:
-            least = math.prod(check.pair("multiple_of", self.multiple_of))
-            check.integer("max_pixels", self.max_pixels, least=least)
-
-    def plan_view(self, view: View, rng: np.random.Generator) -> View:
-        size = self._within_budget(*view.shape) if self.size is None else self.size
-        return view.scaled(*check.pair("size", size), self.interpolation)
-
-    def _within_budget(self, height: int, width: int) -> tuple[int, int]:
-        budget = self.max_pixels or sys.maxsize
-        pixels = min(budget, height * width)
-        down, across = check.pair("multiple_of", self.multiple_of)
-        # A thin frame keeps one multiple on its short side, so its long side must shrink further.
-        rows = min(math.isqrt(pixels * height // width), budget // across)
-        columns = min(math.isqrt(pixels * width // height), budget // down)
-        return max(rows // down, 1) * down, max(columns // across, 1) * across
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +183,7 @@ class Fit(Scaling):
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            _refuse_pixel_limits(self, "beside size")
+            refuse_pixel_limits(self.max_pixels, self.multiple_of, "beside size")
         if self.sizes is None and not self.upscale:
             raise check.no_effect("upscale", "without sizes")
         if self.sizes is None:
@@ -230,7 +195,7 @@ class Fit(Scaling):
             check.pair("each of sizes", size)
         if self.size is not None:
             raise check.no_effect("size", "beside sizes")
-        _refuse_pixel_limits(self, "beside sizes")
+        refuse_pixel_limits(self.max_pixels, self.multiple_of, "beside sizes")
 
     def plan_view(self, view: View, rng: np.random.Generator) -> View:
         height, width = view.shape

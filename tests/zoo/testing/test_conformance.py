@@ -141,6 +141,7 @@ BUILT_INS = {
         row("steady", options={"num_frames": 8, "fps": 12}, random=True, shape=(8,)),
         row("longest", options={"lengths": [1, 9], "stride": 2}, random=True, shape=(9,)),
         row("rate", options={"max_frames": 9, "multiple_of": 2}, shape=(8,)),
+        row("qwen", options={"max_frames": 5}, shape=(4,)),
         row("head", options={"num_frames": 9, "target_fps": 12}, shape=(9,)),
         *(
             row(
