@@ -10,7 +10,8 @@ import numpy as np
 from zoo_core import OptionError, View
 from zoo_kit import check
 from zoo_kit.check import Size
-from zoo_plugins.transforms._geometry import Fit, Scaling
+
+from ._geometry import Fit, Scaling
 
 _CORNERS = (*product((0, 2, 4), repeat=2), *product((1, 3), repeat=2))
 """Where a multi-scale crop may start, in quarters of the room that it leaves."""
