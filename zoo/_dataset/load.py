@@ -207,7 +207,8 @@ def _call_function(request: Request) -> tuple[Request, Recipe, Prepared | None]:
     prepared = Prepared.at(request)
     request, recipe = prepared.described(request) if prepared else (request, request.recipe())
     checked_table(request.entry.name, recipe.table, request.root)
-    return request, recipe, prepared
+    defaults = {name: x for name, x in recipe.defaults.items() if name not in request.given}
+    return request.with_common(**defaults), recipe, prepared
 
 
 def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[str]]:

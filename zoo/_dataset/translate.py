@@ -23,6 +23,7 @@ from zoo._rows.recipe import Recipe
 from zoo._rows.rows import Rows
 from zoo._rows.where import every_column
 from zoo._sample.builder import SampleBuilder
+from zoo._sample.conversation import ConversationColumn, OtherAudio, OtherImages
 from zoo._sample.field import Field, FunctionField
 from zoo._sample.media import (
     AudioColumn,
@@ -125,7 +126,7 @@ def builder_of(
     pipeline = _pipeline(request, recipe, prepared)
     output = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
     statistics = tuple(name for name in ("mean", "std") if request.given.get(name) is not None)
-    media = _media_fields(recipe)
+    media = _media_fields(recipe, common.transform is not None)
     if not any(x.loads_clips and x.audio_rate is None for x in media.values()):
         for name in _OPTIONS_OF_CLIPS:
             if getattr(common, name):
@@ -136,6 +137,7 @@ def builder_of(
         media = {"video": NamedViews("path", names=tuple(pipeline.named))}
 
     taken = {*KEYS, *(pipeline.named or media)}
+    taken.update(name for key, each in media.items() for name in each.keys(key))
     aligned, view_of_field = _aligned_fields(request, recipe, pipeline, taken)
     names = tuple(recipe.media or ["path"])
     return SampleBuilder(
@@ -191,8 +193,9 @@ def for_rows(
     omitted.update(x.column for x in builder.aligned.values() if not x.names_files)
     added = {name for key, field in builder.aligned.items() for name in field.keys(key)}
     passed_through = {}
+    hides_none = recipe.media and not recipe.conversation
     for column in rows.names:
-        if column not in omitted and (recipe.media or not column.startswith("_")):
+        if column not in omitted and (hides_none or not column.startswith("_")):
             passed_through[column] = f"{column}_" if column in added else column
 
     embedded = tuple(column for column in rows.names if _is_embedded(builder, rows, column))
@@ -207,11 +210,17 @@ def _is_embedded(builder: SampleBuilder, rows: Rows, column: str) -> bool:
     return not any(x.column == column and x.opens(cell) for x in builder.fields.values())
 
 
-def _media_fields(recipe: Recipe) -> dict[str, MediaColumn]:
+def _media_fields(recipe: Recipe, has_users_transform: bool) -> dict[str, MediaColumn]:
     """The order sets that of the random draws: clips first, and then operators."""
     fields: dict[str, MediaColumn] = {}
     if not recipe.holds_media:
         return fields
+    if recipe.conversation:
+        fields["videos"] = ConversationColumn(
+            "videos", read_row=recipe.conversation, has_users_transform=has_users_transform
+        )
+        others = {"images": OtherImages("images"), "audios": OtherAudio("audios")}
+        return fields | {key: x for key, x in others.items() if key in recipe.table}
     if recipe.media is None:
         fields["video"] = MainVideo("path")
     elif not recipe.media:

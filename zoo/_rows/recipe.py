@@ -123,6 +123,10 @@ class Recipe:
     """What a prepared copy stores for the dataset's `layouts.from_rows` function, as JSON."""
     holds_media: bool = True
     """If false, `path`, `frame_range` and `crop` only say where a row came from, as in a cache."""
+    conversation: Callable[[Mapping[str, Any]], Any] | None = None
+    """Set by `layouts.Chat`: from a row to its turns, and to how each of its media is loaded."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The defaults of `output` and `layout`, where they are not the usual ones."""
     arrange: Callable[[Any], Any] | None = None
     """Makes what `zoo.load` returns from the loaded dataset, such as a mix of its rows."""
     short: str = "allow"

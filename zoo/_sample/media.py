@@ -187,7 +187,7 @@ class Media(MediaColumn):
             if builder.output.kind == "pil" and not clips[0].stacked:
                 context.sample[key] = [frames[0] for frames in context.sample[key]]
             return
-        clip = _joined(clips, context.clip_rng)
+        clip = joined(clips, context.clip_rng)
         frames = np.arange(len(paths))
         indices = np.tile(frames, (pipeline.draws, 1)) if pipeline.draws else frames
         traces = [trace._replace(indices=frames) for trace in clip.traces]
@@ -294,7 +294,7 @@ class NamedViews(MainVideo):
         )
         for name, part in clip.named.items():
             context.sample[name] = context.output(part)
-        _lead(clip, context)
+        lead(clip, context)
 
     def forecast(self, forecast: Forecast) -> BucketKey:
         """The shape is that of the first name, and rows must agree in those of all."""
@@ -384,10 +384,10 @@ def _skips_8_bit(distances: Distances) -> bool:
 
 def _add_clip(key: str, clip: Clip, context: SampleContext) -> None:
     context.sample[key] = context.output(clip)
-    _lead(clip, context)
+    lead(clip, context)
 
 
-def _lead(clip: Clip, context: SampleContext) -> None:
+def lead(clip: Clip, context: SampleContext) -> None:
     """If a clip is the row's first, let it give `frame_indices` and the row's plan."""
     if context.clip is None:
         context.clip = clip
@@ -422,10 +422,10 @@ def _with_stills(clip: Clip, context: SampleContext) -> Clip:
     row.stills = [table[number] for number in numbers.tolist()]
     pipeline = builder.pipeline.for_first_frame()
     stills = [context.load(pipeline, still["path"], rng, Cut.of(still)) for still in row.stills]
-    return _joined([clip, *stills], rng)
+    return joined([clip, *stills], rng)
 
 
-def _joined(clips: list[Clip], rng: Generator) -> Clip:
+def joined(clips: list[Clip], rng: Generator) -> Clip:
     """Join clips in time. Those of another size are fitted to the first."""
     _refuse_unlike_depth(clips)
     fit = components.transform("fit", size=tuple(clips[0].views[0].shape[-2:]))

@@ -30,6 +30,7 @@ _BY_TASK = {
         "mario-actions": "Game frames with the action of each, for world models",
     },
     "your own data": {
+        "chat": "Conversations about videos and images, for video-language models",
         "clips": "Your own table of videos, or segments of them, with labels",
         "t2v": "Videos with captions, for text-to-video training",
         "unified": "A table of videos, GIFs, images and audio, as DiffSynth-Studio has it",

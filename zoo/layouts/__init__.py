@@ -7,6 +7,7 @@ from zoo._stored.prepared.from_rows import from_rows
 from zoo.layouts._bases import best_folder
 from zoo.layouts._captioned import Captioned
 from zoo.layouts._captions import captioned_folders, read_captions, sidecar_captions, warn_of_empty
+from zoo.layouts._chat import Chat
 from zoo.layouts._classes import ClassMap, class_folders
 from zoo.layouts._columns import caption_columns, cuts, path_column, time_ranges
 from zoo.layouts._discover import Found, discover
@@ -23,7 +24,7 @@ from zoo.layouts._table import Table
 from zoo_kit.cells import is_blank, names_in
 
 __all__ = [
-    "SPLITS", "Captioned", "ClassMap", "Download", "Folder", "Forgery", "Found", "Labels",
+    "SPLITS", "Captioned", "Chat", "ClassMap", "Download", "Folder", "Forgery", "Found", "Labels",
     "Metadata", "MultiHot", "Policy", "Recognition", "Split", "Table", "animations", "best_folder",
     "best_list", "caption_columns", "captioned_folders", "class_folders", "clips", "cuts",
     "discover", "find_table", "from_rows", "held_out", "is_blank", "json_table", "lists_in",

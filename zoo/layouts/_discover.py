@@ -100,9 +100,9 @@ def discover(
     elif metadata is None:
         found = _search(root, policy, split)
     elif isinstance(metadata, Table):
-        found = _of_table(root, metadata)
+        found = _of_table(root, policy, metadata)
     else:
-        found = _of_table(root, read_metadata(root, metadata, policy.captions))
+        found = _of_table(root, policy, read_metadata(root, metadata, policy.captions))
     return None if found is None else _with_splits(found, split)
 
 
@@ -122,7 +122,7 @@ def _search(root: Folder, policy: Policy, split: str | None) -> Found | None:
     if not paths and shards is None and policy.strict and not is_described():
         paths = (search.rejected or any_sheets(root, policy.ignored))[:1]
     if paths:
-        found = _of_table(root, joined(files.each(search.read, paths)))
+        found = _of_table(root, policy, joined(files.each(search.read, paths)))
         return replace(found, _labels=partial(_labels_in_column, others=search.of_other_splits))
 
     if shards is None and not media_files.names:
@@ -140,9 +140,9 @@ def _describes_its_clips(shards: Table) -> bool:
     return any(name != "path" and not name.startswith("_") for name in shards.rows.columns)
 
 
-def _of_table(root: Folder, table: Table) -> Found:
+def _of_table(root: Folder, policy: Policy, table: Table) -> Found:
     table.require_rows()
-    return Found(root=root, table=with_paths_of_ids(root, table))
+    return Found(root=root, table=with_paths_of_ids(root, table) if policy.takes_ids else table)
 
 
 def _on_disk(root: Folder, shards: Table | None, media_files: MediaFiles) -> Found:

@@ -64,6 +64,8 @@ class Policy:
     """Whether a table that is not accepted is still used, so that an error says what it lacks."""
     ignored: Collection[str] = ()
     """The full paths of tables that are for something else."""
+    takes_ids: bool = True
+    """Whether a column `video_id` names the videos, in a table that has no column of paths."""
 
 
 def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None = None) -> Table:
