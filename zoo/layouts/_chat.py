@@ -28,7 +28,7 @@ _PAIR = 2
 _FRAME_RATE = 2.0
 _DEFAULT_MULTIPLE = 28
 # These areas are in tokens, each of which is a square of `multiple_of` pixels.
-_VIDEO_TOKENS, _IMAGE_TOKENS, _TOTAL_TOKENS = (128, 768), (4, 16384), 0.9 * 128_000
+_VIDEO_TOKENS, _IMAGE_TOKENS, _TOTAL_TOKENS = (128, 768), (4, 16384), 115_200
 _TAKEN = ("timestamps", "video_metadata", *CUT_COLUMNS)
 _NOT_FOR_CONVERSATIONS = ("views", "window_seconds", "window_frames", "preset", "short")
 
@@ -116,9 +116,7 @@ class Chat:
         return options
 
     def _sampler(self) -> Sampler:
-        most = self.max_frames // _PAIR * _PAIR
-        least = min(math.ceil(self.min_frames / _PAIR) * _PAIR, most)
-        return sampler("rate", fps=self.fps, min_frames=least, max_frames=most, multiple_of=_PAIR)
+        return sampler("qwen", fps=self.fps, min_frames=self.min_frames, max_frames=self.max_frames)
 
     def _transform(self, kind: str) -> Callable[..., Any]:
         token = self.multiple_of**2
@@ -128,7 +126,7 @@ class Chat:
         if kind == "video":
             greatest = max(most * token, int(1.05 * least))
             limits["max_pixels"] = min(greatest, self.max_pixels or greatest)
-            limits["total_pixels"] = self.total_pixels or int(_TOTAL_TOKENS * token)
+            limits["total_pixels"] = self.total_pixels or _TOTAL_TOKENS * token
         return transform(
             "resize",
             min_pixels=least,
