@@ -86,3 +86,14 @@ def test_each_limit_works_alone(options, count, size):
 def test_wrong_options(options, words):
     with pytest.raises(zoo.OptionError, match=words):
         zoo.transform("resize", **options)
+
+
+def test_the_count_has_no_tolerance():
+    a_hair_under_33_seconds = zoo.VideoInfo(989, 30000 / 1001, 8, 8)
+    assert len(zoo.sampler("qwen")(a_hair_under_33_seconds)) == 64
+
+
+def test_a_long_video_is_spaced_in_float32():
+    indices = zoo.sampler("qwen")(zoo.VideoInfo(108_000, 30, 8, 8)).tolist()
+    assert indices == torch.linspace(0, 107_999, 768).round().tolist()
+    assert indices != np.linspace(0, 107_999, 768).round().tolist()
