@@ -8,5 +8,6 @@ from zoo._sample.field import Field
 from zoo.fields._frames import Frames
 from zoo.fields._lists import Boxes, PerFrame
 from zoo.fields._mask import Mask
+from zoo.fields._subtitles import Subtitles
 
-__all__ = ["Boxes", "Field", "Frames", "Mask", "PerFrame", "SampleContext"]
+__all__ = ["Boxes", "Field", "Frames", "Mask", "PerFrame", "SampleContext", "Subtitles"]
