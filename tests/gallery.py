@@ -42,6 +42,10 @@ RULES = """\
 - **Clips** are cut as for [`kinetics400`](kinetics400.md#options), or with captions alone as for
   [`t2v`](t2v.md#options), or for forgeries as for [`faceforensics`](faceforensics.md#options). Frames
   that are spread come from the sampler [`segments`](../components.md#samplers).
+- **Questions** are conversations, with the sample and the options of [`chat`](chat.md). A row is a question: the
+  video, then its text, a line `A. ...` for each option, and a line that asks for the letter alone. Only in `train`
+  does the answer follow. Neither options nor an evaluation are shuffled, and `dataset.split` keeps a
+  video's questions together.
 
 The three Kinetics and `lerobot` find their files as their pages say."""
 

@@ -321,6 +321,98 @@ def load(
 
 @overload
 def load(
+    name: Literal['video-mme'], root: PathLike[str] | str, *, split: str = 'test',
+    annotations: PathLike[str] | str | None = None, subtitles: bool = False, fps: float = 2, min_frames: int = 4,
+    max_frames: int = 768, min_pixels: int | None = None, max_pixels: int | None = None,
+    total_pixels: int | None = None, multiple_of: int = 28, processor: Any = None,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Questions with four options, on YouTube videos from a few seconds to an hour long."""
+
+@overload
+def load(
+    name: Literal['mvbench'], root: PathLike[str] | str, *, split: str = 'test',
+    annotations: PathLike[str] | str | None = None, subtitles: bool = False, fps: float = 2, min_frames: int = 4,
+    max_frames: int = 768, min_pixels: int | None = None, max_pixels: int | None = None,
+    total_pixels: int | None = None, multiple_of: int = 28, processor: Any = None,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Twenty tasks that no single frame can solve, on videos from eleven other datasets."""
+
+@overload
+def load(
+    name: Literal['next-qa'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None, subtitles: bool = False, fps: float = 2, min_frames: int = 4,
+    max_frames: int = 768, min_pixels: int | None = None, max_pixels: int | None = None,
+    total_pixels: int | None = None, multiple_of: int = 28, processor: Any = None,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Questions on the causes and the order of events in everyday videos, each with five options."""
+
+@overload
+def load(
+    name: Literal['longvideobench'], root: PathLike[str] | str, *, split: str = 'val',
+    annotations: PathLike[str] | str | None = None, subtitles: bool = False, fps: float = 2, min_frames: int = 4,
+    max_frames: int = 768, min_pixels: int | None = None, max_pixels: int | None = None,
+    total_pixels: int | None = None, multiple_of: int = 28, processor: Any = None,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Questions that refer to a moment in a web video of up to an hour, each with 3 to 5 options."""
+
+@overload
+def load(
     name: Literal['faceforensics'], root: PathLike[str] | str, *, split: str | None = None,
     compression: str | None = None, methods: Sequence[str] | None = None, num_frames: int = 16, stride: int = 3,
     size: int | tuple[int, int] = 256, augment: bool | None = True,
@@ -455,6 +547,29 @@ def load(
 
 @overload
 def load(
+    name: Literal['chat'], root: PathLike[str] | str, *,
+    metadata: DataFrame | PathLike[str] | Sequence[Mapping[str, Any] | PathLike[str] | str] | str | None = None,
+    split: str | None = None, fps: float = 2, min_frames: int = 4, max_frames: int = 768, min_pixels: int | None = None,
+    max_pixels: int | None = None, total_pixels: int | None = None, multiple_of: int = 28, processor: Any = None,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, augment: bool | None = None, timestamps: bool = False,
+    window_seconds: float | None = None, window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Conversations with any number of videos, images and audio files, for video-language models."""
+
+@overload
+def load(
     name: Literal['clips'], root: PathLike[str] | str, *,
     metadata: DataFrame | PathLike[str] | Sequence[Mapping[str, Any] | PathLike[str] | str] | str | None = None,
     split: str | None = None, classmap: Mapping[Any, Any] | PathLike[str] | Sequence[str] | str | None = None,
@@ -581,7 +696,7 @@ def load(
 @overload
 @deprecated('an option is unknown to this dataset, or has a wrong value; see `zoo info NAME`')
 def load(
-    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
+    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'video-mme', 'mvbench', 'next-qa', 'longvideobench', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'chat', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
     root: PathLike[str] | str, *,
     preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
     transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',

@@ -348,6 +348,59 @@ def _lerobot(root: Path, rng: Generator) -> None:
     _write_json(root / "meta/episodes.jsonl", *episodes)
 
 
+def _question(path: Path, rng: Generator) -> tuple[str, list[str], int]:
+    """Write a clip, and return a question on it, the options, and which of those is right."""
+    options = list(_MOTIONS.values())
+    answer = int(rng.integers(len(options)))
+    _write_clip(path, ball(rng, options[answer], count=_FRAMES))
+    return "What does the ball do?", options, answer
+
+
+def _video_mme(root: Path, rng: Generator) -> None:
+    rows = []
+    for number, video in enumerate(("-ball_one00", "ball_two000"), 1):
+        question, options, answer = _question(root / f"data/{video}.mp4", rng)
+        row: dict[str, Any] = {"video_id": f"00{number}", "videoID": video, "duration": "short"}
+        row |= {"domain": "Sports", "sub_category": "Balls", "task_type": "Action Recognition"}
+        row |= {"question_id": f"00{number}-1", "question": question, "answer": "ABCD"[answer]}
+        rows.append(row | {"options": [f"{x}. It {option}." for x, option in zip("ABCD", options)]})
+    (root / "videomme").mkdir(exist_ok=True)
+    pd.DataFrame(rows).to_parquet(root / "videomme/test-00000-of-00001.parquet")
+    cue = ["1", "00:00:00,000 --> 00:00:01,500", '<font color="white">Watch the ball.</font>']
+    _write_text(root / "subtitle/-ball_one00.srt", cue)
+
+
+def _mvbench(root: Path, rng: Generator) -> None:
+    folders = {"action_count": "perception/videos", "moving_count": "clevrer/video_validation"}
+    for task, folder in folders.items():
+        question, options, answer = _question(root / f"video/{folder}/video_10.mp4", rng)
+        row = {"video": "video_10.mp4", "question": question, "candidates": options}
+        _write_json(root / f"json/{task}.json", [{**row, "answer": options[answer]}])
+
+
+def _next_qa(root: Path, rng: Generator) -> None:
+    for split, videos in (("train", (3001, 3002)), ("val", (4001,))):
+        lines = ["video,frame_count,width,height,question,answer,qid,type,a0,a1,a2,a3,a4"]
+        for video in videos:
+            question, options, answer = _question(root / f"NExTVideo/0001/{video}.mp4", rng)
+            lines.append(f"{video},66,128,96,{question},{answer},0,DO,{','.join(options)},none")
+        _write_text(root / f"{split}.csv", lines)
+
+
+def _longvideobench(root: Path, rng: Generator) -> None:
+    rows = []
+    for video in ("ball_one", "ball_two"):
+        question, options, answer = _question(root / f"videos/{video}.mp4", rng)
+        row: dict[str, Any] = {"id": f"{video}_0", "video_id": video, "video_path": f"{video}.mp4"}
+        row |= {"question": question, "candidates": options, "correct_choice": answer}
+        row |= {"question_category": "S2E", "topic_category": "LV-Life", "level": "L1-Perception"}
+        row |= {"subtitle_path": f"{video}_en.json", "starting_timestamp_for_subtitles": 10}
+        rows.append(row | {"duration_group": 15})
+        cue = {"timestamp": [10.0, 11.5], "text": "Watch the ball."}
+        _write_json(root / f"subtitles/{video}_en.json", [cue])
+    _write_json(root / "lvb_val.json", rows)
+
+
 PUBLISHED: dict[str, Writer] = {
     "kinetics600": partial(_kinetics, ["abseiling", "jogging"], 1, 1),
     "kinetics700": partial(_kinetics, ["abseiling", "jogging"], 1, 1),
@@ -360,6 +413,10 @@ PUBLISHED: dict[str, Writer] = {
     "activitynet-captions": _activitynet_captions,
     "msr-vtt": _msr_vtt,
     "msvd": _msvd,
+    "video-mme": _video_mme,
+    "mvbench": _mvbench,
+    "next-qa": _next_qa,
+    "longvideobench": _longvideobench,
     "celeb-df": _celeb_df,
     "dfdc": _dfdc,
     "davis": _davis,

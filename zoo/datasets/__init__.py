@@ -19,6 +19,12 @@ _BY_TASK = {
         "msr-vtt": "MSR-VTT: web clips with 20 captions each",
         "msvd": "MSVD: short web clips with about 40 captions each",
     },
+    "video and language": {
+        "video-mme": "Video-MME: questions on videos of up to an hour, with subtitles",
+        "mvbench": "MVBench: questions in 20 tasks of understanding time",
+        "next-qa": "NExT-QA: questions on why and when things happen",
+        "longvideobench": "LongVideoBench: questions on moments in long videos, with subtitles",
+    },
     "forgery detection": {
         "faceforensics": "FaceForensics and FaceForensics++: real and manipulated faces",
         "celeb-df": "Celeb-DF: real and face-swapped videos of celebrities",

@@ -100,7 +100,7 @@ def test_one_folder_down(name, roots, tmp_path):
 @pytest.mark.parametrize("name", [x for x in BY_NAME if x != "dfdc"])
 def test_annotations_elsewhere_go_with_a_prepared_copy(name, roots, tmp_path):
     root = copied(roots[name], tmp_path)
-    for path in text_files(root):
+    for path in (*text_files(root), *root.rglob("*.parquet")):
         write(tmp_path / "tables" / path.name, path.read_bytes())
         path.unlink()
     dataset = zoo.load(name, root, annotations=tmp_path / "tables", seed=0)

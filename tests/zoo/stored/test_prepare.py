@@ -66,7 +66,11 @@ def root(tmp_path):
     return tmp_path / "source"
 
 
-@pytest.mark.parametrize("name", list(demo.WRITERS))
+# These have no `size` and no key `video`, so their copies are tested beside their other tests.
+CONVERSATIONS = ("chat", "video-mme", "mvbench", "next-qa", "longvideobench")
+
+
+@pytest.mark.parametrize("name", [x for x in demo.WRITERS if x not in CONVERSATIONS])
 @pytest.mark.slow
 def test_every_dataset_is_the_same_on_a_copy_that_has_moved(tmp_path, name):
     root = demo.write(tmp_path, name)
