@@ -168,7 +168,7 @@ def _length(frames: Any) -> int:
     """Count the frames of a clip, or of each of several views. An image has one."""
     if isinstance(frames, list | tuple):
         return len(frames)
-    shape = getattr(frames, "shape", ())
+    shape: Sequence[int] = getattr(frames, "shape", ())
     return int(shape[-4]) if len(shape) >= 4 else 1
 
 
