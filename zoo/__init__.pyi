@@ -12,6 +12,7 @@ from ._dataset.dataset import Dataset as Dataset
 from ._dataset.mix import mix as mix
 from ._rows.recipe import OptionOf as OptionOf, Recipe as Recipe, Row as Row
 from ._load import load as load
+from ._loader.chat.collator import ChatCollator as ChatCollator
 from ._loader.collate import collate as collate
 from ._loader.loader import Loader as Loader, loader as loader
 from ._stored.cached.run import annotate as annotate, cache as cache

@@ -1,0 +1,1 @@
+"""From samples of conversations to the inputs of a vision-language model."""
