@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import zoo
-from tests import gallery
+from tests import gallery, qwen
 from tests.support import REPO, python, started_by, write
 from zoo._request.request import Common
 from zoo._tools import demo
@@ -17,15 +17,23 @@ PAGES = [
     *sorted((REPO / "docs/datasets").glob("*.md")),
     *sorted((REPO / "docs/how-to").glob("*.md")),
 ]
+QWEN = "Qwen/Qwen3-VL-2B-Instruct"
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
 
 
-def skip_without_timm(code):
+def with_its_models(code, folder):
+    """Skip code whose model cannot run here, and put a tiny model in place of Qwen's."""
     if "import timm" in code:
         pytest.importorskip("timm", reason="the example needs timm, which needs torchvision")
+    if QWEN in code:
+        pytest.importorskip("torchvision", reason="Qwen's video processors need torchvision")
+        processor = qwen.processor("3")
+        processor.save_pretrained(folder / "qwen")
+        qwen.model(processor).save_pretrained(folder / "qwen")
+    return code.replace(QWEN, str(folder / "qwen"))
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +75,7 @@ def script(code, data):
 def test_python_examples(page, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
-    skip_without_timm(code)
+    code = with_its_models(code, tmp_path)
     exec(script(code, data), {"__name__": "__main__"})
 
 
@@ -91,7 +99,7 @@ WITH_WORKERS = [
 @pytest.mark.parametrize("block", WITH_WORKERS)
 def test_examples_with_workers_run_as_scripts(block, data, tmp_path):
     """Spawning asks the most of a script. The platform's own method runs in the test above."""
-    skip_without_timm(block)
+    block = with_its_models(block, tmp_path)
     block = block.replace("num_workers=2", "num_workers=1")  # Each takes seconds to start.
     path = write(tmp_path / "example.py", script(block, data))
     result = python(*started_by("spawn", path), cwd=tmp_path)

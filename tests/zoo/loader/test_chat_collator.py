@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 import pickle
 import re
 
@@ -10,6 +11,8 @@ import torch
 
 import zoo
 from tests import qwen
+from tests.support import write
+from zoo._tools import demo
 
 pytest.importorskip("torchvision", reason="Qwen's video processors need torchvision")
 transformers = pytest.importorskip("transformers", minversion="5")
@@ -204,6 +207,40 @@ def test_the_model_gets_the_frames_times(processor):
         assert batch["second_per_grid_ts"].tolist() == pytest.approx([2 * 10.5 / 7])
 
 
+def test_a_segment_of_the_dataset_chat(processor, tmp_path):
+    demo.write(tmp_path, "clips")
+    path = tmp_path / "clips/videos/0.mp4"
+    video = {"type": "video", "video": str(path), "video_start": 1, "video_end": 4}
+    rows = [{"messages": [turn("user", video, "Why?"), turn("assistant", "So.")]}]
+    table = write(tmp_path / "rows.json", json.dumps(rows))
+    dataset = zoo.load("chat", tmp_path, metadata=table, processor=processor, max_pixels=4096)
+    batch = next(iter(zoo.loader(dataset, collate_fn=zoo.ChatCollator(processor))))
+    qwen.model(processor)(**batch).loss.backward()
+    assert labelled(processor, batch) == [["So." + END]]
+    assert batch["video_grid_thw"][0, 0] == 3
+    if isinstance(processor, transformers.Qwen3VLProcessor):
+        text = processor.tokenizer.decode(batch["input_ids"][0])
+        times = [float(x) for x in re.findall(r"<([\d.]+) seconds>", text)]
+        assert times == pytest.approx([0.3, 1.5, 2.7], abs=0.1)
+    else:
+        assert batch["second_per_grid_ts"].tolist() == pytest.approx([1], abs=0.05)
+
+
+def test_a_model_with_one_size_gets_whole_images_at_that_size(processor):
+    fixed = transformers.LlavaProcessor(
+        transformers.CLIPImageProcessor(size={"shortest_edge": 14}, crop_size=14),
+        processor.tokenizer,
+        patch_size=7,
+        image_token="<|image_pad|>",
+        chat_template=qwen.CHATML,
+    )
+    row = mixed(processor)[2]
+    batch = zoo.ChatCollator(fixed)([row])
+    expected = fixed.image_processor(row["images"], return_tensors="pt")
+    assert torch.equal(batch["pixel_values"], expected["pixel_values"])
+    assert labelled(fixed, batch) == [["user" + END]]
+
+
 def test_a_batch_generates_what_its_rows_do_alone(processor):
     model = qwen.model(processor).eval()
     collator = zoo.ChatCollator(processor, train=False)
@@ -250,7 +287,10 @@ def test_audio_goes_to_a_processor_that_takes_it():
         ),
     )
     audio = torch.sin(torch.arange(16000) / 9)
-    row = {"messages": [turn("user", AUDIO, "What?"), turn("assistant", "A hum")], "audios": [audio]}
+    row = {
+        "messages": [turn("user", AUDIO, "What?"), turn("assistant", "A hum")],
+        "audios": [audio],
+    }
     batch = zoo.ChatCollator(processor)([row])
     expected = processor.feature_extractor(audio.numpy(), sampling_rate=16000, return_tensors="pt")
     assert torch.equal(batch["input_features"], expected["input_features"])
@@ -291,8 +331,11 @@ def test_trainer_resumes_to_the_same_weights(processor, with_zoos_loader, tmp_pa
             use_cpu=True,
             remove_unused_columns=with_zoos_loader,
         )
+        model = qwen.model(processor)
+        if checkpoint:  # Trainer does not load the weights of Qwen2.5-VL, whose names it changed.
+            model = type(model).from_pretrained(checkpoint)
         trainer = (Trainer if with_zoos_loader else transformers.Trainer)(
-            qwen.model(processor),
+            model,
             arguments,
             data_collator=zoo.ChatCollator(processor),
             train_dataset=mixed(processor) * 2,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from zoo._clip.media import SOUND_RATE
 from zoo._loader.chat.template import Template
 from zoo._loader.chat.tokens import IGNORED, MarkReader
 from zoo_core import OptionError
 
-_AUDIO_RATE = 16000
 _PROCESSED_BY = {
     "image": ("image_processor",),
     "video": ("video_processor",),
@@ -58,8 +58,9 @@ class ChatCollator:
         reader = MarkReader(tokenizer, tokenizer.padding_side if self.train else "left")
         processor = copy(self.processor)
         processor.tokenizer = reader
+        arguments = _media_arguments(processor, media)
         try:
-            batch = processor(text=prompts, return_tensors="pt", **_media_arguments(media))
+            batch = processor(text=prompts, return_tensors="pt", **arguments)
         except ValueError as error:
             names = ", ".join(_name(sample, place) for place, sample in enumerate(samples))
             raise OptionError(f"the processor refuses the batch of {names}: {error}") from error
@@ -112,20 +113,18 @@ class ChatCollator:
 
     def _check_media(self, kind: str, values: list[Any]) -> None:
         owner = type(self.processor).__name__
-        found = (getattr(self.processor, name, None) for name in _PROCESSED_BY[kind])
-        component = next((x for x in found if x is not None), None)
+        component = _component(self.processor, kind)
         if component is None:
             raise OptionError(
                 f"it has {kind}s, which {owner} does not take. Use a model that does, or drop "
                 "such rows with where="
             )
         if kind == "audio":
-            rate = getattr(component, "sampling_rate", _AUDIO_RATE)
-            if rate != _AUDIO_RATE:
-                raise OptionError(f"its audio is at {_AUDIO_RATE} Hz, but {owner} needs {rate} Hz")
+            rate = getattr(component, "sampling_rate", SOUND_RATE)
+            if rate != SOUND_RATE:
+                raise OptionError(f"its audio is at {SOUND_RATE} Hz, but {owner} needs {rate} Hz")
             return
-        multiple = getattr(component, "patch_size", None) or 1
-        multiple *= getattr(component, "merge_size", None) or 1
+        multiple = _multiple(self.processor, kind) or 1
         for value in values:
             if getattr(value, "dtype", None) != torch.uint8:
                 raise OptionError(f"its {kind}s must be uint8 tensors, which the processor scales")
@@ -137,6 +136,18 @@ class ChatCollator:
                 )
 
 
+def _component(processor: Any, kind: str) -> Any:
+    found = (getattr(processor, name, None) for name in _PROCESSED_BY[kind])
+    return next((component for component in found if component is not None), None)
+
+
+def _multiple(processor: Any, kind: str) -> int | None:
+    """What the sides must be multiples of, or `None` if the model has sizes of its own."""
+    component = _component(processor, kind)
+    patch, merge = (getattr(component, name, None) for name in ("patch_size", "merge_size"))
+    return patch * merge if isinstance(patch, int) and isinstance(merge, int) else None
+
+
 def _count(messages: list[dict[str, Any]], kind: str) -> int:
     return sum(part["type"] == kind for message in messages for part in message["content"])
 
@@ -146,12 +157,13 @@ def _name(sample: Mapping[str, Any], place: int) -> str:
     return f"{name} ({sample['path']})" if sample.get("path") else name
 
 
-def _media_arguments(rows: list[dict[str, list[Any]]]) -> dict[str, Any]:
-    """The processor's arguments for the media of a batch, which it must not sample or resize."""
+def _media_arguments(processor: Any, rows: list[dict[str, list[Any]]]) -> dict[str, Any]:
+    """The processor's arguments for the media of a batch. It resizes only if its model needs that."""
     arguments: dict[str, Any] = {}
     if any(row["image"] for row in rows):
         arguments["images"] = [row["image"] for row in rows]
-        arguments["images_kwargs"] = {"do_resize": False}
+        if _multiple(processor, "image"):
+            arguments["images_kwargs"] = {"do_resize": False}
     if any(row["video"] for row in rows):
         arguments["videos"] = [video for row in rows for video in row["video"]]
         # Qwen3-VL appends to the list of indices, so it gets a copy.
@@ -160,12 +172,10 @@ def _media_arguments(rows: list[dict[str, list[Any]]]) -> dict[str, Any]:
             for row in rows
             for entry in row["metadata"]
         ]
-        arguments["videos_kwargs"] = {
-            "do_resize": False,
-            "do_sample_frames": False,
-            "video_metadata": metadata,
-        }
+        arguments["videos_kwargs"] = {"do_sample_frames": False, "video_metadata": metadata}
+        if _multiple(processor, "video"):
+            arguments["videos_kwargs"]["do_resize"] = False
     if any(row["audio"] for row in rows):
         arguments["audio"] = [np.asarray(audio) for row in rows for audio in row["audio"]]
-        arguments["audio_kwargs"] = {"sampling_rate": _AUDIO_RATE}
+        arguments["audio_kwargs"] = {"sampling_rate": SOUND_RATE}
     return arguments
