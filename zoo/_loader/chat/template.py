@@ -1,7 +1,6 @@
 """Renders a conversation with a processor's chat template, and finds the answers in the result."""
 
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
 from typing import Any
 
 from zoo._loader.chat.tokens import ANSWER, BREAK, PROBE, special_tokens
@@ -118,7 +117,7 @@ class Template:
         if len(around) != 2:
             raise _unknown(f"it writes the text of turn {turn} {len(around) - 1} times")
         before, after = around
-        start = len(commonprefix([before, text]))
+        start = _shared_length(before, text)
         end = len(text) - len(after)
         if start < len(before):
             # The template has rebuilt the answer, as Qwen3's does with a think block. The model
@@ -134,7 +133,13 @@ class Template:
 
     def _generation_prompt(self) -> str:
         prompt = self.render([_QUESTION], generation_prompt=True)
-        return prompt.removeprefix(commonprefix([prompt, self.render([_QUESTION])]))
+        return prompt[_shared_length(prompt, self.render([_QUESTION])) :]
+
+
+def _shared_length(first: str, second: str) -> int:
+    """The length of the start that two texts have in common."""
+    differences = (n for n, (a, b) in enumerate(zip(first, second)) if a != b)
+    return next(differences, min(len(first), len(second)))
 
 
 def _unknown(cause: str) -> OptionError:
