@@ -198,7 +198,9 @@ def for_rows(
         if column not in omitted and (hides_none or not column.startswith("_")):
             passed_through[column] = f"{column}_" if column in added else column
 
-    embedded = tuple(column for column in rows.names if _is_embedded(builder, rows, column))
+    # A conversation's hidden columns are its names as written, and only stand for other cells.
+    candidates = passed_through if recipe.conversation else rows.names
+    embedded = tuple(column for column in candidates if _is_embedded(builder, rows, column))
     return replace(builder, passed_through=passed_through, embedded=embedded, still_rows=still_rows)
 
 

@@ -6,8 +6,14 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+import torch
+from PIL import Image
+
+from zoo._clip import components
 from zoo._clip.components import steps_of
 from zoo_core import OptionError, Preset
+from zoo_core._errors import FrameTooSmall
 from zoo_kit import check
 from zoo_kit.check import Count, Positive, Size
 
@@ -15,6 +21,7 @@ _PILLOW_FILTERS = {1: "rgb-lanczos", 2: "rgb-bilinear", 3: "rgb-bicubic"}
 _OTHER_STEPS = ("merge_size", "crop_pct", "image_grid_pinpoints", "do_flip_channel_order", "do_pad")
 """A processor that sets one of these does more than resize, crop and normalise."""
 _USUAL_FPS = 30
+_FRAMES_TRIED, _MOST_LEVELS_APART = 2, 1.5
 
 Pair = tuple[int, int]
 
@@ -71,7 +78,10 @@ def target_of(checkpoint: Any) -> Callable[..., Preset]:
             "preset must be a name, a torchvision video weights object such as "
             f"R3D_18_Weights.DEFAULT, or a transformers processor, not {checkpoint!r:.80}"
         )
-    return _of_pixels(_processor_pixels(processor))
+    pixels = _processor_pixels(processor)
+    if callable(processor) and not _agrees(pixels, processor):
+        raise _cannot_follow(processor, "gives other pixels than its settings say")
+    return _of_pixels(pixels)
 
 
 def refuse_as_transform(transform: Any) -> None:
@@ -174,10 +184,7 @@ def _processor_pixels(processor: Any) -> _Pixels:
 
     owner = type(processor).__name__
     for name in filter(setting, _OTHER_STEPS):
-        raise OptionError(
-            f"preset cannot follow {owner}, which sets {name}; load with output='uint8' and call "
-            "the processor on the frames, or for a language model use the dataset 'chat'"
-        )
+        raise _cannot_follow(processor, f"sets {name}")
     resize = _size_in(owner, setting("size")) if setting("do_resize") else None
     crop = _size_in(owner, setting("crop_size")) if setting("do_center_crop") else None
     resample = int(setting("resample")) if resize and setting("resample") is not None else 2
@@ -194,6 +201,35 @@ def _processor_pixels(processor: Any) -> _Pixels:
     mean = tuple((x + offset) / gain for x in mean)
     std = tuple(x / gain for x in std)
     return _Pixels(resize, interpolation, crop, "down", mean, std, "T C H W")
+
+
+def _agrees(pixels: _Pixels, processor: Any) -> bool:
+    """Try both on some frames, as a processor's class may have steps that no setting shows."""
+    rows, columns, channels = np.ogrid[:300, :400, :3]
+    frame = (127 + 127 * np.sin(rows / 23 + channels) * np.cos(columns / 31)).astype(np.uint8)
+    try:
+        result = processor([Image.fromarray(frame)] * _FRAMES_TRIED, return_tensors="pt")
+    except ValueError:  # It wants to choose among more frames.
+        result = processor(np.stack([frame] * _FRAMES_TRIED), do_sample_frames=False)
+    key = next((key for key in result if key.startswith("pixel_values")), None)
+    ours, rng = torch.from_numpy(frame).permute(2, 0, 1)[None], np.random.default_rng(0)
+    try:
+        for name, options in pixels.preset(1, None, None).transform:
+            ours = components.transform(name, **options)(ours, rng)
+    except FrameTooSmall:
+        return False
+    theirs = torch.as_tensor(np.asarray(result[key])) if key else torch.empty(0)
+    if theirs.shape[-3:] != ours.shape[-3:]:
+        return False
+    mean, std = (torch.tensor(x, device="cpu")[:, None, None] for x in (pixels.mean, pixels.std))
+    return bool(((theirs * std + mean) * 255 - ours).abs().mean() < _MOST_LEVELS_APART)
+
+
+def _cannot_follow(processor: Any, cause: str) -> OptionError:
+    return OptionError(
+        f"preset cannot follow {type(processor).__name__}, which {cause}; load with output='uint8' "
+        "and call the processor on the frames, or for a language model use the dataset 'chat'"
+    )
 
 
 def _size_in(owner: str, size: Any) -> int | Pair:

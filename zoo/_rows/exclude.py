@@ -60,6 +60,9 @@ class Exclusion:
             self._keys.add(key)
             self._reasons[files.without_credentials(key)] |= reasons
         self.names_rows = any(reason.row for reasons in named.values() for reason in reasons)
+        row_ids = {reason.row for reasons in named.values() for reason in reasons}
+        self._without_files = {row for row in row_ids if row.startswith("#")}
+        """The ids of rows that name no file, such as a conversation of text alone."""
         self._matched = False
         self._files: list[str] = []
 
@@ -84,6 +87,8 @@ class Exclusion:
                 segment = hashes.partition("-")[0]
                 if by_path[place] & {f"{file}#{hashes}", f"{file}#{segment}"}:
                     is_kept[number] = False
+        if ids and self._without_files:
+            is_kept &= ~np.isin(ids.of(rows), list(self._without_files))
         if not is_kept.any():
             raise OptionError(f"{name}: exclude leaves no rows")
         return np.flatnonzero(is_kept)

@@ -12,6 +12,7 @@ from zoo._clip.media import load_sound_or_tensors
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import SAME_TIME, Cut, end_of, snapped
 from zoo._clip.video import Video
+from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.forecast import BucketKey, Forecast
 from zoo._sample.media import AudioColumn, Media, joined, lead
@@ -50,7 +51,7 @@ class _Loaded(NamedTuple):
 
     def metadata(self) -> dict[str, Any]:
         """Processors divide indices by the rate, so at a variable rate the indices are fractions."""
-        fps = self.frames / self.duration
+        fps = round(self.frames / self.duration, 9)
         indices = [int(x) if x.is_integer() else x for x in (self.seconds * fps).round(4).tolist()]
         return {"fps": fps, "frames_indices": indices, "total_num_frames": self.frames}
 
@@ -110,7 +111,7 @@ class ConversationColumn(Media):
         if isinstance(attachment.path, list):
             return _listed_frames(attachment, paths, pipeline, context)
         video = context.shared_video(paths[0])
-        if attachment.frame_rate and _is_a_folder(video, pipeline):
+        if attachment.frame_rate and _is_a_folder(attachment.path, video):
             video.info = _at_rate(video.info, attachment.frame_rate)
         frames = _frames_of(attachment, video.path, video.info)
         cut = Cut(frames=[frames.start, frames.stop])
@@ -127,16 +128,14 @@ class OtherImages(Media):
     def add_to_sample(self, key: str, context: SampleContext) -> None:
         pass
 
-    def as_clip(self, value: Any, output: Any) -> Any:
-        axis = output.layout.split().index("T")
-        return [x.unsqueeze(axis) if torch.is_tensor(x) else [x] for x in value]
-
 
 class OtherAudio(AudioColumn, OtherImages):
     """The column of audio files, likewise."""
 
-    def as_clip(self, value: Any, output: Any) -> Any:
-        return None
+
+def conversation_column(builder: SampleBuilder) -> ConversationColumn | None:
+    column = builder.media.get("videos")
+    return column if isinstance(column, ConversationColumn) else None
 
 
 def _audio(attachment: Attachment, context: SampleContext) -> Any:
@@ -144,9 +143,9 @@ def _audio(attachment: Attachment, context: SampleContext) -> Any:
     return load_sound_or_tensors(path)
 
 
-def _is_a_folder(video: Video, pipeline: Pipeline) -> bool:
-    name = files.name(pipeline.opener.original(video.path))
-    return video.from_pictures and not media.is_a(name, media.ANY)
+def _is_a_folder(name: str, video: Video) -> bool:
+    """A prepared copy has made a video of the folder, so there only the name can tell."""
+    return not media.is_a(name, media.ANY) and (video.from_pictures or hasattr(video, "copy_size"))
 
 
 def _at_rate(info: VideoInfo, fps: float) -> VideoInfo:

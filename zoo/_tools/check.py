@@ -21,6 +21,7 @@ from zoo._request.request import Request
 from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with, warn_of_files
 from zoo._rows.recipe import FAULT
+from zoo._sample.conversation import conversation_column
 from zoo._tools.examine import Examiner, Finding
 from zoo._tools.leaks import LeakFinder, Use
 from zoo.layouts._captions import EmptyCaptions
@@ -112,6 +113,7 @@ def check(
         problems += _near_duplicates(leaks, dict(zip(uses, findings)), compared, problems, runner)
     for split, dataset in checked.items():
         problems += _missing_annotations(dataset, split)
+        problems += _bad_conversations(dataset)
 
     # The captions of one short clip are several rows with one problem.
     distinct = {(x.path, x.kind, x.row or x.message): x for x in reversed(problems)}
@@ -281,6 +283,19 @@ def _missing_annotations(dataset: Dataset, split: str) -> Iterator[Problem]:
             causes.items(), bad.column("path"), dataset.ids.of(bad)
         ):
             yield problem_with(path, kind, cause, row)
+
+
+def _bad_conversations(dataset: Dataset) -> Iterator[Problem]:
+    """Read the turns of every row, as one with no file is not examined."""
+    column = conversation_column(dataset.builder)
+    if column is None:
+        return
+    for number, row in enumerate(dataset.rows):
+        try:
+            with dataset.blaming(number):
+                column.read_row(row)
+        except MetadataError as error:
+            yield dataset.problem(number, error)
 
 
 def _summary(splits: Splits, findings: list[Finding]) -> dict[str, Any]:

@@ -168,6 +168,23 @@ def _t2v(root: Path, rng: Generator) -> None:
     _write_text(root / "captions.json", [json.dumps(rows, indent=1)])
 
 
+def _chat(root: Path, rng: Generator) -> None:
+    rows: list[dict[str, Any]] = []
+
+    def add(question: str, answer: str, **media: str) -> None:
+        turns = [{"from": "human", "value": question}, {"from": "gpt", "value": answer}]
+        rows.append({"id": f"{len(rows):03}", **media, "conversations": turns})
+
+    for number in range(4):
+        scene = ball(rng)
+        _write_clip(root / f"videos/{number}.mp4", scene)
+        add("<video>\nWhat happens?", scene.caption, video=f"videos/{number}.mp4")
+    Image.fromarray(ball(rng, count=2).frames[0]).save(root / "ball.png")
+    add("<image>\nWhat is this?", "A ball.", image="ball.png")
+    add("Is a ball round?", "Yes.")
+    _write_text(root / "chat.jsonl", list(map(json.dumps, rows)))
+
+
 def _mario_actions(root: Path, rng: Generator) -> None:
     for number in range(4):
         actions = rng.integers(7, size=6).repeat(4).tolist()
@@ -427,6 +444,7 @@ WRITERS: dict[str, Writer] = {
     "kinetics400": partial(_kinetics, list(_MOTIONS), 24, 8),
     "faceforensics": _faceforensics,
     "t2v": _t2v,
+    "chat": _chat,
     "mario-actions": _mario_actions,
     "unified": _unified,
     "video-folder": _video_folder,

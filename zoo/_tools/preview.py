@@ -18,6 +18,7 @@ from zoo._request.request import DatasetName, Request
 from zoo._rows.recipe import Sample
 from zoo._sample.alignment import output_like_clips
 from zoo._sample.builder import SampleBuilder
+from zoo._sample.conversation import conversation_column
 from zoo._sample.fetch import Fetch
 from zoo._sample.field import Field
 from zoo._stored.html_page import html_page
@@ -172,7 +173,29 @@ def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
     if not isinstance(sample, dict):
         return []
     name = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    if conversation_column(source.builder):
+        return _of_conversation(name.removesuffix(": "), source.builder, sample)
     return _strips(name, _clips(source.builder, sample), sample, source.classes or ())
+
+
+def _of_conversation(name: str, builder: SampleBuilder, sample: Sample) -> list[Strip]:
+    """Return a strip for each video and image. The first has the turns, and is blank if need be."""
+    shown: list[tuple[str, Frames, list[str]]] = []
+    for number, (video, times) in enumerate(zip(sample["videos"], sample["timestamps"]), 1):
+        (frames,) = _views(builder, video)
+        shown.append((f"{name}, video {number}", frames, [f"{x:.1f} s" for x in times.tolist()]))
+    time_axis = builder.output.layout.split().index("T")
+    for number, image in enumerate(sample["images"], 1):
+        (frames,) = _views(builder, image.unsqueeze(time_axis) if torch.is_tensor(image) else image)
+        shown.append((f"{name}, image {number}", frames, [""]))
+    shown = shown or [(f"{name}, text only", [Image.new("RGB", (256, 2), "white")], [""])]
+
+    turns = []
+    for message in sample["messages"]:
+        parts = (part.get("text", f"<{part.get('type')}>") for part in message["content"])
+        turns.append(f"{message['role']}: {' '.join(parts)}")
+    texts = ["\n".join(turns)] + [""] * (len(shown) - 1)
+    return [Strip(frames, title, text, notes) for (title, frames, notes), text in zip(shown, texts)]
 
 
 def _strips(

@@ -62,7 +62,8 @@ def chat(
             cells = reduce(_first_filled, (table.rows[column] for column in columns))
             rows = rows.drop(columns=columns).assign(**{name: cells})
     if table.member_columns is not None:
-        rows = _with_members(rows)
+        members = {name: table.rows[name] for name in table.member_columns}
+        rows = _with_members(rows.assign(**members), table.member_columns)
     return clip.recipe(
         Table(table.path, rows.assign(**found.hidden_columns)),
         partial(_located, found),
@@ -82,11 +83,29 @@ def _first_filled(cells: "pd.Series[Any]", others: "pd.Series[Any]") -> "pd.Seri
     return pd.Series(filled, cells.index, dtype=object)
 
 
-def _with_members(rows: pd.DataFrame) -> pd.DataFrame:
-    """In a WebDataset shard, a row's file is its own member, whatever its JSON calls that."""
-    is_still = np.array([media.is_a(path, media.STILL) for path in rows["path"]])
-    members = {"videos": rows["path"].where(~is_still, ""), "images": rows["path"].where(is_still, "")}
-    return rows.drop(columns="path").assign(**members)
+def _with_members(rows: pd.DataFrame, members: list[str]) -> pd.DataFrame:
+    """In a WebDataset shard, a row's files are its members, whatever its JSON calls them.
+
+    The main member always counts. Another, which may be a thumbnail, does if the JSON has its kind.
+    """
+    columns: dict[str, list[list[str]]] = {"videos": [], "images": [], "audios": []}
+    for row in rows.to_dict("records"):
+        for cells in columns.values():
+            cells.append([])
+        for member in members:
+            path = row.get(member)
+            if not layouts.is_blank(path):
+                name = _column_for(str(path))
+                if member == "path" or not layouts.is_blank(row.get(name)):
+                    columns[name][-1].append(str(path))
+    lists = {name: pd.Series(cells, rows.index, dtype=object) for name, cells in columns.items()}
+    return rows.drop(columns="path").assign(**lists)
+
+
+def _column_for(path: str) -> str:
+    if media.is_a(path, media.STILL):
+        return "images"
+    return "audios" if media.is_a(path, media.SOUND) else "videos"
 
 
 def _located(found: Found, names: "pd.Series[str]", kind: str) -> "pd.Series[str]":

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zoo_core import MetadataError
-from zoo_kit.cells import is_blank, shown
+from zoo_kit.cells import holds_bytes, is_blank, shown
 
 KINDS = ("video", "image", "audio")
 Name = str | list[str]
@@ -22,7 +22,9 @@ _SPELLINGS = ("from", "role", "value", "content")
 
 def names_in_cell(cell: Any, kind: str) -> list[Name]:
     """Return what a cell of a column such as `videos` names. Raise `ValueError` for anything else."""
-    if is_blank(cell):
+    if type(cell) is str:  # This is the usual cell, and a table may have millions.
+        return [cell.removeprefix("file://")] if cell.strip() else []
+    if cell is None or is_blank(cell):
         return []
     items = cell if isinstance(cell, list | tuple) else [cell]
     return [_name(item, kind) for item in items if not is_blank(item)]
@@ -128,10 +130,12 @@ def _media_of(part: Any) -> tuple[str | None, Name | None]:
 def _name(item: Any, kind: str | None) -> Name:
     if isinstance(item, list | tuple) and kind == "video":
         return [str(_name(frame, "image")) for frame in item]
-    if isinstance(item, dict) and not item.get("bytes"):
+    if holds_bytes(item):
+        raise ValueError("embedded media are read only from Parquet cells that each hold one file")
+    if isinstance(item, dict):
         item = item.get("url") or item.get("path") or item
     if not isinstance(item, str | os.PathLike):
-        raise ValueError(f"{shown(item)} is not the path of {'a' if kind == 'video' else 'an'} {kind}")
+        raise ValueError(f"{shown(item)} is not the path of a file")
     name: str = os.fspath(item)
     return name.removeprefix("file://")
 

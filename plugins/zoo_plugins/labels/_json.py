@@ -132,6 +132,8 @@ def _rows_of(path: str, mapping: dict[str, Any]) -> list[Any]:
     if isinstance(names, list) and _are(mapping.get("data"), list):  # Pandas' `orient="split"`.
         return [dict(zip(map(str, names), row)) for row in mapping["data"]]
     columns = {tables.column_name(key): value for key, value in mapping.items()}
+    if any(map(_are_turns, values)):
+        return [mapping]
     paths = {name: value for name, value in columns.items() if name in tables.PATH_COLUMNS}
     inner = _inner_rows(mapping)
     if inner and (_names_a_file(inner[0]) or not _names_a_file(paths)):
@@ -165,6 +167,12 @@ def _inner_rows(mapping: dict[str, Any]) -> list[Any] | None:
 def _are(items: Any, kind: type) -> bool:
     """Whether `items` is a list that is not empty, with items of only this type."""
     return isinstance(items, list) and bool(items) and all(isinstance(x, kind) for x in items)
+
+
+def _are_turns(items: Any) -> bool:
+    """Whether these are the turns of one conversation, and so no rows."""
+    keys = items[0].keys() if _are(items, dict) else set()
+    return keys >= {"role", "content"} or keys >= {"from", "value"}
 
 
 def _names_a_file(row: dict[str, Any]) -> bool:

@@ -320,6 +320,15 @@ def test_transformers_processors(large, kind, options):
         zoo.load("clips", large.parent, transform=processor)
 
 
+@pytest.mark.parametrize("kind", ["Levit", "EfficientNet", "Perceiver"])
+def test_a_processor_with_steps_of_its_own_is_refused(root, kind):
+    transformers = pytest.importorskip("transformers")
+    name = f"{kind}ImageProcessor"
+    processor = (getattr(transformers, f"{name}Pil", None) or getattr(transformers, name))()
+    with pytest.raises(zoo.OptionError, match="cannot follow"):
+        zoo.load("clips", root, preset=processor)
+
+
 def test_a_whole_processor_gives_its_video_processor(root):
     sizes = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
     frames = SimpleNamespace(do_resize=True, do_center_crop=True, resample=3, **sizes)

@@ -21,6 +21,7 @@ from zoo._rows.recipe import Row, Sample
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.fetch import Fetch
+from zoo._sample.conversation import conversation_column
 from zoo._sample.field import Field, FunctionField
 from zoo._sample.media import OperatorColumn
 from zoo._stored.cached.opening import StoredOutputs
@@ -67,7 +68,8 @@ class Source:
         self.dataset, self.names = dataset, names
         builder = dataset.builder
         self._cell_finishes = tuple(takewhile(_reads_only_cells, builder.finishes))
-        self.is_opaque = bool(builder.still_count) or self._cell_finishes != builder.finishes
+        joins_files = bool(builder.still_count or conversation_column(builder))
+        self.is_opaque = joins_files or self._cell_finishes != builder.finishes
         """Whether any key may depend on anything, as after a `finish` of the user's."""
         self.stored = [x for x in builder.fields.values() if isinstance(x, StoredOutputs)]
         self._not_cells = {*builder.keys, *map(builder.passed_through.get, builder.embedded)}
