@@ -13,11 +13,12 @@ from zoo_kit import files, media
 _TURNS = ("messages", "conversations", "conversation")
 _SPELLINGS = {
     "messages": _TURNS,
-    "videos": ("videos", "video"),
-    "images": ("images", "image"),
+    "videos": ("videos", "video", "json_video"),
+    "images": ("images", "image", "json_image"),
     "audios": ("audios", "audio"),
     "_system": ("system", "system_prompt"),
 }
+"""In a shard, the keys of the JSON that name a file have `json_` in front."""
 _NAMES_TRIED = 1000
 
 
@@ -49,7 +50,7 @@ def chat(
     Get the data: bring your own, or see https://huggingface.co/datasets/lmms-lab/LLaVA-Video-178K
     """
     folder = Folder(root)
-    policy = Policy(accepts=_has_turns, default_split="train", strict=True, takes_ids=False)
+    policy = Policy(accepts=_has_turns, default_split="train", strict=True, optional_media=True)
     found = layouts.discover(folder, policy, metadata=metadata, split=split)
     if found is None or not (found.has_table or found.table.member_columns):
         raise folder.not_found(chat, "no table of conversations")
@@ -94,7 +95,7 @@ def _with_members(rows: pd.DataFrame, members: list[str]) -> pd.DataFrame:
             cells.append([])
         for member in members:
             path = row.get(member)
-            if not layouts.is_blank(path):
+            if not (layouts.is_blank(path) or media.is_a(str(path), (".json",))):
                 name = _column_for(str(path))
                 if member == "path" or not layouts.is_blank(row.get(name)):
                     columns[name][-1].append(str(path))

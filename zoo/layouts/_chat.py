@@ -42,7 +42,9 @@ class Chat:
     max_frames: Annotated[Count, "the most frames of a video", _TIME] = 768
     min_pixels: Annotated[Count | None, "the least area of a frame or an image", _SPACE] = None
     max_pixels: Annotated[Count | None, "the greatest area of a frame or an image", _SPACE] = None
-    total_pixels: Annotated[Count | None, "the area of all pairs of a video's frames", _SPACE] = None
+    total_pixels: Annotated[Count | None, "the area of all pairs of a video's frames", _SPACE] = (
+        None
+    )
     multiple_of: Annotated[Count, "what each side is a multiple of", _SPACE] = _DEFAULT_MULTIPLE
     processor: Annotated[Any, "a processor of transformers; it sets multiple_of", _SPACE] = None
 
@@ -51,7 +53,7 @@ class Chat:
     ) -> Recipe:
         """Return the recipe of a table with a column `messages`. `given` are fields of `Recipe`.
 
-        It may have the columns `videos`, `images`, `audios` and `system` too. `locate` turns names
+        It may have the columns `videos`, `images`, `audios` and `_system` too. `locate` turns names
         of one kind of media into paths.
         """
         if not isinstance(table, Table):

@@ -142,7 +142,7 @@ def _describes_its_clips(shards: Table) -> bool:
 
 def _of_table(root: Folder, policy: Policy, table: Table) -> Found:
     table.require_rows()
-    return Found(root=root, table=with_paths_of_ids(root, table) if policy.takes_ids else table)
+    return Found(root=root, table=policy.with_paths(root, table))
 
 
 def _on_disk(root: Folder, shards: Table | None, media_files: MediaFiles) -> Found:

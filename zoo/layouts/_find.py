@@ -64,8 +64,11 @@ class Policy:
     """Whether a table that is not accepted is still used, so that an error says what it lacks."""
     ignored: Collection[str] = ()
     """The full paths of tables that are for something else."""
-    takes_ids: bool = True
-    """Whether a column `video_id` names the videos, in a table that has no column of paths."""
+    optional_media: bool = False
+    """Whether a row may have any number of files. Then `video_id` is not taken for a video's name."""
+
+    def with_paths(self, root: Folder, table: Table) -> Table:
+        return table if self.optional_media else with_paths_of_ids(root, table)
 
 
 def read_metadata(root: Folder, given: Metadata, captions: Sequence[str] | None = None) -> Table:
@@ -190,10 +193,10 @@ class TableSearch:
     """Looks in the root, then in the splits' folders, and then everywhere, until it finds tables."""
 
     def __init__(self, root: Folder, policy: Policy, split: str | None = None) -> None:
-        self.root, self._policy = root, policy
+        self.root, self.policy = root, policy
         self._split = split or policy.default_split
         self.is_regular = cache(_is_regular)
-        self.read = cache(lambda path: with_paths_of_ids(root, _read(path, policy.captions)))
+        self.read = cache(lambda path: policy.with_paths(root, _read(path, policy.captions)))
         self.rejected: list[str] = []
         """The tables that the policy did not accept."""
         self.of_other_splits: list[str] = []
@@ -211,7 +214,7 @@ class TableSearch:
             firm = [path for path in paths if self._is_firm(path, depth)]
             if firm != paths and clips_are_described():
                 paths = firm
-            if self._policy.every_clip:
+            if self.policy.every_clip:
                 paths = list(filter(self._is_accepted, paths))
             else:
                 paths = self._choose(paths)
@@ -221,8 +224,8 @@ class TableSearch:
 
     def candidates(self, names: list[str]) -> list[str]:
         """Return the full paths of those tables that may list samples."""
-        is_a_list = _may_list_clips if self._policy.captions is None else lists_captions
-        paths = [path for path in map(self.root.locate, names) if path not in self._policy.ignored]
+        is_a_list = _may_list_clips if self.policy.captions is None else lists_captions
+        paths = [path for path in map(self.root.locate, names) if path not in self.policy.ignored]
         return [path for path in paths if self.is_regular(path) or is_a_list(path)]
 
     def _levels(self, clips_are_described: Callable[[], bool], deep: bool) -> Iterator[list[str]]:
@@ -234,7 +237,7 @@ class TableSearch:
 
     def _is_firm(self, path: str, depth: int) -> bool:
         if depth == 0:
-            return self._policy.every_clip or self.is_regular(path)
+            return self.policy.every_clip or self.is_regular(path)
         return depth == 1 and is_metadata(path) and self.is_regular(path)
 
     def _choose(self, paths: list[str]) -> list[str]:
@@ -264,7 +267,7 @@ class TableSearch:
 
     def _is_accepted(self, path: str) -> bool:
         """Return whether the dataset can use a table. An unreadable one counts if it seems meant."""
-        policy = self._policy
+        policy = self.policy
         if policy.accepts is None or (is_metadata(path) and not policy.every_clip):
             return True
         try:

@@ -109,6 +109,10 @@ def _shards_in(
 ) -> Shards | None:
     if files.is_table_archive(files.name(root.path)) and not files.is_folder(root.path):
         return _of_tables(root, ["."])
+    options = {
+        "with_splits": split is None,
+        "every_row": bool(search and search.policy.optional_media),
+    }
     with files.looking_at(root.path):
         inside = files.locate(root.path, itself=True)
     if inside and inside.archive.kind == "tar":
@@ -118,7 +122,7 @@ def _shards_in(
         if is_described and not any(
             map(lists_samples, map(root.locate, tables_among(root.walk())))
         ):
-            return _of_archives(members, loose, with_splits=split is None)
+            return _of_archives(members, loose, **options)
     stored = stored_shards(root.path, root.files())
     if stored:
         names, cells, member_columns = stored
@@ -132,7 +136,7 @@ def _shards_in(
         return None
     if files.is_table_archive(names[0]):
         return _of_tables(root, names)
-    return _of_archives(ShardMembers(root, names), loose, with_splits=split is None)
+    return _of_archives(ShardMembers(root, names), loose, **options)
 
 
 def _of_tables(root: Folder, names: list[str]) -> Shards:
@@ -222,12 +226,13 @@ def _has_a_table(search: TableSearch | None, names: list[str]) -> bool:
 
 
 def _of_archives(
-    members: "ShardMembers", loose: tuple[str, ...], *, with_splits: bool
+    members: "ShardMembers", loose: tuple[str, ...], *, with_splits: bool, every_row: bool
 ) -> Shards | None:
     root, names = members.root, members.shard_names
     if members.share_described():
         members.join_numbered_images()
-        mains = _main_members(members, _source(root, names), with_audio=media.SOUND[0] in loose)
+        with_audio = media.SOUND[0] in loose
+        mains = _main_members(members, _source(root, names), with_audio, every_row)
         rows, member_columns = _rows_of_groups(members, mains, _source(root, names))
         owners = members.shards[mains]
     else:  # These are plain videos or folders of frames, and no rows of WebDataset.
@@ -464,10 +469,11 @@ def _other_members(
     row_of_group = np.full(members.groups.max() + 1, -1)
     row_of_group[members.groups[mains]] = np.arange(len(mains))
     rows = row_of_group[members.groups]
-    # A main member is also a column of its own if `columns=` asks for its suffix.
+    # A main member is also a column of its own if it is JSON, or `columns=` asks for its suffix.
     asked = set(map(plain, column_option().given.values()))
     is_asked = np.array([plain(x.rpartition(".")[0]) in asked for x in members.suffixes], bool)
-    rows[mains[~is_asked[members.kinds[mains]]]] = -1
+    is_column = is_asked[members.kinds] | members.are((".json",))
+    rows[mains[~is_column[mains]]] = -1
     others = np.flatnonzero(rows >= 0)
     others = others[np.argsort(members.kinds[others], kind="stable")]
     kinds, firsts = np.unique(members.kinds[others], return_index=True)
@@ -488,8 +494,11 @@ def _column_name(suffix: str) -> str:
     return prefix
 
 
-def _main_members(members: ShardMembers, source: str, with_audio: bool) -> Numbers:
-    """Return each row's media file: a video, else an image, else audio, and a plain suffix first."""
+def _main_members(members: ShardMembers, source: str, with_audio: bool, every_row: bool) -> Numbers:
+    """Return each row's media file: a video, else an image, else audio, and a plain suffix first.
+
+    With `every_row`, a row that has JSON needs no such file, and may have several.
+    """
     takes = [(*video_extensions(), f".{_FRAMES}"), media.STILL]
     if with_audio:
         takes.append(media.SOUND + media.TENSORS)
@@ -512,6 +521,8 @@ def _main_members(members: ShardMembers, source: str, with_audio: bool) -> Numbe
     is_plain_video = (mediums == 0) & ~is_named
     may_be_main = is_plain_video | ((mediums < len(takes)) & is_mostly_first)
     is_main = may_be_main[members.kinds[firsts]]
+    if every_row:
+        is_main |= np.isin(members.groups[firsts], members.groups[members.are((".json",))])
     mains = firsts[is_main]
     mains = mains[np.lexsort((members.starts[mains], members.shards[mains]))]
     mains = _without_cut_rows(members, mains)
@@ -532,7 +543,8 @@ def _main_members(members: ShardMembers, source: str, with_audio: bool) -> Numbe
     of_members = mediums[members.kinds]
     counts = np.bincount(members.groups, of_members == of_members[firsts][members.groups])
     unclear = mains[is_named[members.kinds[mains]] & (counts[members.groups[mains]] > 1)]
-    if len(unclear) and column_option().given.keys().isdisjoint(tables.PATH_COLUMNS):
+    is_chosen = every_row or not column_option().given.keys().isdisjoint(tables.PATH_COLUMNS)
+    if len(unclear) and not is_chosen:
         name = members.suffixes[members.kinds[unclear[0]]].rpartition(".")[0]
         raise MetadataError(
             f"{members.path(unclear[0])}: {len(unclear):,} row(s) have several media files, and none "

@@ -67,7 +67,9 @@ def read_turns(turns: Any, system: Any, files: Mapping[str, list[Name]]) -> list
     if unmarked:
         first = next((message for message in messages if message["role"] == "user"), None)
         if first is None:
-            raise MetadataError(f"{shown(unmarked[0]['name'])} has no mark, and no turn is a user's")
+            raise MetadataError(
+                f"{shown(unmarked[0]['name'])} has no mark, and no turn is a user's"
+            )
         first["content"][:0] = unmarked
     if not is_blank(system) and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": [_text(system)]})

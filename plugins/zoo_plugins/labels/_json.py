@@ -1,10 +1,13 @@
 """JSON and JSON Lines."""
 
+import gc
 import json
 import math
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -41,6 +44,19 @@ def load_lines(path: PathLike) -> pd.DataFrame:
     return _table(path, text, _values(path, text, is_an_array))
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """The collector would go through millions of new objects again and again, and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def _values(path: str, text: str, is_an_array: bool) -> Items:
     """Decode an array's items, or values side by side, one at a time so that each has its line."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
@@ -84,6 +100,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
+@_no_garbage_collection()
 def _table(path: str, text: str, items: Items) -> pd.DataFrame:
     if _are_entries([item for _, item in items]):
         items = [(line, row) for line, item in items for row in _entries(item)]

@@ -159,7 +159,9 @@ def test_times_at_a_variable_rate(tmp_path):
     (metadata,) = sample["video_metadata"]
     seconds = np.array(times) / 1000
     assert sample["timestamps"][0].tolist() == pytest.approx(seconds)
-    assert np.array(metadata["frames_indices"]) / metadata["fps"] == pytest.approx(seconds, abs=1e-3)
+    assert np.array(metadata["frames_indices"]) / metadata["fps"] == pytest.approx(
+        seconds, abs=1e-3
+    )
 
 
 def test_a_parts_options_win(root):
@@ -249,10 +251,16 @@ def test_webdataset_shards(root):
         "2.mp4": (root / "a.mp4").read_bytes(),
         "2.png": (root / "10.png").read_bytes(),
         "2.json": llava("<video><image>", video="2.mp4", image="2.png"),
+        "3.json": llava("Hello"),
     }
     pack(members, root / "shards/000.tar")
     samples = zoo.load("chat", root / "shards", **SMALL)
-    assert [(len(x["videos"]), len(x["images"])) for x in samples] == [(1, 0), (0, 1), (1, 1)]
+    assert [(len(x["videos"]), len(x["images"])) for x in samples] == [
+        (1, 0),
+        (0, 1),
+        (1, 1),
+        (0, 0),
+    ]
 
 
 def test_parquet_with_its_images(root):

@@ -20,8 +20,8 @@ from zoo._dataset.mix import with_source_key
 from zoo._rows.recipe import Row, Sample
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
-from zoo._sample.fetch import Fetch
 from zoo._sample.conversation import conversation_column
+from zoo._sample.fetch import Fetch
 from zoo._sample.field import Field, FunctionField
 from zoo._sample.media import OperatorColumn
 from zoo._stored.cached.opening import StoredOutputs
