@@ -8,7 +8,7 @@ import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import Chat, Folder, Found, Metadata, Policy, Table
-from zoo_kit import files, media
+from zoo_kit import media
 
 _TURNS = ("messages", "conversations", "conversation")
 _SPELLINGS = {
@@ -112,11 +112,11 @@ def _column_for(path: str) -> str:
 def _located(found: Found, names: "pd.Series[str]", kind: str) -> "pd.Series[str]":
     """Return the paths of names. A table may be a blend of sets, whose files are in several places."""
     paths = found.root.locate_all(found.locate(names, kind))
-    if all(files.exist(paths.iloc[:: len(paths) // _NAMES_TRIED + 1].tolist())):
+    if all(found.root.has(paths.iloc[:: len(paths) // _NAMES_TRIED + 1])):
         return paths
-    is_absent = ~np.array(files.exist(paths.tolist()))
+    is_absent = np.logical_not(found.root.has(paths))
     if is_absent.all():
         return paths
-    paths = paths.copy()
-    paths.iloc[np.flatnonzero(is_absent)] = _located(found, names[is_absent], kind).array
-    return paths
+    merged = paths.to_numpy(object, copy=True)
+    merged[is_absent] = _located(found, names[is_absent], kind).to_numpy(object)
+    return pd.Series(merged, paths.index, dtype=paths.dtype)

@@ -226,7 +226,7 @@ def _has_a_table(search: TableSearch | None, names: list[str]) -> bool:
 
 
 def _of_archives(
-    members: "ShardMembers", loose: tuple[str, ...], *, with_splits: bool, every_row: bool
+    members: "ShardMembers", loose: tuple[str, ...], *, with_splits: bool, every_row: bool = False
 ) -> Shards | None:
     root, names = members.root, members.shard_names
     if members.share_described():
