@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +116,11 @@ class ConversationColumn(Media):
             video.info = _at_rate(video.info, attachment.frame_rate)
         frames = _frames_of(attachment, video.path, video.info)
         cut = Cut(frames=[frames.start, frames.stop])
-        clip = context.load(pipeline, paths[0], context.clip_rng, cut, share=True, is_value=False)
+        # The reader writes straight to the value, as a copy would double a long video's memory.
+        output, into = context.builder.output, None
+        if output.kind != "pil":
+            into = partial(output.destination, allocate=None, defer=False)
+        clip = pipeline.load_from(video, context.clip_rng, cut, into)
         return _timed(clip, attachment, frames)
 
 

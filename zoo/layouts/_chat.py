@@ -134,7 +134,7 @@ class Chat:
             min_pixels=least,
             multiple_of=self.multiple_of,
             rounding="nearest",
-            interpolation="bicubic",
+            interpolation="rgb-bicubic",
             **limits,
         )
 

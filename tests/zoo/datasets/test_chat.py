@@ -140,7 +140,7 @@ def test_pixels_are_bicubic(tmp_path):
     (sample,) = load(tmp_path, [video_part()], max_pixels=84 * 112)
     frames = torch.from_numpy(plain_decode(tmp_path / "a.mp4")[[0, 2, 5, 7]]).permute(0, 3, 1, 2)
     expected = torch.nn.functional.interpolate(frames, (84, 112), mode="bicubic", antialias=True)
-    assert (sample["videos"][0].float() - expected).abs().mean() < 1.5
+    assert (sample["videos"][0].float() - expected).abs().mean() < 0.6
 
 
 def test_a_segment_includes_its_end_and_counts_from_its_start(root):

@@ -277,8 +277,9 @@ def test_every_built_in_is_covered():
     covered |= {("measures", name) for name in ("crop", "motion", "brightness", "sharpness")}
     covered |= {("writers", name) for name in ("folder", "webdataset")}
     covered.add(("datasets", "cache"))  # It gives no clips. Its tests are in stored/cached.
-    # Their samples are conversations, with no key `video`. See datasets/test_questions.py.
+    # Their samples are conversations, with no key `video`. Their tests are in datasets/.
     covered |= {("datasets", x) for x in ("video-mme", "mvbench", "next-qa", "longvideobench")}
+    covered.add(("datasets", "chat"))
     covered |= {("presets", case["preset"]) for case in golden("presets")}
     registered = {(e.kind, e.name) for e in installed().entries if e.package == "video-zoo"}
     assert registered == covered, "give each built-in a row in BUILT_INS"
