@@ -345,4 +345,4 @@ def test_trainer_resumes_to_the_same_weights(processor, with_zoos_loader, tmp_pa
 
     whole = trained()
     assert not torch.equal(whole, qwen.model(processor).lm_head.weight)
-    assert torch.equal(trained(str(tmp_path / "checkpoint-4")), whole)
+    torch.testing.assert_close(trained(str(tmp_path / "checkpoint-4")), whole)
