@@ -12,13 +12,12 @@ from zoo._clip import components
 from zoo._clip.media import load_sound_or_tensors
 from zoo._clip.pipeline import Clip, Pipeline
 from zoo._clip.plan import SAME_TIME, Cut, end_of, snapped
-from zoo._clip.video import Video
 from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.forecast import BucketKey, Forecast
 from zoo._sample.media import AudioColumn, Media, joined, lead
 from zoo_core import MetadataError, OptionError, Sampler, VideoInfo
-from zoo_kit import files, media
+from zoo_kit import files
 
 
 class Attachment(NamedTuple):
@@ -112,7 +111,8 @@ class ConversationColumn(Media):
         if isinstance(attachment.path, list):
             return _listed_frames(attachment, paths, pipeline, context)
         video = context.shared_video(paths[0])
-        if attachment.frame_rate and _is_a_folder(attachment.path, video):
+        # A prepared copy has made a video of the folder.
+        if attachment.frame_rate and (video.from_pictures or hasattr(video, "copy_size")):
             video.info = _at_rate(video.info, attachment.frame_rate)
         frames = _frames_of(attachment, video.path, video.info)
         cut = Cut(frames=[frames.start, frames.stop])
@@ -146,11 +146,6 @@ def conversation_column(builder: SampleBuilder) -> ConversationColumn | None:
 def _audio(attachment: Attachment, context: SampleContext) -> Any:
     (path,) = context.builder.files.in_cell(attachment.path)
     return load_sound_or_tensors(path)
-
-
-def _is_a_folder(name: str, video: Video) -> bool:
-    """A prepared copy has made a video of the folder, so there only the name can tell."""
-    return not media.is_a(name, media.ANY) and (video.from_pictures or hasattr(video, "copy_size"))
 
 
 def _at_rate(info: VideoInfo, fps: float) -> VideoInfo:

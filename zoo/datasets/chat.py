@@ -8,7 +8,7 @@ import pandas as pd
 
 from zoo import Recipe, layouts
 from zoo.layouts import Chat, Folder, Found, Metadata, Policy, Table
-from zoo_kit import media
+from zoo_kit import files, media
 
 _TURNS = ("messages", "conversations", "conversation")
 _SPELLINGS = {
@@ -20,6 +20,8 @@ _SPELLINGS = {
 }
 """In a shard, the keys of the JSON that name a file have `json_` in front."""
 _NAMES_TRIED = 1000
+
+Members = dict[str, dict[str, list[str]]]
 
 
 @layouts.options(clip=Chat())
@@ -51,6 +53,12 @@ def chat(
     """
     folder = Folder(root)
     policy = Policy(accepts=_has_turns, default_split="train", strict=True, optional_media=True)
+    if metadata is None:
+        # The search takes `demo.json` beside `demo.mp4` for that one video's own file.
+        jsons = [name for name in folder.files() if media.is_a(name, (".json", ".jsonl"))]
+        stems = set(map(files.stem, layouts.videos(folder.files())))
+        if len(jsons) == 1 and files.stem(jsons[0]) in stems:
+            metadata = jsons[0]
     found = layouts.discover(folder, policy, metadata=metadata, split=split)
     if found is None or not (found.has_table or found.table.member_columns):
         raise folder.not_found(chat, "no table of conversations")
@@ -62,15 +70,24 @@ def chat(
         if columns:
             cells = reduce(_first_filled, (table.rows[column] for column in columns))
             rows = rows.drop(columns=columns).assign(**{name: cells})
+    locate = partial(_located, found)
     if table.member_columns is not None:
-        members = {name: table.rows[name] for name in table.member_columns}
-        rows = _with_members(rows.assign(**members), table.member_columns)
+        members = _members(table)
+        rows = _with_members(rows.drop(columns="path"), members)
+        locate = partial(_in_shard, found.root, members)
     return clip.recipe(
         Table(table.path, rows.assign(**found.hidden_columns)),
-        partial(_located, found),
+        locate,
         train=not found.is_evaluation,
         held_out=layouts.held_out,
+        facts={"train": not found.is_evaluation},
     )
+
+
+@layouts.from_rows(chat)
+def _from_rows(stored: dict[str, Any], clip: Chat) -> Recipe:
+    facts = {"train": stored["train"]}
+    return clip.restored(stored["table"], held_out=layouts.held_out, facts=facts, **facts)
 
 
 def _has_turns(table: Table) -> bool:
@@ -84,23 +101,42 @@ def _first_filled(cells: "pd.Series[Any]", others: "pd.Series[Any]") -> "pd.Seri
     return pd.Series(filled, cells.index, dtype=object)
 
 
-def _with_members(rows: pd.DataFrame, members: list[str]) -> pd.DataFrame:
-    """In a WebDataset shard, a row's files are its members, whatever its JSON calls them.
+def _members(table: Table) -> Members:
+    """Return for each row of WebDataset shards its media files, by the column of their kind."""
+    members: Members = {}
+    for row, *paths in table.rows[table.member_columns].itertuples():
+        members[row] = {"videos": [], "images": [], "audios": []}
+        for path in layouts.names_in(paths):
+            if path.endswith("*") or media.is_a(path, media.ANY):  # A star stands for frames.
+                members[row][_column_for(path)].append(path)
+    return members
 
-    The main member always counts. Another, which may be a thumbnail, does if the JSON has its kind.
-    """
-    columns: dict[str, list[list[str]]] = {"videos": [], "images": [], "audios": []}
-    for row in rows.to_dict("records"):
-        for cells in columns.values():
-            cells.append([])
-        for member in members:
-            path = row.get(member)
-            if not (layouts.is_blank(path) or media.is_a(str(path), (".json",))):
-                name = _column_for(str(path))
-                if member == "path" or not layouts.is_blank(row.get(name)):
-                    columns[name][-1].append(str(path))
+
+def _with_members(rows: pd.DataFrame, members: Members) -> pd.DataFrame:
+    """Give a shard's row all its members as files, unless its JSON names files or has parts."""
+    columns: dict[str, list[Any]] = {"videos": [], "images": [], "audios": []}
+    for label, row in zip(rows.index, rows.to_dict("records")):
+        turns = row["messages"] if isinstance(row["messages"], list) else []
+        has_parts = any(isinstance(x, dict) and isinstance(x.get("content"), list) for x in turns)
+        is_named = has_parts or not all(layouts.is_blank(row.get(name)) for name in columns)
+        for name, cells in columns.items():
+            cells.append(row.get(name) if is_named else members[label][name])
     lists = {name: pd.Series(cells, rows.index, dtype=object) for name, cells in columns.items()}
-    return rows.drop(columns="path").assign(**lists)
+    return rows.assign(**lists)
+
+
+def _in_shard(
+    root: Folder, members: Members, names: "pd.Series[str]", kind: str
+) -> "pd.Series[str]":
+    """Return the member with each name, or else the row's next of that kind, as packing renames."""
+    paths = [
+        files.join(files.parent(root.locate(row)), files.name(name))
+        for row, name in zip(names.index, names)
+    ]
+    unused = {row: iter(members[row][f"{kind}s"]) for row in names.index}
+    for position in np.flatnonzero(np.logical_not(root.has(paths))).tolist():
+        paths[position] = root.locate(next(unused[names.index[position]], paths[position]))
+    return pd.Series(paths, names.index, dtype=names.dtype)
 
 
 def _column_for(path: str) -> str:

@@ -29,6 +29,10 @@ _FRAME_RATE = 2.0
 _DEFAULT_MULTIPLE = 28
 # These areas are in tokens, each of which is a square of `multiple_of` pixels.
 _VIDEO_TOKENS, _IMAGE_TOKENS, _TOTAL_TOKENS = (128, 768), (4, 16384), 115_200
+_INTERPOLATION = "rgb-bicubic"
+_SIDES = ("resized_height", "resized_width")
+_OF_A_ROW = ("video_start", "video_end", "sample_fps")
+"""A column with one of these names applies to the row's videos whose parts do not say."""
 _TAKEN = ("timestamps", "video_metadata", *CUT_COLUMNS)
 _NOT_FOR_CONVERSATIONS = ("views", "window_seconds", "window_frames", "preset", "short")
 
@@ -58,18 +62,22 @@ class Chat:
         """
         if not isinstance(table, Table):
             table = Table(IN_MEMORY, table)
-        options = self._for_processor()
         rows = table.rows.rename(columns={name: f"{name}_" for name in _TAKEN})
         written = {f"_{kind}s": rows[f"{kind}s"] for kind in KINDS if f"{kind}s" in rows}
         paths = _paths(table, locate or (lambda names, kind: names))
         rows = rows.drop(columns="audios", errors="ignore").assign(**written, **paths)
+        return self.restored(rows, **given)
+
+    def restored(self, table: pd.DataFrame, **given: Any) -> Recipe:
+        """Like `recipe`, for the table of an earlier recipe, as a prepared copy stores that."""
+        options = self._for_processor()
         unused = dict.fromkeys(_NOT_FOR_CONVERSATIONS, "in a conversation")
         unused["timestamps"] = "in a conversation, which always has them"
         return Recipe(
-            table=rows,
+            table=table,
             sampler=options._sampler(),  # noqa: SLF001
             transform=options._transform("video"),  # noqa: SLF001
-            media=list(paths),
+            media=[f"{kind}s" for kind in KINDS if f"{kind}s" in table],
             conversation=_Reader(options),
             defaults={"output": "uint8", "layout": "T C H W"},
             unused=unused | given.pop("unused", {}),
@@ -134,7 +142,7 @@ class Chat:
             min_pixels=least,
             multiple_of=self.multiple_of,
             rounding="nearest",
-            interpolation="rgb-bicubic",
+            interpolation=_INTERPOLATION,
             **limits,
         )
 
@@ -172,6 +180,7 @@ class _Reader:
             path_of[kind] = dict(zip(names, names_in(row.get(f"{kind}s")), strict=True))
 
         messages = read_turns(row["messages"], row.get("_system"), in_columns)
+        of_row = {name: row[name] for name in _OF_A_ROW if not is_blank(row.get(name))}
         attachments = []
         for part in (part for message in messages for part in message["content"]):
             kind = part.get("type")
@@ -180,28 +189,32 @@ class _Reader:
             name, paths = part["name"], path_of[kind]
             path = [paths[frame] for frame in name] if isinstance(name, list) else paths[name]
             try:
-                attachments.append(self._attachment(part, path, row.get("sample_fps")))
+                attachments.append(self._attachment(of_row | part, path))
             except OptionError as error:
                 raise MetadataError(f"in the part of {names_in(path)[0]}: {error}") from None
             part.clear()
             part["type"] = kind
         return Conversation(messages, attachments)
 
-    def _attachment(self, part: Mapping[str, Any], path: Name, row_rate: Any) -> Attachment:
-        kind, options = part["type"], self.options._for_part(part)  # noqa: SLF001
-        chooser = options._sampler()  # noqa: SLF001
-        if isinstance(path, list):
-            chooser = _EveryFrame(chooser, options.max_frames, math.inf)
-        elif not media.is_a(path, media.ANY):
-            chooser = _EveryFrame(chooser, options.max_frames, options.fps)
-        start = check.number("video_start", part.get("video_start", 0), least=-math.inf)
+    def _attachment(self, part: Mapping[str, Any], path: Name) -> Attachment:
+        kind, name = part["type"], part["name"]
+        options = self.options._for_part(part)  # noqa: SLF001
+        chooser, rate = options._sampler(), None  # noqa: SLF001
+        if isinstance(name, list) or not media.is_a(name, media.ANY):
+            fastest = math.inf if isinstance(name, list) else options.fps
+            chooser = _EveryFrame(chooser, options.max_frames, fastest)
+            if "sample_fps" in part:
+                rate = check.positive("sample_fps", part["sample_fps"])
+        start = max(check.number("video_start", part.get("video_start", 0), least=-math.inf), 0)
         end = math.inf
         if "video_end" in part:
-            end = check.number("video_end", part["video_end"], least=max(start, 0))
-        rate = part.get("sample_fps", row_rate)
-        rate = None if is_blank(rate) else check.positive("sample_fps", rate)
+            end = check.number("video_end", part["video_end"], least=start)
         resize = options._transform(kind)  # noqa: SLF001
-        return Attachment(kind, path, chooser, resize, max(start, 0), end, rate)
+        if all(side in part for side in _SIDES):
+            step = options.multiple_of
+            size = [max(round(check.positive(x, part[x]) / step), 1) * step for x in _SIDES]
+            resize = transform("resize", size=tuple(size), interpolation=_INTERPOLATION)
+        return Attachment(kind, path, chooser, resize, start, end, rate)
 
 
 def _flat_names(in_columns: Mapping[str, list[Name]], turns: Any) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zoo_core import MetadataError
+from zoo_kit import media
 from zoo_kit.cells import holds_bytes, is_blank, shown
 
 KINDS = ("video", "image", "audio")
@@ -27,7 +28,10 @@ def names_in_cell(cell: Any, kind: str) -> list[Name]:
     if cell is None or is_blank(cell):
         return []
     items = cell if isinstance(cell, list | tuple) else [cell]
-    return [_name(item, kind) for item in items if not is_blank(item)]
+    names = [_name(item, kind) for item in items if not is_blank(item)]
+    stills = [name for name in names if isinstance(name, str) and media.is_a(name, media.STILL)]
+    are_frames = kind == "video" and len(stills) == len(names) > 1
+    return [stills] if are_frames else names
 
 
 def names_in_turns(turns: Any) -> Iterator[tuple[str, Name]]:

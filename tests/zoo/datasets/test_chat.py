@@ -263,6 +263,41 @@ def test_webdataset_shards(root):
     ]
 
 
+def test_a_shards_json_names_its_members(root):
+    data = {level: (root / f"{level}.png").read_bytes() for level in (10, 20)}
+    members = {
+        "a.0.png": data[10],
+        "a.1.png": data[20],
+        "a.json": llava("<image><image>", images=["a.1.png", "a.0.png"]),
+        "b.png": data[10],
+        "b.json": with_part(type="image", image="b.png"),
+        "c.mp4": (root / "a.mp4").read_bytes(),
+        "c.png": data[20],
+        "c.json": llava("<image><video>"),
+    }
+    pack(members, root / "shards/000.tar")
+    samples = list(zoo.load("chat", root / "shards", **SMALL))
+    assert [[int(x.max()) for x in sample["images"]] for sample in samples] == [
+        [20, 10],
+        [10],
+        [20],
+    ]
+    assert [len(sample["videos"]) for sample in samples] == [0, 0, 1]
+
+
+def test_looser_spellings(root):
+    rows = [
+        llava(video=["10.png", "20.png"]),
+        llava(video="a.mp4", video_start=2, video_end=3),
+        video_part(resized_height=60, resized_width=100),
+    ]
+    write(root / "a.json", json.dumps(rows))
+    frames, segment, resized = zoo.load("chat", root, **SMALL)
+    assert list(map(levels, frames["videos"])) == [[10, 20]]
+    assert segment["frame_indices"][0].tolist() == [20, 23, 27, 30]
+    assert resized["videos"][0].shape[-2:] == (56, 112)
+
+
 def test_parquet_with_its_images(root):
     cells = [{"bytes": (root / f"{x}.png").read_bytes(), "path": None} for x in (10, 20)]
     rows = [llava("<image>", image=x) for x in cells]
