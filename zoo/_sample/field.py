@@ -46,6 +46,11 @@ class Field:
 
     names_files = False
     """Whether the cells are paths. Otherwise they are data, which stays out of the sample."""
+    extra_keys: ClassVar[tuple[str, ...]] = ()
+    """The further keys that it adds: `"visible"` stands for `<key>_visible`.
+
+    With these, `read` returns a tuple of the value and then each of them, and `draw` is given one.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.column, str):
@@ -80,7 +85,8 @@ class Field:
         else:
             with SampleContext(SampleBuilder.standalone(), Row(row)) as context:
                 values = self.values(clips, context)
-        return _combined(values, stacked=clip.indices.ndim == 2)
+        parts = self._by_key(values, stacked=clip.indices.ndim == 2)
+        return tuple(parts) if self.extra_keys else parts[0]
 
     # Building a sample
 
@@ -98,7 +104,7 @@ class Field:
 
     def keys(self, key: str) -> list[str]:
         """Return the keys that it adds to a sample when it is given under `key`."""
-        return [key]
+        return [key, *(f"{key}_{name}" for name in self.extra_keys)]
 
     def cell(self, row: Mapping[str, Any]) -> Any:
         column = column_among(self.column, row)
@@ -128,7 +134,19 @@ class Field:
                 f"column {self.column!r} can be aligned with only one"
             )
         values = self.values(plans_of(clip, context.builder.pipeline), context)
-        return {key: _combined(values, stacked=clip.stacked)}
+        return dict(zip(self.keys(key), self._by_key(values, stacked=clip.stacked)))
+
+    def _by_key(self, values: list[Any], *, stacked: bool) -> list[Any]:
+        """Turn what was read for each view into a value for each key."""
+        if not self.extra_keys:
+            return [_combined(values, stacked=stacked)]
+        count = 1 + len(self.extra_keys)
+        if not all(isinstance(value, tuple) and len(value) == count for value in values):
+            raise PluginError(
+                f"the field {type(self).__name__} has the extra keys {self.extra_keys}, so it "
+                f"must read a tuple of {count} values"
+            )
+        return [_combined(list(views), stacked=stacked) for views in zip(*values)]
 
     def values(self, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
         """Call `read_views`, and add the row and the column to its errors."""

@@ -1,6 +1,5 @@
 """Fields whose cells are lists: boxes, and an entry for each frame."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,36 +13,15 @@ from zoo._clip.video import Video
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo.fields._mask import COLOURS
+from zoo.fields._per_frame import array_files, as_numbers, listed, open_entries, pick, subject_of
 from zoo_core import MetadataError
-from zoo_kit import check, files, media
-from zoo_kit.cells import as_list, is_blank, names_in
-from zoo_kit.errors import describe
-from zoo_kit.readers import open_media
+from zoo_kit import check
+from zoo_kit.cells import is_blank
 
 _FAR_OUTSIDE = 2
 """A normalized box may stick out of the frame, but no coordinate may be larger than this."""
 _PREVIEW_SIDE = 120
 """The lines of boxes are thick enough to show in a frame of this size."""
-
-
-def _as_list(cell: Any) -> list[Any]:
-    """Return the list that a cell holds. In a CSV it is text, as JSON, Python or NumPy prints it."""
-    value = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, str):
-        try:
-            value = as_list(cell)
-        except ValueError as error:
-            raise MetadataError(str(error)) from None
-    if not isinstance(value, list | tuple):
-        raise MetadataError("it is empty" if is_blank(cell) else f"{cell!r:.80} is not a list")
-    return list(value)
-
-
-def _as_numbers(items: list[Any]) -> NDArray[Any] | None:
-    with suppress(ValueError):  # The items differ in length.
-        array = np.array(items)
-        return array if array.dtype.kind in "biuf" else None
-    return None
 
 
 @dataclass(frozen=True)
@@ -80,7 +58,7 @@ class Boxes(Field):
     def _parsed(self, cell: Any) -> NDArray[np.float64]:
         """Return the two corners of each box, as `(n, 2, 2)`."""
         is_empty = not isinstance(cell, list | np.ndarray) and is_blank(cell)
-        boxes = _as_numbers([] if is_empty else _as_list(cell))
+        boxes = as_numbers([] if is_empty else listed(cell))
         if boxes is None or not _are_boxes(boxes):
             raise MetadataError(f"boxes must be a list of [x0, y0, x1, y1], not {cell!r:.80}")
         corners = boxes.reshape(-1, 2, 2).astype(np.float64)
@@ -122,54 +100,24 @@ def _are_boxes(numbers: NDArray[Any]) -> bool:
 
 @dataclass(frozen=True)
 class PerFrame(Field):
-    """A list, or a `.npy` file, with an entry for each frame of the file. It gives the clip's.
+    """A list, a mapping from frame numbers, or a NumPy file, with an entry for each frame.
 
-    Numbers of one shape become a tensor, and other entries a list.
+    It gives the clip's entries. Numbers of one shape become a tensor, and other entries a list.
+    A mapping always gives a list, with `None` for a frame that it lacks.
     """
 
     def files(self, cell: Any) -> list[str]:
-        if isinstance(cell, list | tuple | np.ndarray):
-            return []
-        return [name for name in names_in(cell) if media.is_a(files.name(name), (".npy",))]
+        return array_files(cell)
 
     def read_views(self, cell: Any, clips: list[ClipPlan], context: SampleContext) -> list[Any]:
-        entries: Any = cell
-        subject = "it"
-        if self.files(cell):
-            subject = context.path(cell)
-            entries = _load(subject)
-        elif not (isinstance(cell, np.ndarray) and cell.ndim and cell.dtype != object):
-            entries = _as_list(cell)
-            numbers = _as_numbers(entries)
+        with open_entries(cell, context) as entries:
+            numbers = as_numbers(entries) if isinstance(entries, list) else None
             if numbers is not None:
                 entries = numbers
-
-        count = clips[0].info.num_frames
-        if len(entries) != count:
-            raise MetadataError(
-                f"{subject} has {len(entries)} entries, and the video has {count} frames"
-            )
-        if isinstance(entries, list):
-            return [[entries[index] for index in clip.indices] for clip in clips]
-        return [np.array(entries[clip.indices]) for clip in clips]
+            picked = pick(entries, clips, subject_of(cell, context))
+            if isinstance(entries, np.ndarray):
+                return [np.array(values, entries.dtype) for values in picked]
+            return picked
 
     def check_files(self, video: Video, context: SampleContext, checked: set[str]) -> None:
         """Any one sample shows all that can be wrong with its file."""
-
-
-def _load(path: str) -> NDArray[Any]:
-    """Open a `.npy` file without running any code. A local one is mapped, and not read whole."""
-    array: NDArray[Any]
-    with open_media(path) as file:
-        try:
-            if files.is_plain(path):
-                array = np.lib.format.open_memmap(path, "r")
-            else:
-                array = np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, EOFError, MemoryError) as error:
-            raise MetadataError(
-                f"{path} is not a NumPy array of plain values ({describe(error)})"
-            ) from None
-    if not array.ndim:
-        raise MetadataError(f"{path} holds one value, and not one for each frame")
-    return array
