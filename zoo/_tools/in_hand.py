@@ -158,7 +158,7 @@ def _statistics_of(clips: torch.Tensor) -> Statistics | None:
     """Return the usual statistics that give whole grey levels, or else those whose range fits."""
     pixels = clips.movedim(2, 0).reshape(3, 1, -1)
     chosen = np.random.default_rng(0).integers(pixels.shape[-1], size=_PIXELS_TRIED)
-    pixels = pixels[..., chosen]
+    pixels = pixels[..., torch.from_numpy(chosen)]
 
     def share(statistics: Statistics, tolerance: float) -> float:
         levels = _levels(pixels, statistics)

@@ -8,7 +8,7 @@ proportion to their change, which is none for a repeated frame.
 
 import math
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -136,6 +136,6 @@ def _shift(first: Pixels, last: Pixels) -> tuple[float, float]:
     return 2 * across, 2 * down
 
 
-def _local_variance(image: Floats) -> Floats:
+def _local_variance(image: NDArray[Any]) -> NDArray[Any]:
     mean = cv2.blur(image, _PATCH)
     return np.asarray(cv2.blur(image * image, _PATCH) - mean * mean).clip(min=0)

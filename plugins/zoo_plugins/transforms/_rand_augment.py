@@ -40,7 +40,7 @@ def _equalize(frame: Frame, _: float, out: Frame) -> Frame:
     for plane in planes:
         counts = cv2.calcHist([plane], [0], None, [256], [0, 256]).ravel().astype(np.int64)
         darker = np.cumsum(counts) - counts
-        step = darker[plane.max()] // 255
+        step = darker[int(plane.max())] // 255
         if step:
             table = np.minimum((darker + step // 2) // step, 255)
             cv2.LUT(plane, table.astype(np.uint8), plane)

@@ -36,9 +36,10 @@ def hard_cuts(window: Window, flashes: Mask, gaps: Mask, own: range) -> set[int]
     if len(kept) < 2:
         return set()
     before, after = kept[:-1], kept[1:]
+    pairs: list[tuple[int, int]] = list(zip(before.tolist(), after.tolist()))
     changes = window.change[after]
     for step in np.flatnonzero(after - before > 1):
-        changes[step] = window.difference(before[step], after[step])
+        changes[step] = window.difference(*pairs[step])
 
     # The second largest step on a side stands for its motion, as the largest may be another cut,
     # and most may be repeated frames.
@@ -55,17 +56,16 @@ def hard_cuts(window: Window, flashes: Mask, gaps: Mask, own: range) -> set[int]
     durations = window.time[after] - window.time[before]
     found = set()
     for step in np.flatnonzero(suspects):
-        mismatch = window.mismatch(before[step], after[step]) - noise[step]
+        mismatch = window.mismatch(*pairs[step]) - noise[step]
         # A slight jump must stand out from all steps near it, or it may be a jolt of the camera.
         rank = int(mismatch > NEW_SCENE * contrast[step])
         near = [x - reach for x in rivals[step, rank] if padded[x]]
         # A longer step may change more, as across a flash or dropped frames.
         limits = (
-            window.mismatch(before[x], after[x]) * max(durations[step] / durations[x], 1) ** 0.5
-            for x in near
+            window.mismatch(*pairs[x]) * max(durations[step] / durations[x], 1) ** 0.5 for x in near
         )
         if mismatch > 0 and all(mismatch > _MISMATCH_RATIO * limit for limit in limits):
-            found |= _cuts_between(window, before[step], after[step])
+            found |= _cuts_between(window, *pairs[step])
     return found
 
 

@@ -35,7 +35,7 @@ def dissolves(window: Window, flashes: Mask, fades: Mask, own: range) -> Mask:
     changes = np.where(np.diff(kept) == 1, window.change[kept[1:]], 0)
     tried = set()
     for start, stop in _suspects(window, kept):
-        first, last = kept[start], kept[stop]
+        first, last = int(kept[start]), int(kept[stop])
         is_near = 2 * last - first >= own.start and 2 * first - last < own.stop
         if not is_near or found[(first + last) // 2] or fades[first:last].any():
             continue

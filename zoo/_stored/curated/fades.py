@@ -32,7 +32,7 @@ def fades(window: Window, flashes: Mask) -> Mask:
         feet = _feet(window.contrast[order]) | _feet(window.brightness[order])
         for foot in np.flatnonzero(feet):
             ramp = _ramp(window, order[foot : foot + window.frames_in(LONGEST_SECONDS) + 1])
-            if len(ramp) and not _is_flash(window, flashes, order[foot]):
+            if len(ramp) and not _is_flash(window, flashes, int(order[foot])):
                 found[ramp] = True
                 found[_hold(window, order[foot::-1], ramp[-1])] = True
     return found
@@ -73,7 +73,7 @@ def _hold(window: Window, numbers: Numbers, inside: int) -> Numbers:
     """Return the first frames, as far as they are blank and no nearer to the frame `inside`."""
     distances = abs(window.brightness[numbers] - window.brightness[inside])
     holds = (window.contrast[numbers] < BLANK) & (distances > distances[0] - 1)
-    return numbers[np.logical_and.accumulate(holds)]
+    return np.asarray(numbers[np.logical_and.accumulate(holds)])
 
 
 def _is_flash(window: Window, flashes: Mask, number: int) -> bool:
@@ -82,4 +82,4 @@ def _is_flash(window: Window, flashes: Mask, number: int) -> bool:
     place = np.searchsorted(kept, number)
     if not flashes[number] or not 0 < place < len(kept):
         return False
-    return window.novelty(kept[place - 1], kept[place]) < NEW_SCENE
+    return window.novelty(int(kept[place - 1]), int(kept[place])) < NEW_SCENE

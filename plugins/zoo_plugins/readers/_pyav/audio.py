@@ -80,7 +80,9 @@ class AudioFile:
         """The sample rate and the number of channels, or `None` if the file has no audio."""
         with self._opened() as container:
             stream = self._audio_stream(container)
-            return None if stream is None else (stream.rate, max(stream.channels, 1))
+            if stream is None:
+                return None
+            return stream.codec_context.rate, max(stream.codec_context.channels, 1)
 
     def read_audio(
         self, rate: int, start: float, end: float, channels: int = 1
