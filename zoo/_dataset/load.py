@@ -207,8 +207,21 @@ def _call_function(request: Request) -> tuple[Request, Recipe, Prepared | None]:
     prepared = Prepared.at(request)
     request, recipe = prepared.described(request) if prepared else (request, request.recipe())
     checked_table(request.entry.name, recipe.table, request.root)
+    request = _with_defaults(request, recipe)
+    if prepared:
+        prepared.check_audio(request.common.audio)
+    return request, recipe, prepared
+
+
+def _with_defaults(request: Request, recipe: Recipe) -> Request:
+    """Give the common options that the caller left out the dataset's own defaults."""
     defaults = {name: x for name, x in recipe.defaults.items() if name not in request.given}
-    return request.with_common(**defaults), recipe, prepared
+    request = request.with_common(**defaults)
+    if request.common.audio is not None:
+        return request
+    if request.given_common.get("audio_seconds") is not None:
+        raise check.no_effect("audio_seconds", "without a rate, as in audio=16000")
+    return request.with_common(audio_seconds=None)
 
 
 def _with_users_columns(recipe: Recipe, request: Request) -> tuple[Recipe, list[str]]:

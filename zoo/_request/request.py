@@ -87,8 +87,6 @@ class Common:
         check.arguments(Common, vars(self))
         Picture.checked(self.picture, self.background)
         text.check_encoding(self.encoding)
-        if self.audio_seconds is not None and self.audio is None:
-            raise check.no_effect("audio_seconds", "without a rate, as in audio=16000")
         _check_views(self.views)
         if self.same_frames and self.views is None:
             raise check.no_effect("same_frames", "without views")

@@ -126,7 +126,7 @@ class Recipe:
     conversation: Callable[[Mapping[str, Any]], Any] | None = None
     """Set by `layouts.Chat`: from a row to its turns, and to how each of its media is loaded."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """The defaults of `output` and `layout`, where they are not the usual ones."""
+    """The dataset's own defaults for `output`, `layout`, `audio` and `audio_seconds`."""
     arrange: Callable[[Any], Any] | None = None
     """Makes what `zoo.load` returns from the loaded dataset, such as a mix of its rows."""
     short: str = "allow"

@@ -274,6 +274,40 @@ def _activitynet_captions(root: Path, rng: Generator) -> None:
         _write_json(root / f"captions/{split}.json", {video: entry})
 
 
+def _thumos14(root: Path, rng: Generator) -> None:
+    for part, subset in (("val", "validation"), ("test", "test")):
+        videos = [f"video_{subset}_000000{number}" for number in (1, 2)]
+        for video in videos:
+            _write_clip(root / f"videos/{part}/{video}.mp4", ball(rng, count=_FRAMES))
+        for name, times in (("HighJump", "0.2 1.0"), ("Diving", "1.3 2.0")):
+            lines = [f"{video}  {times}" for video in videos]
+            _write_text(root / f"annotations_{part}/{name}_{part}.txt", lines)
+
+
+def _qvhighlights(root: Path, rng: Generator) -> None:
+    for split, qids in (("train", (1, 2)), ("val", (3,))):
+        rows = []
+        for qid in qids:
+            video, scene = f"ball_{qid:06}_60.0_210.0", ball(rng, count=_FRAMES)
+            _write_clip(root / f"videos/{video}.mp4", scene, 11)
+            row: dict[str, Any] = {"qid": qid, "query": scene.caption, "duration": 6, "vid": video}
+            row |= {"relevant_windows": [[2, 4]], "relevant_clip_ids": [1]}
+            rows.append(row | {"saliency_scores": [[2, 4, 3]]})
+        _write_json(root / f"highlight_{split}_release.jsonl", *rows)
+
+
+def _vggsound(root: Path, rng: Generator) -> None:
+    for split in ("train", "test"):
+        lines = []
+        for number, label in enumerate(("basketball bounce", '"bird chirping, tweeting"')):
+            name = f"{split:_<10}{number}_000030.mp4"
+            hum = (0.3 * np.sin(np.arange(2 * 16_000) / (6 + number))).astype(np.float32)
+            frames = ball(rng, count=_FRAMES).frames
+            encode(root / "video" / name, frames, 30, _X264, audio=Track(16_000, iter([hum])))
+            lines.append(f"{name},{label}")
+        _write_text(root / f"{split}.csv", lines)
+
+
 def _ava(root: Path, rng: Generator) -> None:
     for split in ("train", "val"):
         video, lines = split.ljust(11, "0"), []
@@ -427,6 +461,9 @@ PUBLISHED: dict[str, Writer] = {
     "epic-kitchens-100": _epic_kitchens_100,
     "charades": _charades,
     "ava": _ava,
+    "thumos14": _thumos14,
+    "qvhighlights": _qvhighlights,
+    "vggsound": _vggsound,
     "activitynet-captions": _activitynet_captions,
     "msr-vtt": _msr_vtt,
     "msvd": _msvd,

@@ -14,6 +14,11 @@ _BY_TASK = {
         "charades": "Charades: home videos, each with several of 157 actions",
     },
     "action detection": {"ava": "AVA: people's boxes and actions at keyframes of films"},
+    "events and audio": {
+        "thumos14": "THUMOS14: when each of 20 sports actions happens in untrimmed videos",
+        "qvhighlights": "QVHighlights: the moments that match a query, and their saliency",
+        "vggsound": "VGGSound: ten-second clips of 309 kinds of sound",
+    },
     "video and text": {
         "activitynet-captions": "ActivityNet Captions: a sentence for each segment of a video",
         "msr-vtt": "MSR-VTT: web clips with 20 captions each",

@@ -225,6 +225,16 @@ class Prepared:
         picture = replace(made, stored_on_purpose=made.stored_on_purpose or asked.stored_on_purpose)
         return CopyOpener(**vars(replace(opener, picture=picture)), copy=self.copy)
 
+    def check_audio(self, wanted: int | None) -> None:
+        """Refuse a rate of audio that the copy lacks, be it the caller's or the dataset's default."""
+        rate = self.manifest.settings.get("audio", 0)
+        if wanted and wanted > rate:
+            holds = f"audio at only {rate} Hz" if rate else "no audio"
+            raise OptionError(
+                f"{self.copy.root} holds {holds}; prepare {self.copy.source} again with "
+                f"audio={wanted}, or load it with audio={rate or None}"
+            )
+
     def check_fields(self, builder: SampleBuilder) -> None:
         """Refuse a field that needs the exact values of videos which the copy has encoded."""
         for key, field in builder.aligned.items():
@@ -282,12 +292,6 @@ def _check_options(root: str, manifest: Manifest, common: Common) -> None:
         raise OptionError(
             f"{root} was prepared with folder_fps={folder_fps!r}, and its videos have that rate; "
             f"for {common.folder_fps!r}, prepare {manifest.source} again"
-        )
-    rate = manifest.settings.get("audio", 0)
-    if common.audio and common.audio > rate:
-        holds = f"audio at only {rate} Hz" if rate else "no audio"
-        raise OptionError(
-            f"{root} holds {holds}; prepare {manifest.source} again with audio={common.audio}"
         )
 
 
