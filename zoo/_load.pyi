@@ -243,6 +243,84 @@ def load(
 
 @overload
 def load(
+    name: Literal['thumos14'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None,
+    classmap: Mapping[Any, Any] | PathLike[str] | Sequence[str] | str | None = None,
+    classes: Sequence[str] | int | None = None, per_class: int | None = None, num_frames: int = 32,
+    stride: float | None = None, target_fps: float | None = None, minus_interval: bool = False, scale: int = 256,
+    size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, flip: bool | None = None,
+    augment: bool | None = None, mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Untrimmed videos of sports, with the start and the end of each of 20 kinds of action."""
+
+@overload
+def load(
+    name: Literal['qvhighlights'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None, num_frames: int = 32, stride: int | None = None,
+    size: int | tuple[int, int] = 256, target_fps: float | None = None, lengths: Sequence[int] | None = None,
+    sizes: Sequence[tuple[int, int]] | None = None, upscale: bool = True, augment: bool | None = None,
+    caption: Literal['first', 'random', 'each'] = 'first', caption_dropout: float = 0,
+    cleaning: Literal['basic', 'deepfloyd', 'none'] = 'basic', tokenizer: Any = None, max_length: int = 120,
+    num_images: int = 0,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Queries on 150-second parts of vlogs and news, with the moments that match and their saliency."""
+
+@overload
+def load(
+    name: Literal['vggsound'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None,
+    classmap: Mapping[Any, Any] | PathLike[str] | Sequence[str] | str | None = None,
+    classes: Sequence[str] | int | None = None, per_class: int | None = None, num_frames: int = 16,
+    stride: float | None = None, target_fps: float | None = None, minus_interval: bool = False, scale: int = 256,
+    size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, flip: bool | None = None,
+    augment: bool | None = None, mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Ten-second YouTube clips of 309 kinds of sound, whose source is in view."""
+
+@overload
+def load(
     name: Literal['activitynet-captions'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 16, stride: int | None = None,
     size: int | tuple[int, int] = 256, target_fps: float | None = None, lengths: Sequence[int] | None = None,
@@ -696,7 +774,7 @@ def load(
 @overload
 @deprecated('an option is unknown to this dataset, or has a wrong value; see `zoo info NAME`')
 def load(
-    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'activitynet-captions', 'msr-vtt', 'msvd', 'video-mme', 'mvbench', 'next-qa', 'longvideobench', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'chat', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
+    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'thumos14', 'qvhighlights', 'vggsound', 'activitynet-captions', 'msr-vtt', 'msvd', 'video-mme', 'mvbench', 'next-qa', 'longvideobench', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'lerobot', 'mario-actions', 'chat', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
     root: PathLike[str] | str, *,
     preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
     transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
