@@ -222,6 +222,7 @@ def published_row(name, *extra_keys, **options):
 
 
 CROP = {"num_frames": 4, "scale": 40, "size": 32}
+EVENTS = ["video_name", "segments", "segments_labels"]
 OF_A_ROBOT = ["observation.images.top", "observation.state", "action", "task", "task_index"]
 BUILT_INS["datasets", testing.DatasetTests] = [
     published_row("kinetics600", *LABEL, **CROP),
@@ -232,8 +233,8 @@ BUILT_INS["datasets", testing.DatasetTests] = [
     published_row("epic-kitchens-100", "verb", "noun", "narration_id", "caption", **CROP),
     published_row("charades", "label", "caption", **CROP),
     published_row("ava", "boxes", "label", "video_id", "timestamp", **CROP),
-    published_row("thumos14", "video_name", "segments", "segments_labels", **CROP),
-    published_row("qvhighlights", "caption", "qid", "segments", "saliency", **SMALL),
+    published_row("thumos14", *EVENTS, **CROP),
+    published_row("qvhighlights", "caption", "qid", *EVENTS, "saliency", **SMALL),
     published_row("vggsound", *LABEL, "audio", "has_audio", **CROP),
     published_row("activitynet-captions", "caption", **SMALL),
     published_row("msr-vtt", "caption", **SMALL),
