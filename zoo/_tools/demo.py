@@ -374,6 +374,32 @@ def _davis(root: Path, rng: Generator) -> None:
         _write_text(root / f"DAVIS/ImageSets/2017/{split}.txt", names)
 
 
+def _mot17(root: Path, rng: Generator) -> None:
+    for name in ("train/MOT17-02-DPM", "train/MOT17-04-DPM", "test/MOT17-01-DPM"):
+        folder, scene = root / "MOT17" / name, ball(rng, count=12)
+        (folder / "img1").mkdir(parents=True, exist_ok=True)
+        lines = []
+        for number, (frame, cover) in enumerate(zip(scene.frames, scene.cover), 1):
+            Image.fromarray(frame).save(folder / f"img1/{number:06}.jpg", quality=90)
+            x0, y0, x1, y1 = _box_around(cover)
+            lines.append(f"{number},1,{x0 + 1},{y0 + 1},{x1 - x0},{y1 - y0},1,1,1")
+        facts = ["[Sequence]", "imDir=img1", "frameRate=25", "seqLength=12"]
+        _write_text(folder / "seqinfo.ini", facts)
+        if name.startswith("train"):
+            _write_text(folder / "gt/gt.txt", lines)
+
+
+def _realestate10k(root: Path, rng: Generator) -> None:
+    for number, split in enumerate(("train", "train", "test")):
+        name, video = f"{number:03}ba11000000000", f"ball_house{number}"
+        _write_clip(root / f"video_clips/{video}/{name}.mp4", ball(rng, count=_FRAMES))
+        lines = [f"https://www.youtube.com/watch?v={video}"]
+        for frame in range(_FRAMES):
+            pose = f"1 0 0 0 0 1 0 0 0 0 1 {-frame / 100}"
+            lines.append(f"{1_000_000 + 33_367 * frame} 0.6 0.8 0.5 0.5 0 0 {pose}")
+        _write_text(root / f"RealEstate10K/{split}/{name}.txt", lines)
+
+
 def _lerobot(root: Path, rng: Generator) -> None:
     """The format v2.1. The state is where the ball is, and the action is its next move."""
     cameras, length = ["observation.images.front", "observation.images.top"], 12
@@ -474,6 +500,8 @@ PUBLISHED: dict[str, Writer] = {
     "celeb-df": _celeb_df,
     "dfdc": _dfdc,
     "davis": _davis,
+    "mot17": _mot17,
+    "realestate10k": _realestate10k,
     "lerobot": _lerobot,
 }
 WRITERS: dict[str, Writer] = {

@@ -254,11 +254,17 @@ def _drawn(
     first = next(iter(clips))
     views, has_view_axis = clips[first], _has_view_axis(sample[first])
     for key, field in fields.items():
-        values = sample[key] if has_view_axis else [sample[key]]
-        is_sequence = isinstance(values, list) or getattr(values, "ndim", 0) > 0
-        if is_sequence and len(values) == len(views):
+        names = field.keys(key) if field.extra_keys else [key]
+        parts = [sample.get(name) if has_view_axis else [sample.get(name)] for name in names]
+        if all(_has_length(part, len(views)) for part in parts):
+            values: Any = zip(*parts) if field.extra_keys else parts[0]
             views[:] = [field.draw(frames, value) for frames, value in zip(views, values)]
     return clips
+
+
+def _has_length(values: Any, length: int) -> bool:
+    is_sequence = isinstance(values, list) or getattr(values, "ndim", 0) > 0
+    return is_sequence and len(values) == length
 
 
 def _has_view_axis(clip: Any) -> bool:

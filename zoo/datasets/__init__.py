@@ -36,6 +36,10 @@ _BY_TASK = {
         "dfdc": "The Deepfake Detection Challenge: real and altered videos of actors",
     },
     "segmentation": {"davis": "DAVIS 2016 and 2017: a mask of each object in every frame"},
+    "tracking and 3D": {
+        "mot17": "MOT17, MOT20 and DanceTrack: a box and an id for each person in every frame",
+        "realestate10k": "RealEstate10K: walks through houses, with the camera of every frame",
+    },
     "robots and world models": {
         "lerobot": "LeRobot v2 and v3: episodes of cameras, states and actions",
         "mario-actions": "Game frames with the action of each, for world models",

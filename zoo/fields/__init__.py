@@ -6,9 +6,22 @@
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo.fields._frames import Frames
+from zoo.fields._geometry import Intrinsics, Points, Tracks
 from zoo.fields._lists import Boxes, PerFrame
 from zoo.fields._mask import Mask
 from zoo.fields._segments import Segments
 from zoo.fields._subtitles import Subtitles
 
-__all__ = ["Boxes", "Field", "Frames", "Mask", "PerFrame", "SampleContext", "Segments", "Subtitles"]
+__all__ = [
+    "Boxes",
+    "Field",
+    "Frames",
+    "Intrinsics",
+    "Mask",
+    "PerFrame",
+    "Points",
+    "SampleContext",
+    "Segments",
+    "Subtitles",
+    "Tracks",
+]

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from zoo._clip.plan import ClipPlan
 from zoo._clip.video import Video
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
-from zoo.fields._mask import COLOURS
+from zoo.fields._drawing import outline
 from zoo.fields._per_frame import array_files, as_numbers, listed, open_entries, pick, subject_of
 from zoo_core import MetadataError
 from zoo_kit import check
@@ -20,8 +20,6 @@ from zoo_kit.cells import is_blank
 
 _FAR_OUTSIDE = 2
 """A normalized box may stick out of the frame, but no coordinate may be larger than this."""
-_PREVIEW_SIDE = 120
-"""The lines of boxes are thick enough to show in a frame of this size."""
 
 
 @dataclass(frozen=True)
@@ -82,15 +80,7 @@ class Boxes(Field):
         """Outline each box. A value that `finish` has changed beyond use is not drawn."""
         if not torch.is_tensor(value) or value.shape[1:] != (4,):
             return frames
-        drawn = [frame.copy() for frame in frames]
-        for frame in drawn:
-            pen = ImageDraw.Draw(frame)
-            width = max(round(1.5 * max(frame.size) / _PREVIEW_SIDE), 1)
-            for number, (x0, y0, x1, y1) in enumerate(value.round().int().tolist()):
-                if x1 > x0 and y1 > y0:
-                    colour = tuple(COLOURS[(number + 2) % len(COLOURS)].tolist())
-                    pen.rectangle((x0, y0, x1 - 1, y1 - 1), outline=colour, width=width)
-        return drawn
+        return [outline(frame, value, range(len(value))) for frame in frames]
 
 
 def _are_boxes(numbers: NDArray[Any]) -> bool:
