@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import zoo
-from tests.support import encode, pattern
+from tests.support import REPO, encode, pattern
 from zoo._cli import app
 from zoo._stored.exported.folder import Folder
 from zoo_plugins.writers import _webdataset
@@ -205,3 +205,15 @@ def test_the_command(root):
     (row,) = lines(out)
     with zoo.open_video(out / row["file_name"]) as video:
         assert (video.info.height, video.info.num_frames) == (16, 30)
+
+
+def test_an_export_of_version_1_is_read_and_kept(tmp_path):
+    stored = shutil.copytree(REPO / "tests/export-v1", tmp_path / "stored")
+    before = visible(stored / "out")
+    assert sorted(zoo.load("t2v", stored / "out").table["caption"]) == ["first", "second"]
+    rows = [
+        {"path": "a.mp4", "frame_range": [0, 6], "caption": "first"},
+        {"path": "a.mp4", "frame_range": [6, 12], "caption": "second"},
+    ]
+    assert export(stored / "in", rows, name="t2v") == 0
+    assert visible(stored / "out") == before
