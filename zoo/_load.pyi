@@ -582,6 +582,54 @@ def load(
 
 @overload
 def load(
+    name: Literal['youtube-vos'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None, all_frames: bool = False, num_frames: int = 8,
+    stride: float | None = 1, target_fps: float | None = None, minus_interval: bool = False, scale: int = 256,
+    size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, flip: bool | None = None,
+    augment: bool | None = None, mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Clips from YouTube, with a mask of each object in every fifth frame. It also reads MOSE."""
+
+@overload
+def load(
+    name: Literal['sa-v'], root: PathLike[str] | str, *, split: str = 'train',
+    annotations: PathLike[str] | str | None = None, masklets: Literal['manual', 'auto'] = 'manual', num_frames: int = 8,
+    stride: float | None = 4, target_fps: float | None = None, minus_interval: bool = False, scale: int = 256,
+    size: int | tuple[int, int] = 224, clips: int = 1, crops: Literal[1, 3] = 1, flip: bool | None = None,
+    augment: bool | None = None, mean: Sequence[float] | float = 0.45, std: Sequence[float] | float = 0.225,
+    preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
+    transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',
+    resize: Literal['decoder', 'reference'] = 'decoder', seed: int | None = None,
+    short: Literal['allow', 'error'] = 'allow', threads: int | None = None,
+    missing: Literal['drop', 'error', 'unchecked'] = 'drop', on_error: Literal['raise', 'replace', 'skip'] = 'raise',
+    where: Callable[..., Any] | str | None = None, limit: int | None = None, exclude: Any = None,
+    storage_options: Mapping[str, Any] | None = None, cache_dir: PathLike[str] | str | None = None,
+    columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    picture: Literal['shown', 'stored'] | None = None, background: Sequence[int] | None = None,
+    folder_fps: float | str | None = None, timestamps: bool = False, window_seconds: float | None = None,
+    window_frames: int | None = None, window_hop: float | None = None,
+    views: Mapping[str, tuple[int, Any]] | int | None = None, same_frames: bool = False, audio: int | None = None,
+    audio_seconds: float | None = None, fields: Mapping[str, Callable[..., Any]] | None = None,
+    finish: Callable[..., Any] | None = None, **unknown: Never,
+) -> Dataset:
+    """Everyday scenes, with masks of objects and their parts in every fourth frame."""
+
+@overload
+def load(
     name: Literal['mot17'], root: PathLike[str] | str, *, split: str = 'train',
     annotations: PathLike[str] | str | None = None, num_frames: int = 8, stride: float | None = 1,
     target_fps: float | None = None, minus_interval: bool = False, scale: int = 256, size: int | tuple[int, int] = 224,
@@ -822,7 +870,7 @@ def load(
 @overload
 @deprecated('an option is unknown to this dataset, or has a wrong value; see `zoo info NAME`')
 def load(
-    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'thumos14', 'qvhighlights', 'vggsound', 'activitynet-captions', 'msr-vtt', 'msvd', 'video-mme', 'mvbench', 'next-qa', 'longvideobench', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'mot17', 'realestate10k', 'lerobot', 'mario-actions', 'chat', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
+    name: Literal['kinetics400', 'kinetics600', 'kinetics700', 'ucf101', 'hmdb51', 'ssv2', 'epic-kitchens-100', 'charades', 'ava', 'thumos14', 'qvhighlights', 'vggsound', 'activitynet-captions', 'msr-vtt', 'msvd', 'video-mme', 'mvbench', 'next-qa', 'longvideobench', 'faceforensics', 'celeb-df', 'dfdc', 'davis', 'youtube-vos', 'sa-v', 'mot17', 'realestate10k', 'lerobot', 'mario-actions', 'chat', 'clips', 't2v', 'unified', 'video-folder', 'cache'],
     root: PathLike[str] | str, *,
     preset: Any = None, reader: str | None = None, sampler: Callable[..., Any] | str | None = None,
     transform: Any = None, layout: str = 'C T H W', output: Literal['float', 'uint8', 'pil'] = 'float',

@@ -374,6 +374,47 @@ def _davis(root: Path, rng: Generator) -> None:
         _write_text(root / f"DAVIS/ImageSets/2017/{split}.txt", names)
 
 
+def _youtube_vos(root: Path, rng: Generator) -> None:
+    """Every fifth frame. In `valid`, only the third image has a mask."""
+    splits = {"train": ["003234408d", "0043f083b5"], "valid": ["0062f687f1"]}
+    for split, names in splits.items():
+        for name in names:
+            scene = ball(rng, count=12)
+            for number, (frame, cover) in enumerate(zip(scene.frames, scene.cover)):
+                stem = f"{name}/{5 * number:05}"
+                _write_image(root / f"{split}/JPEGImages/{stem}.jpg", frame)
+                if split == "train" or number == 2:
+                    ids = (cover > 0.5).astype(np.uint8)
+                    _write_image(root / f"{split}/Annotations/{stem}.png", ids)
+    objects = {"objects": {"1": {"category": "ball", "frames": [f"{5 * x:05}" for x in range(12)]}}}
+    _write_json(root / "train/meta.json", {"videos": dict.fromkeys(splits["train"], objects)})
+
+
+def _sa_v(root: Path, rng: Generator) -> None:
+    """The objects are the ball and its core, so they overlap."""
+    for name in ("sav_000001", "sav_000002"):
+        scene = ball(rng, count=40)
+        _write_clip(root / f"sav_train/sav_000/{name}.mp4", scene, 24)
+        masklet = [[_rle(cover > 0.5), _rle(cover > 0.9)] for cover in scene.cover[::4]]
+        _write_json(root / f"sav_train/sav_000/{name}_manual.json", {"masklet": masklet})
+    scene = ball(rng, count=32)
+    _write_clip(root / "sav_val/JPEGImages_24fps/sav_000262", scene)
+    for index in range(0, 32, 4):
+        path = root / f"sav_val/Annotations_6fps/sav_000262/000/{index:05}.png"
+        _write_image(path, scene.cover[index] > 0.5)
+    _write_text(root / "sav_val/sav_val.txt", ["sav_000262"])
+
+
+def _rle(mask: NDArray[np.bool_]) -> dict[str, Any]:
+    changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False))
+    return {"size": mask.shape, "counts": np.diff([0, *changes, mask.size]).tolist()}
+
+
+def _write_image(path: Path, pixels: NDArray[Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
 def _mot17(root: Path, rng: Generator) -> None:
     for name in ("train/MOT17-02-DPM", "train/MOT17-04-DPM", "test/MOT17-01-DPM"):
         folder, scene = root / "MOT17" / name, ball(rng, count=12)
@@ -500,6 +541,8 @@ PUBLISHED: dict[str, Writer] = {
     "celeb-df": _celeb_df,
     "dfdc": _dfdc,
     "davis": _davis,
+    "youtube-vos": _youtube_vos,
+    "sa-v": _sa_v,
     "mot17": _mot17,
     "realestate10k": _realestate10k,
     "lerobot": _lerobot,

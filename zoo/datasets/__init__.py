@@ -35,7 +35,11 @@ _BY_TASK = {
         "celeb-df": "Celeb-DF: real and face-swapped videos of celebrities",
         "dfdc": "The Deepfake Detection Challenge: real and altered videos of actors",
     },
-    "segmentation": {"davis": "DAVIS 2016 and 2017: a mask of each object in every frame"},
+    "segmentation": {
+        "davis": "DAVIS 2016 and 2017: a mask of each object in every frame",
+        "youtube-vos": "YouTube-VOS and MOSE: masks of objects in clips from the web",
+        "sa-v": "SA-V: overlapping masks of objects and their parts, from Segment Anything 2",
+    },
     "tracking and 3D": {
         "mot17": "MOT17, MOT20 and DanceTrack: a box and an id for each person in every frame",
         "realestate10k": "RealEstate10K: walks through houses, with the camera of every frame",

@@ -104,13 +104,8 @@ class Mask(Field):
         return dict(zip(wanted, video.read_ids(images[wanted])))
 
     def _read_image(self, path: str) -> Ids:
-        with open_media(path) as file:
-            data = io.BytesIO(file.read())
-        with pictures.decoding(path), pictures.open_picture(path, data) as image:
-            if image.format in ("JPEG", "MPO") or image.mode == "F":
-                raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")
-            ids = _one_channel(path, np.asarray(pictures.upright(image)))
-        if self.white is not None and image.mode != "P" and np.isin(ids, (0, 255)).all():
+        ids, has_palette = read_ids(path)
+        if self.white is not None and not has_palette and np.isin(ids, (0, 255)).all():
             return np.where(ids == 255, self.white, 0)
         return ids
 
@@ -130,12 +125,25 @@ class Mask(Field):
             return frames
         if value.shape[1:] != (frames[0].height, frames[0].width):
             return frames
-        drawn = []
-        for frame, ids in zip(frames, value.numpy()):
-            pixels = np.asarray(frame)
-            tinted = COLOURS[(ids - 1) % len(COLOURS)] * _OPACITY + pixels * (1 - _OPACITY)
-            drawn.append(Image.fromarray(np.where(ids[..., None], tinted, pixels).astype(np.uint8)))
+        drawn = [tinted(frame, ids) for frame, ids in zip(frames, value.numpy())]
         return drawn + frames[len(drawn) :]  # Appended stills have no masks.
+
+
+def tinted(frame: Image.Image, ids: Ids) -> Image.Image:
+    """Return the frame with a colour over each id but 0."""
+    pixels = np.asarray(frame)
+    blend = COLOURS[(ids - 1) % len(COLOURS)] * _OPACITY + pixels * (1 - _OPACITY)
+    return Image.fromarray(np.where(ids[..., None], blend, pixels).astype(np.uint8))
+
+
+def read_ids(path: str) -> tuple[Ids, bool]:
+    """Return the integers `(H, W)` of a mask's image, and whether it has a palette."""
+    with open_media(path) as file:
+        data = io.BytesIO(file.read())
+    with pictures.decoding(path), pictures.open_picture(path, data) as image:
+        if image.format in ("JPEG", "MPO") or image.mode == "F":
+            raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")
+        return _one_channel(path, np.asarray(pictures.upright(image))), image.mode == "P"
 
 
 def _one_channel(path: str, values: Ids) -> Ids:

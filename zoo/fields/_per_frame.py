@@ -48,11 +48,11 @@ def open_entries(cell: Any, context: SampleContext) -> Iterator[Any]:
     path = context.path(cell)
     with open_media(path) as file:
         if media.is_a(files.name(path), (".npz",)):
-            with _reading(path):
+            with reading(path):
                 archive = zipfile.ZipFile(file)
             yield _archive_entries(_Archive(archive, path))
             return
-        with _reading(path):
+        with reading(path):
             if files.is_plain(path):
                 array = np.lib.format.open_memmap(path, "r")
             else:
@@ -140,7 +140,7 @@ class _Archive(Mapping[str, NDArray[Any]]):
         self.members = {name.removesuffix(".npy"): name for name in archive.namelist()}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        with _reading(self.path), self.archive.open(self.members[name]) as member:
+        with reading(self.path), self.archive.open(self.members[name]) as member:
             array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
         return array
 
@@ -171,7 +171,7 @@ def _with_frames(array: NDArray[Any], path: str) -> NDArray[Any]:
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def reading(path: str) -> Iterator[None]:
     try:
         yield
     except _UNREADABLE as error:

@@ -57,6 +57,11 @@ class Download:
             self._bases.insert(0, files.parent(given) if self._chosen else given)
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
 
+    @property
+    def folders(self) -> list[Folder]:
+        """Where annotations are searched: the user's folder, if one was given, and then the root."""
+        return [Folder(base) for base in self._bases]
+
     def file(self, *names: str) -> str:
         """Return the split's annotations: the user's file, or else what `find` gives, or an error."""
         if self._chosen:

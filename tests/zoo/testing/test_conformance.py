@@ -242,6 +242,8 @@ BUILT_INS["datasets", testing.DatasetTests] = [
     published_row("celeb-df", *LABEL, "video_name", **SMALL),
     published_row("dfdc", *LABEL, "video_name", "original", **SMALL),
     published_row("davis", "mask", "video_name", **CROP),
+    published_row("youtube-vos", "mask", "video_name", **CROP),
+    published_row("sa-v", "masks", "masks_labelled", "video_name", **CROP),
     published_row("mot17", "tracks", "tracks_ids", "tracks_visible", "video_name", **CROP),
     published_row("realestate10k", "intrinsics", "extrinsics", "video_name", **CROP),
     published_row("lerobot", *OF_A_ROBOT, "timestamp", "frame_index", "episode_index"),
