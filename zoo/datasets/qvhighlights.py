@@ -48,7 +48,9 @@ def qvhighlights(download: Download, clip: Captioned) -> Recipe:
     rows.require_rows()
     names = rows.text("vid")
     table = download.videos("videos/" + names + ".mp4")
-    table = table.assign(caption=rows.captions("query"), qid=rows.text("qid"), video_name=names)
+    qids = rows.text("qid").str.removesuffix(".0")
+    table = table.assign(caption=rows.captions("query"), qid=qids, video_name=names)
+    layouts.warn_of_empty(table["caption"], rows.path)
 
     needed = download.split != "test" or bool(rows.find("relevant_windows"))
     windows = _lists(rows, "relevant_windows", 2, needed)
