@@ -27,7 +27,17 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("geometry")
     frames = np.zeros((COUNT, HEIGHT, WIDTH, 3), np.uint8)
     frames[:, BOX[1] : BOX[3], BOX[0] : BOX[2]] = 255
-    encode(root / "a.mp4", frames, codec="libx264rgb", pix_fmt="rgb24", options={"qp": "0"})
+    lossless = {"codec": "libx264rgb", "pix_fmt": "rgb24", "options": {"qp": "0"}}
+
+    def wide(output, stream):
+        stream.codec_context.sample_aspect_ratio = 2
+
+    def turned(output, stream):
+        stream.set_display_rotation(90)
+
+    encode(root / "a.mp4", frames, **lossless)
+    encode(root / "wide.mp4", frames, prepare=wide, **lossless)
+    encode(root / "turned.mp4", np.rot90(frames, -1, (1, 2)).copy(), prepare=turned, **lossless)
     return root
 
 
@@ -51,7 +61,7 @@ class RandomMoves:
 
     def plan_view(self, view, rng):
         if rng.random() < 0.5:
-            view = view.padded(*rng.integers(8, size=2), 60, 76)
+            view = view.padded(*rng.integers(8, size=2), view.shape[0] + 12, view.shape[1] + 12)
         if rng.random() < 0.5:
             height, width = view.shape
             view = view.warped([[0, -1, height], [1, 0, 0]], (width, height))
@@ -60,9 +70,33 @@ class RandomMoves:
         return view.flipped() if rng.random() < 0.5 else view
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_an_object_its_box_its_point_and_its_projection_agree(root, seed):
-    sample = load(root, steps=RandomMoves(), seed=seed)[0]
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("path", ["a.mp4", "wide.mp4", "turned.mp4"])
+def test_an_object_its_box_its_point_and_its_projection_agree(root, path, seed):
+    dataset = load(root, {**ROW, "path": path}, FIELDS, RandomMoves(), seed=seed)
+    assert_agree(dataset[0])
+
+
+def test_they_agree_in_a_smaller_prepared_copy(root, tmp_path):
+    rows = [{**ROW, "path": path} for path in ("a.mp4", "wide.mp4", "turned.mp4")]
+    options = {
+        "fields": FIELDS,
+        "num_frames": 2,
+        "stride": 1,
+        "scale": 32,
+        "size": 32,
+        "augment": False,
+    }
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    zoo.prepare(
+        "clips", root, tmp_path / "fast", metadata=tmp_path / "rows.json", workers=1, **options
+    )
+    copy = zoo.load("clips", tmp_path / "fast", output="uint8", layout="T H W C", seed=0, **options)
+    for index in range(len(rows)):
+        assert_agree(copy[index])
+
+
+def assert_agree(sample):
     rows, columns = (sample["video"][0, ..., 0].numpy() > 127).nonzero()
     drawn = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
     centre = (drawn[:2] + drawn[2:]) / 2
