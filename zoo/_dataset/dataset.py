@@ -5,6 +5,7 @@ import operator
 import pickle
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from multiprocessing.context import get_spawning_popen
@@ -29,7 +30,7 @@ from zoo._request.request import Chosen, Request
 from zoo._rows.ids import RowIds
 from zoo._rows.normalise import KEYS
 from zoo._rows.problems import Problem, warn_of_bad_row
-from zoo._rows.recipe import FAULT, Recipe, Row, Sample
+from zoo._rows.recipe import FAULT, HasStats, Recipe, Row, Sample
 from zoo._rows.rows import ArrowTable, Numbers, Rows
 from zoo._rows.where import joined
 from zoo._sample.builder import SampleBuilder
@@ -329,6 +330,37 @@ class Dataset(torch.utils.data.Dataset[Sample]):
     def row_digest(self) -> str:
         """A digest of what the row ids say besides the files. Loader states store it."""
         return " ".join(source.ids.digest(source.rows) for source in self.sources)
+
+    # Robots
+
+    @property
+    def fps(self) -> float:
+        """The steps in a second of a robot's episodes."""
+        return self._robot("fps").fps
+
+    @property
+    def stats(self) -> dict[str, dict[str, Any]]:
+        """By key, the statistics of the episodes that were loaded, whichever rows are selected."""
+        robot = self._robot("stats")
+        with self.builder.pipeline.opener.access():
+            return deepcopy(robot.stats)
+
+    def unnormalize(
+        self, key: str, values: Any, source: str | Sequence[str] | None = None
+    ) -> torch.Tensor:
+        """Undo `normalize` on values of a key, with any leading axes. Padding stays as it is.
+
+        A mix needs `source`: a name, or one for each entry of a batch.
+        """
+        if source is not None:
+            raise check.no_effect("source", "on a dataset that is no mix")
+        return self._robot("unnormalize").unnormalize(key, torch.as_tensor(values))
+
+    def _robot(self, member: str) -> HasStats:
+        for finish in self.builder.finishes:
+            if hasattr(finish, "unnormalize"):
+                return cast(HasStats, finish)
+        raise AttributeError(f"{self.name} has no {member}; a dataset of a robot, as lerobot, has")
 
     # Other datasets
 

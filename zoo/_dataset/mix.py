@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -248,6 +249,33 @@ class Mix(Dataset):
         parts = zip(self._full_names, self._counts.tolist(), self.sources)
         text = "\n".join(f"{name}: {count} of {source.identity}" for name, count, source in parts)
         return f"mix, {len(self)} samples, sources {hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    # Robots
+
+    @property
+    def fps(self) -> float:
+        rates = {name: member.fps for name, member in self._members.items()}
+        if len(set(rates.values())) > 1:
+            raise AttributeError(f"the mix has no one fps, as its sources have {rates}")
+        return next(iter(rates.values()))
+
+    @property
+    def stats(self) -> dict[str, dict[str, Any]]:
+        """Each member's statistics, by its name."""
+        return {name: member.stats for name, member in self._members.items()}
+
+    def unnormalize(
+        self, key: str, values: Any, source: str | Sequence[str] | None = None
+    ) -> torch.Tensor:
+        sources = self.by_name()
+        if isinstance(source, str):
+            return sources[check.choice("source", source, sources)].unnormalize(key, values)
+        if source is None or len(source) != len(values):
+            raise OptionError(
+                "each source of a mix has its own statistics; give source=batch['source'], with a "
+                f"name for each entry, or one of {list(sources)}"
+            )
+        return torch.stack([self.unnormalize(key, x, name) for x, name in zip(values, source)])
 
     # Other datasets
 

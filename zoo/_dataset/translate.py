@@ -27,6 +27,8 @@ from zoo._sample.conversation import ConversationColumn, OtherAudio, OtherImages
 from zoo._sample.field import Field, FunctionField
 from zoo._sample.media import (
     AudioColumn,
+    Camera,
+    DepthCamera,
     DepthColumn,
     MainVideo,
     Media,
@@ -73,10 +75,14 @@ def _without_effect(
     if recipe.timing:
         yield {"window_seconds", "window_frames"} - own, "where each row names its own frames"
 
-    steps = components.steps_of(common.transform)
+    by_column = _column_transforms(request, recipe)
+    steps = components.steps_of(common.transform if by_column is None else None)
     if common.named_views:
         names = {"transform", *options_of_part(request, recipe, "transform")}
         yield names, "beside named views, which have their own transforms"
+    elif by_column is not None:
+        if by_column.keys() == set(recipe.media or ()):
+            yield options_of_part(request, recipe, "transform"), "beside a transform for each key"
     elif common.transform is not None:
         yield options_of_part(request, recipe, "transform"), "beside transform"
         may_plan_a_view = any(x.name or components.offers(x.function, "plan_view") for x in steps)
@@ -127,6 +133,12 @@ def builder_of(
     output = Output.checked(common.output, common.layout, recipe.mean, recipe.std)
     statistics = tuple(name for name in ("mean", "std") if request.given.get(name) is not None)
     media = _media_fields(recipe, common.transform is not None)
+    cameras = _cameras(request, recipe, media)
+    if cameras:
+        media |= cameras
+        # `prepare` sizes every file by this pipeline, so in a source it asks for all the pixels.
+        # A copy compares it with the size of a row's first file.
+        pipeline = replace(pipeline, steps=next(iter(cameras.values())).steps if prepared else ())
     if not any(x.loads_clips and x.audio_rate is None for x in media.values()):
         for name in _OPTIONS_OF_CLIPS:
             if getattr(common, name):
@@ -244,6 +256,43 @@ def _media_fields(recipe: Recipe, has_users_transform: bool) -> dict[str, MediaC
     return fields
 
 
+def _column_transforms(request: Request, recipe: Recipe) -> dict[str, Any] | None:
+    """The option `transform` by the columns of the recipe, if it is a dict."""
+    given = request.common.column_transforms
+    if given is None:
+        return None
+    if not recipe.media or recipe.conversation:
+        raise OptionError(
+            f"transform must be a callable, not a dict, as {request.entry.name} has no cameras or "
+            "other columns of media"
+        )
+    known = [x for x in recipe.media if x not in {*recipe.operators, *recipe.sounds}]
+    found = {}
+    for key, transform in given.items():
+        column = key if key in known else recipe.renamed.get(key, key)
+        found[check.choice("key of transform", column, known)] = transform
+    return found
+
+
+def _cameras(
+    request: Request, recipe: Recipe, fields: Mapping[str, MediaColumn]
+) -> dict[str, Camera]:
+    """With a transform by column, the fields that replace those of the clips."""
+    by_column = _column_transforms(request, recipe)
+    cameras: dict[str, Camera] = {}
+    if by_column is None:
+        return cameras
+    old_names = {new: old for old, new in recipe.renamed.items()}
+    for key, field in fields.items():
+        if type(field) in (Media, DepthColumn):
+            steps = components.steps_of(by_column.get(key, recipe.transform))
+            if request.given.get("augment") is False:
+                steps = fixed_steps(steps)
+            kind = DepthCamera if isinstance(field, DepthColumn) else Camera
+            cameras[key] = kind(**vars(field), steps=steps, stream=old_names.get(key, key))
+    return cameras
+
+
 def _aligned_fields(
     request: Request, recipe: Recipe, pipeline: Pipeline, taken: set[str]
 ) -> tuple[dict[str, Field], dict[str, str]]:
@@ -314,7 +363,8 @@ def _as_field(dataset: str, key: str, value: Any, columns: list[str]) -> Field:
 def _pipeline(request: Request, recipe: Recipe, prepared: Prepared | None) -> Pipeline:
     """Build the pipeline from the recipe, with the user's sampler, transform and reader."""
     common = request.common
-    steps = components.steps_of(recipe.transform if common.transform is None else common.transform)
+    is_users = common.transform is not None and common.column_transforms is None
+    steps = components.steps_of(common.transform if is_users else recipe.transform)
     named = {
         name: (int(count), components.steps_of(transform))
         for name, (count, transform) in common.named_views.items()

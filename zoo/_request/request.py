@@ -97,12 +97,14 @@ class Common:
             raise OptionError(f"columns must map names to names, as {example} does, not {names!r}")
         if not (self.sampler is None or isinstance(self.sampler, str) or callable(self.sampler)):
             raise OptionError(f"sampler must be a name or a callable, not {self.sampler!r}")
-        refuse_as_transform(self.transform)
-        if not (self.transform is None or is_transform(self.transform)):
-            raise OptionError(
-                f"transform must be a callable, not {self.transform!r}; "
-                "build a registered one with zoo.transform(name, ...)"
-            )
+        by_column = self.column_transforms
+        for transform in [self.transform] if by_column is None else by_column.values():
+            refuse_as_transform(transform)
+            if not (transform is None or is_transform(transform)):
+                raise OptionError(
+                    f"transform must be a callable, not {transform!r}; "
+                    "build a registered one with zoo.transform(name, ...)"
+                )
         if not (self.finish is None or callable(self.finish)):
             raise OptionError(f"finish must be a callable, not {self.finish!r}")
         if self.window_seconds is not None and self.window_frames is not None:
@@ -115,6 +117,12 @@ class Common:
             check.positive("window_hop", self.window_hop)
         else:
             raise check.no_effect("window_hop", "without window_seconds or window_frames")
+
+    @property
+    def column_transforms(self) -> Mapping[str, Any] | None:
+        """The transform of each column of media, such as a camera, if `transform` is a dict."""
+        is_dict = isinstance(self.transform, Mapping) and not callable(self.transform)
+        return self.transform if is_dict else None
 
     @property
     def named_views(self) -> Mapping[str, tuple[int, Any]]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from zoo_core import Sampler, VideoInfo
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
+    import torch
     from numpy.typing import ArrayLike
 
     from zoo._clip.plan import ClipPlan
@@ -38,6 +39,18 @@ class Row(dict[str, Any]):
 
     def __init__(self, cells: Mapping[str, Any]) -> None:
         super().__init__(cells)
+
+
+class HasStats(Protocol):
+    """A `finish` that normalises features, whose members the dataset offers as its own."""
+
+    @property
+    def fps(self) -> float: ...
+
+    @property
+    def stats(self) -> dict[str, dict[str, torch.Tensor]]: ...
+
+    def unnormalize(self, key: str, values: torch.Tensor) -> torch.Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,8 @@ class Recipe:
     finish: Callable[[Sample, Row, np.random.Generator], Any] | None = None
     """Runs last and returns the sample. It must pickle. If it has `ignores_clips = True`, a loader
     with a `device` may normalise the clips after it. If it has `reads_only_cells = True`,
-    `zoo.cache` may run it without any media."""
+    `zoo.cache` may run it without any media. If it has `unnormalize`, `stats` and `fps`, so has
+    the dataset."""
     reference: str | tuple[str, str] = "torch"
     """The arithmetic of `resize="reference"`; or that for videos, and that for images."""
     media: Sequence[str] | None = None
@@ -92,6 +106,8 @@ class Recipe:
     depth: Mapping[str, Callable[[Any, int], Any]] = field(default_factory=dict)
     """For those of `media` that hold depth, a function from the stored values and their number of
     bits to distances. If it has `skips_8_bit = True`, only images of more bits count as depth."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The columns of `media` by the names that they had before, which `transform` also takes."""
     time_range: str | None = None
     """A column of `[start, end]`, in seconds from the first frame. It applies before the sampler."""
     may_be_cut: bool = False

@@ -222,10 +222,14 @@ class SampleBuilder:
         if not paths:
             raise OptionError("this sample has no clip, or an operator loads it")
         with self.pipeline.opener.open(paths[0]) as video:
-            cut = self.cut_in(row, paths[0])
-            plan = self.pipeline.plan(video, self._clip_rng(rng), cut).plan
+            column = self._column_of(row, paths[0])
+            pipeline, rng = column.drawing(self, self._clip_rng(rng))
+            plan = pipeline.plan(video, rng, self.cut_in(row, paths[0], column)).plan
             # A reader's clock may need the open file, so take the times now.
             return replace(plan, info=replace(plan.info, clock=plan.info.timestamps.copy))
+
+    def _column_of(self, row: Mapping[str, Any], path: str) -> MediaColumn:
+        return next(x for x in self.media.values() if path in self.files.in_cell(row.get(x.column)))
 
     def cut_of(self, row: Mapping[str, Any], column: str | None = None) -> Cut:
         """Return the cut that a row states for a column of media, by default the first."""
@@ -257,9 +261,7 @@ class SampleBuilder:
         if the file is aligned with that video, and dropped if it is not, as in a reference image.
         """
         if column is None:
-            column = next(
-                x for x in self.media.values() if path in self.files.in_cell(row.get(x.column))
-            )
+            column = self._column_of(row, path)
         cut = self.cut_of(row, column.column)
         if cut.box is None or not column.is_a_clip(path):
             return cut

@@ -16,7 +16,7 @@ from zoo._clip.output import Output
 from zoo._clip.picture import EXACT
 from zoo._clip.pipeline import Clip, MakeDestination, Pipeline
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, for_audio
-from zoo._clip.random import seeded_globals
+from zoo._clip.random import branch, for_name, seeded_globals
 from zoo._clip.video import Video
 from zoo._rows.files import NamedFiles
 from zoo._rows.rows import Rows
@@ -25,7 +25,7 @@ from zoo._sample.builder import SampleBuilder
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, Storage
 from zoo._sample.forecast import LATENT_AXES, BucketKey, Forecast, Shape
-from zoo_core import MetadataError, OptionError
+from zoo_core import MetadataError, OptionError, Sampler, VideoInfo
 from zoo_kit import media
 
 Distances = Callable[[np.ndarray, int], np.ndarray]
@@ -50,6 +50,13 @@ class MediaColumn(Field):
 
     def add_to_sample(self, key: str, context: SampleContext) -> None:
         pass
+
+    def pipeline(self, builder: SampleBuilder) -> Pipeline:
+        return builder.pipeline
+
+    def drawing(self, builder: SampleBuilder, clip_rng: Generator) -> tuple[Pipeline, Generator]:
+        """Return the pipeline and the generator for one of its files."""
+        return self.pipeline(builder), deepcopy(clip_rng)
 
     def is_a_clip(self, path: str) -> bool:
         """Whether the dataset's pipeline loads this file."""
@@ -147,9 +154,6 @@ class Media(MediaColumn):
     def is_a_clip(self, path: str) -> bool:
         return has_frames(path)
 
-    def pipeline(self, builder: SampleBuilder) -> Pipeline:
-        return builder.pipeline
-
     def add_to_sample(self, key: str, context: SampleContext) -> None:
         cell = context.row[self.column]
         paths = context.builder.files.in_cell(cell)
@@ -175,11 +179,12 @@ class Media(MediaColumn):
     def _add_stills(self, key: str, paths: list[str], context: SampleContext) -> None:
         """Stills of one aspect ratio make one clip. Others stay apart, so that none is cropped."""
         builder = context.builder
-        pipeline = self.pipeline(builder).for_first_frame()
+        pipeline, rng = self.drawing(builder, context.clip_rng)
+        pipeline = pipeline.for_first_frame()
         clips = []
         for path in paths:
             box = builder.cut_in(context.row, path, self, context.describe).box
-            clips.append(context.load(pipeline, path, deepcopy(context.clip_rng), Cut(box=box)))
+            clips.append(context.load(pipeline, path, deepcopy(rng), Cut(box=box)))
 
         if not _have_one_aspect([clip.views[0].shape[-2:] for clip in clips]):
             _refuse_unlike_depth(clips)
@@ -202,8 +207,7 @@ class Media(MediaColumn):
     ) -> Any:
         cut = context.builder.cut_in(context.row, path, self, context.describe)
         if self.is_a_clip(path):
-            rng = deepcopy(context.clip_rng)
-            pipeline = self.pipeline(context.builder)
+            pipeline, rng = self.drawing(context.builder, context.clip_rng)
             return context.load(pipeline, path, rng, cut, share=share, is_value=is_value)
         if context.row.plan is not None:
             cut = for_audio(cut, context.row.plan)
@@ -334,7 +338,7 @@ class DepthColumn(Media):
         return "recoded" if _skips_8_bit(self.distances) else "exact"
 
     def pipeline(self, builder: SampleBuilder) -> Pipeline:
-        pipeline = builder.pipeline
+        pipeline = super().pipeline(builder)
         if not _skips_8_bit(self.distances):
             opener = replace(pipeline.opener, reader=None, picture=EXACT)
             pipeline = replace(pipeline, opener=opener)
@@ -346,6 +350,55 @@ class DepthColumn(Media):
             return value
         value = value.nan_to_num(0, 0, 0).clamp(min=0)
         return (255 * value / value.max().clamp(min=1e-9)).to(torch.uint8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Camera(Media):
+    """A column with a transform of its own, which draws apart from those of the other columns."""
+
+    steps: components.Steps
+    stream: str
+    """The name that its draws depend on."""
+    moving: dict[int, bool] = field(default_factory=dict, compare=False, repr=False)
+    """`Pipeline.moving` for these steps."""
+
+    def pipeline(self, builder: SampleBuilder) -> Pipeline:
+        return replace(builder.pipeline, steps=self.steps, moving=self.moving)
+
+    def drawing(self, builder: SampleBuilder, clip_rng: Generator) -> tuple[Pipeline, Generator]:
+        pipeline = self.pipeline(builder)
+        if builder.has_users_sampler or builder.timing is None:
+            pipeline = replace(pipeline, sampler=_SameFrames(pipeline.sampler, deepcopy(clip_rng)))
+        return pipeline, for_name(clip_rng, self.stream)
+
+    def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
+        cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
+        pipeline = self.pipeline(forecast.builder)
+        key = repr((forecast.facts(path), cut, self.column))
+        plan = forecast.cached(key, lambda: pipeline.output_plan(forecast.describe(path), cut))
+        if forecast.plan is None:
+            forecast.plan, forecast.plan_key = plan, key
+        return plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthCamera(DepthColumn, Camera):
+    """A column of depth with a transform of its own."""
+
+
+@dataclass(frozen=True)
+class _SameFrames:
+    """A sampler that draws from a copy of the row's generator, so that cameras stay in step."""
+
+    sampler: Sampler
+    rng: Generator
+
+    def __call__(self, info: VideoInfo, rng: Generator) -> Any:
+        with seeded_globals(branch(self.rng)):
+            return self.sampler(info, self.rng)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.sampler, name)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from zoo.layouts import SPLITS, Download, Folder, Table
 from zoo_kit import check, files, parquet
 
 _NUMBERS = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
-_OF_EVERY_ROW = {
+OF_EVERY_ROW = {
     "timestamp": "float32", "frame_index": "int64", "episode_index": "int64", "task_index": "int64",
 }  # fmt: skip
 _CAMERAS = ("video", "image")
@@ -34,7 +34,7 @@ def _keys(option: str, chosen: Sequence[str], known: list[str]) -> list[str]:
     return list(dict.fromkeys(check.choice(option.removesuffix("s"), x, known) for x in keys))
 
 
-def _parquet_files(folder: Folder) -> list[str]:
+def parquet_files(folder: Folder) -> list[str]:
     names = folder.walk() if folder.exists() else []
     return [folder.locate(name) for name in names if name.endswith(".parquet")]
 
@@ -51,7 +51,7 @@ class Meta:
     shapes: dict[str, tuple[int, ...]]
 
     @classmethod
-    def read(cls, root: str, chosen: Sequence[str] | None) -> "Meta":
+    def read(cls, root: str) -> "Meta":
         download = Download(root)
         own = download.find("./meta/info.json")
         found = [own] if own else download.find_all("meta/info.json")
@@ -70,7 +70,7 @@ class Meta:
                     f"the format {version} is not read; convert it to v2 or v3 with LeRobot"
                 )
             features = {key: x for key, x in info["features"].items() if key != "index"}
-            kinds = _OF_EVERY_ROW | {key: str(x["dtype"]) for key, x in features.items()}
+            kinds = OF_EVERY_ROW | {key: str(x["dtype"]) for key, x in features.items()}
             shapes = {
                 key: tuple(int(n or 0) for n in x.get("shape") or ()) for key, x in features.items()
             }
@@ -79,10 +79,14 @@ class Meta:
             raise MetadataError(f"{path}: the key {error} is absent") from None
         except (AttributeError, TypeError, ValueError) as error:
             raise MetadataError(f"{path}: {error}") from None
-        if chosen is not None:
-            kept = {*_OF_EVERY_ROW, *_keys("features", chosen, list(kinds))}
-            kinds = {key: x for key, x in kinds.items() if key in kept or x in _CAMERAS}
         return cls(download, path, info, fps, kinds, shapes)
+
+    def with_features(self, chosen: Sequence[str] | None) -> "Meta":
+        if chosen is None:
+            return self
+        kept = {*OF_EVERY_ROW, *_keys("features", chosen, list(self.kinds))}
+        kinds = {key: x for key, x in self.kinds.items() if key in kept or x in _CAMERAS}
+        return replace(self, kinds=kinds)
 
     @property
     def root(self) -> Folder:
@@ -155,7 +159,7 @@ class Meta:
             rows = parquet.read(path, columns=["episode_index"]).to_pandas(ignore_metadata=True)
             return rows["episode_index"].explode().unique().tolist() if rows.size else []
 
-        paths = sorted(set(_parquet_files(self.root / "data")).difference(other_than))
+        paths = sorted(set(parquet_files(self.root / "data")).difference(other_than))
         numbers = files.each(read, paths, threads=True)
         return {number: path for path, own in zip(paths, numbers) for number in own}
 
@@ -188,7 +192,7 @@ class Meta:
         if not self.is_v3:
             return Table.read(self._file("meta/episodes.jsonl"))
         folder = self.root / "meta/episodes"
-        paths = _parquet_files(folder)
+        paths = parquet_files(folder)
         if not paths:
             raise self.download.not_found("no meta/episodes/*/*.parquet")
         self.download.annotations += paths
@@ -308,13 +312,23 @@ class Codes:
         return np.asarray(self.millimetres[values])
 
 
+def _info_of(meta: Meta, camera: str) -> dict[str, Any]:
+    feature = meta.info["features"][camera]
+    return {**(feature.get("video_info") or {}), **(feature.get("info") or {})}
+
+
+def unit_of(meta: Meta, camera: str) -> float:
+    """Return the millimetres in a unit of a depth camera's statistics, and 1 for other cameras."""
+    return _MILLIMETRES[_info_of(meta, camera).get("depth_unit") or "mm"]
+
+
 def depth_cameras(meta: Meta, cameras: list[str]) -> dict[str, Distances | Codes]:
     """Return a converter for each camera that holds depth, or may hold it."""
     found: dict[str, Distances | Codes] = {}
     for key in cameras:
-        feature, is_video = meta.info["features"][key], meta.kinds[key] == "video"
+        is_video = meta.kinds[key] == "video"
         try:
-            info = (feature.get("video_info") or {}) | (feature.get("info") or {})
+            info = _info_of(meta, key)
             is_marked = info.get("is_depth_map") or info.get("video.is_depth_map")
             unit = check.choice("depth_unit", info.get("depth_unit") or "mm", _MILLIMETRES)
             if is_marked and is_video:

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -59,7 +59,7 @@ def steps_of(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Steps:
-    """Adds the features at a row's offsets, as the recipe's `finish`.
+    """Adds the features at a row's offsets, for the recipe's `finish`.
 
     It holds every step, so a row's neighbours are there whichever rows are selected.
     """
@@ -72,7 +72,14 @@ class Steps:
     """For each video, the seconds at which each episode starts and ends in its file."""
     steps: dict[str, Numbers]
     fps: float
-    ignores_clips = reads_only_cells = True
+
+    def renamed(self, new: Callable[[str], str]) -> "Steps":
+        return replace(
+            self,
+            features={new(key): x for key, x in self.features.items()},
+            segments={new(key): x for key, x in self.segments.items()},
+            steps={new(key): x for key, x in self.steps.items()},
+        )
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         if row["_row"] < 0:
