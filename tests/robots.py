@@ -15,7 +15,7 @@ def their_class():
     vars(av).setdefault("option", SimpleNamespace(Option=object))
     from lerobot.datasets import lerobot_dataset, pyav_utils
 
-    pyav_utils._get_codec_options_by_name = lambda codec: {}
+    pyav_utils.check_video_encoder_parameters_pyav = lambda *arguments, **options: None
     return lerobot_dataset.LeRobotDataset
 
 

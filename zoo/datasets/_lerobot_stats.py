@@ -61,7 +61,7 @@ class CameraStats:
             whole = layouts.read_json(root.locate("meta/stats.json")) if has_whole else {}
             found = {}
             for key, unit in self.units.items():
-                parts = [x[key] for x in episodes if x.get(key)] or [whole.get(key)]
+                parts = [x[key] for x in episodes if x.get(key)] or [whole.get(key, {})]
                 if parts[0]:
                     stats = _combined(parts).items()
                     found[key] = {name: torch.from_numpy(np.float32(unit) * x) for name, x in stats}
