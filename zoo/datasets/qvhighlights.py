@@ -55,7 +55,8 @@ def qvhighlights(download: Download, clip: Captioned) -> Recipe:
     needed = download.split != "test" or bool(rows.find("relevant_windows"))
     windows = _lists(rows, "relevant_windows", 2, needed)
     rows.refuse([(x[:, 1] < x[:, 0]).any() for x in windows], "a window ends before it starts")
-    table["segments"] = [[[*window, 0] for window in each.tolist()] for each in windows]
+    segments: list[Any] = [[[*window, 0] for window in each.tolist()] for each in windows]
+    table["segments"] = segments
     units = _lists(rows, "relevant_clip_ids", 1, needed)
     marks = _lists(rows, "saliency_scores", _RATERS, needed)
     differ = [len(x) != len(y) for x, y in zip(units, marks)]

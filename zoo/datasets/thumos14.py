@@ -58,11 +58,11 @@ def thumos14(download: Download, labels: Labels, clip: Recognition) -> Recipe:
     table["video_name"] = list(actions)
     table["label"] = [[label for _, _, label in each] for each in actions.values()]
     table, classes = labels.apply(download.root, table, names)
-    table["segments"] = [
+    segments: list[Any] = [
         [[start, end, label] for (start, end, _), label in zip(actions[video], ids)]
         for video, ids in zip(table["video_name"], table["label"])
     ]
-    table = table.rename(columns={"label": "segments_labels"})
+    table = table.assign(segments=segments).rename(columns={"label": "segments_labels"})
     return _from_rows(
         {"table": table, "split": download, "classes": classes, "folder_fps": 30}, clip
     )
