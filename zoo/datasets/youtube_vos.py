@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import pandas as pd
@@ -60,8 +61,8 @@ def youtube_vos(download: Download, clip: Recognition, all_frames: _AllFrames = 
         raise download.not_found(f"no folder of frames in {frames}")
     table = pd.DataFrame({"path": frames.locate_all(names), "video_name": names})
     table["mask"] = masks.locate_all(names)
-    pairs = list(zip(table["path"], table["mask"]))
-    table["_first_mask"], table["_frame_count"] = zip(*files.each(_first_mask_and_count, pairs))
+    count = partial(_first_mask_and_count, frames, masks)
+    table["_first_mask"], table["_frame_count"] = zip(*map(count, names))
     return _from_rows({"table": table, "split": download, "fps": 30 if all_frames else 6}, clip)
 
 
@@ -73,17 +74,17 @@ def _folder(download: Download, splits: list[str], name: str) -> Folder | None:
     return next(filter(None, map(download.folder, places)), None)
 
 
-def _first_mask_and_count(folders: tuple[str, str]) -> tuple[int, int]:
+def _first_mask_and_count(of_frames: Folder, of_masks: Folder, name: str) -> tuple[int, int]:
     """Return the index of the first frame that has a mask, and the number of frames."""
-    frames, masks = map(_numbers_in, folders)
+    frames, masks = _numbers_in(of_frames / name), _numbers_in(of_masks / name)
     first = bisect_left(frames, masks[0]) if masks else 0
     return first if first < len(frames) else 0, len(frames)
 
 
-def _numbers_in(folder: str) -> Sequence[int]:
-    if not files.is_folder(folder):
+def _numbers_in(folder: Folder) -> Sequence[int]:
+    if not folder.exists():
         return []
-    return media.numbers_in(media.frames_among(Folder(folder).files())) or []
+    return media.numbers_in(media.frames_among(folder.files())) or []
 
 
 @layouts.from_rows(youtube_vos)

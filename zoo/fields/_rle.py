@@ -38,7 +38,7 @@ def decode(rle: Any, path: str) -> NDArray[np.bool_]:
             f"an RLE's runs cover {runs.sum()} pixels, and its size is {height}×{width}"
         )
     # The runs go down the columns, and the first is of background.
-    is_object = np.arange(len(runs)) % 2 == 1
+    is_object: NDArray[np.bool_] = np.arange(len(runs)) % 2 == 1
     return is_object.repeat(runs).reshape(width, height).T
 
 
