@@ -13,10 +13,10 @@ FPS = 30
 def their_class():
     """`LeRobotDataset`, beside a PyAV that is too new for it to check an encoder's options."""
     vars(av).setdefault("option", SimpleNamespace(Option=object))
-    from lerobot.datasets import lerobot_dataset, pyav_utils
+    from lerobot import datasets
 
-    pyav_utils.check_video_encoder_parameters_pyav = lambda *arguments, **options: None
-    return lerobot_dataset.LeRobotDataset
+    datasets.check_video_encoder_parameters_pyav = lambda *arguments, **options: None
+    return datasets.LeRobotDataset
 
 
 def record(root, frames, episodes, depth=None):
