@@ -33,7 +33,10 @@ def test_samples(root, theirs):
             assert torch.equal(sample[key], expected[key])
         for key in CAMERAS:
             assert (sample[key] - expected[key]).abs().mean() < 2 / 255
-        assert torch.equal(sample[DEPTH][0], expected[DEPTH])
+        # LeRobot computes in float32, so it rounds a few codes to the other millimetre.
+        error = (sample[DEPTH][0] - expected[DEPTH]).abs()
+        assert error.max() <= 1
+        assert error.mean() < 0.01
         assert sample["task"] == expected["task"]
 
 
