@@ -52,7 +52,7 @@ def mot17(download: Download, clip: Recognition) -> Recipe:
     if frames is None:
         hint = " (only DanceTrack has one)" if split == "val" else ""
         raise download.not_found(f"no folder {split}{hint}")
-    labels = download.folder(split) or frames
+    labels = download.annotation_folder(split) or frames
 
     rows = []
     for name in frames.folders():

@@ -40,7 +40,7 @@ def realestate10k(download: Download, clip: Recognition) -> Recipe:
     Get the data: https://google.github.io/realestate10k/
     """
     split = "train" if download.split == "train" else "test"
-    folder = download.folder(f"RealEstate10K/{split}") or download.folder(split)
+    folder = download.annotation_folder(f"RealEstate10K/{split}", split)
     names = [name for name in folder.files() if name.endswith(".txt")] if folder else []
     if folder is None or not names:
         raise download.not_found(f"no {split}/<clip>.txt")

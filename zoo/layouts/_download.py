@@ -102,6 +102,17 @@ class Download:
         found = self._nearest([name], of_folders=True)
         return Folder(found[0]) if found else None
 
+    def annotation_folder(self, *names: str) -> Folder | None:
+        """Like `folder`, for a split whose annotations are many files. The root is no fallback.
+
+        If the user's folder holds none of that name, it is taken to be that folder itself.
+        """
+        if self._chosen:
+            raise OptionError(f"annotations must be a folder here, and {self._chosen} is a file")
+        own = self if len(self._bases) == 1 else Download(self._bases[0])
+        found = next(filter(None, map(own.folder, names)), None)
+        return found if found or own is self else own.root
+
     def videos(
         self,
         usual: "pd.Series[Any] | Iterable[str]",

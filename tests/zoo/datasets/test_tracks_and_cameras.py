@@ -80,3 +80,12 @@ def test_pictures_pair_with_cameras_by_name_and_a_video_by_count(tmp_path):
     path.write_text("\n".join(path.read_text().splitlines()[:-1]))
     with pytest.raises(zoo.MetadataError, match="65 cameras, and the video has 66"):
         zoo.load("realestate10k", root, on_error="raise")[0]
+
+
+def test_annotations_names_the_folder_of_the_cameras(tmp_path):
+    root = demo.write(tmp_path, "realestate10k")
+    mine = shutil.copytree(root / "RealEstate10K/train", tmp_path / "refined")
+    dataset = zoo.load("realestate10k", root, annotations=mine)
+    assert set(dataset.table["intrinsics"]) == set(map(str, mine.iterdir()))
+    with pytest.raises(zoo.OptionError, match="must be a folder"):
+        zoo.load("realestate10k", root, annotations=next(mine.iterdir()))
