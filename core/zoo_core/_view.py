@@ -264,6 +264,8 @@ class View:
         if mode not in _MODES:
             raise unknown("mode", mode, _MODES)
         array = _resample.as_array(array)
+        if str(array.dtype) == "torch.uint16":  # Torch 2.6 cannot index these.
+            return self.apply(array.int(), mode, fill=fill).to(array.dtype)
         if array.ndim < 2 or not min(array.shape[-2:]):
             raise OptionError(f"a view needs an array (..., H, W), not {tuple(array.shape)}")
 

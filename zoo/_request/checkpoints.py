@@ -188,7 +188,9 @@ def _processor_pixels(processor: Any) -> _Pixels:
     resize = _size_in(owner, setting("size")) if setting("do_resize") else None
     crop = _size_in(owner, setting("crop_size")) if setting("do_center_crop") else None
     resample = int(setting("resample")) if resize and setting("resample") is not None else 2
-    interpolation = _PILLOW_FILTERS[check.choice(f"resample of {owner}", resample, _PILLOW_FILTERS)]
+    if resample not in _PILLOW_FILTERS:
+        raise _cannot_follow(processor, f"sets resample to {resample}")
+    interpolation = _PILLOW_FILTERS[resample]
 
     mean: tuple[float, ...] = (0, 0, 0)
     std: tuple[float, ...] = (1, 1, 1)
