@@ -101,7 +101,7 @@ def _cameras(path: str, clip: ClipPlan) -> NDArray[np.float64]:
 
 
 def _read(path: str) -> NDArray[np.float64]:
-    rows = []
+    rows: list[NDArray[np.float64]] = []
     for number, line in text.lines(text.read_text(path)):
         if not rows and "://" in line:
             continue  # The first line says where the video came from.

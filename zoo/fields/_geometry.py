@@ -165,7 +165,7 @@ class Intrinsics(_Coordinates):
         matrices = np.tile(np.eye(3), (len(cameras), 1, 1))
         matrices[:, [0, 1, 0, 1], [0, 1, 2, 2]] = cameras
         matrices[~is_given] = np.nan
-        return (clip.view.matrix @ matrices).astype(np.float32)
+        return np.asarray(clip.view.matrix @ matrices, np.float32)
 
     def _check(self, cameras: Floats) -> None:
         for camera in cameras.tolist():
@@ -195,7 +195,7 @@ class Intrinsics(_Coordinates):
 
 
 def _is_absent(entry: Any) -> bool:
-    if isinstance(entry, _LISTS) and getattr(entry, "ndim", 1):
+    if isinstance(entry, _LISTS) and getattr(entry, "ndim", None) != 0:
         return not len(entry)
     return not isinstance(entry, Mapping) and is_blank(entry)
 

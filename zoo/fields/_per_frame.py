@@ -52,6 +52,7 @@ def open_entries(cell: Any, context: SampleContext) -> Iterator[Any]:
                 archive = zipfile.ZipFile(file)
             yield _archive_entries(_Archive(archive, path))
             return
+        array: NDArray[Any]
         with reading(path):
             if files.is_plain(path):
                 array = np.lib.format.open_memmap(path, "r")
