@@ -97,7 +97,9 @@ def test_one_folder_down(name, roots, tmp_path):
     assert_same(zoo.load(name, tmp_path, seed=0), zoo.load(name, roots[name], seed=0))
 
 
-@pytest.mark.parametrize("name", [x for x in BY_NAME if x not in ("dfdc", "mot17", "realestate10k")])
+@pytest.mark.parametrize(
+    "name", [x for x in BY_NAME if x not in ("dfdc", "mot17", "realestate10k")]
+)
 def test_annotations_elsewhere_go_with_a_prepared_copy(name, roots, tmp_path):
     root = copied(roots[name], tmp_path)
     for path in (*text_files(root), *root.rglob("*.parquet")):

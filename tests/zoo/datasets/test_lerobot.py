@@ -429,3 +429,10 @@ def test_real_v3():
         [x["observation.state"] for x in dataset], list(rows["observation.state"])
     )
     assert dataset[0]["task"] == pd.read_parquet(root / "meta/tasks.parquet").index[0]
+
+
+def test_a_copy_of_a_real_episode(tmp_path):
+    source = zoo.load("lerobot", real("datasets/lerobot/v2.1"), episodes=[29], size=32)
+    zoo.prepare(source, out=tmp_path / "copy", workers=1)
+    copy = zoo.load("lerobot", tmp_path / "copy", size=32)
+    assert torch.equal(copy[7]["action"], source[7]["action"])

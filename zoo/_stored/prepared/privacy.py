@@ -123,7 +123,8 @@ class RecordFilter:
     def drops(self, record: Any) -> bool:
         if isinstance(record, Mapping):
             for key, values in self.keys.items():
-                if key in record:
+                # An object under that key describes the column, as in a list of features.
+                if key in record and not isinstance(record[key], Mapping):
                     return record[key] not in values
             record = list(record.values())
         cells = record if isinstance(record, list) else [record]

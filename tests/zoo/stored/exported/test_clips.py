@@ -95,7 +95,7 @@ def clicks_and_flashes(path, codec, rate, layout="stereo"):
     with av.open(str(path), "w") as output:
         video = output.add_stream("libx264", 25, width=32, height=32, options={"g": "50"})
         audio = output.add_stream(codec, rate, layout=layout)
-        channels = audio.layout.nb_channels
+        channels = audio.codec_context.layout.nb_channels
         for number in range(100):
             is_flash = number % 25 == 15
             pixels = np.full((32, 32, 3), 250 * is_flash, np.uint8)
@@ -143,7 +143,7 @@ def test_audio_is_in_step(tmp_path, name, codec, rate, layout, hidden):
         with av.open(str(row["clip"])) as container:
             stream = container.streams.audio[0]
             frames = list(container.decode(stream))
-            assert (stream.codec_context.name, stream.rate) == ("aac", rate)
+            assert (stream.codec_context.name, stream.codec_context.rate) == ("aac", rate)
             assert float(stream.duration * stream.time_base) == pytest.approx(duration, abs=2e-3)
         samples = np.concatenate([x.to_ndarray() for x in frames], axis=1)
         assert frames[0].time == 0
