@@ -40,6 +40,8 @@ class VideoInfo:
         default=None, kw_only=True, compare=False, repr=False
     )
     """For a folder of frames, a function that gives `frame_numbers`."""
+    first_index: int = field(default=0, kw_only=True, compare=False, repr=False)
+    """Where a sampler is given a segment, the index of its first frame in the file."""
 
     @cached_property
     def frame_numbers(self) -> Sequence[int] | None:

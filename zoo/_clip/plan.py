@@ -215,6 +215,7 @@ def choose_frames(
         info = replace(
             info, num_frames=len(frames), clock=lambda: whole.timestamps[start:end], numbering=None
         )
+        info = replace(info, first_index=start)
         if whole.clock or whole.last_duration:
             info = replace(info, last_duration=end_of(whole, end - 1) - whole.timestamps[end - 1])
     if cut.seconds and frames == frames_between(whole, *cut.seconds):

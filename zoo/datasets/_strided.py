@@ -25,7 +25,9 @@ class Strided:
 
     def __call__(self, info: VideoInfo, rng: np.random.Generator) -> NDArray[np.int64]:
         offsets = self._offsets(info)
-        last = info.num_frames - 1
+        # The grid is the file's, and a window may start anywhere on it.
+        first = min(-info.first_index % self.grid, info.num_frames - 1)
+        last = info.num_frames - 1 - first
         latest = max(last - offsets[-1], 0) // self.grid
         if self.random:
             starts = rng.integers(latest + 1, size=self.clips)
@@ -33,7 +35,7 @@ class Strided:
             starts = np.linspace(0, latest, self.clips).astype(np.int64)
         if not (offsets % self.grid).any():
             last -= last % self.grid  # A short video then repeats a frame that has masks.
-        indices: NDArray[np.int64] = np.minimum(self.grid * starts[:, None] + offsets, last)
+        indices: NDArray[np.int64] = first + np.minimum(self.grid * starts[:, None] + offsets, last)
         return indices[0] if self.clips == 1 else indices
 
     def frames_needed(self, info: VideoInfo) -> int:

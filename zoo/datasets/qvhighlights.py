@@ -35,6 +35,8 @@ def qvhighlights(download: Download, clip: Captioned) -> Recipe:
                          seconds; -1 where there are none
 
     Notes:
+        - A clip's first frame is not the video's. With `timestamps=True`, add the first timestamp to a
+          predicted moment before you score it against the official windows.
         - Without `highlight_test_with_gt.jsonl`, `test` has no segments, and all its marks are -1.
 
     Size: 7,218, 1,550 and 1,542 queries in train, val and test.

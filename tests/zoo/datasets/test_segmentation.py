@@ -73,6 +73,15 @@ def test_sa_v_takes_only_frames_with_masks(tmp_path):
     assert dense["masks"].flatten(1).any(1).tolist() == [True, False] * 4
 
 
+def test_the_windows_of_sa_v_have_masks(tmp_path):
+    windows = zoo.load(
+        "sa-v", demo.write(tmp_path, "sa-v"), window_frames=30, window_hop=7, limit=1
+    )
+    assert len(windows) > 2
+    for sample in windows:
+        assert sample["masks_labelled"].all()
+
+
 def test_sa_v_reads_a_json_only_with_its_sample(tmp_path):
     root = demo.write(tmp_path, "sa-v")
     write(root / "sav_train/sav_000/sav_000002_auto.json", "[]")
