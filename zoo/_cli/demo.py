@@ -26,10 +26,12 @@ def run(folder: Path) -> None:
     for name in WRITERS:
         dataset = zoo.load(name, write(folder, name), seed=0)
         sample = dataset[0]
-        clip = next(key for key, x in sample.items() if torch.is_tensor(x) and x.ndim == 4)
+        # A conversation has a list of clips.
+        values = {key: x[0] if isinstance(x, list) and x else x for key, x in sample.items()}
+        clip = next(key for key, x in values.items() if torch.is_tensor(x) and x.ndim == 4)
         others = ", ".join(key for key in sample if key not in (clip, *_USUAL_KEYS))
         others = shorten(others, 55, placeholder=" ...")
-        shape = str(tuple(sample[clip].shape))
+        shape = str(tuple(values[clip].shape))
         say(f"{name:{width}}  {len(dataset):7}  {shape:17}  {others}")
         strips.append(replace(strips_of(dataset, sample)[0], title=name))
     overview(strips).save(folder / _SHEET)

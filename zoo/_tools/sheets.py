@@ -105,8 +105,8 @@ def contact_sheet(strips: list[Strip]) -> Image.Image:
 
 
 def overview(strips: list[Strip]) -> Image.Image:
-    """Draw a grid with three small frames of each strip. Two dozen strips fit a screen."""
-    across, shown, side = 4, 3, 88
+    """Draw a grid with three small frames of each strip. Three dozen strips fit a screen."""
+    across, shown, side = 5, 3, 76
     width, height = shown * side + 2 * _GAP, side + _LINE + _GAP
     down = math.ceil(len(strips) / across)
     sheet = Image.new("RGB", (across * width, down * height + _GAP), _PAPER)

@@ -94,6 +94,7 @@ def test_demo(tmp_path):
     assert result.returncode == 0, result.stderr
     listed = json.loads(cli("list", "--json").stdout)["datasets"]
     names = [entry["name"] for entry in listed if entry["package"] == "video-zoo"]
+    names.remove("cache")  # It has no frames.
     lines = result.stdout.splitlines()
     assert sorted(line.split()[0] for line in lines[1:-3]) == sorted(names)
     assert max(map(len, lines)) <= 120
