@@ -44,7 +44,7 @@ def assert_same(source, copy, most=4.0, scale=127.5):
         for key in ours.keys() - {"path"}:
             if not isinstance(ours[key], torch.Tensor):
                 assert ours[key] == theirs[key]
-            elif ours[key].ndim >= 4 and key != "grid":
+            elif ours[key].ndim >= 4 and key not in ("grid", "masks"):
                 assert ours[key].shape == theirs[key].shape
                 assert (ours[key].float() - theirs[key]).abs().mean() * scale < most
             else:

@@ -49,12 +49,13 @@ def test_the_same_as_a_local_run(root, out, tmp_path, monkeypatch):
         zoo.cache(dataset, changed, out, draws=2, ray=True)
 
 
-def test_a_crash_is_a_bad_row_and_an_error_names_its_function(root, out):
-    def finish(sample, row, rng):
-        if row["path"].endswith("0.mp4"):
-            os._exit(3)
-        return sample
+def crash_on_the_first(sample, row, rng):
+    if row["path"].endswith("0.mp4"):
+        os._exit(3)
+    return sample
 
-    dataset = source(root, finish=finish, on_error="skip").select([0, 1])
+
+def test_a_crash_is_a_bad_row_and_an_error_names_its_function(root, out):
+    dataset = source(root, finish=crash_on_the_first, on_error="skip").select([0, 1])
     with pytest.raises(zoo.PluginError, match=r"'bad' failed on row 1 .*ZeroDivisionError"):
         zoo.cache(dataset, {"bad": lambda video: 1 / 0}, out, ray=True)
