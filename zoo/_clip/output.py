@@ -79,6 +79,11 @@ class Output:
                 out.copy_(to_uint8(view))
         return destination.value
 
+    @property
+    def time_axis(self) -> int:
+        """The place of the frames among the four axes of one view."""
+        return self.layout.split().index("T")
+
     def _check_floats_are_wanted(self) -> None:
         if self.kind != "float":
             raise OptionError(f"output={self.kind!r} needs pixels, but the transform gives floats")

@@ -226,7 +226,7 @@ class _Pathways:
 
     def _thinned(self, video: Any, stride: int) -> Any:
         if isinstance(video, torch.Tensor):
-            axis = self.output.layout.split().index("T") - 4
+            axis = self.output.time_axis - 4
             return video.index_select(axis, _spread(video.shape[axis], stride))
         if isinstance(video[0], list):
             return [self._thinned(view, stride) for view in video]

@@ -23,7 +23,6 @@ from zoo._clip.plan import (
 from zoo._rows.probe import file_of, probe
 from zoo._rows.where import PROBED, NeedsProbe, matching
 from zoo_core import DecodeError, MetadataError, OptionError
-from zoo_kit import files, media
 from zoo_kit.cells import column_among
 from zoo_kit.errors import is_unreachable, warn
 
@@ -94,7 +93,7 @@ class _Source:
         # With a user's sampler, a row that names single frames gives its segment instead.
         builder = replace(self._dataset.builder, has_users_sampler=True)
         opener = builder.pipeline.opener
-        paths = [_first_video(builder.clip_files(rows[n])) for n in range(len(rows))]
+        paths = [builder.first_video(rows[n]) for n in range(len(rows))]
         if paths and not any(paths):
             raise OptionError(
                 f"where needs a duration, rate or size, and {self._dataset.name} loads no video "
@@ -129,12 +128,6 @@ class _Source:
         is_last_hope = number == len(self.is_bad) - 1 and self.is_bad.all()
         if (is_fatal and not self._keep_bad) or is_last_hope:
             raise error
-
-
-def _first_video(paths: list[str]) -> str:
-    """The file whose pixels a row's crop counts: its first video, or else its first image."""
-    videos = [path for path in paths if not media.is_a(files.name(path), media.STILL)]
-    return next(iter(videos or paths), "")
 
 
 def _values(file: FileFacts, cut: Cut) -> tuple[float, float, int, int]:

@@ -18,10 +18,12 @@ STATISTICS = ("mean", "std")
 
 def parameters_of_preset(preset: Any) -> dict[str, Parameter]:
     """The options that a preset takes over from the dataset, or adds to the dataset's."""
-    if preset is None:
-        return {}
+    return {} if preset is None else _parameters(_target_of(preset))
+
+
+def _parameters(target: Callable[..., Any]) -> dict[str, Parameter]:
     statistics = {x: Parameter(x, Parameter.KEYWORD_ONLY, default=None) for x in STATISTICS}
-    return check.keywords(_target_of(preset)) | statistics
+    return check.keywords(target) | statistics
 
 
 def _target_of(preset: Any) -> Callable[..., Any]:
@@ -45,7 +47,8 @@ class BuiltPreset:
         cls, preset: Any, options: Mapping[str, Any], defaults: Mapping[str, Any]
     ) -> "BuiltPreset":
         """`options` are all those of the call. `defaults` replace the preset's own."""
-        parameters = parameters_of_preset(preset)
+        target = _target_of(preset)
+        parameters = _parameters(target)
         # `None` leaves an option to the preset, except where it has a meaning of its own.
         given = {
             name: value
@@ -55,7 +58,7 @@ class BuiltPreset:
         chosen = {name: x for name, x in defaults.items() if name in parameters} | given
         arguments = {name: x for name, x in chosen.items() if name not in STATISTICS}
         owner = f"the preset {preset!r}" if isinstance(preset, str) else "the preset"
-        built = check.call(owner, _target_of(preset), arguments)
+        built = check.call(owner, target, arguments)
         if not isinstance(built, Preset):
             raise PluginError(f"{owner} gave {type(built).__name__}, not a zoo.Preset")
         built = replace(built, **{name: given[name] for name in STATISTICS if name in given})

@@ -30,6 +30,11 @@ WINDOW_SECONDS = "_window_seconds"
 """The column of a window's start and end in seconds."""
 
 
+def portable_name(path: str, root: str) -> str:
+    """A file as row ids name it: relative to the root if it is in that, and with no secret."""
+    return files.without_credentials(files.relative(path, root) or path)
+
+
 class RowIds:
     """The ids of all rows of a table, before any is filtered out. They are made on first use."""
 
@@ -43,9 +48,8 @@ class RowIds:
     def of(self, rows: Rows) -> list[str]:
         ids = []
         for path, segment, cells in zip(rows.column("path"), *self.hashes(rows).tolist()):
-            name = files.relative(path, self._root) or path
             suffix = f"-{cells:x}" if cells else ""
-            ids.append(f"{files.without_credentials(name)}#{segment:x}{suffix}")
+            ids.append(f"{portable_name(path, self._root)}#{segment:x}{suffix}")
         return ids
 
     def hashes(self, rows: Rows) -> Hashes:

@@ -204,6 +204,12 @@ class SampleBuilder:
             if column.is_a_clip(path)
         ]
 
+    def first_video(self, row: Mapping[str, Any]) -> str:
+        """Return the file whose pixels a row's crop counts: its first video, or else image."""
+        paths = self.clip_files(row)
+        videos = [path for path in paths if not media.is_a(files.name(path), media.STILL)]
+        return next(iter(videos or paths), "")
+
     def describe(self, path: str) -> FileFacts:
         with self.pipeline.opener.open(path) as video:
             return FileFacts(path, video.info, video.is_still)
@@ -265,8 +271,7 @@ class SampleBuilder:
         cut = self.cut_of(row, column.column)
         if cut.box is None or not column.is_a_clip(path):
             return cut
-        paths = self.clip_files(row)
-        first = next((x for x in paths if not media.is_a(files.name(x), media.STILL)), paths[0])
+        first = self.first_video(row)
         if path == first:
             return cut
 

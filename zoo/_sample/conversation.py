@@ -103,7 +103,7 @@ class ConversationColumn(Media):
         value = output(context.load(pipeline.for_first_frame(), path, context.clip_rng))
         if output.kind == "pil":
             return value[0]
-        return value.squeeze(output.layout.split().index("T"))
+        return value.squeeze(output.time_axis)
 
     def _video(self, attachment: Attachment, context: SampleContext) -> _Loaded:
         pipeline = self._pipeline(attachment, context)

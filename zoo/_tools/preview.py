@@ -184,7 +184,7 @@ def _of_conversation(name: str, builder: SampleBuilder, sample: Sample) -> list[
     for number, (video, times) in enumerate(zip(sample["videos"], sample["timestamps"]), 1):
         (frames,) = _views(builder, video)
         shown.append((f"{name}, video {number}", frames, [f"{x:.1f} s" for x in times.tolist()]))
-    time_axis = builder.output.layout.split().index("T")
+    time_axis = builder.output.time_axis
     for number, image in enumerate(sample["images"], 1):
         (frames,) = _views(builder, image.unsqueeze(time_axis) if torch.is_tensor(image) else image)
         shown.append((f"{name}, image {number}", frames, [""]))

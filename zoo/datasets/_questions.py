@@ -97,9 +97,8 @@ def from_rows(stored: dict[str, Any], chat: Chat, subtitles: bool) -> Recipe:
             offset = "_offset" if "_offset" in table else None
             field = fields.Subtitles("_subtitles", offset, at_frames=True)
             others["fields"] = {"subtitles": field}
-    return chat.recipe(
-        table.drop(columns=["videos", "images", "path"], errors="ignore"),
-        lambda names, kind: table["videos"],
+    return chat.restored(
+        table.drop(columns="path", errors="ignore").assign(images=""),
         train=stored["split"] == "train",
         finish=_with_subtitles if subtitles else None,
         annotations=stored.get("annotations", ()),

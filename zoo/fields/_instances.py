@@ -15,7 +15,7 @@ from zoo._clip.frame_numbers import paired_images
 from zoo._clip.plan import ClipPlan
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
-from zoo.fields import _rle
+from zoo.fields import _arrays, _rle
 from zoo.fields._mask import read_ids, tinted
 from zoo.fields._per_frame import array_files, open_entries, pick, subject_of
 from zoo_core import MetadataError
@@ -126,7 +126,7 @@ def _in_folders(root: str, clips: list[ClipPlan]) -> tuple[int, dict[int, Object
         raise MetadataError(
             f"{root} has images, and no folder for each object; read images of ids with Mask"
         )
-    wanted = np.unique([clip.indices for clip in clips]).tolist()
+    wanted = _arrays.frames_of(clips)
     paths: dict[int, dict[int, str]] = {}
     for number, name in enumerate(sorted(listing.folders, key=_by_number)):
         folder = files.join(root, name)

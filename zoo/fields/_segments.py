@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from zoo._clip.plan import SAME_TIME, ClipPlan, end_of, require_rate, snapped
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
-from zoo.fields._mask import COLOURS
+from zoo.fields._drawing import colour_of
 from zoo.fields._per_frame import listed
 from zoo_core import MetadataError
 from zoo_kit.cells import as_seconds, is_blank, shown
@@ -55,9 +55,8 @@ class Segments(Field):
             pen, step = ImageDraw.Draw(frame), max(min(frame.size) // 8, 6)
             font = ImageFont.load_default(step - 2)
             for number, line in enumerate(lines):
-                colour = tuple(COLOURS[(number + 2) % len(COLOURS)].tolist())
                 pen.rectangle(pen.textbbox((1, number * step), line, font), fill="black")
-                pen.text((1, number * step), line, colour, font)
+                pen.text((1, number * step), line, colour_of(number), font)
         return drawn
 
 

@@ -251,8 +251,9 @@ def _paths(table: Table, locate: Locate) -> dict[str, "pd.Series[Any]"]:
 
     columns = {}
     for kind in KINDS if names["audio"] else ("video", "image"):
-        order = np.argsort(np.array(owners[kind], np.int64), kind="stable")
-        positions = np.array(owners[kind], np.int64)[order]
+        unsorted = np.array(owners[kind], np.int64)
+        order = np.argsort(unsorted, kind="stable")
+        positions = unsorted[order]
         paths = pd.Series(names[kind], dtype=TEXT).iloc[order].set_axis(rows.index[positions])
         paths = locate(paths, kind) if len(paths) else paths
         columns[f"{kind}s"] = _by_row(paths, positions, len(rows)).set_axis(rows.index)

@@ -13,6 +13,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from zoo._clip.plan import Cut, FileFacts
+from zoo._rows.ids import portable_name
 from zoo._rows.probe import file_of, probe
 from zoo._rows.recipe import Sample
 from zoo._rows.rows import Rows
@@ -100,8 +101,7 @@ class Planner:
         return "/".join((*self.source.names, self._relative(path)))
 
     def _relative(self, path: str) -> str:
-        """A file as row ids name it."""
-        return files.without_credentials(files.relative(path, self.source.dataset.root) or path)
+        return portable_name(path, self.source.dataset.root)
 
     @cached_property
     def _files(self) -> dict[str, dict[int, list[str]]]:

@@ -19,6 +19,7 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given
 from zoo._processes import parallel
 from zoo._processes.progress import Progress
+from zoo._rows.ids import portable_name
 from zoo._rows.problems import Problem
 from zoo._rows.where import PROBED
 from zoo._stored import columns, tables
@@ -29,14 +30,11 @@ from zoo._stored.curated.reading import Found, Segment, shots_in
 from zoo._stored.digest import Digester, digest_of
 from zoo._stored.job import Job, Task, refuse_outside_failures
 from zoo._stored.prepared.videos import CopyOpener
-from zoo._stored.results import other_data_in
-from zoo._stored.sources import sources_and_out
+from zoo._stored.sources import earlier_manifest, sources_and_out
 from zoo_core import DecodeError, MetadataError, OptionError
-from zoo_core._errors import later_version
 from zoo_kit import check, files
 from zoo_kit.errors import warn
 from zoo_kit.readers import Pixels
-from zoo_kit.text import read_bytes
 
 VERSION = 1
 MANIFEST, TABLE, PAGE, THUMBNAILS = "zoo-curated.json", "shots.parquet", "shots.html", "thumbnails"
@@ -76,7 +74,7 @@ def curate(
         raise OptionError(
             f"{dataset.root} is a prepared copy; curate its source, then prepare that"
         )
-    _check_folder(out)
+    earlier_manifest("curate", out, MANIFEST, "the table", VERSION)
 
     opener = dataset.on_one_thread().builder.pipeline.opener
     measurer = _Measurer(opener, chosen, bool(shots), float(min_seconds) if shots else 0)
@@ -106,20 +104,6 @@ def curate(
         first = problems[0].message
         warn(f"{len(problems):,} files or rows could not be read, and have no shots: {first}")
     return table
-
-
-def _check_folder(out: str) -> None:
-    others = other_data_in(out)
-    if others and MANIFEST not in others:
-        raise OptionError(
-            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
-        )
-    if others:
-        path = files.join(out, MANIFEST)
-        with tables.reading(path, "curate"):
-            version = json.loads(read_bytes(path))["version"]
-        if version != VERSION:
-            raise MetadataError(later_version(f"{path}: the table", version, VERSION))
 
 
 def _manifest(*, complete: bool, problems: Sequence[Problem] = (), root: str = "") -> bytes:
@@ -174,7 +158,7 @@ class _Measurer:
     min_seconds: float
 
     def task(self, root: str, path: str, cuts: list[Cut]) -> Task[_File]:
-        name = files.without_credentials(files.relative(path, root) or path)
+        name = portable_name(path, root)
         rate = self.opener.folder_fps
         options = {
             "version": VERSION,

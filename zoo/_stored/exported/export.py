@@ -13,24 +13,22 @@ from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given
 from zoo._processes import parallel
 from zoo._processes.progress import Progress
+from zoo._rows.ids import portable_name
 from zoo._rows.problems import Problem
-from zoo._stored import tables
 from zoo._stored.digest import digest_of
 from zoo._stored.exported.clips import Cutter, Piece
 from zoo._stored.exported.folder import COMMAND, PIECES, WORK, Folder, Pieces
 from zoo._stored.exported.metadata import Columns
-from zoo._stored.exported.rows import Planned, Planner, portable_name
+from zoo._stored.exported.rows import Planned, Planner
 from zoo._stored.job import Job, Task, refuse_outside_failures
 from zoo._stored.prepared.prepare import Result
-from zoo._stored.results import JournalLine, other_data_in
-from zoo._stored.sources import sources_and_out
-from zoo_core import DecodeError, MetadataError, OptionError
-from zoo_core._errors import later_version
+from zoo._stored.results import JournalLine
+from zoo._stored.sources import earlier_manifest, sources_and_out
+from zoo_core import DecodeError, OptionError
 from zoo_core._registry import installed
 from zoo_kit import check, files
 from zoo_kit.errors import warn
 from zoo_kit.readers import opening
-from zoo_kit.text import read_bytes
 from zoo_kit.writers import Example, Media
 
 VERSION = 1
@@ -122,20 +120,7 @@ def _check_folder(out: str, sources: Iterable[Dataset]) -> dict[str, Any] | None
                 raise OptionError(
                     f"out, {out}, must be outside the source, {source.root}, and not hold it"
                 )
-    others = other_data_in(out)
-    if not others:
-        return None
-    if MANIFEST not in others:
-        raise OptionError(
-            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
-        )
-    path = files.join(out, MANIFEST)
-    with tables.reading(path, COMMAND):
-        manifest: dict[str, Any] = json.loads(read_bytes(path))
-        version = manifest["version"]
-    if version != VERSION:
-        raise MetadataError(later_version(f"{path}: the export", version, VERSION))
-    return manifest
+    return earlier_manifest(COMMAND, out, MANIFEST, "the export", VERSION)
 
 
 def _as_bytes(manifest: dict[str, Any], **more: Any) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from zoo._clip.media import has_frames
 from zoo._clip.plan import WHOLE, Cut, FileFacts, for_audio
 from zoo._dataset.dataset import Dataset
+from zoo._rows.ids import portable_name
 from zoo._rows.problems import Problem
 from zoo._rows.recipe import FAULT
 from zoo._sample.field import Field
@@ -49,10 +50,6 @@ def safe_name(text: str) -> str:
     name = re.sub(r"[^\w-]+", "_", plain)[:_LONGEST_STEM].strip("_-")
     # Hugging Face would make a split of the files with such a word, and skip all others.
     return _SPLIT_WORD.sub(lambda match: match[0].capitalize(), name) or "clip"
-
-
-def portable_name(path: str, root: str) -> str:
-    return files.without_credentials(files.relative(path, root) or path)
 
 
 class Planner:
