@@ -46,7 +46,8 @@ def test_a_function_gets_the_workers_buffer_which_is_then_reused(root, out, tmp_
     result = zoo.cache(dataset, {"latent": function}, out, num_workers=1, **options)
     assert len(inodes) == 6 * 12 // batch_size
     assert len(set(inodes)) <= 4
-    assert max(descriptors) - min(descriptors) <= 8
+    # The count may also fall, when the garbage of earlier tests is collected.
+    assert max(descriptors) - descriptors[0] <= 8
     assert buffers().items() <= mapped_before.items()
     alone = zoo.cache(dataset, {"latent": latent}, tmp_path / "alone", **options)
     assert (out / "table.parquet").read_bytes() == (tmp_path / "alone/table.parquet").read_bytes()
