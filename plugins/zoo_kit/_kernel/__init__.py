@@ -5,8 +5,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from ctypes import c_float, c_int16, c_int32, c_int64, c_void_p
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from threading import get_ident
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ LUMA_WEIGHTS = {
 }
 """The shares of red and blue in luma, by the number that ITU-T H.273 gives to the matrix."""
 _SMALL_FRAME = 200 * 200
+_KEPT_WORKSPACES = 32
 
 
 class _Filter(ctypes.Structure):
@@ -135,29 +137,30 @@ class Planes(NamedTuple):
 
 
 class _Workspace:
-    """The kernel's tables for one view, from frames of one format to arrays of one layout."""
+    """The kernel's tables for one view, from frames of one format to arrays with some strides."""
 
     def __init__(
         self,
         view: View,
         source: PixelFormat,
         orientation: Orientation,
-        out: Array,
+        strides: tuple[int, ...],
         statistics: Statistics | None,
     ) -> None:
-        dtype = np.float32 if statistics else np.uint8
-        if out.shape != (*view.shape, 3) or out.dtype != dtype or not out.flags.aligned:
-            expected = f"{dtype.__name__} {(*view.shape, 3)}"
-            raise ValueError(f"the view needs an array of {expected}, not {out.dtype} {out.shape}")
         # Flips and rotations are only other strides, but the kernel is quickest from left to right.
-        stored = out[:: -1 if view.upside_down else 1, :: -1 if view.flip else 1]
-        stored = orientation.stored_array(stored)
-        flip = stored.strides[1] < 0
-        if flip:
-            stored = stored[:, ::-1]
-        self.offset = stored.ctypes.data - out.ctypes.data
-
+        self.offset = 0
+        row, column, channel = strides
+        if view.upside_down != orientation.mirror_rows:
+            row = self._reverse(row, view.rows.length)
+        if view.flip != orientation.mirror_columns:
+            column = self._reverse(column, view.columns.length)
+        if orientation.transposed:
+            row, column = column, row
         view = orientation.stored_view(view)
+        flip = column < 0
+        if flip:
+            column = self._reverse(column, view.columns.length)
+
         if (view.rows.source, view.columns.source) != (source.height, source.width):
             view = view.on_copy((source.height, source.width))
         down, across = source.subsampling
@@ -167,7 +170,7 @@ class _Workspace:
 
         job = self.job = _Job(view.shape, _filters(self._rows), _filters(self._columns))
         job.pixel_bytes = source.pixel_bytes
-        job.strides = stored.strides
+        job.strides = row, column, channel
         if source.matrix is not None:
             job.is_yuv = True
             job.matrix = _matrix(source.matrix, source.full_range)
@@ -178,10 +181,21 @@ class _Workspace:
         self.memory = (c_int64 * (size // 8 + 1))()
         _library.set_up(ctypes.byref(job), self.memory)
 
+    def _reverse(self, stride: int, length: int) -> int:
+        """Move the offset to the other end of an axis, and return the stride that leads back."""
+        self.offset += stride * (length - 1)
+        return -stride
+
     def write(self, planes: Planes, out: Array) -> None:
         if not out.flags.writeable:
             raise ValueError("the array to write to is read-only")
         _write(self.memory, _PlaneArray(*planes.addresses), out.ctypes.data + self.offset)
+
+
+@lru_cache(maxsize=_KEPT_WORKSPACES)
+def _workspace(thread: int, *settings: Any) -> _Workspace:
+    """Clips of like files share a workspace. Threads cannot, as it holds the row in progress."""
+    return _Workspace(*settings)
 
 
 def _filters(luma_and_chroma: tuple[Taps, Taps]) -> tuple[tuple[int, int, int], ...]:
@@ -209,7 +223,7 @@ class ClipWriter:
     """
 
     def __init__(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
-        self._statistics = statistics
+        self._statistics = statistics and (tuple(statistics[0]), tuple(statistics[1]))
         self.views = list(dict.fromkeys(view for _, view, _ in targets))
         self._workspaces: dict[object, _Workspace] = {}
         self._arrays: list[dict[int, list[Array]]] = [defaultdict(list) for _ in self.views]
@@ -264,15 +278,23 @@ class ClipWriter:
             if index not in arrays_by_frame:
                 continue
             out, *repeats = arrays_by_frame[index]
-            key = number, planes.format, orientation, out.strides, out.shape, out.dtype
+            key = get_ident(), number, planes.format, orientation, out.strides, out.shape, out.dtype
             workspace = self._workspaces.get(key)
             if workspace is None:
-                view = self.views[number]
-                workspace = _Workspace(view, planes.format, orientation, out, self._statistics)
+                workspace = self._workspace_for(self.views[number], planes.format, orientation, out)
                 self._workspaces[key] = workspace
             workspace.write(planes, out)
             for repeat in repeats:
                 repeat[:] = out
+
+    def _workspace_for(
+        self, view: View, source: PixelFormat, orientation: Orientation, out: Array
+    ) -> _Workspace:
+        dtype = np.float32 if self._statistics else np.uint8
+        if out.shape != (*view.shape, 3) or out.dtype != dtype or not out.flags.aligned:
+            expected = f"{dtype.__name__} {(*view.shape, 3)}"
+            raise ValueError(f"the view needs an array of {expected}, not {out.dtype} {out.shape}")
+        return _workspace(get_ident(), view, source, orientation, out.strides, self._statistics)
 
 
 def _is_whole(view: View) -> bool:

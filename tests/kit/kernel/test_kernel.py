@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -290,3 +291,18 @@ def test_plain_c_gives_the_same_bytes_and_nothing_strays_outside_its_memory(tmp_
 def test_arm_gives_the_same_bytes(tmp_path):
     compiler = [sys.executable, "-m", "ziglang", "cc", "-O3", "-target", "aarch64-linux-none"]
     assert_replays_alike(tmp_path, [*compiler, "-ffreestanding", "-nostdlib"], ["qemu-aarch64"])
+
+
+def test_threads_that_write_the_same_view_keep_apart():
+    view = View.whole(300, 400).scaled(200, 250)
+
+    def levels_written(level):
+        frame, out = np.full((300, 400, 3), level, np.uint8), np.empty((200, 250, 3), np.uint8)
+        found = set()
+        for _ in range(100):
+            write_view(frame, view, out)
+            found |= {out.min(), out.max()}
+        return found
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(levels_written, range(0, 200, 50))) == [{0}, {50}, {100}, {150}]
