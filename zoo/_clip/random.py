@@ -61,6 +61,14 @@ def for_name(rng: np.random.Generator, name: str) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seeds.entropy, spawn_key=key))
 
 
+def clone(rng: np.random.Generator) -> np.random.Generator:
+    """Make a generator that will draw what `rng` will. `deepcopy` takes five times as long."""
+    seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq)
+    bits = np.random.PCG64(np.random.SeedSequence(**seeds.state))
+    bits.state = cast(np.random.PCG64, rng.bit_generator).state
+    return np.random.Generator(bits)
+
+
 def branch(rng: np.random.Generator) -> np.random.Generator:
     """Derive another generator from the state of `rng`, without advancing it."""
     return np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped())

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -16,7 +15,7 @@ from zoo._clip.output import Output
 from zoo._clip.picture import EXACT
 from zoo._clip.pipeline import Clip, MakeDestination, Pipeline
 from zoo._clip.plan import WHOLE, ClipPlan, Cut, for_audio
-from zoo._clip.random import branch, for_name, seeded_globals
+from zoo._clip.random import branch, clone, for_name, seeded_globals
 from zoo._clip.video import Video
 from zoo._rows.files import NamedFiles
 from zoo._rows.rows import Rows
@@ -56,7 +55,7 @@ class MediaColumn(Field):
 
     def drawing(self, builder: SampleBuilder, clip_rng: Generator) -> tuple[Pipeline, Generator]:
         """Return the pipeline and the generator for one of its files."""
-        return self.pipeline(builder), deepcopy(clip_rng)
+        return self.pipeline(builder), clone(clip_rng)
 
     def is_a_clip(self, path: str) -> bool:
         """Whether the dataset's pipeline loads this file."""
@@ -184,7 +183,7 @@ class Media(MediaColumn):
         clips = []
         for path in paths:
             box = builder.cut_in(context.row, path, self, context.describe).box
-            clips.append(context.load(pipeline, path, deepcopy(rng), Cut(box=box)))
+            clips.append(context.load(pipeline, path, clone(rng), Cut(box=box)))
 
         if not _have_one_aspect([clip.views[0].shape[-2:] for clip in clips]):
             _refuse_unlike_depth(clips)
@@ -368,7 +367,7 @@ class Camera(Media):
     def drawing(self, builder: SampleBuilder, clip_rng: Generator) -> tuple[Pipeline, Generator]:
         pipeline = self.pipeline(builder)
         if builder.has_users_sampler or builder.timing is None:
-            pipeline = replace(pipeline, sampler=_SameFrames(pipeline.sampler, deepcopy(clip_rng)))
+            pipeline = replace(pipeline, sampler=_SameFrames(pipeline.sampler, clone(clip_rng)))
         return pipeline, for_name(clip_rng, self.stream)
 
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:

@@ -15,3 +15,13 @@ def test_a_permutation_is_the_stable_order_of_its_bits(monkeypatch, count, highe
     monkeypatch.setattr(random, "generator", lambda *_: generator)
     order = random.permutation(count, 0, random.Purpose.ORDER)
     assert order.tolist() == np.argsort(bits, kind="stable").tolist()
+
+
+def test_a_clone_draws_and_spawns_as_its_original_does():
+    rng = np.random.default_rng(5).spawn(2)[1]
+    rng.spawn(1), rng.integers(9, dtype=np.uint32)  # This leaves half of a draw unused.
+
+    def later_draws(rng):
+        return rng.integers(2**32, size=3, dtype=np.uint32).tolist(), rng.spawn(1)[0].random()
+
+    assert later_draws(random.clone(rng)) == later_draws(rng)
