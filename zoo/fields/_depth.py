@@ -17,7 +17,7 @@ from zoo._sample.field import Field
 from zoo.fields import _arrays
 from zoo.fields._per_frame import array_files
 from zoo_core import MetadataError
-from zoo_kit import check, files, limits, media
+from zoo_kit import check, files, limits
 from zoo_kit.check import Positive
 
 _NEAR, _FAR = np.array([255, 220, 40]), np.array([40, 40, 200])
@@ -81,7 +81,7 @@ class Depth(Field):
 
     def files_in_folder(self, folder: str) -> list[str]:
         arrays = _arrays.files_with(folder, (".npy",))
-        return arrays or media.frames_among(files.listing(folder).files)
+        return arrays or files.frames_in(folder)
 
     def draw(self, frames: list[Image.Image], value: Any) -> list[Image.Image]:
         """Tint what has a distance, from yellow for the clip's nearest to blue for its farthest."""

@@ -15,7 +15,7 @@ from zoo._sample.alignment import output_like_clips
 from zoo._sample.context import SampleContext
 from zoo._sample.field import Field, one_pixel_plan
 from zoo_core import MetadataError
-from zoo_kit import files, media
+from zoo_kit import files
 
 _MILLISECOND = 1e-3
 _DRAWS_TRIED = 4
@@ -66,7 +66,7 @@ class Frames(Field):
         return info.nearest(times - min(_MILLISECOND, 0.25 / info.fps))
 
     def files_in_folder(self, folder: str) -> list[str]:
-        return media.frames_among(files.listing(folder).files)
+        return files.frames_in(folder)
 
     def check_files(self, video: Video, context: SampleContext, checked: set[str]) -> None:
         """The second video must reach as far as any draw of the row may, and decode whole."""

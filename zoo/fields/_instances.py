@@ -130,7 +130,7 @@ def _in_folders(root: str, clips: list[ClipPlan]) -> tuple[int, dict[int, Object
     paths: dict[int, dict[int, str]] = {}
     for number, name in enumerate(sorted(listing.folders, key=_by_number)):
         folder = files.join(root, name)
-        names = media.frames_among(files.listing(folder).files)
+        names = files.frames_in(folder)
         numbers = media.numbers_in(names)
         images = paired_images(folder, len(names), numbers, clips[0].info, may_lack=True)
         for index in wanted:

@@ -117,7 +117,7 @@ class Mask(Field):
         return mapped[stored.searchsorted(ids)]
 
     def files_in_folder(self, folder: str) -> list[str]:
-        return media.frames_among(files.listing(folder).files)
+        return files.frames_in(folder)
 
     def draw(self, frames: list[Image.Image], value: Any) -> list[Image.Image]:
         """Tint each id but 0. A value that `finish` has changed beyond use is not drawn."""

@@ -14,6 +14,7 @@ from zoo_kit.files._archives import is_table_archive, is_unreadable, locate, tab
 from zoo_kit.files._backend import Fingerprint
 from zoo_kit.files._bulk import Pattern, as_spelled, exist, fingerprints, index_all
 from zoo_kit.files._disk_cache import CacheEntry
+from zoo_kit.files._frames import frames_in
 from zoo_kit.files._local import Readable, is_readable, named
 from zoo_kit.files._lookup import content_hash, each, each_lazily, exists, fingerprint, is_folder
 from zoo_kit.files._lookup import is_plain
@@ -24,6 +25,6 @@ from zoo_kit.files._paths import without_credentials, without_signature
 from zoo_kit.files._remote import key_of
 
 __all__ = [
-    "PathLike", "each", "each_lazily", "is_a_cell", "is_folder", "join", "listing", "name",
-    "parent", "stem",
+    "PathLike", "each", "each_lazily", "frames_in", "is_a_cell", "is_folder", "join", "listing",
+    "name", "parent", "stem",
 ]  # fmt: skip

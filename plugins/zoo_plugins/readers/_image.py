@@ -47,7 +47,7 @@ class ImageReader(BaseReader):
         super().__init__(path)
         self._background = background or WHITE
         self.is_still = not files.is_folder(self.path)
-        self._names = ["."] if self.is_still else media.frames_among(files.listing(self.path).files)
+        self._names = ["."] if self.is_still else files.frames_in(self.path)
         if not self._names:
             raise DecodeError(f"{self.path}: the folder holds no frames ({', '.join(media.STILL)})")
         numbering = None if self.is_still else partial(media.numbers_in, self._names)

@@ -194,7 +194,7 @@ class Writer:
             return
         if files.is_folder(file.source):
             # Two frames are copied, because one image would not pass for a folder of frames.
-            for frame in media.frames_among(files.listing(file.source).files)[:2]:
+            for frame in files.frames_in(file.source)[:2]:
                 _copy(files.join(file.source, frame), folder / name / frame)
             return
         link = folder / name
