@@ -1,7 +1,6 @@
 """A base for readers, which checks each request and puts the frames in its order."""
 
 import os
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
 from zoo_core import DecodeError, MetadataError, VideoInfo, View, ZooError
 from zoo_core._errors import without_secrets
@@ -90,7 +90,7 @@ class KeptIndex:
             file.seek(0)
             head = file.read(_REMOTE_HEAD_BYTES if files.is_url(path) else _HEAD_BYTES)
             name = f"{kind} {files.key_of(path)}"
-            self.version = f"{name} {found.stamp} {zlib.crc32(head)}"
+            self.version = f"{name} {found.stamp} {xxh3_64_hexdigest(head)}"
             self._entry = files.CacheEntry(name, self.version)
 
     def read(self) -> bytes | None:
@@ -113,13 +113,15 @@ def checked_indices(path: str, indices: Indices, info: VideoInfo, view: View) ->
     limits.check_frame(path, *view.size)
     limits.check_read(path, length_hint(indices), *view.shape)
     array = np.asarray(indices)
-    path = without_secrets(path)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise TypeError(f"{path}: indices must be a flat sequence of integers, not {indices!r}")
-    outside = array[(array < 0) | (array >= info.num_frames)]
-    if outside.size:
-        raise IndexError(f"{path}: there is no frame {outside[0]}; it has {info.num_frames} frames")
-    return list(array.astype(np.int64, copy=False).tolist())
+        cause = f"indices must be a flat sequence of integers, not {indices!r}"
+        raise TypeError(f"{without_secrets(path)}: {cause}")
+    numbers: list[int] = array.tolist()
+    for number in numbers:
+        if not 0 <= number < info.num_frames:
+            cause = f"there is no frame {number}; it has {info.num_frames} frames"
+            raise IndexError(f"{without_secrets(path)}: {cause}")
+    return numbers
 
 
 def write_view(frame: Pixels, view: View, out: Pixels) -> None:

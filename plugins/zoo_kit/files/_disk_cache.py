@@ -10,7 +10,6 @@ import math
 import os
 import time
 import uuid
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import filelock
+from xxhash import xxh3_128
 
 from zoo_kit._process import beat, waiting
 from zoo_kit.check import from_environment
@@ -30,6 +30,7 @@ _DISK_BLOCK = 4096
 _DEFAULT_INDEX_BYTES = 8 * 2**30
 _WORTH_MAPPING = 2**17
 _DIGEST_LENGTH = 40
+_CHECKSUM_BYTES = 16
 
 _all_used_since: dict[str, float] = {}
 """For each full cache, a time after which all of its files were used. It saves a scan at each miss."""
@@ -222,7 +223,7 @@ class CacheEntry:
                 content = _content_of(file)
         except OSError:
             return None
-        checksum, data = content[:_DIGEST_LENGTH], content[_DIGEST_LENGTH:]
+        checksum, data = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         return data if checksum == self._checksum(data) else None
 
     def write(self, data: bytes | memoryview) -> None:
@@ -244,7 +245,9 @@ class CacheEntry:
             yield
 
     def _checksum(self, data: bytes | memoryview) -> bytes:
-        return digest(f"{self._key} {self._version} {len(data)} {zlib.crc32(data)}").encode()
+        hasher = xxh3_128(f"{self._key} {self._version}".encode())
+        hasher.update(data)
+        return hasher.digest()
 
 
 def _content_of(file: BinaryIO) -> memoryview:

@@ -20,6 +20,7 @@ from tests.support import (
     python,
     real,
     real_videos,
+    remux,
 )
 from zoo_plugins.readers._pyav import indexed, stream
 
@@ -273,3 +274,17 @@ def test_joined_parts_whose_parameters_come_once(tmp_path):
         first, *rest = packets_of(source := encode(tmp_path / "a.ts", 36, fps=25, options=options))
         packets += [first, *((bare(data), is_keyframe) for data, is_keyframe in rest)]
     assert_exact_at_every_open(written(tmp_path / "a.avi", source, packets))
+
+
+@pytest.mark.parametrize("first", [0, 2**30 - 20_000, 2**31 - 20_000])
+def test_times_around_the_limits_of_32_bits(tmp_path, passes, first):
+    def later(number, packet):
+        packet.pts, packet.dts = packet.pts + first, packet.dts + first
+        return packet
+
+    source = encode(tmp_path / "source.ts", 40, fps=25, options={"g": "10"})
+    path = remux(source, tmp_path / "a.ts", later)
+    for _ in range(2):
+        assert told(path)[2] == pytest.approx(np.arange(40) / 25)
+        assert np.array_equal(read(path, [3, 37]), plain_decode(source, [3, 37]))
+    assert len(passes) == 1

@@ -27,13 +27,14 @@ from .sequential import FullDecode
 from .source import Header, decoder_bytes
 from .stream import FrameCache, FrameStream
 
-_INDEX_FORMAT = f"pyav 4, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
+_INDEX_FORMAT = f"pyav 5, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
 """Raise the number with any change to the format, or to what is found."""
 _INDEX_ARRAYS = (
     "pts", "seek_times", "sizes", "positions", "keyframes", "packet_of", "checksums",
     "frame_checksums",
 )  # fmt: skip
-_INTEGER_TYPES = ("<i1", "<i2", "<i4", "<i8")
+_FITS_IN_32_BITS = 2**30
+"""Below this, the difference of two numbers fits too."""
 
 _PACKETS_WORTH_CACHING = 2000
 """An ordinary MP4 with fewer opens about as quickly from its own header."""
@@ -170,7 +171,7 @@ def _open_new(
 
 
 def _serialise(stream: FrameStream, properties: StreamProperties) -> bytes:
-    """Write a line of JSON, and then each array as its differences, in the smallest integer type."""
+    """Write a line of JSON, and then the arrays, each aligned so that it can be used in place."""
     index, full_decode = stream.index, stream.full_decode
     arrays: dict[str, Integers | None] = {"decoded_pts": full_decode.pts if full_decode else None}
     if index:
@@ -179,7 +180,8 @@ def _serialise(stream: FrameStream, properties: StreamProperties) -> bytes:
             del arrays["seek_times"]
         if not stream.reads_by_offset:
             del arrays["positions"]
-    deltas = {name: _deltas(values) for name, values in arrays.items() if values is not None}
+    narrowed = [(name, _narrowed(values)) for name, values in arrays.items() if values is not None]
+    narrowed.sort(key=lambda item: -item[1].itemsize)
     facts = {
         "properties": properties,
         "header": stream.header,
@@ -187,15 +189,16 @@ def _serialise(stream: FrameStream, properties: StreamProperties) -> bytes:
         "joined": stream.joined,
         "index": [index.is_reordered, index.seeks_by_dts] if index else None,
         "decoded_frames": len(full_decode.is_damaged) if full_decode else None,
-        "arrays": [[name, values.dtype.str, len(values)] for name, values in deltas.items()],
+        "arrays": [[name, values.dtype.str, len(values)] for name, values in narrowed],
     }
-    return b"".join([json.dumps(facts).encode(), b"\n", *(x.data for x in deltas.values())])
+    line = json.dumps(facts).encode() + b"\n"
+    padding = b" " * (-len(line) % 8)
+    return b"".join([padding, line, *(values.data for _, values in narrowed)])
 
 
-def _deltas(values: Integers) -> np.ndarray:
-    deltas = np.diff(values, prepend=0)
-    largest = int(np.abs(deltas).max(initial=0))
-    return deltas.astype(next(dtype for dtype in _INTEGER_TYPES if largest <= np.iinfo(dtype).max))
+def _narrowed(values: Integers) -> Integers:
+    fits = np.abs(values).max(initial=0) < _FITS_IN_32_BITS
+    return values.astype(np.int32 if fits else np.int64)
 
 
 def _restore(
@@ -203,12 +206,11 @@ def _restore(
 ) -> tuple[FrameStream, StreamProperties]:
     """Open a stream from what `_serialise` wrote."""
     position = data.index(b"\n") + 1
-    facts = json.loads(data[:position])
+    facts = json.loads(data[:position].decode())
     arrays = {}
     for name, dtype, count in facts["arrays"]:
-        deltas = np.frombuffer(data, dtype, count, position)
-        arrays[name] = deltas.cumsum(dtype=np.int64)
-        position += deltas.nbytes
+        arrays[name] = np.frombuffer(data, dtype, count, position)
+        position += arrays[name].nbytes
     decoded_pts = arrays.pop("decoded_pts", None)
     height, width, fps, last_duration, orientation, display = facts["properties"]
     properties = StreamProperties(

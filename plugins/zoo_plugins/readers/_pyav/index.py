@@ -1,8 +1,10 @@
 """Says which packet holds which frame, and which keyframe it needs."""
 
+from bisect import bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from . import bitstream
 from .mp4 import SampleTables
 from .source import Demuxer, Packet
 
-Integers = NDArray[np.int64]
+Integers = NDArray[np.signedinteger[Any]]
 
 ONE_FRAME_PER_PACKET = ("h264", "hevc", "av1", "mpeg1video", "mpeg2video")
 FRAME_COUNT_IN_PACKET_HEADER = ("vp8", "vp9", "mpeg4")
@@ -57,10 +59,6 @@ class FrameIndex:
         """For each packet, the highest frame that it or an earlier packet shows."""
         return np.maximum.accumulate(self.frame_of)
 
-    @cached_property
-    def _keyframe_times(self) -> Integers:
-        return self.pts[self.keyframes]
-
     def identifies(self, packet: Packet, number: int) -> bool:
         """Whether a packet that a seek found is the one with this number."""
         time = packet.dts if self.seeks_by_dts else packet.pts
@@ -73,21 +71,28 @@ class FrameIndex:
 
         The leading frames of an open group of pictures need the keyframe before their own.
         """
-        packets = self.packet_of[frames]
-        by_position = np.searchsorted(self.keyframes, packets, side="right")
-        by_time = np.searchsorted(self._keyframe_times, self.pts[packets], side="right")
-        keyframes: list[int] = self.keyframes[np.minimum(by_position, by_time) - 1].tolist()
-        return keyframes
+        keyframes, pts = self.keyframes.data, self.pts.data
+        found = []
+        for packet in self.packets_of(frames):
+            place = bisect_right(keyframes, packet) - 1
+            while place and pts[keyframes[place]] > pts[packet]:
+                place -= 1
+            found.append(keyframes[place])
+        return found
+
+    def packets_of(self, frames: list[int]) -> list[int]:
+        """For a few frames, this is quicker than indexing the array."""
+        return list(map(self.packet_of.data.__getitem__, frames))
 
     def last_packet_for(self, frames: list[int]) -> int:
         """Estimate the last packet that these frames need, as a decoder may hold back a few."""
-        return int(self.packet_of[frames].max()) + _USUAL_DELAY
+        return max(self.packets_of(frames)) + _USUAL_DELAY
 
     def runs(self, frames: list[int]) -> list[tuple[int, set[int]]]:
         """Group frames into runs that need no seek. Each is a keyframe and the wanted packets."""
         runs: list[tuple[int, set[int]]] = []
         reached = -2
-        for keyframe, packet in zip(self.keyframes_for(frames), self.packet_of[frames].tolist()):
+        for keyframe, packet in zip(self.keyframes_for(frames), self.packets_of(frames)):
             if keyframe > reached + 1:
                 runs.append((keyframe, set()))
             runs[-1][1].add(packet)
@@ -96,7 +101,7 @@ class FrameIndex:
 
 
 def checksum(data: Packet | memoryview, seed: int = 0) -> int:
-    """Compute 30 bits, as the cache can store the difference of two such numbers in 32."""
+    """Compute 30 bits, which the cache can store in 32."""
     return xxh3_64_intdigest(memoryview(data), seed) >> 34
 
 

@@ -4,10 +4,9 @@ Opening a container and a decoder costs as much as decoding a short clip of smal
 serves streams whose settings never change. On any doubt it gives up, and the demuxer takes over.
 """
 
-import json
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -27,7 +26,7 @@ _READ_AHEAD_BYTES = 2**19
 _MAX_IDLE_DECODERS, _MAX_IDLE_BYTES = 8, 2**27
 
 # Threads share this without a lock: each change is one step, and whoever pops a decoder owns it.
-_idle_decoders: OrderedDict[str, av.VideoCodecContext] = OrderedDict()
+_idle_decoders: OrderedDict[Hashable, av.VideoCodecContext] = OrderedDict()
 """Decoders by all that has gone into them. They have no threads, so they survive a fork."""
 
 
@@ -65,7 +64,7 @@ class OffsetSource(PacketSource):
         self._first_read = 0
         self._packets_read: list[memoryview] = []
         self._parameters = bytes.fromhex(header.parameters)
-        self._key: str | None = None
+        self._key: Hashable | None = None
 
     def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[memoryview]:
         if self._key is None:
@@ -75,8 +74,7 @@ class OffsetSource(PacketSource):
         return self._packets(index, keyframe)
 
     def _take_decoder(self, index: FrameIndex) -> None:
-        settings = self.header._replace(comment=None, stream_index=0, time_base=(1, 1))
-        key = json.dumps([settings, self.threads, decoder_pixel_limit()])
+        key = self.header.decoder_settings, self.threads, decoder_pixel_limit()
         idle = _idle_decoders.pop(key, None)
         self.decoder = idle or self._new_decoder(index)
         self._key = key

@@ -34,6 +34,7 @@ from .convert import Converter
 from .damage import CUT_SHORT, mp4_is_cut_short
 from .deinterlace import Deinterlacer
 from .ids import DepthExtractor, IdExtractor
+from .index import Integers
 from .indexed import Sink
 from .properties import StreamProperties
 from .scan import JoinedStream
@@ -85,8 +86,7 @@ class PyAVReader(BaseReader):
         pts, num_frames = self.stream.pts, self.stream.num_frames
         clock = None
         if pts is not None and len(pts) == num_frames:
-            numerator, denominator = self.stream.header.time_base
-            clock = partial(np.multiply, pts - pts[0], numerator / denominator)
+            clock = partial(_seconds, pts, self.stream.header.time_base)
         return VideoInfo(
             num_frames,
             properties.fps,
@@ -123,6 +123,8 @@ class PyAVReader(BaseReader):
         finished = self._pattern.cached_pixels(settings, cache_bytes // 4)
         if finished.max_bytes and len(writer.views) == 1:
             self._write_through(finished, writer)
+        elif len(writer.views) == 1:
+            self._decode(writer.wanted, partial(self._converter.write, writer))
         else:
             self._decode(writer.wanted, partial(self._write_each, writer.by_conversion()))
 
@@ -206,14 +208,14 @@ class PyAVReader(BaseReader):
         continues = self._pattern.is_sequential
 
         def watch(number: int, frame: av.VideoFrame) -> None:
-            if self._shown and frame.interlaced_frame:
+            if frame.interlaced_frame:
                 self._display = self._display._replace(interlaced=True)
             sink(number, frame)
 
         try:
             with file_errors():
                 if not (self._shown and self._display.interlaced):
-                    self.stream.decode(wanted, watch, continues=continues)
+                    self.stream.decode(wanted, watch if self._shown else sink, continues=continues)
                 # This is no `else`: that decode may have met the stream's first interlaced frame.
                 if self._shown and self._display.interlaced:
                     self._deinterlacer.decode(wanted, sink, continues=continues)
@@ -226,3 +228,9 @@ class PyAVReader(BaseReader):
         super().close()
         vars(self).pop("_converter", None)  # It may have threads.
         self._resources.close()
+
+
+def _seconds(pts: Integers, time_base: tuple[int, int]) -> NDArray[np.float64]:
+    numerator, denominator = time_base
+    ticks = np.asarray(pts - pts[0], np.float64)
+    return ticks * (numerator / denominator)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from fractions import Fraction
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -63,6 +63,12 @@ class Header(NamedTuple):
     """In hexadecimal. Probing takes it from the first packets if the container has none."""
     parameters: str = ""
     """In hexadecimal, the parts of the first packet that stay in force for later ones."""
+
+    @property
+    def decoder_settings(self) -> Hashable:
+        """All of this that goes into a decoder."""
+        coding = self.format, self.decoder, self.codec_tag, self.extradata, self.parameters
+        return *coding, *self.size, *self.tags.items()
 
     def restore_probed(self, decoder: av.VideoCodecContext) -> None:
         for name, value in self.tags.items():
