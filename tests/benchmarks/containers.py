@@ -10,7 +10,6 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -24,11 +23,8 @@ SIDE = 224
 
 def dataset_of(kind, *, scaled):
     """Each epoch has another clip."""
-    span = (kind.frames - 1) * kind.stride + 1
-
-    def sampler(info, rng):
-        return rng.integers(info.num_frames - span + 1) + np.arange(0, span, kind.stride)
-
+    with zoo.open_video(kind.path) as video:
+        sampler = zoo.sampler("steady", num_frames=kind.frames, fps=video.info.fps / kind.stride)
     square = zoo.transform("short-side", size=SIDE) >> zoo.transform("center-crop", size=SIDE)
     whole = zoo.transform("flip", p=0)
     root = kind.path.parent
