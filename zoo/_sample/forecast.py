@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import ClipPlan, Cut, FileFacts
 from zoo._rows.probe import Facts, file_of, probe
 from zoo._rows.rows import Rows
@@ -136,13 +137,12 @@ class Forecast:
     def describe(self, path: str) -> FileFacts:
         return file_of(path, self.facts(path))
 
-    def output_plan(self, path: str, cut: Cut, view: str | None = None) -> ClipPlan:
-        """Return a plan with the shape of a file's clips, or of those of a named `view`.
+    def output_plan(self, pipeline: Pipeline, path: str, cut: Cut, name: str = "") -> ClipPlan:
+        """Return a plan with the shape of a file's clips. Files with equal facts share one.
 
-        Files with equal facts share one.
+        `name` tells the pipeline of a camera or of a named view from the dataset's own.
         """
-        pipeline = self.builder.pipeline.parts[view] if view else self.builder.pipeline
-        key = repr((self.facts(path), cut, view))
+        key = repr((self.facts(path), cut, name))
         plan = self.cached(key, lambda: pipeline.output_plan(self.describe(path), cut))
         if self.plan is None:
             self.plan, self.plan_key = plan, key

@@ -240,7 +240,7 @@ class Media(MediaColumn):
 
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
         cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
-        return forecast.output_plan(path, cut)
+        return forecast.output_plan(forecast.builder.pipeline, path, cut)
 
     def _forecast_without_frames(self, path: str, shapes: Any, forecast: Forecast) -> BucketKey:
         """Return the key of a file of tensors or of audio."""
@@ -276,7 +276,7 @@ class MainVideo(Media):
 
     def forecast(self, forecast: Forecast) -> BucketKey:
         builder, row = forecast.builder, forecast.row
-        plan = forecast.output_plan(row[self.column], builder.cut_of(row))
+        plan = forecast.output_plan(builder.pipeline, row[self.column], builder.cut_of(row))
         return BucketKey.of_plan(plan, builder.still_count)
 
 
@@ -310,7 +310,8 @@ class NamedViews(MainVideo):
 
     def _key_of(self, name: str, forecast: Forecast) -> BucketKey:
         path, cut = forecast.row[self.column], forecast.builder.cut_of(forecast.row)
-        return BucketKey.of_plan(forecast.output_plan(path, cut, name))
+        pipeline = forecast.builder.pipeline.parts[name]
+        return BucketKey.of_plan(forecast.output_plan(pipeline, path, cut, name))
 
 
 class AudioColumn(Media):
@@ -372,12 +373,7 @@ class Camera(Media):
 
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
         cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
-        pipeline = self.pipeline(forecast.builder)
-        key = repr((forecast.facts(path), cut, self.column))
-        plan = forecast.cached(key, lambda: pipeline.output_plan(forecast.describe(path), cut))
-        if forecast.plan is None:
-            forecast.plan, forecast.plan_key = plan, key
-        return plan
+        return forecast.output_plan(self.pipeline(forecast.builder), path, cut, self.column)
 
 
 @dataclass(frozen=True, kw_only=True)
