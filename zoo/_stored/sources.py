@@ -1,7 +1,8 @@
-"""The arguments that `curate` and `export` share: a dataset in any form, and a folder."""
+"""The arguments that the commands which store results share: a dataset in any form, and a folder."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from zoo._dataset.dataset import Dataset
@@ -14,6 +15,15 @@ from zoo_kit import files
 from zoo_kit.text import read_bytes
 
 
+def checked_out(command: str, out: files.PathLike | None) -> str:
+    if out is None:
+        raise OptionError(f"{command} needs out, the folder for its results")
+    out = files.absolute(out, "out")
+    if files.is_url(out):
+        raise OptionError(f"out must be a local folder, not {out}; upload the finished results")
+    return out
+
+
 def sources_and_out(
     command: str,
     given: Given,
@@ -24,11 +34,7 @@ def sources_and_out(
     """Return the datasets as `by_name` gives them, and `out`, which follows a loaded dataset directly."""
     if out is None and isinstance(given, Dataset):
         root, out = None, root
-    if out is None:
-        raise OptionError(f"{command} needs out, the folder for its results")
-    out = files.absolute(out, "out")
-    if files.is_url(out):
-        raise OptionError(f"out must be a local folder, not {out}; upload the finished results")
+    out = checked_out(command, out)
     requests = requests_of(given, root, options)
     sources = given.by_name() if isinstance(given, Dataset) else {"": build(requests[""])}
     for source in sources.values():
@@ -37,18 +43,22 @@ def sources_and_out(
     return sources, out
 
 
+def refuse_other_data(out: str, has_manifest: Callable[[], object]) -> None:
+    others = other_data_in(out)
+    if others and not has_manifest():
+        raise OptionError(
+            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
+        )
+
+
 def earlier_manifest(
     command: str, out: str, name: str, subject: str, version: int
 ) -> dict[str, Any] | None:
     """Return the manifest `name` of an earlier run. Refuse other data, or another version."""
-    others = other_data_in(out)
-    if not others:
-        return None
-    if name not in others:
-        raise OptionError(
-            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
-        )
     path = files.join(out, name)
+    refuse_other_data(out, lambda: os.path.lexists(path))
+    if not os.path.lexists(path):
+        return None
     with tables.reading(path, command):
         manifest: dict[str, Any] = json.loads(read_bytes(path))
         found = manifest["version"]

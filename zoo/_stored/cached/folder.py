@@ -12,7 +12,8 @@ from zoo._stored.cached.layout import Manifest
 from zoo._stored.cached.plan import Plan
 from zoo._stored.cached.store import Store
 from zoo._stored.cached.table import table_of
-from zoo._stored.results import Results, other_data_in
+from zoo._stored.results import Results
+from zoo._stored.sources import refuse_other_data
 from zoo_core import OptionError
 
 
@@ -34,11 +35,8 @@ class Folder:
 
     def _take(self, lock: ExitStack) -> str:
         """Lock the folder, drop the results that are damaged, and leave a mark for other ranks."""
-        results, others = self._results, other_data_in(self.out)
-        if others and not Manifest.under(self.out):
-            raise OptionError(
-                f"{self.out} holds other data, such as {others[0]}; give a new or empty folder"
-            )
+        refuse_other_data(self.out, lambda: Manifest.under(self.out))
+        results = self._results
         lock.enter_context(results.locked())
         if not Manifest.under(self.out):
             self._mark_unfinished()

@@ -21,6 +21,7 @@ from zoo._stored.cached.opening import StoredOutputs, annotated
 from zoo._stored.cached.plan import CAPTION_KEYS, Plan
 from zoo._stored.cached.source import Source
 from zoo._stored.cached.update import Settings, Update
+from zoo._stored.sources import checked_out
 from zoo_core import DecodeError, OptionError
 from zoo_kit import check, files
 from zoo_kit.check import Count, CountOrZero
@@ -77,7 +78,7 @@ def _run(command: str, given: dict[str, Any]) -> Dataset:
     with ExitStack() as lock, joined_team() as team:
         settings = _checked_settings(command, given)
         functions = checked_functions(given["functions"], given["version"])
-        out, device = _checked_out(given["out"]), _checked_device(given["device"], settings)
+        out, device = checked_out(command, given["out"]), _checked_device(given["device"], settings)
         _refuse_own_folder(dataset, out)
         if annotates:
             dataset.refuse_reserved(functions)
@@ -123,13 +124,6 @@ def _checked_settings(command: str, given: dict[str, Any]) -> Settings:
         raise OptionError(f"progress must be a function, or False, not {progress!r}")
     batch_size, num_workers = int(given["batch_size"]), int(given["num_workers"])
     return Settings(command, bool(given["verify"]), batch_size, num_workers, given["ray"], progress)
-
-
-def _checked_out(given: files.PathLike) -> str:
-    out = files.absolute(given, "out")
-    if files.is_url(out):
-        raise OptionError(f"out must be a local folder, not {out}; upload the finished cache")
-    return out
 
 
 def _checked_device(

@@ -27,7 +27,7 @@ from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.stored_rows import StoredRows
 from zoo._stored.prepared.videos import Tag
 from zoo._stored.prepared.writer import Encoding, File, Writer
-from zoo._stored.results import other_data_in
+from zoo._stored.sources import checked_out, refuse_other_data
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -83,9 +83,7 @@ def prepare(
     runner = parallel.Runner(workers, ray, progress, _TIMEOUT_SECONDS)
     if out is None and isinstance(name, Dataset):
         root, out = None, root
-    if out is None:
-        raise OptionError("prepare needs out, the folder for the copy")
-    out = files.absolute(out, "out")
+    out = checked_out("prepare", out)
     requests = requests_of(name, root, options)
     for source in filter(None, requests):
         if not all(re.fullmatch(r"\w[\w. -]*", part) for part in source.split("/")):
@@ -198,19 +196,13 @@ def _manifest(source: Source, copy: Copy, needed: list[File], encoding: Encoding
 
 
 def _check_folder(request: Request, out: str) -> None:
-    if files.is_url(out):
-        raise OptionError(f"out must be a local folder, not {out}; upload the finished copy")
     if not files.is_url(request.root):
         ours, theirs = Path(out).resolve(), Path(request.root).resolve()
         if (ours.is_relative_to(theirs) and not request.pattern) or theirs.is_relative_to(ours):
             raise OptionError(
                 f"out, {out}, must be outside the source, {request.root}, and not hold it"
             )
-    others = other_data_in(out)
-    if others and not Manifest.under(out):
-        raise OptionError(
-            f"{out} holds other data, such as {others[0]}; give a new or empty folder"
-        )
+    refuse_other_data(out, lambda: Manifest.under(out))
 
 
 def _refuse_another_call(out: str, earlier: Manifest, manifest: Manifest) -> None:
