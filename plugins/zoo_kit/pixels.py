@@ -196,6 +196,12 @@ def _warp(frames: torch.Tensor, warp: Warp, shape: tuple[int, int]) -> torch.Ten
     return warped
 
 
+def shift_and_scale(mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
+    """Return `mean` and `std` for pixel values from 0 to 255, in the shape `(2, C)`."""
+    levels = [[255 * x for x in values] for values in (mean, std)]
+    return torch.tensor(levels, dtype=torch.float32, device="cpu")
+
+
 def normalize(
     frames: torch.Tensor,
     mean: Sequence[float],
@@ -209,8 +215,7 @@ def normalize(
     if is_rgb and frames.dtype == torch.uint8 and frames.is_cpu and frames.numel():
         write_clip(to_array(frames), out.permute(0, 2, 3, 1).numpy(), (mean, std))
         return out
-    levels = [[255 * x for x in values] for values in (mean, std)]
-    shift, scale = torch.tensor(levels, dtype=torch.float32, device=out.device)[..., None, None]
+    shift, scale = shift_and_scale(mean, std).to(out.device)[..., None, None]
     # Going frame by frame lets the second and third passes find each in the CPU's cache.
     for frame, target in zip(frames, out):
         target.copy_(frame).sub_(shift).div_(scale)

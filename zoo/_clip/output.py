@@ -12,7 +12,7 @@ from zoo._clip.pipeline import Clip, Destination
 from zoo_core import OptionError
 from zoo_kit import check
 from zoo_kit._memory import empty
-from zoo_kit.pixels import normalize, to_images, to_uint8
+from zoo_kit.pixels import normalize, shift_and_scale, to_images, to_uint8
 
 DEFAULT_LAYOUT = "C T H W"
 _AXES = ("T", "C", "H", "W")
@@ -101,8 +101,7 @@ class Output:
         views = self.frames_first(value.numpy() if stacked else value.numpy()[None])
         if not (statistics and defer):
             return Destination(value, views, statistics)
-        levels = [[255 * x for x in values] for values in statistics]
-        shift, scale = (torch.tensor(x, dtype=torch.float32, device="cpu") for x in levels)
+        shift, scale = shift_and_scale(*statistics)
         per_channel = self._laid_out((1, 1, -1, 1, 1), stacked)
         unnormalised = Unnormalised(value, shift.view(per_channel), scale.view(per_channel))
         return Destination(unnormalised, views, None)
