@@ -46,7 +46,7 @@ def at_presets_size(request: Request) -> Request:
     """Ask the dataset for its augmentation at the preset's size, if the preset has none."""
     if request.common.preset is None:
         return request
-    preset = BuiltPreset.of(request.common.preset, request.given, {}).preset
+    preset = BuiltPreset.of(request.common.preset, request.given, {}, trial=False).preset
     sizes = [options["size"] for _, options in preset.transform if options.get("size")]
     if preset.train_transform is not None or not sizes:
         return request

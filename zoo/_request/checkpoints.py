@@ -66,7 +66,7 @@ class _Pixels(NamedTuple):
         return (height, width) if isinstance(self.resize, tuple) else height
 
 
-def target_of(checkpoint: Any) -> Callable[..., Preset]:
+def target_of(checkpoint: Any, *, trial: bool) -> Callable[..., Preset]:
     """Return the function that a plugin would register for this object."""
     if _are_weights(checkpoint):
         return _of_weights(checkpoint)
@@ -79,7 +79,7 @@ def target_of(checkpoint: Any) -> Callable[..., Preset]:
             f"R3D_18_Weights.DEFAULT, or a transformers processor, not {checkpoint!r:.80}"
         )
     pixels = _processor_pixels(processor)
-    if callable(processor) and not _agrees(pixels, processor):
+    if trial and callable(processor) and not _agrees(pixels, processor):
         raise _cannot_follow(processor, "gives other pixels than its settings say")
     return _of_pixels(pixels)
 

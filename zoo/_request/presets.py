@@ -18,7 +18,7 @@ STATISTICS = ("mean", "std")
 
 def parameters_of_preset(preset: Any) -> dict[str, Parameter]:
     """The options that a preset takes over from the dataset, or adds to the dataset's."""
-    return {} if preset is None else _parameters(_target_of(preset))
+    return {} if preset is None else _parameters(_target_of(preset, trial=False))
 
 
 def _parameters(target: Callable[..., Any]) -> dict[str, Parameter]:
@@ -26,10 +26,10 @@ def _parameters(target: Callable[..., Any]) -> dict[str, Parameter]:
     return check.keywords(target) | statistics
 
 
-def _target_of(preset: Any) -> Callable[..., Any]:
+def _target_of(preset: Any, *, trial: bool) -> Callable[..., Any]:
     if isinstance(preset, str):
         return installed().get("presets", preset).load()
-    return checkpoints.target_of(preset)
+    return checkpoints.target_of(preset, trial=trial)
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,13 @@ class BuiltPreset:
 
     @classmethod
     def of(
-        cls, preset: Any, options: Mapping[str, Any], defaults: Mapping[str, Any]
+        cls, preset: Any, options: dict[str, Any], defaults: dict[str, Any], *, trial: bool = True
     ) -> "BuiltPreset":
-        """`options` are all those of the call. `defaults` replace the preset's own."""
-        target = _target_of(preset)
+        """`options` are all those of the call. `defaults` replace the preset's own.
+
+        `trial` runs a processor on a test pattern, which is needed only once in a call.
+        """
+        target = _target_of(preset, trial=trial)
         parameters = _parameters(target)
         # `None` leaves an option to the preset, except where it has a meaning of its own.
         given = {

@@ -329,6 +329,20 @@ def test_a_processor_with_steps_of_its_own_is_refused(root, kind):
         zoo.load("clips", root, preset=processor)
 
 
+def test_a_processor_is_tried_once(root):
+    calls = []
+
+    class Processor:
+        do_resize = False
+
+        def __call__(self, images, **options):
+            calls.append(images)
+            return {"pixel_values": np.stack(images).transpose(0, 3, 1, 2)}
+
+    zoo.load("kinetics400", root, preset=Processor())
+    assert len(calls) == 1
+
+
 def test_a_whole_processor_gives_its_video_processor(root):
     sizes = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
     frames = SimpleNamespace(do_resize=True, do_center_crop=True, resample=3, **sizes)
