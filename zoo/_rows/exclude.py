@@ -88,7 +88,8 @@ class Exclusion:
                 if by_path[place] & {f"{file}#{hashes}", f"{file}#{segment}"}:
                     is_kept[number] = False
         if ids and self._without_files:
-            is_kept &= ~np.isin(ids.of(rows), list(self._without_files))
+            numbers = np.flatnonzero([not path for path in rows.column("path")])
+            is_kept[numbers[np.isin(ids.of(rows.take(numbers)), list(self._without_files))]] = False
         if not is_kept.any():
             raise OptionError(f"{name}: exclude leaves no rows")
         return np.flatnonzero(is_kept)
