@@ -135,6 +135,13 @@ def names_in(cell: Any) -> list[str]:
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike) and item]
 
 
+def names_at_any_depth(cell: Any) -> list[str]:
+    """Like `names_in`, for a cell that may have lists in its list."""
+    if not isinstance(cell, list):
+        return names_in(cell)
+    return [name for item in cell for name in names_at_any_depth(item)]
+
+
 def shown(cell: Any) -> str:
     """Return the start of a cell for a message, but never the bytes of a file."""
     return "embedded bytes" if holds_bytes(cell) else f"{cell!r:.200}"

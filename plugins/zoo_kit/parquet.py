@@ -4,12 +4,14 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from zoo_core import MetadataError
@@ -18,7 +20,10 @@ from zoo_kit.cells import plain
 from zoo_kit.errors import describe, outside_kind
 from zoo_kit.tables import column_name
 
-__all__ = ["binary_columns", "file_names", "folder_of", "read", "reading"]
+__all__ = [
+    "binary_columns", "file_names", "folder_of", "leaf_of", "map_items", "position_of", "read",
+    "reading",
+]  # fmt: skip
 
 _WORTH_THREADS = 10_000
 """In rows."""
@@ -35,7 +40,8 @@ def read(
 ) -> pa.Table:
     """With `in_place`, a cell that holds a file is not read, and gives that file's path instead.
 
-    The columns `other_than` are read all the same. With `columns`, no others are in the result.
+    A list of files gives a list of paths. The columns `other_than` are read all the same. With
+    `columns`, no others are in the result.
     """
     try:
         is_plain = files.is_plain(path)
@@ -48,7 +54,10 @@ def read(
             names = [x for x in names if column_name(x) not in other_than]
             paths = _paths(path, file, names) if names else {}
             unread = {*paths, *set(schema.names).difference(wanted)}
-            _check_size(path, file.metadata, {*unread, *(f"{name}.bytes" for name in unread)})
+            leaves = [leaf_of(file, name) for name in binary_columns(schema) if name in unread]
+            _check_size(
+                path, file.metadata, {*unread, *(file.schema.column(n).path for n in leaves)}
+            )
             is_native = isinstance(source, pa.NativeFile)
             threads = is_native and not paths and file.metadata.num_rows > _WORTH_THREADS
             if not unread:
@@ -99,20 +108,46 @@ def _paths(path: str, file: pq.ParquetFile, columns: list[str]) -> dict[str, pa.
     for column in columns:
         folder = files.join(path, folder_of(column))
         names = files.walk(folder) if files.is_folder(folder) else []
-        own: list[str | None] = [None] * count
-        is_pair = _is_pair(schema.field(column).type)
-        if len(names) < count:
-            own = file_names(file, column) or own
+        item, depth = _item_type(schema.field(column).type)
+        if not (names or _is_pair(item)):
+            continue
+        cells = file_names(file, column) if depth or len(names) < count else None
+        if cells is None:
+            cells = [[] if depth else None for _ in range(count)]
         for name in names:
-            own[int(name.partition(".")[0])] = files.join(folder, name)
-        if names or is_pair:
-            found[column] = pa.array(own, pa.large_string())
+            _put(cells, position_of(name), files.join(folder, name))
+        kind = pa.large_string()
+        for _ in range(depth):
+            kind = pa.large_list(kind)
+        found[column] = pa.array(cells, kind)
     return found
 
 
+def _put(cells: list[Any], position: tuple[int, ...], path: str) -> None:
+    """Set an item of nested lists, which grow as far as that needs."""
+    for index in position[:-1]:
+        cells.extend([] for _ in range(len(cells), index + 1))
+        cells = cells[index]
+    cells.extend([None] * (position[-1] + 1 - len(cells)))
+    cells[position[-1]] = path
+
+
 def binary_columns(schema: pa.Schema) -> list[str]:
-    """The columns that may hold files: bytes, and Hugging Face's `{bytes, path}`."""
-    return [x.name for x in schema if _is_binary(x.type) or _is_pair(x.type)]
+    """The columns that may hold files: bytes, Hugging Face's `{bytes, path}`, and lists of either."""
+    items = {field.name: _item_type(field.type)[0] for field in schema}
+    return [name for name, item in items.items() if _is_binary(item) or _is_pair(item)]
+
+
+def _item_type(kind: pa.DataType) -> tuple[pa.DataType, int]:
+    """The type inside any lists, and how many lists are around it."""
+    depth = 0
+    while _is_list(kind):
+        kind, depth = kind.value_type, depth + 1
+    return kind, depth
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _is_binary(kind: pa.DataType) -> bool:
@@ -124,12 +159,35 @@ def _is_pair(kind: pa.DataType) -> bool:
     return fields.keys() == {"bytes", "path"} and _is_binary(fields["bytes"])
 
 
-def file_names(file: pq.ParquetFile, column: str) -> list[str | None] | None:
+def leaf_of(file: pq.ParquetFile, column: str, field: str = "bytes") -> int:
+    """The number by which the footer knows a binary column, or one field of its `{bytes, path}`."""
+    paths = enumerate(file.reader.column_paths)
+    leaves = {path[-1]: number for number, path in paths if path[0] == column}
+    return leaves[field] if len(leaves) > 1 else leaves.popitem()[1]
+
+
+def file_names(file: pq.ParquetFile, column: str) -> list[Any] | None:
     """Read the `path` of each `{bytes, path}`, but not its bytes. Returns `None` for other columns."""
-    if not _is_pair(file.schema_arrow.field(column).type):
+    item, _ = _item_type(file.schema_arrow.field(column).type)
+    if not _is_pair(item):
         return None
-    (names,) = file.read([f"{column}.path"], use_threads=False).column(0).flatten()
-    return list(names.to_pylist())
+    leaf = file.schema.column(leaf_of(file, column, "path"))
+    cells = file.read([leaf.path], use_threads=False).column(0)
+    return map_items(cells, lambda pairs: pc.struct_field(pairs, "path"))
+
+
+def map_items(cells: pa.ChunkedArray, function: Callable[[Any], Any]) -> list[Any]:
+    """Apply an Arrow function to what is inside any lists, and return the cells as Python values."""
+    if not _is_list(cells.type):
+        return list(function(cells).to_pylist())
+    items = iter(map_items(pc.list_flatten(cells), function))
+    lengths = pc.list_value_length(cells).to_pylist()
+    return [None if length is None else list(islice(items, length)) for length in lengths]
+
+
+def position_of(file_name: str) -> tuple[int, ...]:
+    """The row of a file in a cell, and then its place in each list: `(12, 0)` for `12-0.jpg`."""
+    return tuple(map(int, file_name.partition(".")[0].split("-")))
 
 
 def folder_of(column: str) -> str:

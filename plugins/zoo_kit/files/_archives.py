@@ -60,7 +60,7 @@ class _Formats:
         self.any_extension = _any_of(tuple(contents))
         known = (*contents, *COMPRESSED_TARS) if ".tar" in contents else tuple(contents)
         self.ending = re.compile(rf"{_any_of(known)}(?=/|$)", re.IGNORECASE)
-        self.cell = re.compile(rf"{_any_of(self.of_tables)}/[^/]+/\d+\.\w+$", re.IGNORECASE)
+        self.cell = re.compile(rf"(?i){_any_of(self.of_tables)}/[^/]+/\d+(?:-\d+)*\.\w+$")
 
 
 def _any_of(extensions: tuple[str, ...]) -> str:
@@ -383,11 +383,13 @@ def _locate_chained(url: str) -> ArchivePath | None:
     return ArchivePath(url, archive, inner)
 
 
-def cell(path: str | None) -> Any:
-    """Read the cell that a path stands for, as its table holds it.
+def cell(path: str | list[Any] | None) -> Any:
+    """Read the cell that a path or a list of paths stands for, as its table holds it.
 
     A column of such paths may also have empty cells, and the names of files outside the table.
     """
+    if isinstance(path, list):
+        return list(map(cell, path))
     if not path or not is_a_cell(path):
         return path or None
     inside = locate(path)

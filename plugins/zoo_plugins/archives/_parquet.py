@@ -1,12 +1,18 @@
-"""Parquet cells that hold files. The cell in row 12 of the column `video` is `video/12.mp4`."""
+"""Parquet cells that hold files.
+
+The cell in row 12 of the column `video` is `video/12.mp4`. If a cell is a list, as in a column
+`images`, its first file is `images/12-0.jpg`.
+"""
 
 import io
 import os
 import re
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import reduce
 from itertools import accumulate
+from operator import getitem
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
@@ -49,13 +55,18 @@ _PLAIN = 0
 _TRUE, _FALSE, _INTEGERS, _BINARY, _STRUCT = 1, 2, (4, 5, 6), 8, 12
 # The numbers of the fields of a page's header, and of the two versions of a data page in it.
 _STORED_SIZE, _DATA_PAGE, _DATA_PAGE_2 = 3, 5, 8
-_ENCODING, _ENCODING_2, _LEVELS_SIZE_2 = 2, 4, 5
+_ENCODING, _ENCODING_2, _LEVELS_SIZES_2 = 2, 4, (5, 6)
+
+_Position = tuple[int, ...]
+"""A file's row, and then its place in each list."""
 
 _last_row_groups: deque[tuple["_BinaryColumn", int, pa.ChunkedArray]] = deque(maxlen=2)
 """Of all Parquet files in this process, as one row group may take hundreds of megabytes."""
 
 
 class Parquet(Archive):
+    version = 2
+
     def __init__(self, path: str, encoding: str | None = None) -> None:
         super().__init__(path, encoding)
         self._columns: dict[str, _BinaryColumn] = {}
@@ -72,7 +83,7 @@ class Parquet(Archive):
         members: list[Member] = []
         with parquet.reading(self.path):
             for name in parquet.binary_columns(table.schema_arrow):
-                column = _BinaryColumn(self.path, table.metadata, name)
+                column = _BinaryColumn(self.path, table, name)
                 members += column.members(file, parquet.file_names(table, name))
         return members
 
@@ -82,86 +93,112 @@ class Parquet(Archive):
     def cell(self, file: BinaryIO, member: Member) -> Any:
         """Return the bytes, or `{bytes, path}`."""
         folder, _, file_name = member.name.partition("/")
-        name, row = unquote(folder), int(file_name.partition(".")[0])
+        name = unquote(folder)
         with parquet.reading(self.path):
             if name not in self._columns:
-                self._columns[name] = _BinaryColumn(self.path, pq.read_metadata(file), name)
-            return self._columns[name].cell(file, row)
+                self._columns[name] = _BinaryColumn(self.path, pq.ParquetFile(file), name)
+            return self._columns[name].item(file, parquet.position_of(file_name))
 
 
 class _BinaryColumn:
-    """A column of bytes, or of `{bytes, path}`."""
+    """A column of bytes, of `{bytes, path}`, or of lists of either."""
 
-    def __init__(self, path: str, footer: pq.FileMetaData, name: str) -> None:
+    def __init__(self, path: str, table: pq.ParquetFile, name: str) -> None:
         self._path = path
-        self._footer = footer
+        self._footer = footer = table.metadata
         self._name = name
-        leaves = [footer.schema.column(n) for n in range(footer.num_columns)]
-        leaf = next(n for n, x in enumerate(leaves) if x.path in (name, f"{name}.bytes"))
+        number = parquet.leaf_of(table, name)
+        leaf = footer.schema.column(number)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
-        self._is_nullable = leaves[leaf].max_definition_level > 0
-        self._chunks = [group.column(leaf) for group in groups]
+        self._depth: int = leaf.max_repetition_level
+        """How many lists are around a file."""
+        self._level_runs: int = (leaf.max_repetition_level > 0) + (leaf.max_definition_level > 0)
+        self._chunks = [group.column(number) for group in groups]
         """The footer's facts about the column's bytes, for each row group."""
         self._first_rows = list(accumulate((x.num_rows for x in groups), initial=0))
+        limits.check_table(path, 8 * sum(x.num_values for x in self._chunks), "unpacked, it has")
 
-    def cell(self, file: BinaryIO, row: int) -> Any:
-        group = bisect_right(self._first_rows, row) - 1
+    def item(self, file: BinaryIO, position: _Position) -> Any:
+        group = self._group_of(position)
         cached = (x for column, n, x in tuple(_last_row_groups) if column is self and n == group)
         cells = next(cached, None)
         if cells is None:
             cells = self._read_group(file, group)
             _last_row_groups.append((self, group, cells))
-        return cells[row - self._first_rows[group]].as_py()
+        return self._item_in(cells, position)
 
-    def members(self, file: BinaryIO, file_names: list[str | None] | None) -> Iterator[Member]:
-        """Yield the cells that hold files. `file_names` are those that a `{bytes, path}` keeps."""
+    def members(self, file: BinaryIO, file_names: list[Any] | None) -> Iterator[Member]:
+        """Yield the files in the cells. `file_names` are those that a `{bytes, path}` keeps."""
         folder = parquet.folder_of(self._name)
         usual_extension = None
-        for row, place, is_large in self._filled_cells(file):
-            own_name = file_names[row] if file_names else None
-            extension = os.path.splitext(own_name or "")[1].lower()
+        for position, place, is_large in self._filled_items(file, file_names):
+            own_name = reduce(getitem, position, file_names) if file_names else None
+            extension = os.path.splitext(str(own_name))[1].lower()
             if not media.is_a(extension, _KNOWN_EXTENSIONS):
-                if usual_extension is None and is_large:
-                    usual_extension = _extension_by_name(self._name)
                 if usual_extension is None:
-                    usual_extension = _extension_by_content(self._head(file, row, place))
+                    usual_extension = self._extension(file, position, place, is_large=is_large)
                 if usual_extension is None and not file_names:
                     return  # These are bytes of another kind, such as hashes.
                 extension = usual_extension = usual_extension or ".bin"
+            name = f"{folder}/{'-'.join(map(str, position))}{extension}"
             if place is None:
-                yield Member(f"{folder}/{row}{extension}", None)
+                yield Member(name, None)
             else:
-                yield Member(f"{folder}/{row}{extension}", len(place), place.start)
+                yield Member(name, len(place), place.start)
 
-    def _filled_cells(self, file: BinaryIO) -> Iterator[tuple[int, range | None, bool]]:
-        """Yield each cell's row, its place if it can be read alone, and whether cells are large."""
+    def _extension(
+        self, file: BinaryIO, position: _Position, place: range | None, *, is_large: bool
+    ) -> str | None:
+        by_name = _extension_by_name(self._name) if is_large else None
+        if by_name and not self._depth:  # A list in a column `video` may hold that video's frames.
+            return by_name
+        return _extension_by_content(self._head(file, position, place)) or by_name
+
+    def _filled_items(
+        self, file: BinaryIO, file_names: list[Any] | None
+    ) -> Iterator[tuple[_Position, range | None, bool]]:
+        """Yield each file's position, its place if it can be read alone, and whether files are large."""
         for group, chunk in enumerate(self._chunks):
-            rows = self._filled_rows(file, group)
             is_large = chunk.total_uncompressed_size >= _SMALLEST_FILE * chunk.num_values
-            places = _cell_ranges(file, chunk, is_nullable=self._is_nullable) if is_large else []
-            for number, row in enumerate(rows):
-                place = places[number] if len(places) == len(rows) else None
-                yield self._first_rows[group] + row, place, is_large
+            places = _cell_ranges(file, chunk, self._level_runs) if is_large else []
+            facts = chunk.statistics
+            empty = facts.null_count if facts is not None and facts.has_null_count else 0
+            filled = len(places) or chunk.num_values - empty
+            positions = self._filled_positions(file, group, filled, file_names)
+            for number, position in enumerate(positions):
+                place = places[number] if len(places) == len(positions) else None
+                yield position, place, is_large
 
-    def _filled_rows(self, file: BinaryIO, group: int) -> Sequence[int]:
-        """The rows of a group that have bytes. The footer tells, unless only some have none."""
-        chunk = self._chunks[group]
-        facts = chunk.statistics
-        empty = facts.null_count if facts is not None and facts.has_null_count else 0
-        if empty in (0, chunk.num_values):
-            return range(min(chunk.num_values - empty, self._footer.row_group(group).num_rows))
-        cells = self._read_group(file, group)
-        if pa.types.is_struct(cells.type):
-            cells = pc.struct_field(cells, "bytes")
-        return list(pc.indices_nonzero(cells.is_valid()).to_pylist())
+    def _filled_positions(
+        self, file: BinaryIO, group: int, filled: int, file_names: list[Any] | None
+    ) -> list[_Position]:
+        """Find the `filled` items of a group that have bytes. Reading it is the last resort."""
+        if not filled:
+            return []
+        first, stop = self._first_rows[group : group + 2]
+        if file_names:  # The names are in lists as long as those of the bytes.
+            positions = [x for x, _ in _flattened(file_names[first:stop], first, self._depth)]
+            if len(positions) == filled:
+                return positions
+        elif not self._depth and filled == stop - first:
+            return [(row,) for row in range(first, stop)]
+        marks = parquet.map_items(self._read_group(file, group), _have_bytes)
+        return [x for x, has_bytes in _flattened(marks, first, self._depth) if has_bytes]
 
-    def _head(self, file: BinaryIO, row: int, place: range | None) -> bytes:
+    def _head(self, file: BinaryIO, position: _Position, place: range | None) -> bytes:
         if place is None:
-            group = bisect_right(self._first_rows, row) - 1
-            cell = self._read_group(file, group)[row - self._first_rows[group]]
-            return _bytes_in(cell.as_py())[:_HEAD_BYTES]
+            cells = self._read_group(file, self._group_of(position))
+            return _bytes_in(self._item_in(cells, position))[:_HEAD_BYTES]
         file.seek(place.start)
         return file.read(min(_HEAD_BYTES, len(place)))
+
+    def _group_of(self, position: _Position) -> int:
+        return bisect_right(self._first_rows, position[0]) - 1
+
+    def _item_in(self, group: pa.ChunkedArray, position: _Position) -> Any:
+        row, *in_lists = position
+        cell = group[row - self._first_rows[self._group_of(position)]]
+        return reduce(getitem, in_lists, cell).as_py()
 
     def _read_group(self, file: BinaryIO, group: int) -> pa.ChunkedArray:
         """A dictionary stays one, because expanding it would copy a file for each of its rows."""
@@ -172,6 +209,22 @@ class _BinaryColumn:
         table = pq.ParquetFile(file, metadata=self._footer, read_dictionary=dictionaries)
         batches = table.iter_batches(_ROWS_AT_ONCE, [group], [self._name], use_threads=False)
         return pa.chunked_array([batch.column(self._name) for batch in batches])
+
+
+def _flattened(cells: list[Any], first: int, depth: int) -> Iterator[tuple[_Position, Any]]:
+    """Yield what is inside `depth` lists in each cell, with its position. Rows count from `first`."""
+    for number, cell in enumerate(cells, first):
+        if not depth:
+            yield (number,), cell
+            continue
+        for inner, item in _flattened(cell or [], 0, depth - 1):
+            yield (number, *inner), item
+
+
+def _have_bytes(items: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_struct(items.type):
+        items = pc.struct_field(items, "bytes")
+    return items.is_valid()
 
 
 def _bytes_in(cell: Any) -> bytes:
@@ -193,7 +246,7 @@ def _extension_by_content(head: bytes) -> str | None:
     return None
 
 
-def _cell_ranges(file: BinaryIO, chunk: Any, *, is_nullable: bool) -> list[range]:
+def _cell_ranges(file: BinaryIO, chunk: Any, level_runs: int) -> list[range]:
     """Where each filled cell of a column chunk lies. Empty unless the chunk is stored plainly.
 
     `datasets` writes media that way, and such a cell can be read alone. pyarrow would read its whole
@@ -210,12 +263,12 @@ def _cell_ranges(file: BinaryIO, chunk: Any, *, is_nullable: bool) -> list[range
         page_end = position + header.get(_STORED_SIZE, 0)
         if not position < page_end <= end:
             return []
-        # The cells follow the definition levels, which say which rows are null.
+        # The cells follow up to two runs of levels, which say where lists start and what is null.
         if header.get(_DATA_PAGE, {}).get(_ENCODING) == _PLAIN:
-            if is_nullable:
+            for _ in range(level_runs):
                 position = _length_prefixed(file, position).stop
         elif header.get(_DATA_PAGE_2, {}).get(_ENCODING_2) == _PLAIN:
-            position += max(header[_DATA_PAGE_2].get(_LEVELS_SIZE_2, 0), 0)
+            position += sum(max(header[_DATA_PAGE_2].get(x, 0), 0) for x in _LEVELS_SIZES_2)
         else:
             return []
         while position < page_end:

@@ -145,6 +145,40 @@ def test_cells_that_are_not_compressed_are_read_alone(tmp_path, web, pages, form
             assert web.sent == file.tell()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "none", "use_dictionary": False},
+        {"compression": "none", "use_dictionary": False, "data_page_version": "2.0"},
+        {
+            "compression": "none",
+            "use_dictionary": False,
+            "write_batch_size": 1,
+            "data_page_size": 9,
+        },
+        {"compression": "none", "use_dictionary": False, "write_statistics": False},
+        {"use_compliant_nested_type": False},
+        {},
+    ],
+)
+@pytest.mark.parametrize("item", [PAIR, pa.binary()], ids=["pairs", "bytes"])
+def test_lists_of_files(tmp_path, web, options, item):
+    a, b, c, d, e = (b"\x89PNG" + np.random.default_rng(n).bytes(9000) for n in range(5))
+    rows = [[a, b], [], None, [c], [None, d], [e, a]]
+    if item == PAIR:
+        rows = [row and [{"bytes": x} for x in row] for row in rows]
+    parquet(tmp_path / "a.parquet", {"images": pa.array(rows, pa.list_(item))}, **options)
+    expected = {"0-0.png": a, "0-1.png": b, "3-0.png": c, "4-1.png": d, "5-0.png": e, "5-1.png": a}
+    url = f"{web.url}/a.parquet/images"
+    assert sorted(files.walk(url)) == sorted(expected)
+    for name, content in expected.items():
+        web.sent = 0
+        with files.open_binary(f"{url}/{name}") as file:
+            assert file.read() == content
+        if "compression" in options:
+            assert web.sent == len(content)
+
+
 def test_empty_cells_and_cells_that_only_name_a_file(tmp_path, three):
     write(tmp_path / "b.mp4", three[1])
     cells = [
@@ -168,11 +202,14 @@ def test_other_bytes_stay_bytes(tmp_path, place, name):
     frame_folder(tmp_path / "f", [9])
     picture, root = (tmp_path / "f/img_00001.png").read_bytes(), place(tmp_path / "d", "a.mp4")
     others = {"hash": [b"\1\2"], "thumbnail": pairs([picture], "t.png"), "poster": [picture]}
+    others |= {"crops": [[{"bytes": picture, "path": "c.png"}, None]], "keys": [[b"\1", b"\2"]]}
     path = parquet(root / "rows.parquet", {"video": ["a.mp4"], "prompt": ["a"], **others})
     expected = {
         "hash": b"\1\2",
         "thumbnail": {"bytes": picture, "path": "t.png"},
         "poster": picture,
+        "crops": [{"bytes": picture, "path": "c.png"}, None],
+        "keys": [b"\1", b"\2"],
     }
     for where in (root, zoo.prepare(name, root, tmp_path / "copy", workers=1, **OPTIONS[name])):
         sample = zoo.load(name, where, **OPTIONS[name])[0]

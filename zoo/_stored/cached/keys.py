@@ -27,6 +27,7 @@ from zoo._stored.cached.source import NOTHING, Draw, Needs, Source, runs_users_c
 from zoo._stored.digest import Digester, digest_of
 from zoo_core import DecodeError, MetadataError
 from zoo_kit import files
+from zoo_kit.cells import names_at_any_depth
 
 _FRAME_INDICES = "frame_indices"
 _LIKE_A_FILE = re.compile(r"[^\n\0]{1,255}\.[A-Za-z]\w{0,11}")
@@ -121,7 +122,7 @@ class Planner:
                     found[key][row] += inner_files(path) if field.aligned else [path]
         others = self.source.dataset.other_file_columns if is_opaque else ()
         for column in (*others, *self._builder.embedded):
-            cells = enumerate(self._rows.column(column))
+            cells = enumerate(map(names_at_any_depth, self._rows.column(column)))
             found[f"\0{column}"] = {row: self._builder.files.in_cell(cell) for row, cell in cells}
         return found
 

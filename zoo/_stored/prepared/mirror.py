@@ -33,7 +33,7 @@ from zoo.layouts._find import files_named, in_memory
 from zoo.layouts._folder import Folder, video_extensions
 from zoo.layouts._table import is_table
 from zoo_core import MetadataError, OptionError, ZooError, ZooWarning
-from zoo_kit import files, media, parquet, tables
+from zoo_kit import files, media, parquet
 from zoo_kit.text import read_bytes
 
 _WHOLE_TABLES = (
@@ -203,7 +203,9 @@ class Mirror:
     def _without_media(self, path: str) -> pa.Table:
         """Read a Parquet file, with the name of each media file in place of its bytes."""
 
-        def relative(cell: str | None) -> str | None:
+        def relative(cell: Any) -> Any:
+            if isinstance(cell, list):
+                return list(map(relative, cell))
             if not cell or not files.is_a_cell(cell):
                 return cell
             return files.relative(cell, self._copy.source) or files.without_credentials(cell)
@@ -212,8 +214,8 @@ class Mirror:
             return parquet.read(path)
         table = parquet.read(path, in_place=True, other_than=self._dataset.builder.embedded)
         for number, cells in enumerate(table.columns):
-            if cells.type == pa.large_string():
-                names = tables.strings(list(map(relative, cells.to_pylist())))
+            if "large_string" in str(cells.type):
+                names = pa.array(list(map(relative, cells.to_pylist())), cells.type)
                 table = table.set_column(number, table.column_names[number], names)
         return table
 
