@@ -168,14 +168,17 @@ class SampleContext:
         *,
         share: bool = False,
         is_value: bool = False,
+        is_stacked: bool = True,
     ) -> Clip:
         """Load a clip. With `share`, later fields can still ask its file for times or audio.
 
-        If it `is_value`, so that only `output` is applied to it, it may go straight to the batch.
+        If it `is_value`, so that only `output` is applied to it, the reader writes straight to that
+        value. That may lie in the batch, if the loader stacks it with those of other samples.
         """
         output, into = self.builder.output, None
         if is_value and output.kind != "pil":
-            into = partial(output.destination, allocate=self.fetch.allocate, defer=self._defers)
+            allocate = self.fetch.allocate if is_stacked else None
+            into = partial(output.destination, allocate=allocate, defer=is_stacked and self._defers)
         if share:
             return pipeline.load_from(self.shared_video(path, pipeline.opener), rng, cut, into)
         with pipeline.opener.open(path) as video:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,10 +116,9 @@ class ConversationColumn(Media):
         frames = _frames_of(attachment, video.path, video.info)
         cut = Cut(frames=[frames.start, frames.stop])
         # The reader writes straight to the value, as a copy would double a long video's memory.
-        output, into = context.builder.output, None
-        if output.kind != "pil":
-            into = partial(output.destination, allocate=None, defer=False)
-        clip = pipeline.load_from(video, context.clip_rng, cut, into)
+        clip = context.load(
+            pipeline, paths[0], context.clip_rng, cut, share=True, is_value=True, is_stacked=False
+        )
         return _timed(clip, attachment, frames)
 
 

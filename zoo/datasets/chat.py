@@ -1,6 +1,7 @@
 """Conversations about videos and images, in the forms that video-language trainers read."""
 
 from functools import partial, reduce
+from itertools import filterfalse
 from typing import Annotated, Any
 
 import numpy as np
@@ -53,12 +54,6 @@ def chat(
     """
     folder = Folder(root)
     policy = Policy(accepts=_has_turns, default_split="train", strict=True, optional_media=True)
-    if metadata is None:
-        # The search takes `demo.json` beside `demo.mp4` for that one video's own file.
-        jsons = [name for name in folder.files() if media.is_a(name, (".json", ".jsonl"))]
-        stems = set(map(files.stem, layouts.videos(folder.files())))
-        if len(jsons) == 1 and files.stem(jsons[0]) in stems:
-            metadata = jsons[0]
     found = layouts.discover(folder, policy, metadata=metadata, split=split)
     if found is None or not (found.has_table or found.table.member_columns):
         raise folder.not_found(chat, "no table of conversations")
@@ -128,14 +123,18 @@ def _with_members(rows: pd.DataFrame, members: Members) -> pd.DataFrame:
 def _in_shard(
     root: Folder, members: Members, names: "pd.Series[str]", kind: str
 ) -> "pd.Series[str]":
-    """Return the member with each name, or else the row's next of that kind, as packing renames."""
+    """Return the member with each name, or else the row's next unnamed one, as packing renames."""
     paths = [
         files.join(files.parent(root.locate(row)), files.name(name))
         for row, name in zip(names.index, names)
     ]
-    unused = {row: iter(members[row][f"{kind}s"]) for row in names.index}
+    named = set(paths)
+    unused = {
+        row: filterfalse(named.__contains__, map(root.locate, members[row][f"{kind}s"]))
+        for row in names.index
+    }
     for position in np.flatnonzero(np.logical_not(root.has(paths))).tolist():
-        paths[position] = root.locate(next(unused[names.index[position]], paths[position]))
+        paths[position] = next(unused[names.index[position]], paths[position])
     return pd.Series(paths, names.index, dtype=names.dtype)
 
 

@@ -186,7 +186,7 @@ class _Finder:
             for path in (prefix + name for prefix in level for name in self._inside(prefix)):
                 name = path.rpartition("/")[2]
                 # An archive may hold its source's folder, or only what is in that.
-                source = files.stem(name) if _is_archive(name) else name
+                source = files.stem(name) if files.is_archive(name) else name
                 if source in _SOURCES:
                     found[source].append(path)
                 if name not in _SOURCES:
@@ -198,17 +198,13 @@ class _Finder:
         """Return the folders and the archives in a folder. Half a zip or `lost+found` has none."""
         with suppress(PermissionError, DecodeError):
             folders, names = files.listing(self._root.locate(prefix.rstrip("/") or "."))
-            return [*folders, *filter(_is_archive, names)]
+            return [*folders, *filter(files.is_archive, names)]
         return []
-
-
-def _is_archive(name: str) -> bool:
-    return name.lower().endswith((".zip", ".tar"))
 
 
 def _rank(path: str) -> tuple[bool, bool]:
     """`data0613` only fills gaps, and what is unpacked comes before an archive."""
-    return "data0613" in path, any(map(_is_archive, path.split("/")))
+    return "data0613" in path, any(map(files.is_archive, path.split("/")))
 
 
 layouts.from_rows(mvbench)(_questions.from_rows)

@@ -12,6 +12,7 @@ import pandas as pd
 from zoo._clip.components import sampler, transform
 from zoo._rows.recipe import OptionOf, Recipe
 from zoo._sample.conversation import Attachment, Conversation
+from zoo._sample.processors import component_for, multiple_for
 from zoo.layouts._table import IN_MEMORY, Table
 from zoo.layouts._turns import KINDS, Name, names_in_cell, names_in_turns, read_turns
 from zoo_core import MetadataError, OptionError, Sampler, VideoInfo
@@ -93,15 +94,13 @@ class Chat:
         """Return the options with the processor's `multiple_of`, and without the processor."""
         if self.processor is None:
             return self
-        inner = getattr(self.processor, "video_processor", None)
-        inner = inner or getattr(self.processor, "image_processor", self.processor)
-        sizes = [getattr(inner, name, None) for name in ("patch_size", "merge_size")]
-        if not all(isinstance(size, int) for size in sizes):
+        components = (component_for(self.processor, kind) for kind in ("video", "image"))
+        multiple = multiple_for(next(filter(None, components), self.processor))
+        if multiple is None:
             raise OptionError(
                 f"processor must have a patch_size and a merge_size, as Qwen's do, and "
                 f"{type(self.processor).__name__} has not; give multiple_of in its place"
             )
-        multiple = math.prod(sizes)  # type: ignore[arg-type]
         if self.multiple_of not in (_DEFAULT_MULTIPLE, multiple):
             raise OptionError(f"multiple_of={self.multiple_of}, but the processor needs {multiple}")
         return replace(self, multiple_of=multiple, processor=None)
@@ -174,7 +173,8 @@ class _Reader:
     options: Chat
 
     def __call__(self, row: Mapping[str, Any]) -> Conversation:
-        in_columns = {kind: names_in_cell(row.get(f"_{kind}s"), kind) for kind in KINDS}
+        cells = {kind: row[f"_{kind}s"] for kind in KINDS if f"_{kind}s" in row}
+        in_columns = {kind: names_in_cell(cell, kind) for kind, cell in cells.items()}
         path_of = {}
         for kind, names in _flat_names(in_columns, row["messages"]).items():
             path_of[kind] = dict(zip(names, names_in(row.get(f"{kind}s")), strict=True))
@@ -219,7 +219,7 @@ class _Reader:
 
 def _flat_names(in_columns: Mapping[str, list[Name]], turns: Any) -> dict[str, list[str]]:
     """By kind, return each file of a row: those in its columns, and then those in its parts."""
-    named = [(kind, name) for kind in KINDS for name in in_columns[kind]]
+    named = [(kind, name) for kind, names in in_columns.items() for name in names]
     flat: dict[str, list[str]] = {kind: [] for kind in KINDS}
     for kind, name in (*named, *names_in_turns(turns)):
         flat[kind] += name if isinstance(name, list) else [name]

@@ -209,8 +209,7 @@ class TableSearch:
         the root counts, or `metadata.*` in a split's folder. With `every_clip`, any list in the
         root counts too, and all tables are returned.
         """
-        for depth, names in enumerate(self._levels(clips_are_described, deep)):
-            paths = self.candidates(names)
+        for depth, paths in enumerate(self._levels(clips_are_described, deep)):
             firm = [path for path in paths if self._is_firm(path, depth)]
             if firm != paths and clips_are_described():
                 paths = firm
@@ -229,11 +228,20 @@ class TableSearch:
         return [path for path in paths if self.is_regular(path) or is_a_list(path)]
 
     def _levels(self, clips_are_described: Callable[[], bool], deep: bool) -> Iterator[list[str]]:
-        yield tables_in(self.root)
+        yield self.candidates(tables_in(self.root))
         splits = [name for name in self.root.folders() if name.lower() in SPLITS]
-        yield [f"{split}/{name}" for split in splits for name in tables_in(self.root / split)]
+        yield self.candidates([f"{x}/{name}" for x in splits for name in tables_in(self.root / x)])
+        if self.policy.optional_media:
+            yield self._named_after_media()
         if deep and not clips_are_described():
-            yield [name for name in tables_below(self.root) if "/" in name]
+            yield self.candidates([name for name in tables_below(self.root) if "/" in name])
+
+    def _named_after_media(self) -> list[str]:
+        """Return the root's only JSON file, if it seemed to describe one file, as `demo.json` may."""
+        names = [name for name in self.root.files() if media.is_a(name, (".json", ".jsonl"))]
+        if len(names) != 1 or names[0] in tables_in(self.root):
+            return []
+        return [path for path in map(self.root.locate, names) if path not in self.policy.ignored]
 
     def _is_firm(self, path: str, depth: int) -> bool:
         if depth == 0:

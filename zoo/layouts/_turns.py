@@ -47,23 +47,26 @@ def names_in_turns(turns: Any) -> Iterator[tuple[str, Name]]:
 def read_turns(turns: Any, system: Any, files: Mapping[str, list[Name]]) -> list[dict[str, Any]]:
     """Return messages whose content is parts. Each part with media has its file under `name`.
 
-    `files` are those of the row's columns, by kind. Marks take them in order, and the rest go first
+    `files` are the row's, for each kind that its table has a column of. Marks take them in order, and the rest go first
     in the first user turn.
     """
     if not (isinstance(turns, list) and turns):
         raise MetadataError(f"the conversation must be a list of turns, not {shown(turns)}")
-    unused = {kind: deque(files[kind]) for kind in KINDS}
+    unused = {kind: deque(files.get(kind, ())) for kind in KINDS}
     kind_of_mark = {kind: kind for kind in KINDS}
-    if files["video"] and not files["image"]:
+    if unused["video"] and not unused["image"]:
         kind_of_mark["image"] = "video"  # LLaVA-Video marks its videos in this way.
 
-    messages = [_message(turn, has_files=any(files.values())) for turn in turns]
+    # A row whose column of files is empty has lost them, unless its parts name their own.
+    has_marks = any(files.values()) or (bool(files) and not any(names_in_turns(turns)))
+    messages = [_message(turn, has_marks=has_marks) for turn in turns]
     for part in (part for message in messages for part in message["content"]):
         if part.get("type") in KINDS and not part.get("name"):
             mark, kind = part["type"], kind_of_mark[part["type"]]
             if not unused[kind]:
+                count = len(files.get(kind, ()))
                 raise MetadataError(
-                    f"a mark <{mark}> has no file; the row names {len(files[kind])} {kind} file(s)"
+                    f"a mark <{mark}> has no file; the row names {count} {kind} file(s)"
                 )
             part.update(type=kind, name=unused[kind].popleft())
 
@@ -80,14 +83,14 @@ def read_turns(turns: Any, system: Any, files: Mapping[str, list[Name]]) -> list
     return messages
 
 
-def _message(turn: Any, *, has_files: bool) -> dict[str, Any]:
+def _message(turn: Any, *, has_marks: bool) -> dict[str, Any]:
     role = (turn.get("role") or turn.get("from")) if isinstance(turn, dict) else None
     if not isinstance(role, str):
         raise MetadataError(f"a turn needs role and content, or from and value: {shown(turn)}")
     others = {key: x for key, x in turn.items() if key not in _SPELLINGS and x is not None}
     content = _content(turn)
     if isinstance(content, list):
-        parts = [x for item in content for x in _parts(item, has_marks=has_files)]
+        parts = [x for item in content for x in _parts(item, has_marks=has_marks)]
     elif isinstance(content, str | int | float):
         parts = _split_at_marks(str(content))
     elif content is None and "tool_calls" in others:
@@ -104,7 +107,7 @@ def _content(turn: Mapping[str, Any]) -> Any:
 
 
 def _parts(item: Any, *, has_marks: bool) -> list[Part]:
-    """Read an item of a content list. Unless its row has columns of files, its text is only text."""
+    """Read an item of a content list. Without `has_marks`, a `<video>` in its text is only text."""
     if isinstance(item, str):
         item = {"type": "text", "text": item}
     if not isinstance(item, dict):
@@ -137,7 +140,7 @@ def _name(item: Any, kind: str | None) -> Name:
     if isinstance(item, list | tuple) and kind == "video":
         return [str(_name(frame, "image")) for frame in item]
     if holds_bytes(item):
-        raise ValueError("embedded media are read only from Parquet cells that each hold one file")
+        raise ValueError("embedded media are read only from a Parquet column such as `images`")
     if isinstance(item, dict):
         item = item.get("url") or item.get("path") or item
     if not isinstance(item, str | os.PathLike):

@@ -25,6 +25,6 @@ from zoo_kit.files._paths import without_credentials, without_signature
 from zoo_kit.files._remote import key_of
 
 __all__ = [
-    "PathLike", "each", "each_lazily", "frames_in", "is_a_cell", "is_folder", "join", "listing",
-    "name", "parent", "stem",
+    "PathLike", "each", "each_lazily", "frames_in", "is_a_cell", "is_archive", "is_folder",
+    "join", "listing", "name", "parent", "stem",
 ]  # fmt: skip

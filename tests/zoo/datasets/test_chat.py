@@ -197,6 +197,7 @@ def test_a_fast_folder_is_sampled(root):
 BAD = {
     "mark <video> has no file": llava("<video> and <video>", video="a.mp4"),
     "mark <image> has no file": llava("<image>"),
+    "mark <audio> has no file": {"messages": [{"role": "user", "content": [text("<audio>Who?")]}]},
     "past the video's end": video_part(video_start=9),
     "fps must be a number": video_part(fps="fast"),
     "video_end must be": video_part(video_start=3, video_end=2),
@@ -210,6 +211,18 @@ def test_a_bad_row_is_named(root, cause):
     dataset = load(root, [llava(video="a.mp4"), BAD[cause]])
     with pytest.raises(zoo.MetadataError, match=f"{cause}.*line 2"):
         dataset[1]
+
+
+def test_a_mark_with_no_file_stops_a_loader(root):
+    dataset = load(root, [llava(video="a.mp4"), llava("<video>", video=[])])
+    with pytest.raises(zoo.MetadataError, match="mark <video> has no file.*line 2"):
+        list(zoo.loader(zoo.mix({"a": dataset}), batch_size=2, num_workers=0))
+
+
+def test_a_tag_beside_parts_that_name_their_files_is_text(root):
+    parts = [{"type": "image", "image": "10.png"}, text("Is <video> HTML?")]
+    dataset = load(root, [llava(video="a.mp4"), {"messages": [{"role": "user", "content": parts}]}])
+    assert dataset[1]["messages"][0]["content"] == [IMAGE, text("Is <video> HTML?")]
 
 
 def test_check_finds_bad_rows_and_exclude_drops_them(root):
@@ -285,6 +298,27 @@ def test_a_shards_json_names_its_members(root):
     assert [len(sample["videos"]) for sample in samples] == [0, 0, 1]
 
 
+def test_one_member_does_not_stand_in_for_an_absent_one(root):
+    picture = (root / "10.png").read_bytes()
+    members = {
+        "a.png": picture,
+        "a.json": llava("<image><image>", images=["a.png", "gone.png"]),
+        "b.png": picture,
+        "b.json": llava("<image>", images=["renamed.png"]),
+    }
+    pack(members, root / "shards/000.tar")
+    with pytest.warns(zoo.ZooWarning, match="gone.png"):
+        (sample,) = zoo.load("chat", root / "shards", **SMALL)
+    assert len(sample["images"]) == 1
+
+
+def test_a_videos_own_json_is_the_table_only_if_there_is_no_other(root):
+    write(root / "a.json", json.dumps(video_part()))
+    assert len(zoo.load("chat", root, **SMALL)) == 1
+    pd.DataFrame([video_part()] * 2).to_parquet(root / "chat.parquet")
+    assert len(zoo.load("chat", root, **SMALL)) == 2
+
+
 def test_looser_spellings(root):
     rows = [
         llava(video=["10.png", "20.png"]),
@@ -305,6 +339,25 @@ def test_parquet_with_its_images(root):
     pq.write_table(pa.Table.from_pylist([*rows, llava("Hello")]), root / "data/train-00000.parquet")
     samples = zoo.load("chat", root / "data", **SMALL)
     assert [[int(x.max()) for x in sample["images"]] for sample in samples] == [[10], [20], []]
+
+
+def test_parquet_with_lists_of_files(root, tmp_path_factory):
+    def pairs(*greys):
+        return [{"bytes": (root / f"{x}.png").read_bytes(), "path": None} for x in greys]
+
+    rows = [
+        llava("<image><image>", images=pairs(20, 10), videos=[]),
+        llava("Hello"),
+        llava("<video><image>", images=pairs(30), videos=[pairs(10, 30)]),
+    ]
+    (root / "data").mkdir()
+    pq.write_table(pa.Table.from_pylist(rows), root / "data/train-00000.parquet")
+    dataset = zoo.load("chat", root / "data", **SMALL)
+    copy = zoo.prepare(dataset, out=tmp_path_factory.mktemp("copy"), workers=1)
+    for samples in (dataset, zoo.load("chat", copy, **SMALL)):
+        images = [[int(x.max()) for x in sample["images"]] for sample in samples]
+        assert images == [[20, 10], [], [30]]
+        assert list(map(levels, samples[2]["videos"])) == [[10, 30]]
 
 
 def test_parquet_of_parts(root):

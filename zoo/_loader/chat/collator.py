@@ -10,13 +10,8 @@ import torch
 from zoo._clip.media import SOUND_RATE
 from zoo._loader.chat.template import Template
 from zoo._loader.chat.tokens import IGNORED, MarkReader
+from zoo._sample.processors import PROCESSED_BY, component_for, multiple_for
 from zoo_core import OptionError
-
-_PROCESSED_BY = {
-    "image": ("image_processor",),
-    "video": ("video_processor",),
-    "audio": ("audio_processor", "feature_extractor"),
-}
 
 
 class ChatCollator:
@@ -85,7 +80,7 @@ class ChatCollator:
                 "data_collator of transformers' Trainer, set remove_unused_columns=False"
             )
         messages = self._template.escaped(sample["messages"])
-        for kind in _PROCESSED_BY:
+        for kind in PROCESSED_BY:
             marks, given = _count(messages, kind), len(sample.get(f"{kind}s") or ())
             if marks != given:
                 raise OptionError(f"its messages have {marks} {kind} parts, for {given} {kind}s")
@@ -100,7 +95,7 @@ class ChatCollator:
             prompt = self._template.render(messages, generation_prompt=True)
 
         media = {}
-        for kind in _PROCESSED_BY:
+        for kind in PROCESSED_BY:
             media[kind] = list(sample.get(f"{kind}s") or ())[: _count(messages, kind)]
             if media[kind]:
                 self._check_media(kind, media[kind])
@@ -113,7 +108,7 @@ class ChatCollator:
 
     def _check_media(self, kind: str, values: list[Any]) -> None:
         owner = type(self.processor).__name__
-        component = _component(self.processor, kind)
+        component = component_for(self.processor, kind)
         if component is None:
             raise OptionError(
                 f"it has {kind}s, which {owner} does not take. Use a model that does, or drop "
@@ -124,7 +119,7 @@ class ChatCollator:
             if rate != SOUND_RATE:
                 raise OptionError(f"its audio is at {SOUND_RATE} Hz, but {owner} needs {rate} Hz")
             return
-        multiple = _multiple(self.processor, kind) or 1
+        multiple = multiple_for(component) or 1
         for value in values:
             if getattr(value, "dtype", None) != torch.uint8:
                 raise OptionError(f"its {kind}s must be uint8 tensors, which the processor scales")
@@ -134,18 +129,6 @@ class ChatCollator:
                     f"its {kind} is {height} high and {width} wide, but {owner} needs multiples of "
                     f"{multiple}. Pass processor= to zoo.load"
                 )
-
-
-def _component(processor: Any, kind: str) -> Any:
-    found = (getattr(processor, name, None) for name in _PROCESSED_BY[kind])
-    return next((component for component in found if component is not None), None)
-
-
-def _multiple(processor: Any, kind: str) -> int | None:
-    """What the sides must be multiples of, or `None` if the model has sizes of its own."""
-    component = _component(processor, kind)
-    patch, merge = (getattr(component, name, None) for name in ("patch_size", "merge_size"))
-    return patch * merge if isinstance(patch, int) and isinstance(merge, int) else None
 
 
 def _count(messages: list[dict[str, Any]], kind: str) -> int:
@@ -162,7 +145,7 @@ def _media_arguments(processor: Any, rows: list[dict[str, list[Any]]]) -> dict[s
     arguments: dict[str, Any] = {}
     if any(row["image"] for row in rows):
         arguments["images"] = [row["image"] for row in rows]
-        if _multiple(processor, "image"):
+        if multiple_for(component_for(processor, "image")):
             arguments["images_kwargs"] = {"do_resize": False}
     if any(row["video"] for row in rows):
         arguments["videos"] = [video for row in rows for video in row["video"]]
@@ -173,7 +156,7 @@ def _media_arguments(processor: Any, rows: list[dict[str, list[Any]]]) -> dict[s
             for entry in row["metadata"]
         ]
         arguments["videos_kwargs"] = {"do_sample_frames": False, "video_metadata": metadata}
-        if _multiple(processor, "video"):
+        if multiple_for(component_for(processor, "video")):
             arguments["videos_kwargs"]["do_resize"] = False
     if any(row["audio"] for row in rows):
         arguments["audio"] = [np.asarray(audio) for row in rows for audio in row["audio"]]
