@@ -32,6 +32,9 @@ _CROWDED = 64
 """A folder with more folders than this holds classes or clips, and those hold no annotations."""
 _OF_ANNOTATIONS = re.compile(r"(?i)\D+|.*(annot|label|list|split|caption).*")
 
+_OF_VIDEOS = re.compile(r"(?i)video|clip|mp4")
+_TRIED_BESIDE_FRAMES = 8
+
 
 class Download:
     """One split of a published dataset. Files that are not unpacked are looked for in zips and tars."""
@@ -235,7 +238,7 @@ class Download:
     def _clips(self, wanted: set[str], skipped: re.Pattern[str], *, packed: bool) -> dict[str, str]:
         """Return paths by stem. Of two copies the one nearer to the root wins, and a video over frames.
 
-        Folders of frames hold millions of files, so once one proves to be such, none beside it is
+        Folders of frames hold millions of files, so once one proves to be such, none like it is
         listed. They are told by their names, which differ from a wanted one only in digits.
         """
         shapes = {stem.translate(_NO_DIGITS) for stem in wanted}
@@ -254,15 +257,30 @@ class Download:
                 stems = {x: files.stem(x) if files.is_archive(x) else x for x in inner}
                 alike = (x for x, stem in stems.items() if stem.translate(_NO_DIGITS) in shapes)
                 tried = (files.join(folder, name) for name in islice(alike, 3))
+                entered = [name for name in inner if not skipped.search(name)]
                 if files.name(folder) in of_frames or any(map(self._holds_frames, tried)):
                     of_frames.add(files.name(folder))
                     for name, stem in stems.items():
                         frames.setdefault(stem, prefix + name)
-                else:
-                    entered = (name for name in inner if not skipped.search(name))
-                    below += ((f"{prefix}{name}/", files.join(folder, name)) for name in entered)
+                    others = [x for x in entered if stems[x].translate(_NO_DIGITS) not in shapes]
+                    entered = self._without_frames(folder, others)
+                below += ((f"{prefix}{name}/", files.join(folder, name)) for name in entered)
             level = [] if wanted <= found.keys() else below
         return frames | found
+
+    def _without_frames(self, folder: str, names: list[str]) -> list[str]:
+        """Return those of the folders beside some frames that are not the frames of other clips.
+
+        One is listed for all that differ only in digits. Since each clip's name may be of its own
+        kind, only a few kinds are tried: first those that speak of videos, then the shortest.
+        """
+        by_shape = defaultdict(list)
+        for name in names:
+            by_shape[name.translate(_NO_DIGITS)].append(name)
+        groups = sorted(by_shape.values(), key=lambda x: (not _OF_VIDEOS.search(x[0]), len(x[0])))
+        tried = groups[:_TRIED_BESIDE_FRAMES]
+        kept = (group for group in tried if not self._holds_frames(files.join(folder, group[0])))
+        return [name for group in kept for name in group]
 
     def _holds_frames(self, folder: str) -> bool:
         names = self._listing(folder)[1]

@@ -12,7 +12,9 @@ from tests.archives import members_of, pack
 from tests.support import assert_same, one_warning, write
 from zoo._clip.opener import Opener
 from zoo._tools import demo
+from zoo.layouts import Download
 from zoo_core._registry import installed
+from zoo_kit import files
 
 NAMES = list(demo.PUBLISHED)
 BY_NAME = [name for name in NAMES if not name.startswith(("kinetics", "lerobot", "davis"))]
@@ -141,3 +143,15 @@ def test_the_zips_of_a_download_side_by_side(roots, tmp_path):
     for name in ("Charades", "Charades_v1"):
         pack(members_of(roots["charades"] / name, f"{name}/"), tmp_path / f"{name}.zip")
     assert_same(*(zoo.load("charades", x, seed=0) for x in (tmp_path, roots["charades"])))
+
+
+def test_videos_are_found_below_a_folder_that_also_holds_frames(tmp_path, monkeypatch):
+    for name in ("clip_1", "clip_2", *(f"other_{number}" for number in range(20))):
+        write(tmp_path / name / "0.jpg", "")
+    write(tmp_path / "more/part2/clip_3.mkv", "")
+    write(tmp_path / "flow/clip_4.mp4", "")
+    listed, listing = [], files.listing
+    monkeypatch.setattr(files, "listing", lambda path: listed.append(path) or listing(path))
+    found = Download(tmp_path).videos(f"clip_{number}.mp4" for number in range(1, 5))
+    assert found["path"].tolist() == ["clip_1", "clip_2", "more/part2/clip_3.mkv", "clip_4.mp4"]
+    assert sum(Path(path).name.startswith(("clip_", "other_")) for path in listed) == 2
