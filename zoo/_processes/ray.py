@@ -2,13 +2,16 @@
 
 import logging
 import pickle
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
+from zoo._processes.worker import WorkerLost
 from zoo_core import OptionError, ZooError
-from zoo_kit.errors import require
+from zoo_kit.errors import KILLED, require
 
 _MOST_IN_A_SHARE, _SHARES_WANTED = 32, 64
+_MOST_ATTEMPTS = 3
 
 _fetched: dict[str, Any] = {}
 
@@ -53,7 +56,10 @@ def map_shares(
     workers: int | None,
     actors: Actors | None = None,
 ) -> Generator[tuple[int, Any], None, None]:
-    """The position and result of each item. Ray runs a share again if its worker is killed."""
+    """The position and result of each item.
+
+    Ray runs a share again if its worker dies. After a few deaths, each result is a `WorkerLost`.
+    """
     ray, shared = connect(), share(function)
     size = 1 if actors else min(len(items) // _SHARES_WANTED + 1, _MOST_IN_A_SHARE)
     shares = [
@@ -61,12 +67,27 @@ def map_shares(
         for start in range(0, len(items), size)
     ]
 
+    # Ray's own limit on attempts also counts those of shares that only waited, and names no share.
+    class Attempts:
+        def __init__(self) -> None:
+            self._counts: Counter[int] = Counter()
+
+        def begin(self, start: int) -> int:
+            self._counts[start] += 1
+            return self._counts[start]
+
+    attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Attempts).remote()
+    lost = WorkerLost(KILLED, f"its Ray worker died {_MOST_ATTEMPTS} times")
+
     class Run:
         def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-            try:
-                results: Any = fetched(shared)(pickle.loads(row["items"]))
-            except ZooError as error:
-                results = error
+            own = pickle.loads(row["items"])
+            results: Any = [lost] * len(own)
+            if connect().get(attempts.begin.remote(int(row["start"]))) <= _MOST_ATTEMPTS:
+                try:
+                    results = fetched(shared)(own)
+                except ZooError as error:
+                    results = error
             return {"start": row["start"], "results": pickle.dumps(results)}
 
     work = ray.data.from_items(shares, override_num_blocks=len(shares))

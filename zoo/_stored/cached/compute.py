@@ -128,24 +128,25 @@ class Computer:
             if key not in sample and key not in function.optional:
                 there = [str(x) for x in sample if x != CLIP_SHAPE]
                 raise OptionError(
-                    f"the function {name!r} reads {key!r}, which {self._named([item])} lacks"
+                    f"the function {name!r} reads {key!r}, which {self._named([item.unit])} lacks"
                     f"{suggestion(key, there)}; a parameter with a default may be absent"
                 )
         return {key: sample[key] for key in function.keys if key in sample}
 
     def _call(self, name: str, items: list[_Loaded], seed: int | None) -> list[Computed]:
-        wanted = [item.unit.wanted[name] for item in items]
+        units = [item.unit for item in items]
+        wanted = [unit.wanted[name] for unit in units]
         if seed is None:
             seed = int(digest_of(" ".join(x.key for x in wanted))[:15], 16)
         batch = self._batch(name, items)
         try:
             outputs = self.functions[name](batch, len(items), seed)
         except WrongOutput as error:
-            rows = self._named(items if error.place is None else [items[error.place]])
+            rows = self._named(units if error.place is None else [units[error.place]])
             raise PluginError(f"the function {name!r} {error}, on {rows}") from None
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            message = f"the function {name!r} failed on {self._named(items)}: {cause}"
+            message = f"the function {name!r} failed on {self._named(units)}: {cause}"
             raise PluginError(message) from error
         results = []
         for place, (item, own) in enumerate(zip(items, wanted)):
@@ -169,15 +170,22 @@ class Computer:
             batch[key] = collate_into([x[key] for x in inputs], memory, bucketed=False)
         return moved(batch, self.device) if self.device else batch
 
-    def _named(self, items: list[_Loaded]) -> str:
+    def ended_its_process(self, work: Work, cause: str) -> PluginError:
+        """Return the error for work that no process outlived."""
+        names = dict.fromkeys(name for unit in work.units for name in unit.wanted)
+        return PluginError(
+            f"the function {' or '.join(map(repr, names))} failed on {self._named(work.units)}: "
+            f"{cause}; it may crash, or need more memory than there is"
+        )
+
+    def _named(self, units: Sequence[Unit]) -> str:
         names = []
-        for item in items[:_ROWS_NAMED]:
-            draw = item.unit.draw
+        for draw, _ in units[:_ROWS_NAMED]:
             if draw.row == EMPTY_CAPTION:
                 return "an empty caption"
             path = self.sources[draw.source].dataset.rows[draw.row]["path"]
             names.append(f"row {draw.row} ({files.without_credentials(path)})")
-        more = f" and {len(items) - len(names):,} more" if len(items) > len(names) else ""
+        more = f" and {len(units) - len(names):,} more" if len(units) > len(names) else ""
         return ", ".join(names) + more
 
 

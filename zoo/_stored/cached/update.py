@@ -10,6 +10,7 @@ from typing import Literal
 from zoo._processes import ray as on_ray
 from zoo._processes.progress import Progress, on_stderr
 from zoo._processes.team import Team
+from zoo._processes.worker import WorkerLost
 from zoo._rows.problems import Problem
 from zoo._stored.cached.compute import Computer, Failed, Unit, Work, failed
 from zoo._stored.cached.folder import Folder
@@ -182,7 +183,9 @@ class Update:
             device = self.computer.device
             actors = on_ray.Actors(gpus=int(device is not None and device.type == "cuda"))
             function = partial(_in_an_actor, self.computer.on_one_thread())
-            for _, results in on_ray.map_shares(function, work, num_workers or None, actors):
+            for at, results in on_ray.map_shares(function, work, num_workers or None, actors):
+                if isinstance(results, WorkerLost):
+                    raise self.computer.ended_its_process(work[at], results.cause)
                 yield from results
 
     def _exchange(self) -> None:

@@ -59,3 +59,17 @@ def test_a_crash_is_a_bad_row_and_an_error_names_its_function(root, out):
     dataset = source(root, finish=crash_on_the_first, on_error="skip").select([0, 1])
     with pytest.raises(zoo.PluginError, match=r"'bad' failed on row 1 .*ZeroDivisionError"):
         zoo.cache(dataset, {"bad": lambda video: 1 / 0}, out, ray=True)
+
+
+def test_a_function_that_always_kills_its_actor_ends_in_an_error(root, out, tmp_path):
+    calls = tmp_path / "calls"
+
+    def fatal(video):
+        with calls.open("a") as file:
+            file.write("x")
+        os._exit(3)
+
+    words = r"'fatal' failed on row 0 \(.*0\.mp4\), row 1 \(.*1\.mp4\): its Ray worker died 3 times"
+    with pytest.raises(zoo.PluginError, match=words):
+        zoo.cache(source(root).select([0, 1]), {"fatal": fatal}, out, ray=True)
+    assert calls.read_text() == "xxx"
