@@ -95,7 +95,8 @@ def _with_labels(table: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     for finish in dataset.builder.finishes:
         if isinstance(finish, MultiHot):
             table = table.drop(columns=finish.column, errors="ignore")
-            table["label"] = dataset.rows.column(finish.column)
+            # In another order, such as `[1, 0]`, ids would be read back as a vector of marks.
+            table["label"] = [sorted(set(ids)) for ids in dataset.rows.column(finish.column)]
     if dataset.classes and "label" in table and "label_name" not in table:
         table["label_name"] = [_class_names(x, dataset.classes) for x in table["label"]]
     return table

@@ -217,3 +217,12 @@ def test_an_export_of_version_1_is_read_and_kept(tmp_path):
     ]
     assert export(stored / "in", rows, name="t2v") == 0
     assert visible(stored / "out") == before
+
+
+def test_lists_of_ids_are_not_read_back_as_vectors(tmp_path):
+    encode(tmp_path / "source/a.mp4", pattern(8, 32, 32))
+    rows = [{"path": "a.mp4", "label": ["sit", "run"]}]
+    classes = ["run", "sit", "swim"]
+    source = zoo.load("clips", tmp_path / "source", metadata=rows, classmap=classes)
+    zoo.export(source, out=tmp_path / "out", workers=1)
+    assert zoo.load("clips", tmp_path / "out", classmap=classes)[0]["label"].tolist() == [1, 1, 0]
