@@ -85,6 +85,7 @@ class Robot:
 
     steps: Steps
     cameras: CameraStats = field(compare=False)
+    of_source: dict[str, Stats] = field(compare=False)
     renamed: dict[str, str]
     given_stats: Mapping[str, Any]
     scales: dict[str, Scale]
@@ -97,6 +98,7 @@ class Robot:
         steps: Steps,
         cameras: CameraStats,
         names: Names,
+        of_source: dict[str, Stats],
         *,
         normalize: str | Mapping[str, str] | None,
         stats: Mapping[str, Any] | None,
@@ -107,7 +109,10 @@ class Robot:
         scales, widths = {}, {}
         for key, mode in _by_key("normalize", normalize, steps, names).items():
             values = features[key]
-            own = of_rows(values.numpy(), steps.episodes) if given is None else given.get(key)
+            if given is None:
+                own: Any = of_source.get(key) or of_rows(values.numpy(), steps.episodes)
+            else:
+                own = given.get(key)
             scales[names.new(key)] = Scale.of(key, mode, own, values.shape[1:])
         for key, width in _by_key("pad_to", pad_to, steps, names).items():
             if check.integer("pad_to", width) < _width(features[key]):
@@ -117,7 +122,9 @@ class Robot:
                 )
             widths[names.new(key)] = int(width)
         used = {names.new(key): x for key, x in (given or {}).items() if names.new(key) in scales}
-        return cls(steps.renamed(names.new), cameras, names.renamed, used, scales, widths)
+        return cls(
+            steps.renamed(names.new), cameras, of_source, names.renamed, used, scales, widths
+        )
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         sample = self.steps(sample, row, rng)
@@ -142,6 +149,8 @@ class Robot:
         features, episodes = self.steps.features, self.steps.episodes
         found = {key: of_rows(values.numpy(), episodes) for key, values in features.items()}
         found |= {self.renamed.get(key, key): x for key, x in self.cameras.read().items()}
+        of_source = {self.renamed.get(key, key): x for key, x in self.of_source.items()}
+        found = {key: of_source.get(key, own) for key, own in found.items()}
         for key, given in self.given_stats.items():
             found[key] = {name: torch.as_tensor(x, device="cpu") for name, x in given.items()}
         return found

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -16,9 +17,12 @@ from zoo_kit import parquet
 from zoo_kit.text import read_bytes
 
 from ._lerobot_meta import parquet_files
+from ._lerobot_steps import Steps
 
 Stats = dict[str, torch.Tensor]
 NAMES = ("mean", "std", "min", "max", "q01", "q99")
+OF_SOURCE = "meta/zoo-stats.json"
+"""A prepared copy may hold only some episodes, so it has the statistics of its source here."""
 _Stored = Mapping[str, Any]
 """The statistics of one camera, as a file has them."""
 
@@ -37,6 +41,32 @@ def of_rows(values: NDArray[Any], episodes: NDArray[np.int64]) -> Stats:
     found = found.reshape(len(NAMES), *values.shape[1:])
     dtype = np.result_type(values.dtype, np.float32)
     return {name: torch.from_numpy(np.array(x, dtype)) for name, x in zip(NAMES, found)}
+
+
+def summary(choice: list[Any], steps: Steps, cameras: "CameraStats") -> dict[str, Any]:
+    """Return what a prepared copy stores in `OF_SOURCE`. `choice` is the split and the episodes."""
+    stats = {key: of_rows(values.numpy(), steps.episodes) for key, values in steps.features.items()}
+    with suppress(MetadataError):  # Samples do not need the cameras' statistics.
+        stats |= cameras.read()
+    types = {key: str(own["mean"].numpy().dtype) for key, own in stats.items()}
+    return {"choice": choice, "stats": stats, "types": types}
+
+
+def of_source(root: Folder, choice: list[Any]) -> dict[str, Stats]:
+    """In a prepared copy, return the statistics that its source has for this `choice`, if known."""
+    if not root.has([OF_SOURCE])[0]:
+        return {}
+    path = root.locate(OF_SOURCE)
+    stored = layouts.read_json(path)
+    try:
+        if stored["choice"] != choice:
+            return {}
+        return {
+            key: {x: torch.from_numpy(np.array(y, dtype)) for x, y in stored["stats"][key].items()}
+            for key, dtype in stored["types"].items()
+        }
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise MetadataError(f"{path}: it is damaged ({error!r}); prepare the copy again") from None
 
 
 @dataclass(frozen=True)

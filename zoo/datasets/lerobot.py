@@ -1,6 +1,7 @@
 """LeRobot's datasets, in the formats v2.0, v2.1 and v3.0."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from zoo import OptionOf, Recipe, sampler, transform
@@ -8,7 +9,7 @@ from zoo_kit import check
 
 from ._lerobot_meta import Meta, depth_cameras, unit_of
 from ._lerobot_robot import Names, Robot
-from ._lerobot_stats import CameraStats
+from ._lerobot_stats import OF_SOURCE, CameraStats, of_source, summary
 from ._lerobot_steps import read_rows, steps_of
 
 _Offsets = Mapping[str, Sequence[float]] | None
@@ -73,8 +74,8 @@ def lerobot(
           bits, give their stored values.
         - `dataset.fps` is the rate. `dataset.stats` has, by key, the tensors `mean`, `std`, `min`, `max`,
           `q01` and `q99` of the rows of the episodes that the options `split` and `episodes` choose.
-          `where`, `select` and `split()` change neither them nor any sample. For episodes that are
-          loaded apart, or from a prepared copy of only some, pass `stats=train.stats`. A camera's are
+          `where`, `select` and `split()` change neither them nor any sample, and a prepared copy has its
+          source's. For episodes that are loaded apart, pass `stats=train.stats`. A camera's are
           those stored in `meta/`, if any; v2.0 stores them only for the whole dataset.
         - `normalize` has LeRobot's formulas, and does not clip. `dataset.unnormalize(key, values)` undoes
           it. `pad_to` then adds zeros to the last axis. Unless they are given by key, both apply to the
@@ -103,7 +104,11 @@ def lerobot(
 
     units = {key: unit_of(meta, key) for key in cameras}
     camera_stats = CameraStats(meta.root.path, frozenset(chosen.index), units)
-    robot = Robot.of(gather, camera_stats, names, normalize=normalize, stats=stats, pad_to=pad_to)
+    choice = [meta.split_named(split), None if episodes is None else chosen.index.tolist()]
+    known = of_source(meta.root, choice)
+    robot = Robot.of(
+        gather, camera_stats, names, known, normalize=normalize, stats=stats, pad_to=pad_to
+    )
     added = [f"{key}_mask" for key in robot.widths] + [f"{x}_is_pad" for x in robot.steps.steps]
     keys = {*cameras, *gather.features, *(x for x in table if x in meta.kinds)}
     names.refuse_clashes(list(keys), added)
@@ -129,7 +134,11 @@ def lerobot(
         std=1,
         finish=robot,
         split_by="episode_index",
-        facts={"joined_by": ["episode_index", "task_index"], "rows_by": "episode_index"},
+        facts={
+            "joined_by": ["episode_index", "task_index"],
+            "rows_by": "episode_index",
+            "summaries": {OF_SOURCE: partial(summary, choice, gather, camera_stats)},
+        },
         train=meta.split_named(split) == "train",
         annotations=[*meta.download.annotations, *camera_stats.files()],
         unused=unused,

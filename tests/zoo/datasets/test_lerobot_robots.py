@@ -173,3 +173,15 @@ def test_a_prepared_copy_has_the_same_numbers(v3, tmp_path):
 def test_bad_options(v3, options, words):
     with pytest.raises(zoo.OptionError, match=words):
         zoo.load("lerobot", v3, **options)
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_a_copy_of_some_episodes_is_normalised_as_its_source(version, tmp_path):
+    root, out = write_robot(tmp_path / "robot", version), tmp_path / "copy"
+    zoo.prepare(zoo.load("lerobot", root, where="episode_index == 1"), out=out, workers=1)
+    copy = zoo.load("lerobot", out, normalize="mean-std", rename={"action": "move"})
+    assert_close(copy[0]["move"], (ACTIONS[FIRSTS[1]] - ACTIONS.mean(0)) / ACTIONS.std(0))
+    expected = zoo.load("lerobot", root).stats
+    torch.testing.assert_close(zoo.load("lerobot", out).stats, expected, rtol=0, atol=0)
+    alone = zoo.load("lerobot", out, episodes=[1], normalize="min-max")
+    assert_close(alone[0]["action"], [-1, 1])

@@ -1,8 +1,11 @@
 """A prepared copy holds what its rows need: no other row, no stray file, and no secret."""
 
+import bz2
 import csv
+import gzip
 import io
 import json
+import lzma
 import os
 import re
 import shutil
@@ -13,6 +16,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -462,3 +466,42 @@ def test_a_compressed_table_with_dropped_rows_is_not_copied(tmp_path, place, nam
 
     with pytest.raises(zoo.OptionError, match=f"{name} holds .*whole_tables=True"):
         prepare(zoo.load(compressed, root).select([0]), tmp_path / "copy")
+
+
+def reading_also(name):
+    def dataset(root):
+        Path(root, name).read_bytes()
+        return like_t2v(root, metadata=[{"video": x, "caption": y} for x, y in PRIVATE.items()])
+
+    return dataset
+
+
+SECRET = "Zoë & her café"
+PRIVATE = {"a.mp4": "a public caption", "b.mp4": SECRET}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"header" + SECRET.encode("utf-16-le"),
+        b"header" + SECRET.encode("utf-32-be"),
+        b"header\0" + SECRET.encode("cp1252"),
+        gzip.compress(SECRET.encode("utf-16"), mtime=0),
+        bz2.compress(json.dumps(SECRET).encode()),
+        lzma.compress("<t>Zoë &amp; her café</t>".encode()),
+    ],
+    ids=["utf-16", "utf-32", "cp1252", "gzip of utf-16", "bzip2 of json", "xz of xml"],
+)
+def test_a_dropped_text_is_found_however_it_is_stored(tmp_path, place, data):
+    root = place(tmp_path / "source", *PRIVATE)
+    (root / "notes.bin").write_bytes(data)
+    with pytest.raises(zoo.OptionError, match=f"notes.bin holds '{SECRET}'"):
+        prepare(zoo.load(reading_also("notes.bin"), root).select([0]), tmp_path / "copy")
+
+
+def test_the_search_unpacks_no_more_than_a_table_may_have(tmp_path, place, monkeypatch):
+    root = place(tmp_path / "source", *PRIVATE)
+    (root / "notes.gz").write_bytes(gzip.compress(bytes(2**24)))
+    monkeypatch.setenv("ZOO_MAX_TABLE_BYTES", "100000")
+    with pytest.raises(zoo.MetadataError, match="notes.gz: unpacked, it has at least 1,048,576"):
+        prepare(zoo.load(reading_also("notes.gz"), root).select([0]), tmp_path / "copy")

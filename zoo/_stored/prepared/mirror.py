@@ -97,6 +97,11 @@ class Mirror:
                 lost_records |= is_shorter
                 if data is not None:
                     self._write_checked(job, name, data, path)
+        # What the function computes over all its rows cannot be computed from those of the copy.
+        for name, summarise in self._source.recipe.facts.get("summaries", {}).items():
+            with self._source.request.access():
+                summary = json.dumps(summarise(), default=_cell_as_json)
+            self._write_checked(job, f"{DATA}/{name}", summary.encode(), name)
         return self._verified(manifest, rows, lost_records and not self._filter.keeps_all)
 
     def _add_opened_files(self) -> None:
@@ -220,7 +225,7 @@ class Mirror:
         return table
 
     def _write_checked(self, job: Job, name: str, data: bytes, origin: str) -> None:
-        leak = self._filter.leak_in(data)
+        leak = self._filter.leak_in(origin, data, self._source.request.common.encoding)
         if leak:
             raise OptionError(
                 f"{origin} holds {leak}, which does not belong in the copy and cannot be taken "

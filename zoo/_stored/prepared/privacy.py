@@ -1,15 +1,19 @@
 """What must stay out of a copy: credentials in URLs, and the records of rows that it does not hold."""
 
+import bz2
 import csv
 import gzip
+import html
 import io
 import json
+import lzma
 import posixpath
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +24,7 @@ import pyarrow.compute as pc
 from zoo._rows.rows import Rows
 from zoo._stored.prepared.source import Source
 from zoo_core._errors import without_secrets
-from zoo_kit import files, media
+from zoo_kit import files, limits, media
 from zoo_kit.cells import names_in
 from zoo_kit.text import encoding_of, is_wide
 
@@ -30,6 +34,9 @@ _URL = re.compile(
 _TEXTS_SEARCHED = 200
 _SHORTEST_SEARCHED = 8
 """A shorter text may be in any file by chance."""
+_WIDE_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -193,11 +200,20 @@ class RecordFilter:
         public: str = self.secrets.removed_from(text)
         return public.encode("utf-8", "surrogateescape")
 
-    def leak_in(self, data: bytes) -> str | None:
-        """Describe a text of a dropped row, or a secret, that a filtered file still holds."""
-        data = _decompressed(data)
+    def leak_in(self, path: str, data: bytes, encoding: str | None) -> str | None:
+        """Describe a text of a dropped row, or a secret, that a filtered file still holds.
+
+        A file of an unknown format may hold text in any UTF, or in the user's `encoding`. It may
+        also escape it, as JSON and the XML of a workbook do.
+        """
+        content = _decompressed(path, data)
+        encodings = ["utf-8", "cp1252", encoding or "utf-8"]
+        if b"\0" in content:
+            encodings += _WIDE_ENCODINGS
         for text in (*self.searched_texts, *sorted(self.secrets.queries)[:_TEXTS_SEARCHED]):
-            if len(text) >= _SHORTEST_SEARCHED and text.encode("utf-8", "replace") in data:
+            if len(text) >= _SHORTEST_SEARCHED and any(
+                x in content for x in _forms(text, encodings)
+            ):
                 return "a URL's query" if text in self.secrets.queries else f"{text!r:.60}"
         return None
 
@@ -223,13 +239,36 @@ class RecordFilter:
                 yield record
 
 
-def _decompressed(data: bytes) -> bytes:
-    """Return what a zip, such as a workbook, or a gzip file holds. Other bytes stay as they are."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return b"\n".join(map(archive.read, archive.namelist()))
-    with suppress(gzip.BadGzipFile):
-        return gzip.decompress(data)
-    return data
+def _forms(text: str, encodings: list[str]) -> set[bytes]:
+    """The bytes by which a file may store a text."""
+    forms = set()
+    escaped = {text, json.dumps(text)[1:-1], html.escape(text, quote=False)}
+    for form, encoding in product(escaped, encodings):
+        with suppress(UnicodeEncodeError):
+            forms.add(form.encode(encoding))
+    return forms
+
+
+def _decompressed(path: str, data: bytes) -> bytes | bytearray:
+    """Return what a compressed file holds, up to the limit on a table. Other bytes stay as they are."""
+    content = bytearray()
+    with suppress(zipfile.BadZipFile, lzma.LZMAError, OSError, EOFError):
+        for member in _members(data):
+            with member:
+                while chunk := member.read(_CHUNK_BYTES):
+                    content += chunk
+                    limits.check_table(path, len(content), "unpacked, it has at least")
+    return content or data
+
+
+def _members(data: bytes) -> Iterator[Any]:
+    """Open each file in a zip, such as a workbook, or the one in gzip, bzip2 or xz."""
+    for signature, opener in _COMPRESSIONS.items():
+        if data.startswith(signature):
+            yield opener(io.BytesIO(data))
+            return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        yield from map(archive.open, archive.infolist())
 
 
 def _spellings(paths: list[str], root: str = "") -> tuple[set[str], ...]:
