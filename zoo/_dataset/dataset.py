@@ -527,11 +527,10 @@ class Dataset(torch.utils.data.Dataset[Sample]):
             del shown["transform"]
         if not self.builder.media:
             shown = {"root": shown["root"]}
-        if not self.origin.options.is_lost:
-            options = self.options
-            for name in _SHAPE_A_SAMPLE:
-                if options.get(name) is not None and options[name] is not False:
-                    shown[name] = options[name]
+        for name in _SHAPE_A_SAMPLE:
+            value = self.origin.option(name)
+            if value is not None and value is not False:
+                shown[name] = value
         if self.builder.field_keys:
             shown["fields"] = self.builder.field_keys
         parts = [f"{len(self):,} samples"]
@@ -585,6 +584,10 @@ class Origin:
         without_tables: dict[str, Any] = dict.fromkeys(tables)
         self._recipe = _IfItPickles(replace(recipe, **without_tables))
         self._renamed = dict(renamed or {})
+
+    def option(self, name: str) -> Any:
+        """An option's value, or `None` if it is not in force or this copy has lost its options."""
+        return None if self.options.is_lost else self.options.get().get(name)
 
     def recipe(self) -> Recipe:
         """The recipe as the dataset's function gave it."""

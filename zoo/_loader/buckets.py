@@ -46,7 +46,7 @@ def buckets_of(
     row_keys: list[tuple[BucketKey, ...] | None] = []
     names: list[str] = []
     for source in sources:
-        allow_pickle = bool(by or padded) and _allows_pickle(source)
+        allow_pickle = bool(by or padded) and source.origin.option("allow_pickle") is True
         forecast = Forecast(source.builder, source.rows, padded, allow_pickle=allow_pickle)
         row_keys += _keys_of_rows(source, forecast, by)
         names += forecast.names if by else []
@@ -63,11 +63,6 @@ def buckets_of(
     of_rows = [numbers[largest if keys is None else keys] for keys in row_keys]
     shapes = [next((key.shape for key in keys if key.shape), _NO_CLIP) for keys in counts]
     return Buckets(np.array(of_rows, np.int64), shapes)
-
-
-def _allows_pickle(source: Dataset) -> bool:
-    """Whether the user trusts the source's `.pth` files, so that the probe may load them too."""
-    return not source.origin.options.is_lost and source.options.get("allow_pickle") is True
 
 
 def _keys_of_rows(

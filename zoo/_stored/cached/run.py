@@ -148,7 +148,7 @@ def _refuse_own_folder(dataset: Dataset, out: str) -> None:
 
 def _refuse_random_captions(dataset: Dataset, functions: Mapping[str, Function]) -> None:
     """An annotated sample chooses its caption anew, so an output would be that of another one."""
-    if any(_option(source, "caption") == "random" for source in dataset.sources):
+    if any(source.origin.option("caption") == "random" for source in dataset.sources):
         for name, function in functions.items():
             if not set(function.keys).isdisjoint(CAPTION_KEYS):
                 raise OptionError(
@@ -157,12 +157,8 @@ def _refuse_random_captions(dataset: Dataset, functions: Mapping[str, Function])
                 )
 
 
-def _option(source: Dataset, name: str) -> Any:
-    return None if source.origin.options.is_lost else source.options.get(name)
-
-
 def _drops_captions(source: Dataset) -> bool:
-    return bool(_option(source, "caption_dropout"))
+    return bool(source.origin.option("caption_dropout"))
 
 
 def _with_every_caption(source: Dataset) -> Dataset:
