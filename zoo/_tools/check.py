@@ -6,11 +6,9 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import compress
 from typing import Any
 
-from zoo._clip.opener import Opener
 from zoo._dataset.dataset import Dataset
 from zoo._dataset.load import Given, build, requests_of
 from zoo._dataset.translate import clip_length
@@ -22,10 +20,11 @@ from zoo._rows.exclude import IdleExclusion
 from zoo._rows.problems import REPORT_VERSION, ROW_KINDS, Problem, problem_with, warn_of_files
 from zoo._rows.recipe import FAULT
 from zoo._sample.conversation import conversation_column
+from zoo._tools.duplicates import duplicates
 from zoo._tools.examine import Examiner, Finding
 from zoo._tools.leaks import LeakFinder, Use
 from zoo.layouts._captions import EmptyCaptions
-from zoo_core import MetadataError, OptionError, ZooError
+from zoo_core import MetadataError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import files
 from zoo_kit.cells import is_blank
@@ -104,11 +103,8 @@ def check(
 
     if not quick:
         unread = {problem.path for problem in problems if problem.kind not in ROW_KINDS}
-        splits = {
-            path: x[0].split for path, x in (uses | _uses(others)).items() if path not in unread
-        }
-        opener = next(iter(checked.values())).builder.pipeline.opener
-        problems += _duplicates(splits, set(uses), opener, runner)
+        readable = {path: x for path, x in (uses | _uses(others)).items() if path not in unread}
+        problems += duplicates(readable, set(uses), checked, _SPLITS, runner)
     if leaks:
         problems += _near_duplicates(leaks, dict(zip(uses, findings)), compared, problems, runner)
     for split, dataset in checked.items():
@@ -207,31 +203,6 @@ def _uses(splits: Splits) -> dict[str, list[Use]]:
     return uses
 
 
-def _duplicates(
-    splits: dict[str, str], checked: set[str], opener: Opener, runner: parallel.Runner
-) -> Iterator[Problem]:
-    """Report all but one of each set of identical files. Only files of equal size are read."""
-    with opener.access():
-        fingerprints = files.fingerprints(list(splits))
-    sizes = {path: x.size for path, x in zip(splits, fingerprints) if x and x.size}
-    counts = Counter(sizes.values())
-    paths = [path for path, size in sizes.items() if counts[size] > 1]
-    if not paths:
-        return
-    groups = defaultdict(list)
-    for path, digest in zip(paths, runner.map(partial(_content_hash, opener), paths)):
-        if isinstance(digest, str):
-            groups[digest].append(path)
-    rank = {split: position for position, split in enumerate(_SPLITS)}
-    for group in groups.values():
-        kept, *copies = sorted(group, key=lambda p: (p in checked, rank.get(splits[p], 0), p))
-        for path in checked.intersection(copies):
-            cause = f"it has the same bytes as {kept}"
-            if splits[kept] != splits[path] and splits[kept] in rank:
-                cause += f", which is in the split {splits[kept]}"
-            yield problem_with(path, "duplicate", cause)
-
-
 def _near_duplicates(
     leaks: LeakFinder,
     findings: dict[str, Finding],
@@ -251,14 +222,6 @@ def _near_duplicates(
             if not isinstance(found, WorkerLost):
                 footage += found
     return list(leaks.problems(footage, findings))
-
-
-def _content_hash(opener: Opener, path: str) -> str | None:
-    try:
-        with opener.access():
-            return files.content_hash(path)
-    except (OSError, ZooError):  # Examining the file has reported this already.
-        return None
 
 
 def _missing_annotations(dataset: Dataset, split: str) -> Iterator[Problem]:

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import zoo
 from tests.support import cli, encode, pattern, python, write
@@ -199,3 +200,15 @@ def test_a_files_name_does_not_decide_its_kind(tmp_path):
     with pytest.warns(zoo.ZooWarning):
         list(loader)
     assert {(Path(x.path).name, x.kind) for x in loader.failures} == expected
+
+
+def test_a_row_is_a_duplicate_only_if_all_its_files_are(tmp_path):
+    greys = {"a": 1, "a2": 1, "a3": 1, "b": 2, "x": 3, "x2": 3, "x3": 3, "y": 4}
+    for name, grey in greys.items():
+        Image.new("L", (32, 32), 50 * grey).save(tmp_path / f"{name}.png")
+    pairs = [("a", "x2"), ("a2", "x"), ("a3", "y"), ("b", "x3")]
+    lines = [f"{image}.png,{edit}.png,words" for image, edit in pairs]
+    write(tmp_path / "metadata.csv", "\n".join(["image,edit_image,prompt", *lines]))
+    dataset = zoo.load("unified", tmp_path)
+    found = [(Path(x.path).name, x.kind) for x in zoo.check(dataset, workers=1).problems]
+    assert found == [("a2.png", "duplicate")]
