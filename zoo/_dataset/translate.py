@@ -219,9 +219,8 @@ def for_rows(
 def _is_embedded(builder: SampleBuilder, rows: Rows, column: str) -> bool:
     """Whether a column's cells are files inside their table that no field opens itself."""
     cell = rows.first_text(column)
-    if (
-        cell is None and files.table_versions()
-    ):  # Only then is a search through lists worth its time.
+    # Lists are searched only if some table is known to hold files, as that reads every cell.
+    if cell is None and files.table_versions():
         cell = next((name for x in rows.column(column) for name in names_at_any_depth(x)), None)
     if cell is None or column in ("path", AUDIO_COLUMN) or not files.is_a_cell(cell):
         return False

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from zoo._processes.memory import shared_empty
 from zoo_core import DecodeError, MetadataError
-from zoo_kit.files import archive_pattern, as_stored
+from zoo_kit.files import archive_pattern, as_stored, without_credentials
 
 Numbers = NDArray[np.int64]
 
@@ -299,8 +299,10 @@ class Rows:
         position, index = int(self.positions[number]), self.table.index
         if index.names[-1] != "line":
             return f"row {position + 1} of the table"
-        label = index[position]
-        return f"line {label[-1] if index.nlevels > 1 else label} of the table"
+        if index.nlevels > 1:
+            file, line = index[position]
+            return f"line {line} of {without_credentials(file)}"
+        return f"line {index[position]} of the table"
 
     @contextmanager
     def blaming(self, number: int) -> Iterator[None]:

@@ -172,9 +172,11 @@ def strips_of(source: Dataset, sample: Sample) -> list[Strip]:
     """Return a strip for each view of each clip, with the clips of one view next to each other."""
     if not isinstance(sample, dict):
         return []
-    name = f"{source.name} #{sample.get('index')}: {files.name(sample.get('path', ''))}"
+    place = f"{source.name} #{sample.get('index')}"
+    name = f"{place}: {files.name(sample.get('path', ''))}"
     if conversation_column(source.builder):
-        return _of_conversation(name.removesuffix(": "), source.builder, sample)
+        has_one_file = len(sample["videos"]) + len(sample["images"]) == 1
+        return _of_conversation(name if has_one_file else place, source.builder, sample)
     return _strips(name, _clips(source.builder, sample), sample, source.classes or ())
 
 

@@ -447,3 +447,17 @@ def test_real_rows_with_audio():
     sample = zoo.load("chat", root, metadata="mllm_video_audio_demo.json")[0]
     assert [part["type"] for part in sample["messages"][0]["content"]] == ["video", "audio", "text"]
     assert sample["audios"][0].shape == (5 * 16_000,)
+
+
+def test_other_questions_on_a_copy_of_a_picture_are_no_duplicates(root):
+    write(root / "copy.png", (root / "10.png").read_bytes())
+    dataset = load(root, [llava("What?", image="10.png"), llava("Where?", image="copy.png")])
+    assert zoo.check(dataset, workers=1).problems == []
+
+
+def test_an_error_names_the_part_of_the_table(root):
+    (root / "data").mkdir()
+    for number, words in enumerate(("Hello", "<video>")):
+        pd.DataFrame([llava(words)]).to_parquet(root / f"data/train-0000{number}-of-00002.parquet")
+    with pytest.raises(zoo.MetadataError, match="line 1 of .*train-00001-of-00002.parquet"):
+        zoo.load("chat", root / "data", **SMALL)[1]
