@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo._stored.encode import Track, encode
+from zoo.layouts import ClassMap
 
 Writer = Callable[[Path, Generator], None]
 
@@ -279,8 +280,9 @@ def _thumos14(root: Path, rng: Generator) -> None:
         videos = [f"video_{subset}_000000{number}" for number in (1, 2)]
         for video in videos:
             _write_clip(root / f"videos/{part}/{video}.mp4", ball(rng, count=_FRAMES))
-        for name, times in (("HighJump", "0.2 1.0"), ("Diving", "1.3 2.0")):
-            lines = [f"{video}  {times}" for video in videos]
+        times = {"HighJump": "0.2 1.0", "Diving": "1.3 2.0"}
+        for name in ClassMap.in_package("zoo.datasets", "classes/thumos14.txt").names:
+            lines = [f"{video}  {times[name]}" for video in videos if name in times]
             _write_text(root / f"annotations_{part}/{name}_{part}.txt", lines)
 
 
