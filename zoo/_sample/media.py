@@ -179,7 +179,7 @@ class Media(MediaColumn):
         """Stills of one aspect ratio make one clip. Others stay apart, so that none is cropped."""
         builder = context.builder
         pipeline, rng = self.drawing(builder, context.clip_rng)
-        pipeline = pipeline.for_first_frame()
+        pipeline = _for_stills(pipeline, len(paths))
         clips = []
         for path in paths:
             box = builder.cut_in(context.row, path, self, context.describe).box
@@ -223,7 +223,7 @@ class Media(MediaColumn):
 
         plan = self._output_plan(paths[0], forecast)
         if len(paths) > 1 and _are_stills(paths):
-            sizes = tuple(self._output_plan(path, forecast).view.shape for path in paths)
+            sizes = tuple(self._size_of_still(path, len(paths), forecast) for path in paths)
             return BucketKey((len(paths), *sizes[0]), () if _have_one_aspect(sizes) else sizes)
         return BucketKey.of_plan(plan)
 
@@ -241,6 +241,12 @@ class Media(MediaColumn):
     def _output_plan(self, path: str, forecast: Forecast) -> ClipPlan:
         cut = forecast.builder.cut_in(forecast.row, path, self, forecast.describe)
         return forecast.output_plan(forecast.builder.pipeline, path, cut)
+
+    def _size_of_still(self, path: str, count: int, forecast: Forecast) -> tuple[int, int]:
+        pipeline = _for_stills(self.pipeline(forecast.builder), count)
+        cut = Cut(box=forecast.builder.cut_in(forecast.row, path, self, forecast.describe).box)
+        name = f"{count} stills of {self.column}"
+        return forecast.output_plan(pipeline, path, cut, name).view.shape
 
     def _forecast_without_frames(self, path: str, shapes: Any, forecast: Forecast) -> BucketKey:
         """Return the key of a file of tensors or of audio."""
@@ -492,6 +498,11 @@ def _refuse_unlike_depth(clips: list[Clip]) -> None:
         if clip.is_depth != first.is_depth or (first.is_depth and not has_same_size):
             cause = f"differs in size or in kind from {first.plan.path}"
             raise MetadataError(f"{clip.plan.path} {cause}")
+
+
+def _for_stills(pipeline: Pipeline, count: int) -> Pipeline:
+    """Return the pipeline for each of `count` stills, which share any budget as one clip."""
+    return replace(pipeline.for_first_frame(), steps=components.for_length(pipeline.steps, count))
 
 
 def _are_stills(paths: list[str]) -> bool:

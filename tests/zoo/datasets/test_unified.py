@@ -361,3 +361,16 @@ def test_errors_say_where(tmp_path, place, name, text, options, message):
 def test_bad_options_are_named(tmp_path, place, options):
     with pytest.raises(zoo.OptionError, match=next(iter(options))):
         zoo.load("unified", place(tmp_path, "a.mp4"), **options)
+
+
+def test_a_list_of_stills_shares_total_pixels(tmp_path):
+    names = [f"{number}.png" for number in range(16)]
+    for name in names:
+        Image.new("RGB", (320, 240)).save(tmp_path / name)
+    budget = zoo.transform("resize", total_pixels=100_000, multiple_of=28, rounding="nearest")
+    rows = [{"video": names, "prompt": "x"}]
+    dataset = zoo.load("unified", tmp_path, metadata=rows, transform=budget)
+    assert dataset[0]["video"].shape == (3, 16, 84, 112)
+    shapes = []
+    list(zoo.loader(dataset, lambda shape: shapes.append(shape) or 1, buckets=True, num_workers=0))
+    assert set(map(tuple, shapes)) == {(16, 84, 112)}
