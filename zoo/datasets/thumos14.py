@@ -7,6 +7,7 @@ from typing import Any
 
 from zoo import MetadataError, Recipe, fields, layouts
 from zoo.layouts import ClassMap, Download, Labels, Recognition
+from zoo_kit.errors import warn
 
 _LINE = r"(?P<video>\w+)(?:\.mp4)? (?P<start>\d+(?:\.\d*)?) (?P<end>\d+(?:\.\d*)?)"
 _SUBSETS = {"val": "validation", "test": "test"}
@@ -51,7 +52,11 @@ def thumos14(download: Download, labels: Labels, clip: Recognition) -> Recipe:
     if path.lower().endswith(".json"):
         actions = _in_json(path, _SUBSETS[part], names)
     else:
-        actions = _in_lists([_list_beside(download, name, path) for name in lists])
+        paths = [download.find(name, beside=path) for name in lists]
+        absent = [name for name, found in zip(lists, paths) if not found]
+        if absent:  # People keep only some classes on purpose, as they keep only some videos.
+            warn(f"{path} has no {', '.join(absent)} beside it, so those classes have no actions")
+        actions = _in_lists(paths)
     if not actions:
         raise MetadataError(f"{path}: found no action in the {_SUBSETS[part]} videos")
     table = download.videos(f"videos/{part}/{video}.mp4" for video in actions)
@@ -73,25 +78,16 @@ def _from_rows(stored: dict[str, Any], clip: Recognition) -> Recipe:
     return clip.recipe(**stored, fields={"segments": fields.Segments("segments")})
 
 
-def _list_beside(download: Download, name: str, other: str) -> str:
-    """Find a class's file. Without it, the actions of that class would pass for background."""
-    path = download.find(name, beside=other)
-    if not path:
-        raise MetadataError(
-            f"{other} has no {name} beside it; add that, or an empty file if the class has no action"
-        )
-    return path
-
-
-def _in_lists(paths: list[str]) -> _Actions:
-    """Read the file of each class. Videos go by name, and their actions by time."""
+def _in_lists(paths: list[str | None]) -> _Actions:
+    """Read the file of each class that has one. Videos go by name, and their actions by time."""
     actions = defaultdict(list)
     for label, path in enumerate(paths):
-        rows = layouts.read_lines(path, _LINE, "video_test_0000004 0.2 1.1")
-        starts, ends = rows.parsed("start", float), rows.parsed("end", float)
-        rows.refuse(ends < starts, "the action ends before it starts")
-        for video, start, end in zip(rows.text("video"), starts, ends):
-            actions[video].append((start, end, label))
+        if path:
+            rows = layouts.read_lines(path, _LINE, "video_test_0000004 0.2 1.1")
+            starts, ends = rows.parsed("start", float), rows.parsed("end", float)
+            rows.refuse(ends < starts, "the action ends before it starts")
+            for video, start, end in zip(rows.text("video"), starts, ends):
+                actions[video].append((start, end, label))
     return {video: sorted(actions[video]) for video in sorted(actions)}
 
 

@@ -50,8 +50,8 @@ def test_thumos14_has_fixed_ids_and_no_ambiguous_class(tmp_path):
     encode(tmp_path / "anywhere/video_test_0000004.mp4", pattern(40, 32, 32), fps=10)
     write(tmp_path / "annotation/Diving_test.txt", "video_test_0000004  1.0 3\r\n")
     write(tmp_path / "annotation/Shotput_test.txt", "video_test_0000004 50 60\n")
-    with pytest.raises(zoo.MetadataError, match=r"has no BaseballPitch_test\.txt beside it"):
-        zoo.load("thumos14", tmp_path, split="test")
+    with pytest.warns(zoo.ZooWarning, match=r"has no BaseballPitch_test\.txt, .* beside it"):
+        assert len(zoo.load("thumos14", tmp_path, split="test")) == 1
     for name in zoo.layouts.ClassMap.in_package("zoo.datasets", "classes/thumos14.txt").names:
         (tmp_path / f"annotation/{name}_test.txt").touch()
     write(tmp_path / "annotation/Ambiguous_test.txt", "video_test_0000009 0 1\n")
