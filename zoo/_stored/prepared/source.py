@@ -118,11 +118,13 @@ class Source:
         is_planned = all(x.loads_clips for x in builder.media.values() if x.names_files)
 
         found: dict[str, File] = {}
-        for path, _, rows, number in of_media:
+        for path, column, rows, number in of_media:
             name = copy.name_of(path)
             rate = max(builder.audio_rate or 0, rates.get(path, 0)) or None
             encoded = is_encoded(path) and path in recoded
-            file = found.setdefault(name, File(path, name, encoded, audio_rate=rate))
+            is_shown = column.loads_clips and path in recoded
+            is_still = is_shown and media.is_a(files.name(path), media.STILL)
+            file = found.setdefault(name, File(path, name, encoded, [], rate, is_still))
             if is_planned and "crop" not in rows.names:
                 file.cuts[:] = [WHOLE]
             elif is_planned and rows[number]["path"] == path:  # The crop may not fit other files.

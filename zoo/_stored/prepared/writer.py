@@ -19,7 +19,7 @@ from zoo._clip.audio import AudioTrack
 from zoo._clip.opener import open_video, reader_offering
 from zoo._clip.pipeline import Pipeline
 from zoo._clip.plan import Cut, lacks_rate
-from zoo._clip.video import Video, in_chunks
+from zoo._clip.video import Video, decode_all, in_chunks
 from zoo._stored.encode import Track, encode
 from zoo._stored.job import Task
 from zoo._stored.prepared.layout import DATA, VERSION, Copy
@@ -68,6 +68,8 @@ class File:
     cuts: list[Cut] = field(default_factory=list)
     """The crops of the rows that name it. With none, there is no plan, and it keeps its size."""
     audio_rate: int | None = None
+    is_still: bool = False
+    """Whether it is an image that samples show. It is copied, but only if it decodes."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,9 @@ class Writer:
         return tag.picture == self._size(file, (tag.height, tag.width))
 
     def __call__(self, file: File, folder: Path) -> dict[str, Any] | None:
+        if file.is_still:
+            with self.pipeline.opener.open(file.source) as still:
+                decode_all(still)
         if not file.encoded:
             _copy(file.source, folder / file.name)
             return None
