@@ -104,7 +104,7 @@ def check(
     if not quick:
         unread = {problem.path for problem in problems if problem.kind not in ROW_KINDS}
         readable = {path: x for path, x in (uses | _uses(others)).items() if path not in unread}
-        problems += duplicates(readable, set(uses), checked, _SPLITS, runner)
+        problems += duplicates(readable, set(uses), checked | others, _SPLITS, runner)
     if leaks:
         problems += _near_duplicates(leaks, dict(zip(uses, findings)), compared, problems, runner)
     for split, dataset in checked.items():

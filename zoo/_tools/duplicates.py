@@ -24,21 +24,22 @@ def duplicates(
     """Report the `checked` copies. Of each set, that of the first split in `precedence` is kept.
 
     Only a row's first file stands for it. Within a split, a row repeats another only if its other
-    files do too. Conversations never do, as many are about one picture.
+    files and its segment do too. Conversations never do, as many are about one picture.
     """
     opener = next(iter(datasets.values())).builder.pipeline.opener
     digests = _digests(list(uses), opener, runner)
     files_of = _files_by_row(uses) if digests else {}
 
-    def rows_with(path: str) -> list[list[str]]:
-        return [files_of.get(use, [path]) for use in uses[path]]
-
-    def contents(path: str) -> set[tuple[str, ...]]:
-        return {tuple(digests.get(x, x) for x in row) for row in rows_with(path)}
+    def contents(path: str) -> set[tuple[object, ...]]:
+        found: set[tuple[object, ...]] = set()
+        for use in uses[path]:
+            own_files = (digests.get(x, x) for x in files_of.get(use, [path]))
+            found.add((_segment(datasets[use.split], use.row), *own_files))
+        return found
 
     groups = defaultdict(list)
     for path, digest in digests.items():
-        if all(row[0] == path for row in rows_with(path)):
+        if all(files_of.get(use, [path])[0] == path for use in uses[path]):
             groups[digest].append(path)
     splits = {path: uses[path][0].split for path in digests}
     rank = {split: position for position, split in enumerate(precedence)}
@@ -52,6 +53,13 @@ def duplicates(
             elif splits[path] in with_turns or not contents(path) <= contents(kept):
                 continue
             yield problem_with(path, "duplicate", cause)
+
+
+def _segment(dataset: Dataset, row: int | None) -> int:
+    """Return the hash of the part of its files that a row shows, which is 0 for all."""
+    if row is None:
+        return 0
+    return int(dataset.ids.hashes(dataset.rows.take([row]))[0, 0])
 
 
 def _files_by_row(uses: dict[str, list[Use]]) -> dict[Use, list[str]]:

@@ -453,6 +453,17 @@ def test_other_questions_on_a_copy_of_a_picture_are_no_duplicates(root):
     write(root / "copy.png", (root / "10.png").read_bytes())
     dataset = load(root, [llava("What?", image="10.png"), llava("Where?", image="copy.png")])
     assert zoo.check(dataset, workers=1).problems == []
+    (root / "chat.jsonl").rename(root / "train.jsonl")
+    assert zoo.check("chat", root, workers=1, **SMALL).problems == []
+
+
+def test_a_copy_lacks_the_row_of_a_damaged_image(root, tmp_path_factory):
+    write(root / "cut.png", (root / "10.png").read_bytes()[:60])
+    dataset = load(root, [llava("What?", image="cut.png"), llava("Where?", image="20.png")])
+    with pytest.warns(zoo.ZooWarning, match="cut.png"):
+        copy = zoo.prepare(dataset, out=tmp_path_factory.mktemp("copy"), workers=1)
+    with pytest.warns(zoo.ZooWarning, match="lacks 1 unreadable"):
+        assert [int(x["images"][0].max()) for x in zoo.load("chat", copy, **SMALL)] == [20]
 
 
 def test_an_error_names_the_part_of_the_table(root):

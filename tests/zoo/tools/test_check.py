@@ -212,3 +212,12 @@ def test_a_row_is_a_duplicate_only_if_all_its_files_are(tmp_path):
     dataset = zoo.load("unified", tmp_path)
     found = [(Path(x.path).name, x.kind) for x in zoo.check(dataset, workers=1).problems]
     assert found == [("a2.png", "duplicate")]
+
+
+def test_another_segment_of_a_copy_is_no_duplicate(tmp_path):
+    encode(tmp_path / "a.mp4", 30)
+    for name in "bc":
+        shutil.copy(tmp_path / "a.mp4", tmp_path / f"{name}.mp4")
+    write(tmp_path / "train.csv", "path,start,end\na.mp4,0,0.3\nb.mp4,0.5,0.8\nc.mp4,0,0.3")
+    report = zoo.check("clips", tmp_path, short="allow", workers=1)
+    assert [(Path(x.path).name, x.kind) for x in report.problems] == [("c.mp4", "duplicate")]
