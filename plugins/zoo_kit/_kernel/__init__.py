@@ -65,6 +65,7 @@ except OSError as error:
     raise ImportError(f"zoo's C kernel cannot be loaded ({error}). {hint}") from error
 _library.workspace_bytes.restype = c_int64
 _library.set_up.argtypes = (c_void_p, c_void_p)
+_library.undo_png_filters.argtypes = (c_void_p, c_int64, c_int64)
 _write = _library.write_with_simd if _library.has_simd() else _library.write_portably
 _write.argtypes = (c_void_p, c_void_p, c_void_p)
 
@@ -134,6 +135,18 @@ class Planes(NamedTuple):
         red = pixels.ctypes.data
         addresses = red, row, red + channel, row, red + 2 * channel, row
         return cls(PixelFormat(height, width, column), addresses, pixels)
+
+    @classmethod
+    def of_png(cls, rows: bytearray, height: int, width: int) -> Self | None:
+        """Undo the filters of a PNG's inflated 8-bit RGB in place. It is `None` if they are wrong."""
+        stride = 3 * width + 1
+        if min(height, width) < 1 or len(rows) != height * stride:
+            return None
+        start = ctypes.c_char.from_buffer(rows)
+        address = ctypes.addressof(start)
+        if not _library.undo_png_filters(address, height, width):
+            return None
+        return cls(PixelFormat(height, width, 3), (address + 1, stride) * 3, start)
 
 
 class _Workspace:

@@ -21,6 +21,8 @@
 // These functions are compiled twice, so that the compiler may use SIMD in their plain loops too.
 #define INLINE static inline __attribute__((always_inline))
 
+#include "png.h"
+
 // What is the same for all frames of a clip.
 typedef struct {
     int64_t height, width;       // Of the result.

@@ -1,20 +1,17 @@
 """The `image` reader: an image, or a folder of frames."""
 
 import io
-import struct
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo_core import DecodeError, MetadataError, VideoInfo, View
-from zoo_kit import files, limits, media, pictures
+from zoo_kit import files, media, pictures
 from zoo_kit.content import PNG, of_file
 from zoo_kit.errors import Unsupported
-from zoo_kit.ffmpeg import packet_of, planes_of
 from zoo_kit.readers import (
     STILL_FPS,
     WHITE,
@@ -29,12 +26,9 @@ from zoo_kit.readers import (
     open_media,
 )
 
-from . import _jpeg
+from . import _jpeg, _png
 
-_PNG_DISPLAY_MARKS = (b"tRNS", b"eXIf", b"acTL", b"Raw profile type", b"XML:com.adobe.xmp")
-"""A PNG with none of these is displayed as it is stored."""
 _FILES_AT_ONCE = 32
-_EIGHT_BIT_RGB = b"\x08\x02"
 
 
 class ImageReader(BaseReader):
@@ -52,13 +46,13 @@ class ImageReader(BaseReader):
             raise DecodeError(f"{self.path}: the folder holds no frames ({', '.join(media.STILL)})")
         numbering = None if self.is_still else partial(media.numbers_in, self._names)
         self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size(), numbering=numbering)
-        self._png: av.VideoCodecContext | None = None
         self._jpeg = _jpeg.PlainDecoder()
 
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
         data = _read_file(path)
-        size = _plain_png_size(path, data) or _jpeg.plain_size(path, data)
+        png = _png.parse(path, data)
+        size = png.size if png else _jpeg.plain_size(path, data)
         if size:
             return size
         file = io.BytesIO(data)
@@ -97,9 +91,9 @@ class ImageReader(BaseReader):
                 writer.write(index, self._decode(path, data, writer))
 
     def _decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels:
-        pixels = self._decode_png(data) if _plain_png_size(path, data) else None
-        if pixels is not None:
-            return pixels
+        planes = _png.decode(path, data)
+        if planes:
+            return planes
         pixels = self._jpeg.decode(path, data, writer)
         if pixels is None:
             with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
@@ -111,39 +105,7 @@ class ImageReader(BaseReader):
                 pictures.open_picture(path, io.BytesIO(data)).verify()
         return pixels
 
-    def _decode_png(self, data: bytes) -> Planes | Pixels | None:
-        """Decode with FFmpeg, which is quicker than Pillow. On `None`, Pillow finds the cause."""
-        if self._png is None:
-            self._png = av.VideoCodecContext.create("png", "r")
-            self._png.thread_count = 1
-            self._png.options = {"err_detect": "crccheck+explode"}
-        packet = packet_of(data)
-        packet.is_keyframe = True  # Otherwise it is added to the previous image.
-        try:
-            (frame,) = self._png.decode(packet)
-        except (av.FFmpegError, ValueError):
-            self._png = None
-            return None
-        return planes_of(frame)
-
-    def close(self) -> None:
-        super().close()
-        self._png = None
-
 
 def _read_file(path: str) -> bytes:
     with open_media(path) as file:
         return file.read()
-
-
-def _plain_png_size(path: str, data: bytes) -> tuple[int, int] | None:
-    """Find the size of a PNG, if it is 8-bit RGB and nothing changes how it is displayed."""
-    if not data.startswith(PNG) or data[24:26] != _EIGHT_BIT_RGB:
-        return None
-    # With one run of pixel data straight after the header, and then the end, there is nothing else.
-    is_bare = data[37:41] == b"IDAT" and len(data) == 57 + int.from_bytes(data[33:37])
-    if not is_bare and any(mark in data for mark in _PNG_DISPLAY_MARKS):
-        return None
-    width, height = struct.unpack(">II", data[16:24])
-    limits.check_frame(path, height, width)
-    return height, width

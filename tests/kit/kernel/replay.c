@@ -1,7 +1,10 @@
 // Runs recorded calls of the kernel where Python cannot: under AddressSanitizer, or on another CPU.
 //
-// Standard input is a file of calls. Each is a Job, its four filters, three planes, and the offset
-// and size of the result. Every array gets an allocation of exactly its size. For each call,
+// Standard input starts with a count of PNGs, and the height, width and filtered rows of each.
+// Standard output gets those rows without their filters.
+//
+// Then come the calls that write a frame. Each is a Job, its four filters, three planes, and the
+// offset and size of the result. Every array gets an allocation of exactly its size. For each call,
 // standard output gets the result's memory from plain C, and then from SIMD.
 
 #if __STDC_HOSTED__
@@ -26,7 +29,18 @@ static void *read_array(void) {
     return array;
 }
 
+static void replay_pngs(void) {
+    for (int64_t count = read_number(); count; count--) {
+        int64_t height = read_number();
+        int64_t width = read_number();
+        uint8_t *rows = read_array();
+        undo_png_filters(rows, height, width);
+        write(1, rows, height * (3 * width + 1));
+    }
+}
+
 int main(void) {
+    replay_pngs();
     Job job;
     while (read(0, &job, sizeof job) == sizeof job) {
         Filter *filters[] = {&job.rows[0], &job.rows[1], &job.columns[0], &job.columns[1]};

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import zoo
+from tests.plugins.readers.test_png import filtered_rows
 from tests.support import encode, pattern, plain_decode, write
 from zoo_core import View
 from zoo_kit import _kernel
@@ -260,17 +261,31 @@ def recorded(case):
     return b"".join(parts), memory_of(out).tobytes()
 
 
+def recorded_pngs(count):
+    """The input of replay.c for some PNGs, and what it must give."""
+    calls, results = [struct.pack("q", count)], []
+    for seed in range(count):
+        rows = filtered_rows(seed)
+        height, width, data = len(rows), rows.shape[1] // 3, bytearray(rows)
+        calls.append(struct.pack("qqq", height, width, len(data)) + data)
+        Planes.of_png(data, height, width)
+        results.append(data)
+    return b"".join(calls), b"".join(results)
+
+
 def assert_replays_alike(tmp_path, compiler, runner=()):
     program = tmp_path / "replay"
     source = Path(__file__).with_name("replay.c")
     subprocess.run([*compiler, f"-I{SOURCES}", source, "-o", program], check=True)
     cases = [random_case(seed) for seed in range(600)]
     calls, results = zip(*map(recorded, cases))
+    png_calls, unfiltered = recorded_pngs(50)
     environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-    with write(tmp_path / "calls", b"".join(calls)).open("rb") as file:
+    with write(tmp_path / "calls", b"".join([png_calls, *calls])).open("rb") as file:
         run = subprocess.run([*runner, program], stdin=file, capture_output=True, env=environment)
     assert run.returncode == 0, run.stderr.decode()
-    position = 0
+    assert run.stdout.startswith(unfiltered)
+    position = len(unfiltered)
     for case, expected in zip(cases, results):
         for way in ("plain C", "SIMD"):
             is_same = run.stdout[position : position + len(expected)] == expected
