@@ -162,7 +162,7 @@ def lerobot(root, is_v3):
     count, length, each = 20_000, 500, 200 if is_v3 else 1
     number = "{file_index}" if is_v3 else "{episode_index}"
     files, cameras = range(count // each), ["front", "top"]
-    link(root, (f"videos/{x}/{n}.mp4" for x in cameras for n in files), length * min(each, 20))
+    link(root, (f"videos/{x}/{n}.mp4" for x in cameras for n in files), length * each)
     steps = np.tile(np.arange(length), each)
     values = np.random.default_rng(0).random(14 * len(steps), np.float32)
     vector = pa.FixedSizeListArray.from_arrays(values, 14)
@@ -187,7 +187,7 @@ def lerobot(root, is_v3):
         return lines(root / "meta/episodes.jsonl", map(json.dumps, pa.table(episodes).to_pylist()))
     for x in ("data", "videos/front", "videos/top"):
         episodes |= {f"{x}/chunk_index": 0 * numbers, f"{x}/file_index": numbers // each}
-        episodes[f"{x}/from_timestamp"] = numbers % 20 * length / 30
+        episodes[f"{x}/from_timestamp"] = numbers % each * length / 30
     (root / "meta/episodes/chunk-000").mkdir(parents=True)
     pq.write_table(pa.table(episodes), root / "meta/episodes/chunk-000/file-000.parquet")
     return pq.write_table(
