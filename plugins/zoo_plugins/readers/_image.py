@@ -51,8 +51,7 @@ class ImageReader(BaseReader):
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
         data = _read_file(path)
-        png = _png.parse(path, data)
-        size = png.size if png else _jpeg.plain_size(path, data)
+        size = _png.plain_size(path, data) or _jpeg.plain_size(path, data)
         if size:
             return size
         file = io.BytesIO(data)

@@ -65,6 +65,13 @@ def test_damage_is_an_error(tmp_path, damage):
         read(write(tmp_path / "a.png", DAMAGED[damage]))
 
 
+@pytest.mark.parametrize("damage", DAMAGED)
+def test_damage_in_a_first_frame_spares_the_others(tmp_path, damage):
+    write(tmp_path / "0.png", DAMAGED[damage])
+    with zoo.open_video(write(tmp_path / "1.png", WHOLE).parent) as folder:
+        assert np.array_equal(folder.read([1])[0], Image.open(tmp_path / "1.png"))
+
+
 @pytest.mark.parametrize("keyword", ["exif", "Raw profile type exif", "XML:com.adobe.xmp"])
 def test_an_orientation_in_a_text_chunk(tmp_path, keyword):
     exif, texts = Image.Exif(), PngImagePlugin.PngInfo()
