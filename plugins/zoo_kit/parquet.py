@@ -108,7 +108,7 @@ def _paths(path: str, file: pq.ParquetFile, columns: list[str]) -> dict[str, pa.
     for column in columns:
         folder = files.join(path, folder_of(column))
         names = files.walk(folder) if files.is_folder(folder) else []
-        item, depth = _item_type(schema.field(column).type)
+        item, depth = item_type(schema.field(column).type)
         if not (names or _is_pair(item)):
             continue
         cells = file_names(file, column) if depth or len(names) < count else None
@@ -134,11 +134,11 @@ def _put(cells: list[Any], position: tuple[int, ...], path: str) -> None:
 
 def binary_columns(schema: pa.Schema) -> list[str]:
     """The columns that may hold files: bytes, Hugging Face's `{bytes, path}`, and lists of either."""
-    items = {field.name: _item_type(field.type)[0] for field in schema}
+    items = {field.name: item_type(field.type)[0] for field in schema}
     return [name for name, item in items.items() if _is_binary(item) or _is_pair(item)]
 
 
-def _item_type(kind: pa.DataType) -> tuple[pa.DataType, int]:
+def item_type(kind: pa.DataType) -> tuple[pa.DataType, int]:
     """The type inside any lists, and how many lists are around it."""
     depth = 0
     while _is_list(kind):
@@ -168,7 +168,7 @@ def leaf_of(file: pq.ParquetFile, column: str, field: str = "bytes") -> int:
 
 def file_names(file: pq.ParquetFile, column: str) -> list[Any] | None:
     """Read the `path` of each `{bytes, path}`, but not its bytes. Returns `None` for other columns."""
-    item, _ = _item_type(file.schema_arrow.field(column).type)
+    item, _ = item_type(file.schema_arrow.field(column).type)
     if not _is_pair(item):
         return None
     leaf = file.schema.column(leaf_of(file, column, "path"))

@@ -62,7 +62,7 @@ def for_name(rng: np.random.Generator, name: str) -> np.random.Generator:
 
 
 def clone(rng: np.random.Generator) -> np.random.Generator:
-    """Make a generator that will draw what `rng` will. `deepcopy` takes five times as long."""
+    """Make a generator that will draw what `rng` will. `deepcopy` is slower, as it pickles."""
     seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq)
     bits = np.random.PCG64(np.random.SeedSequence(**seeds.state))
     bits.state = cast(np.random.PCG64, rng.bit_generator).state

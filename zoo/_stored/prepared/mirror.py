@@ -219,7 +219,7 @@ class Mirror:
             return parquet.read(path)
         table = parquet.read(path, in_place=True, other_than=self._dataset.builder.embedded)
         for number, cells in enumerate(table.columns):
-            if "large_string" in str(cells.type):
+            if parquet.item_type(cells.type)[0] == pa.large_string():
                 names = pa.array(list(map(relative, cells.to_pylist())), cells.type)
                 table = table.set_column(number, table.column_names[number], names)
         return table
