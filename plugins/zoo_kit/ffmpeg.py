@@ -1,5 +1,6 @@
 """Opens a media file with PyAV, in such a way that the file cannot make FFmpeg open another."""
 
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import av
@@ -32,6 +33,8 @@ _SUBSAMPLING = {
     for sampling, rows_and_columns in
     {420: (2, 2), 422: (1, 2), 444: (1, 1), 440: (2, 1), 411: (1, 4), 410: (4, 4)}.items()
 }  # fmt: skip
+_PLANE_ORDER = {"gray": (0, 0, 0), "rgb24": (0, 0, 0), "gbrp": (2, 0, 1)}
+"""For the formats that are not YUV, the planes that hold red, green and blue."""
 
 
 def open_container(
@@ -70,20 +73,28 @@ def packet_of(data: bytes | memoryview) -> "av.Packet[Any]":
 
 
 def planes_of(frame: av.VideoFrame, *, smooth_chroma: bool = False) -> Planes | None:
-    """Describe a frame for a `ClipWriter`, if it is 8-bit planar YUV, grey or packed RGB."""
+    """Describe a frame for a `ClipWriter`, if it is 8-bit planar YUV, grey or RGB."""
     name, height, width = frame.format.name, frame.height, frame.width
-    if name in ("gray", "rgb24"):
-        (plane,) = frame.planes
-        format = PixelFormat(height, width, 3 if name == "rgb24" else 1)
-        return Planes(format, (plane.buffer_ptr, plane.line_size) * 3, frame)
-    if name not in _SUBSAMPLING or frame.colorspace not in LUMA_WEIGHTS:
+    format = _pixel_format(name, frame.colorspace, frame.color_range, height, width, smooth_chroma)
+    if format is None:
         return None
-    full_range = name.startswith("yuvj") or frame.color_range == ColorRange.JPEG
-    subsampling = _SUBSAMPLING[name]
-    format = PixelFormat(height, width, 1, subsampling, frame.colorspace, full_range, smooth_chroma)
-    y, u, v = frame.planes[:3]
-    addresses = y.buffer_ptr, y.line_size, u.buffer_ptr, u.line_size, v.buffer_ptr, v.line_size
+    planes = frame.planes
+    first, second, third = _PLANE_ORDER.get(name, (0, 1, 2))
+    a, b, c = planes[first], planes[second], planes[third]
+    addresses = a.buffer_ptr, a.line_size, b.buffer_ptr, b.line_size, c.buffer_ptr, c.line_size
     return Planes(format, addresses, frame)
+
+
+@lru_cache(maxsize=64)
+def _pixel_format(
+    name: str, matrix: int, color_range: int, height: int, width: int, smooth_chroma: bool
+) -> PixelFormat | None:
+    if name in _PLANE_ORDER:
+        return PixelFormat(height, width, 3 if name == "rgb24" else 1)
+    if name not in _SUBSAMPLING or matrix not in LUMA_WEIGHTS:
+        return None
+    full_range = name.startswith("yuvj") or color_range == ColorRange.JPEG
+    return PixelFormat(height, width, 1, _SUBSAMPLING[name], matrix, full_range, smooth_chroma)
 
 
 def decoder_pixel_limit() -> str:

@@ -27,6 +27,7 @@ from zoo_core._errors import without_secrets
 from zoo_kit import check, files, limits
 from zoo_kit._interrupts import file_errors, keeping_interrupts
 from zoo_kit._kernel import write_clip
+from zoo_kit._memory import empty
 from zoo_kit.errors import MissingFile, Unsupported, describe
 from zoo_kit.pixels import Resize, antialiased, apply_view, to_array, to_tensor
 from zoo_kit.readers import Indices, Pixels, Statistics, Target, beat, checked_indices, empty_clip
@@ -81,10 +82,19 @@ class Video:
 
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
         """Read uint8 RGB frames `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""
-        shape = (self.info.height, self.info.width) if size is None else check.pair("size", size)
-        with self._reading([(indices, View.whole(*shape))]) as [(order, _)]:
-            frames = self._reader.read(order) if size is None else self._reader.read(order, shape)
-        return self._verified(frames, (len(order), *shape, 3))
+        view = self._whole_frame
+        if size is not None:
+            view = view.scaled(*check.pair("size", size))
+        with self._reading([(indices, view)]) as [(order, _)]:
+            shape = len(order), *view.shape, 3
+            if self._can_write([view]):
+                frames = empty(shape)
+                self._write([(order, view, frames)], None)
+            elif size is None:
+                frames = self._reader.read(order)
+            else:
+                frames = self._reader.read(order, view.shape)
+        return self._verified(frames, shape)
 
     def read_view(self, indices: Indices, view: View) -> Pixels:
         """Like `read`, for any view. The reader does as much of the work as it can."""

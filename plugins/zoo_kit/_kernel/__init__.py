@@ -2,8 +2,8 @@
 
 import ctypes
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from ctypes import c_float, c_int16, c_int32, c_int64, c_void_p
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -56,7 +56,8 @@ class _Job(ctypes.Structure):
     )
 
 
-_PlaneArray = c_int64 * 6
+_pack_planes = struct.Struct("6q").pack
+"""Makes the kernel's array of three `Plane`s, far more quickly than ctypes does."""
 
 try:
     _library = ctypes.CDLL(str(LIBRARY))
@@ -154,9 +155,9 @@ class _Workspace:
 
     def __init__(
         self,
-        view: View,
         source: PixelFormat,
         orientation: Orientation,
+        view: View,
         strides: tuple[int, ...],
         statistics: Statistics | None,
     ) -> None:
@@ -199,11 +200,6 @@ class _Workspace:
         self.offset += stride * (length - 1)
         return -stride
 
-    def write(self, planes: Planes, out: Array) -> None:
-        if not out.flags.writeable:
-            raise ValueError("the array to write to is read-only")
-        _write(self.memory, _PlaneArray(*planes.addresses), out.ctypes.data + self.offset)
-
 
 @lru_cache(maxsize=_KEPT_WORKSPACES)
 def _workspace(thread: int, *settings: Any) -> _Workspace:
@@ -229,6 +225,39 @@ def _matrix(number: int, full_range: bool) -> tuple[int, ...]:
     return black * 2**6, *(round(x * 2**13) for x in coefficients)
 
 
+class _Clip:
+    """An array `(T, H, W, 3)` that is to hold a view of some frames."""
+
+    def __init__(
+        self, indices: Sequence[int], view: View, frames: Array, statistics: Statistics | None
+    ) -> None:
+        dtype = np.float32 if statistics else np.uint8
+        shape = len(indices), *view.shape, 3
+        flags = frames.flags
+        if frames.shape != shape or frames.dtype != dtype or not flags.aligned:
+            expected = f"{dtype.__name__} {shape}"
+            raise ValueError(
+                f"the view needs an array of {expected}, not {frames.dtype} {frames.shape}"
+            )
+        if not flags.writeable:
+            raise ValueError("the array to write to is read-only")
+        self.indices, self.view, self.frames = indices, view, frames
+        self._statistics = statistics
+        self._address = frames.ctypes.data
+        self._step = frames.strides[0]
+        self._workspaces: dict[object, _Workspace] = {}
+
+    def write(self, position: int, planes: Planes, orientation: Orientation) -> None:
+        key = get_ident(), planes.format, orientation
+        workspace = self._workspaces.get(key)
+        if workspace is None:
+            strides = self.frames.strides[1:]
+            workspace = _workspace(*key, self.view, strides, self._statistics)
+            self._workspaces[key] = workspace
+        out = self._address + position * self._step + workspace.offset
+        _write(workspace.memory, _pack_planes(*planes.addresses), out)
+
+
 class ClipWriter:
     """Writes each decoded frame to all clips that show it, as uint8 or with `statistics` as float32.
 
@@ -237,19 +266,33 @@ class ClipWriter:
 
     def __init__(self, targets: Sequence[Target], statistics: Statistics | None = None) -> None:
         self._statistics = statistics and (tuple(statistics[0]), tuple(statistics[1]))
-        self.views = list(dict.fromkeys(view for _, view, _ in targets))
-        self._workspaces: dict[object, _Workspace] = {}
-        self._arrays: list[dict[int, list[Array]]] = [defaultdict(list) for _ in self.views]
-        """For each view, the arrays that each frame goes to."""
-        for indices, view, arrays in targets:
-            arrays_by_frame = self._arrays[self.views.index(view)]
-            for index, out in zip(indices, arrays, strict=True):
-                arrays_by_frame[index].append(out)
-        self.wanted = sorted(set().union(*self._arrays))
-        self.has_whole_frames = any(map(_is_whole, self.views))
+        self.views: list[View] = []
+        self.has_whole_frames = False
         """Whether some clip has the frames as they are, neither cropped nor scaled."""
-        self.scales = any(view.scales for view in self.views)
-        self._wants_rgb = any(Method.of(view.interpolation).in_rgb for view in self.views)
+        self.scales = self._wants_rgb = False
+        self._clips: list[_Clip] = []
+        self._places: list[dict[int, list[tuple[_Clip, int]]]] = []
+        """For each view and frame, the clips that show it, and at which position."""
+        for indices, view, arrays in targets:
+            if isinstance(arrays, np.ndarray):
+                self._add(indices, view, arrays)
+            else:
+                for index, out in zip(indices, arrays, strict=True):
+                    self._add([index], view, out[None])
+        self.wanted = sorted(set().union(*self._places))
+
+    def _add(self, indices: Sequence[int], view: View, frames: Array) -> None:
+        if view not in self.views:
+            self.views.append(view)
+            self._places.append({})
+            self.has_whole_frames |= _is_whole(view)
+            self.scales |= view.scales
+            self._wants_rgb |= Method.of(view.interpolation).in_rgb
+        clip = _Clip(indices, view, frames, self._statistics)
+        self._clips.append(clip)
+        places = self._places[self.views.index(view)]
+        for position, index in enumerate(indices):
+            places.setdefault(index, []).append((clip, position))
 
     def takes_yuv(self, height: int, width: int) -> bool:
         """Whether to pass a frame as YUV. If not, its decoder's library should convert it to RGB.
@@ -265,49 +308,30 @@ class ClipWriter:
         return max(math.floor(step / 2), 1)
 
     def wants(self, index: int) -> bool:
-        return any(index in arrays_by_frame for arrays_by_frame in self._arrays)
+        return any(index in places for places in self._places)
 
     def by_conversion(self) -> list["ClipWriter"]:
         """Split off the clips of whole frames, so that only their frames are converted whole."""
         if not self.has_whole_frames or len(self.views) == 1:
             return [self]
-        whole = [target for target in self._targets() if _is_whole(target[1])]
-        others = [target for target in self._targets() if not _is_whole(target[1])]
+        whole = [(x.indices, x.view, x.frames) for x in self._clips if _is_whole(x.view)]
+        others = [(x.indices, x.view, x.frames) for x in self._clips if not _is_whole(x.view)]
         return [ClipWriter(targets, self._statistics) for targets in (whole, others)]
 
     def for_finished_frames(self) -> "ClipWriter":
         """Return a writer to the same arrays, for frames to which their view was applied already."""
-        targets = [(x, View.whole(*view.shape), arrays) for x, view, arrays in self._targets()]
+        targets = [(x.indices, View.whole(*x.view.shape), x.frames) for x in self._clips]
         return ClipWriter(targets, self._statistics)
-
-    def _targets(self) -> Iterator[Target]:
-        for view, arrays_by_frame in zip(self.views, self._arrays):
-            for index, arrays in arrays_by_frame.items():
-                yield [index] * len(arrays), view, arrays
 
     def write(self, index: int, frame: Planes | Array, orientation: Orientation = UPRIGHT) -> None:
         planes = frame if isinstance(frame, Planes) else Planes.of_rgb(frame)
-        for number, arrays_by_frame in enumerate(self._arrays):
-            if index not in arrays_by_frame:
+        for places in self._places:
+            if index not in places:
                 continue
-            out, *repeats = arrays_by_frame[index]
-            key = get_ident(), number, planes.format, orientation, out.strides, out.shape, out.dtype
-            workspace = self._workspaces.get(key)
-            if workspace is None:
-                workspace = self._workspace_for(self.views[number], planes.format, orientation, out)
-                self._workspaces[key] = workspace
-            workspace.write(planes, out)
-            for repeat in repeats:
-                repeat[:] = out
-
-    def _workspace_for(
-        self, view: View, source: PixelFormat, orientation: Orientation, out: Array
-    ) -> _Workspace:
-        dtype = np.float32 if self._statistics else np.uint8
-        if out.shape != (*view.shape, 3) or out.dtype != dtype or not out.flags.aligned:
-            expected = f"{dtype.__name__} {(*view.shape, 3)}"
-            raise ValueError(f"the view needs an array of {expected}, not {out.dtype} {out.shape}")
-        return _workspace(get_ident(), view, source, orientation, out.strides, self._statistics)
+            (clip, position), *repeats = places[index]
+            clip.write(position, planes, orientation)
+            for other, other_position in repeats:
+                other.frames[other_position] = clip.frames[position]
 
 
 def _is_whole(view: View) -> bool:

@@ -252,7 +252,7 @@ def recorded(case):
 
     out = case.written()
     statistics = STATISTICS if case.is_float else None
-    work = _kernel._Workspace(case.view, case.format, case.orientation, out.strides, statistics)
+    work = _kernel._Workspace(case.format, case.orientation, case.view, out.strides, statistics)
     parts = [bytes(work.job), *(array(x) for taps in (*work._rows, *work._columns) for x in taps)]
     for plane in case.planes:
         offset = plane.ctypes.data - memory_of(plane).ctypes.data

@@ -2,8 +2,10 @@
 
 import re
 import threading
+from functools import cache
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from zoo_kit.ffmpeg import planes_of
@@ -14,6 +16,8 @@ from .colour import ColourRenderer
 _ORDINARY = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 _DEEP_YUV = re.compile(r"yuva?(420|422|444)p\d+[lb]e")
 _NOT_YUV = 0
+_VECTOR_PIXELS = 16
+"""FFmpeg converts so many pixels at once. Its converters differ in how they treat the rest of a row."""
 
 
 class _SharedScaler(threading.local):
@@ -47,19 +51,24 @@ class Converter:
         if self._renderer.is_needed(frame):
             writer.write(number, self._renderer.rgb(frame, writer.reduction), self._orientation)
             return
-        height, width = frame.height, frame.width
+        name, height, width = frame.format.name, frame.height, frame.width
         # FFmpeg repeats the chroma of an ordinary frame, and interpolates that of any other.
         is_ordinary = (
-            frame.format.name in _ORDINARY
-            and (height, width) == self._size
-            and not (height % 2 or width % 2)
+            name in _ORDINARY and (height, width) == self._size and not (height % 2 or width % 2)
         )
-        if writer.has_whole_frames or not (is_ordinary or writer.scales):
+        if is_ordinary and not writer.takes_yuv(height, width):
+            rgb = "rgb24"
+            if not width % _VECTOR_PIXELS:
+                rgb = _quickest_rgb(name, frame.colorspace, frame.color_range)
+            planes = planes_of(self._reformat(frame, rgb, height, width))
+        elif is_ordinary:
+            planes = planes_of(frame)
+        elif writer.has_whole_frames or not writer.scales:
             planes = planes_of(self._reformat(frame, "rgb24", *self._size))
         elif not writer.takes_yuv(height, width):
             planes = planes_of(self._reformat(frame, "rgb24", height, width))
         else:
-            planes = planes_of(frame, smooth_chroma=not is_ordinary)
+            planes = planes_of(frame, smooth_chroma=True)
             planes = planes or planes_of(self._with_eight_bits(frame), smooth_chroma=True)
         assert planes
         writer.write(number, planes, self._orientation)
@@ -76,3 +85,18 @@ class Converter:
     ) -> av.VideoFrame:
         scaler = self._threaded_scaler or _shared.scaler
         return scaler.reformat(frame, width, height, format, threads=self._threads)
+
+
+@cache
+def _quickest_rgb(name: str, matrix: int, color_range: int) -> str:
+    """Choose planar RGB, which FFmpeg makes far more quickly, if it has the values of `rgb24`.
+
+    That depends on the CPU and on FFmpeg's version, so it is tried on a frame of noise.
+    """
+    frame = av.VideoFrame(4 * _VECTOR_PIXELS, 4 * _VECTOR_PIXELS, name)
+    frame.colorspace, frame.color_range = matrix, color_range
+    rng = np.random.default_rng(0)
+    for plane in frame.planes:
+        plane.update(rng.bytes(plane.buffer_size))
+    packed, planar = (frame.to_ndarray(format=format, threads=1) for format in ("rgb24", "gbrp"))
+    return "gbrp" if np.array_equal(packed, planar) else "rgb24"
