@@ -94,6 +94,9 @@ class Registry:
 
     entries: list[Entry] = field(default_factory=list)
     broken: list[Broken] = field(default_factory=list)
+    _by_kind: dict[str, list[Entry]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def add(self, plugin: object, package: str) -> None:
         """Call a plugin's hooks. If one fails, none of its components is added."""
@@ -106,6 +109,7 @@ class Registry:
             hook = getattr(manager.hook, f"register_{kind}")
             hook(register=partial(_register, found, kind, package))
         self.entries += found
+        self._by_kind.clear()
 
     def discover(self) -> None:
         """Add every installed plugin. A broken one is skipped, with one warning for its package."""
@@ -123,9 +127,12 @@ class Registry:
 
     def of_kind(self, kind: str) -> list[Entry]:
         """The components of one kind. A plugin's hides a built-in of the same name."""
-        entries = [entry for entry in self.entries if entry.kind == kind]
-        from_plugins = {entry.name for entry in entries if not entry.is_built_in}
-        return [e for e in entries if not (e.is_built_in and e.name in from_plugins)]
+        if kind not in self._by_kind:  # A reader is chosen for every sample.
+            entries = [entry for entry in self.entries if entry.kind == kind]
+            from_plugins = {entry.name for entry in entries if not entry.is_built_in}
+            visible = [e for e in entries if not (e.is_built_in and e.name in from_plugins)]
+            self._by_kind[kind] = visible
+        return list(self._by_kind[kind])
 
     def get(self, kind: str, name: str) -> Entry:
         entries = self.of_kind(kind)

@@ -22,7 +22,8 @@ from zoo_kit.errors import ABSENT, EmptyFile, MissingFile, Unsupported, describe
 
 __all__ = [
     "STILL_FPS", "WHITE", "BaseReader", "ClipWriter", "Colour", "KeptIndex", "Orientation",
-    "Pixels", "Planes", "Slot", "Statistics", "Target", "beat", "empty_clip", "open_media", "write_view",
+    "Pixels", "Planes", "Slot", "Statistics", "Target", "beat", "empty_clip", "open_media",
+    "read_media", "write_view",
 ]  # fmt: skip
 
 Pixels = NDArray[np.uint8]
@@ -69,6 +70,15 @@ def open_media(path: str) -> BinaryIO:
         raise EmptyFile(f"{path}: the file is empty")
     file.seek(0)
     return file
+
+
+def read_media(path: str) -> bytes:
+    """Read the whole of a file that should hold media."""
+    with opening(path):
+        data = files.read_bytes(path)
+    if not data:
+        raise EmptyFile(f"{path}: the file is empty")
+    return data
 
 
 class KeptIndex:

@@ -41,7 +41,7 @@ def open_video(
     settings = files.Settings.checked(storage_options, cache_dir)
     chosen = Picture.checked(picture, background)
     with files.access(settings), files.named(path) as name:
-        return Opener(reader, threads, settings, picture=chosen).open(name)
+        return Opener(reader, threads, settings, chosen, readers=installed()).open(name)
 
 
 @dataclass(frozen=True)

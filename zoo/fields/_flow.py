@@ -17,7 +17,7 @@ from zoo.fields import _arrays
 from zoo.fields._per_frame import array_files
 from zoo_core import MetadataError
 from zoo_kit import limits, media
-from zoo_kit.readers import open_media
+from zoo_kit.readers import read_media
 
 _EXTENSIONS = (".flo", ".npy")
 _FLO_HEADER = struct.Struct("<4sii")
@@ -97,8 +97,7 @@ def _channels_first(flow: NDArray[Any], path: str) -> NDArray[Any]:
 def _read_file(path: str) -> NDArray[Any]:
     if media.is_a(path, (".npy",)):
         return _arrays.read_npy(path)
-    with open_media(path) as file:
-        data = file.read()
+    data = read_media(path)
     mark, width, height = _FLO_HEADER.unpack_from(data.ljust(_FLO_HEADER.size))
     if mark != b"PIEH":
         raise MetadataError(f"{path} does not start as a .flo file does")

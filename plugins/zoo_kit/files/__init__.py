@@ -17,7 +17,7 @@ from zoo_kit.files._disk_cache import CacheEntry
 from zoo_kit.files._frames import frames_in
 from zoo_kit.files._local import Readable, is_readable, named
 from zoo_kit.files._lookup import content_hash, each, each_lazily, exists, fingerprint, is_folder
-from zoo_kit.files._lookup import is_plain
+from zoo_kit.files._lookup import is_plain, read_bytes
 from zoo_kit.files._lookup import listing, local_copy, members_in, open_binary, walk
 from zoo_kit.files._paths import HIDDEN, PATH_TYPES, PathLike, absolute, as_stored, is_http, is_url
 from zoo_kit.files._paths import join, join_all, name, parent, relative, stem

@@ -22,11 +22,19 @@ _BYTES_TYPES = (bytes, bytearray, memoryview)
 
 class LocalPath(Backend):
     def open(self, *, fills_cache: bool = True) -> BinaryIO:
+        self._require_a_file()
+        return open(self.path, "rb")
+
+    def read(self) -> bytes:
+        self._require_a_file()
+        with io.FileIO(self.path) as file:  # A buffer would double the cost of a small file.
+            return file.readall()
+
+    def _require_a_file(self) -> None:
         mode = os.stat(self.path).st_mode
         if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
             code = errno.EISDIR if stat.S_ISDIR(mode) else errno.ESPIPE
             raise OSError(code, os.strerror(code), self.path)
-        return open(self.path, "rb")
 
     def exists(self) -> bool:
         return self._status() is not None
@@ -102,6 +110,8 @@ class GivenFile(LocalPath):
 
     def open(self, *, fills_cache: bool = True) -> BinaryIO:
         return current_access().given[self.path]()
+
+    read = Backend.read
 
 
 def is_readable(source: object) -> TypeGuard[Readable]:

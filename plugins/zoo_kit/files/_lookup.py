@@ -55,6 +55,19 @@ def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
     return file
 
 
+def read_bytes(path: str) -> bytes:
+    """Read a whole file. Failures are those of `open_binary`."""
+    sys.audit("zoo.open", path)
+    try:
+        data = backend_of(path).read()
+    except FileNotFoundError:
+        raise_if_archive_is_refused(path)
+        raise
+    if is_lfs_pointer(data):
+        raise Unreachable.of(path, LFS_CAUSE)
+    return data
+
+
 def raise_if_archive_is_refused(path: str) -> None:
     """A server that refuses an archive answers 404 for the paths in it, which shows no absence."""
     for archive, message in tuple(current_access().refusals.items()):

@@ -23,7 +23,7 @@ from zoo_kit.readers import (
     Slot,
     Statistics,
     Target,
-    open_media,
+    read_media,
 )
 
 from . import _jpeg, _png
@@ -50,7 +50,7 @@ class ImageReader(BaseReader):
 
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
-        data = _read_file(path)
+        data = read_media(path)
         size = _png.plain_size(path, data) or _jpeg.plain_size(path, data)
         if size:
             return size
@@ -68,7 +68,7 @@ class ImageReader(BaseReader):
         frames = []
         for index in indices:
             path = files.join(self.path, self._names[index])
-            file = io.BytesIO(_read_file(path))
+            file = io.BytesIO(read_media(path))
             with pictures.decoding(path), pictures.open_picture(path, file) as image:
                 if not image.mode.startswith(("I", "F")) and image.mode != "L":
                     cause = f"depth needs one channel of grey, and its mode is {image.mode}"
@@ -86,7 +86,7 @@ class ImageReader(BaseReader):
         for start in range(0, len(wanted), _FILES_AT_ONCE):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [files.join(self.path, self._names[index]) for index in indices]
-            for index, path, data in zip(indices, paths, files.each(_read_file, paths)):
+            for index, path, data in zip(indices, paths, files.each(read_media, paths)):
                 writer.write(index, self._decode(path, data, writer))
 
     def _decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels:
@@ -103,8 +103,3 @@ class ImageReader(BaseReader):
             with pictures.decoding(path):
                 pictures.open_picture(path, io.BytesIO(data)).verify()
         return pixels
-
-
-def _read_file(path: str) -> bytes:
-    with open_media(path) as file:
-        return file.read()

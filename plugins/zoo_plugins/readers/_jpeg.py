@@ -73,8 +73,15 @@ class PlainDecoder:
         if writer.takes_yuv(*self._size):
             return _to_planes(data) if data.endswith(_END) else None
         # OpenCV accepts pixel data that is cut off, or has a stray marker in it.
-        marker = _MARKER.search(data, len(self._header))
-        return _to_rgb(data) if marker and marker[0] == _END else None
+        return _to_rgb(data) if _next_marker(data, len(self._header)) == _END else None
+
+
+def _next_marker(data: bytes, start: int) -> bytes | None:
+    """Find the marker that ends the pixel data. NumPy skips ahead far faster than the pattern."""
+    scan = np.frombuffer(data, np.uint8)[start - 1 :]
+    is_marker = (scan[:-1] == 0xFF) & (scan[1:] != 0)
+    marker = _MARKER.search(data, start - 1 + int(is_marker.argmax())) if len(is_marker) else None
+    return marker[0] if marker else None
 
 
 def _to_rgb(data: bytes) -> Pixels | None:

@@ -107,12 +107,15 @@ def ends_in_repeated_bytes(packet: bytes) -> bool:
     return packet.endswith(packet[-1:] * 4)
 
 
-def is_unreferenced(codec: str, packet: memoryview, prefix: int) -> bool:
+def is_unreferenced(codec: str, packet: bytes, prefix: int) -> bool:
     """Whether an H.264 or MPEG-4 packet is just one slice or frame that no other frame refers to."""
     if codec == "mpeg4":
         return _MPEG4_B_FRAME.match(packet) is not None
-    is_one_unit = 0 < int.from_bytes(packet[:prefix]) == len(packet) - prefix
-    return is_one_unit and packet[prefix] == _H264_SLICE
+    return _is_one_unit(packet, prefix) and packet[prefix] == _H264_SLICE
+
+
+def _is_one_unit(packet: bytes, prefix: int) -> bool:
+    return 0 < int.from_bytes(packet[:prefix]) == len(packet) - prefix
 
 
 def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:
@@ -121,11 +124,13 @@ def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:
         if packet.startswith((_MPEG4_FRAME, _MPEG4_GROUP)):
             return []
         return [packet.partition(_MPEG4_FRAME)[0].partition(_MPEG4_GROUP)[0]]
+    if not prefix or (
+        _is_one_unit(packet, prefix) and _is_slice(codec, packet[prefix : prefix + 1])
+    ):
+        return []
     if codec == "hevc":
         return [x for x in _units(packet, prefix) if _HEVC_VPS <= _hevc_type(x) <= _HEVC_PPS]
-    if codec == "h264":
-        return [x for x in _units(packet, prefix) if _is_h264_parameter(x)]
-    return []
+    return [x for x in _units(packet, prefix) if _is_h264_parameter(x)]
 
 
 def _is_h264_parameter(unit: bytes) -> bool:

@@ -6,35 +6,20 @@ A cached stream holds no file: the next reader opens the file itself, and lends 
 """
 
 import atexit
-import json
 import os
 from collections import OrderedDict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, cast
 
-import av
-import numpy as np
-
 from zoo_kit import check
 from zoo_kit.ffmpeg import decoder_pixel_limit
-from zoo_kit.readers import KeptIndex, Orientation, Pixels
+from zoo_kit.readers import KeptIndex, Pixels
 
-from .index import FrameIndex, Integers
-from .properties import Display, StreamProperties, header_is_enough
-from .scan import JoinedStream
-from .sequential import FullDecode
-from .source import Header, decoder_bytes
+from . import serialise
+from .properties import StreamProperties, header_is_enough
+from .source import decoder_bytes
 from .stream import FrameCache, FrameStream
-
-_INDEX_FORMAT = f"pyav 5, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
-"""Raise the number with any change to the format, or to what is found."""
-_INDEX_ARRAYS = (
-    "pts", "seek_times", "sizes", "positions", "keyframes", "packet_of", "checksums",
-    "frame_checksums",
-)  # fmt: skip
-_FITS_IN_32_BITS = 2**30
-"""Below this, the difference of two numbers fits too."""
 
 _PACKETS_WORTH_CACHING = 2000
 """An ordinary MP4 with fewer opens about as quickly from its own header."""
@@ -128,7 +113,7 @@ def open_stream(
     path: str, file: BinaryIO, threads: int, stack: ExitStack, *, alpha: bool
 ) -> OpenStream:
     """Open a file's video stream. When `stack` closes, the stream is closed or cached."""
-    index_cache = KeptIndex(f"{_INDEX_FORMAT}, alpha {alpha}", path, file)
+    index_cache = KeptIndex(f"{serialise.FORMAT}, alpha {alpha}", path, file)
     key = None
     if index_cache.version:
         key = f"{index_cache.version} {threads} {decoder_pixel_limit()} {path}"
@@ -138,7 +123,7 @@ def open_stream(
         as_file = cast(BinaryIO, borrowed)
         data = index_cache.read()
         if data:
-            stream, properties = _restore(data, path, as_file, threads, alpha=alpha)
+            stream, properties = serialise.from_bytes(data, path, as_file, threads, alpha=alpha)
         else:
             stream, properties = _open_new(index_cache, path, as_file, threads, alpha=alpha)
         opened = OpenStream(stream, properties, borrowed, pattern or ReadPattern())
@@ -163,69 +148,10 @@ def _open_new(
         opens_quickly = is_short and header_is_enough(stream)
         stream.try_offsets((properties.height, properties.width))
         if stream.is_intact and not opens_quickly:
-            index_cache.write(_serialise(stream, properties))
+            index_cache.write(serialise.to_bytes(stream, properties))
     except BaseException:
         stream.close()
         raise
-    return stream, properties
-
-
-def _serialise(stream: FrameStream, properties: StreamProperties) -> bytes:
-    """Write a line of JSON, and then the arrays, each aligned so that it can be used in place."""
-    index, full_decode = stream.index, stream.full_decode
-    arrays: dict[str, Integers | None] = {"decoded_pts": full_decode.pts if full_decode else None}
-    if index:
-        arrays |= {name: getattr(index, name) for name in _INDEX_ARRAYS}
-        if index.seek_times is index.pts:
-            del arrays["seek_times"]
-        if not stream.reads_by_offset:
-            del arrays["positions"]
-    narrowed = [(name, _narrowed(values)) for name, values in arrays.items() if values is not None]
-    narrowed.sort(key=lambda item: -item[1].itemsize)
-    facts = {
-        "properties": properties,
-        "header": stream.header,
-        "by_offset": stream.reads_by_offset,
-        "joined": stream.joined,
-        "index": [index.is_reordered, index.seeks_by_dts] if index else None,
-        "decoded_frames": len(full_decode.is_damaged) if full_decode else None,
-        "arrays": [[name, values.dtype.str, len(values)] for name, values in narrowed],
-    }
-    line = json.dumps(facts).encode() + b"\n"
-    padding = b" " * (-len(line) % 8)
-    return b"".join([padding, line, *(values.data for _, values in narrowed)])
-
-
-def _narrowed(values: Integers) -> Integers:
-    fits = np.abs(values).max(initial=0) < _FITS_IN_32_BITS
-    return values.astype(np.int32 if fits else np.int64)
-
-
-def _restore(
-    data: bytes, path: str, file: BinaryIO, threads: int, *, alpha: bool
-) -> tuple[FrameStream, StreamProperties]:
-    """Open a stream from what `_serialise` wrote."""
-    position = data.index(b"\n") + 1
-    facts = json.loads(data[:position].decode())
-    arrays = {}
-    for name, dtype, count in facts["arrays"]:
-        arrays[name] = np.frombuffer(data, dtype, count, position)
-        position += arrays[name].nbytes
-    decoded_pts = arrays.pop("decoded_pts", None)
-    height, width, fps, last_duration, orientation, display = facts["properties"]
-    properties = StreamProperties(
-        height, width, fps, last_duration, Orientation(*orientation), Display(*display)
-    )
-    stream = FrameStream(path, file, threads, Header(*facts["header"]), alpha=alpha)
-    stream.joined = tuple(JoinedStream(*values) for values in facts["joined"])
-    if facts["decoded_frames"]:
-        stream.full_decode = FullDecode(decoded_pts, np.zeros(facts["decoded_frames"], bool), None)
-    if facts["index"]:
-        arrays.setdefault("seek_times", arrays["pts"])
-        is_reordered, seeks_by_dts = facts["index"]
-        stream.index = FrameIndex(**arrays, is_reordered=is_reordered, seeks_by_dts=seeks_by_dts)
-    if facts["by_offset"]:
-        stream.use_offsets((height, width))
     return stream, properties
 
 

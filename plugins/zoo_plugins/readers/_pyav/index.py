@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,8 @@ class FrameIndex:
     """The numbers of the packets that are keyframes."""
     packet_of: Integers
     """For each frame, its packet."""
+    frame_of: Integers
+    """For each packet, its frame, or -1 if it shows none."""
     is_reordered: bool
     """Whether display order is known to differ from decoding order, so that frames can be skipped."""
     seeks_by_dts: bool = False
@@ -47,12 +49,6 @@ class FrameIndex:
     """One for each decoded frame, where only a plain decode showed which frame is which."""
     holes: Collection[int] = ()
     """The packets of which the container has lost a part."""
-    frame_of: Integers = field(init=False)
-    """For each packet, its frame, or -1 if it shows none."""
-
-    def __post_init__(self) -> None:
-        self.frame_of = np.full(len(self.pts), -1, np.int64)
-        self.frame_of[self.packet_of] = np.arange(len(self.packet_of))
 
     @cached_property
     def last_frame_up_to(self) -> Integers:
@@ -64,7 +60,7 @@ class FrameIndex:
         time = packet.dts if self.seeks_by_dts else packet.pts
         if time != self.seek_times[number]:
             return False
-        return self.checksums is None or checksum(packet) == int(self.checksums[number])
+        return self.checksums is None or checksum(memoryview(packet)) == int(self.checksums[number])
 
     def keyframes_for(self, frames: list[int]) -> list[int]:
         """Find the packet at which decoding must start for each frame.
@@ -100,9 +96,16 @@ class FrameIndex:
         return runs
 
 
-def checksum(data: Packet | memoryview, seed: int = 0) -> int:
+def checksum(data: bytes | memoryview, seed: int = 0) -> int:
     """Compute 30 bits, which the cache can store in 32."""
-    return xxh3_64_intdigest(memoryview(data), seed) >> 34
+    return xxh3_64_intdigest(data, seed) >> 34
+
+
+def frames_by_packet(packet_of: Integers, count: int) -> Integers:
+    """Invert `packet_of`, for a stream of `count` packets."""
+    frame_of = np.full(count, -1, np.int64)
+    frame_of[packet_of] = np.arange(len(packet_of))
+    return frame_of
 
 
 def from_packets(
@@ -122,7 +125,10 @@ def from_packets(
         or pts[packet_of[0]] < pts[0]  # The first frame needs a keyframe from before the file.
     ):
         return None
-    return FrameIndex(pts, pts, sizes, keyframes, packet_of, is_reordered=bool(reordering))
+    frame_of = frames_by_packet(packet_of, len(pts))
+    return FrameIndex(
+        pts, pts, sizes, keyframes, packet_of, frame_of, is_reordered=bool(reordering)
+    )
 
 
 def from_tables(tables: SampleTables, source: Demuxer) -> FrameIndex | None:

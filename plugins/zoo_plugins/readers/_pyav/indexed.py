@@ -72,7 +72,8 @@ def decode_from(
     expected = None
     packets, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
     for number, frame in _decode(source, index, keyframe, len(index.pts) - 1, wanted):
-        if expected is not None and number > max(expected, wanted.first_frame if wanted else 0):
+        has_skipped = expected is not None and number > expected
+        if has_skipped and (wanted is None or number > wanted.first_frame):
             raise WrongIndex
         expected = number + 1
         held_back.append((number, frame))
@@ -188,7 +189,7 @@ def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPa
 def _checked_packets(
     source: PacketSource,
     index: FrameIndex,
-    packets: Iterator[Packet | memoryview],
+    packets: Iterator[Packet | bytes],
     first: int,
     last: int,
     wanted: Wanted,
@@ -206,19 +207,18 @@ def _checked_packets(
         upcoming = None
         if packet is None:
             raise _cut_off(index, number)
-        if not isinstance(packet, memoryview):
+        if isinstance(packet, bytes):
+            data = packet
+        else:
             _check_demuxed(source, index, packet, number)
+            data = bytes(packet)
         is_unwanted = wanted is not None and number not in wanted
-        if (
-            is_unwanted
-            and may_drop
-            and bitstream.is_unreferenced(codec, memoryview(packet), prefix)
-        ):
+        if is_unwanted and may_drop and bitstream.is_unreferenced(codec, data, prefix):
             continue
 
-        data = bytes(packet)
-        if number > 0:
-            source.note_parameters(data)
+        parameters = bitstream.parameters(codec, data, prefix)
+        if parameters and number > 0:
+            source.note_parameters(parameters)
         if prefix:
             if bitstream.has_hole(codec, data, prefix):
                 raise _hole(index, number)
@@ -227,7 +227,7 @@ def _checked_packets(
                 upcoming = next(packets, None)
                 if upcoming is not None and bitstream.has_hole(codec, bytes(upcoming), prefix):
                     raise _hole(index, number)
-        yield number, packet_of(data) if isinstance(packet, memoryview) else packet
+        yield number, packet_of(data) if isinstance(packet, bytes) else packet
 
 
 def _check_demuxed(source: PacketSource, index: FrameIndex, packet: Packet, number: int) -> None:

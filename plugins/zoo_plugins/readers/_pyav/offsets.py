@@ -62,11 +62,11 @@ class OffsetSource(PacketSource):
         self.last_to_read = 0
         """The last packet of all runs of the present read."""
         self._first_read = 0
-        self._packets_read: list[memoryview] = []
+        self._packets_read: list[bytes] = []
         self._parameters = bytes.fromhex(header.parameters)
         self._key: Hashable | None = None
 
-    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[memoryview]:
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[bytes]:
         if self._key is None:
             self._take_decoder(index)
         if self.codec in CODECS_RESET_BY_KEYFRAMES:  # Tags are all that a keyframe may leave.
@@ -91,16 +91,16 @@ class OffsetSource(PacketSource):
             self.prime(decoder, packet_of(self._first_packet(index)))
         return decoder
 
-    def _first_packet(self, index: FrameIndex) -> memoryview:
+    def _first_packet(self, index: FrameIndex) -> bytes:
         """Read the packet with the codec's parameters, and check that they are the header's."""
         assert index.positions is not None
         packet = self._read(index.positions.item(0), index.sizes.item(0))
-        parameters = bitstream.parameters(self.codec, bytes(packet), self.prefix)
+        parameters = bitstream.parameters(self.codec, packet, self.prefix)
         if b"".join(parameters) != self._parameters:
             raise WrongIndex
         return packet
 
-    def _packets(self, index: FrameIndex, number: int) -> Iterator[memoryview]:
+    def _packets(self, index: FrameIndex, number: int) -> Iterator[bytes]:
         """Yield packets from `number` on. It stops early where the file has other bytes than theirs."""
         while number < len(index.sizes):
             if not 0 <= number - self._first_read < len(self._packets_read):
@@ -111,7 +111,7 @@ class OffsetSource(PacketSource):
             yield from packets
             number += len(packets)
 
-    def _read_packets(self, index: FrameIndex, first: int) -> list[memoryview]:
+    def _read_packets(self, index: FrameIndex, first: int) -> list[bytes]:
         assert index.positions is not None
         positions, sizes = index.positions.data, index.sizes.data
         start = positions[first]
@@ -128,17 +128,17 @@ class OffsetSource(PacketSource):
             packets.append(data)
         return packets
 
-    def _read(self, position: int, size: int) -> memoryview:
+    def _read(self, position: int, size: int) -> bytes:
         with raw_file(self) as (file, file_size):
             position += _BYTES_BEFORE_DATA[self.header.format]
             size = min(size, file_size - position)
             if position < 0 or size <= 0:
-                return memoryview(b"")
+                return b""
             file.seek(position)
-            return memoryview(file.read(size))
+            return file.read(size)
 
-    def note_parameters(self, packet: bytes) -> None:
-        for unit in bitstream.parameters(self.codec, packet, self.prefix):
+    def note_parameters(self, parameters: list[bytes]) -> None:
+        for unit in parameters:
             if unit not in self._parameters:
                 raise WrongIndex
 

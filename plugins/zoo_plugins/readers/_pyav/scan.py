@@ -125,7 +125,7 @@ class _PacketLog:
         self.times.append(time or 0)
         self.sizes.append(packet.size)
         self.positions.append(packet.pos or 0)
-        self.checksums.append(index.checksum(packet))
+        self.checksums.append(index.checksum(memoryview(packet)))
         self.is_shown.append(frames != 0 and not packet.is_discard)
         if packet.is_discard:
             self.discarded.append(number)

@@ -18,7 +18,7 @@ from zoo_kit.readers import beat
 
 from . import bitstream
 from .damage import HOLE, PacketLoss
-from .index import FrameIndex, Integers, checksum
+from .index import FrameIndex, Integers, checksum, frames_by_packet
 from .indexed import NumberedFrames
 from .scan import JoinedStream, on_one_clock, time_gaps
 from .source import Demuxer, Packet
@@ -174,7 +174,7 @@ class _IndexRecorder:
         self._seek_times.append(packet.dts if self._source.has_only_dts else packet.pts)
         self._sizes.append(packet.size)
         self._positions.append(packet.pos or 0)
-        self._checksums.append(checksum(packet))
+        self._checksums.append(checksum(memoryview(packet)))
         if packet.is_keyframe:
             self._marked_as_keyframes.add(number)
         if packet.is_discard or (number and packet.has_sidedata("new_extradata")):
@@ -208,8 +208,7 @@ class _IndexRecorder:
         if not self._is_indexable or may_be_split or None in self._seek_times or not len(keyframes):
             return None
         seek_times = np.array(self._seek_times, np.int64)
-        display_order = np.full(len(self._sizes), -1, np.int64)
-        display_order[packet_of] = np.arange(len(packet_of))
+        display_order = frames_by_packet(packet_of, len(self._sizes))
         if (
             (display_order >= 0).sum() != len(packet_of)
             or keyframes[0] != 0
@@ -226,6 +225,7 @@ class _IndexRecorder:
             sizes=np.array(self._sizes, np.int64),
             keyframes=keyframes,
             packet_of=packet_of,
+            frame_of=display_order,
             is_reordered=bool((np.diff(packet_of) < 0).any()) and not skipping_loses_frames,
             seeks_by_dts=self._source.has_only_dts,
             checksums=np.array(self._checksums, np.int64),

@@ -105,12 +105,12 @@ class PacketSource(ABC):
         """The packet up to which it is worth reading ahead of the decoder."""
 
     @abstractmethod
-    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet | memoryview]:
+    def start_at(self, index: FrameIndex, keyframe: int) -> Iterator[Packet | bytes]:
         """Return the packets or their bytes from a keyframe on, and have a decoder ready for them."""
 
     @abstractmethod
-    def note_parameters(self, packet: bytes) -> None:
-        """Look for parameters in a packet that is about to be decoded, and is not the first."""
+    def note_parameters(self, parameters: list[bytes]) -> None:
+        """Take note of those in a packet that is about to be decoded, and is not the first."""
 
     def configure(self, decoder: av.VideoCodecContext) -> None:
         decoder.thread_count = self.threads
@@ -268,9 +268,8 @@ class Demuxer(PacketSource):
                 continue
         return islice(self.from_start(), keyframe, None)
 
-    def note_parameters(self, packet: bytes) -> None:
-        if self.prefix and bitstream.parameters(self.codec, packet, self.prefix):
-            self.has_later_parameters = True
+    def note_parameters(self, parameters: list[bytes]) -> None:
+        self.has_later_parameters = True
 
     def _demux(self) -> Iterator[Packet]:
         return (packet for packet in self.container.demux(self.stream) if packet.size)
