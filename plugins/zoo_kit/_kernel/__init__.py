@@ -247,6 +247,13 @@ class _Clip:
         self._step = frames.strides[0]
         self._workspaces: dict[object, _Workspace] = {}
 
+    @cached_property
+    def plain_size(self) -> tuple[int, int] | None:
+        """The size of its frames, if they are the source's own in packed uint8."""
+        is_packed = self._statistics is None and self.frames.flags.c_contiguous
+        is_unchanged = self.view == View.whole(*self.view.shape)
+        return self.view.shape if is_packed and is_unchanged else None
+
     def write(self, position: int, planes: Planes, orientation: Orientation) -> None:
         key = get_ident(), planes.format, orientation
         workspace = self._workspaces.get(key)
@@ -306,6 +313,17 @@ class ClipWriter:
         """The factor by which frames may shrink first, and still have twice the pixels needed."""
         step = min(span.step for view in self.views for span in (view.rows, view.columns))
         return max(math.floor(step / 2), 1)
+
+    def place_for_rgb(self, index: int, height: int, width: int) -> Array | None:
+        """Return the array that an upright frame may be decoded into, in place of a call of `write`.
+
+        There is one if the frame is wanted just once, as it is, in packed uint8.
+        """
+        places = self._places[0][index] if len(self._places) == 1 else []
+        if len(places) != 1:
+            return None
+        clip, position = places[0]
+        return clip.frames[position] if clip.plain_size == (height, width) else None
 
     def wants(self, index: int) -> bool:
         return any(index in places for places in self._places)

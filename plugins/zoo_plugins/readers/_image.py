@@ -19,7 +19,6 @@ from zoo_kit.readers import (
     ClipWriter,
     Colour,
     Pixels,
-    Planes,
     Slot,
     Statistics,
     Target,
@@ -45,13 +44,13 @@ class ImageReader(BaseReader):
         if not self._names:
             raise DecodeError(f"{self.path}: the folder holds no frames ({', '.join(media.STILL)})")
         numbering = None if self.is_still else partial(media.numbers_in, self._names)
-        self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size(), numbering=numbering)
         self._jpeg = _jpeg.PlainDecoder()
+        self.info = VideoInfo(len(self._names), STILL_FPS, *self._first_size(), numbering=numbering)
 
     def _first_size(self) -> tuple[int, int]:
         path = files.join(self.path, self._names[0])
         data = read_media(path)
-        size = _png.plain_size(path, data) or _jpeg.plain_size(path, data)
+        size = _png.plain_size(path, data) or self._jpeg.size(path, data)
         if size:
             return size
         file = io.BytesIO(data)
@@ -87,18 +86,14 @@ class ImageReader(BaseReader):
             indices = wanted[start : start + _FILES_AT_ONCE]
             paths = [files.join(self.path, self._names[index]) for index in indices]
             for index, path, data in zip(indices, paths, files.each(read_media, paths)):
-                writer.write(index, self._decode(path, data, writer))
+                if _jpeg.has_hole(data):
+                    raise DecodeError(f"{path}: it is damaged: there is a hole in it")
+                if not self._jpeg.write(path, data, writer, index):
+                    writer.write(index, _png.decode(path, data) or self._with_pillow(path, data))
 
-    def _decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels:
-        planes = _png.decode(path, data)
-        if planes:
-            return planes
-        pixels = self._jpeg.decode(path, data, writer)
-        if pixels is None:
-            with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
-                pixels = pictures.shown(image, self._background)
-        if _jpeg.has_hole(data):
-            raise DecodeError(f"{path}: it is damaged: there is a hole in it")
+    def _with_pillow(self, path: str, data: bytes) -> Pixels:
+        with pictures.decoding(path), pictures.open_picture(path, io.BytesIO(data)) as image:
+            pixels = pictures.shown(image, self._background)
         if data.startswith(PNG):
             with pictures.decoding(path):
                 pictures.open_picture(path, io.BytesIO(data)).verify()

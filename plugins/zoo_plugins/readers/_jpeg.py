@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from typing import cast
 
 import av
-import numpy as np
 
 from zoo_kit import limits
 from zoo_kit.ffmpeg import packet_of, planes_of
 from zoo_kit.readers import ClipWriter, Pixels, Planes
+
+try:
+    import simplejpeg
+except ImportError:  # It has no wheel for the newest Python.
+    simplejpeg = None
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE, _HUFFMAN, _SCAN = b"\xff\xc0", b"\xff\xc4", b"\xff\xda"
@@ -19,8 +23,6 @@ _JFIF, _COMMENT, _QUANTISATION, _RESTARTS = b"\xff\xe0", b"\xff\xfe", b"\xff\xdb
 _NEEDED = {_QUANTISATION, _BASELINE, _HUFFMAN, _SCAN}
 _HARMLESS = {_JFIF: b"JFIF", _COMMENT: b"Lavc", _RESTARTS: b""}
 """How an optional segment may start. FFmpeg flips an image or changes its range for some comments."""
-_MARKER = re.compile(b"\xff[^\x00\xd0-\xd7]")
-"""Any marker but those for restarts, which belong to the pixel data."""
 _USUAL_SAMPLING = re.compile("yuvj?4(20|22|44)p")
 _FIRST_AC_TABLE, _END_OF_BLOCK = 0x10, 0
 _HOLE = bytes(256)
@@ -38,21 +40,20 @@ def _segments(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     yield marker, data[position:]
 
 
-def plain_size(path: str, data: bytes) -> tuple[int, int] | None:
-    """Find the size of a JPEG, if it is baseline colour and nothing changes how it is displayed."""
+def _plain_header(data: bytes) -> tuple[bytes, tuple[int, int] | None]:
+    """Return all bytes before the pixel data, and the size if the image is an ordinary JPEG."""
     if not data.startswith(_START):
-        return None
+        return b"", None
     segments = {}
     for marker, content in _segments(data):
         if marker not in _HARMLESS or not content.startswith(_HARMLESS[marker]):
             segments[marker] = content
     if segments.keys() != _NEEDED or len(segments[_BASELINE]) < 6:
-        return None
+        return b"", None
     depth, height, width, channels = struct.unpack_from(">BHHB", segments[_BASELINE])
     if (depth, channels) != (8, 3) or not height or not width:
-        return None
-    limits.check_frame(path, height, width)
-    return height, width
+        return b"", None
+    return data[: len(data) - len(segments[_SCAN]) + len(_SCAN)], (height, width)
 
 
 class PlainDecoder:
@@ -62,33 +63,40 @@ class PlainDecoder:
         self._header = b""
         self._size: tuple[int, int] | None = None
 
-    def decode(self, path: str, data: bytes, writer: ClipWriter) -> Planes | Pixels | None:
-        """Return `None` for any other image, and for one in which a decoder finds a fault."""
+    def size(self, path: str, data: bytes) -> tuple[int, int] | None:
+        """Find the size of a JPEG, if it is baseline colour and nothing changes how it is displayed."""
         if not (self._size and data.startswith(self._header)):  # Frames mostly share one header.
-            self._size = plain_size(path, data)
-            if not self._size:
-                return None
-            *_, (_, scan) = _segments(data)
-            self._header = data[: len(data) - len(scan) + len(_SCAN)]
-        if writer.takes_yuv(*self._size):
-            return _to_planes(data) if data.endswith(_END) else None
-        # OpenCV accepts pixel data that is cut off, or has a stray marker in it.
-        return _to_rgb(data) if _next_marker(data, len(self._header)) == _END else None
+            header, size = _plain_header(data)
+            if size:
+                limits.check_frame(path, *size)
+            self._header, self._size = header, size
+        return self._size
+
+    def write(self, path: str, data: bytes, writer: ClipWriter, index: int) -> bool:
+        """Return `False` for any other image, and for one in which a decoder finds a fault."""
+        size = self.size(path, data)
+        if not size:
+            return False
+        if writer.takes_yuv(*size):
+            frame = _to_planes(data) if data.endswith(_END) else None
+        else:
+            place = writer.place_for_rgb(index, *size)
+            frame = _to_rgb(data, place)
+            if place is not None:
+                return frame is not None
+        if frame is not None:
+            writer.write(index, frame)
+        return frame is not None
 
 
-def _next_marker(data: bytes, start: int) -> bytes | None:
-    """Find the marker that ends the pixel data. NumPy skips ahead far faster than the pattern."""
-    scan = np.frombuffer(data, np.uint8)[start - 1 :]
-    is_marker = (scan[:-1] == 0xFF) & (scan[1:] != 0)
-    marker = _MARKER.search(data, start - 1 + int(is_marker.argmax())) if len(is_marker) else None
-    return marker[0] if marker else None
-
-
-def _to_rgb(data: bytes) -> Pixels | None:
-    """Decode with OpenCV. Pillow has the same library and pixels, but copies each row twice."""
-    import cv2  # It is slow to import, and other images do not need it.
-
-    return cast("Pixels | None", cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
+def _to_rgb(data: bytes, out: Pixels | None) -> Pixels | None:
+    """Decode with libjpeg-turbo. Pillow has the same library and pixels, but copies each row twice."""
+    if simplejpeg is None:
+        return None
+    try:
+        return cast(Pixels, simplejpeg.decode_jpeg(data, buffer=out, strict=True))
+    except ValueError:
+        return None
 
 
 class _Shared(threading.local):

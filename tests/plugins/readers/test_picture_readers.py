@@ -4,7 +4,7 @@ from PIL import Image, ImageOps, ImageSequence
 
 import zoo
 from tests.support import pattern, plain_decode, real, write
-from zoo_plugins.readers._image import ImageReader
+from zoo_kit.readers import ClipWriter
 
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
 
@@ -117,12 +117,12 @@ def test_a_folder_is_in_natural_order_and_decodes_only_what_is_wanted(tmp_path, 
         Image.fromarray(frame).save(tmp_path / f"frame_{number}.{'PNG' if number % 2 else 'bmp'}")
     for stray in ("actions.txt", "._frame_1.png", "flow_x_00001.jpg"):
         write(tmp_path / stray, "stray")
-    decoded, decode = [], ImageReader._decode
-    monkeypatch.setattr(ImageReader, "_decode", lambda *a: decoded.append(a[1]) or decode(*a))
+    decoded, write_frame = [], ClipWriter.write
+    monkeypatch.setattr(ClipWriter, "write", lambda *a: decoded.append(a[1]) or write_frame(*a))
     with zoo.open_video(tmp_path) as video:
         assert video.info == zoo.VideoInfo(12, 30, 48, 64)
         assert np.array_equal(video.read([11, 2, 2]), frames[[11, 2, 2]])
-    assert len(decoded) == 2
+    assert decoded == [2, 11]
 
 
 def test_frames_of_another_size_are_scaled_to_the_first(tmp_path):
