@@ -31,7 +31,8 @@ _SIGNALS = [int(getattr(signal, name)) for name in _SIGNAL_NAMES if hasattr(sign
 # The functions of `signal` spend most of their time on enums, so those behind them are used.
 _raw_signal = importlib.import_module("_signal")
 _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
-_MAX_SIGACTION_BYTES = 256
+_NativeHandler = ctypes.c_char * 256
+"""This has room for any system's `struct sigaction`."""
 
 
 class CallbackFile:
@@ -134,7 +135,7 @@ def keeping_interrupts() -> Iterator[None]:
 
 def _set_python_handler(number: int, handler: Handler) -> None:
     """Change Python's handler alone. `signal.signal` would also remove one that C code has set."""
-    native_handler = ctypes.create_string_buffer(_MAX_SIGACTION_BYTES)
+    native_handler = _NativeHandler()
     _sigaction(number, None, native_handler)
     try:
         _raw_signal.signal(number, handler)

@@ -108,15 +108,19 @@ class Opener:
             threads = 1 if torch.utils.data.get_worker_info() else cores()
         offered = {"threads": int(threads), **self.picture.reader_options()}
         options = {name: value for name, value in offered.items() if name in _keywords(target)}
-        with ExitStack() as held:
-            may_own_threads(held)  # If opening fails, its traceback keeps this and the decoder.
+        held = ExitStack()
+        may_own_threads(held)  # If opening fails, its traceback keeps this and the decoder.
+        try:
             local = path
             if not getattr(target, "reads_urls", False):
                 with opening(path):
                     local = held.enter_context(files.local_copy(path))
             with blaming_the_file(path, entry):
                 reader = target(local, **options)
-            return Video(reader, path, entry, held.pop_all())
+        except BaseException:
+            held.close()
+            raise
+        return Video(reader, path, entry, held)
 
 
 def reader_offering(member: str, path: str = "") -> Entry:

@@ -69,8 +69,9 @@ class Video:
         self._lock = threading.RLock()
         self.path = path
         may_own_threads(self)
-        with held or ExitStack() as stack:
-            stack.callback(reader.close)
+        self._held = held or ExitStack()
+        self._held.callback(reader.close)
+        try:
             with blaming_the_file(path, origin):
                 self.info: VideoInfo = reader.info
             if not isinstance(self.info, VideoInfo):
@@ -78,7 +79,9 @@ class Video:
             if min(self.info.num_frames, self.info.height, self.info.width, self.info.fps) <= 0:
                 raise DecodeError(f"{path}: it has no frames, no size or no rate: {self.info}")
             limits.check_frame(path, self.info.height, self.info.width)
-            self._held = stack.pop_all()
+        except BaseException:
+            self._held.close()
+            raise
 
     def read(self, indices: Indices, size: tuple[int, int] | None = None) -> Pixels:
         """Read uint8 RGB frames `(T, H, W, 3)`, for indices in any order. `size` is `(height, width)`."""

@@ -267,6 +267,21 @@ INLINE void store_row(const Job *job, const uint8_t *const rgb[3], uint8_t *row)
 
 // One frame
 
+enum { ROWS_AHEAD = 8, CACHE_LINE = 64 };
+
+INLINE void prefetch(const uint8_t *start, int64_t bytes) {
+    for (int64_t x = 0; x < bytes; x += CACHE_LINE) __builtin_prefetch(start + x);
+}
+
+// A new clip is in no cache, and its rows of bytes are too short for the CPU to fetch ahead itself.
+INLINE void prefetch_row(const Job *job, const uint8_t *row) {
+    if (is_packed(job)) return prefetch(row, 3 * job->width);
+    if (job->column_stride > 1) return;
+    for (int channel = 0; channel < 3; channel++) {
+        prefetch(row + channel * job->channel_stride, job->width);
+    }
+}
+
 INLINE void write_rows(Loops loops, Workspace *work, const Plane planes[3], uint8_t *out) {
     const Job *job = &work->job;
     const Columns *columns = &work->columns[0];
@@ -275,6 +290,7 @@ INLINE void write_rows(Loops loops, Workspace *work, const Plane planes[3], uint
     const uint8_t *rgb[3] = {work->rgb[0], work->rgb[1], work->rgb[2]};
     for (int64_t y = 0; y < job->height; y++) {
         uint8_t *row = out + y * job->row_stride;
+        if (y + ROWS_AHEAD < job->height) prefetch_row(job, row + ROWS_AHEAD * job->row_stride);
         if (stays_packed) {
             int64_t left = 3 * columns->left, bytes = 3 * job->width;
             const uint8_t *line = scaled_line(loops, job->rows[0], y, planes[0], left, bytes, row);

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import filelock
-from xxhash import xxh3_128
+from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_hexdigest
 
 from zoo_kit._process import beat, waiting
 from zoo_kit.check import from_environment
@@ -44,7 +44,7 @@ def digest(text: str) -> str:
 class DiskCache:
     """Holds one version of each key, and evicts the least recently used files when it is full.
 
-    A key is a `digest`. A version is any text that a file name can end with.
+    A key is a hash, and all keys have one length. A version is any text that a file name can end with.
     """
 
     folder: str
@@ -205,8 +205,8 @@ class CacheEntry:
         if home.startswith("~"):  # The user has no home folder.
             max_bytes = 0
         self._cache = DiskCache(f"{home}/zoo/indexes-v1", max_bytes)
-        self._key = digest(name)
-        self._version = digest(version)[:16]
+        self._key = xxh3_128_hexdigest(name.encode(errors="surrogateescape"))
+        self._version = xxh3_64_hexdigest(version.encode(errors="surrogateescape"))
 
     def exists(self) -> bool:
         return self._cache.has(self._key, self._version)

@@ -8,7 +8,7 @@ A cached stream holds no file: the next reader opens the file itself, and lends 
 import atexit
 import os
 from collections import OrderedDict
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, cast
 
@@ -94,6 +94,10 @@ class OpenStream:
     properties: StreamProperties
     file: _BorrowedFile
     pattern: ReadPattern
+    index_cache: KeptIndex
+    key: str | None
+    """Its name in the memory cache, if it can have one."""
+    was_recently_open: bool
     process: int = field(default_factory=os.getpid)
 
     @property
@@ -109,32 +113,25 @@ def max_cached_bytes() -> int:
     return check.from_environment("ZOO_KEPT_READER_BYTES", _DEFAULT_BYTES)
 
 
-def open_stream(
-    path: str, file: BinaryIO, threads: int, stack: ExitStack, *, alpha: bool
-) -> OpenStream:
-    """Open a file's video stream. When `stack` closes, the stream is closed or cached."""
+def open_stream(path: str, file: BinaryIO, threads: int, *, alpha: bool) -> OpenStream:
+    """Open a file's video stream. Hand it to `release` before the file is closed."""
     index_cache = KeptIndex(f"{serialise.FORMAT}, alpha {alpha}", path, file)
     key = None
     if index_cache.version:
         key = f"{index_cache.version} {threads} {decoder_pixel_limit()} {path}"
     opened, pattern = _take(key, file)
-    if opened is None:
-        borrowed = _BorrowedFile(file)
-        as_file = cast(BinaryIO, borrowed)
-        data = index_cache.read()
-        if data:
-            stream, properties = serialise.from_bytes(data, path, as_file, threads, alpha=alpha)
-        else:
-            stream, properties = _open_new(index_cache, path, as_file, threads, alpha=alpha)
-        opened = OpenStream(stream, properties, borrowed, pattern or ReadPattern())
-
-    def close() -> None:
-        if opened.stream.doubts_index:
-            index_cache.forget()
-        _release(key, opened, was_recently_open=pattern is not None)
-
-    stack.callback(close)
-    return opened
+    if opened:
+        return opened
+    borrowed = _BorrowedFile(file)
+    as_file = cast(BinaryIO, borrowed)
+    data = index_cache.read()
+    if data:
+        stream, properties = serialise.from_bytes(data, path, as_file, threads, alpha=alpha)
+    else:
+        stream, properties = _open_new(index_cache, path, as_file, threads, alpha=alpha)
+    was_recently_open = pattern is not None
+    pattern = pattern or ReadPattern()
+    return OpenStream(stream, properties, borrowed, pattern, index_cache, key, was_recently_open)
 
 
 def _open_new(
@@ -178,16 +175,18 @@ def _take(key: str | None, file: BinaryIO) -> tuple[OpenStream | None, ReadPatte
     return opened, pattern
 
 
-def _release(key: str | None, opened: OpenStream, *, was_recently_open: bool) -> None:
+def release(opened: OpenStream) -> None:
     """Close a stream, or cache it. Most files come once in an epoch, so a first open is not cached."""
-    max_bytes = max_cached_bytes()
+    if opened.stream.doubts_index:
+        opened.index_cache.forget()
+    key, max_bytes = opened.key, max_cached_bytes()
     if opened.process != os.getpid():
         _inherited.append(opened)
     elif not (key and max_bytes and opened.stream.is_intact):
         opened.stream.close()
     else:
         _recent_files[key] = replace(opened.pattern, pixels=FrameCache())
-        if was_recently_open and opened.bytes <= max_bytes:
+        if opened.was_recently_open and opened.bytes <= max_bytes:
             opened.file.give_back()
             replaced = _streams.pop(key, None)
             if replaced:
@@ -198,7 +197,7 @@ def _release(key: str | None, opened: OpenStream, *, was_recently_open: bool) ->
     with suppress(KeyError):  # Another thread may have emptied the cache.
         while len(_recent_files) > _MAX_RECENT_FILES:
             _recent_files.popitem(last=False)
-        while len(_streams) > _MAX_STREAMS or _cached_bytes() > max_bytes:
+        while _streams and (len(_streams) > _MAX_STREAMS or _cached_bytes() > max_bytes):
             _, oldest = _streams.popitem(last=False)
             oldest.stream.close()
 

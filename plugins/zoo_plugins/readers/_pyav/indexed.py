@@ -76,6 +76,9 @@ def decode_from(
         if has_skipped and (wanted is None or number > wanted.first_frame):
             raise WrongIndex
         expected = number + 1
+        if not held_back and last_frame_up_to[packets[number]] <= number:
+            yield number, frame
+            continue
         held_back.append((number, frame))
         while held_back and last_frame_up_to[packets[held_back[0][0]]] <= number:
             yield held_back.popleft()

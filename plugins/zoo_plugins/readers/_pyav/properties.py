@@ -12,7 +12,7 @@ from zoo_kit.readers import STILL_FPS, Orientation
 
 from . import bitstream
 from .colour import HDR_TRANSFERS, has_alpha
-from .index import FrameIndex
+from .index import FrameIndex, Integers
 from .mp4 import SampleTables
 from .source import Demuxer
 from .stream import FrameStream
@@ -88,9 +88,11 @@ class StreamProperties(NamedTuple):
         sized = first_frame or stream.source.decoder
         orientation = _orientation(first_frame) if first_frame else Orientation()
         display = Display.of(stream.source, first_frame)
-        fps = _frame_rate(stream)
+        pts = stream.times() if stream.times else None
+        fps = _frame_rate(stream, pts)
+        last_duration = _last_duration(stream, pts, fps)
         return cls(
-            sized.height, sized.width, fps, _last_duration(stream, fps), orientation, display
+            sized.height, sized.width, fps, last_duration, orientation, display
         )
 
 
@@ -126,9 +128,9 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
     return Orientation(transposed=True, mirror_rows=b < 0, mirror_columns=c < 0)
 
 
-def _frame_rate(stream: FrameStream) -> float:
+def _frame_rate(stream: FrameStream, pts: Integers | None) -> float:
     """Return the header's rate if the frames' times agree with it, and else the measured one."""
-    source, pts = stream.source, stream.pts
+    source = stream.source
     stated = _stated_rate(source)
     if pts is None or len(pts) < 2:
         stated = stated or float(source.stream.guessed_rate or 0)
@@ -147,9 +149,9 @@ def _stated_rate(source: Demuxer) -> float:
     return float(source.stream.average_rate or 0)
 
 
-def _last_duration(stream: FrameStream, fps: float) -> float | None:
+def _last_duration(stream: FrameStream, pts: Integers | None, fps: float) -> float | None:
     """Find the seconds that the file gives its last frame, or `None` if they are about `1 / fps`."""
-    source, pts = stream.source, stream.pts
+    source = stream.source
     usual = 1 / fps
     if pts is None or stream.loss:
         return None

@@ -1,7 +1,7 @@
 """The `pyav` reader."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from zoo_kit.readers import (
 )
 
 from .audio import AudioFile, Samples
-from .cache import max_cached_bytes, open_stream
+from .cache import OpenStream, max_cached_bytes, open_stream, release
 from .colour import ColourRenderer, UnknownColours
 from .convert import Converter
 from .damage import CUT_SHORT, mp4_is_cut_short
@@ -57,11 +57,13 @@ class PyAVReader(BaseReader):
         self._background = background
         threads = min(threads, MAX_THREADS)
         composited = background is not None
-        with ExitStack() as stack:
-            file = stack.enter_context(open_media(self.path))
+        self._opened: OpenStream | None = None
+        self._file = open_media(self.path)
+        try:
             try:
                 with file_errors():
-                    opened = open_stream(self.path, file, threads, stack, alpha=composited)
+                    opened = open_stream(self.path, self._file, threads, alpha=composited)
+                    self._opened = opened
             except av.FFmpegError as error:
                 raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
             self.stream = opened.stream
@@ -74,7 +76,9 @@ class PyAVReader(BaseReader):
                 shown=self._shown, composited=composited
             )
             self._deinterlacer = Deinterlacer(self.stream, self._display.parity)
-            self._resources = stack.pop_all()
+        except BaseException:
+            self.close()
+            raise
 
     def _video_info(self, properties: StreamProperties) -> VideoInfo:
         size = stored_size = properties.height, properties.width
@@ -83,12 +87,12 @@ class PyAVReader(BaseReader):
         limits.check_frame(self.path, *size)
         if self.orientation.transposed:
             size, stored_size = size[::-1], stored_size[::-1]
-        pts, num_frames = self.stream.pts, self.stream.num_frames
+        times = self.stream.times
         clock = None
-        if pts is not None and len(pts) == num_frames:
-            clock = partial(_seconds, pts, self.stream.header.time_base)
+        if times and not (self.stream.loss and len(times()) != self.stream.num_frames):
+            clock = partial(_seconds, times, self.stream.header.time_base)
         return VideoInfo(
-            num_frames,
+            self.stream.num_frames,
             properties.fps,
             *size,
             clock=clock,
@@ -227,10 +231,14 @@ class PyAVReader(BaseReader):
     def close(self) -> None:
         super().close()
         vars(self).pop("_converter", None)  # It may have threads.
-        self._resources.close()
+        opened, self._opened = self._opened, None
+        with self._file:
+            if opened:
+                release(opened)
 
 
-def _seconds(pts: Integers, time_base: tuple[int, int]) -> NDArray[np.float64]:
+def _seconds(times: Callable[[], Integers], time_base: tuple[int, int]) -> NDArray[np.float64]:
+    pts = times()
     numerator, denominator = time_base
     ticks = np.asarray(pts - pts[0], np.float64)
     return ticks * (numerator / denominator)

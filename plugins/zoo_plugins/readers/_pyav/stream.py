@@ -5,6 +5,7 @@ the decoder disagrees or reports damage, the next does the same through the demu
 that skips nothing and uses one thread, and the last is a plain decode with no index.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import BinaryIO, Generic, TypeVar
@@ -39,8 +40,9 @@ class FrameCache(Generic[T]):
         """Evict the frames before `first`, and set the size limit. A limit of 0 evicts all."""
         self._first = first
         self.max_bytes = max_bytes
-        for number in [number for number in self._frames if number < first or not max_bytes]:
-            self._evict(number)
+        for number in list(self._frames):
+            if number < first or not max_bytes:
+                self._evict(number)
 
     def get(self, number: int) -> T | None:
         return self._frames[number][0] if number in self._frames else None
@@ -165,13 +167,13 @@ class FrameStream:
             self.loss = min(losses)._replace(stated_frames=stated)
 
     @property
-    def pts(self) -> Integers | None:
-        """Each frame's time in ticks, if the stream has times."""
+    def times(self) -> Callable[[], Integers] | None:
+        """A function that lists each frame's time in ticks, if the stream has times."""
         if (self.header.format, self.header.codec) == ("mpegvideo", "mpeg1video"):
             return None  # It has only a rate, and the times that FFmpeg makes up skip a frame.
         if self.full_decode:
-            return self.full_decode.pts
-        return self.index.pts[self.index.packet_of] if self.index else None
+            return None if self.full_decode.pts is None else self.full_decode.pts.copy
+        return partial(self.index.pts.take, self.index.packet_of) if self.index else None
 
     @property
     def is_indexed_by_tables(self) -> bool:
