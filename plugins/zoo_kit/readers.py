@@ -98,8 +98,9 @@ class KeptIndex:
         if found and found.is_reliable:
             # The reader needs the first bytes anyway, and they show changes that coarse dates miss.
             file.seek(0)
-            head = file.read(_REMOTE_HEAD_BYTES if files.is_url(path) else _HEAD_BYTES)
-            name = f"{kind} {files.key_of(path)}"
+            is_remote = files.is_url(path)
+            head = file.read(_REMOTE_HEAD_BYTES if is_remote else _HEAD_BYTES)
+            name = f"{kind} {files.key_of(path) if is_remote else path}"
             self.version = f"{name} {found.stamp} {xxh3_64_hexdigest(head)}"
             self._entry = files.CacheEntry(name, self.version)
 

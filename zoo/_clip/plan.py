@@ -266,18 +266,24 @@ def _frames_at(
 
 def row_view(path: str, info: VideoInfo, cut: Cut) -> View:
     """Return the whole frame, or the row's crop of it. A crop counts stored pixels, square or not."""
+    view = View.whole(info.height, info.width)
+    if cut.box:
+        view = view.cropped(*_shown_box(path, info, cut.box))
+    return replace(view, stored_size=info.stored_size) if info.stored_size else view
+
+
+def _shown_box(path: str, info: VideoInfo, box: Sequence[int]) -> tuple[int, int, int, int]:
+    """Scale a crop to the displayed size, rounded outwards. Return its top, left, height and width."""
     height, width = info.stored_size or (info.height, info.width)
-    left, right, top, bottom = cut.box or (0, width, 0, height)
+    left, right, top, bottom = box
     if right > width or bottom > height:
         raise MetadataError(
             f"{path}: its row's crop [x0, x1, y0, y1] = {[left, right, top, bottom]} is not "
             f"inside its frames, which are {width} wide and {height} high"
         )
-    # The crop is scaled to the displayed size, and rounded outwards.
     top, bottom = top * info.height // height, -(-bottom * info.height // height)
     left, right = left * info.width // width, -(-right * info.width // width)
-    view = View.whole(info.height, info.width).cropped(top, left, bottom - top, right - left)
-    return replace(view, stored_size=info.stored_size) if info.stored_size else view
+    return top, left, bottom - top, right - left
 
 
 def fold(

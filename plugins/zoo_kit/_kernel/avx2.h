@@ -68,8 +68,10 @@ SIMD static inline void simd_blend_columns(const Columns *columns, const uint8_t
             const uint8_t *high = line + table.starts[quad + 1];
             __m256i picks = load(table.picks + 16 * quad);
             sums[half] = _mm256_set1_epi32(1 << (bits - 1));
+            const __m256i first = _mm256_loadu2_m128i((void *)high, (void *)low);
             for (int64_t tap = 0; tap < taps; tap += 2) {
                 __m256i bytes = _mm256_loadu2_m128i((void *)(high + tap), (void *)(low + tap));
+                if (taps == 4 && tap == 2) bytes = _mm256_srli_si256(first, 2);  // It saves a load.
                 __m256i weights = load(table.pairs + tap * padded(table.width) + 8 * quad);
                 __m256i products = _mm256_madd_epi16(_mm256_shuffle_epi8(bytes, picks), weights);
                 sums[half] = _mm256_add_epi32(sums[half], products);

@@ -75,6 +75,7 @@ static void find_extent(Columns *columns) {
 static void arrange_quads(Columns *columns) {
     const Filter filter = columns->filter;
     const int64_t width = columns->width;
+    const int taps_at_once = filter.taps == 3 || filter.taps == 4 ? 4 : 2;
     columns->quads_fit = 1;
     for (int64_t x = 0; x < width; x++) {
         // A flip reverses the filter, so either end of a quad may be its leftmost.
@@ -82,7 +83,7 @@ static void arrange_quads(Columns *columns) {
         int32_t one_end = filter.first[x & ~3], other_end = filter.first[quad_end];
         int32_t start = one_end < other_end ? one_end : other_end;
         int32_t offset = filter.first[x] - start;
-        if (offset + 1 >= 16) columns->quads_fit = 0;
+        if (offset + taps_at_once > 16) columns->quads_fit = 0;
         columns->starts[x / 4] = start - columns->left;
 
         uint8_t *picks = columns->picks + 4 * x;

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from zoo_kit.ffmpeg import planes_of
-from zoo_kit.readers import ClipWriter, Orientation
+from zoo_kit.readers import ClipWriter, Orientation, Pixels, Planes
 
 from .colour import ColourRenderer
 
@@ -48,30 +48,31 @@ class Converter:
         self._threaded_scaler = VideoReformatter() if threads > 1 else None
 
     def write(self, writer: ClipWriter, number: int, frame: av.VideoFrame) -> None:
-        if self._renderer.is_needed(frame):
-            writer.write(number, self._renderer.rgb(frame, writer.reduction), self._orientation)
-            return
+        pixels: Planes | Pixels | None
         name, height, width = frame.format.name, frame.height, frame.width
         # FFmpeg repeats the chroma of an ordinary frame, and interpolates that of any other.
         is_ordinary = (
             name in _ORDINARY and (height, width) == self._size and not (height % 2 or width % 2)
         )
-        if is_ordinary and not writer.takes_yuv(height, width):
-            rgb = "rgb24"
-            if not width % _VECTOR_PIXELS:
-                rgb = _quickest_rgb(name, frame.colorspace, frame.color_range)
-            planes = planes_of(self._reformat(frame, rgb, height, width))
-        elif is_ordinary:
-            planes = planes_of(frame)
-        elif writer.has_whole_frames or not writer.scales:
-            planes = planes_of(self._reformat(frame, "rgb24", *self._size))
-        elif not writer.takes_yuv(height, width):
-            planes = planes_of(self._reformat(frame, "rgb24", height, width))
+        if self._renderer.is_needed(frame):
+            pixels = self._renderer.rgb(frame, writer.reduction)
+        elif not is_ordinary:
+            pixels = self._unusual_planes(frame, writer)
+        elif writer.takes_yuv(height, width):
+            pixels = planes_of(frame)
         else:
-            planes = planes_of(frame, smooth_chroma=True)
-            planes = planes or planes_of(self._with_eight_bits(frame), smooth_chroma=True)
-        assert planes
-        writer.write(number, planes, self._orientation)
+            rgb = _quickest_rgb(name, frame.colorspace, frame.color_range, width % _VECTOR_PIXELS)
+            pixels = planes_of(self._reformat(frame, rgb, height, width))
+        assert pixels is not None
+        writer.write(number, pixels, self._orientation)
+
+    def _unusual_planes(self, frame: av.VideoFrame, writer: ClipWriter) -> Planes | None:
+        if writer.has_whole_frames or not writer.scales:
+            return planes_of(self._reformat(frame, "rgb24", *self._size))
+        if not writer.takes_yuv(frame.height, frame.width):
+            return planes_of(self._reformat(frame, "rgb24", frame.height, frame.width))
+        planes = planes_of(frame, smooth_chroma=True)
+        return planes or planes_of(self._with_eight_bits(frame), smooth_chroma=True)
 
     def _with_eight_bits(self, frame: av.VideoFrame) -> av.VideoFrame:
         deep = _DEEP_YUV.fullmatch(frame.format.name)
@@ -88,11 +89,13 @@ class Converter:
 
 
 @cache
-def _quickest_rgb(name: str, matrix: int, color_range: int) -> str:
+def _quickest_rgb(name: str, matrix: int, color_range: int, spare_columns: int) -> str:
     """Choose planar RGB, which FFmpeg makes far more quickly, if it has the values of `rgb24`.
 
     That depends on the CPU and on FFmpeg's version, so it is tried on a frame of noise.
     """
+    if spare_columns:
+        return "rgb24"
     frame = av.VideoFrame(4 * _VECTOR_PIXELS, 4 * _VECTOR_PIXELS, name)
     frame.colorspace, frame.color_range = matrix, color_range
     rng = np.random.default_rng(0)

@@ -50,6 +50,12 @@ class FrameIndex:
     holes: Collection[int] = ()
     """The packets of which the container has lost a part."""
 
+    @property
+    def is_in_decoding_order(self) -> bool:
+        """Whether each frame comes from a later packet than the one before."""
+        # An index from a plain decode may be reordered, and yet not allow skipping.
+        return not self.is_reordered and self.frame_checksums is None
+
     @cached_property
     def last_frame_up_to(self) -> Integers:
         """For each packet, the highest frame that it or an earlier packet shows."""

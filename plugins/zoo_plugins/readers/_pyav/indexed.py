@@ -64,21 +64,26 @@ def decode_only(source: PacketSource, index: FrameIndex, frames: list[int], sink
 def decode_from(
     source: PacketSource, index: FrameIndex, keyframe: int, wanted: PacketsFrom | None
 ) -> NumberedFrames:
-    """Yield every frame from a keyframe on. Those before `wanted` may be skipped.
+    """Yield every frame from a keyframe on. Those before `wanted` may be skipped."""
+    frames = _without_gaps(_decode(source, index, keyframe, len(index.pts) - 1, wanted), wanted)
+    return frames if index.is_in_decoding_order else _once_intact(frames, index)
 
-    A frame is held back until all frames that it may depend on have proved intact.
-    """
-    held_back: deque[tuple[int, av.VideoFrame]] = deque()
+
+def _without_gaps(frames: NumberedFrames, wanted: PacketsFrom | None) -> NumberedFrames:
     expected = None
-    packets, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
-    for number, frame in _decode(source, index, keyframe, len(index.pts) - 1, wanted):
+    for number, frame in frames:
         has_skipped = expected is not None and number > expected
         if has_skipped and (wanted is None or number > wanted.first_frame):
             raise WrongIndex
         expected = number + 1
-        if not held_back and last_frame_up_to[packets[number]] <= number:
-            yield number, frame
-            continue
+        yield number, frame
+
+
+def _once_intact(frames: NumberedFrames, index: FrameIndex) -> NumberedFrames:
+    """Hold a frame back until all frames that it may depend on have proved intact."""
+    held_back: deque[tuple[int, av.VideoFrame]] = deque()
+    packets, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
+    for number, frame in frames:
         held_back.append((number, frame))
         while held_back and last_frame_up_to[packets[held_back[0][0]]] <= number:
             yield held_back.popleft()

@@ -91,9 +91,7 @@ class StreamProperties(NamedTuple):
         pts = stream.times() if stream.times else None
         fps = _frame_rate(stream, pts)
         last_duration = _last_duration(stream, pts, fps)
-        return cls(
-            sized.height, sized.width, fps, last_duration, orientation, display
-        )
+        return cls(sized.height, sized.width, fps, last_duration, orientation, display)
 
 
 def header_is_enough(stream: FrameStream) -> bool:

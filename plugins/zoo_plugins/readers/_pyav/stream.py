@@ -279,21 +279,21 @@ class FrameStream:
         if frame_index and frame_index.frame_checksums is not None:
             sink = partial(_verify_and_pass_on, frame_index.frame_checksums, sink)
         try:
-            upcoming = None
-            if may_skip and frame_index and indexed.can_skip_frames(self._packets, frame_index):
+            source, upcoming = self._packets, None
+            if may_skip and frame_index and indexed.can_skip_frames(source, frame_index):
                 if not continues:
                     self._drop_cursor()
-                    indexed.decode_only(self._packets, frame_index, wanted, sink)
+                    indexed.decode_only(source, frame_index, wanted, sink)
                     return
                 upcoming = self._upcoming = self._upcoming or PacketsFrom(frame_index, 0)
                 upcoming.first_frame = wanted[0]
             keyframes = frame_index.keyframes_for(wanted) if frame_index else [0] * len(wanted)
             # One keyframe may serve several frames, and the last of those is what to read up to.
-            last_frame_from = dict(zip(keyframes, wanted))
+            last_packet_from = dict(
+                zip(keyframes, frame_index.packets_of(wanted) if frame_index else [])
+            )
             for number, keyframe in zip(wanted, keyframes):
-                if frame_index:
-                    last_frame = last_frame_from[keyframe]
-                    self._packets.last_needed = frame_index.packet_of.data[last_frame]
+                source.last_needed = last_packet_from.get(keyframe, 0)
                 cached = self.recent_frames.get(number)
                 sink(number, cached or self._advance_to(number, keyframe, upcoming))
         except BaseException:
@@ -327,14 +327,18 @@ class FrameStream:
             else:
                 cursor = sequential.decode_from_start(self.source)
             self._cursor = cursor
-        while not current or current[0] != number:
-            current = self._current = next(cursor, None)
-            if not current or current[0] > number:
-                raise WrongIndex if self.index else Damaged("the file changed while it was read")
+        if current and current[0] == number:
+            return current[1]
+        for found, frame in cursor:
+            if found > number:
+                break
             if self.recent_frames.max_bytes:
-                size = sum(plane.buffer_size for plane in current[1].planes)
-                self.recent_frames.add(*current, size)
-        return current[1]
+                size = sum(plane.buffer_size for plane in frame.planes)
+                self.recent_frames.add(found, frame, size)
+            if found == number:
+                self._current = found, frame
+                return frame
+        raise WrongIndex if self.index else Damaged("the file changed while it was read")
 
     def _drop_cursor(self) -> None:
         self._cursor = self._current = None
