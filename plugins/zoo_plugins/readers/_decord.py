@@ -56,7 +56,7 @@ class DecordReader(VerifiedReader):
             return []
         if not len(index.pts) == len(self._video) == self.info.num_frames:
             return []
-        keyframes = index.keyframes[index.frame_of[index.keyframes] == index.keyframes].tolist()
+        keyframes = [packet for packet in index.keyframes if index.frame_of[packet] == packet]
         return sorted(set(keyframes) & set(self._video.get_key_indices()) - {0})
 
     def _step(self) -> None:

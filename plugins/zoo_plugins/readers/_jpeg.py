@@ -77,19 +77,16 @@ class PlainDecoder:
         size = self.size(path, data)
         if not size:
             return False
-        if writer.takes_yuv(*size):
-            frame = _to_planes(data) if data.endswith(_END) else None
-        else:
-            place = writer.place_for_rgb(index, *size)
-            frame = _to_rgb(data, place)
-            if place is not None:
-                return frame is not None
+        place = writer.place_for_rgb(index, *size)
+        if place is not None:
+            return _to_rgb(data, place) is not None
+        frame = _to_planes(data) if writer.takes_yuv(*size) else _to_rgb(data)
         if frame is not None:
             writer.write(index, frame)
         return frame is not None
 
 
-def _to_rgb(data: bytes, out: Pixels | None) -> Pixels | None:
+def _to_rgb(data: bytes, out: Pixels | None = None) -> Pixels | None:
     """Decode with libjpeg-turbo. Pillow has the same library and pixels, but copies each row twice."""
     if simplejpeg is None:
         return None
@@ -108,6 +105,8 @@ _shared = _Shared()
 
 def _to_planes(data: bytes) -> Planes | None:
     """Decode with FFmpeg, which leaves the interpolation of chroma and the colours to the kernel."""
+    if not data.endswith(_END):
+        return None
     decoder, _shared.decoder = _shared.decoder, None  # It is not used again after a failure.
     if decoder is None:
         decoder = av.VideoCodecContext.create("mjpeg", "r")

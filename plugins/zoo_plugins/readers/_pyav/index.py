@@ -24,28 +24,31 @@ _USUAL_DELAY = 4
 
 @dataclass
 class FrameIndex:
-    """The index of a stream. Packets are numbered in decoding order, and frames in display order."""
+    """The index of a stream. Packets are numbered in decoding order, and frames in display order.
 
-    pts: Integers
+    Its arrays are memory views of integers, as single items are read far more quickly than in NumPy.
+    """
+
+    pts: memoryview
     """For each packet, a number that rises in display order."""
-    seek_times: Integers
+    seek_times: memoryview
     """For each packet, the container's time."""
-    sizes: Integers
-    keyframes: Integers
+    sizes: memoryview
+    keyframes: memoryview
     """The numbers of the packets that are keyframes."""
-    packet_of: Integers
+    packet_of: memoryview
     """For each frame, its packet."""
-    frame_of: Integers
+    frame_of: memoryview
     """For each packet, its frame, or -1 if it shows none."""
     is_reordered: bool
     """Whether display order is known to differ from decoding order, so that frames can be skipped."""
     seeks_by_dts: bool = False
     """Whether the container has no presentation times, so that `seek_times` are decoding times."""
-    checksums: Integers | None = None
+    checksums: memoryview | None = None
     """One for each packet, unless the index is from an MP4's header."""
-    positions: Integers | None = None
+    positions: memoryview | None = None
     """For each packet, where it is in the file, if all can be read from there."""
-    frame_checksums: Integers | None = None
+    frame_checksums: memoryview | None = None
     """One for each decoded frame, where only a plain decode showed which frame is which."""
     holes: Collection[int] = ()
     """The packets of which the container has lost a part."""
@@ -57,23 +60,23 @@ class FrameIndex:
         return not self.is_reordered and self.frame_checksums is None
 
     @cached_property
-    def last_frame_up_to(self) -> Integers:
+    def last_frame_up_to(self) -> memoryview:
         """For each packet, the highest frame that it or an earlier packet shows."""
-        return np.maximum.accumulate(self.frame_of)
+        return np.maximum.accumulate(self.frame_of).data
 
     def identifies(self, packet: Packet, number: int) -> bool:
         """Whether a packet that a seek found is the one with this number."""
         time = packet.dts if self.seeks_by_dts else packet.pts
         if time != self.seek_times[number]:
             return False
-        return self.checksums is None or checksum(memoryview(packet)) == int(self.checksums[number])
+        return self.checksums is None or checksum(memoryview(packet)) == self.checksums[number]
 
     def keyframes_for(self, frames: list[int]) -> list[int]:
         """Find the packet at which decoding must start for each frame.
 
         The leading frames of an open group of pictures need the keyframe before their own.
         """
-        keyframes, pts = self.keyframes.data, self.pts.data
+        keyframes, pts = self.keyframes, self.pts
         found = []
         for packet in self.packets_of(frames):
             place = bisect_right(keyframes, packet) - 1
@@ -83,8 +86,7 @@ class FrameIndex:
         return found
 
     def packets_of(self, frames: list[int]) -> list[int]:
-        """For a few frames, this is quicker than indexing the array."""
-        return list(map(self.packet_of.data.__getitem__, frames))
+        return [self.packet_of[frame] for frame in frames]
 
     def last_packet_for(self, frames: list[int]) -> int:
         """Estimate the last packet that these frames need, as a decoder may hold back a few."""
@@ -107,11 +109,11 @@ def checksum(data: bytes | memoryview, seed: int = 0) -> int:
     return xxh3_64_intdigest(data, seed) >> 34
 
 
-def frames_by_packet(packet_of: Integers, count: int) -> Integers:
+def frames_by_packet(packet_of: Integers, count: int) -> memoryview:
     """Invert `packet_of`, for a stream of `count` packets."""
     frame_of = np.full(count, -1, np.int64)
     frame_of[packet_of] = np.arange(len(packet_of))
-    return frame_of
+    return frame_of.data
 
 
 def from_packets(
@@ -131,9 +133,15 @@ def from_packets(
         or pts[packet_of[0]] < pts[0]  # The first frame needs a keyframe from before the file.
     ):
         return None
-    frame_of = frames_by_packet(packet_of, len(pts))
+    times, frame_of = pts.data, frames_by_packet(packet_of, len(pts))
     return FrameIndex(
-        pts, pts, sizes, keyframes, packet_of, frame_of, is_reordered=bool(reordering)
+        times,
+        times,
+        sizes.data,
+        keyframes.data,
+        packet_of.data,
+        frame_of,
+        is_reordered=bool(reordering),
     )
 
 
@@ -172,5 +180,5 @@ def from_tables(tables: SampleTables, source: Demuxer) -> FrameIndex | None:
     keyframes = tables.keyframes[tables.keyframes < count]
     index = from_packets(pts, tables.sizes[:count], keyframes, is_shown)
     if index:
-        index.positions = tables.positions[:count]
+        index.positions = tables.positions[:count].data
     return index

@@ -37,7 +37,7 @@ class PacketsFrom:
     first_frame: int
 
     def __contains__(self, packet: object) -> bool:
-        return isinstance(packet, int) and self.index.frame_of.item(packet) >= self.first_frame
+        return isinstance(packet, int) and self.index.frame_of[packet] >= self.first_frame
 
 
 def can_skip_frames(source: PacketSource, index: FrameIndex) -> bool:
@@ -82,7 +82,7 @@ def _without_gaps(frames: NumberedFrames, wanted: PacketsFrom | None) -> Numbere
 def _once_intact(frames: NumberedFrames, index: FrameIndex) -> NumberedFrames:
     """Hold a frame back until all frames that it may depend on have proved intact."""
     held_back: deque[tuple[int, av.VideoFrame]] = deque()
-    packets, last_frame_up_to = index.packet_of.data, index.last_frame_up_to.data
+    packets, last_frame_up_to = index.packet_of, index.last_frame_up_to
     for number, frame in frames:
         held_back.append((number, frame))
         while held_back and last_frame_up_to[packets[held_back[0][0]]] <= number:
@@ -98,7 +98,7 @@ def _decode(
         wanted = None
     previous = -1
     has_started = keyframe == 0
-    frame_of, pts = index.frame_of.data, index.pts.data  # These are quicker to index than arrays.
+    frame_of, pts = index.frame_of, index.pts
     gives_hidden_frames = index.checksums is None and not source.marks_hidden_packets
     try:
         for frame in _feed(source, index, keyframe, last, wanted):
@@ -242,9 +242,9 @@ def _check_demuxed(source: PacketSource, index: FrameIndex, packet: Packet, numb
     if packet.is_corrupt and source.format != "mpegts":
         raise _cut_off(index, number)
     if index.checksums is None:
-        is_expected = packet.pts == index.pts.item(number)
+        is_expected = packet.pts == index.pts[number]
     else:
-        is_expected = packet.size == index.sizes.item(number)
+        is_expected = packet.size == index.sizes[number]
     if not is_expected:
         raise WrongIndex
     if number in index.holes:
@@ -262,4 +262,4 @@ def _hole(index: FrameIndex, packet: int) -> Damaged:
 
 
 def _frames_before(index: FrameIndex, packet: int) -> int:
-    return int((index.frame_of[:packet] >= 0).sum())
+    return sum(frame >= 0 for frame in index.frame_of[:packet])

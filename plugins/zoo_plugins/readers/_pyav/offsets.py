@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 import av
+import numpy as np
 
 from zoo_kit import limits
 from zoo_kit.ffmpeg import decoder_pixel_limit, packet_of
@@ -35,7 +36,7 @@ def can_read(source: Demuxer, index: FrameIndex) -> bool:
     header, decoder = source.header, source.decoder
     if header.format not in _BYTES_BEFORE_DATA or index.positions is None:
         return False
-    if (index.positions[1:] <= index.positions[:-1]).any() or source.uses_libvpx:
+    if (np.diff(index.positions) <= 0).any() or source.uses_libvpx:
         return False
     if header.codec in ("h264", "hevc") and not source.prefix:
         return False
@@ -94,7 +95,7 @@ class OffsetSource(PacketSource):
     def _first_packet(self, index: FrameIndex) -> bytes:
         """Read the packet with the codec's parameters, and check that they are the header's."""
         assert index.positions is not None
-        packet = self._read(index.positions.item(0), index.sizes.item(0))
+        packet = self._read(index.positions[0], index.sizes[0])
         parameters = bitstream.parameters(self.codec, packet, self.prefix)
         if b"".join(parameters) != self._parameters:
             raise WrongIndex
@@ -113,12 +114,11 @@ class OffsetSource(PacketSource):
 
     def _read_packets(self, index: FrameIndex, first: int) -> list[bytes]:
         assert index.positions is not None
-        positions, sizes = index.positions.data, index.sizes.data
+        positions, sizes, checksums = index.positions, index.sizes, index.checksums
         start = positions[first]
         within_reach = bisect_left(positions, start + _READ_AHEAD_BYTES)
         last = max(min(within_reach - 1, self.last_to_read), first)
         chunk = self._read(start, positions[last] + sizes[last] - start)
-        checksums = None if index.checksums is None else index.checksums.data
         packets = []
         for number in range(first, last + 1):
             offset, size = positions[number] - start, sizes[number]

@@ -75,7 +75,6 @@ class PyAVReader(BaseReader):
             self.looks_different = self._display.not_applied(
                 shown=self._shown, composited=composited
             )
-            self._deinterlacer = Deinterlacer(self.stream, self._display.parity)
         except BaseException:
             self.close()
             raise
@@ -186,6 +185,10 @@ class PyAVReader(BaseReader):
         self._start_read(wanted)
         self._decode(wanted, write)
         return result[..., 0]
+
+    @cached_property
+    def _deinterlacer(self) -> Deinterlacer:
+        return Deinterlacer(self.stream, self._display.parity)
 
     @cached_property
     def _converter(self) -> Converter:

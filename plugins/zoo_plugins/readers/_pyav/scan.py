@@ -65,9 +65,9 @@ def scan(source: Demuxer) -> ScanResult:
     if frame_index:
         frame_index.seeks_by_dts = source.has_only_dts
         frame_index.holes = log.holes
-        frame_index.checksums = np.array(log.checksums, np.int64)
+        frame_index.checksums = memoryview(log.checksums)
         if not log.discarded:
-            frame_index.positions = np.array(log.positions, np.int64)
+            frame_index.positions = memoryview(log.positions)
     last_duration = 0
     if source.format == "mov":  # Its durations lead from one packet to the next as they are stored.
         last_duration = log.last_stored_duration

@@ -210,7 +210,7 @@ class _IndexRecorder:
         seek_times = np.array(self._seek_times, np.int64)
         display_order = frames_by_packet(packet_of, len(self._sizes))
         if (
-            (display_order >= 0).sum() != len(packet_of)
+            len(set(self._packet_of)) != len(packet_of)
             or keyframes[0] != 0
             or packet_of[0] != 0
             or (np.diff(keyframes) <= 0).any()
@@ -221,14 +221,14 @@ class _IndexRecorder:
         skipping_loses_frames = self._source.codec == "mpeg4" and self._most_b_frames_in_a_row > 1
         return FrameIndex(
             pts=display_order,
-            seek_times=seek_times,
-            sizes=np.array(self._sizes, np.int64),
-            keyframes=keyframes,
-            packet_of=packet_of,
+            seek_times=seek_times.data,
+            sizes=np.array(self._sizes, np.int64).data,
+            keyframes=keyframes.data,
+            packet_of=packet_of.data,
             frame_of=display_order,
             is_reordered=bool((np.diff(packet_of) < 0).any()) and not skipping_loses_frames,
             seeks_by_dts=self._source.has_only_dts,
-            checksums=np.array(self._checksums, np.int64),
-            positions=np.array(self._positions, np.int64),
-            frame_checksums=np.array(self._frame_checksums, np.int64),
+            checksums=np.array(self._checksums, np.int64).data,
+            positions=np.array(self._positions, np.int64).data,
+            frame_checksums=np.array(self._frame_checksums, np.int64).data,
         )

@@ -7,7 +7,7 @@ then JSON. That has only what files that are encoded alike have in common, so it
 import json
 import struct
 from functools import lru_cache
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -30,7 +30,6 @@ _INDEX_ARRAYS = (
 _ARRAYS = (*_INDEX_ARRAYS, "decoded_pts")
 _SIZES = struct.Struct(f"{1 + 2 * len(_ARRAYS)}q")
 """The number of frames in a full decode, and then each array's length and bytes per item."""
-_DTYPES = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
 _FITS_IN_32_BITS = 2**30
 """Below this, the difference of two numbers fits too."""
 
@@ -40,12 +39,14 @@ class _Facts(NamedTuple):
     header: Header
     joined: tuple[JoinedStream, ...]
     reads_by_offset: bool
-    index_flags: dict[str, bool]
+    index_flags: dict[str, Any]
 
 
 def to_bytes(stream: FrameStream, properties: StreamProperties) -> bytes:
     index, full_decode = stream.index, stream.full_decode
-    arrays: dict[str, Integers | None] = {"decoded_pts": full_decode.pts if full_decode else None}
+    arrays: dict[str, Integers | memoryview | None] = {
+        "decoded_pts": full_decode.pts if full_decode else None
+    }
     flags = {}
     if index:
         flags = {"is_reordered": index.is_reordered, "seeks_by_dts": index.seeks_by_dts}
@@ -62,9 +63,9 @@ def to_bytes(stream: FrameStream, properties: StreamProperties) -> bytes:
             sizes += [0, 0]
             continue
         fits = np.abs(values).max(initial=0) < _FITS_IN_32_BITS
-        values = values.astype(np.int32 if fits else np.int64)
-        sizes += [len(values), values.itemsize]
-        chunks += [values.tobytes(), bytes(-values.nbytes % 8)]
+        narrowed = np.asarray(values, np.int32 if fits else np.int64)
+        sizes += [len(narrowed), narrowed.itemsize]
+        chunks += [narrowed.tobytes(), bytes(-narrowed.nbytes % 8)]
     facts = _Facts(properties, stream.header, stream.joined, stream.reads_by_offset, flags)
     return b"".join([_SIZES.pack(*sizes), *chunks, json.dumps(facts).encode()])
 
@@ -73,20 +74,21 @@ def from_bytes(
     data: bytes, path: str, file: BinaryIO, threads: int, *, alpha: bool
 ) -> tuple[FrameStream, StreamProperties]:
     decoded_frames, *sizes = _SIZES.unpack_from(data)
-    position = _SIZES.size
-    arrays = {}
+    memory, position = memoryview(data), _SIZES.size
+    arrays: dict[str, Any] = {}
     for name, length, item_bytes in zip(_ARRAYS, sizes[::2], sizes[1::2]):
         if item_bytes:
-            arrays[name] = np.frombuffer(data, _DTYPES[item_bytes], length, position)
-            position += length * item_bytes
-            position += -position % 8
+            end = position + length * item_bytes
+            arrays[name] = memory[position:end].cast("i" if item_bytes == 4 else "q")
+            position = end + -end % 8
     properties, header, joined, reads_by_offset, index_flags = _parse_facts(data[position:])
 
     stream = FrameStream(path, file, threads, header, alpha=alpha)
     stream.joined = joined
     decoded_pts = arrays.pop("decoded_pts", None)
     if decoded_frames:
-        stream.full_decode = FullDecode(decoded_pts, np.zeros(decoded_frames, bool), None)
+        pts = None if decoded_pts is None else np.asarray(decoded_pts)
+        stream.full_decode = FullDecode(pts, np.zeros(decoded_frames, bool), None)
     if index_flags:
         arrays.setdefault("seek_times", arrays["pts"])
         stream.index = FrameIndex(**arrays, **index_flags)

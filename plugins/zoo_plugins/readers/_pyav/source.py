@@ -254,7 +254,7 @@ class Demuxer(PacketSource):
             return self.from_start()
         self.peek()
         self.is_at_start = False
-        time = int(index.seek_times[keyframe])
+        time = index.seek_times[keyframe]
         for seconds in _SEEK_BACK_SECONDS:
             try:
                 self.container.seek(time - int(seconds / self.time_base), stream=self.stream)

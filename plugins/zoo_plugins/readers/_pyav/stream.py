@@ -173,7 +173,9 @@ class FrameStream:
             return None  # It has only a rate, and the times that FFmpeg makes up skip a frame.
         if self.full_decode:
             return None if self.full_decode.pts is None else self.full_decode.pts.copy
-        return partial(self.index.pts.take, self.index.packet_of) if self.index else None
+        if self.index:  # Unlike memory views, arrays can be pickled with a `VideoInfo`.
+            return partial(np.asarray(self.index.pts).take, np.asarray(self.index.packet_of))
+        return None
 
     @property
     def is_indexed_by_tables(self) -> bool:
@@ -350,7 +352,9 @@ class FrameStream:
             self.source.close()
 
 
-def _verify_and_pass_on(checksums: Integers, sink: Sink, number: int, frame: av.VideoFrame) -> None:
+def _verify_and_pass_on(
+    checksums: memoryview, sink: Sink, number: int, frame: av.VideoFrame
+) -> None:
     if frame_checksum(frame) != checksums[number]:
         raise WrongIndex
     sink(number, frame)
