@@ -4,6 +4,8 @@ What a peer could learn once for each file, it is told for free.
 """
 
 import tarfile
+import time
+from bisect import bisect_right
 from functools import cache
 from pathlib import Path
 
@@ -113,6 +115,29 @@ def with_kohakuclip(job):
         raise NotImplementedError
     reader = _kohakuclip(str(Path(job.path).parent), job.view.shape[0])
     return torch.from_numpy(reader.read([(0, job.wanted)]).video[0])
+
+
+@cache
+def _in_memory(path):
+    container = plain_open(path)
+    packets = [packet for packet in container.demux(video=0) if packet.size]
+    decoder = container.streams.video[0].codec_context
+    decoder.thread_count = 1
+    return packets, decoder
+
+
+def decoder_alone(job):
+    """The seconds that an open decoder takes for the needed packets, with no file and no pixels."""
+    packets, decoder = _in_memory(job.path)
+    keyframes, needed = peers.keyframes(job.path), set()
+    for index in job.wanted:
+        needed.update(range(keyframes[bisect_right(keyframes, index) - 1], index + 1))
+    needed = [packets[number] for number in sorted(needed)]
+    start = time.process_time()
+    frames = sum(len(decoder.decode(packet)) for packet in needed)
+    seconds = time.process_time() - start
+    assert frames == len(needed)
+    return seconds
 
 
 PEERS = {

@@ -15,10 +15,11 @@ import torch.nn.functional as F
 
 import zoo
 from tests.benchmarks import measure, peers, workloads
-from tests.benchmarks.container_peers import PEERS
+from tests.benchmarks.container_peers import PEERS, decoder_alone
 from tests.benchmarks.kinds import kinds
 
 SIDE = 224
+COLUMNS = [*PEERS, "floor"]
 
 
 def dataset_of(kind, *, scaled):
@@ -70,6 +71,8 @@ def compare(kind, reference, rounds, *, scaled):
         except (RuntimeError, IndexError, TypeError, peers.cv2.error):
             del ways[name]  # It does not take this file, or fails in it.
     assert "zoo" in ways.keys() - wrong, kind
+    if kind.needs_every_packet:
+        ways["floor"] = lambda epoch: decoder_alone(jobs[epoch])
     return measure.interleaved(ways, rounds), wrong
 
 
@@ -78,16 +81,16 @@ def table(files, rounds, *, scaled):
     for title, kind in files.items():
         times, wrong = compare(kind, kind.reference(), rounds, scaled=scaled)
         ours = times.pop("zoo")
-        ratios = {name: measure.ratio(x, ours)[0] for name, x in times.items()}
+        ratios = {name: measure.ratio(x, ours)[0] for name, x in times.items() if name in PEERS}
         leads.append(min(ratios.values()))
         leads_over_right.append(min(x for name, x in ratios.items() if name not in wrong))
         cells = [
             measure.shown(times[name], ours) + " wrong" * (name in wrong) if name in times else ""
-            for name in PEERS
+            for name in COLUMNS
         ]
         rows.append([title, workloads.milliseconds(ours), *cells])
     print(f"{SIDE}×{SIDE}" if scaled else "Full size", "in uint8; the peers as multiples of ours\n")
-    measure.print_table(["file", "zoo, ms", *PEERS], rows)
+    measure.print_table(["file", "zoo, ms", *COLUMNS], rows)
     for peer, ratios in (("peer", leads), ("peer whose frames are right", leads_over_right)):
         mean = statistics.geometric_mean(ratios)
         print(f"Against the fastest {peer}: geometric mean {mean:.2f}, least {min(ratios):.2f}\n")

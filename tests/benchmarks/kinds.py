@@ -22,6 +22,8 @@ class Kind(NamedTuple):
     stride: int = 4
     repeats: Path | None = None
     """A shorter file with the same frames, of which a plain decode is quick."""
+    needs_every_packet: bool = False
+    """Whether each packet holds the next frame, and is needed for those after it."""
 
     def reference(self):
         if self.path.is_dir():
@@ -74,7 +76,9 @@ def kinds(media, folder):
     pictures = made("frames", lambda x: _write_pictures(x, _scaled(plain_decode(clip), (456, 256))))
     shard = made("shard.tar", lambda path: _write_shard(path, clip))
     return {
-        "UCF101, AVI": Kind(copied("ucf.avi", "awkward/v_SoccerJuggling_g23_c01.avi")),
+        "UCF101, AVI": Kind(
+            copied("ucf.avi", "awkward/v_SoccerJuggling_g23_c01.avi"), needs_every_packet=True
+        ),
         "HMDB51, AVI": Kind(
             copied("hmdb.avi", "awkward/RATRACE_wave_f_nm_np1_fr_goo_37.avi"), stride=2
         ),
@@ -85,7 +89,9 @@ def kinds(media, folder):
         "30 minutes, MPEG-TS": long("long.ts"),
         "30 minutes, MP4": long("long.mp4"),
         "Kinetics, 180p": Kind(encoded("small.mp4", "libx264", (320, 180))),
-        "LeRobot, 2 frames of AV1": Kind(copied("robot.mp4", _ROBOT), frames=2, stride=3),
+        "LeRobot, 2 frames of AV1": Kind(
+            copied("robot.mp4", _ROBOT), frames=2, stride=3, needs_every_packet=True
+        ),
         "a folder of JPEGs": Kind(pictures),
         "a shard's member, 360p": Kind(shard / "clip.mp4", repeats=clip),
     }

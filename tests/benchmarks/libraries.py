@@ -20,7 +20,7 @@ from tests.benchmarks.kinds import kinds
 
 SECONDS = 1.5
 GROUPS = {
-    "decoder": ("libavcodec", "libavutil", "libdav1d", "libjpeg", "cv2"),
+    "decoder": ("libavcodec", "libavutil", "libdav1d", "libjpeg", "_jpeg."),
     "demuxer": ("libavformat",),
     "pixels": ("libkernel", "libswscale"),
     "system": ("[kernel", "libc."),
