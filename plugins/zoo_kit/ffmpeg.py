@@ -1,10 +1,13 @@
 """Opens a media file with PyAV, in such a way that the file cannot make FFmpeg open another."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
+from av.stream import Stream
 from av.video.reformatter import ColorRange
 
 from zoo_core import DecodeError
@@ -15,8 +18,8 @@ from zoo_kit.errors import CutOff, outside_kind
 from zoo_kit.files import sparing
 
 __all__ = [
-    "decoder_pixel_limit", "file_errors", "is_mp4", "open_container", "packet_of", "planes_of",
-    "reason",
+    "decoder_pixel_limit", "demux", "file_errors", "is_mp4", "open_container", "packet_of",
+    "planes_of", "reason",
 ]  # fmt: skip
 
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
@@ -63,6 +66,13 @@ def open_container(
         cause = "it is not a media file, or its header is damaged"
         raise DecodeError(f"{path}: {cause} ({detail})") from None
     return container
+
+
+def demux(container: InputContainer, *streams: Stream) -> "Iterator[av.Packet[Any]]":
+    """Yield the packets of some streams, and then an empty one for each."""
+    # After the last of those, av 18 fails if a stream has appeared in mid-file, as in a broadcast.
+    with suppress(IndexError):
+        yield from container.demux(*streams)
 
 
 def packet_of(data: bytes | memoryview) -> "av.Packet[Any]":

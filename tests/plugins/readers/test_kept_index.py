@@ -1,6 +1,7 @@
 """The index that a first open leaves in the cache folder."""
 
 import os
+import pickle
 import shutil
 import tarfile
 from fractions import Fraction
@@ -288,3 +289,46 @@ def test_times_around_the_limits_of_32_bits(tmp_path, passes, first):
         assert told(path)[2] == pytest.approx(np.arange(40) / 25)
         assert np.array_equal(read(path, [3, 37]), plain_decode(source, [3, 37]))
     assert len(passes) == 1
+
+
+def test_a_transport_stream_whose_clock_wraps(tmp_path):
+    def later(number, packet):
+        packet.pts, packet.dts = (time + 2**33 - 200_000 for time in (packet.pts, packet.dts))
+        return packet
+
+    source = encode(tmp_path / "source.ts", 80, fps=25, options={"g": "10"})
+    assert_exact_at_every_open(remux(source, tmp_path / "a.ts", later))
+
+
+def test_a_transport_stream_is_probed_only_once(tmp_path, monkeypatch):
+    path = encode(tmp_path / "a.ts", 40, fps=25, options={"g": "10"})
+    expected, options, open_container = plain_decode(path, [27]), [], av.open
+    read(path, [0])
+    monkeypatch.setattr(av, "open", lambda *x, **y: options.append(x[3]) or open_container(*x, **y))
+    assert np.array_equal(read(path, [27]), expected)
+    assert [x.get("codec_whitelist") for x in options] == ["none"]
+
+
+def test_a_recording_with_streams_that_come_and_go(tmp_path):
+    """They are too far from both ends for probing to find them, as a programme's audio may be."""
+
+    def add_audio(output, video):
+        for audio in [output.add_stream("mp2", 48000, layout="mono") for _ in range(40)]:
+            frame = av.AudioFrame.from_ndarray(np.zeros((1, 4608), np.int16), "s16", "mono")
+            frame.sample_rate, frame.pts = 48000, 0
+            output.mux(audio.encode(frame))
+
+    noise = np.random.default_rng(0).integers(0, 256, (200, 48, 64, 3), np.uint8)
+    plain = encode(tmp_path / "plain.ts", noise, fps=25, options={"qp": "1"})
+    other = encode(tmp_path / "other.ts", noise[:10], fps=25, prepare=add_audio)
+    path = tmp_path / "a.ts"
+    path.write_bytes(b"".join(x.read_bytes() for x in (plain, other, plain)))
+    for _ in range(2):
+        assert np.array_equal(read(path, [0, 409]), plain_decode(plain, [0, 199]))
+
+
+def test_the_info_of_a_later_open_can_be_pickled(mkv):
+    for _ in range(2):
+        with zoo.open_video(mkv) as video:
+            info = pickle.loads(pickle.dumps(video.info))
+        assert info.timestamps == pytest.approx(np.arange(40) / 30, abs=1e-3)

@@ -5,6 +5,7 @@ from PIL import Image, ImageOps, ImageSequence
 import zoo
 from tests.support import pattern, plain_decode, real, write
 from zoo_kit.readers import ClipWriter
+from zoo_plugins.readers import _jpeg
 
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
 
@@ -256,3 +257,23 @@ def test_a_cut_jpeg_is_refused_at_any_size(tmp_path, size):
     write(tmp_path / "1.jpg", data[: len(data) // 2])
     with zoo.open_video(tmp_path) as video, pytest.raises(zoo.DecodeError, match=r"1\.jpg"):
         video.read([0, 1], size)
+
+
+@pytest.mark.parametrize("has_simplejpeg", [True, False])
+def test_whole_jpegs_reach_every_place_that_wants_them(tmp_path, monkeypatch, has_simplejpeg):
+    if not has_simplejpeg:
+        monkeypatch.setattr(_jpeg, "simplejpeg", None)
+    for number, frame in enumerate(pattern(3)):
+        Image.fromarray(frame).save(tmp_path / f"{number}.jpg")
+    expected = np.stack([Image.open(tmp_path / f"{number}.jpg") for number in range(3)])
+    other_shape = Image.fromarray(pattern(1, 64, 48)[0])  # It has as many bytes as those.
+    other_shape.save(tmp_path / "3.jpg")
+    scaled = Image.open(tmp_path / "3.jpg").resize((64, 48), Image.Resampling.BILINEAR)
+    whole = zoo.View.whole(48, 64)
+    with zoo.open_video(tmp_path) as video:
+        assert np.array_equal(video.read([2, 0, 2, 1]), expected[[2, 0, 2, 1]])
+        assert np.abs(video.read([3]) - np.array(scaled, int)).max() <= 2
+        outs = np.zeros((3, 2, 48, 64, 3), np.uint8)
+        video.write_views([([0, 1], whole.flipped(), outs[0])])
+        video.write_views([([0, 1], whole, outs[1]), ([1, 2], whole, outs[2])])
+    assert np.array_equal(outs, [expected[:2, :, ::-1], expected[:2], expected[1:]])

@@ -250,3 +250,18 @@ def test_odd_names(tmp_path, clip, monkeypatch, name):
     shutil.copy(clip, name)
     with zoo.open_video(name) as video:
         assert np.array_equal(video.read([5]), plain_decode(clip, [5]))
+
+
+@pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuvj420p", "yuv422p", "yuv444p", "gray"])
+@pytest.mark.parametrize("matrix", [1, 2, 9])
+def test_whole_frames_are_rgb24_at_any_width(tmp_path, pix_fmt, matrix):
+    """FFmpeg's planar RGB, which is quicker, differs from that at some widths."""
+
+    def tag(output, stream):
+        stream.codec_context.colorspace = matrix
+
+    for width in (16, 34, 70, 96, 340, 352):
+        noise = np.random.default_rng(width).integers(0, 256, (2, 18, width, 3), np.uint8)
+        path = encode(tmp_path / f"{width}.mp4", noise, pix_fmt=pix_fmt, prepare=tag)
+        with zoo.open_video(path) as video:
+            assert np.array_equal(video.read([0, 1]), plain_decode(path)), width

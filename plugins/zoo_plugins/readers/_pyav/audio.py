@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from zoo_core import DecodeError
 from zoo_kit.errors import Unsupported
-from zoo_kit.ffmpeg import file_errors, open_container, reason
+from zoo_kit.ffmpeg import demux, file_errors, open_container, reason
 from zoo_kit.readers import open_media
 
 from .scan import JoinedStream
@@ -200,7 +200,7 @@ class _AudioPackets:
             return stated_start
         keyframe_time = None
         shown: list[float] = []
-        for count, packet in enumerate(self._container.demux(video, self._stream)):
+        for count, packet in enumerate(demux(self._container, video, self._stream)):
             time = _time_of(packet)
             if packet.stream_index == self._stream.index:
                 self._already_read.append(packet)
@@ -218,7 +218,7 @@ class _AudioPackets:
     def from_start(self) -> Iterator[Packet]:
         if self._already_read and not self._already_read[-1].size:  # An empty packet ends a stream.
             return iter(self._already_read)
-        return chain(self._already_read, self._container.demux(self._stream))
+        return chain(self._already_read, demux(self._container, self._stream))
 
     def from_time(self, time: float) -> Iterator[Packet] | None:
         """Seek to a time on the container's clock. Return `None` if no seek lands before it."""
@@ -230,7 +230,7 @@ class _AudioPackets:
                 self._container.seek(ticks, stream=self._seek_stream)
             except (av.FFmpegError, OverflowError):
                 return None
-            packets = dropwhile(lambda x: x.pts is None, self._container.demux(self._stream))
+            packets = dropwhile(lambda x: x.pts is None, demux(self._container, self._stream))
             first = next(packets, None)
             if first is not None and first.size and (_time_of(first) or 0) <= time:
                 return _skip_to(time, chain([first], packets))

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.stream import Discard
 
-from zoo_kit.ffmpeg import reason
+from zoo_kit.ffmpeg import demux, reason
 from zoo_kit.readers import beat
 
 from . import bitstream, damage, index
@@ -156,7 +156,7 @@ def _read_packets(source: Demuxer) -> _PacketLog:
     for stream in others:
         stream.discard = Discard.default
     try:
-        for packet in source.container.demux(source.stream, *others):
+        for packet in demux(source.container, source.stream, *others):
             beat()
             if not packet.size:
                 continue

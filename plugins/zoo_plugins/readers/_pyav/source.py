@@ -16,7 +16,7 @@ from av.video.stream import VideoStream
 from zoo_core import DecodeError
 from zoo_kit import limits
 from zoo_kit.errors import Unfit, Unsupported
-from zoo_kit.ffmpeg import decoder_pixel_limit, open_container
+from zoo_kit.ffmpeg import decoder_pixel_limit, demux, open_container
 
 from . import bitstream
 
@@ -37,7 +37,7 @@ CODECS_RESET_BY_KEYFRAMES = ("av1", "vp8", "vp9")
 # These decoders learn the encoder's build, and so its bugs, from the first packet alone.
 _NEED_FIRST_PACKET = ("h264", "mpeg4")
 # With these, the header, the packets and a cached probe give the decoder all that it needs.
-_FORMATS_PROBED_ONCE = ("avi", "matroska", "mov")
+_FORMATS_PROBED_ONCE = ("avi", "matroska", "mov", "mpegts")
 _CODECS_PROBED_ONCE = ("av1", "h264", "hevc", "mpeg4", "vp8", "vp9")
 _PROBED_TAGS = (
     "colorspace", "color_range", "color_primaries", "color_trc", "chroma_sample_location",
@@ -169,10 +169,11 @@ class Demuxer(PacketSource):
         if not cached:
             return None
         for stream in self.container.streams.video:
-            if stream.index == cached.stream_index and stream.codec_context is not None:
-                cached.restore_probed(stream.codec_context)
+            decoder = stream.codec_context
+            if stream.index == cached.stream_index and decoder and decoder.name == cached.decoder:
+                cached.restore_probed(decoder)
                 return stream
-        # The header does not list the stream, so the file has to be probed after all.
+        # The header does not list the stream, or not with its true codec, so the file has to be probed after all.
         self.container.close()
         self.cached_probe = None
         self.container = open_container(self.path, self.file)
@@ -272,7 +273,7 @@ class Demuxer(PacketSource):
         self.has_later_parameters = True
 
     def _demux(self) -> Iterator[Packet]:
-        return (packet for packet in self.container.demux(self.stream) if packet.size)
+        return (packet for packet in demux(self.container, self.stream) if packet.size)
 
     def close(self) -> None:
         if self.threads > 1 and "decoder" in vars(self):
