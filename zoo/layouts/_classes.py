@@ -150,6 +150,14 @@ class ClassMap:
                 cause = f"there is no class {number}: the ids go from {first} to {last}"
                 raise table.error(cells.index(cell), f"{cause}; classmap= gives other classes")
             ids[cell] = number - first
+        # Once one number is an id, the others may be ids too, though classes have them as names.
+        for cell, number in ids.items() if numbers else ():
+            if _as_id(cell) not in (None, number + first):
+                cause = (
+                    f"{cell!r} could be a class's name or an id, since {min(numbers)!r} is no name; "
+                    "write the names of classmap in every row, or in a column label_name"
+                )
+                raise table.error(cells.index(cell), cause)
         return [ids[cell] for cell in cells]
 
     def _first_id(self, table: Table, cells: list[str], numbers: dict[str, int]) -> int:

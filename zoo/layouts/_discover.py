@@ -328,11 +328,14 @@ def _labels_in_column(
 
 
 def _label_column(table: Table) -> Table:
-    """Return a table of only the column of labels, which is then called `label`."""
+    """Return a table of only the column of labels, then called `label`, and any `label_name`."""
     # In a table of one's own, `category` often describes a video and is no class to predict.
     others = ["category"] if table.rows.index.name == MEMBER else []
     column = table.find(*LABEL_COLUMNS, *others)
     rows = table.rows[[]] if column is None else table.rows[column].to_frame("label")
+    names = table.find("label_name")
+    if names is not None and names != column:
+        rows = rows.assign(label_name=table.rows[names].array)
     return replace(table, rows=rows)
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -125,13 +126,15 @@ def labels_of(
     """Number a table's labels.
 
     Without `classes`, the ids are those of a Parquet file's schema, or else go by the sorted
-    names, among which are the `others` of other splits.
+    names, among which are the `others` of other splits. With them, a `label_name` beside ids says
+    which class each is.
     """
     column = table.find("label")
     if column is None:
         if classes is not None:
             raise OptionError(f"classmap needs a column 'label', which {table.path} lacks")
         return NumberedLabels({})
+    has_classmap = classes is not None
     classes = classes or ClassMap.in_schema(table, column)
     given = table.rows[column]
     if classes is None and given.dtype == "int64" and given.between(-1, 10**17).all():
@@ -148,6 +151,8 @@ def labels_of(
         is_odd = flat.isin([word for word in words if not _ID.fullmatch(word)])
         each.refuse(is_odd, f"a label must be a name or an id ({hint})", flat)
         ids, names = [int(word or -1) for word in flat], None
+    elif has_classmap and table.find("label_name") and all(map(_ID.fullmatch, words)):
+        ids, names = _ids_by_label_name(each, _label_names(table, cells), classes), classes.names
     else:
         ids, names = classes.ids_in(each), classes.names
     if not has_lists:
@@ -162,6 +167,39 @@ def labels_of(
         length = min(max(used) + 1, _MOST_IN_A_VECTOR)
     label = pd.Series(in_lists(ids, cells), cells.index, dtype=object)
     return NumberedLabels({"label": label}, names, MultiHot(length))
+
+
+def _label_names(table: Table, cells: "pd.Series[Any]") -> list[str]:
+    """Return the `label_name` for each id of `cells.explode()`, or "" where there is none."""
+    found = []
+    for ids, given in zip(cells, table.column("label_name").tolist()):
+        if isinstance(ids, list) and isinstance(given, str):
+            with suppress(ValueError):  # A name may itself start with a bracket.
+                given = as_list(given) or given
+        names = given if isinstance(given, list) else [given]
+        count = max(len(ids), 1) if isinstance(ids, list) else 1
+        if len(names) != count or any(isinstance(name, list | dict) for name in names):
+            names = [""] * count
+        found += [name if isinstance(name, str) else _word(name) for name in names]
+    return found
+
+
+def _ids_by_label_name(each: Table, names: list[str], classes: ClassMap) -> list[int]:
+    """Number labels by their names, since the table's ids may be those of other classes.
+
+    If `classes` lack a name, they rename the table's ids, and must agree on the names they have.
+    """
+    known = {name: classes.id_of(name) if name else None for name in set(names)}
+    labels = zip(each.rows["label"].tolist(), names)
+    by_name = [-1 if word in ("", "-1") else known[name] for word, name in labels]
+    if None not in by_name:
+        return [number for number in by_name if number is not None]
+    ids = classes.ids_in(each)
+    differs = np.array([named not in (None, number) for named, number in zip(by_name, ids)])
+    lacking = names[by_name.index(None)]
+    cause = f"label and label_name are different classes of classmap, which lacks {lacking!r}"
+    each.refuse(differs, cause, each.rows["label"])
+    return ids
 
 
 def label_columns(ids: "pd.Series[int]", names: list[str] | None) -> dict[str, "pd.Series[Any]"]:

@@ -252,3 +252,36 @@ def test_a_prepared_copy_is_refused(footage, tmp_path, out, tasks_run):
     copy = zoo.prepare("video-folder", footage, tmp_path / "copy")
     with pytest.raises(zoo.OptionError, match="curate its source"):
         zoo.curate("video-folder", copy, out)
+
+
+@pytest.mark.parametrize("names", [["3", "10", "27"], ["1", "2", "10"], ["02", "1.0", "cat"]])
+def test_labels_go_by_their_names_in_a_classmap(names, tmp_path, out, tasks_run):
+    footage = tmp_path / "footage"
+    for name in names:
+        film(footage / name / "a.mp4", 20)
+    shots = zoo.curate("video-folder", footage, out, **QUICK)
+    for classmap in (sorted(names), names, names[::-1], ["0", *names]):
+        for table in (shots, out / "shots.parquet", shots[1:]):
+            again = zoo.load("clips", footage, metadata=table, classmap=classmap).table
+            folders = [path.split("/")[-2] for path in again["path"]]
+            assert again["label"].tolist() == [classmap.index(name) for name in folders]
+            assert again["label_name"].tolist() == folders
+
+
+def test_several_labels_go_by_their_names_too(footage, out, tasks_run):
+    rows = pd.DataFrame({"path": ["cats/a.mp4", "dogs/b.mp4"], "label": [["1", "2"], []]})
+    options = {"classmap": ["2", "0", "1"]}
+    shots = zoo.curate("clips", footage, out, metadata=rows, shots=False, **options, **QUICK)
+    again = zoo.load("clips", footage, metadata=shots, **options)
+    assert [x["label"].tolist() for x in again] == [[1, 0, 1], [0, 0, 0]]
+
+
+def test_a_classmap_may_rename_classes_but_not_contradict_them(footage, out, tasks_run):
+    shots = zoo.curate("video-folder", footage, out, shots=False, **QUICK)
+    for classmap in (["Katze", "Hund"], ["cats", "Hund"]):
+        again = zoo.load("clips", footage, metadata=shots, classmap=classmap)
+        assert again.table["label_name"].tolist() == classmap
+    with pytest.raises(zoo.MetadataError, match="label and label_name .* lacks 'dogs'"):
+        zoo.load("clips", footage, metadata=shots, classmap=["Hund", "cats"])
+    with pytest.raises(zoo.MetadataError, match="'1' could be a class's name or an id"):
+        zoo.load("clips", footage, metadata=shots, classmap=["1", "2"])
