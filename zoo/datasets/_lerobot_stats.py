@@ -23,6 +23,8 @@ Stats = dict[str, torch.Tensor]
 NAMES = ("mean", "std", "min", "max", "q01", "q99")
 OF_SOURCE = "meta/zoo-stats.json"
 """A prepared copy may hold only some episodes, so it has the statistics of its source here."""
+_VERSION = 1
+"""Of `OF_SOURCE`. A file without a version is of version 1."""
 _Stored = Mapping[str, Any]
 """The statistics of one camera, as a file has them."""
 
@@ -49,7 +51,7 @@ def summary(choice: list[Any], steps: Steps, cameras: "CameraStats") -> dict[str
     with suppress(MetadataError):  # Samples do not need the cameras' statistics.
         stats |= cameras.read()
     types = {key: str(own["mean"].numpy().dtype) for key, own in stats.items()}
-    return {"choice": choice, "stats": stats, "types": types}
+    return {"version": _VERSION, "choice": choice, "stats": stats, "types": types}
 
 
 def of_source(root: Folder, choice: list[Any]) -> dict[str, Stats]:
@@ -59,12 +61,20 @@ def of_source(root: Folder, choice: list[Any]) -> dict[str, Stats]:
     path = root.locate(OF_SOURCE)
     stored = layouts.read_json(path)
     try:
+        version = stored.get("version", 1)
+        if version != _VERSION:
+            raise MetadataError(
+                f"{path}: it has version {version!r}, and this release reads version {_VERSION}; "
+                "upgrade video-zoo"
+            )
         if stored["choice"] != choice:
             return {}
         return {
             key: {x: torch.from_numpy(np.array(y, dtype)) for x, y in stored["stats"][key].items()}
             for key, dtype in stored["types"].items()
         }
+    except MetadataError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise MetadataError(f"{path}: it is damaged ({error!r}); prepare the copy again") from None
 

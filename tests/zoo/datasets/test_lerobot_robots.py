@@ -2,13 +2,14 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
 import torch
 
 import zoo
-from tests.support import real, write
+from tests.support import REPO, real, write
 from tests.zoo.datasets.test_lerobot import FIRSTS, PIXELS, write_robot
 from tests.zoo.datasets.test_lerobot_depth import KEY, MILLIMETRES, assert_depth, with_images
 from zoo import transform
@@ -185,3 +186,28 @@ def test_a_copy_of_some_episodes_is_normalised_as_its_source(version, tmp_path):
     torch.testing.assert_close(zoo.load("lerobot", out).stats, expected, rtol=0, atol=0)
     alone = zoo.load("lerobot", out, episodes=[1], normalize="min-max")
     assert_close(alone[0]["action"], [-1, 1])
+
+
+STORED, STATS = REPO / "tests/robot-stats-v1", "data/meta/zoo-stats.json"
+
+
+@pytest.mark.parametrize("file", [f"copy/{STATS}", "without-version.json"])
+def test_stored_statistics_of_version_1_are_those_of_the_source(file, tmp_path):
+    out = shutil.copytree(STORED / "copy", tmp_path / "copy")
+    shutil.copy(STORED / file, out / STATS)
+    copy = zoo.load("lerobot", out, cameras=["front"], normalize="mean-std")
+    assert len(copy) == FIRSTS[2] - FIRSTS[1]
+    for name in ("mean", "std", "min", "max"):
+        assert_close(copy.stats["action"][name], getattr(ACTIONS, name)(0))
+    assert copy.stats["action"]["mean"].dtype == torch.float32
+    assert copy.stats["front"]["mean"].ravel().tolist() == [0.5, 0.25, 0.75]
+    assert_close(copy[0]["action"], (ACTIONS[FIRSTS[1]] - ACTIONS.mean(0)) / ACTIONS.std(0))
+
+
+def test_statistics_are_written_with_a_version_and_a_later_one_is_refused(v3, tmp_path):
+    out = tmp_path / "copy"
+    zoo.prepare(zoo.load("lerobot", v3, where="episode_index == 0"), out=out, workers=1)
+    assert json.loads((out / STATS).read_text())["version"] == 1
+    write(out / STATS, json.dumps({"version": 2}))
+    with pytest.raises(zoo.MetadataError, match=r"zoo-stats.json: it has version 2, .* upgrade"):
+        zoo.load("lerobot", out)
