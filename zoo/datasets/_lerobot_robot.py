@@ -13,7 +13,7 @@ from zoo import OptionError, Row
 from zoo_kit import check
 
 from ._lerobot_meta import OF_EVERY_ROW, Meta
-from ._lerobot_stats import CameraStats, Stats, of_rows
+from ._lerobot_stats import Statistics, Stats
 from ._lerobot_steps import Steps
 
 _STATE_OR_ACTION = re.compile(r"observation|state|action")
@@ -84,8 +84,7 @@ class Robot:
     """The recipe's `finish`: it adds a row's features, and normalises and pads them."""
 
     steps: Steps
-    cameras: CameraStats = field(compare=False)
-    of_source: dict[str, Stats] = field(compare=False)
+    statistics: Statistics = field(compare=False)
     renamed: dict[str, str]
     given_stats: Mapping[str, Any]
     scales: dict[str, Scale]
@@ -96,9 +95,8 @@ class Robot:
     def of(
         cls,
         steps: Steps,
-        cameras: CameraStats,
+        statistics: Statistics,
         names: Names,
-        of_source: dict[str, Stats],
         *,
         normalize: str | Mapping[str, str] | None,
         stats: Mapping[str, Any] | None,
@@ -108,12 +106,8 @@ class Robot:
         features, given = steps.features, names.stored(stats)
         scales, widths = {}, {}
         for key, mode in _by_key("normalize", normalize, steps, names).items():
-            values = features[key]
-            if given is None:
-                own: Any = of_source.get(key) or of_rows(values.numpy(), steps.episodes)
-            else:
-                own = given.get(key)
-            scales[names.new(key)] = Scale.of(key, mode, own, values.shape[1:])
+            own = statistics.of_feature(key) if given is None else given.get(key)
+            scales[names.new(key)] = Scale.of(key, mode, own, features[key].shape[1:])
         for key, width in _by_key("pad_to", pad_to, steps, names).items():
             if check.integer("pad_to", width) < _width(features[key]):
                 raise OptionError(
@@ -122,9 +116,7 @@ class Robot:
                 )
             widths[names.new(key)] = int(width)
         used = {names.new(key): x for key, x in (given or {}).items() if names.new(key) in scales}
-        return cls(
-            steps.renamed(names.new), cameras, of_source, names.renamed, used, scales, widths
-        )
+        return cls(steps.renamed(names.new), statistics, names.renamed, used, scales, widths)
 
     def __call__(self, sample: dict[str, Any], row: Row, rng: np.random.Generator) -> Any:
         sample = self.steps(sample, row, rng)
@@ -146,11 +138,8 @@ class Robot:
 
     @cached_property
     def stats(self) -> dict[str, Stats]:
-        features, episodes = self.steps.features, self.steps.episodes
-        found = {key: of_rows(values.numpy(), episodes) for key, values in features.items()}
-        found |= {self.renamed.get(key, key): x for key, x in self.cameras.read().items()}
-        of_source = {self.renamed.get(key, key): x for key, x in self.of_source.items()}
-        found = {key: of_source.get(key, own) for key, own in found.items()}
+        stored = self.statistics.of_features() | self.statistics.of_cameras()
+        found = {self.renamed.get(key, key): x for key, x in stored.items()}
         for key, given in self.given_stats.items():
             found[key] = {name: torch.as_tensor(x, device="cpu") for name, x in given.items()}
         return found

@@ -45,13 +45,35 @@ def of_rows(values: NDArray[Any], episodes: NDArray[np.int64]) -> Stats:
     return {name: torch.from_numpy(np.array(x, dtype)) for name, x in zip(NAMES, found)}
 
 
-def summary(choice: list[Any], steps: Steps, cameras: "CameraStats") -> dict[str, Any]:
-    """Return what a prepared copy stores in `OF_SOURCE`. `choice` is the split and the episodes."""
-    stats = {key: of_rows(values.numpy(), steps.episodes) for key, values in steps.features.items()}
-    with suppress(MetadataError):  # Samples do not need the cameras' statistics.
-        stats |= cameras.read()
-    types = {key: str(own["mean"].numpy().dtype) for key, own in stats.items()}
-    return {"version": _VERSION, "choice": choice, "stats": stats, "types": types}
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistics:
+    """A dataset's statistics by stored name. Only those that `of_source` lacks are computed."""
+
+    steps: Steps
+    cameras: "CameraStats"
+    of_source: dict[str, Stats]
+
+    def of_feature(self, key: str) -> Stats:
+        if key in self.of_source:
+            return self.of_source[key]
+        return of_rows(self.steps.features[key].numpy(), self.steps.episodes)
+
+    def of_features(self) -> dict[str, Stats]:
+        return {key: self.of_feature(key) for key in self.steps.features}
+
+    def of_cameras(self) -> dict[str, Stats]:
+        known = {key: self.of_source[key] for key in self.cameras.units if key in self.of_source}
+        if len(known) == len(self.cameras.units):
+            return known
+        return self.cameras.read() | known
+
+    def summary(self, choice: list[Any]) -> dict[str, Any]:
+        """Return what a prepared copy stores in `OF_SOURCE`. `choice` is the split and the episodes."""
+        stats = self.of_features()
+        with suppress(MetadataError):  # Samples do not need the cameras' statistics.
+            stats |= self.of_cameras()
+        types = {key: str(own["mean"].numpy().dtype) for key, own in stats.items()}
+        return {"version": _VERSION, "choice": choice, "stats": stats, "types": types}
 
 
 def of_source(root: Folder, choice: list[Any]) -> dict[str, Stats]:

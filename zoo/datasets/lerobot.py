@@ -9,7 +9,7 @@ from zoo_kit import check
 
 from ._lerobot_meta import Meta, depth_cameras, unit_of
 from ._lerobot_robot import Names, Robot
-from ._lerobot_stats import OF_SOURCE, CameraStats, of_source, summary
+from ._lerobot_stats import OF_SOURCE, CameraStats, Statistics, of_source
 from ._lerobot_steps import read_rows, steps_of
 
 _Offsets = Mapping[str, Sequence[float]] | None
@@ -105,10 +105,8 @@ def lerobot(
     units = {key: unit_of(meta, key) for key in cameras}
     camera_stats = CameraStats(meta.root.path, frozenset(chosen.index), units)
     choice = [meta.split_named(split), None if episodes is None else chosen.index.tolist()]
-    known = of_source(meta.root, choice)
-    robot = Robot.of(
-        gather, camera_stats, names, known, normalize=normalize, stats=stats, pad_to=pad_to
-    )
+    statistics = Statistics(gather, camera_stats, of_source(meta.root, choice))
+    robot = Robot.of(gather, statistics, names, normalize=normalize, stats=stats, pad_to=pad_to)
     added = [f"{key}_mask" for key in robot.widths] + [f"{x}_is_pad" for x in robot.steps.steps]
     keys = {*cameras, *gather.features, *(x for x in table if x in meta.kinds)}
     names.refuse_clashes(list(keys), added)
@@ -137,7 +135,7 @@ def lerobot(
         facts={
             "joined_by": ["episode_index", "task_index"],
             "rows_by": "episode_index",
-            "summaries": {OF_SOURCE: partial(summary, choice, gather, camera_stats)},
+            "summaries": {OF_SOURCE: partial(statistics.summary, choice)},
         },
         train=meta.split_named(split) == "train",
         annotations=[*meta.download.annotations, *camera_stats.files()],

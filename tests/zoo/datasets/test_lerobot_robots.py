@@ -211,3 +211,12 @@ def test_statistics_are_written_with_a_version_and_a_later_one_is_refused(v3, tm
     write(out / STATS, json.dumps({"version": 2}))
     with pytest.raises(zoo.MetadataError, match=r"zoo-stats.json: it has version 2, .* upgrade"):
         zoo.load("lerobot", out)
+
+
+def test_a_copy_computes_no_statistics_that_its_source_gave(monkeypatch):
+    monkeypatch.delattr("zoo.datasets._lerobot_stats.of_rows")
+    monkeypatch.delattr("zoo.datasets._lerobot_stats.CameraStats.read")
+    rename = {"action": "move", "front": "eye"}
+    stats = zoo.load("lerobot", STORED / "copy", cameras=["front"], rename=rename).stats
+    assert_close(stats["move"]["q99"], np.percentile(ACTIONS, 99, 0))
+    assert stats["eye"]["std"].ravel().tolist() == [0.125] * 3
