@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from zoo._dataset.dataset import Dataset
@@ -41,6 +42,16 @@ def sources_and_out(
         if not source.builder.media:
             raise OptionError(f"{command} needs videos, and the dataset {source.name} holds none")
     return sources, out
+
+
+def refuse_overlap(out: str, root: str, *, has_pattern: bool) -> None:
+    """Refuse an `out` that holds the source, or lies in it where no pattern chooses its files."""
+    if files.is_url(root):
+        return
+    ours, theirs = Path(out).resolve(), Path(root).resolve()
+    is_inside = ours.is_relative_to(theirs) and not has_pattern
+    if is_inside or theirs.is_relative_to(ours):
+        raise OptionError(f"out, {out}, must be outside the source, {root}, and not hold it")
 
 
 def refuse_other_data(out: str, has_manifest: Callable[[], object]) -> None:

@@ -23,7 +23,7 @@ from zoo._stored.exported.rows import Planned, Planner
 from zoo._stored.job import Job, Task, refuse_outside_failures
 from zoo._stored.prepared.prepare import Result
 from zoo._stored.results import JournalLine
-from zoo._stored.sources import earlier_manifest, sources_and_out
+from zoo._stored.sources import earlier_manifest, refuse_overlap, sources_and_out
 from zoo_core import DecodeError, OptionError
 from zoo_core._registry import installed
 from zoo_kit import check, files
@@ -113,13 +113,7 @@ def export(
 def _check_folder(out: str, sources: Iterable[Dataset]) -> dict[str, Any] | None:
     """Refuse a folder that is not for this export. Return the manifest of an earlier run."""
     for source in sources:
-        if not files.is_url(source.root):
-            ours, theirs = Path(out).resolve(), Path(source.root).resolve()
-            is_inside = ours.is_relative_to(theirs) and not source.request.pattern
-            if is_inside or theirs.is_relative_to(ours):
-                raise OptionError(
-                    f"out, {out}, must be outside the source, {source.root}, and not hold it"
-                )
+        refuse_overlap(out, source.root, has_pattern=bool(source.request.pattern))
     return earlier_manifest(COMMAND, out, MANIFEST, "the export", VERSION)
 
 

@@ -27,7 +27,7 @@ from zoo._stored.prepared.source import Source, as_json
 from zoo._stored.prepared.stored_rows import StoredRows
 from zoo._stored.prepared.videos import Tag
 from zoo._stored.prepared.writer import Encoding, File, Writer
-from zoo._stored.sources import checked_out, refuse_other_data
+from zoo._stored.sources import checked_out, refuse_other_data, refuse_overlap
 from zoo_core import DecodeError, OptionError
 from zoo_core._errors import without_secrets
 from zoo_kit import check, files
@@ -196,12 +196,7 @@ def _manifest(source: Source, copy: Copy, needed: list[File], encoding: Encoding
 
 
 def _check_folder(request: Request, out: str) -> None:
-    if not files.is_url(request.root):
-        ours, theirs = Path(out).resolve(), Path(request.root).resolve()
-        if (ours.is_relative_to(theirs) and not request.pattern) or theirs.is_relative_to(ours):
-            raise OptionError(
-                f"out, {out}, must be outside the source, {request.root}, and not hold it"
-            )
+    refuse_overlap(out, request.root, has_pattern=bool(request.pattern))
     refuse_other_data(out, lambda: Manifest.under(out))
 
 
