@@ -41,7 +41,7 @@ from zoo._stored.prepared.opening import Prepared
 from zoo_core import MetadataError, OptionError, Sampler
 from zoo_core._registry import installed
 from zoo_kit import check, files, media
-from zoo_kit.cells import CUT_COLUMNS, column_among, names_at_any_depth, names_in
+from zoo_kit.cells import CUT_COLUMNS, column_among, names_in
 from zoo_kit.errors import suggestion
 from zoo_kit.pixels import REFERENCES
 
@@ -218,11 +218,13 @@ def for_rows(
 
 def _is_embedded(builder: SampleBuilder, rows: Rows, column: str) -> bool:
     """Whether a column's cells are files inside their table that no field opens itself."""
+    if column in ("path", AUDIO_COLUMN):
+        return False
     cell = rows.first_text(column)
-    # Lists are searched only if some table is known to hold files, as that reads every cell.
+    # Lists are searched only if some table is known to hold files, as that may read every cell.
     if cell is None and files.table_versions():
-        cell = next((name for x in rows.column(column) for name in names_at_any_depth(x)), None)
-    if cell is None or column in ("path", AUDIO_COLUMN) or not files.is_a_cell(cell):
+        cell = rows.first_name(column)
+    if cell is None or not files.is_a_cell(cell):
         return False
     return not any(x.column == column and x.opens(cell) for x in builder.fields.values())
 

@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from zoo._processes.memory import shared_empty
 from zoo_core import DecodeError, MetadataError
+from zoo_kit.cells import names_at_any_depth
 from zoo_kit.files import archive_pattern, as_stored, without_credentials
 
 Numbers = NDArray[np.int64]
@@ -54,6 +55,14 @@ class ArrowColumn(NamedTuple):
     def holds_objects(self) -> bool:
         """Whether pandas needs a Python object, such as a list, for each cell."""
         return self.is_pickled or pa.types.is_nested(self.cells.type)
+
+    @property
+    def may_hold_text(self) -> bool:
+        """Whether a cell may be text, or have some at any depth."""
+        kind = self.cells.type
+        while hasattr(kind, "value_type"):  # Lists of any kind, and categories.
+            kind = kind.value_type
+        return self.is_pickled or is_text(kind)
 
     def cell(self, number: int) -> Any:
         value = self.cells[number].as_py()
@@ -282,6 +291,13 @@ class Rows:
             return None
         is_filled = np.asarray(pc.not_equal(column.cells, "").fill_null(False))[numbers]
         return str(column.cell(int(numbers[is_filled.argmax()]))) if is_filled.any() else None
+
+    def first_name(self, name: str) -> str | None:
+        """The first text that is not empty, also in lists. No block of rows after it is read."""
+        if not {**self.table.columns, **self.added}[name].may_hold_text:
+            return None
+        names = (x for row in self.each([name]) for x in names_at_any_depth(row[name]))
+        return next(names, None)
 
     def archives(self, root: str) -> Numbers:
         """Number the archives under `root`, and give each row's. A loose file counts as one."""
