@@ -95,8 +95,6 @@ def of_source(root: Folder, choice: list[Any]) -> dict[str, Stats]:
             key: {x: torch.from_numpy(np.array(y, dtype)) for x, y in stored["stats"][key].items()}
             for key, dtype in stored["types"].items()
         }
-    except MetadataError:
-        raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise MetadataError(f"{path}: it is damaged ({error!r}); prepare the copy again") from None
 
