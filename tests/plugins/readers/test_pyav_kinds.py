@@ -265,3 +265,19 @@ def test_whole_frames_are_rgb24_at_any_width(tmp_path, pix_fmt, matrix):
         path = encode(tmp_path / f"{width}.mp4", noise, pix_fmt=pix_fmt, prepare=tag)
         with zoo.open_video(path) as video:
             assert np.array_equal(video.read([0, 1]), plain_decode(path)), width
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_an_avi_with_b_frames_and_two_ticks_for_each_frame(tmp_path, codec):
+    """`ffmpeg -c copy` writes such files."""
+
+    def finer_clock(output, stream):
+        stream.time_base = Fraction(1, 50)
+
+    options = coding(codec, 12, 2, False)
+    path = encode(tmp_path / "a.avi", 75, codec=codec, fps=25, options=options, prepare=finer_clock)
+    with av.open(str(path)) as container:
+        assert container.streams.video[0].time_base == Fraction(1, 50)
+    with zoo.open_video(path) as video:
+        assert video.info.fps == 25
+        assert video.info.timestamps == pytest.approx(np.arange(75) / 25)

@@ -63,6 +63,8 @@ def decode_all(
         times.append(frame.pts if frame.pts is not None else frame.dts)
     is_damaged = np.array(damaged, bool)
     pts = _rising_times(times, joined, source.time_base)
+    if pts is not None and source.has_only_dts and source.decoder.has_b_frames:
+        pts = _with_a_usual_last_step(pts)
     if pts is not None and not loss:
         for gap in time_gaps(pts).tolist():
             if is_damaged[max(gap - 8, 0) : gap + 8].any():
@@ -130,6 +132,14 @@ def _rising_times(
     step = int(np.median(np.diff(known)))
     missing = len(times) - len(known)
     return np.concatenate([known, known[-1] + step * np.arange(1, missing + 1)])
+
+
+def _with_a_usual_last_step(pts: Integers) -> Integers:
+    """Correct the last time, which FFmpeg makes up by adding one tick. A frame may last several."""
+    steps = np.diff(pts)
+    if steps[-1] != 1:
+        return pts
+    return np.append(pts[:-1], pts[-2] + int(np.median(steps)))
 
 
 class _IndexRecorder:

@@ -21,7 +21,7 @@ from .sequential import FullDecode
 from .source import Header
 from .stream import FrameStream
 
-FORMAT = f"pyav 6, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
+FORMAT = f"pyav 7, av {av.__version__}, FFmpeg {av.ffmpeg_version_info}"
 """Raise the number with any change to the format, or to what is found."""
 _INDEX_ARRAYS = (
     "pts", "seek_times", "sizes", "positions", "keyframes", "packet_of", "frame_of", "checksums",
