@@ -127,12 +127,13 @@ class Registry:
 
     def of_kind(self, kind: str) -> list[Entry]:
         """The components of one kind. A plugin's hides a built-in of the same name."""
-        if kind not in self._by_kind:  # A reader is chosen for every sample.
+        visible = self._by_kind.get(kind)  # A reader is chosen for every sample.
+        if visible is None:
             entries = [entry for entry in self.entries if entry.kind == kind]
             from_plugins = {entry.name for entry in entries if not entry.is_built_in}
             visible = [e for e in entries if not (e.is_built_in and e.name in from_plugins)]
             self._by_kind[kind] = visible
-        return list(self._by_kind[kind])
+        return list(visible)
 
     def get(self, kind: str, name: str) -> Entry:
         entries = self.of_kind(kind)

@@ -153,7 +153,7 @@ def choice(name: str, value: T, allowed: Collection[object]) -> T:
 
 
 def integer(name: str, value: object, *, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{name} must be an integer of at least {least}, not {value!r}")
     return int(value)
 

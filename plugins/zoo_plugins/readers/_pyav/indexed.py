@@ -182,14 +182,17 @@ def _in_batches(
 
 def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPackets:
     """Cut each unwanted packet down to the part that later frames need."""
-    header = None
+    keyframe = header = None
     for number, packet in packets:
         data = memoryview(packet)
-        if av1.has_sequence_header(data):
-            header = av1.SequenceHeader.of(data)
         size = len(data)
-        if header and number not in wanted:
-            size = header.referenced_bytes(data)
+        if av1.has_sequence_header(data):
+            keyframe = data
+        elif number not in wanted:
+            if keyframe:  # Its header is parsed only now, as a short run may never need it.
+                keyframe, header = None, av1.SequenceHeader.of(keyframe)
+            if header:
+                size = header.referenced_bytes(data)
         if size:
             yield number, packet if size == len(data) else packet_of(data[:size])
 
