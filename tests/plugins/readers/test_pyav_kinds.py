@@ -281,3 +281,13 @@ def test_an_avi_with_b_frames_and_two_ticks_for_each_frame(tmp_path, codec):
     with zoo.open_video(path) as video:
         assert video.info.fps == 25
         assert video.info.timestamps == pytest.approx(np.arange(75) / 25)
+
+
+def test_interlaced_mpeg4_is_the_same_on_any_number_of_threads(tmp_path):
+    frames = pattern(31, 96, 160)
+    woven = np.where(np.arange(96)[:, None, None] % 2, frames[1:], frames[:-1])
+    options = {"g": "8", "bf": "2", "flags": "+ildct+ilme"}
+    path = encode(tmp_path / "a.mp4", woven, codec="mpeg4", options=options)
+    for _ in range(2):
+        with zoo.open_video(path, threads=2) as video:
+            assert np.array_equal(video.read(range(30)), plain_decode(path))

@@ -94,7 +94,8 @@ class PacketSource(ABC):
     def __init__(self, path: str, file: BinaryIO, header: Header, *, threads: int) -> None:
         self.path = path
         self.file = file
-        self.threads = threads
+        # On several threads, FFmpeg gives other pixels for the B-frames of interlaced MPEG-4.
+        self.threads = 1 if header.codec == "mpeg4" else threads
         self.header = header
         self.format, self.codec = header.format, header.codec
         self.extradata = bytes.fromhex(header.extradata)
