@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import os
 import struct
 import zlib
@@ -12,6 +13,7 @@ from PIL import Image
 
 import zoo
 from tests.memory import needs_glibc, resident_bytes
+from tests.plugins.readers.test_pyav_kinds import coding
 from tests.support import encode, pattern, plain_decode, plain_open, python, remux, write
 
 READERS = [None, "pyav", "gif", "image"]
@@ -223,6 +225,28 @@ def test_a_transport_stream_with_lost_cells(tmp_path, codec, lost):
     )
     kept = np.delete(cells, of_it if lost == "a picture" else of_it[1], axis=0)
     assert right_or_refused(write(tmp_path / "b.ts", kept.tobytes()), plain_decode(whole)) >= 9
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265", "mpeg4"])
+@pytest.mark.parametrize("late_start", [0, 25])
+@pytest.mark.slow
+def test_any_transport_packet_may_be_lost_or_sent_twice(tmp_path, codec, late_start):
+    """A recording that starts late begins between keyframes, and so is read with no index."""
+    noise = np.random.default_rng(0).integers(30, size=(24, 48, 64, 1), dtype=np.uint8)
+    options = coding(codec, 6, 2, False)
+    whole = encode(tmp_path / "a.ts", pattern(24) + noise, codec=codec, fps=25, options=options)
+    packets = np.frombuffer(whole.read_bytes(), np.uint8).reshape(-1, 188)
+    packets = np.delete(packets, range(3, 3 + late_start), axis=0)
+    truth = plain_decode(write(tmp_path / "start.ts", packets.tobytes()))
+    is_video = (packets[:, 1] & 31 == 1) & (packets[:, 2] == 0)
+    given = 0
+    # No counter shows the loss of the first or the last packet.
+    for number, copies in itertools.product(np.flatnonzero(is_video)[1:-1], (0, 2)):
+        counts = np.where(np.arange(len(packets)) == number, copies, 1)
+        path = write(tmp_path / f"{number}-{copies}.ts", packets.repeat(counts, axis=0).tobytes())
+        with contextlib.suppress(zoo.DecodeError):
+            given += right_or_refused(path, truth)
+    assert given > (0 if late_start else len(truth) * is_video.sum() / 2)
 
 
 @pytest.mark.parametrize("end", ["mp4", "mkv"])

@@ -63,6 +63,10 @@ class CounterJump(NamedTuple):
     starts_a_frame: bool
     restarts: bool
     """Whether it and the programme table's counter start again, as where two files were joined."""
+    repeats: bool
+    """Whether the packet has the header of the one before, as it was sent twice."""
+    follows_a_whole_frame: bool
+    """Whether the packet before it is filled up with stuffing, as the last of a frame is."""
 
 
 @contextmanager
@@ -168,15 +172,28 @@ def _counter_jumps(
     counters = headers[:, 3] & 15
     has_payload = (headers[:, 3] & 16) > 0
     video_packets = np.flatnonzero((ids == video_id) & has_payload)
-    broken = video_packets[1:][(np.diff(counters[video_packets]) & 15) != 1]
+    is_broken = (np.diff(counters[video_packets]) & 15) != 1
+    broken, before = video_packets[1:][is_broken], video_packets[:-1][is_broken]
     if 2 * len(broken) > len(video_packets):  # This muxer does not count.
         return []
     programme_tables = np.flatnonzero(ids == 0)
     jumps = []
-    for packet in broken.tolist():
+    for packet, previous in zip(broken.tolist(), before.tolist()):
         _, flags, _, control, adaptation_length, adaptation_flags = headers[packet].tolist()
         is_announced = control & 32 and adaptation_length and adaptation_flags & 128
         last_table = programme_tables[: np.searchsorted(programme_tables, packet)][-1:]
         restarts = is_announced or not (counters[packet] or counters[last_table].any())
-        jumps.append(CounterJump(start + packet * stride, bool(flags & 64), bool(restarts)))
+        is_stuffed = _is_stuffed(headers[previous].tolist())
+        position = start + packet * stride
+        repeats = bool((headers[packet] == headers[previous]).all())
+        jumps.append(CounterJump(position, bool(flags & 64), bool(restarts), repeats, is_stuffed))
     return jumps
+
+
+def _is_stuffed(header: list[int]) -> bool:
+    """Whether a transport packet has an adaptation field that is longer than its content needs."""
+    *_, control, length, flags = header
+    if not control & 32:
+        return False
+    has_a_clock_reference = flags & 16
+    return not flags or length != (7 if has_a_clock_reference else 1)

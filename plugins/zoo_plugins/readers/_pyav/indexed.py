@@ -190,7 +190,8 @@ def _trimmed_av1(packets: NumberedPackets, wanted: Container[int]) -> NumberedPa
             keyframe = data
         elif number not in wanted:
             if keyframe:  # Its header is parsed only now, as a short run may never need it.
-                keyframe, header = None, av1.SequenceHeader.of(keyframe)
+                header = av1.SequenceHeader.of(keyframe)
+                keyframe = None
             if header:
                 size = header.referenced_bytes(data)
         if size:

@@ -40,6 +40,8 @@ class ScanResult(NamedTuple):
     joined: tuple[JoinedStream, ...]
     last_duration_ticks: int
     """The duration that the last frame's packet states, or 0."""
+    times_with_holes: set[int]
+    """The times of the frames of which the container has lost a part."""
 
 
 def scan(source: Demuxer) -> ScanResult:
@@ -73,7 +75,8 @@ def scan(source: Demuxer) -> ScanResult:
         last_duration = log.last_stored_duration
     elif source.format in _FORMATS_WITH_DURATIONS:
         last_duration = log.last_shown_duration
-    return ScanResult(frame_index, loss, joined, last_duration)
+    times_with_holes = {log.times[number] for number in log.holes if number >= log.first_decodable}
+    return ScanResult(frame_index, loss, joined, last_duration, times_with_holes)
 
 
 def time_gaps(times: Integers) -> Integers:
@@ -109,6 +112,11 @@ class _PacketLog:
         self.holes: set[int] = set()
         self.first_unreadable: tuple[int, str] | None = None
         """The number of the first packet that cannot be read, and the cause."""
+
+    @property
+    def first_decodable(self) -> int:
+        """The first keyframe. A recording may start before that."""
+        return self.keyframes[0] if self.keyframes else 0
 
     def add(self, packet: Packet, source: Demuxer) -> None:
         number = len(self.sizes)
@@ -217,7 +225,9 @@ def _find_loss(
     number, cause = min(signs)
     # The packet before may be partly gone, and lost frames may be shown before those just read.
     intact_packets = max(number - 1 - 4 * source.decoder.reorder_depth, 0)
-    return PacketLoss(int(is_shown[:intact_packets].sum()), cause, stated_frames)
+    return PacketLoss(
+        int(is_shown[log.first_decodable : intact_packets].sum()), cause, stated_frames
+    )
 
 
 def _transport_losses(source: Demuxer, log: _PacketLog, times: Integers) -> list[tuple[int, str]]:
@@ -241,9 +251,10 @@ def _transport_losses(source: Demuxer, log: _PacketLog, times: Integers) -> list
             nearby = nearby[8:]
         if stop < len(times):
             nearby = nearby[:-8]
-        if not log.all_have_times or len(time_gaps(nearby)):
+        may_add_a_frame = jump.repeats and jump.starts_a_frame
+        if not log.all_have_times or len(time_gaps(nearby)) or may_add_a_frame:
             losses.append((number, HOLE))
-        elif not may_be_a_join:
+        elif not (may_be_a_join and jump.follows_a_whole_frame):
             log.holes.add(number - 1 if jump.starts_a_frame else number)
     return losses
 

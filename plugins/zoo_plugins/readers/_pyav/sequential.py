@@ -42,7 +42,7 @@ def decode_from_start(source: Demuxer) -> NumberedFrames:
 
 
 def decode_all(
-    source: Demuxer, joined: tuple[JoinedStream, ...]
+    source: Demuxer, joined: tuple[JoinedStream, ...], times_with_holes: set[int]
 ) -> tuple[FullDecode, FrameIndex | None]:
     """Decode the whole stream. It gives an index too, if it showed where each frame is from."""
     recorder = _IndexRecorder(source) if source.codec in _SEEKABLE_CODECS else None
@@ -55,12 +55,16 @@ def decode_all(
         if isinstance(frame, str):
             loss = PacketLoss(len(times), frame)
             break
-        if frame.is_corrupt and b_frames_in_a_row:  # The B-frames before it were built from it.
+        is_corrupt = frame.is_corrupt or frame.pts in times_with_holes
+        if is_corrupt and b_frames_in_a_row:  # The B-frames before it were built from it.
             damaged[-b_frames_in_a_row:] = [True] * b_frames_in_a_row
         b_frames_in_a_row = b_frames_in_a_row + 1 if frame.pict_type == PictureType.B else 0
-        is_affected = frame.is_corrupt or (is_affected and not frame.key_frame)
+        is_affected = is_corrupt or (is_affected and not frame.key_frame)
         damaged.append(is_affected)
         times.append(frame.pts if frame.pts is not None else frame.dts)
+    dropped = times_with_holes.difference(times)
+    if dropped and not loss:
+        loss = PacketLoss(sum(time is not None and time < min(dropped) for time in times), HOLE)
     is_damaged = np.array(damaged, bool)
     pts = _rising_times(times, joined, source.time_base)
     if pts is not None and source.has_only_dts and source.decoder.has_b_frames:

@@ -84,6 +84,7 @@ class FrameStream:
         self.loss: PacketLoss | None = None
         self.joined: tuple[JoinedStream, ...] = ()
         self.last_duration_ticks = 0
+        self._times_with_holes: set[int] = set()
         self.count_is_public = False
         """Whether the frame count has been handed out. Finding another one is then an error."""
         self.doubts_index = False
@@ -145,7 +146,10 @@ class FrameStream:
         if self.tables:
             self.index = index.from_tables(self.tables, self.source)
         if self.index is None:
-            self.index, self.loss, self.joined, self.last_duration_ticks = scan(self.source)
+            found = scan(self.source)
+            self.index, self.loss, self.joined = found.frame_index, found.loss, found.joined
+            self.last_duration_ticks = found.last_duration_ticks
+            self._times_with_holes = found.times_with_holes
         if self.index is None:
             self.count_by_decoding(may_seek=True)
 
@@ -155,10 +159,11 @@ class FrameStream:
         self.index = self._upcoming = None
         self.source.probe = True
         self.source.cached_probe = None
-        self.full_decode, recorded_index = sequential.decode_all(self.source, self.joined)
+        decode = partial(sequential.decode_all, self.source, self.joined, self._times_with_holes)
+        self.full_decode, recorded_index = decode()
         if self.full_decode.loss and self.source.threads > 1:  # Threads make the decoder stricter.
             self.source.threads = 1
-            self.full_decode, recorded_index = sequential.decode_all(self.source, self.joined)
+            self.full_decode, recorded_index = decode()
         if may_seek and not self.loss:
             self.index = recorded_index
         losses = [loss for loss in (self.loss, self.full_decode.loss) if loss]
