@@ -206,7 +206,7 @@ INLINE void scale_vertically(Loops loops, Workspace *work, const Plane planes[3]
     }
 }
 
-// Points `rgb` at the three channels of row `y` of the result.
+// Scales row `y` of YUV into `values`. For RGB, it points `rgb` at the three channels instead.
 INLINE void scale_horizontally(Loops loops, Workspace *work, const uint8_t *const lines[3],
                                int64_t y, const uint8_t *rgb[3]) {
     const Job *job = &work->job;
@@ -222,7 +222,6 @@ INLINE void scale_horizontally(Loops loops, Workspace *work, const uint8_t *cons
             if (!job->is_yuv) narrow(work->values[channel], work->rgb[channel], job->width);
         }
     }
-    if (job->is_yuv) loops.convert_colours(job->matrix, work->values, work->rgb, job->width);
 }
 
 // This divides, and does not multiply, so that it gives exactly what torch gives on any device.
@@ -266,6 +265,18 @@ INLINE void store_row(const Job *job, const uint8_t *const rgb[3], uint8_t *row)
     }
 }
 
+INLINE void finish_row(Loops loops, Workspace *work, const uint8_t *const rgb[3], uint8_t *row) {
+    const Job *job = &work->job;
+    // Planes of bytes whose rows are whole vectors need no copy.
+    if (job->is_yuv && job->column_stride == 1 && job->width % PADDING == 0) {
+        uint8_t *channels[3] = {row, row + job->channel_stride, row + 2 * job->channel_stride};
+        loops.convert_colours(job->matrix, work->values, channels, job->width);
+        return;
+    }
+    if (job->is_yuv) loops.convert_colours(job->matrix, work->values, work->rgb, job->width);
+    store_row(job, rgb, row);
+}
+
 // One frame
 
 enum { ROWS_AHEAD = 8, CACHE_LINE = 64 };
@@ -299,7 +310,7 @@ INLINE void write_rows(Loops loops, Workspace *work, const Plane planes[3], uint
         } else {
             scale_vertically(loops, work, planes, y, lines);
             scale_horizontally(loops, work, lines, y, rgb);
-            store_row(job, rgb, row);
+            finish_row(loops, work, rgb, row);
         }
     }
 }

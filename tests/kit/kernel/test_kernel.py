@@ -80,6 +80,9 @@ def random_view(rng, height, width):
         factors = np.exp(rng.uniform(-2.5, 1, 2))
         size = (max(round(side * factor), 1) for side, factor in zip(view.shape, factors))
         view = crop(view.scaled(*size, rng.choice(["bilinear", "bicubic", "lanczos"]).item()))
+    rows, columns = view.shape
+    if columns >= 32 and rng.random() < 0.5:  # Rows of whole vectors are written in another way.
+        view = view.cropped(0, 0, rows, columns - columns % 32)
     flips = (rng.random(2) < 0.3).tolist()
     return View(view.rows, view.columns, flips[0], view.interpolation, upside_down=flips[1])
 
