@@ -124,10 +124,10 @@ def parameters(codec: str, packet: bytes, prefix: int) -> list[bytes]:
         if packet.startswith((_MPEG4_FRAME, _MPEG4_GROUP)):
             return []
         return [packet.partition(_MPEG4_FRAME)[0].partition(_MPEG4_GROUP)[0]]
-    if not prefix or (
-        _is_one_unit(packet, prefix) and _is_slice(codec, packet[prefix : prefix + 1])
-    ):
+    if not prefix:
         return []
+    if _is_one_unit(packet, prefix) and _is_slice(codec, packet[prefix : prefix + 1]):
+        return []  # Most packets are like this, and need not be split.
     if codec == "hevc":
         return [x for x in _units(packet, prefix) if _HEVC_VPS <= _hevc_type(x) <= _HEVC_PPS]
     return [x for x in _units(packet, prefix) if _is_h264_parameter(x)]

@@ -55,29 +55,29 @@ class PyAVReader(BaseReader):
         super().__init__(path)
         self._shown = picture == "shown"
         self._background = background
-        threads = min(threads, MAX_THREADS)
-        composited = background is not None
         self._opened: OpenStream | None = None
         self._file = open_media(self.path)
         try:
-            try:
-                with file_errors():
-                    opened = open_stream(self.path, self._file, threads, alpha=composited)
-                    self._opened = opened
-            except av.FFmpegError as error:
-                raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
-            self.stream = opened.stream
-            self.stream.count_is_public = True
-            self._pattern = opened.pattern
-            self._display = opened.properties.display
-            self.orientation = opened.properties.orientation
-            self.info = self._video_info(opened.properties)
-            self.looks_different = self._display.not_applied(
-                shown=self._shown, composited=composited
-            )
+            self._open(min(threads, MAX_THREADS))
         except BaseException:
             self.close()
             raise
+
+    def _open(self, threads: int) -> None:
+        composited = self._background is not None
+        try:
+            with file_errors():
+                opened = open_stream(self.path, self._file, threads, alpha=composited)
+                self._opened = opened
+        except av.FFmpegError as error:
+            raise DecodeError(f"{self.path}: it is damaged ({reason(error)})") from None
+        self.stream = opened.stream
+        self.stream.count_is_public = True
+        self._pattern = opened.pattern
+        self._display = opened.properties.display
+        self.orientation = opened.properties.orientation
+        self.info = self._video_info(opened.properties)
+        self.looks_different = self._display.not_applied(shown=self._shown, composited=composited)
 
     def _video_info(self, properties: StreamProperties) -> VideoInfo:
         size = stored_size = properties.height, properties.width
@@ -88,7 +88,8 @@ class PyAVReader(BaseReader):
             size, stored_size = size[::-1], stored_size[::-1]
         times = self.stream.times
         clock = None
-        if times and not (self.stream.loss and len(times()) != self.stream.num_frames):
+        # Only lost frames have no times, so those of an intact stream need not be listed yet.
+        if times and (not self.stream.loss or len(times()) == self.stream.num_frames):
             clock = partial(_seconds, times, self.stream.header.time_base)
         return VideoInfo(
             self.stream.num_frames,
@@ -235,9 +236,11 @@ class PyAVReader(BaseReader):
         super().close()
         vars(self).pop("_converter", None)  # It may have threads.
         opened, self._opened = self._opened, None
-        with self._file:
+        try:
             if opened:
                 release(opened)
+        finally:
+            self._file.close()
 
 
 def _seconds(times: Callable[[], Integers], time_base: tuple[int, int]) -> NDArray[np.float64]:

@@ -225,9 +225,8 @@ def _find_loss(
     number, cause = min(signs)
     # The packet before may be partly gone, and lost frames may be shown before those just read.
     intact_packets = max(number - 1 - 4 * source.decoder.reorder_depth, 0)
-    return PacketLoss(
-        int(is_shown[log.first_decodable : intact_packets].sum()), cause, stated_frames
-    )
+    intact_frames = int(is_shown[log.first_decodable : intact_packets].sum())
+    return PacketLoss(intact_frames, cause, stated_frames)
 
 
 def _transport_losses(source: Demuxer, log: _PacketLog, times: Integers) -> list[tuple[int, str]]:
