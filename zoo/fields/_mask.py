@@ -21,7 +21,7 @@ from zoo._sample.context import SampleContext
 from zoo._sample.field import Field
 from zoo_core import MetadataError, OptionError, VideoInfo
 from zoo_kit import check, files, limits, media, pictures
-from zoo_kit.readers import open_media
+from zoo_kit.readers import read_media
 
 Ids = NDArray[Any]
 
@@ -138,8 +138,7 @@ def tinted(frame: Image.Image, ids: Ids) -> Image.Image:
 
 def read_ids(path: str) -> tuple[Ids, bool]:
     """Return the integers `(H, W)` of a mask's image, and whether it has a palette."""
-    with open_media(path) as file:
-        data = io.BytesIO(file.read())
+    data = io.BytesIO(read_media(path))
     with pictures.decoding(path), pictures.open_picture(path, data) as image:
         if image.format in ("JPEG", "MPO") or image.mode == "F":
             raise MetadataError(f"{path} is lossy or holds no integers; save masks as PNG")

@@ -136,10 +136,8 @@ def changed(path: str) -> Unreachable:
     return Unreachable.of(path, "the file changed while it was read")
 
 
-def is_lfs_pointer(file: BinaryIO | bytes) -> bool:
-    """Whether an open file or its content is a Git LFS pointer. The file is left at its start."""
-    if isinstance(file, bytes):
-        return len(file) in _LFS_POINTER_SIZES and file.startswith(LFS_POINTER)
+def is_lfs_pointer(file: BinaryIO) -> bool:
+    """Whether an open file is a Git LFS pointer. The file is left at its start."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     if size not in _LFS_POINTER_SIZES:

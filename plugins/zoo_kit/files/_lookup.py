@@ -1,6 +1,7 @@
 """Opening, listing, walking and fingerprinting, for a path in any storage."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -43,12 +44,7 @@ def backend_of(path: str, *, as_folder: bool = False) -> Backend:
 
 def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
     """Open a file to read. Failures are `OSError`s. To read only a part, turn `fills_cache` off."""
-    sys.audit("zoo.open", path)  # `prepare` learns from this which files a dataset reads.
-    try:
-        file = backend_of(path).open(fills_cache=fills_cache)
-    except FileNotFoundError:
-        raise_if_archive_is_refused(path)
-        raise
+    file = _from_backend(path, lambda backend: backend.open(fills_cache=fills_cache))
     if is_lfs_pointer(file):
         file.close()
         raise Unreachable.of(path, LFS_CAUSE)
@@ -57,15 +53,19 @@ def open_binary(path: str, *, fills_cache: bool = True) -> BinaryIO:
 
 def read_bytes(path: str) -> bytes:
     """Read a whole file. Failures are those of `open_binary`."""
-    sys.audit("zoo.open", path)
+    data = _from_backend(path, lambda backend: backend.read())
+    if is_lfs_pointer(io.BytesIO(data)):
+        raise Unreachable.of(path, LFS_CAUSE)
+    return data
+
+
+def _from_backend(path: str, open_or_read: Callable[[Backend], T]) -> T:
+    sys.audit("zoo.open", path)  # `prepare` learns from this which files a dataset reads.
     try:
-        data = backend_of(path).read()
+        return open_or_read(backend_of(path))
     except FileNotFoundError:
         raise_if_archive_is_refused(path)
         raise
-    if is_lfs_pointer(data):
-        raise Unreachable.of(path, LFS_CAUSE)
-    return data
 
 
 def raise_if_archive_is_refused(path: str) -> None:

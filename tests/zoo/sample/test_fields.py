@@ -21,7 +21,7 @@ from zoo import fields, transform
 from zoo._clip.opener import Opener
 from zoo_kit import files
 from zoo_kit.pixels import from_images, to_images
-from zoo_kit.readers import open_media
+from zoo_kit.readers import read_media
 
 HEIGHT, WIDTH, COUNT, BOX, ID = 96, 128, 20, [21, 30, 75, 62], 7
 RAW = {"output": "uint8", "layout": "T H W C"}
@@ -275,7 +275,7 @@ def test_a_file_is_opened_once_and_only_needed_pictures_are_read(scene, monkeypa
     chosen = {**ALL, "again": fields.Frames("depth"), "itself": fields.Frames("path")}
     dataset = load(scene, chosen=chosen, transform=transform("three-crop", size=32))
     monkeypatch.setattr(Opener, "open", counted(Opener.open))
-    monkeypatch.setattr("zoo.fields._mask.open_media", counted(open_media))
+    monkeypatch.setattr("zoo.fields._mask.read_media", counted(read_media))
     pictures = [f"{index}.png" for index in dataset[0]["frame_indices"].tolist()]
     assert opened == Counter(["a.mp4", "depth.mkv", *pictures])
 
