@@ -5,7 +5,6 @@ What a peer could learn once for each file, it is told for free.
 
 import tarfile
 import time
-from bisect import bisect_right
 from functools import cache
 from pathlib import Path
 
@@ -129,10 +128,7 @@ def _in_memory(path):
 def decoder_alone(job):
     """The seconds that an open decoder takes for the needed packets, with no file and no pixels."""
     packets, decoder = _in_memory(job.path)
-    keyframes, needed = peers.keyframes(job.path), set()
-    for index in job.wanted:
-        needed.update(range(keyframes[bisect_right(keyframes, index) - 1], index + 1))
-    needed = [packets[number] for number in sorted(needed)]
+    needed = [packets[number] for number in peers.needed_packets(job.path, job.wanted)]
     start = time.process_time()
     frames = sum(len(decoder.decode(packet)) for packet in needed)
     seconds = time.process_time() - start

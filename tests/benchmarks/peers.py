@@ -79,6 +79,14 @@ def keyframes(path):
         return [number for number, packet in enumerate(packets) if packet.is_keyframe]
 
 
+def needed_packets(path, wanted):
+    """The numbers of the wanted packets, and of all that lead to each from its keyframe."""
+    keys, needed = keyframes(path), set()
+    for number in wanted:
+        needed.update(range(keys[bisect_right(keys, number) - 1], number + 1))
+    return sorted(needed)
+
+
 def _first(job):
     """After a seek these files give garbage, unless their first frame has been decoded."""
     return [0] * (job.dataset == "faceforensics" and job.wanted[0] >= keyframes(job.path)[1])
@@ -213,11 +221,9 @@ def floor(job):
     with av.open(job.path) as container:
         packets = [packet for packet in container.demux(video=0) if packet.size]
         wanted = set(np.argsort([packet.pts for packet in packets])[job.wanted].tolist())
-        keys, needed = np.array(keyframes(job.path)), set()
-        for number in wanted:
-            needed.update(range(keys[keys <= number][-1], number + 1))
+        needed = needed_packets(job.path, wanted)
         work = [(packets[0], "ALL")] * (0 not in needed)
-        work += [(packets[n], "DEFAULT" if n in wanted else "NONREF") for n in sorted(needed)]
+        work += [(packets[n], "DEFAULT" if n in wanted else "NONREF") for n in needed]
         return _decoding(container.streams.video[0].codec_context, [*work, (None, "DEFAULT")])
 
 
