@@ -220,10 +220,12 @@ class Rows:
 
     def arrow(self, name: str) -> ArrowColumn:
         """A column's cells for these rows."""
-        if name in self.added:
-            return self.added[name]
-        column = self.table.columns[name]
-        return column if self._is_whole else column.take(self.positions)
+        column = self._stored(name)
+        return column if self._is_whole or name in self.added else column.take(self.positions)
+
+    def _stored(self, name: str) -> ArrowColumn:
+        """A column as it is held, which may have more cells than these rows."""
+        return self.added[name] if name in self.added else self.table.columns[name]
 
     def column(self, name: str) -> list[Any]:
         """A column's cells as Python values."""
@@ -272,7 +274,7 @@ class Rows:
 
     def coded(self, name: str) -> tuple[list[str], NDArray[np.int32]] | None:
         """For a categorical column of text, the values in use and each row's index among them."""
-        kind = {**self.table.columns, **self.added}[name].cells.type
+        kind = self._stored(name).cells.type
         if not (pa.types.is_dictionary(kind) and is_text(kind.value_type)):
             return None
         cells = self.arrow(name).cells.combine_chunks()
@@ -294,7 +296,7 @@ class Rows:
 
     def first_name(self, name: str) -> str | None:
         """The first text that is not empty, also in lists. No block of rows after it is read."""
-        if not {**self.table.columns, **self.added}[name].may_hold_text:
+        if not self._stored(name).may_hold_text:
             return None
         names = (x for row in self.each([name]) for x in names_at_any_depth(row[name]))
         return next(names, None)

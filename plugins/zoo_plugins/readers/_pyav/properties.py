@@ -88,7 +88,8 @@ class StreamProperties(NamedTuple):
         sized = first_frame or stream.source.decoder
         orientation = _orientation(first_frame) if first_frame else Orientation()
         display = Display.of(stream.source, first_frame)
-        pts = stream.times() if stream.times else None
+        times = stream.times
+        pts = times() if times else None
         fps = _frame_rate(stream, pts)
         last_duration = _last_duration(stream, pts, fps)
         return cls(sized.height, sized.width, fps, last_duration, orientation, display)

@@ -174,7 +174,7 @@ class Demuxer(PacketSource):
             if stream.index == cached.stream_index and decoder and decoder.name == cached.decoder:
                 cached.restore_probed(decoder)
                 return stream
-        # The header does not list the stream, or not with its true codec, so the file has to be probed after all.
+        # The header lacks the stream or its true codec, so the file has to be probed after all.
         self.container.close()
         self.cached_probe = None
         self.container = open_container(self.path, self.file)

@@ -294,13 +294,14 @@ class FrameStream:
                     return
                 upcoming = self._upcoming = self._upcoming or PacketsFrom(frame_index, 0)
                 upcoming.first_frame = wanted[0]
-            keyframes = frame_index.keyframes_for(wanted) if frame_index else [0] * len(wanted)
+            keyframes = packets = [0] * len(wanted)
+            if frame_index:
+                keyframes = frame_index.keyframes_for(wanted)
+                packets = frame_index.packets_of(wanted)
             # One keyframe may serve several frames, and the last of those is what to read up to.
-            last_packet_from = dict(
-                zip(keyframes, frame_index.packets_of(wanted) if frame_index else [])
-            )
+            last_packet_from = dict(zip(keyframes, packets))
             for number, keyframe in zip(wanted, keyframes):
-                source.last_needed = last_packet_from.get(keyframe, 0)
+                source.last_needed = last_packet_from[keyframe]
                 cached = self.recent_frames.get(number)
                 sink(number, cached or self._advance_to(number, keyframe, upcoming))
         except BaseException:
